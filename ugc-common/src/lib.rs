@@ -1,0 +1,191 @@
+//! The contract between ugc and its kernel program.
+//!
+//! The kernel program knows no language. Userspace stores a [`Recipe`] under the attach cookie of
+//! every probe site. On a hit the program follows that recipe and sends back a [`RawHit`].
+
+#![no_std]
+
+use bytemuck::{Pod, Zeroable};
+
+/// Values that one hit can carry.
+pub const MAX_VALUES: usize = 8;
+/// Memory loads that one value can take.
+pub const MAX_LOADS: usize = 4;
+/// Strings that one hit can carry.
+pub const MAX_TEXTS: usize = 2;
+/// Room for a string and its NUL. Longer ones are cut.
+pub const TEXT_BYTES: usize = 64;
+/// Blocks of raw memory that one hit can carry.
+pub const MAX_BLOCKS: usize = 3;
+/// Room for a block.
+pub const BLOCK_BYTES: usize = 2560;
+/// Threads that a [`Sample`] can cover. The verifier unrolls the walk, which bounds it.
+pub const MAX_THREADS: u32 = 2048;
+/// Size of the ring buffer: 50 ms of a collector that does nothing but fire probes.
+pub const RING_BYTES: u32 = 2 << 20;
+/// Attachments share this many loss counters. Sharing one only makes a gap cut more widely.
+pub const LOSS_COUNTERS: u32 = 1024;
+/// The counter after those: every hit lost, whatever its attachment.
+pub const TOTAL_LOSS: u32 = LOSS_COUNTERS;
+
+/// An attach cookie: which site of which attachment fired.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Cookie(pub u64);
+
+impl Cookie {
+    pub const fn new(attachment: u32, site: u32) -> Self {
+        Self((attachment as u64) << 32 | site as u64)
+    }
+
+    pub const fn attachment(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    pub const fn site(self) -> u32 {
+        self.0 as u32
+    }
+}
+
+/// How to compute one value: `base + (index << scale) + displacement`, then `loads` times
+/// `value = *(value + offsets[i])`, then a cut to `size` bytes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Capture {
+    pub displacement: i64,
+    pub offsets: [i32; MAX_LOADS],
+    /// An offset into `struct pt_regs`, or one of the constants below.
+    pub base: u8,
+    pub index: u8,
+    pub scale: u8,
+    pub loads: u8,
+    /// Bits to drop from the low end, for registers such as `%ah`.
+    pub shift: u8,
+    pub size: u8,
+    pub signed: u8,
+    pub _padding: u8,
+}
+
+impl Capture {
+    /// Adds nothing.
+    pub const NONE: u8 = 0xff;
+    /// The value kept at the entry of the function that is now returning.
+    pub const KEPT: u8 = 0xfe;
+    /// Cannot be read: the value is always absent.
+    pub const UNREADABLE: u8 = 0xfd;
+}
+
+/// What to send when a site fires.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Recipe {
+    pub captures: [Capture; MAX_VALUES],
+    /// The first values point at blocks of these lengths, up to the first zero.
+    pub block_lengths: [u16; MAX_BLOCKS],
+    pub values: u8,
+    /// This many of the first values point at strings.
+    pub texts: u8,
+    /// The register to keep for [`Capture::KEPT`], or [`Capture::NONE`].
+    pub keep: u8,
+    /// Whether to take a [`Sample`].
+    pub sample: u8,
+    /// How many PID namespaces the target lies below the one that ugc reports in.
+    pub namespace_depth: u8,
+    pub _padding: [u8; 5],
+}
+
+/// The scheduler's running totals at one instant. Times are nanoseconds.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Sample {
+    /// CPU time of the thread that hit the probe.
+    pub own_cpu: u64,
+    /// Its time spent runnable, without a CPU.
+    pub own_wait: u64,
+    /// How often it went to sleep.
+    pub own_sleeps: u64,
+    /// CPU time of all the process's threads.
+    pub cpu: u64,
+    pub wait: u64,
+    pub major_faults: u64,
+    /// Time that the thread's cgroup and its ancestors were out of CPU quota.
+    pub throttled: u64,
+    /// 1 if the totals cover every thread.
+    pub complete: u64,
+}
+
+/// One firing of one site. Only the part in use is sent, so the rarest fields come last.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct RawHit {
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    pub time: u64,
+    pub cookie: Cookie,
+    pub stack_pointer: u64,
+    pub tid: u32,
+    /// The attachment's loss counter. A rise since the previous hit marks a gap.
+    pub lost: u32,
+    /// Bit `i` is set if value `i` was read.
+    pub present: u8,
+    /// Bit `i` is set if what value `i` points at was read. If a string was not, its value is
+    /// its distance from the probed instruction, by which userspace can find it in the file.
+    pub followed: u8,
+    pub _padding: [u8; 6],
+    pub values: [u64; MAX_VALUES],
+    pub sample: Sample,
+    pub texts: [[u8; TEXT_BYTES]; MAX_TEXTS],
+}
+
+/// A hit whose recipe asks for blocks.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct RawBlockHit {
+    pub hit: RawHit,
+    pub blocks: [[u8; BLOCK_BYTES]; MAX_BLOCKS],
+}
+
+/// Fixed before loading, so the verifier drops the code that they turn off.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Settings {
+    /// The PID namespace that ugc reports in; both 0 for the initial one.
+    pub namespace_device: u64,
+    pub namespace_inode: u64,
+    /// Offsets into `struct pt_regs`.
+    pub instruction_pointer: u8,
+    pub stack_pointer: u8,
+    /// Whether any recipe will ask for a [`Sample`].
+    pub sampling: u8,
+    pub _padding: [u8; 5],
+}
+
+/// Where the running kernel keeps the fields that the program reads, from its BTF.
+/// A field that this kernel lacks is 0; what is read from there is never shown.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct KernelLayout {
+    pub task_pid: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub upid_size: u32,
+
+    pub task_signal: u32,
+    pub task_thread_node: u32,
+    pub task_on_cpu: u32,
+    pub task_cpu_time: u32,
+    pub task_exec_start: u32,
+    pub task_cfs_rq: u32,
+    pub task_run_delay: u32,
+    pub task_last_queued: u32,
+    pub task_major_faults: u32,
+    pub task_sleeps: u32,
+    pub task_group: u32,
+    pub signal_thread_head: u32,
+    pub signal_cpu_time: u32,
+    pub signal_major_faults: u32,
+    pub cfs_rq_rq: u32,
+    pub rq_clock: u32,
+    pub rq_clock_task: u32,
+    pub group_parent: u32,
+    pub group_throttled_time: u32,
+}

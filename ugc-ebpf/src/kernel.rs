@@ -1,0 +1,54 @@
+//! Reads the kernel's own structures.
+
+use aya_ebpf::{
+    bindings::bpf_pidns_info,
+    helpers::{
+        bpf_get_current_pid_tgid,
+        generated::{bpf_get_current_task, bpf_get_ns_current_pid_tgid, bpf_probe_read_kernel},
+    },
+    macros::map,
+    maps::Array,
+};
+use bytemuck::Pod;
+use ugc_common::{KernelLayout, Settings};
+
+#[map]
+pub static LAYOUT: Array<KernelLayout> = Array::with_max_entries(1, 0);
+
+/// The field at `offset` in the kernel object at `address`, or 0 if it cannot be read.
+#[inline(always)]
+pub fn read<T: Pod>(address: u64, offset: u32) -> T {
+    let mut value = core::mem::MaybeUninit::<T>::uninit();
+    let source = address.wrapping_add(offset.into());
+    // SAFETY: the helper checks the source and fills all of `value`, with zeros if it fails.
+    unsafe {
+        bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<T>() as u32, source as _);
+        value.assume_init()
+    }
+}
+
+#[inline(always)]
+pub fn current_task() -> u64 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_get_current_task() }
+}
+
+/// The current thread's id in the namespace that ugc reports in, `depth` above its own.
+#[inline(always)]
+pub fn tid(settings: &Settings, depth: u8) -> u32 {
+    if settings.namespace_inode == 0 {
+        return bpf_get_current_pid_tgid() as u32;
+    }
+    if depth == 0 {
+        let mut ids = bpf_pidns_info { pid: 0, tgid: 0 };
+        let (device, inode) = (settings.namespace_device, settings.namespace_inode);
+        // SAFETY: `ids` has the size that is passed.
+        unsafe { bpf_get_ns_current_pid_tgid(device, inode, &mut ids, size_of_val(&ids) as u32) };
+        return ids.pid;
+    }
+    // The helper only answers for a thread's innermost namespace.
+    let Some(layout) = LAYOUT.get(0) else { return 0 };
+    let pid = read(current_task(), layout.task_pid);
+    let level = read::<u32>(pid, layout.pid_level).wrapping_sub(depth.into());
+    read(pid, layout.pid_numbers.wrapping_add(level.wrapping_mul(layout.upid_size)))
+}

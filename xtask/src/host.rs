@@ -1,0 +1,64 @@
+//! The machine that the tasks run on: its packages, its privileges and its folders.
+
+use std::{
+    env,
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use xshell::{Cmd, Shell, cmd};
+
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+pub fn target_dir() -> PathBuf {
+    workspace().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// Holds what is downloaded, across checkouts.
+pub fn cache_dir() -> Result<PathBuf> {
+    let home = || Some(env::home_dir()?.join(".cache"));
+    Ok(env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(home)
+        .context("HOME is not set")?
+        .join("ugc"))
+}
+
+/// Runs `program` through sudo, unless this is root already.
+pub fn as_root(shell: &Shell, program: impl AsRef<OsStr>) -> Cmd<'_> {
+    let sudo = (!nix::unistd::geteuid().is_root()).then_some("sudo");
+    let mut words = sudo.map(OsStr::new).into_iter().chain([program.as_ref()]);
+    shell.cmd(words.next().expect("there is at least the program")).args(words)
+}
+
+pub fn has_program(name: &str) -> bool {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|dir| dir.join(name).is_file())
+}
+
+/// Installs those of `packages` that are missing.
+pub fn install_debian_packages(shell: &Shell, packages: &[&str]) -> Result<()> {
+    let is_installed = |package: &&str| {
+        let format = "${db:Status-Status}";
+        let status = cmd!(shell, "dpkg-query --show --showformat {format} {package}");
+        status.quiet().ignore_stderr().read().is_ok_and(|status| status == "installed")
+    };
+    let missing: Vec<&str> = packages.iter().copied().filter(|name| !is_installed(name)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let apt_get =
+        || as_root(shell, "env").args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
+    // One unreachable repository fails the update, and need not stop the install.
+    let _ = apt_get().arg("update").run();
+    (apt_get().args(["install", "--yes", "--no-install-recommends"]).args(&missing).run())
+        .with_context(|| format!("cannot install {}: this task needs Debian 12", missing.join(" ")))
+}
+
+/// Builds the optimised binary, and returns its path.
+pub fn build_ugc(shell: &Shell) -> Result<PathBuf> {
+    cmd!(shell, "cargo build --locked --release --package ugc").run()?;
+    Ok(target_dir().join("release/ugc"))
+}

@@ -1,0 +1,77 @@
+//! Installs many builds of each runtime into a cache, and checks ugc against each.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{host, test};
+
+/// A folder in the cache, and what conda-forge installs there.
+const CONDA_BUILDS: &[(&str, &str)] = &[
+    ("java-8", "openjdk=8.0.472"),
+    ("java-11", "openjdk=11.0.30"),
+    ("java-17", "openjdk=17.0.18"),
+    ("java-21", "openjdk=21.0.10"),
+    ("java-25", "openjdk=25.0.2"),
+    ("node-16", "nodejs=16.20.2"),
+    ("node-18", "nodejs=18.20.5"),
+    ("node-20", "nodejs=20.20.2"),
+    ("node-22", "nodejs=22.22.3"),
+    ("node-24", "nodejs=24.16.0"),
+    ("node-26", "nodejs=26.10.0"),
+    ("python-3.8", "python=3.8.20"),
+    ("python-3.9", "python=3.9.23"),
+    ("python-3.10", "python=3.10.22"),
+    ("python-3.11", "python=3.11.17"),
+    ("python-3.12", "python=3.12.15"),
+    ("python-3.13", "python=3.13.16=*_cp313"),
+    ("python-3.13t", "python=3.13.15=*_cp313t"),
+    ("python-3.14.0", "python=3.14.0=*_cp314"),
+    ("python-3.14", "python=3.14.8=*_cp314"),
+    ("python-3.14t", "python=3.14.7=*_cp314t"),
+    ("ruby-3.3", "ruby=3.3.6"),
+    ("ruby-3.4", "ruby=3.4.8"),
+    ("ruby-4.0", "ruby=4.0.6"),
+];
+
+pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
+    test::install_packages(shell)?;
+    let builds = install(shell)?;
+    test::run_live(shell, "matrix", filters, &[format!("UGC_BUILDS={}", builds.display())])
+}
+
+/// Installs the builds that are missing, and returns their folder.
+pub fn install(shell: &Shell) -> Result<PathBuf> {
+    let builds = host::cache_dir()?.join("builds");
+    for (name, package) in CONDA_BUILDS {
+        install_once(shell, &builds.join(name), package, |prefix| {
+            ensure!(
+                host::has_program("micromamba"),
+                "the matrix needs micromamba: see docs/development.md"
+            );
+            Ok(cmd!(
+                shell,
+                "micromamba create --quiet --yes --prefix {prefix} -c conda-forge {package}"
+            )
+            .run()?)
+        })?;
+    }
+    Ok(builds)
+}
+
+/// An install that was cut short, or is of another version, is done again.
+fn install_once(
+    shell: &Shell,
+    prefix: &Path,
+    package: &str,
+    install: impl Fn(&Path) -> Result<()>,
+) -> Result<()> {
+    let stamp = prefix.join("installed");
+    if shell.read_file(&stamp).ok().as_deref() != Some(package) {
+        shell.remove_path(prefix)?;
+        install(prefix)?;
+        shell.write_file(stamp, package)?;
+    }
+    Ok(())
+}

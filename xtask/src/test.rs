@@ -1,0 +1,71 @@
+//! Runs the tests.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use xshell::{Shell, cmd};
+
+use crate::host;
+
+const PACKAGES: &[&str] = &[
+    "binutils",
+    "gcc",
+    "gjs",
+    "gunicorn",
+    "jq",
+    "libc6-dev",
+    "libgc-dev",
+    "openjdk-17-jdk-headless",
+    "php-cli",
+    "prometheus",
+    "python3",
+    "python3-greenlet",
+    "racket",
+    "ruby",
+    "systemtap-sdt-dev",
+    "tmux",
+    "util-linux",
+    "xz-utils",
+];
+
+pub fn install_packages(shell: &Shell) -> Result<()> {
+    host::install_debian_packages(shell, PACKAGES)?;
+    if !host::has_program("node") {
+        host::install_debian_packages(shell, &["nodejs"])?;
+    }
+    Ok(())
+}
+
+pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
+    install_packages(shell)?;
+    if filters.is_empty() {
+        cmd!(shell, "cargo test --locked --workspace").run()?;
+    }
+    run_live(shell, "live", filters, &[])
+}
+
+/// Builds one suite of `tests/` as the user, and runs it as root against the optimised binary.
+pub fn run_live(shell: &Shell, suite: &str, filters: &[String], env: &[String]) -> Result<()> {
+    let ugc = host::build_ugc(shell)?;
+    let executable = build_suite(shell, suite)?;
+    host::as_root(shell, "env")
+        .arg(format!("UGC={}", ugc.display()))
+        .arg(format!("PATH={}", shell.var("PATH")?))
+        .args(env)
+        .arg(executable)
+        // Durations are compared with the runtimes' logs, so tests must not compete for CPUs.
+        .args(["--test-threads=1", "--show-output"])
+        .args(filters)
+        .run()?;
+    Ok(())
+}
+
+fn build_suite(shell: &Shell, suite: &str) -> Result<PathBuf> {
+    let selection = ["--package", "ugc-tests", "--features", "live", "--test", suite];
+    let format = "--message-format=json-render-diagnostics";
+    let messages = cmd!(shell, "cargo test --locked --no-run {selection...} {format}").read()?;
+    (messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()))
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("cargo built no test executable")
+}

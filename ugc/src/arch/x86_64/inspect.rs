@@ -1,0 +1,91 @@
+//! Learns where a runtime keeps its data from the code that reads it, so that ugc needs no table
+//! of offsets by version.
+
+use std::{collections::HashMap, ops::Range};
+
+use anyhow::Result;
+use iced_x86::{FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+
+use super::{argument, decode};
+use crate::{binary::Binary, value::Value};
+
+/// A field that a function loads into a register.
+#[derive(Clone, Debug)]
+pub struct Load {
+    /// The structure, where it is reached from a global or from the first argument.
+    pub structure: Option<Value>,
+    pub offset: i32,
+}
+
+/// The fields that `function` loads before its first `ret`, if it takes no branch.
+pub fn loads(binary: &Binary, function: &Range<u64>) -> Result<Vec<Load>> {
+    let mut known = HashMap::from([(Register::RDI, argument(0))]);
+    let mut info = InstructionInfoFactory::new();
+    let mut loads = Vec::new();
+    for instruction in decode(binary, function)? {
+        let global = || Value::address(instruction.ip_rel_memory_address());
+        let is_global = instruction.is_ip_rel_memory_operand();
+        let to_register = instruction.op_count() == 2 && instruction.op0_kind() == OpKind::Register;
+        let result = match (instruction.mnemonic(), instruction.op1_kind()) {
+            (Mnemonic::Ret, _) => break,
+            _ if !to_register || instruction.memory_index() != Register::None => None,
+            (Mnemonic::Lea, _) if is_global => Some(global()),
+            (Mnemonic::Mov, OpKind::Memory) if is_global => Some(global().load(0)),
+            (Mnemonic::Mov, OpKind::Register) => known.get(&instruction.op1_register()).cloned(),
+            (Mnemonic::Mov | Mnemonic::Movzx, OpKind::Memory) if !is_global => {
+                let structure = known.get(&instruction.memory_base()).cloned();
+                let offset = instruction.memory_displacement64() as i32;
+                loads.push(Load { structure: structure.clone(), offset });
+                structure.map(|structure| structure.load(offset))
+            }
+            _ => None,
+        };
+
+        if matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall) {
+            known.clear();
+        }
+        for used in info.info(&instruction).used_registers() {
+            if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead) {
+                known.remove(&used.register().full_register());
+            }
+        }
+        known.extend(result.map(|value| (instruction.op0_register(), value)));
+    }
+    Ok(loads)
+}
+
+/// Which of the first two arguments `function` uses as an `int` and not as a pointer.
+/// The compiler drops constant arguments from a clone, which moves the others.
+pub fn first_int_argument(binary: &Binary, function: &Range<u64>) -> Result<Option<usize>> {
+    let code = decode(binary, function)?;
+    let is_used_as_int = |argument: Register| {
+        let first_use = code.iter().find_map(|instruction| {
+            let mut info = InstructionInfoFactory::new();
+            let accesses = info.info(instruction);
+            let mut uses = accesses.used_registers().iter();
+            uses.find(|used| used.register().full_register() == argument).copied()
+        });
+        first_use.is_some_and(|used| used.register().size() == 4 && used.access() == OpAccess::Read)
+    };
+    Ok([Register::RDI, Register::RSI].into_iter().position(is_used_as_int))
+}
+
+/// The addresses in the file that `function` takes or reads.
+pub fn referenced_addresses(binary: &Binary, function: &Range<u64>) -> Result<Vec<u64>> {
+    let referenced = decode(binary, function)?.into_iter().filter_map(|instruction| {
+        if instruction.is_ip_rel_memory_operand() {
+            return Some(instruction.ip_rel_memory_address());
+        }
+        // Code that is not position-independent has them as constants.
+        let constant = instruction.try_immediate(1).ok()?;
+        (instruction.mnemonic() == Mnemonic::Mov && binary.has_fixed_address()).then_some(constant)
+    });
+    Ok(referenced.filter(|&address| binary.contains(address)).collect())
+}
+
+/// Every offset at which `function` accesses a structure.
+pub fn displacements(binary: &Binary, function: &Range<u64>) -> Result<Vec<i32>> {
+    let code = decode(binary, function)?;
+    let accesses = code.iter().filter(|instruction| instruction.memory_base().is_gpr64());
+    Ok(accesses.map(|instruction| instruction.memory_displacement64() as i32).collect())
+}

@@ -1,0 +1,194 @@
+//! The operands of a USDT probe: `SIZE@OPERAND`, in the assembler's AT&T syntax.
+
+use super::register::{INSTRUCTION_POINTER, Register};
+use crate::value::{Base, Value};
+
+/// Finds the address of a symbol, unless it is missing or ambiguous.
+type Resolve<'a> = &'a dyn Fn(&str) -> Option<u64>;
+
+/// Parses a note's operands. One that cannot be read keeps its place, as [`Value::UNREADABLE`].
+pub fn parse_operands(text: &str, resolve: Resolve) -> Vec<Value> {
+    split(text).map(|operand| parse(operand, resolve).unwrap_or(Value::UNREADABLE)).collect()
+}
+
+/// Splits at the spaces that are outside parentheses.
+fn split(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_parentheses = false;
+    let separates = move |c: char| {
+        in_parentheses = c == '(' || (in_parentheses && c != ')');
+        c == ' ' && !in_parentheses
+    };
+    text.split(separates).filter(|operand| !operand.is_empty())
+}
+
+fn parse(text: &str, resolve: Resolve) -> Option<Value> {
+    // The first version of the format had no sizes.
+    let (size, operand) = text.split_once('@').unwrap_or(("8", text));
+    let size: i8 =
+        size.parse().ok().filter(|size: &i8| matches!(size.unsigned_abs(), 1 | 2 | 4 | 8))?;
+
+    let value = if let Some(name) = operand.strip_prefix('%') {
+        let (register, shift) = Register::named(name)?;
+        Value { shift, ..Value::of(Base::Register(register)) }
+    } else if let Some(immediate) = operand.strip_prefix('$') {
+        expression(immediate, resolve)?
+    } else {
+        memory_address(operand, resolve)?.load(0)
+    };
+    Some(value.sized(size.unsigned_abs(), size < 0))
+}
+
+/// `DISPLACEMENT(BASE,INDEX,SCALE)`, in which any part may be missing.
+fn memory_address(text: &str, resolve: Resolve) -> Option<Value> {
+    let Some((displacement, registers)) = text.split_once('(') else {
+        return expression(text, resolve);
+    };
+    let mut address = match displacement {
+        "" => Value::constant(0),
+        _ => expression(displacement, resolve)?,
+    };
+    let whole_register = |text: &str| {
+        let name = text.strip_prefix('%')?;
+        Register::named(name).map(|(register, _)| register).filter(|r| r.name() == name)
+    };
+
+    let parts: Vec<&str> = registers.strip_suffix(')')?.split(',').map(str::trim).collect();
+    let (base, index) = match parts[..] {
+        [base] => (base, None),
+        [base, index] => (base, Some((whole_register(index)?, 1))),
+        [base, index, scale @ ("1" | "2" | "4" | "8")] => {
+            (base, Some((whole_register(index)?, scale.parse().ok()?)))
+        }
+        _ => return None,
+    };
+    address.index = index;
+    if base.is_empty() {
+        return index.map(|_| address);
+    }
+    match (whole_register(base)?, address.base, index) {
+        // `symbol(%rip)` means the symbol itself. A bare number has lost its meaning.
+        (INSTRUCTION_POINTER, Base::File, None) => {}
+        (INSTRUCTION_POINTER, ..) => return None,
+        (register, Base::File, None) => address.index = Some((register, 1)),
+        (register, Base::Zero, _) => address.base = Base::Register(register),
+        _ => return None,
+    }
+    Some(address)
+}
+
+/// A sum of numbers and at most one symbol, such as `-8` or `16+table`.
+fn expression(text: &str, resolve: Resolve) -> Option<Value> {
+    let mut sum = Value::constant(0);
+    let mut rest = text;
+    loop {
+        let negative = rest.starts_with('-');
+        rest = rest.strip_prefix(['+', '-']).unwrap_or(rest);
+        let (term, tail) = rest.split_at(rest.find(['+', '-']).unwrap_or(rest.len()));
+        let amount = if term.starts_with(|c: char| c.is_ascii_digit()) {
+            match term.strip_prefix("0x") {
+                Some(hex) => u64::from_str_radix(hex, 16).ok()?,
+                None => term.parse().ok()?,
+            }
+        } else if negative || term.is_empty() || sum.base == Base::File {
+            return None;
+        } else {
+            sum.base = Base::File;
+            resolve(term)?
+        };
+        let amount = if negative { amount.wrapping_neg() } else { amount };
+        sum.displacement = sum.displacement.wrapping_add_unsigned(amount);
+        if tail.is_empty() {
+            return Some(sum);
+        }
+        rest = tail;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn parsed(text: &str) -> Vec<String> {
+        let resolve = |name: &str| (name == "sym").then_some(0x4000);
+        parse_operands(text, &resolve).iter().map(Value::to_string).collect()
+    }
+
+    #[test]
+    fn operands_keep_their_size_and_sign() {
+        for (operand, meaning) in [
+            ("8@(%rsp)", "[rsp]:u64"),
+            ("-4@112(%rsp)", "[rsp+0x70]:i32"),
+            ("8@-88(%rbp)", "[rbp-0x58]:u64"),
+            ("8@$0", "0:u64"),
+            ("-4@$-1", "0-0x1:i32"),
+            ("2@$0x10", "0+0x10:u16"),
+            ("1@%dil", "rdi:u8"),
+            ("-1@%ah", "rax>>8:i8"),
+            ("-4@%r12d", "r12:i32"),
+            ("%rdx", "rdx:u64"),
+            ("8@(%rax,%rdx,8)", "[rax+rdx*8]:u64"),
+            ("8@16(%rax, %rdx)", "[rax+rdx*1+0x10]:u64"),
+            ("8@sym(%rip)", "[file+0x4000]:u64"),
+            ("-4@8+sym(%rip)", "[file+0x4008]:i32"),
+            ("8@sym-8(%rip)", "[file+0x3ff8]:u64"),
+            ("4@sym(,%rcx,4)", "[file+rcx*4+0x4000]:u32"),
+            ("1@sym(%rdi)", "[file+rdi*1+0x4000]:u8"),
+            ("8@$sym", "file+0x4000:u64"),
+        ] {
+            assert_eq!(parsed(operand), [meaning], "{operand}");
+        }
+    }
+
+    #[test]
+    fn an_unreadable_operand_keeps_its_place() {
+        for operand in [
+            "8@%xmm0",
+            "8f@%rax",
+            "16@%rax",
+            "8@other(%rip)",
+            "8@16(%rip)",
+            "8@%fs:40",
+            "8@(%eax)",
+            "8@(%rax,%rdx,3)",
+            "8@sym+sym(%rip)",
+            "8@()",
+            "8@",
+        ] {
+            assert_eq!(
+                parsed(&format!("{operand} 8@%rsi")),
+                ["unreadable", "rsi:u64"],
+                "{operand}"
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_text_parses_without_panic(text in r"[-+@%$(), 0-9a-fimprsxy\PC]{0,40}") {
+            prop_assert!(parsed(&text).len() <= text.len());
+        }
+
+        #[test]
+        fn a_memory_operand_round_trips(
+            size in prop::sample::select(vec![-8i8, -4, -2, -1, 1, 2, 4, 8]),
+            displacement in any::<i32>(),
+            base in "rax|rbx|rsp|rbp|r8|r15",
+            index in "rcx|rdx|rsi|r9",
+            scale in prop::sample::select(vec![1u8, 2, 4, 8]),
+        ) {
+            let text = format!("{size}@{displacement}(%{base},%{index},{scale})");
+            let expected = Value {
+                index: Some((Register::named(&index).unwrap().0, scale)),
+                displacement: displacement.into(),
+                ..Value::of(Base::Register(Register::named(&base).unwrap().0))
+            };
+            let expected = expected.load(0).sized(size.unsigned_abs(), size < 0);
+            prop_assert_eq!(parse_operands(&text, &|_| None), [expected]);
+        }
+    }
+}

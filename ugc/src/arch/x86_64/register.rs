@@ -1,0 +1,79 @@
+//! Registers, and the calling conventions that use them.
+
+use crate::value::{Base, Value};
+
+/// A general register, by its position in the kernel's `struct pt_regs`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Register(u8);
+
+/// The names of each register's low 8, 4, 2 and 1 bytes, in the order of `struct pt_regs`.
+const NAMES: [[&str; 4]; 20] = [
+    ["r15", "r15d", "r15w", "r15b"],
+    ["r14", "r14d", "r14w", "r14b"],
+    ["r13", "r13d", "r13w", "r13b"],
+    ["r12", "r12d", "r12w", "r12b"],
+    ["rbp", "ebp", "bp", "bpl"],
+    ["rbx", "ebx", "bx", "bl"],
+    ["r11", "r11d", "r11w", "r11b"],
+    ["r10", "r10d", "r10w", "r10b"],
+    ["r9", "r9d", "r9w", "r9b"],
+    ["r8", "r8d", "r8w", "r8b"],
+    ["rax", "eax", "ax", "al"],
+    ["rcx", "ecx", "cx", "cl"],
+    ["rdx", "edx", "dx", "dl"],
+    ["rsi", "esi", "si", "sil"],
+    ["rdi", "edi", "di", "dil"],
+    [""; 4],
+    ["rip", "", "", ""],
+    [""; 4],
+    [""; 4],
+    ["rsp", "esp", "sp", "spl"],
+];
+
+const RBX: Register = Register(5);
+const R9: Register = Register(8);
+const R8: Register = Register(9);
+const RAX: Register = Register(10);
+const RCX: Register = Register(11);
+const RDX: Register = Register(12);
+const RSI: Register = Register(13);
+const RDI: Register = Register(14);
+
+pub const INSTRUCTION_POINTER: Register = Register(16);
+pub const STACK_POINTER: Register = Register(19);
+pub const RETURN_REGISTER: Register = RAX;
+
+impl Register {
+    pub fn offset(self) -> u8 {
+        self.0 * 8
+    }
+
+    pub fn name(self) -> &'static str {
+        NAMES[usize::from(self.0)][0]
+    }
+
+    /// The register that `name` is part of, and the bits below that part.
+    pub(super) fn named(name: &str) -> Option<(Self, u8)> {
+        let high_byte = [("ah", RAX), ("bh", RBX), ("ch", RCX), ("dh", RDX)];
+        if let Some((_, register)) = high_byte.into_iter().find(|(high, _)| *high == name) {
+            return Some((register, 8));
+        }
+        let position = NAMES.iter().position(|names| !name.is_empty() && names.contains(&name))?;
+        Some((Self(position as u8), 0))
+    }
+}
+
+/// Argument `n` of a C function, at its entry.
+pub fn argument(n: usize) -> Value {
+    const IN_REGISTERS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
+    match IN_REGISTERS.get(n) {
+        Some(&register) => Value::of(Base::Register(register)),
+        // The rest lie above the return address.
+        None => Value::of(Base::Register(STACK_POINTER)).load(8 * (n as i32 - 5)),
+    }
+}
+
+/// Argument `n` of a function of Go 1.17 or later, at its entry.
+pub fn go_argument(n: usize) -> Value {
+    [RAX, RBX, RCX, RDI, RSI].get(n).map_or(Value::UNREADABLE, |&r| Value::of(Base::Register(r)))
+}

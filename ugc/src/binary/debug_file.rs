@@ -1,0 +1,82 @@
+//! Finds the symbols that were stripped from a file.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use object::{
+    LittleEndian as LE,
+    elf::{NT_GNU_BUILD_ID, SHT_SYMTAB},
+    read::elf::NoteIterator,
+};
+
+use super::{
+    Binary,
+    elf::{Elf, Header, MAX_TABLE_BYTES, c_string},
+    symbols::SymbolTable,
+};
+
+const DEBUG_DIR: &str = "/usr/lib/debug";
+const MAX_CHECKSUMMED_BYTES: u64 = 2 << 30;
+
+/// The symbols from a separate debug file in the target's root, or else from `.gnu_debugdata`.
+pub fn symbols(binary: &Binary) -> SymbolTable {
+    [by_build_id, by_debug_link, embedded]
+        .into_iter()
+        .filter_map(|find| find(binary))
+        .map(|elf| SymbolTable::read(&elf, SHT_SYMTAB))
+        .find(|table| !table.is_empty())
+        .unwrap_or_default()
+}
+
+fn build_id(elf: &Elf) -> Option<Vec<u8>> {
+    let notes = elf.section_contents(".note.gnu.build-id")?;
+    let note = NoteIterator::<Header>::new(LE, 4, &notes).ok()?.next().ok()??;
+    (note.n_type(LE) == NT_GNU_BUILD_ID && note.desc().len() <= 64).then(|| note.desc().to_vec())
+}
+
+fn by_build_id(binary: &Binary) -> Option<Elf> {
+    let id = build_id(binary)?;
+    let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let (folder, name) = hex.split_at_checked(2)?;
+    let path = PathBuf::from(format!("{DEBUG_DIR}/.build-id/{folder}/{name}.debug"));
+    let elf = Elf::open(binary.root.as_ref()?.open(&path).ok()?).ok()?;
+    (build_id(&elf)? == id).then_some(elf)
+}
+
+fn by_debug_link(binary: &Binary) -> Option<Elf> {
+    let link = binary.section_contents(".gnu_debuglink")?;
+    let name = Path::new(c_string(&link)?).file_name()?;
+    let expected = u32::from_le_bytes(*link.last_chunk()?);
+    let folder = binary.path().parent()?;
+    let mirrored = Path::new(DEBUG_DIR).join(folder.strip_prefix("/").ok()?);
+
+    [folder.to_owned(), folder.join(".debug"), mirrored].into_iter().find_map(|folder| {
+        let file = binary.root.as_ref()?.open(&folder.join(name)).ok()?;
+        // Symbols of another build would put probes in the middle of instructions.
+        (checksum(&file).ok()? == expected).then(|| Elf::open(file).ok())?
+    })
+}
+
+fn checksum(file: &File) -> io::Result<u32> {
+    let mut hasher = crc32fast::Hasher::new();
+    let mut file = file.take(MAX_CHECKSUMMED_BYTES);
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(hasher.finalize()),
+            count => hasher.update(&buffer[..count]),
+        }
+    }
+}
+
+fn embedded(binary: &Binary) -> Option<Elf> {
+    let compressed = binary.section_contents(".gnu_debugdata")?;
+    let limit_kib = (MAX_TABLE_BYTES / 1024) as u32;
+    let reader = lzma_rust2::XzReader::new_mem_limit(&*compressed, false, limit_kib);
+    let mut bytes = Vec::new();
+    reader.take(MAX_TABLE_BYTES).read_to_end(&mut bytes).ok()?;
+    Elf::from_bytes(bytes).ok()
+}

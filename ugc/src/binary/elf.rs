@@ -1,0 +1,234 @@
+//! Bounded reads from an ELF file, by address or by section.
+
+use std::{cell::OnceCell, fs::File, os::unix::fs::FileExt};
+
+use anyhow::{Context, Result, ensure};
+use object::{
+    LittleEndian as LE,
+    elf::{self, FileHeader64, ProgramHeader64, Rela64, SectionHeader64},
+    pod,
+    read::elf::FileHeader,
+};
+
+use crate::arch;
+
+/// The most that is read for one table. The largest in a supported runtime is under 20 MiB.
+pub const MAX_TABLE_BYTES: u64 = 256 << 20;
+const MAX_STRING_BYTES: u64 = 256;
+
+pub type Header = FileHeader64<LE>;
+
+enum Source {
+    File(File),
+    Memory(Vec<u8>),
+}
+
+#[derive(Clone, Copy)]
+struct Segment {
+    address: u64,
+    offset: u64,
+    file_size: u64,
+    memory_size: u64,
+    flags: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Section {
+    pub kind: u32,
+    pub address: u64,
+    pub size: u64,
+    pub link: u32,
+    offset: u64,
+    name: u32,
+}
+
+pub struct Elf {
+    source: Source,
+    length: u64,
+    has_fixed_address: bool,
+    has_interpreter: bool,
+    segments: Vec<Segment>,
+    sections: Vec<Section>,
+    section_names: Vec<u8>,
+    relocations: OnceCell<Vec<u8>>,
+}
+
+impl Elf {
+    pub fn open(file: File) -> Result<Self> {
+        let length = file.metadata()?.len();
+        Self::parse(Source::File(file), length)
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        let length = bytes.len() as u64;
+        Self::parse(Source::Memory(bytes), length)
+    }
+
+    fn parse(source: Source, length: u64) -> Result<Self> {
+        let mut this = Self {
+            source,
+            length,
+            has_fixed_address: false,
+            has_interpreter: false,
+            segments: Vec::new(),
+            sections: Vec::new(),
+            section_names: Vec::new(),
+            relocations: OnceCell::new(),
+        };
+        let bytes = this.read_file(0, size_of::<Header>() as u64).context("it is too short")?;
+        let header = Header::parse(&*bytes).ok().context("it is not a 64-bit ELF file")?;
+        ensure!(header.e_machine(LE) == arch::ELF_MACHINE, "it is built for another CPU");
+        this.has_fixed_address = header.e_type(LE) == elf::ET_EXEC;
+
+        let program_headers: Vec<ProgramHeader64<LE>> =
+            this.read_table(header.e_phoff(LE), header.e_phnum(LE)).context("it is truncated")?;
+        this.has_interpreter = program_headers.iter().any(|h| h.p_type.get(LE) == elf::PT_INTERP);
+        let loaded = program_headers.iter().filter(|h| h.p_type.get(LE) == elf::PT_LOAD);
+        this.segments.extend(loaded.map(|h| Segment {
+            address: h.p_vaddr.get(LE),
+            offset: h.p_offset.get(LE),
+            file_size: h.p_filesz.get(LE),
+            memory_size: h.p_memsz.get(LE),
+            flags: h.p_flags.get(LE),
+        }));
+
+        // A program runs without its section headers, so their loss is no error here.
+        let section_headers: Vec<SectionHeader64<LE>> =
+            this.read_table(header.e_shoff(LE), header.e_shnum(LE)).unwrap_or_default();
+        this.sections.extend(section_headers.iter().map(|h| Section {
+            kind: h.sh_type.get(LE),
+            address: h.sh_addr.get(LE),
+            size: h.sh_size.get(LE),
+            link: h.sh_link.get(LE),
+            offset: h.sh_offset.get(LE),
+            name: h.sh_name.get(LE),
+        }));
+        let names = this.sections.get(usize::from(header.e_shstrndx(LE)));
+        this.section_names = names.and_then(|names| this.contents(names)).unwrap_or_default();
+        Ok(this)
+    }
+
+    fn read_file(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
+        if size > MAX_TABLE_BYTES || offset.checked_add(size)? > self.length {
+            return None;
+        }
+        match &self.source {
+            Source::Memory(bytes) => Some(bytes[offset as usize..][..size as usize].to_vec()),
+            Source::File(file) => {
+                let mut bytes = vec![0; size as usize];
+                file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+            }
+        }
+    }
+
+    fn read_table<T: pod::Pod>(&self, offset: u64, count: u16) -> Option<Vec<T>> {
+        let bytes = self.read_file(offset, u64::from(count) * size_of::<T>() as u64)?;
+        Some(pod::slice_from_all_bytes(&bytes).ok()?.to_vec())
+    }
+
+    /// Whether addresses in the file are addresses in the process: it is not position-independent.
+    pub fn has_fixed_address(&self) -> bool {
+        self.has_fixed_address
+    }
+
+    pub fn is_program(&self) -> bool {
+        self.has_fixed_address || self.has_interpreter
+    }
+
+    pub fn sections(&self) -> &[Section] {
+        &self.sections
+    }
+
+    fn name_of(&self, section: &Section) -> Option<&str> {
+        c_string(self.section_names.get(section.name as usize..)?)
+    }
+
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| self.name_of(section) == Some(name))
+    }
+
+    pub fn section_around(&self, address: u64) -> Option<&str> {
+        let holds = |s: &&Section| s.address != 0 && address.wrapping_sub(s.address) < s.size;
+        self.name_of(self.sections.iter().find(holds)?)
+    }
+
+    pub fn contents(&self, section: &Section) -> Option<Vec<u8>> {
+        (section.kind != elf::SHT_NOBITS).then(|| self.read_file(section.offset, section.size))?
+    }
+
+    pub fn section_contents(&self, name: &str) -> Option<Vec<u8>> {
+        self.contents(self.section(name)?)
+    }
+
+    /// Whether `address` is in the loaded file, its zero-filled data included.
+    pub fn contains(&self, address: u64) -> bool {
+        self.segments.iter().any(|s| address.wrapping_sub(s.address) < s.memory_size)
+    }
+
+    /// The segment whose bytes in the file hold `address`, and how far into it that lies.
+    fn locate(&self, address: u64) -> Option<(&Segment, u64)> {
+        self.segments.iter().find_map(|segment| {
+            let distance = address.checked_sub(segment.address)?;
+            (distance < segment.file_size).then_some((segment, distance))
+        })
+    }
+
+    fn offset_with(&self, address: u64, flag: u32) -> Option<u64> {
+        let (segment, distance) = self.locate(address)?;
+        (segment.flags & flag != 0).then(|| segment.offset.checked_add(distance))?
+    }
+
+    /// Where the code at `address` lies in the file, which is how the kernel names a probe.
+    pub fn code_offset(&self, address: u64) -> Option<u64> {
+        self.offset_with(address, elf::PF_X)
+    }
+
+    /// Where the writable data at `address` lies in the file.
+    pub fn data_offset(&self, address: u64) -> Option<u64> {
+        self.offset_with(address, elf::PF_W)
+    }
+
+    pub fn read_up_to(&self, address: u64, size: u64) -> Option<Vec<u8>> {
+        let (segment, distance) = self.locate(address)?;
+        self.read_file(
+            segment.offset.checked_add(distance)?,
+            size.min(segment.file_size - distance),
+        )
+    }
+
+    pub fn read(&self, address: u64, size: u64) -> Option<Vec<u8>> {
+        self.read_up_to(address, size).filter(|bytes| bytes.len() as u64 == size)
+    }
+
+    /// The initial value of a variable.
+    pub fn value_at<T: bytemuck::Pod>(&self, address: u64) -> Option<T> {
+        Some(bytemuck::pod_read_unaligned(&self.read(address, size_of::<T>() as u64)?))
+    }
+
+    /// The address that a pointer holds once the file is relocated.
+    pub fn pointer_at(&self, address: u64) -> Option<u64> {
+        let in_place = self.value_at(address)?;
+        if in_place != 0 {
+            return Some(in_place);
+        }
+        let table =
+            self.relocations.get_or_init(|| self.section_contents(".rela.dyn").unwrap_or_default());
+        let relocations: &[Rela64<LE>] = pod::slice_from_all_bytes(table).ok()?;
+        let relocation = relocations.iter().find(|entry| entry.r_offset.get(LE) == address)?;
+        (relocation.r_type(LE, false) == arch::RELATIVE_RELOCATION)
+            .then(|| relocation.r_addend.get(LE) as u64)
+    }
+
+    /// The string at `address`, if it is one that the target cannot have changed.
+    pub fn literal_at(&self, address: u64) -> Option<String> {
+        if self.data_offset(address).is_some() {
+            return None;
+        }
+        c_string(&self.read_up_to(address, MAX_STRING_BYTES)?).map(str::to_owned)
+    }
+}
+
+/// The UTF-8 text before the first NUL.
+pub fn c_string(bytes: &[u8]) -> Option<&str> {
+    std::ffi::CStr::from_bytes_until_nul(bytes).ok()?.to_str().ok()
+}

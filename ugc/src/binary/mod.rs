@@ -1,0 +1,171 @@
+//! An executable or a shared library: its code, symbols and USDT notes.
+//!
+//! The file belongs to the target, and ugc reads it as root. So it is read, never mapped (a file
+//! cut short would raise `SIGBUS`), and every size in it is checked before anything is allocated.
+
+mod debug_file;
+mod elf;
+mod symbols;
+mod unwind;
+pub mod usdt;
+
+use std::{
+    cell::OnceCell,
+    fs::File,
+    ops::{Deref, Range},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
+
+pub use self::{elf::Elf, symbols::Symbol};
+use self::{symbols::SymbolTable, unwind::UnwindTable, usdt::Note};
+use crate::process::Root;
+
+/// A file under analysis. Each table is read when it is first needed.
+pub struct Binary {
+    elf: Elf,
+    path: PathBuf,
+    /// Where to look for a separate debug file.
+    root: Option<Root>,
+    exported: OnceCell<SymbolTable>,
+    internal: OnceCell<SymbolTable>,
+    detached: OnceCell<SymbolTable>,
+    unwind: OnceCell<Option<UnwindTable>>,
+    notes: OnceCell<Vec<Note>>,
+}
+
+impl Deref for Binary {
+    type Target = Elf;
+
+    fn deref(&self) -> &Elf {
+        &self.elf
+    }
+}
+
+impl Binary {
+    pub fn open(file: File, path: &Path, root: Option<Root>) -> Result<Self> {
+        Ok(Self {
+            elf: Elf::open(file)?,
+            path: path.to_owned(),
+            root,
+            exported: OnceCell::new(),
+            internal: OnceCell::new(),
+            detached: OnceCell::new(),
+            unwind: OnceCell::new(),
+            notes: OnceCell::new(),
+        })
+    }
+
+    /// The file's path, as the target sees it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn exported(&self) -> &SymbolTable {
+        self.exported.get_or_init(|| SymbolTable::read(&self.elf, SHT_DYNSYM))
+    }
+
+    fn internal(&self) -> &SymbolTable {
+        self.internal.get_or_init(|| SymbolTable::read(&self.elf, SHT_SYMTAB))
+    }
+
+    /// The tables that together hold every symbol known for this file.
+    fn tables(&self) -> impl Iterator<Item = &SymbolTable> {
+        let tables = if self.internal().is_empty() {
+            let detached = self.detached.get_or_init(|| debug_file::symbols(self));
+            vec![self.exported(), detached]
+        } else {
+            // `strip --keep-symbol` leaves a table that is no superset of the exports.
+            vec![self.exported(), self.internal()]
+        };
+        tables.into_iter()
+    }
+
+    /// Whether the file defines `name`. This is asked of every mapped file, so it only looks
+    /// beyond the exports in a program, which need not export anything.
+    pub fn defines(&self, name: &str) -> bool {
+        let has = |table: &SymbolTable| table.with_prefix(name).any(|symbol| symbol.name == name);
+        has(self.exported()) || (self.is_program() && has(self.internal()))
+    }
+
+    pub fn is_exported(&self, address: u64) -> bool {
+        self.exported().function_around(address).is_some()
+    }
+
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.tables().flat_map(SymbolTable::all)
+    }
+
+    /// The symbols whose names start with `prefix`, one for each address.
+    pub fn symbols_with_prefix(&self, prefix: &str) -> Vec<Symbol<'_>> {
+        distinct(self.tables().flat_map(|table| table.with_prefix(prefix)))
+    }
+
+    /// Every symbol called `name`: file-local ones may share it.
+    pub fn symbols_named(&self, name: &str) -> Vec<Symbol<'_>> {
+        let candidates = self.tables().flat_map(|table| table.with_prefix(name));
+        distinct(candidates.filter(|symbol| symbol.name == name))
+    }
+
+    pub fn symbol(&self, name: &str) -> Result<Symbol<'_>> {
+        only(self.symbols_named(name), name)
+    }
+
+    /// The one function whose name starts with `prefix`. A C++ name goes on with the types of the
+    /// arguments, which change between versions. Clones are left out: they may take others.
+    pub fn function_with_prefix(&self, prefix: &str) -> Result<Symbol<'_>> {
+        let candidates = self.tables().flat_map(|table| table.with_prefix(prefix));
+        only(distinct(candidates.filter(|s| s.is_function && s.keeps_arguments())), prefix)
+    }
+
+    /// The function `name` and the clones that the compiler made of it, which callers enter instead.
+    pub fn function_with_clones(&self, name: &str) -> Result<Vec<Symbol<'_>>> {
+        let mut functions = self.symbols_with_prefix(name);
+        functions.retain(|s| s.is_function && s.source_name() == name && s.is_entry_point());
+        if functions.is_empty() {
+            bail!("no symbol {}", symbols::demangle(name));
+        }
+        Ok(functions)
+    }
+
+    /// The bounds of the function, or the cold part of one, that holds `address`.
+    pub fn function_around(&self, address: u64) -> Option<Range<u64>> {
+        // The stubs that lead to other files have unwind entries, but are no functions.
+        if self.section_around(address).is_some_and(|name| name.starts_with(".plt")) {
+            return None;
+        }
+        self.tables().find_map(|table| table.function_around(address)).or_else(|| {
+            let unwind = self.unwind.get_or_init(|| UnwindTable::read(&self.elf));
+            unwind.as_ref()?.function_around(address)
+        })
+    }
+
+    pub fn usdt_notes(&self) -> &[Note] {
+        self.notes.get_or_init(|| usdt::read(&self.elf))
+    }
+
+    /// Every site of one USDT probe.
+    pub fn usdt_sites(&self, provider: &str, name: &str) -> impl Iterator<Item = &Note> {
+        self.usdt_notes().iter().filter(move |note| note.provider == provider && note.name == name)
+    }
+
+    pub fn has_usdt(&self, provider: &str, name: &str) -> bool {
+        self.usdt_sites(provider, name).next().is_some()
+    }
+}
+
+fn distinct<'a>(symbols: impl Iterator<Item = Symbol<'a>>) -> Vec<Symbol<'a>> {
+    let mut symbols: Vec<Symbol> = symbols.collect();
+    symbols.sort_by_key(|symbol| (symbol.address, symbol.name.len()));
+    symbols.dedup_by_key(|symbol| symbol.address);
+    symbols
+}
+
+fn only<'a>(mut found: Vec<Symbol<'a>>, name: &str) -> Result<Symbol<'a>> {
+    if found.len() > 1 {
+        bail!("{} symbols match {}", found.len(), symbols::demangle(name));
+    }
+    found.pop().with_context(|| format!("no symbol {}", symbols::demangle(name)))
+}

@@ -1,0 +1,111 @@
+//! The two ways to put probes into one process. With either, the kernel manages the semaphores.
+
+use std::{
+    ffi::CString,
+    fmt,
+    fs::{self, File},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+};
+
+use anyhow::{Context, Result, ensure};
+use aya_obj::generated::{bpf_attach_type, bpf_prog_type};
+
+use super::sys::{self, Uprobe};
+use crate::runtime::Site;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Way {
+    /// One link for all the probes in a file (Linux 6.10).
+    Multi,
+    /// One perf event for each probe (Linux 5.15), which takes far longer to remove.
+    Perf,
+}
+
+/// Keeps probes in place. Dropping it blocks until the kernel has removed them.
+pub struct Links(#[expect(dead_code, reason = "held to be closed")] Vec<OwnedFd>);
+
+impl fmt::Display for Way {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Multi => "multi links",
+            Self::Perf => "perf uprobes",
+        })
+    }
+}
+
+impl Way {
+    pub(super) fn best() -> Self {
+        if multi_links_are_sound() { Self::Multi } else { Self::Perf }
+    }
+
+    pub(super) fn attach_type(self) -> Option<bpf_attach_type> {
+        (self == Self::Multi).then_some(bpf_attach_type::BPF_TRACE_UPROBE_MULTI)
+    }
+
+    pub(super) fn attach(
+        self,
+        program: BorrowedFd,
+        pid: u32,
+        file: &File,
+        sites: &[Site],
+        cookies: &[u64],
+    ) -> Result<Links> {
+        // To the kernel, PID 0 is every process that maps the file.
+        ensure!(pid != 0, "it has no PID in ugc's namespace");
+        // The file that was analysed, whatever has become of its name.
+        let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+        let probes: Vec<Uprobe> = (sites.iter().zip(cookies))
+            .map(|(site, &cookie)| Uprobe {
+                offset: site.offset,
+                semaphore: site.semaphore.unwrap_or(0),
+                cookie,
+            })
+            .collect();
+        let links = match self {
+            Self::Multi => vec![
+                sys::link_uprobes(program, pid, &path, &probes)
+                    .context("cannot attach the probes")?,
+            ],
+            Self::Perf => {
+                let pmu = uprobe_pmu()?;
+                let link = |(site, probe): (&Site, Uprobe)| {
+                    sys::link_perf_uprobe(program, pmu, pid, &path, probe)
+                        .with_context(|| format!("cannot attach a perf uprobe to {}", site.name))
+                };
+                sites.iter().zip(probes).map(link).collect::<Result<_>>()?
+            }
+        };
+        Ok(Links(links))
+    }
+}
+
+fn uprobe_pmu() -> Result<u32> {
+    const PATH: &str = "/sys/bus/event_source/devices/uprobe/type";
+    let pmu = fs::read_to_string(PATH).ok().and_then(|text| text.trim().parse().ok());
+    pmu.with_context(|| {
+        format!("cannot read {PATH}: mount /sys, or boot a kernel with CONFIG_UPROBE_EVENTS")
+    })
+}
+
+/// The first multi links filtered by thread, not by process, and so missed collections on other
+/// threads. The fix, which is often backported, also made a negative PID invalid.
+fn multi_links_are_sound() -> bool {
+    const RETURN_ZERO: [u64; 2] = [0xb7, 0x95];
+    let Ok(instructions) = aya_obj::copy_instructions(bytemuck::bytes_of(&RETURN_ZERO)) else {
+        return false;
+    };
+    let program = sys::Program {
+        name: "ugc_check",
+        kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
+        attach_type: Way::Multi.attach_type(),
+        instructions: &instructions,
+        license: c"Dual MIT/GPL",
+    };
+    let Ok(program) = sys::load_program(&program, &mut []) else { return false };
+    // A directory cannot be probed, so neither call attaches anything.
+    let error_for = |pid: i32| {
+        let probe = Uprobe { offset: 0, semaphore: 0, cookie: 0 };
+        sys::link_uprobes(program.as_fd(), pid as u32, c"/", &[probe]).err()?.raw_os_error()
+    };
+    error_for(std::process::id() as i32) == Some(libc::EBADF) && error_for(-1) == Some(libc::EINVAL)
+}

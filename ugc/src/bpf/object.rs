@@ -1,0 +1,131 @@
+//! Loads the embedded kernel program.
+//!
+//! `aya::Ebpf::load` would parse the kernel's BTF, which takes longer than all the rest of ugc's
+//! start, and cannot load a program for multi links. So this uses the layers below it.
+
+use std::{
+    collections::HashMap,
+    fmt::Write,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+};
+
+use anyhow::{Context, Result};
+use aya::maps::MapData;
+use aya_obj::{
+    EbpfSectionKind, Object,
+    generated::{bpf_attach_type, bpf_insn, bpf_prog_type},
+};
+use ugc_common::Settings;
+
+use super::{Options, Way, sys};
+use crate::arch;
+
+/// Written by `cargo xtask ebpf`.
+static OBJECT: &[u8] = aya::include_bytes_aligned!("program.o");
+
+const HIT: &str = "ugc_hit";
+const CALIBRATE: &str = "ugc_calibrate";
+
+pub struct Loaded {
+    pub program: OwnedFd,
+    pub calibration: Option<OwnedFd>,
+    pub maps: HashMap<String, MapData>,
+}
+
+pub fn load(options: &Options, way: Way) -> Result<Loaded> {
+    let mut object = Object::parse(OBJECT)?;
+    let settings = Settings {
+        namespace_device: options.namespace.id.map_or(0, |id| id.device),
+        namespace_inode: options.namespace.id.map_or(0, |id| id.inode),
+        instruction_pointer: arch::INSTRUCTION_POINTER.offset(),
+        stack_pointer: arch::STACK_POINTER.offset(),
+        sampling: options.sampling.into(),
+        _padding: [0; 5],
+    };
+    let log_level = [if options.logging { aya_log::Level::Debug as u8 } else { 0 }];
+    let globals =
+        [("SETTINGS", (bytemuck::bytes_of(&settings), true)), (aya_log::LEVEL, (&log_level, true))];
+    object.patch_map_data(globals.into())?;
+
+    let definitions = std::mem::take(&mut object.maps);
+    let mut maps = HashMap::new();
+    for (name, definition) in &definitions {
+        let map =
+            MapData::create(definition.clone(), name, None).context("cannot create a BPF map")?;
+        if definition.section_kind() == EbpfSectionKind::Rodata {
+            sys::fill_and_freeze(map.fd().as_fd(), definition.data())?;
+        }
+        maps.insert(name.clone(), map);
+    }
+    let code_sections = object.functions.keys().map(|&(section, _)| section).collect();
+    let descriptors = definitions
+        .iter()
+        .map(|(name, definition)| (&**name, maps[name].fd().as_fd().as_raw_fd(), definition));
+    object.relocate_maps(descriptors, &code_sections)?;
+    object.relocate_calls(&code_sections)?;
+
+    let program =
+        load_program(&object, HIT, bpf_prog_type::BPF_PROG_TYPE_KPROBE, way.attach_type())?;
+    let calibration =
+        || load_program(&object, CALIBRATE, bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, None);
+    Ok(Loaded { program, calibration: options.sampling.then(calibration).transpose()?, maps })
+}
+
+fn instructions<'a>(object: &'a Object, name: &str) -> Result<&'a [bpf_insn]> {
+    let program = object.programs.get(name).with_context(|| format!("no program {name}"))?;
+    Ok(&object.functions[&program.function_key()].instructions)
+}
+
+fn load_program(
+    object: &Object,
+    name: &str,
+    kind: bpf_prog_type,
+    attach_type: Option<bpf_attach_type>,
+) -> Result<OwnedFd> {
+    let instructions = instructions(object, name)?;
+    let program = sys::Program { name, kind, attach_type, instructions, license: &object.license };
+    sys::load_program(&program, &mut []).or_else(|error| {
+        // Asking for the verifier's reasons slows it down, so that waits until there are some.
+        let mut log = vec![0; 1 << 20];
+        let _ = sys::load_program(&program, &mut log);
+        let log = String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or_default());
+        let reasons: String =
+            log.lines().rev().nth(1).map(|line| format!(" ({line})")).unwrap_or_default();
+        log::info!("{log}");
+        Err(error).context(format!("the kernel refused ugc's BPF program{reasons}"))
+    })
+}
+
+/// The instructions of the program that probes run.
+pub fn disassembly() -> Result<String> {
+    let object = Object::parse(OBJECT)?;
+    let mut bytes = Vec::new();
+    for instruction in instructions(&object, HIT)? {
+        bytes.extend([instruction.code, instruction.src_reg() << 4 | instruction.dst_reg()]);
+        bytes.extend(instruction.off.to_le_bytes());
+        bytes.extend(instruction.imm.to_le_bytes());
+    }
+    let mut text = format!("BPF program {HIT}, {} instructions:\n", bytes.len() / 8);
+    let mut position = 0;
+    for instruction in rbpf::disassembler::to_insn_vec(&bytes) {
+        writeln!(text, "{position:6}: {}", instruction.desc)?;
+        position += if instruction.opc == rbpf::ebpf::LD_DW_IMM { 2 } else { 1 };
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_whole_program_disassembles() {
+        let text = disassembly().unwrap();
+        assert!(text.lines().count() > 100 && text.contains(": exit"), "{text}");
+    }
+
+    #[test]
+    fn the_licence_is_one_that_the_kernel_takes_for_gpl_compatible() {
+        assert_eq!(&*Object::parse(OBJECT).unwrap().license, c"Dual MIT/GPL");
+    }
+}

@@ -1,0 +1,149 @@
+//! Why this machine cannot trace, and what to do about it.
+
+use std::{fs, io, sync::LazyLock};
+
+use anyhow::{Error, Result, anyhow, bail};
+use procfs::{KernelVersion, process::Process};
+
+const CAP_SYS_ADMIN: u64 = 1 << 21;
+const CAP_PERFMON: u64 = 1 << 38;
+const CAP_BPF: u64 = 1 << 39;
+
+const NEEDED_KERNEL: (u8, u8) = (5, 15);
+/// Red Hat backports what ugc needs as far as this, so a kernel in between is given a try.
+const OLDEST_BACKPORT: (u8, u8) = (4, 18);
+
+/// How far a time namespace has moved ugc's monotonic clock from the kernel's.
+pub(super) static MONOTONIC_OFFSET: LazyLock<u64> = LazyLock::new(|| {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic")).unwrap_or_default();
+    let parts = line.split_whitespace().filter_map(|part| part.parse::<i64>().ok());
+    parts.zip([1_000_000_000, 1]).map(|(part, unit)| part.wrapping_mul(unit)).sum::<i64>() as u64
+});
+
+#[derive(Clone)]
+struct Host {
+    release: String,
+    capabilities: u64,
+    lockdown: String,
+    perf_event_paranoid: String,
+}
+
+/// Fails if tracing is sure not to work.
+pub fn check_support() -> Result<()> {
+    Host::current().check()
+}
+
+/// Adds the cause and the remedy to an error from the kernel, where they can be told.
+pub fn explain(error: Error) -> Error {
+    let code = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
+    match code.and_then(|code| Host::current().remedy(code)) {
+        Some(remedy) => anyhow!("{error:#}: {remedy}"),
+        None => error,
+    }
+}
+
+impl Host {
+    fn current() -> Self {
+        let read = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
+        let status = Process::myself().and_then(|myself| myself.status());
+        Self {
+            release: rustix::system::uname().release().to_string_lossy().into_owned(),
+            // If they are unknown, the kernel will judge.
+            capabilities: status.map_or(u64::MAX, |status| status.capeff),
+            lockdown: read("/sys/kernel/security/lockdown"),
+            perf_event_paranoid: read("/proc/sys/kernel/perf_event_paranoid"),
+        }
+    }
+
+    fn is_older_than(&self, (major, minor): (u8, u8)) -> bool {
+        KernelVersion::from_str(&self.release).is_ok_and(|v| (v.major, v.minor) < (major, minor))
+    }
+
+    fn has(&self, capabilities: u64) -> bool {
+        self.capabilities & capabilities == capabilities
+    }
+
+    fn too_old(&self) -> String {
+        let (major, minor) = NEEDED_KERNEL;
+        format!("kernel {} is too old: ugc needs Linux {major}.{minor} or later", self.release)
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.is_older_than(OLDEST_BACKPORT) {
+            bail!(self.too_old());
+        }
+        if !self.has(CAP_SYS_ADMIN) && !self.has(CAP_BPF | CAP_PERFMON) {
+            bail!(
+                "no privilege to trace: run ugc as root, with sudo, \
+                 or give it CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE"
+            );
+        }
+        if self.lockdown.contains("[confidentiality]") {
+            bail!(
+                "kernel lockdown forbids tracing: boot with lockdown=integrity, or without lockdown"
+            );
+        }
+        Ok(())
+    }
+
+    fn remedy(&self, code: i32) -> Option<String> {
+        Some(match code {
+            libc::EMFILE => "too many open files: raise RLIMIT_NOFILE with `ulimit -n`".into(),
+            libc::ESRCH => return None,
+            _ if self.is_older_than(NEEDED_KERNEL) => self.too_old(),
+            libc::ENOSYS => "this kernel or sandbox has no eBPF: run ugc on the host".into(),
+            libc::EPERM | libc::EACCES if !self.has(CAP_SYS_ADMIN) => format!(
+                "this kernel wants CAP_SYS_ADMIN for that (perf_event_paranoid is {}): run ugc with sudo",
+                self.perf_event_paranoid
+            ),
+            libc::EPERM => "a user namespace, seccomp filter or security module forbids it: \
+                            run ugc as root on the host, or in a privileged container"
+                .into(),
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn able() -> Host {
+        Host {
+            release: "6.1.0-18-amd64".into(),
+            capabilities: CAP_BPF | CAP_PERFMON,
+            lockdown: "none [integrity] confidentiality".into(),
+            perf_event_paranoid: "3".into(),
+        }
+    }
+
+    #[test]
+    fn each_obstacle_is_named() {
+        able().check().unwrap();
+        for (host, cause) in [
+            (Host { release: "3.10.0-1160.el7".into(), ..able() }, "needs Linux 5.15"),
+            (Host { capabilities: CAP_BPF, ..able() }, "CAP_PERFMON"),
+            (
+                Host { lockdown: "none integrity [confidentiality]".into(), ..able() },
+                "lockdown=integrity",
+            ),
+        ] {
+            assert!(host.check().unwrap_err().to_string().contains(cause), "{cause}");
+        }
+    }
+
+    #[test]
+    fn a_kernel_that_may_have_backports_is_blamed_only_once_it_fails() {
+        let host = Host { release: "5.10.0-28-amd64".into(), ..able() };
+        host.check().unwrap();
+        assert!(host.remedy(libc::EINVAL).unwrap().contains("needs Linux 5.15"));
+    }
+
+    #[test]
+    fn a_refusal_is_explained_by_what_the_caller_lacks() {
+        assert!(able().remedy(libc::EACCES).unwrap().contains("perf_event_paranoid is 3"));
+        let root = Host { capabilities: u64::MAX, ..able() };
+        assert!(root.remedy(libc::EPERM).unwrap().contains("user namespace"));
+    }
+}

@@ -1,0 +1,176 @@
+//! The system calls that aya does not make for us: no release of it can raise a USDT semaphore.
+
+use std::{
+    ffi::CStr,
+    io, mem,
+    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+};
+
+use aya_obj::generated::{
+    bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn, bpf_prog_type, perf_event_attr,
+};
+
+fn empty() -> bpf_attr {
+    // SAFETY: the union holds only integers.
+    unsafe { mem::zeroed() }
+}
+
+/// # Safety
+/// Every address in `attr` must be valid for what `command` does with it.
+unsafe fn bpf(command: bpf_cmd, attr: &mut bpf_attr) -> io::Result<libc::c_long> {
+    // SAFETY: `attr` has the size that is passed; the caller answers for its contents.
+    checked(unsafe {
+        libc::syscall(libc::SYS_bpf, command as u32, &raw mut *attr, size_of::<bpf_attr>())
+    })
+}
+
+/// # Safety
+/// As for [`bpf`], and `command` must return a new descriptor.
+unsafe fn bpf_open(command: bpf_cmd, attr: &mut bpf_attr) -> io::Result<OwnedFd> {
+    // SAFETY: the caller answers for both.
+    unsafe { bpf(command, attr).map(|fd| OwnedFd::from_raw_fd(fd as i32)) }
+}
+
+fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+pub struct Program<'a> {
+    pub name: &'a str,
+    pub kind: bpf_prog_type,
+    pub attach_type: Option<bpf_attach_type>,
+    pub instructions: &'a [bpf_insn],
+    pub license: &'a CStr,
+}
+
+/// Loads a program. The verifier explains itself in `log`, unless that is empty.
+pub fn load_program(program: &Program, log: &mut [u8]) -> io::Result<OwnedFd> {
+    let mut attr = empty();
+    // SAFETY: the union holds only integers, and the addresses outlive the call.
+    unsafe {
+        let load = &mut attr.__bindgen_anon_3;
+        load.prog_type = program.kind as u32;
+        load.expected_attach_type = program.attach_type.map_or(0, |kind| kind as u32);
+        load.insns = program.instructions.as_ptr() as u64;
+        load.insn_cnt = program.instructions.len() as u32;
+        load.license = program.license.as_ptr() as u64;
+        for (slot, byte) in load.prog_name[..15].iter_mut().zip(program.name.bytes()) {
+            *slot = byte as _;
+        }
+        if !log.is_empty() {
+            (load.log_level, load.log_buf, load.log_size) =
+                (1, log.as_mut_ptr() as u64, log.len() as u32);
+        }
+        bpf_open(bpf_cmd::BPF_PROG_LOAD, &mut attr)
+    }
+}
+
+/// Fills a map of read-only data. Once it is frozen, the verifier takes its contents as constants.
+pub fn fill_and_freeze(map: BorrowedFd, contents: &[u8]) -> io::Result<()> {
+    let (mut attr, key) = (empty(), 0u32);
+    attr.__bindgen_anon_2.map_fd = map.as_raw_fd() as u32;
+    let mut freeze = attr;
+    attr.__bindgen_anon_2.key = &raw const key as u64;
+    attr.__bindgen_anon_2.__bindgen_anon_1.value = contents.as_ptr() as u64;
+    // SAFETY: the map was created with the size of `contents`, which the kernel only reads.
+    unsafe {
+        bpf(bpf_cmd::BPF_MAP_UPDATE_ELEM, &mut attr).and(bpf(bpf_cmd::BPF_MAP_FREEZE, &mut freeze))
+    }
+    .map(drop)
+}
+
+pub fn program_id(program: BorrowedFd) -> io::Result<u32> {
+    // The first two fields of `bpf_prog_info`.
+    let mut type_and_id = [0u32; 2];
+    let mut attr = empty();
+    attr.info.bpf_fd = program.as_raw_fd() as u32;
+    attr.info.info = type_and_id.as_mut_ptr() as u64;
+    attr.info.info_len = size_of_val(&type_and_id) as u32;
+    // SAFETY: the kernel writes no more than `info_len` bytes.
+    unsafe { bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, &mut attr) }.map(|_| type_and_id[1])
+}
+
+/// Runs a program that is attached to nothing, on the calling thread.
+pub fn run_once(program: BorrowedFd) -> io::Result<()> {
+    let mut attr = empty();
+    attr.test.prog_fd = program.as_raw_fd() as u32;
+    // SAFETY: `attr` holds no address.
+    unsafe { bpf(bpf_cmd::BPF_PROG_TEST_RUN, &mut attr) }.map(drop)
+}
+
+/// One uprobe: offsets into a file. A semaphore at 0 is none.
+#[derive(Clone, Copy)]
+pub struct Uprobe {
+    pub offset: u64,
+    pub semaphore: u64,
+    pub cookie: u64,
+}
+
+fn link(program: BorrowedFd, kind: bpf_attach_type) -> bpf_attr {
+    let mut attr = empty();
+    attr.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+    attr.link_create.attach_type = kind as u32;
+    attr
+}
+
+pub fn link_uprobes(
+    program: BorrowedFd,
+    pid: u32,
+    path: &CStr,
+    probes: &[Uprobe],
+) -> io::Result<OwnedFd> {
+    let column = |field: fn(&Uprobe) -> u64| probes.iter().map(field).collect::<Vec<u64>>();
+    let (offsets, semaphores, cookies) =
+        (column(|p| p.offset), column(|p| p.semaphore), column(|p| p.cookie));
+    let mut attr = link(program, bpf_attach_type::BPF_TRACE_UPROBE_MULTI);
+    // SAFETY: the union holds only integers, and the three arrays have `cnt` elements each.
+    unsafe {
+        let multi = &mut attr.link_create.__bindgen_anon_3.uprobe_multi;
+        multi.path = path.as_ptr() as u64;
+        multi.offsets = offsets.as_ptr() as u64;
+        multi.ref_ctr_offsets = semaphores.as_ptr() as u64;
+        multi.cookies = cookies.as_ptr() as u64;
+        multi.cnt = probes.len() as u32;
+        multi.pid = pid;
+        bpf_open(bpf_cmd::BPF_LINK_CREATE, &mut attr)
+    }
+}
+
+/// Opens a perf event on the uprobe PMU, and links the program to it. The link keeps the event.
+pub fn link_perf_uprobe(
+    program: BorrowedFd,
+    pmu: u32,
+    pid: u32,
+    path: &CStr,
+    probe: Uprobe,
+) -> io::Result<OwnedFd> {
+    const ANY_CPU: i32 = -1;
+    const NO_GROUP: i32 = -1;
+    const PERF_FLAG_FD_CLOEXEC: libc::c_ulong = 8;
+
+    // SAFETY: the structure holds only integers.
+    let mut event: perf_event_attr = unsafe { mem::zeroed() };
+    event.size = size_of::<perf_event_attr>() as u32;
+    event.type_ = pmu;
+    event.config = probe.semaphore << 32;
+    event.__bindgen_anon_3.config1 = path.as_ptr() as u64;
+    event.__bindgen_anon_4.config2 = probe.offset;
+    // SAFETY: `event` and `path` outlive the call, and a descriptor that it returns is ours alone.
+    let event = unsafe {
+        let fd = libc::syscall(
+            libc::SYS_perf_event_open,
+            &event,
+            pid,
+            ANY_CPU,
+            NO_GROUP,
+            PERF_FLAG_FD_CLOEXEC,
+        );
+        OwnedFd::from_raw_fd(checked(fd)? as i32)
+    };
+
+    let mut attr = link(program, bpf_attach_type::BPF_PERF_EVENT);
+    attr.link_create.__bindgen_anon_2.target_fd = event.as_raw_fd() as u32;
+    attr.link_create.__bindgen_anon_3.perf_event.bpf_cookie = probe.cookie;
+    // SAFETY: `attr` holds no address.
+    unsafe { bpf_open(bpf_cmd::BPF_LINK_CREATE, &mut attr) }
+}

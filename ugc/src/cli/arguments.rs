@@ -1,0 +1,232 @@
+use std::{
+    ffi::OsString,
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
+    time::Duration,
+};
+
+use clap::{Parser, ValueEnum, value_parser};
+
+use crate::{
+    bpf::Way,
+    runtime::{self, Runtime},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  ugc 4121                  every collection of one process
+  ugc -m -M 10              every pause of 10 ms or more, in every process
+  ugc -x -- node app.js     a command, from its first collection, with all facts
+  ugc -S --hist -d 60 4121  a minute's statistics
+  ugc --why -M 50 4121      why the long pauses were long
+  ugc --top                 processes ranked by their time in GC";
+
+const WHAT: &str = "What to trace";
+const ROWS: &str = "Rows";
+const OUTPUT: &str = "Output";
+
+/// Shows every garbage collection of a running process, with no restart, flag or agent.
+#[derive(Parser)]
+#[command(name = "ugc", version, before_help = EXAMPLES, args_override_self = true, max_term_width = 100)]
+pub struct Arguments {
+    /// The processes to trace; without any, every supported process
+    #[arg(value_name = "PID", value_parser = value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    pub(super) pids: Vec<u32>,
+
+    /// A command to start, and trace from its first collection
+    #[arg(last = true, conflicts_with_all = ["pids", "replay", "list", "ebpf"])]
+    pub(super) command: Vec<OsString>,
+
+    #[arg(short, long, value_name = "L", value_parser = language, help_heading = WHAT)]
+    #[arg(help = format!("Only this runtime: {}", runtime::languages()))]
+    pub(super) language: Option<&'static dyn Runtime>,
+
+    /// Also trace descendants, present and future
+    #[arg(short, long, help_heading = WHAT)]
+    pub(super) follow: bool,
+
+    /// Stop after T: seconds, or with a unit
+    #[arg(short, long, value_name = "T", value_parser = seconds, help_heading = WHAT)]
+    pub(super) duration: Option<Duration>,
+
+    /// Stop after N collections are shown
+    #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = WHAT)]
+    pub(super) count: Option<u64>,
+
+    /// Trace nothing: read saved JSON Lines (- is stdin)
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["pids", "follow", "list", "ebpf"], help_heading = WHAT)]
+    pub(super) replay: Option<PathBuf>,
+
+    /// Trace nothing: say what would be traced, by which route, or why it cannot be
+    #[arg(long, help_heading = WHAT)]
+    pub(super) list: bool,
+
+    /// Times in milliseconds, not microseconds
+    #[arg(short, long, help_heading = ROWS)]
+    pub(super) milliseconds: bool,
+
+    /// Only collections that last at least N: milliseconds, or with a unit (500us)
+    #[arg(short = 'M', long, value_name = "N", value_parser = milliseconds, allow_negative_numbers = true, help_heading = ROWS)]
+    pub(super) minimum: Option<Duration>,
+
+    /// Only rows whose description contains TEXT
+    #[arg(short = 'F', long, value_name = "TEXT", help_heading = ROWS)]
+    pub(super) filter: Option<String>,
+
+    /// Append the known facts to each description, as key=value
+    #[arg(short = 'x', long, help_heading = ROWS)]
+    pub(super) details: bool,
+
+    /// Say where each pause's time went
+    #[arg(long, help_heading = ROWS)]
+    pub(super) why: bool,
+
+    /// Java: a row for each memory pool (default in the classic table) or each pause
+    #[arg(long, hide_possible_values = true, value_name = "pool|pause", help_heading = ROWS)]
+    pub(super) rows: Option<Rows>,
+
+    /// Also show spans that are not pauses: concurrent cycles, Ruby's lazy sweep
+    #[arg(long, help_heading = ROWS)]
+    pub(super) concurrent: bool,
+
+    /// START is wall-clock time (RFC 3339)
+    #[arg(short = 'T', long, help_heading = ROWS)]
+    pub(super) timestamp: bool,
+
+    /// No banner or header
+    #[arg(short, long, help_heading = ROWS)]
+    pub(super) quiet: bool,
+
+    /// A table, JSON Lines, CSV, or trace events for Perfetto
+    #[arg(long, value_enum, default_value_t, help_heading = OUTPUT)]
+    pub(super) format: Format,
+
+    /// Write to FILE, not stdout
+    #[arg(short, long, value_name = "FILE", help_heading = OUTPUT)]
+    pub(super) output: Option<PathBuf>,
+
+    /// Statistics at the end, after the rows
+    #[arg(short, long, help_heading = OUTPUT)]
+    pub(super) summary: bool,
+
+    /// Statistics instead of the rows
+    #[arg(short = 'S', long, help_heading = OUTPUT)]
+    pub(super) summary_only: bool,
+
+    /// A histogram of pauses in the summary
+    #[arg(long, help_heading = OUTPUT)]
+    pub(super) hist: bool,
+
+    /// A summary every T, each of its own interval
+    #[arg(short, long, value_name = "T", value_parser = interval, help_heading = OUTPUT)]
+    pub(super) interval: Option<Duration>,
+
+    /// A live full-screen view
+    #[arg(long, help_heading = OUTPUT)]
+    pub(super) top: bool,
+
+    /// Serve Prometheus metrics at /metrics; a bare port means loopback
+    #[arg(long, value_name = "ADDR", value_parser = address, conflicts_with = "replay", help_heading = OUTPUT)]
+    pub(super) listen: Option<SocketAddr>,
+
+    /// Print the probe plan, the BPF program and its log, on stderr
+    #[arg(short, long, help_heading = OUTPUT)]
+    pub(super) verbose: bool,
+
+    /// Print the probe plan and the BPF program, and exit
+    #[arg(long, hide = true)]
+    pub(super) ebpf: bool,
+
+    /// Attach this way, not the best that the kernel offers
+    #[arg(long, hide = true)]
+    pub(super) attach: Option<Way>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+    Trace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Rows {
+    Pool,
+    Pause,
+}
+
+fn language(name: &str) -> Result<&'static dyn Runtime, String> {
+    runtime::by_language(name).ok_or_else(|| format!("use one of {}", runtime::languages()))
+}
+
+/// A bare number counts in `unit` seconds.
+fn time(text: &str, unit: f64) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+    let time = match text.parse::<f64>() {
+        Ok(number) => Duration::try_from_secs_f64(number * unit).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    time.filter(|&time| time <= LONGEST)
+        .ok_or_else(|| "give a time from 0 to 100 years, such as 10, 0.5, 500us, 10ms or 2m".into())
+}
+
+fn milliseconds(text: &str) -> Result<Duration, String> {
+    time(text, 1e-3)
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    Some(time(text, 1.0)?)
+        .filter(|time| !time.is_zero())
+        .ok_or_else(|| "give a time above 0".into())
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let is_long_enough = |&time: &Duration| time >= Duration::from_millis(10);
+    Some(seconds(text)?).filter(is_long_enough).ok_or_else(|| "give at least 10ms".into())
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    match text.parse::<u16>() {
+        Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next()),
+    }
+    .ok_or_else(|| "give a port, or an address and a port such as 0.0.0.0:9464".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_minimum_counts_in_milliseconds_unless_it_has_a_unit() {
+        for (text, microseconds) in [
+            ("10", 10_000),
+            ("0.5", 500),
+            ("500us", 500),
+            ("1.5ms", 1500),
+            ("1s", 1_000_000),
+            ("0", 0),
+        ] {
+            assert_eq!(milliseconds(text), Ok(Duration::from_micros(microseconds)), "{text}");
+        }
+        for text in ["-1", "nan", "inf", "1e30", "soon", ""] {
+            assert!(milliseconds(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn options_may_follow_the_pid() {
+        let arguments = Arguments::parse_from(["ugc", "-l", "RUBY", "1344", "-m"]);
+        assert_eq!(
+            (arguments.language.unwrap().language(), arguments.pids, arguments.milliseconds),
+            ("ruby", vec![1344], true)
+        );
+    }
+
+    #[test]
+    fn a_bare_port_is_on_loopback() {
+        assert_eq!(address("9464").unwrap().to_string(), "127.0.0.1:9464");
+    }
+}

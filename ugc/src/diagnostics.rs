@@ -1,0 +1,67 @@
+//! Everything that is not data goes to stderr, through `log`.
+
+use std::{
+    collections::VecDeque,
+    io::Write,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use log::{Level, LevelFilter, Log, Metadata};
+
+use crate::text::printable;
+
+const MAX_HELD: usize = 100;
+
+/// Messages that wait while a full-screen view has the terminal.
+static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
+
+struct Stderr;
+
+impl Log for Stderr {
+    fn enabled(&self, _: &Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        let message = record.args().to_string();
+        let lines: Vec<_> = message.lines().map(printable).collect();
+        let prefix = if record.level() == Level::Warn { "ugc: warning" } else { "ugc" };
+        let message = format!("{prefix}: {}\n", lines.join("\n"));
+        match &mut *held() {
+            Some(held) => {
+                held.drain(..(held.len() + 1).saturating_sub(MAX_HELD));
+                held.push_back(message);
+            }
+            None => write(&message),
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+fn held() -> MutexGuard<'static, Option<VecDeque<String>>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Unlike `eprint!`, this does not panic if nobody is listening.
+pub fn write(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+pub fn init(verbose: bool) {
+    if log::set_logger(&Stderr).is_ok() {
+        log::set_max_level(if verbose { LevelFilter::Debug } else { LevelFilter::Warn });
+    }
+}
+
+pub fn hold() {
+    held().get_or_insert_default();
+}
+
+pub fn latest_held() -> Option<String> {
+    held().as_ref()?.back().cloned()
+}
+
+pub fn release() {
+    held().take().into_iter().flatten().for_each(|message| write(&message));
+}

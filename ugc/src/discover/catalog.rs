@@ -1,0 +1,162 @@
+//! Which runtime a mapped file holds, and its plan. A file is analysed once, however many
+//! processes map it.
+
+use std::{collections::HashMap, fs::File, os::unix::fs::MetadataExt, rc::Rc};
+
+use anyhow::{Result, anyhow, bail};
+
+use crate::{
+    binary::Binary,
+    process::{FileId, MappedFile, Process},
+    runtime::{self, Plan, Runtime, Wants},
+};
+
+/// When it knows this many files, the catalog starts afresh.
+const CAPACITY: usize = 4096;
+
+/// A runtime in a process.
+pub struct Found {
+    pub runtime: &'static dyn Runtime,
+    pub mapped: MappedFile,
+    pub file: File,
+    /// Or why it cannot be traced.
+    pub plan: Result<Rc<Plan>, String>,
+}
+
+type Analysis = Vec<(&'static dyn Runtime, Result<Rc<Plan>, String>)>;
+
+/// An inode's number may pass to a new file. And a plan may rest on a debug file in one root,
+/// which the processes of another have no reason to trust.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    file: FileId,
+    changed: (i64, i64),
+    root: Option<FileId>,
+}
+
+pub struct Catalog {
+    runtimes: Vec<&'static dyn Runtime>,
+    wants: Wants,
+    known: HashMap<Key, Analysis>,
+}
+
+/// What a look at some of a process's files found.
+#[derive(Default)]
+pub struct Findings {
+    pub found: Vec<Found>,
+    /// The files that could not be read, and why.
+    pub unread: Vec<(FileId, anyhow::Error)>,
+}
+
+impl Catalog {
+    pub fn new(runtimes: &[&'static dyn Runtime], wants: Wants) -> Self {
+        Self { runtimes: runtimes.to_vec(), wants, known: HashMap::new() }
+    }
+
+    pub fn examine<'a>(
+        &mut self,
+        process: &Process,
+        files: impl IntoIterator<Item = &'a MappedFile>,
+    ) -> Findings {
+        let root = process.root().ok();
+        let root_id = root.as_ref().and_then(|root| root.id().ok());
+        let mut findings = Findings::default();
+        for mapped in files {
+            let mut examine = || {
+                let file = process.open_mapped(mapped)?;
+                let metadata = file.metadata()?;
+                let key = Key {
+                    file: mapped.id,
+                    changed: (metadata.ctime(), metadata.ctime_nsec()),
+                    root: root_id,
+                };
+                if !self.known.contains_key(&key) {
+                    // Code may be mapped from a file that is not ELF. No runtime is in it.
+                    let binary = Binary::open(file.try_clone()?, &mapped.path, root.clone());
+                    let analysis = binary.map(|binary| self.analyse(&binary)).unwrap_or_default();
+                    if self.known.len() == CAPACITY {
+                        self.known.clear();
+                    }
+                    self.known.insert(Key { ..key }, analysis);
+                }
+                for (runtime, plan) in self.known[&key].clone() {
+                    findings.found.push(Found {
+                        runtime,
+                        mapped: mapped.clone(),
+                        file: file.try_clone()?,
+                        plan,
+                    });
+                }
+                anyhow::Ok(())
+            };
+            if let Err(error) = examine() {
+                findings
+                    .unread
+                    .push((mapped.id, anyhow!("cannot read {}: {error:#}", mapped.path.display())));
+            }
+        }
+        findings
+    }
+
+    fn analyse(&self, binary: &Binary) -> Analysis {
+        let plan = |runtime: &dyn Runtime| {
+            runtime.plan(binary, self.wants).map(Rc::new).map_err(|error| format!("{error:#}"))
+        };
+        self.runtimes
+            .iter()
+            .filter(|runtime| runtime.recognises(binary))
+            .map(|&runtime| (runtime, plan(runtime)))
+            .collect()
+    }
+
+    /// Why [`Self::examine`] finds nothing in `process`, and what to do.
+    pub fn explain_absence(&mut self, process: &Process) -> anyhow::Error {
+        let (pid, comm) = (process.pid(), process.comm().unwrap_or_default());
+        let files = match process.mapped_files() {
+            Ok(files) => files,
+            Err(error) => return error.context(format!("cannot trace process {pid}")),
+        };
+        let everything = Self::new(runtime::ALL, Wants::default()).examine(process, &files);
+        match (&self.runtimes[..], everything.found.first(), everything.unread.into_iter().next()) {
+            ([wanted], Some(found), _) => {
+                let (wanted, found) = (wanted.language(), found.runtime.language());
+                anyhow!(
+                    "process {pid} ({comm}) runs {found}, not {wanted}: use `-l {found}`, or leave -l out"
+                )
+            }
+            (.., Some((_, unread))) => {
+                crate::bpf::explain(unread).context(format!("cannot trace process {pid}"))
+            }
+            _ => anyhow!(
+                "no known runtime in process {pid} ({comm}): none of its {} files of code holds {}. \
+                 If it only starts the real program, add -f; `ugc --list` shows what can be traced",
+                files.len(),
+                runtime::languages(),
+            ),
+        }
+    }
+}
+
+impl Found {
+    /// The plan, if its probes will fire in this process.
+    pub fn usable_plan(&self) -> Result<Rc<Plan>> {
+        let plan = self
+            .plan
+            .clone()
+            .map_err(|reason| anyhow!("{}: {reason}", self.mapped.path.display()))?;
+        check_backing(&plan, &self.mapped)?;
+        Ok(plan)
+    }
+}
+
+/// A probe on code that the process runs from a copy attaches without error, and never fires.
+pub fn check_backing(plan: &Plan, mapped: &MappedFile) -> Result<()> {
+    if !plan.sites.iter().all(|site| mapped.backs(site.offset)) {
+        bail!(
+            "it runs a copy of the code in {}, where probes cannot fire: \
+             restart it without large pages for code (for Node, without --use-largepages)",
+            mapped.path.display()
+        );
+    }
+    Ok(())
+}

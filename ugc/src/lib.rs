@@ -1,0 +1,47 @@
+//! ugc shows every garbage collection of a running process. Data flows one way:
+//!
+//! ```text
+//! discover -> binary -> runtime -> bpf -> runtime's pairing -> output
+//! Process     Binary    Plan       Hit    Collection           table, JSON, summary...
+//! ```
+//!
+//! The library exists for the binary, its fuzz targets and its man page. It is no stable interface.
+
+pub mod arch;
+pub mod binary;
+mod bpf;
+pub mod cli;
+mod diagnostics;
+mod discover;
+mod hit;
+mod list;
+mod output;
+mod process;
+mod record;
+pub mod replay;
+pub mod runtime;
+#[cfg(test)]
+mod testing;
+mod text;
+mod trace;
+mod value;
+mod why;
+
+use std::process::ExitCode;
+
+use cli::{Action, Config};
+
+pub fn main() -> ExitCode {
+    let config = Config::from_command_line();
+    diagnostics::init(config.verbose);
+    let outcome = match &config.action {
+        Action::Trace(targets) => trace::run(&config, targets),
+        Action::Replay(path) => replay::run(&config, path),
+        Action::List(pids) => list::runtimes(&config, pids),
+        Action::ShowProgram(pids) => list::program(&config, pids),
+    };
+    outcome.unwrap_or_else(|error| {
+        log::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}

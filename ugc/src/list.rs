@@ -1,0 +1,113 @@
+//! Says what ugc would do, without doing it: `--list` and `--ebpf`.
+
+use std::{fmt::Write, process::ExitCode};
+
+use anyhow::Result;
+
+use crate::{
+    bpf,
+    cli::{Config, View},
+    discover::{Catalog, Found},
+    output::Destination,
+    process::{self, Process},
+    runtime::{Plan, Wants},
+    text::printable,
+};
+
+/// Lists the runtimes in `pids`, or in every process. Fails if one that was named cannot be traced.
+pub fn runtimes(config: &Config, pids: &[u32]) -> Result<ExitCode> {
+    let mut catalog = Catalog::new(&config.runtimes, Wants { samples: false, ..Wants::EVERYTHING });
+    let (mut text, mut has_failed, mut closed) = (String::new(), false, 0);
+    if pids.is_empty() {
+        for process in process::list()?.into_iter().filter_map(|(pid, _)| Process::open(pid).ok()) {
+            match process.mapped_files() {
+                Ok(files) => catalog
+                    .examine(&process, &files)
+                    .found
+                    .iter()
+                    .for_each(|found| text += &entry(&process, found)),
+                Err(_) => closed += u32::from(process.is_running()),
+            }
+        }
+        if closed > 0 {
+            log::warn!(
+                "no permission to inspect {closed} processes: run ugc with sudo to list them too"
+            );
+        }
+        if text.is_empty() {
+            log::warn!("no process with a known runtime");
+        }
+    }
+    for &pid in pids {
+        match examine(&mut catalog, pid) {
+            Ok((process, all)) => {
+                has_failed |= all.iter().any(|found| found.usable_plan().is_err());
+                all.iter().for_each(|found| text += &entry(&process, found));
+            }
+            Err(error) => {
+                has_failed = true;
+                writeln!(text, "{}", printable(&format!("{error:#}")))?;
+            }
+        }
+    }
+    print(&config.view, &text)?;
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// Prints the probes that a trace of `pids` would attach, and the program that they would run.
+pub fn program(config: &Config, pids: &[u32]) -> Result<ExitCode> {
+    let mut catalog = Catalog::new(&config.runtimes, config.wants());
+    let mut text = String::new();
+    for &pid in pids {
+        for found in examine(&mut catalog, pid)?.1 {
+            writeln!(text, "{}", probe_plan(pid, &found, &*found.usable_plan()?))?;
+        }
+    }
+    print(&config.view, &(text + &bpf::disassembly()?))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(view: &View, text: &str) -> Result<()> {
+    Destination::open(view)?.write(text.as_bytes()).map(drop)
+}
+
+fn examine(catalog: &mut Catalog, pid: u32) -> Result<(Process, Vec<Found>)> {
+    let process = Process::named_by_user(pid)?;
+    let found = catalog.examine(&process, &process.mapped_files().unwrap_or_default()).found;
+    if found.is_empty() {
+        return Err(catalog.explain_absence(&process));
+    }
+    Ok((process, found))
+}
+
+fn entry(process: &Process, found: &Found) -> String {
+    let mut title = format!(
+        "{} {}: {}",
+        process.pid(),
+        process.comm().unwrap_or_default(),
+        found.runtime.language()
+    );
+    let mut lines = vec![("file", found.mapped.path.display().to_string())];
+    lines.extend(process.container().map(|id| ("container", id)));
+    match found.usable_plan() {
+        Ok(plan) => {
+            title.extend(plan.version.iter().map(|version| format!(" {version}")));
+            lines.push(("route", plan.route.name().into()));
+            lines.push(("facts", [&["duration"], &plan.notes.facts[..]].concat().join(", ")));
+            lines.extend(plan.notes.warnings.iter().map(|warning| ("blind spot", warning.clone())));
+            lines.extend(plan.notes.limits.iter().map(|&limit| ("limit", limit.into())));
+        }
+        Err(error) => lines.push(("cannot trace", format!("{error:#}"))),
+    }
+    let lines = lines.iter().map(|(label, text)| format!("  {label:<13} {}\n", printable(text)));
+    format!("{}\n{}", printable(&title), lines.collect::<String>())
+}
+
+pub fn probe_plan(pid: u32, found: &Found, plan: &Plan) -> String {
+    let (language, route, path) =
+        (found.runtime.language(), plan.route.name(), found.mapped.path.display());
+    let title = format!("probe plan for {language} in process {pid}, by {route}, in {path}:");
+    let lines: Vec<String> =
+        [title].into_iter().chain(plan.sites.iter().map(|site| format!("  {site}"))).collect();
+    lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
+}

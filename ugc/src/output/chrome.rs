@@ -1,0 +1,104 @@
+//! Chrome's trace events, for Perfetto and the Firefox Profiler.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use serde_json::{Value, json};
+
+use super::{Format, json::write};
+use crate::record::{Collection, Record};
+
+/// The tracks of concurrent spans take ids above any thread's.
+const FIRST_SPAN_TRACK: u32 = 1 << 22;
+/// Beyond this many tracks in a process, its tracks are named anew.
+const MAX_TRACKS: usize = 4096;
+
+#[derive(Default)]
+pub struct TraceEvents {
+    has_opened: bool,
+    has_events: bool,
+    /// Each process's named tracks, by thread or by the name of their concurrent spans.
+    tracks: HashMap<u32, HashMap<Result<u32, String>, u32>>,
+}
+
+impl TraceEvents {
+    fn event(&mut self, event: Value, out: &mut Vec<u8>) {
+        self.pause(out);
+        if std::mem::replace(&mut self.has_events, true) {
+            out.push(b',');
+        }
+        write(&event, out);
+        out.push(b'\n');
+    }
+
+    fn name_process(&mut self, pid: u32, comm: &str, language: &str, out: &mut Vec<u8>) {
+        if self.tracks.get(&pid).is_none_or(|tracks| tracks.len() >= MAX_TRACKS) {
+            self.tracks.insert(pid, HashMap::new());
+            let name = format!("{comm} ({language})");
+            self.event(json!({"ph": "M", "name": "process_name", "pid": pid, "tid": pid, "args": {"name": name}}), out);
+        }
+    }
+
+    /// Spans of different names may overlap without nesting, which one track cannot show.
+    fn track(&mut self, collection: &Collection, out: &mut Vec<u8>) -> u32 {
+        let Collection { pid, tid, comm, name, pause, .. } = collection;
+        self.name_process(*pid, comm, &collection.language, out);
+        let tracks = self.tracks.entry(*pid).or_default();
+        let key = if *pause { Ok(*tid) } else { Err(name.to_string()) };
+        if let Some(&track) = tracks.get(&key) {
+            return track;
+        }
+        let (track, label) = match key {
+            Ok(tid) => (tid, format!("GC pauses on thread {tid}")),
+            Err(_) => (FIRST_SPAN_TRACK + tracks.len() as u32, format!("{name} (concurrent)")),
+        };
+        tracks.insert(key, track);
+        self.event(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": track, "args": {"name": label}}), out);
+        track
+    }
+}
+
+impl Format for TraceEvents {
+    fn note(&mut self, record: &Record, out: &mut Vec<u8>) {
+        match record {
+            Record::Process(process) => {
+                self.name_process(process.pid, &process.comm, &process.language, out)
+            }
+            Record::Exit(usage) => drop(self.tracks.remove(&usage.pid)),
+            _ => {}
+        }
+    }
+
+    fn collection(&mut self, collection: &Collection, _: &[Cow<str>], out: &mut Vec<u8>) {
+        let track = self.track(collection, out);
+        let mut args = json!(collection);
+        if let Some(args) = args.as_object_mut() {
+            args.retain(|key, _| {
+                !["pid", "tid", "comm", "start_ns", "duration_ns", "name", "description"]
+                    .contains(&&**key)
+            });
+            args.insert("detail".into(), json!(collection.description));
+        }
+        let event = json!({
+            "ph": "X",
+            "name": collection.name,
+            "cat": if collection.pause { "gc" } else { "gc.concurrent" },
+            "ts": collection.start_ns as f64 / 1e3,
+            "dur": collection.duration_ns as f64 / 1e3,
+            "pid": collection.pid,
+            "tid": track,
+            "args": args,
+        });
+        self.event(event, out);
+    }
+
+    fn pause(&mut self, out: &mut Vec<u8>) {
+        if !std::mem::replace(&mut self.has_opened, true) {
+            out.extend(b"{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n");
+        }
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) {
+        self.pause(out);
+        out.extend(b"]}\n");
+    }
+}

@@ -1,0 +1,66 @@
+//! JSON Lines: the records themselves.
+
+use std::{borrow::Cow, io};
+
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+
+use super::Format;
+use crate::{
+    record::{Collection, Record, Summary},
+    text::is_unsafe,
+};
+
+pub struct JsonLines;
+
+/// Also escapes the control characters that JSON allows, and a terminal would obey.
+struct Printable;
+
+impl Formatter for Printable {
+    fn write_string_fragment<W: ?Sized + io::Write>(
+        &mut self,
+        writer: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        let mut written = 0;
+        for (position, found) in text.char_indices().filter(|&(_, c)| is_unsafe(c)) {
+            write!(writer, "{}\\u{:04x}", &text[written..position], u32::from(found))?;
+            written = position + found.len_utf8();
+        }
+        writer.write_all(&text.as_bytes()[written..])
+    }
+}
+
+pub fn write(value: &impl Serialize, out: &mut Vec<u8>) {
+    value
+        .serialize(&mut Serializer::with_formatter(out, Printable))
+        .expect("records have string keys");
+}
+
+fn line(value: &impl Serialize, out: &mut Vec<u8>) {
+    write(value, out);
+    out.push(b'\n');
+}
+
+/// A record that is not held in a [`Record`].
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Borrowed<'a> {
+    Gc(&'a Collection),
+    Summary(&'a Summary),
+}
+
+impl Format for JsonLines {
+    fn note(&mut self, record: &Record, out: &mut Vec<u8>) {
+        line(record, out);
+    }
+
+    fn collection(&mut self, collection: &Collection, _: &[Cow<str>], out: &mut Vec<u8>) {
+        line(&Borrowed::Gc(collection), out);
+    }
+
+    fn summary(&mut self, summary: &Summary, out: &mut Vec<u8>) -> bool {
+        line(&Borrowed::Summary(summary), out);
+        true
+    }
+}

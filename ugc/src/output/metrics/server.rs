@@ -1,0 +1,89 @@
+//! Answers `GET /metrics`. It runs as root, so it does no more than that, within fixed limits.
+
+use std::{collections::HashSet, net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use prometheus_client::{encoding::text::encode, registry::Registry};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time,
+};
+
+const MAX_REQUEST_BYTES: usize = 8192;
+const MAX_CONNECTIONS: usize = 64;
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub fn start(address: SocketAddr, registry: Registry) -> Result<()> {
+    let listener = std::net::TcpListener::bind(address).with_context(|| {
+        format!("cannot listen on {address} (give --listen a free port of this machine)")
+    })?;
+    listener.set_nonblocking(true)?;
+    crate::diagnostics::write(&format!("ugc: serving http://{}/metrics\n", listener.local_addr()?));
+    tokio::spawn(accept(TcpListener::from_std(listener)?, Arc::new(registry)));
+    Ok(())
+}
+
+async fn accept(listener: TcpListener, registry: Arc<Registry>) {
+    let mut connections = JoinSet::new();
+    loop {
+        while connections.try_join_next().is_some() {}
+        if connections.len() >= MAX_CONNECTIONS {
+            connections.join_next().await;
+        }
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                drop(connections.spawn(time::timeout(TIMEOUT, answer(stream, registry.clone()))))
+            }
+            // Out of descriptors, most likely.
+            Err(_) => time::sleep(TIMEOUT).await,
+        }
+    }
+}
+
+async fn answer(mut stream: TcpStream, registry: Arc<Registry>) -> Result<()> {
+    let (mut buffer, mut length) = (vec![0; MAX_REQUEST_BYTES], 0);
+    let (status, body) = loop {
+        let received = stream.read(&mut buffer[length..]).await?;
+        length += received;
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut request = httparse::Request::new(&mut headers);
+        break match request.parse(&buffer[..length]) {
+            Ok(httparse::Status::Partial) if received > 0 => continue,
+            Ok(httparse::Status::Complete(_)) => {
+                match (request.method, request.path.and_then(|path| path.split('?').next())) {
+                    (Some("GET"), Some("/metrics")) => ("200 OK", exposition(&registry)?),
+                    (Some("GET"), _) => ("404 Not Found", "The metrics are at /metrics.\n".into()),
+                    _ => ("405 Method Not Allowed", "Only GET is allowed.\n".into()),
+                }
+            }
+            _ => ("400 Bad Request", "That is no HTTP request of up to 8 KiB.\n".into()),
+        };
+    };
+    let kind = "Content-Type: text/plain; version=0.0.4; charset=utf-8";
+    let head = format!(
+        "HTTP/1.1 {status}\r\n{kind}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+        body.len()
+    );
+    Ok(stream.write_all((head + &body).as_bytes()).await?)
+}
+
+/// The encoder writes OpenMetrics. Prometheus's own format, which every scraper and `promtool`
+/// read, differs only in that a counter is declared with its `_total`.
+fn exposition(registry: &Registry) -> Result<String> {
+    let mut open_metrics = String::new();
+    encode(&mut open_metrics, registry)?;
+    let counters: HashSet<&str> = open_metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"))
+        .collect();
+    let convert = |line: &str| match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
+        ["#", "UNIT" | "EOF", ..] => String::new(),
+        ["#", keyword, name, rest] if counters.contains(name) => {
+            format!("# {keyword} {name}_total {rest}\n")
+        }
+        _ => format!("{line}\n"),
+    };
+    Ok(open_metrics.lines().map(convert).collect())
+}

@@ -1,0 +1,185 @@
+//! Everything that ugc makes of records. Nothing here knows whether they are live or replayed.
+
+mod chrome;
+mod csv;
+mod destination;
+mod json;
+mod metrics;
+mod rows;
+mod summary;
+mod table;
+mod top;
+mod units;
+
+use std::{borrow::Cow, io::Write};
+
+use anyhow::Result;
+
+pub use self::destination::{Destination, Outlet};
+use self::{metrics::Metrics, rows::Selector, summary::Summaries, top::Top};
+use crate::{
+    cli::{self, Action, Config, View},
+    diagnostics,
+    record::{Collection, Record, Summary},
+};
+
+/// A stream of rows or records. Writing to memory cannot fail.
+trait Format {
+    /// Takes any record but a collection or a summary.
+    fn note(&mut self, record: &Record, out: &mut Vec<u8>);
+
+    /// Takes a collection that was selected, with the descriptions of its rows.
+    fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>);
+
+    /// Returns false if this format has no place for a summary.
+    fn summary(&mut self, _: &Summary, _: &mut Vec<u8>) -> bool {
+        false
+    }
+
+    /// Called when the records at hand have been taken, and more may be long in coming.
+    fn pause(&mut self, _: &mut Vec<u8>) {}
+
+    fn finish(&mut self, _: &mut Vec<u8>) {}
+}
+
+/// Appends formatted text to a buffer.
+fn put(out: &mut Vec<u8>, text: std::fmt::Arguments) {
+    out.write_fmt(text).expect("memory takes all that is written");
+}
+
+pub struct Report {
+    view: View,
+    selector: Selector,
+    format: Box<dyn Format>,
+    summaries: Option<Summaries>,
+    metrics: Option<Metrics>,
+    top: Option<Top>,
+    shown: u64,
+    lost: u64,
+    has_summarised: bool,
+    out: Vec<u8>,
+}
+
+impl Report {
+    pub fn new(config: &Config) -> Result<Self> {
+        let mut view = config.view.clone();
+        let is_replay = matches!(config.action, Action::Replay(_));
+        let has_command = matches!(config.action, Action::Trace(cli::Targets::Command(_)));
+        if view.top && view.output.is_none() {
+            (view.format, view.hide_rows, view.interval) = (cli::Format::Text, true, None);
+            view.quiet = true;
+        }
+        Ok(Self {
+            selector: Selector::new(&view),
+            format: match view.format {
+                cli::Format::Text => Box::new(table::Table::new(&view, is_replay)),
+                cli::Format::Json => Box::new(json::JsonLines),
+                cli::Format::Csv => Box::new(csv::Csv::new(&view)),
+                cli::Format::Trace => Box::new(chrome::TraceEvents::default()),
+            },
+            summaries: view.summary.then(|| Summaries::new(&view)),
+            metrics: view.listen.map(Metrics::serve).transpose()?,
+            top: view.top.then(|| Top::new(!has_command)),
+            shown: 0,
+            lost: 0,
+            has_summarised: false,
+            out: Vec::new(),
+            view,
+        })
+    }
+
+    pub fn record(&mut self, record: &Record) {
+        if let Record::Gc(collection) = record {
+            if (collection.is_concurrent() && !self.view.concurrent) || self.has_shown_enough() {
+                return;
+            }
+        }
+        let finished =
+            self.summaries.as_mut().map(|summaries| summaries.record(record)).unwrap_or_default();
+        let (before, after) = if matches!(record, Record::Exit(_) | Record::Usage(_)) {
+            (vec![], finished)
+        } else {
+            (finished, vec![])
+        };
+        self.write_summaries(&before);
+        self.metrics.iter_mut().for_each(|metrics| metrics.record(record));
+        self.top.iter_mut().for_each(|top| top.record(record));
+
+        self.selector.note(record);
+        match record {
+            Record::Gc(collection) => {
+                let rows = self.selector.rows(collection);
+                self.shown += u64::from(!rows.is_empty());
+                if !rows.is_empty() && !self.view.hide_rows {
+                    self.format.collection(collection, &rows, &mut self.out);
+                }
+            }
+            _ => self.format.note(record, &mut self.out),
+        }
+        if let Record::Lost(lost) = record {
+            self.lost = self.lost.saturating_add(lost.count);
+            log::warn!(
+                "lost {} hits ({} in all) because they were not read in time: collections are missing here",
+                lost.count,
+                self.lost
+            );
+        }
+        self.write_summaries(&after);
+    }
+
+    fn write_summaries(&mut self, summaries: &[Summary]) {
+        for summary in summaries {
+            self.has_summarised = true;
+            if !self.format.summary(summary, &mut self.out) {
+                diagnostics::write(&summary::render(summary));
+            }
+        }
+    }
+
+    /// Whether the user has seen all that they asked for.
+    pub fn is_satisfied(&self) -> bool {
+        self.has_shown_enough() || self.was_quit()
+    }
+
+    pub fn was_quit(&self) -> bool {
+        self.top.as_ref().is_some_and(Top::was_quit)
+    }
+
+    pub fn discard_summaries(&mut self) {
+        self.summaries = None;
+    }
+
+    fn has_shown_enough(&self) -> bool {
+        self.view.count.is_some_and(|count| self.shown >= count)
+    }
+
+    /// Updates the full-screen view, if there is one.
+    pub fn refresh(&mut self, now_ns: u64) -> Result<()> {
+        self.top.as_mut().map_or(Ok(()), |top| top.refresh(now_ns))
+    }
+
+    pub fn finish(&mut self) {
+        self.top = None;
+        if let Some(summaries) = self.summaries.take() {
+            self.write_summaries(&summaries.finish());
+            if !self.has_summarised {
+                log::warn!("no process was traced, so there is nothing to summarise");
+            }
+        }
+        self.format.finish(&mut self.out);
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.out.len()
+    }
+
+    pub fn take_output(&mut self) -> Vec<u8> {
+        self.format.pause(&mut self.out);
+        // Text would tear the full-screen view, so it waits for the end.
+        if self.top.is_some() && self.view.output.is_none() {
+            Vec::new()
+        } else {
+            std::mem::take(&mut self.out)
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The time that a set of spans covers. Where they nest or overlap, it counts once.
+
+use std::collections::VecDeque;
+
+/// The most recent stretches that are kept apart. Older ones are merged, two at a time.
+const MAX_STRETCHES: usize = 512;
+
+/// A stretch of time, and how much of it is covered: all, until it is merged with a neighbour.
+#[derive(Clone, Copy, Default)]
+struct Stretch {
+    start: u64,
+    end: u64,
+    covered: u64,
+    cpu: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Coverage {
+    /// In order, and disjoint.
+    stretches: VecDeque<Stretch>,
+}
+
+impl Coverage {
+    /// Adds a span in which the process used `cpu`. Spans come roughly in the order of their ends.
+    pub fn add(&mut self, start: u64, end: u64, cpu: u64) {
+        let first = self.stretches.partition_point(|stretch| stretch.end <= start);
+        let last = self.stretches.partition_point(|stretch| stretch.start < end).max(first);
+        let mut merged = Stretch { start, end, covered: end - start, cpu };
+        for old in self.stretches.drain(first..last) {
+            let length = (old.end - old.start).max(1);
+            let outside = start.saturating_sub(old.start) + old.end.saturating_sub(end);
+            let share = |amount: u64| {
+                (u128::from(amount) * u128::from(outside) / u128::from(length)) as u64
+            };
+            merged.covered = merged.covered.saturating_add(share(old.covered));
+            merged.cpu = merged.cpu.saturating_add(share(old.cpu));
+            (merged.start, merged.end) = (merged.start.min(old.start), merged.end.max(old.end));
+        }
+        self.stretches.insert(first, merged);
+
+        if self.stretches.len() > MAX_STRETCHES {
+            let older: Vec<Stretch> = self.stretches.drain(..MAX_STRETCHES / 2).collect();
+            for [a, b] in older.as_chunks().0.iter().rev() {
+                let (covered, cpu) =
+                    (a.covered.saturating_add(b.covered), a.cpu.saturating_add(b.cpu));
+                self.stretches.push_front(Stretch { start: a.start, end: b.end, covered, cpu });
+            }
+        }
+    }
+
+    pub fn time(&self) -> u64 {
+        self.stretches.iter().fold(0, |sum, stretch| sum.saturating_add(stretch.covered))
+    }
+
+    pub fn cpu(&self) -> u64 {
+        self.stretches.iter().fold(0, |sum, stretch| sum.saturating_add(stretch.cpu))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn a_span_around_a_million_others_counts_once() {
+        let mut coverage = Coverage::default();
+        (0..1_000_000).for_each(|i| coverage.add(10 + i * 10, 13 + i * 10, 2));
+        assert_eq!((coverage.time(), coverage.cpu()), (3_000_000, 2_000_000));
+        assert!(coverage.stretches.len() <= MAX_STRETCHES);
+        coverage.add(5, 10_000_105, 77);
+        assert_eq!((coverage.time(), coverage.cpu()), (10_000_100, 77));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn it_is_the_size_of_the_union(spans in prop::collection::vec((0..500u64, 0..40u64), 0..60)) {
+            let mut coverage = Coverage::default();
+            spans.iter().for_each(|&(start, length)| coverage.add(start, start + length, 0));
+            let is_covered = |time: &u64| spans.iter().any(|&(start, length)| (start..start + length).contains(time));
+            prop_assert_eq!(coverage.time(), (0..540).filter(is_covered).count() as u64);
+        }
+    }
+}

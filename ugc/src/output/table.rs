@@ -1,0 +1,136 @@
+//! BCC's table. With several processes it gains columns, after the first two.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+
+use super::{Format, put, summary, units};
+use crate::{
+    cli::View,
+    record::{Collection, Record, Summary},
+    text::{printable, word},
+};
+
+pub struct Table {
+    view: View,
+    is_replay: bool,
+    is_wide: bool,
+    epoch: Option<Timestamp>,
+    /// The processes to name in the banner; `None` once that is written.
+    announced: Option<Vec<(u32, String)>>,
+    has_started: bool,
+}
+
+impl Table {
+    pub fn new(view: &View, is_replay: bool) -> Self {
+        Self {
+            view: view.clone(),
+            is_replay,
+            is_wide: true,
+            epoch: None,
+            announced: Some(Vec::new()),
+            has_started: false,
+        }
+    }
+
+    fn head(&mut self, out: &mut Vec<u8>) {
+        let Some(mut processes) = self.announced.take().filter(|_| !self.view.quiet) else {
+            return;
+        };
+        let subject = match processes.first().filter(|_| !self.is_wide) {
+            Some(&(pid, _)) => {
+                let languages: Vec<_> =
+                    processes.iter().map(|(_, language)| word(language)).collect();
+                format!("{} process {pid}", languages.join(" and "))
+            }
+            None => {
+                processes.dedup_by_key(|(pid, _)| *pid);
+                format!(
+                    "{} process{}",
+                    processes.len(),
+                    if processes.len() == 1 { "" } else { "es" }
+                )
+            }
+        };
+        match self.is_replay {
+            true if self.is_wide => put(out, format_args!("Replaying garbage collections.\n")),
+            true => put(out, format_args!("Replaying garbage collections in {subject}.\n")),
+            false => put(
+                out,
+                format_args!("Tracing garbage collections in {subject}... Ctrl-C to quit.\n"),
+            ),
+        }
+        if self.view.hide_rows {
+            return;
+        }
+        let width = if self.view.timestamps { 27 } else { 8 };
+        put(
+            out,
+            format_args!(
+                "{:<width$} TIME ({}) ",
+                "START",
+                if self.view.milliseconds { "ms" } else { "us" }
+            ),
+        );
+        if self.is_wide {
+            put(out, format_args!("{:<7} {:<6} {:<15} ", "PID", "LANG", "COMM"));
+        }
+        out.extend(b"DESCRIPTION\n");
+    }
+}
+
+impl Format for Table {
+    fn note(&mut self, record: &Record, _: &mut Vec<u8>) {
+        match (record, &mut self.announced) {
+            (Record::Start(start), _) => {
+                (self.has_started, self.is_wide, self.epoch) =
+                    (true, start.wide.unwrap_or(true), start.time);
+            }
+            (Record::Process(process), Some(processes)) => {
+                processes.push((process.pid, process.language.to_string()))
+            }
+            _ => {}
+        }
+    }
+
+    fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>) {
+        self.head(out);
+        let duration =
+            collection.duration_ns as f64 / if self.view.milliseconds { 1e6 } else { 1e3 };
+        for description in rows {
+            match units::wall_clock(
+                self.epoch.filter(|_| self.view.timestamps),
+                collection.start_ns,
+            ) {
+                Some(time) => put(out, format_args!("{time} ")),
+                None => put(out, format_args!("{:<8.3} ", collection.start_ns as f64 / 1e9)),
+            }
+            if self.is_wide {
+                let Collection { pid, language, comm, .. } = collection;
+                put(
+                    out,
+                    format_args!(
+                        "{duration:<9.2} {pid:<7} {:<6} {:<15} ",
+                        word(language),
+                        word(comm)
+                    ),
+                );
+            } else {
+                put(out, format_args!("{duration:<8.2} "));
+            }
+            put(out, format_args!("{}\n", printable(description)));
+        }
+    }
+
+    fn summary(&mut self, summary: &Summary, out: &mut Vec<u8>) -> bool {
+        self.head(out);
+        out.extend(summary::render(summary).as_bytes());
+        true
+    }
+
+    fn pause(&mut self, out: &mut Vec<u8>) {
+        if self.has_started {
+            self.head(out);
+        }
+    }
+}

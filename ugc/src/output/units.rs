@@ -1,0 +1,45 @@
+//! Numbers as people read them.
+
+use jiff::Timestamp;
+
+/// `value` in the largest of `units` that keeps it at 1 or more, to four digits.
+fn scaled(value: u64, step: f64, units: &[&str]) -> String {
+    let (mut value, mut unit) = (value as f64, 0);
+    while value >= step && unit + 1 < units.len() {
+        (value, unit) = (value / step, unit + 1);
+    }
+    let decimals = if unit == 0 { 0 } else { 3 - (value.log10() as usize).min(3) };
+    format!("{value:.decimals$} {}", units[unit])
+}
+
+pub fn time(nanoseconds: u64) -> String {
+    scaled(nanoseconds, 1000.0, &["ns", "us", "ms", "s"])
+}
+
+pub fn size(bytes: u64) -> String {
+    scaled(bytes, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
+}
+
+pub fn percent(fraction: f64) -> String {
+    format!("{:.1}%", fraction * 100.0)
+}
+
+/// RFC 3339, in UTC and of constant width.
+pub fn wall_clock(epoch: Option<Timestamp>, since_ns: u64) -> Option<String> {
+    let time = epoch?.checked_add(std::time::Duration::from_nanos(since_ns)).ok()?;
+    Some(format!("{time:.6}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_keep_four_digits() {
+        assert_eq!(
+            [0, 999, 1234, 48_112_900, 7_200_000_000_000].map(time),
+            ["0 ns", "999 ns", "1.234 us", "48.11 ms", "7200 s"]
+        );
+        assert_eq!([512, 3 << 19].map(size), ["512 B", "1.500 MiB"]);
+    }
+}

@@ -1,0 +1,119 @@
+//! The files that a process has mapped code from, and how to open the very file that is mapped.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io,
+    ops::Range,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::PathBuf,
+};
+
+use anyhow::{Result, bail};
+
+use super::{Process, root};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MappedFile {
+    pub id: FileId,
+    /// Where the file was when it was mapped. Another may be there now.
+    pub path: PathBuf,
+    /// The addresses of one of its mappings.
+    addresses: Range<u64>,
+    /// The parts of the file that are mapped as code.
+    code: Vec<Range<u64>>,
+}
+
+impl MappedFile {
+    /// Whether the process runs the code at this offset from the file, and not from a copy.
+    pub fn backs(&self, offset: u64) -> bool {
+        self.code.iter().any(|part| part.contains(&offset))
+    }
+}
+
+/// Parses `/proc/PID/maps`. procfs cannot: it fails on paths that are not UTF-8.
+pub(super) fn parse(maps: &[u8]) -> Vec<MappedFile> {
+    let mut files: Vec<MappedFile> = Vec::new();
+    for mapping in maps.split(|&byte| byte == b'\n').filter_map(parse_code_mapping) {
+        match files.iter_mut().rev().find(|file| file.id == mapping.id) {
+            Some(file) => file.code.extend(mapping.code),
+            None => files.push(mapping),
+        }
+    }
+    files
+}
+
+fn parse_code_mapping(line: &[u8]) -> Option<MappedFile> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut field = || str::from_utf8(fields.next()?).ok();
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+
+    let (start, end) = field()?.split_once('-')?;
+    // Probes go into private mappings only.
+    field().filter(|permissions| permissions.ends_with("xp"))?;
+    let (addresses, offset) = (hex(start)?..hex(end)?, hex(field()?)?);
+    let (major, minor) = field()?.split_once(':')?;
+    let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
+    let inode = field()?.parse().ok().filter(|&inode| inode != 0)?;
+    let path = fields.next()?.trim_ascii_start();
+    Some(MappedFile {
+        id: FileId { device, inode },
+        path: OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),
+        code: Vec::from([offset..offset.saturating_add(addresses.end - addresses.start)]),
+        addresses,
+    })
+}
+
+impl Process {
+    /// Opens a mapped file, even if it was since deleted or replaced.
+    pub fn open_mapped(&self, mapped: &MappedFile) -> Result<File> {
+        let is_mapped = |file: &File| file.metadata().is_ok_and(|m| m.ino() == mapped.id.inode);
+        let Range { start, end } = mapped.addresses;
+        match self.open_link(&format!("map_files/{start:x}-{end:x}")) {
+            Ok(file) => return Ok(file),
+            // That link needs more privilege than the rest of ugc.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+            Err(error) if super::is_gone(&error) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let by_path = || self.root()?.open(&mapped.path);
+        match self.open_link("exe").ok().filter(is_mapped).map_or_else(by_path, Ok) {
+            Ok(file) if is_mapped(&file) => Ok(file),
+            Err(error) if !super::is_gone(&error) => Err(error.into()),
+            _ => bail!("it was deleted or replaced: give ugc CAP_CHECKPOINT_RESTORE, or use sudo"),
+        }
+    }
+
+    fn open_link(&self, name: &str) -> io::Result<File> {
+        root::open_if_regular(&self.open_path(name)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_private_code_from_files_is_listed_whatever_its_path() {
+        let files = parse(
+            b"1000-2000 r--p 00000000 fe:00 7    /opt/my app/bin\xff (deleted)\n\
+              2000-4000 r-xp 00001000 fe:00 7    /opt/my app/bin\xff (deleted)\n\
+              4000-5000 r-xp 00000000 00:00 0 \n\
+              5000-6000 r-xp 00004000 fe:00 7    /opt/my app/bin\xff (deleted)\n\
+              7000-8000 r-xs 00000000 00:01 9    /SYSV\n\
+              8000-9000 r-xp 00000000 00:00 0    [vdso]\n",
+        );
+        let [file] = &files[..] else { panic!("{files:?}") };
+        assert_eq!(file.path.as_os_str().as_bytes(), b"/opt/my app/bin\xff");
+        assert_eq!(
+            [0xfff, 0x1000, 0x2fff, 0x3000, 0x4000].map(|at| file.backs(at)),
+            [false, true, true, false, true]
+        );
+    }
+}

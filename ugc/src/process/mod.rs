@@ -1,0 +1,197 @@
+//! A process, as ugc's `/proc` shows it.
+
+mod container;
+mod mapping;
+mod namespace;
+mod root;
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    os::unix::fs::{DirEntryExt, FileExt},
+    rc::Rc,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use nix::time::ClockId;
+use procfs::{
+    FromRead, ProcError,
+    process::{Stat, StatFlags, Status},
+};
+
+pub use self::{
+    mapping::{FileId, MappedFile},
+    namespace::Namespace,
+    root::Root,
+};
+
+/// A handle on one process. It stays with that process, even if the PID is given to another.
+pub struct Process {
+    pid: u32,
+    dir: procfs::process::Process,
+    statm: File,
+}
+
+/// Changes when a process maps or unmaps code, or calls `exec`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CodeFingerprint([u64; 2]);
+
+/// A process's ids.
+#[derive(Clone, Copy, Debug)]
+pub struct Ids {
+    /// Its PID as ugc's system calls take it.
+    pub callable: u32,
+    /// Its PID in its own namespace, and how far that lies below the namespace of ugc's `/proc`.
+    pub inner: u32,
+    pub depth: u8,
+}
+
+impl Process {
+    pub fn open(pid: u32) -> io::Result<Self> {
+        let dir = procfs::process::Process::new(pid as i32).map_err(io_error)?;
+        let statm = dir.open_relative("statm").map_err(io_error)?;
+        Ok(Self { pid, dir, statm })
+    }
+
+    /// Opens a PID that the user named. A thread stands for its process.
+    pub fn named_by_user(id: u32) -> Result<Self> {
+        let open = |pid| match Self::open(pid) {
+            Err(error) if is_gone(&error) => {
+                bail!("no process has PID {pid}: check it with `ps -p {pid}`")
+            }
+            opened => opened.with_context(|| format!("cannot open /proc/{pid}")),
+        };
+        let process = open(open(id)?.status()?.tgid as u32)?;
+        let (pid, stat) = (process.pid, process.stat()?);
+        if stat.flags & StatFlags::PF_KTHREAD.bits() != 0 {
+            bail!("PID {pid} is a kernel thread, which collects no garbage: give a program's PID");
+        }
+        if process.is_headless() {
+            bail!("{}", first_thread_gone(pid));
+        }
+        if stat.state == 'Z' {
+            bail!("process {pid} has exited, and is a zombie: give the PID of a running process");
+        }
+        Ok(process)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(4096);
+        self.dir.open_relative(name).map_err(io_error)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// A process chooses its own name, which need not be UTF-8.
+    fn read_text(&self, name: &str) -> io::Result<String> {
+        Ok(String::from_utf8_lossy(&self.read(name)?).into_owned())
+    }
+
+    fn stat(&self) -> io::Result<Stat> {
+        Stat::from_read(self.read_text("stat")?.as_bytes()).map_err(io_error)
+    }
+
+    fn status(&self) -> io::Result<Status> {
+        Status::from_read(self.read_text("status")?.as_bytes()).map_err(io_error)
+    }
+
+    pub fn parent(&self) -> Option<u32> {
+        self.stat().ok().map(|stat| stat.ppid as u32)
+    }
+
+    pub fn comm(&self) -> Option<Rc<str>> {
+        let comm = self.read_text("comm").ok()?;
+        Some(comm.strip_suffix('\n').unwrap_or(&comm).into())
+    }
+
+    pub fn container(&self) -> Option<String> {
+        container::id(&self.read_text("cgroup").ok()?).map(str::to_owned)
+    }
+
+    pub fn ids(&self, namespace: &Namespace) -> Result<Ids> {
+        let nested = self.status()?.nspid.unwrap_or_else(|| vec![self.pid as i32]);
+        let inner = *nested.last().context("the kernel reports no PID")? as u32;
+        let callable = namespace.callable_pid(self.pid, &nested)?;
+        Ok(Ids { callable, inner, depth: (nested.len() - 1) as u8 })
+    }
+
+    /// `None` if the process has no memory: it has exited, or is a kernel thread.
+    /// Read for every process at every scan, this takes one system call and no lock.
+    pub fn code_fingerprint(&self) -> Option<CodeFingerprint> {
+        let mut buffer = [0; 128];
+        let length = self.statm.read_at(&mut buffer, 0).ok()?;
+        let mut pages = str::from_utf8(&buffer[..length]).ok()?.split(' ').map(str::parse::<u64>);
+        let (size, text, data) = (pages.next()?.ok()?, pages.nth(2)?.ok()?, pages.nth(1)?.ok()?);
+        (size != 0).then_some(CodeFingerprint([text, size.wrapping_sub(data)]))
+    }
+
+    /// Whether any of its threads is still running.
+    pub fn is_running(&self) -> bool {
+        self.stat()
+            .is_ok_and(|stat| stat.state != 'X' && (stat.state != 'Z' || stat.num_threads > 1))
+    }
+
+    /// Whether its first thread has exited, and left others running.
+    pub fn is_headless(&self) -> bool {
+        let is_exiting = |stat: &Stat| stat.flags & StatFlags::PF_EXITING.bits() != 0;
+        let mut threads =
+            self.dir.tasks().into_iter().flatten().filter_map(|task| task.ok()?.stat().ok());
+        self.stat().is_ok_and(|stat| stat.state == 'Z') && threads.any(|stat| !is_exiting(&stat))
+    }
+
+    /// Whether its PID still means this process.
+    pub fn holds_its_pid(&self) -> bool {
+        self.statm.read_at(&mut [0], 0).is_ok()
+    }
+
+    /// The CPU time that all its threads have used, in nanoseconds.
+    pub fn cpu_time(&self, ids: Ids) -> Option<u64> {
+        let clock =
+            ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(ids.callable as i32)).ok()?;
+        let time = std::time::Duration::from(clock.now().ok()?);
+        self.holds_its_pid().then_some(time.as_nanos() as u64)
+    }
+
+    /// The files from which it has mapped code.
+    pub fn mapped_files(&self) -> Result<Vec<MappedFile>> {
+        let maps = self.read("maps").map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                anyhow!("no permission to inspect it: run ugc with sudo, or give it CAP_SYS_PTRACE")
+            }
+            _ => error.into(),
+        })?;
+        Ok(mapping::parse(&maps))
+    }
+}
+
+/// The kernel finds a process's memory through its first thread.
+pub fn first_thread_gone(pid: u32) -> String {
+    format!(
+        "the first thread of process {pid} has exited, and the kernel needs it to probe the others: \
+         make the program keep that thread alive"
+    )
+}
+
+pub fn is_gone(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH)
+}
+
+/// The PIDs in `/proc`, each with the inode of its folder.
+pub fn list() -> io::Result<Vec<(u32, u64)>> {
+    let entries = std::fs::read_dir("/proc")?.filter_map(Result::ok);
+    Ok(entries
+        .filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino())))
+        .collect())
+}
+
+fn io_error(error: ProcError) -> io::Error {
+    match error {
+        ProcError::NotFound(_) => io::ErrorKind::NotFound.into(),
+        ProcError::PermissionDenied(_) => io::ErrorKind::PermissionDenied.into(),
+        ProcError::Io(error, _) => error,
+        other => io::Error::other(other),
+    }
+}

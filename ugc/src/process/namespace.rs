@@ -1,0 +1,69 @@
+//! The PID namespace that ugc reports in: that of its `/proc`, which need not be its own.
+
+use std::{
+    fs,
+    os::{fd::AsRawFd, unix::fs::MetadataExt},
+};
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::FileId;
+
+/// The inode that the kernel gives its initial PID namespace.
+const INITIAL_INODE: u64 = 0xEFFF_FFFC;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Namespace {
+    /// `None` for the initial namespace, whose ids are the kernel's own.
+    pub id: Option<FileId>,
+    /// ugc's PID in it.
+    pub own_pid: u32,
+    /// How far ugc's own namespace lies below it.
+    own_depth: usize,
+}
+
+impl Namespace {
+    pub fn of_proc() -> Result<Self> {
+        let status =
+            procfs::process::Process::myself().and_then(|myself| myself.status()).ok().context(
+                "/proc is missing, or is that of a PID namespace that ugc is not in: \
+             mount ugc's own, as `unshare --mount --mount-proc` does",
+            )?;
+        let own_depth = status.nspid.map_or(0, |pids| pids.len().saturating_sub(1));
+        let link = if own_depth == 0 { "/proc/self/ns/pid" } else { "/proc/1/ns/pid" };
+        let namespace = fs::metadata(link).with_context(|| {
+            format!("cannot read {link}: mount ugc's own /proc, as `unshare --mount-proc` does")
+        })?;
+        let id = FileId { device: namespace.dev(), inode: namespace.ino() };
+        Ok(Self {
+            id: (id.inode != INITIAL_INODE).then_some(id),
+            own_pid: status.pid as u32,
+            own_depth,
+        })
+    }
+
+    /// The PID that ugc's system calls take for `pid`, which has `nested` PIDs from here down.
+    pub(super) fn callable_pid(&self, pid: u32, nested: &[i32]) -> Result<u32> {
+        if self.own_depth == 0 {
+            return Ok(pid);
+        }
+        // The process may be as deep as ugc, yet in another namespace.
+        let candidate = nested.get(self.own_depth).map(|&candidate| candidate as u32);
+        candidate.filter(|&candidate| shown_pid(candidate) == Some(pid)).context(
+            "it is outside ugc's PID namespace, where the kernel cannot name it: \
+             run ugc in the host's namespace, as `docker run --pid=host` does",
+        )
+    }
+
+    /// The PID that `/proc` shows for one that a system call returned.
+    pub fn shown_pid(&self, callable: u32) -> Option<u32> {
+        if self.own_depth == 0 { Some(callable) } else { shown_pid(callable) }
+    }
+}
+
+fn shown_pid(callable: u32) -> Option<u32> {
+    let pidfd = pidfd_open(Pid::from_raw(callable as i32)?, PidfdFlags::empty()).ok()?;
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?;
+    info.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+}

@@ -1,0 +1,215 @@
+//! Reads saved JSON Lines, and passes them through the same outputs as a live trace.
+
+use std::{
+    borrow::Cow,
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    os::unix::fs::MetadataExt,
+    path::Path,
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
+
+use crate::{
+    cli::Config,
+    output::{Destination, Report},
+    record::{Record, SCHEMA},
+};
+
+/// A collection takes under 4 KiB, and the largest summary under 1 MiB.
+const MAX_LINE_BYTES: u64 = 1 << 20;
+const WRITE_BYTES: usize = 64 << 10;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub(crate) fn run(config: &Config, path: &Path) -> Result<ExitCode> {
+    let input = open(path, config.view.output.as_deref())?;
+    let destination = Destination::open(&config.view)?;
+    let mut report = Report::new(config)?;
+    let mut lines = Lines::new(input);
+    let mut latest = 0;
+
+    let outcome = loop {
+        // Rows from a live stream must not wait for the next.
+        let may_block = lines.input.buffer().is_empty() && lines.number > 0;
+        if (may_block || report.buffered_bytes() >= WRITE_BYTES)
+            && !destination.write(&report.take_output())?
+        {
+            return Ok(ExitCode::SUCCESS);
+        }
+        match lines.next_record() {
+            Ok(Some(record)) if is_past_the_end(config, &record) || report.is_satisfied() => {
+                break Ok(());
+            }
+            Ok(Some(record)) if is_of_wanted_language(config, &record) => {
+                latest = record.known_at().unwrap_or(0).max(latest);
+                report.record(&record);
+            }
+            Ok(Some(_)) => {}
+            Ok(None) if lines.records == 0 => {
+                break Err(anyhow!("it holds no record: record with `ugc --format json -o FILE`"));
+            }
+            Ok(None) => break Ok(()),
+            Err(error) => break Err(error),
+        }
+    };
+    while config.view.top && outcome.is_ok() && !report.was_quit() {
+        report.refresh(latest)?;
+        std::thread::sleep(Duration::from_millis(40));
+    }
+    // A summary of half a recording would pass for that of the whole.
+    if outcome.is_err() {
+        report.discard_summaries();
+    }
+    report.finish();
+    destination.write(&report.take_output())?;
+    outcome.with_context(|| format!("cannot replay {}", path.display())).map(|()| ExitCode::SUCCESS)
+}
+
+fn open(path: &Path, output: Option<&Path>) -> Result<File> {
+    let file = match path.to_str() {
+        Some("-") => std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned().map(File::from),
+        _ => File::open(path),
+    };
+    let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+    let identity =
+        |metadata: std::fs::Metadata| metadata.is_file().then(|| (metadata.dev(), metadata.ino()));
+    let overwritten = output.and_then(|output| identity(output.metadata().ok()?));
+    ensure!(
+        overwritten.is_none() || overwritten != identity(file.metadata()?),
+        "-o would overwrite the recording: name another file"
+    );
+    Ok(file)
+}
+
+fn is_past_the_end(config: &Config, record: &Record) -> bool {
+    config.duration.is_some_and(|duration| record.known_at() > Some(duration.as_nanos() as u64))
+}
+
+fn is_of_wanted_language(config: &Config, record: &Record) -> bool {
+    match (&config.runtimes[..], record) {
+        ([wanted], Record::Gc(collection)) => *collection.language == *wanted.language(),
+        ([wanted], Record::Process(process)) => *process.language == *wanted.language(),
+        _ => true,
+    }
+}
+
+pub struct Lines<R> {
+    input: BufReader<R>,
+    line: Vec<u8>,
+    number: u64,
+    records: u64,
+    has_started: bool,
+}
+
+impl<R: Read> Lines<R> {
+    pub fn new(input: R) -> Self {
+        Self {
+            input: BufReader::with_capacity(WRITE_BYTES, input),
+            line: Vec::new(),
+            number: 0,
+            records: 0,
+            has_started: false,
+        }
+    }
+
+    fn next_record(&mut self) -> Result<Option<Record>> {
+        loop {
+            self.line.clear();
+            self.number += 1;
+            let number = self.number;
+            let length =
+                (&mut self.input).take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut self.line)?;
+            if length == 0 {
+                return Ok(None);
+            }
+            ensure!(
+                length as u64 <= MAX_LINE_BYTES,
+                "line {number} is over the limit of 1 MiB: a recording has one record on each line"
+            );
+            let text = self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line).trim_ascii();
+            if text.is_empty() {
+                continue;
+            }
+            match parse(text) {
+                Ok(None) => self.records += 1,
+                Ok(Some(Record::Start(_))) if self.has_started => {
+                    bail!(
+                        "line {number} starts a second recording, whose times have another origin: replay them one by one"
+                    );
+                }
+                Ok(Some(record)) => {
+                    self.records += 1;
+                    self.has_started |= matches!(record, Record::Start(_));
+                    return Ok(Some(record));
+                }
+                Err(Fault::Newer(schema)) => bail!(
+                    "line {number}: its schema is {schema}, and this ugc reads up to {SCHEMA}: use a newer ugc"
+                ),
+                Err(Fault::Json(error)) if error.is_eof() && self.is_at_end()? => {
+                    log::warn!("line {number}, the last, is cut short, and was left out");
+                    return Ok(None);
+                }
+                Err(Fault::Json(error)) => {
+                    let cause = error.to_string().replace(" at line 1 column", " at column");
+                    bail!(
+                        "line {number} is no record ({cause}): each line must be one JSON object in UTF-8, as `jq -c` writes them"
+                    );
+                }
+            }
+        }
+    }
+
+    /// Whether only white space is left.
+    fn is_at_end(&mut self) -> io::Result<bool> {
+        let first_other = (&mut self.input)
+            .bytes()
+            .find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
+        Ok(first_other.transpose()?.is_none())
+    }
+
+    /// Reads everything, and returns the number of records. For fuzzing.
+    pub fn count(mut self) -> Result<u64> {
+        while self.next_record()?.is_some() {}
+        Ok(self.records)
+    }
+}
+
+enum Fault {
+    Json(serde_json::Error),
+    Newer(u64),
+}
+
+/// `None` for a type that is unknown, or that follows from the others.
+fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
+    #[derive(Deserialize)]
+    struct Tag<'a> {
+        #[serde(borrow)]
+        r#type: Cow<'a, str>,
+    }
+    #[derive(Deserialize)]
+    struct Version {
+        schema: u64,
+    }
+    fn read<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T, Fault> {
+        serde_json::from_slice(line).map_err(Fault::Json)
+    }
+
+    // Most lines start like this, and need not be parsed twice.
+    let tag =
+        if line.starts_with(br#"{"type":"gc","#) { "gc".into() } else { read::<Tag>(line)?.r#type };
+    Ok(Some(match &*tag {
+        "start" => match read::<Version>(line)?.schema {
+            ..=SCHEMA => Record::Start(read(line)?),
+            newer => return Err(Fault::Newer(newer)),
+        },
+        "process" => Record::Process(read(line)?),
+        "gc" => Record::Gc(read(line)?),
+        "lost" => Record::Lost(read(line)?),
+        "usage" => Record::Usage(read(line)?),
+        "exit" => Record::Exit(read(line)?),
+        _ => return Ok(None),
+    }))
+}

@@ -1,0 +1,281 @@
+//! HotSpot. This module chooses the probes; [`pauses`] pairs their hits.
+
+mod pauses;
+mod span;
+
+use std::{collections::HashMap, rc::Rc};
+
+use anyhow::{Context, Result, ensure};
+
+use self::pauses::{Names, Pauses, Role};
+use super::{
+    INSTALL_SYMBOLS, Runtime, Wants, major_minor,
+    plan::{Operands, Plan, Planner, Probe, Route},
+};
+use crate::{
+    arch::{self, argument},
+    binary::Binary,
+    value::Value,
+};
+
+/// The releases in which the offsets below are known to hold. No table in the JVM exports them.
+const KNOWN_RELEASES: std::ops::RangeInclusive<u32> = 8..=25;
+/// Before Java 10 a virtual function gives the name.
+const FIRST_WITH_MANAGER_NAME: u32 = 10;
+const MANAGER_NAME: i32 = 96;
+const POOL_NAME: i32 = 8;
+/// Used, committed and maximum, in a `MemoryUsage`.
+const USAGE: [i32; 3] = [8, 16, 24];
+const HEAP_SUMMARY_USED: i32 = 32;
+
+/// Goes on with whether all pools are affected, which marks G1's mixed pauses.
+const MANAGER_END: &str = "_ZN15GCMemoryManager6gc_endEbbbbN7GCCause5CauseEb";
+
+pub struct Java;
+
+impl Runtime for Java {
+    fn language(&self) -> &'static str {
+        "java"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        binary.defines("gHotSpotVMStructs") || binary.has_usdt("hotspot", "gc__begin")
+    }
+
+    fn has_workers(&self) -> bool {
+        true
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let version = version(binary);
+        let release = version.as_deref().and_then(major_minor).map(|(major, _)| major);
+        let known = release.filter(|release| KNOWN_RELEASES.contains(release));
+        let mut jvm = Jvm { planner: Planner::new(binary, wants), known, names: Names::default() };
+
+        // A USDT probe fires once for each pool, and would take a sample every time.
+        let prefers_symbols = wants.samples
+            && jvm.has_manager_names()
+            && binary.function_with_prefix(MANAGER_END).is_ok();
+        let route = if binary.has_usdt("hotspot", "gc__begin") && !prefers_symbols {
+            jvm.usdt()?
+        } else {
+            jvm.symbols().map_err(|error| {
+                anyhow::anyhow!("no USDT probe hotspot:gc__begin, and {error:#}: {INSTALL_SYMBOLS}")
+            })?
+        };
+        jvm.facts(route);
+        Ok(jvm.planner.finish(route, version, Pauses::new(Rc::new(jvm.names))))
+    }
+}
+
+fn version(binary: &Binary) -> Option<String> {
+    let function = binary.symbol("_ZN19Abstract_VM_Version10vm_releaseEv").ok()?;
+    let release = binary.literal_at(arch::evaluate(binary, function.address, 0)?)?;
+    // Up to Java 8 HotSpot had versions of its own: 25.472-b08 is that of 8u472.
+    match major_minor(&release)? {
+        (hotspot @ 24..=25, update) if release.starts_with(&format!("{hotspot}.{update}-b")) => {
+            Some(format!("{}u{update}", hotspot - 17))
+        }
+        _ => release.split(['+', '-']).next().map(str::to_owned),
+    }
+}
+
+struct Jvm<'a> {
+    planner: Planner<'a, Role>,
+    /// The release, if it is one of [`KNOWN_RELEASES`].
+    known: Option<u32>,
+    names: Names,
+}
+
+impl Jvm<'_> {
+    fn has_manager_names(&self) -> bool {
+        self.known.is_some_and(|release| release >= FIRST_WITH_MANAGER_NAME)
+    }
+
+    fn usdt(&mut self) -> Result<Route> {
+        let planner = &mut self.planner;
+        planner.usdt("hotspot", "vmops__begin", |operands| {
+            Probe::new(Role::OperationBegin).text(operands.get(0))
+        })?;
+        planner.usdt("hotspot", "vmops__end", |_| Probe::new(Role::OperationEnd))?;
+        planner.usdt("hotspot", "gc__begin", |_| Probe::edge(Role::GcBegin))?;
+        planner.usdt("hotspot", "gc__end", |_| Probe::edge(Role::GcEnd))?;
+        let pool = |role, operands: &Operands| {
+            Probe::edge(role)
+                .text(operands.get(0))
+                .text(operands.get(2))
+                .values([5, 6, 7].map(|n| operands.get(n)))
+        };
+        planner
+            .usdt("hotspot", "mem__pool__gc__begin", |operands| pool(Role::PoolBefore, operands))?;
+        planner
+            .usdt("hotspot", "mem__pool__gc__end", |operands| pool(Role::PoolAfter, operands))?;
+        planner.provides(&["kind", "generation", "pools", "nursery", "promoted"]);
+        Ok(Route::Usdt)
+    }
+
+    fn symbols(&mut self) -> Result<Route> {
+        let (binary, has_names, known) =
+            (self.planner.binary, self.has_manager_names(), self.known);
+        let planner = &mut self.planner;
+        let operation =
+            Probe::new(Role::OperationBegin).values([argument(0).load(0), Value::address(0)]);
+        planner.call(
+            &binary.symbol("_ZN12VM_Operation8evaluateEv")?,
+            operation,
+            Probe::new(Role::OperationEnd),
+        )?;
+        self.names.operations = operation_names(binary);
+
+        let begin = binary.symbol("_ZN15VM_GC_Operation15notify_gc_beginEb")?;
+        let end = binary.symbol("_ZN15VM_GC_Operation13notify_gc_endEv")?;
+        ensure!(
+            begin.address != end.address,
+            "the linker has merged notify_gc_begin and notify_gc_end"
+        );
+        planner.entry(&begin, Probe::edge(Role::GcBegin))?;
+        planner.entry(&end, Probe::edge(Role::GcEnd))?;
+
+        let name = planner.optional(&["kind", "generation"], |_| {
+            ensure!(
+                has_names,
+                "without USDT probes, ugc can name collectors only in Java 10 to 25"
+            );
+            Ok(argument(0).load(MANAGER_NAME))
+        });
+        let begin = Probe::edge(Role::ManagerBegin).text(name.unwrap_or(Value::UNREADABLE));
+        let begin = begin.values([argument(0), argument(2).byte()]);
+        planner.entry(&binary.symbol("_ZN15GCMemoryManager8gc_beginEbbb")?, begin)?;
+        planner.entry(
+            &binary.function_with_prefix(MANAGER_END)?,
+            manager_end(Probe::edge(Role::ManagerEnd)),
+        )?;
+
+        if planner.wants.pools || planner.wants.heap {
+            planner.optional(&["pools", "nursery", "promoted"], |planner| {
+                known_release(known).and_then(|()| pools(planner))
+            });
+        }
+        Ok(Route::Symbols)
+    }
+
+    /// What the USDT probes do not give. Even a build that has them keeps its symbols.
+    fn facts(&mut self, route: Route) {
+        let Self { planner, known, names } = self;
+        let (binary, wants) = (planner.binary, planner.wants);
+        planner.limit("ZGC's and Shenandoah's pauses, and G1's Remark and Cleanup before Java 20, have no sizes");
+        if wants.heap {
+            planner.optional(&["heap"], |planner| {
+                known_release(*known)?;
+                let summary = binary.symbol(
+                    "_ZNK8GCTracer22report_gc_heap_summaryEN6GCWhen4TypeERK13GCHeapSummary",
+                )?;
+                let values = [argument(1).int(), argument(2).load(HEAP_SUMMARY_USED)];
+                planner.entry(&summary, Probe::new(Role::HeapSummary).values(values))
+            });
+        }
+        if wants.facts {
+            planner.optional(&["reason"], |planner| {
+                if route == Route::Usdt {
+                    planner.entry(
+                        &binary.function_with_prefix(MANAGER_END)?,
+                        manager_end(Probe::new(Role::Cause)),
+                    )?;
+                }
+                names.causes = cause_names(binary)?;
+                Ok(())
+            });
+            // Without G1 there is no such function, and no need for it.
+            if let Ok(free) =
+                binary.function_with_prefix("_ZN15G1CollectedHeap21free_humongous_regionE")
+            {
+                names.sees_humongous_frees =
+                    planner.entry(&free, Probe::new(Role::HumongousFreed)).is_ok();
+            }
+        }
+        if wants.concurrent {
+            planner.optional(&["G1's concurrent cycles"], g1_cycles);
+        }
+        if wants.why {
+            planner.optional(&["safepoint"], |planner| match route {
+                Route::Usdt => {
+                    planner.usdt("hs_private", "safepoint__begin", |_| Probe::new(Role::Safepoint))
+                }
+                _ => planner.entry(
+                    &binary.symbol("_ZN20SafepointSynchronize5beginEv")?,
+                    Probe::new(Role::Safepoint),
+                ),
+            });
+        }
+    }
+}
+
+fn known_release(known: Option<u32>) -> Result<()> {
+    known.map(drop).context("ugc knows where they are only in Java 8 to 25")
+}
+
+fn manager_end(probe: Probe<Role>) -> Probe<Role> {
+    probe.values([argument(0), argument(1).byte(), argument(5).int(), argument(6).byte()])
+}
+
+/// A manager asks each pool for its usage, before and after a collection.
+fn pools(planner: &mut Planner<Role>) -> Result<()> {
+    let binary = planner.binary;
+    let mut getters: Vec<_> =
+        binary.symbols().filter(|s| s.name.ends_with("Pool16get_memory_usageEv")).collect();
+    getters.sort_by_key(|getter| getter.address);
+    getters.dedup_by_key(|getter| getter.address);
+    ensure!(!getters.is_empty(), "no symbol MemoryPool::get_memory_usage");
+    for getter in getters {
+        // The result is a structure, so its address is argument 0, and `this` argument 1.
+        let usage = Probe::new(Role::PoolUsage).text(Value::KEPT.load(POOL_NAME));
+        let usage = usage.values(USAGE.map(|offset| Value::RETURNED.load(offset)));
+        planner.call(&getter, Probe::new(Role::PoolAsked).keeping(1), usage)?;
+    }
+    Ok(())
+}
+
+/// G1 is the one concurrent collector with no manager for its cycles.
+fn g1_cycles(planner: &mut Planner<Role>) -> Result<()> {
+    for (role, names) in [
+        (
+            Role::CycleBegin,
+            [
+                "_ZN16G1ConcurrentMark22concurrent_cycle_startE",
+                "_ZN15G1CollectedHeap31register_concurrent_cycle_startE",
+            ],
+        ),
+        (
+            Role::CycleEnd,
+            [
+                "_ZN16G1ConcurrentMark20concurrent_cycle_endE",
+                "_ZN15G1CollectedHeap29register_concurrent_cycle_endE",
+            ],
+        ),
+    ] {
+        let [current, in_java_8] = names.map(|name| planner.binary.function_with_prefix(name));
+        planner.entry(&in_java_8.or(current)?, Probe::new(role))?;
+    }
+    Ok(())
+}
+
+/// The operations, by the address that their objects' first word holds.
+fn operation_names(binary: &Binary) -> HashMap<u64, String> {
+    const VTABLE_HEADER: u64 = 16;
+    let named = binary.symbols_with_prefix("_ZTV").into_iter().filter_map(|vtable| {
+        let class = vtable.name["_ZTV".len()..].trim_start_matches(|c: char| c.is_ascii_digit());
+        Some((vtable.address.wrapping_add(VTABLE_HEADER), class.strip_prefix("VM_")?.to_owned()))
+    });
+    named.collect()
+}
+
+fn cause_names(binary: &Binary) -> Result<Vec<Option<String>>> {
+    let to_string = binary.symbol("_ZN7GCCause9to_stringENS_5CauseE")?.address;
+    let names: Vec<_> =
+        (0..64).map(|cause| binary.literal_at(arch::evaluate(binary, to_string, cause)?)).collect();
+    ensure!(
+        names.iter().flatten().any(|name| name == "System.gc()"),
+        "GCCause::to_string is no plain switch"
+    );
+    Ok(names)
+}

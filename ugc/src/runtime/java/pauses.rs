@@ -1,0 +1,391 @@
+//! Turns HotSpot's hits into pauses.
+//!
+//! On the VM thread they nest: an operation holds gc spans, which hold managers' spans. No one
+//! level has every pause, so the rule is: **in each operation, one pause for each manager's span;
+//! if it has none, one for each gc span.** A manager's span outside operations is a concurrent cycle.
+
+use std::{collections::HashMap, rc::Rc};
+
+use super::span::{Span, Usage};
+use crate::{
+    hit::{Hit, Mark},
+    record::Collection,
+    runtime::{pending::Pending, plan::Pairing},
+};
+
+/// More operations inside one another, or spans in one, than HotSpot ever has.
+const MAX_NESTED: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    /// The VM thread starts to stop the others.
+    Safepoint,
+    /// Texts: its name. Or values: its object's first word, and where the JVM is loaded.
+    OperationBegin,
+    OperationEnd,
+    GcBegin,
+    GcEnd,
+    /// Texts: the manager, the pool. Then values: used, committed, maximum.
+    PoolBefore,
+    PoolAfter,
+    /// Texts: its name. Then values: its address, whether it reads its pools.
+    ManagerBegin,
+    /// Values: its address, whether it reads its pools, the cause, whether all pools are affected.
+    ManagerEnd,
+    /// As [`Self::ManagerEnd`], for a span that [`Self::PoolAfter`] is about to end.
+    Cause,
+    PoolAsked,
+    /// Texts: the pool. Then values: used, committed, maximum.
+    PoolUsage,
+    /// Values: 0 before or 1 after, the bytes used.
+    HeapSummary,
+    HumongousFreed,
+    CycleBegin,
+    CycleEnd,
+}
+
+/// What was learnt from the file.
+#[derive(Default)]
+pub struct Names {
+    pub operations: HashMap<u64, String>,
+    pub causes: Vec<Option<String>>,
+    pub sees_humongous_frees: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Pauses {
+    names: Rc<Names>,
+    vm_thread: Option<u32>,
+    safepoint_begin: Option<u64>,
+    operations: Vec<Operation>,
+    /// By manager, not by thread: CMS begins a cycle on one and ends it on another.
+    spans: Pending<u64, Span>,
+    /// The manager whose pools a thread is reading.
+    reading: Pending<u32, u64>,
+    /// What [`Role::Cause`] said on a thread.
+    causes: Pending<u32, [Option<u64>; 2]>,
+    cycle_begin: Option<Mark>,
+}
+
+#[derive(Clone, Default)]
+struct Operation {
+    name: Option<String>,
+    begin: u64,
+    safepoint_ns: Option<u64>,
+    gc_begin: Option<Mark>,
+    gc_spans: Vec<(Mark, Mark)>,
+    spans: Vec<Span>,
+    /// The time and the bytes used, before and after a collection.
+    heap_before: Vec<(u64, u64)>,
+    heap_after: Vec<(u64, u64)>,
+    freed_humongous: bool,
+}
+
+impl Pairing for Pauses {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+        let tid = hit.tid();
+        match role {
+            Role::Safepoint => self.safepoint_begin = Some(hit.mark.time),
+            Role::OperationBegin => self.begin_operation(hit),
+            Role::OperationEnd => {
+                if let Some(operation) = self.operations.pop() {
+                    operation.finish(self.names.sees_humongous_frees, done);
+                }
+            }
+            Role::GcBegin | Role::GcEnd | Role::HeapSummary if self.vm_thread != Some(tid) => {}
+            Role::GcBegin | Role::GcEnd | Role::HeapSummary | Role::HumongousFreed => {
+                if let Some(operation) = self.operations.last_mut() {
+                    operation.add(role, hit);
+                }
+            }
+            Role::PoolBefore => self.pool_before(hit).unwrap_or(()),
+            Role::PoolAfter => self.pool_after(hit, done).unwrap_or(()),
+            Role::ManagerBegin => {
+                if let [_, Some(manager), Some(1..), ..] = hit.values {
+                    self.spans.begin(manager, Span::new(hit.text(0), hit.mark));
+                    self.reading.begin(tid, manager);
+                }
+            }
+            Role::ManagerEnd => {
+                if let [Some(manager), Some(1..), cause, is_mixed, ..] = hit.values {
+                    self.end_span(manager, hit, [cause, is_mixed]);
+                    self.reading.begin(tid, manager);
+                    self.deliver(manager, done);
+                }
+            }
+            Role::Cause => self.causes.begin(tid, [hit.values[2], hit.values[3]]),
+            Role::PoolAsked => {}
+            Role::PoolUsage => self.pool_usage(hit, done).unwrap_or(()),
+            Role::CycleBegin => self.cycle_begin = Some(hit.mark),
+            Role::CycleEnd => done.extend(self.cycle_begin.take().map(|begin| {
+                begin.concurrent_until(&hit.mark, "G1 Concurrent Cycle", "G1 Concurrent Cycle")
+            })),
+        }
+    }
+}
+
+impl Pauses {
+    pub fn new(names: Rc<Names>) -> Self {
+        Self { names, ..Self::default() }
+    }
+
+    fn begin_operation(&mut self, hit: &Hit) {
+        let by_class =
+            || self.names.operations.get(&hit.values[0]?.wrapping_sub(hit.values[1]?)).cloned();
+        let operation = Operation {
+            name: hit.text(0).map(str::to_owned).or_else(by_class),
+            begin: hit.mark.time,
+            safepoint_ns: self
+                .safepoint_begin
+                .take()
+                .map(|begin| hit.mark.time.saturating_sub(begin)),
+            ..Operation::default()
+        };
+        self.vm_thread = Some(hit.tid());
+        push_bounded(&mut self.operations, operation);
+    }
+
+    /// The probe passes the manager's name, whose address will do to tell managers apart.
+    fn pool_before(&mut self, hit: &Hit) -> Option<()> {
+        let (manager, pool) = (hit.values[0]?, hit.text(1)?);
+        if self.spans.get(manager).is_none_or(|span| span.end.is_some() || span.has_pool(pool)) {
+            self.spans.begin(manager, Span::new(hit.text(0), hit.mark));
+        }
+        self.spans.get(manager)?.add_reading(pool, usage(hit, 2)?);
+        Some(())
+    }
+
+    fn pool_after(&mut self, hit: &Hit, done: &mut Vec<Collection>) -> Option<()> {
+        let manager = hit.values[0]?;
+        if self.spans.get(manager)?.end.is_none() {
+            let cause = self.causes.end(hit.tid()).unwrap_or_default();
+            self.end_span(manager, hit, cause);
+        }
+        self.spans.get(manager)?.add_reading(hit.text(1)?, usage(hit, 2)?);
+        self.deliver(manager, done)
+    }
+
+    fn pool_usage(&mut self, hit: &Hit, done: &mut Vec<Collection>) -> Option<()> {
+        let manager = *self.reading.get(hit.tid())?;
+        self.spans.get(manager)?.add_reading(hit.text(0)?, usage(hit, 1)?);
+        self.deliver(manager, done)
+    }
+
+    fn end_span(&mut self, manager: u64, hit: &Hit, [cause, is_mixed]: [Option<u64>; 2]) {
+        let Some(span) = self.spans.get(manager) else { return };
+        let cause = cause.and_then(|cause| self.names.causes.get(cause as usize)?.clone());
+        span.end = Some(hit.mark);
+        span.cause = cause.filter(|cause| cause != "No GC");
+        span.is_mixed = is_mixed.map(|flag| flag != 0);
+    }
+
+    /// Hands a manager's span to its operation, or reports it as concurrent, once it is complete.
+    fn deliver(&mut self, manager: u64, done: &mut Vec<Collection>) -> Option<()> {
+        let span = self.spans.get(manager)?.is_complete().then(|| self.spans.end(manager))??;
+        let end = span.end?;
+        // Until the VM thread is known, this may be a pause whose operation began unseen.
+        if self.vm_thread? == end.tid {
+            let operation = self
+                .operations
+                .last_mut()
+                .filter(|operation| operation.begin <= span.begin.time)?;
+            push_bounded(&mut operation.spans, span);
+        } else {
+            let name = span.manager.clone().unwrap_or_else(|| "concurrent cycle".into());
+            let mut cycle = span.begin.concurrent_until(&end, name, "");
+            span.describe(&mut cycle, true);
+            done.push(with_description(cycle));
+        }
+        Some(())
+    }
+}
+
+impl Operation {
+    fn add(&mut self, role: Role, hit: &Hit) {
+        match (role, hit.values) {
+            (Role::GcBegin, _) => self.gc_begin = Some(hit.mark),
+            (Role::GcEnd, _) => {
+                if let Some(begin) = self.gc_begin.take() {
+                    push_bounded(&mut self.gc_spans, (begin, hit.mark));
+                }
+            }
+            (Role::HeapSummary, [Some(0), Some(used), ..]) => {
+                push_bounded(&mut self.heap_before, (hit.mark.time, used))
+            }
+            (Role::HeapSummary, [Some(1), Some(used), ..]) => {
+                push_bounded(&mut self.heap_after, (hit.mark.time, used))
+            }
+            (Role::HumongousFreed, _) => self.freed_humongous = true,
+            _ => {}
+        }
+    }
+
+    fn finish(self, sees_humongous_frees: bool, done: &mut Vec<Collection>) {
+        let name = self.name.clone().unwrap_or_else(|| "VM operation".into());
+        let mut pauses: Vec<Collection> = self
+            .spans
+            .iter()
+            .filter_map(|span| {
+                let (begin, end) = self.bounds(span)?;
+                let mut pause = begin.pause_until(
+                    &end,
+                    span.manager.clone().unwrap_or_else(|| name.clone()),
+                    "",
+                );
+                span.clone().describe(&mut pause, self.freed_humongous || !sees_humongous_frees);
+                // The pools of G1 leave out the regions being allocated from. Its log does not.
+                if let Some((before, after)) = self.heap_around(span) {
+                    (pause.heap_before_bytes, pause.heap_after_bytes) = (Some(before), Some(after));
+                }
+                Some(pause)
+            })
+            .collect();
+        if pauses.is_empty() {
+            pauses.extend(
+                self.gc_spans.iter().map(|(begin, end)| begin.pause_until(end, name.clone(), "")),
+            );
+        }
+        if let Some(first) = pauses.first_mut() {
+            first.safepoint_ns = self.safepoint_ns;
+        }
+        done.extend(pauses.into_iter().map(with_description));
+    }
+
+    /// A gc span is closer to what the JVM logs, if it holds only this one collection.
+    fn bounds(&self, span: &Span) -> Option<(Mark, Mark)> {
+        let holds = |(begin, end): &(Mark, Mark), span: &Span| {
+            (begin.time..=end.time).contains(&span.begin.time)
+        };
+        let around = self.gc_spans.iter().find(|gc_span| holds(gc_span, span));
+        let alone = around
+            .filter(|gc_span| self.spans.iter().filter(|other| holds(gc_span, other)).count() == 1);
+        alone.copied().or(Some((span.begin, span.end?)))
+    }
+
+    /// Some collectors report the heap just inside their manager's span, some just outside.
+    fn heap_around(&self, span: &Span) -> Option<(u64, u64)> {
+        let end = span.end?.time;
+        let before = self.heap_before.iter().rfind(|&&(time, _)| time <= end)?;
+        let after = self.heap_after.iter().find(|&&(time, _)| time >= before.0)?;
+        (after.0 >= span.begin.time).then_some((before.1, after.1))
+    }
+}
+
+/// The three values from `first` on.
+fn usage(hit: &Hit, first: usize) -> Option<Usage> {
+    Some(Usage {
+        used: hit.count(first)?,
+        committed: hit.count(first + 1),
+        max: hit.count(first + 2),
+    })
+}
+
+fn with_description(mut collection: Collection) -> Collection {
+    collection.description = match collection.heap_before_bytes.zip(collection.heap_after_bytes) {
+        Some((before, after)) => format!("{} used={before}->{after}", collection.name).into(),
+        None => collection.name.clone(),
+    };
+    collection
+}
+
+fn push_bounded<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == MAX_NESTED {
+        list.remove(0);
+    }
+    list.push(item);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::{Role::*, *};
+    use crate::testing::{hit, pair, seeded};
+
+    const VM: u32 = 1;
+    type Hits = Vec<(Role, Hit<'static>)>;
+
+    /// A manager's span from `begin` to `end`, in which eden empties and the old pool grows by 25.
+    fn span(tid: u32, manager: &'static str, begin: u64, end: u64) -> Hits {
+        let pool = |role, time, name, used| {
+            (
+                role,
+                hit(time, tid, &[manager.len() as u64, 0, used, 400, u64::MAX])
+                    .with_texts(&[manager, name]),
+            )
+        };
+        vec![
+            pool(PoolBefore, begin, "Metaspace", 7),
+            pool(PoolBefore, begin, "Eden Space", 100),
+            pool(PoolBefore, begin, "Tenured Gen", 50),
+            pool(PoolAfter, end, "Metaspace", 7),
+            pool(PoolAfter, end, "Eden Space", 0),
+            pool(PoolAfter, end, "Tenured Gen", 75),
+        ]
+    }
+
+    /// An operation whose gc span runs from `begin` to `end`.
+    fn operation(begin: u64, end: u64, inside: Hits) -> Hits {
+        let opening = vec![
+            (OperationBegin, hit(begin - 1, VM, &[]).with_texts(&["Op"])),
+            (GcBegin, hit(begin, VM, &[])),
+        ];
+        [opening, inside, vec![(GcEnd, hit(end, VM, &[])), (OperationEnd, hit(end + 1, VM, &[]))]]
+            .concat()
+    }
+
+    fn workload() -> Hits {
+        let young_then_full =
+            [span(VM, "Copy", 31, 33), span(VM, "MarkSweepCompact", 34, 39)].concat();
+        let cycle = span(2, "ZGC Cycles", 45, 70);
+        let parts = [
+            operation(10, 20, span(VM, "Copy", 12, 18)),
+            operation(30, 40, young_then_full),
+            cycle[..3].to_vec(),
+            operation(50, 60, Vec::new()),
+            cycle[3..].to_vec(),
+        ];
+        parts.concat()
+    }
+
+    #[test]
+    fn each_manager_span_is_a_pause_and_else_each_gc_span() {
+        let done = pair(Pauses::default(), workload());
+        let found: Vec<_> =
+            done.iter().map(|c| (&*c.description, c.start_ns, c.end_ns(), c.pause)).collect();
+        let expected = [
+            ("Copy used=150->75", 10, 20, true),
+            ("Copy used=150->75", 31, 33, true),
+            ("MarkSweepCompact used=150->75", 34, 39, true),
+            ("Op", 50, 60, true),
+            ("ZGC Cycles used=150->75", 45, 70, false),
+        ];
+        assert_eq!(found, expected);
+        assert_eq!(
+            (done[0].nursery_bytes, done[0].promoted_bytes, done[0].promotion_rate),
+            (Some(400), Some(25), Some(0.25))
+        );
+        assert_eq!((done[2].promoted_bytes, done[2].pools[2].max_bytes), (None, None));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_trace_that_starts_anywhere_invents_no_pause(skipped in 0..workload().len()) {
+            let all = pair(Pauses::default(), workload());
+            for found in pair(Pauses::default(), workload().into_iter().skip(skipped)) {
+                let is_same = |c: &Collection| (c.start_ns, c.duration_ns, c.pause) == (found.start_ns, found.duration_ns, found.pause);
+                prop_assert!(all.iter().any(is_same), "{found:?}");
+                prop_assert!(!found.pause || all.contains(&found));
+            }
+        }
+
+        #[test]
+        fn hits_in_any_order_cause_no_panic(order in Just(workload()).prop_shuffle()) {
+            prop_assert!(pair(Pauses::default(), order).len() <= workload().len());
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! One collection by one memory manager, and the facts that follow from its pools.
+
+use crate::{
+    hit::Mark,
+    record::{Collection, Kind, Pool},
+};
+
+/// HotSpot allows a manager 10.
+const MAX_POOLS: usize = 16;
+
+/// A pool's size at one moment.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub used: u64,
+    pub committed: Option<u64>,
+    pub max: Option<u64>,
+}
+
+#[derive(Clone, Default)]
+pub struct Span {
+    pub manager: Option<String>,
+    pub begin: Mark,
+    pub end: Option<Mark>,
+    pub cause: Option<String>,
+    /// For G1: whether the pause may have collected old regions too.
+    pub is_mixed: Option<bool>,
+    pools: Vec<(String, Usage, Option<Usage>)>,
+}
+
+impl Span {
+    pub fn new(manager: Option<&str>, begin: Mark) -> Self {
+        Self { manager: manager.map(str::to_owned), begin, ..Self::default() }
+    }
+
+    pub fn has_pool(&self, name: &str) -> bool {
+        self.pools.iter().any(|(other, ..)| other == name)
+    }
+
+    /// The first reading of a pool before the end is its size before, the first after it its size after.
+    pub fn add_reading(&mut self, name: &str, usage: Usage) {
+        match self.pools.iter().position(|(other, ..)| other == name) {
+            Some(known) if self.end.is_some() => drop(self.pools[known].2.get_or_insert(usage)),
+            None if self.end.is_none() && self.pools.len() < MAX_POOLS => {
+                self.pools.push((name.to_owned(), usage, None));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.end.is_some() && self.pools.iter().all(|(.., after)| after.is_some())
+    }
+
+    /// Fills in `collection`. G1's old pool shrinks when it frees a humongous object.
+    pub fn describe(self, collection: &mut Collection, may_have_freed_humongous: bool) {
+        collection.set_kind(self.manager.as_deref().and_then(kind_of));
+        collection.reason = self.cause;
+        collection.pools.extend(self.pools.into_iter().filter_map(|(name, before, after)| {
+            Some(Pool {
+                name,
+                used_before_bytes: before.used,
+                used_after_bytes: after?.used,
+                committed_before_bytes: before.committed,
+                committed_bytes: after?.committed,
+                max_before_bytes: before.max,
+                max_bytes: after?.max,
+            })
+        }));
+
+        let heap: Vec<&Pool> =
+            collection.pools.iter().filter(|pool| is_in_heap(&pool.name)).collect();
+        let sum = |size: fn(&Pool) -> Option<u64>| {
+            heap.iter()
+                .try_fold(0u64, |sum, pool| sum.checked_add(size(pool)?))
+                .filter(|_| !heap.is_empty())
+        };
+        collection.heap_before_bytes = sum(|pool| Some(pool.used_before_bytes));
+        collection.heap_after_bytes = sum(|pool| Some(pool.used_after_bytes));
+        collection.total_bytes = sum(|pool| pool.committed_before_bytes);
+
+        if collection.kind != Some(Kind::Minor) || !collection.pause {
+            return;
+        }
+        if let Some(eden) = heap.iter().find(|pool| pool.name.contains("Eden")) {
+            collection.nursery_bytes = eden.committed_before_bytes;
+            collection.nursery_used_bytes = Some(eden.used_before_bytes);
+        }
+        // Only where nothing is freed from the old pool meanwhile is its growth what was promoted.
+        let only_grows = |pool: &&&Pool| match &*pool.name {
+            "Tenured Gen" | "PS Old Gen" => true,
+            "G1 Old Gen" => self.is_mixed == Some(false) && !may_have_freed_humongous,
+            _ => false,
+        };
+        let old = heap.iter().find(only_grows);
+        collection.set_promoted(
+            old.and_then(|old| old.used_after_bytes.checked_sub(old.used_before_bytes)),
+        );
+    }
+}
+
+fn is_in_heap(pool: &str) -> bool {
+    !(pool.starts_with("Code") || pool == "Metaspace" || pool == "Compressed Class Space")
+}
+
+/// The `full` operand of `gc__begin` says what was asked for, not what was done.
+fn kind_of(manager: &str) -> Option<Kind> {
+    match manager {
+        "Copy" | "ParNew" | "PS Scavenge" | "G1 Young Generation" | "ZGC Minor Cycles" => {
+            Some(Kind::Minor)
+        }
+        "MarkSweepCompact"
+        | "ConcurrentMarkSweep"
+        | "PS MarkSweep"
+        | "G1 Old Generation"
+        | "ZGC Major Cycles" => Some(Kind::Major),
+        _ => None,
+    }
+}

@@ -1,0 +1,67 @@
+//! The runtimes that ugc knows. Each says how to recognise it, where to probe it, and how its hits
+//! become collections. None does any I/O on a process, and none reads a clock.
+
+mod java;
+mod node;
+mod pending;
+mod plan;
+mod python;
+mod ruby;
+
+use anyhow::Result;
+
+pub use self::plan::{Pair, Pairing, Plan, Site};
+use crate::binary::Binary;
+
+pub static ALL: &[&dyn Runtime] = &[&java::Java, &python::Python, &ruby::Ruby, &node::Node];
+
+pub trait Runtime: Sync {
+    /// Its name in `-l` and in every output.
+    fn language(&self) -> &'static str;
+
+    /// Whether `binary` holds this runtime's collector.
+    fn recognises(&self, binary: &Binary) -> bool;
+
+    /// Chooses the probes. An error says what was looked for, and what to do.
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan>;
+
+    /// Whether other threads may work on a pause while the probed one sleeps.
+    fn has_workers(&self) -> bool;
+}
+
+/// What the chosen output shows. A fact that it does not show gets no probe.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wants {
+    /// Reasons, sizes and all else that `-x` prints.
+    pub facts: bool,
+    /// The size of the heap, which Java's row for a pause shows without `-x`.
+    pub heap: bool,
+    pub pools: bool,
+    pub concurrent: bool,
+    /// The scheduler's counters at both ends of a pause.
+    pub samples: bool,
+    pub why: bool,
+}
+
+impl Wants {
+    pub const EVERYTHING: Self =
+        Self { facts: true, heap: true, pools: true, concurrent: true, samples: true, why: true };
+}
+
+pub fn by_language(name: &str) -> Option<&'static dyn Runtime> {
+    ALL.iter().copied().find(|runtime| runtime.language().eq_ignore_ascii_case(name))
+}
+
+/// `java, python, ...`
+pub fn languages() -> String {
+    ALL.iter().map(|runtime| runtime.language()).collect::<Vec<_>>().join(", ")
+}
+
+/// The first two numbers of a version such as `3.11.2`.
+fn major_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next().and_then(Result::ok).unwrap_or(0)))
+}
+
+/// The remedy for a build that lacks the symbols which a route needs.
+const INSTALL_SYMBOLS: &str = "install its debug symbols, or run a build that is not stripped";

@@ -1,0 +1,375 @@
+//! Node. V8's tracer brackets every pause, and each worker thread has a heap of its own.
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    INSTALL_SYMBOLS, Runtime, Wants,
+    pending::Pending,
+    plan::{Pairing, Plan, Planner, Probe, Route},
+};
+use crate::{
+    arch::{self, argument},
+    binary::{Binary, Symbol},
+    hit::{Call, Hit, Mark},
+    record::{Collection, Kind},
+    value::Value,
+};
+
+/// The versions of V8 whose enums and tracer ugc has been checked against: Node 16 to 26.
+const KNOWN_V8: std::ops::RangeInclusive<u32> = 9..=14;
+
+pub struct Node;
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    Begin,
+    End,
+    /// Values: the `GarbageCollector`.
+    Collector,
+    /// Before and after the embedder's callbacks, which is where the USDT probes are.
+    /// Values: the `GCType`.
+    Prologue,
+    Epilogue,
+    StepBegin,
+    StepEnd,
+    /// Texts: the reason.
+    Reason,
+    /// The next [`Self::HeapSize`] is that before the collection, or after it.
+    SafepointBegin,
+    SafepointEnd,
+    HeapSize,
+    /// Values: the young generation's size before, and the bytes promoted.
+    Survival,
+    Capacity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum GcType {
+    Scavenge,
+    MinorMarkSweep,
+    MarkSweepCompact,
+    IncrementalMark,
+    WeakCallbacks,
+}
+
+impl GcType {
+    /// In the order of their bits in `v8::GCType`.
+    fn in_v8(major: Option<u32>) -> &'static [Self] {
+        use GcType::*;
+        match major {
+            Some(10..) => {
+                &[Scavenge, MinorMarkSweep, MarkSweepCompact, IncrementalMark, WeakCallbacks]
+            }
+            _ => &[Scavenge, MarkSweepCompact, IncrementalMark, WeakCallbacks],
+        }
+    }
+
+    fn of_collector(collector: u64) -> Option<Self> {
+        [Self::Scavenge, Self::MarkSweepCompact, Self::MinorMarkSweep]
+            .get(collector as usize)
+            .copied()
+    }
+
+    fn pause(self, begin: &Mark, end: &Mark) -> Collection {
+        let (description, kind) = match self {
+            Self::Scavenge => ("GC scavenge", Some(Kind::Minor)),
+            Self::MinorMarkSweep => ("GC minor mark-sweep", Some(Kind::Minor)),
+            Self::MarkSweepCompact => ("GC mark-sweep-compact", Some(Kind::Major)),
+            Self::IncrementalMark => ("GC incremental mark", None),
+            Self::WeakCallbacks => ("GC weak callbacks", None),
+        };
+        let mut collection = begin.pause_until(end, &description["GC ".len()..], description);
+        collection.set_kind(kind);
+        collection
+    }
+}
+
+impl Runtime for Node {
+    fn language(&self) -> &'static str {
+        "node"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        binary.defines("node_module_register") || binary.has_usdt("node", "gc__start")
+    }
+
+    fn has_workers(&self) -> bool {
+        true
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let major = binary
+            .symbol("_ZN2v88internal7Version6major_E")
+            .ok()
+            .and_then(|s| binary.value_at(s.address));
+        let mut planner = Planner::new(binary, wants);
+        planner.provides(&["kind", "generation"]);
+        planner.limit(
+            "V8's own log leaves out the steps of incremental marking; --concurrent shows them",
+        );
+
+        let by_symbols = |planner: &mut Planner<Role>| symbols(planner, major);
+        let route = match binary.has_usdt("node", "gc__start") {
+            true if wants.facts => planner.attempt(by_symbols).or_else(|_| usdt(&mut planner)),
+            true => usdt(&mut planner),
+            false => by_symbols(&mut planner).map_err(|error| {
+                anyhow::anyhow!("no USDT probe node:gc__start, and {error:#}: {INSTALL_SYMBOLS}")
+            }),
+        }?;
+        let types = GcType::in_v8(major);
+        let pauses = Pauses { types, has_tracer: route == Route::Symbols, ..Pauses::default() };
+        Ok(planner.finish(route, version(binary), pauses))
+    }
+}
+
+/// The structure that Node-API hands out.
+fn version(binary: &Binary) -> Option<String> {
+    let code = binary.symbol("napi_get_node_version").ok()?.range();
+    arch::referenced_addresses(binary, &code).ok()?.into_iter().find_map(|address| {
+        let [major, minor, patch] = binary.value_at::<[u32; 3]>(address)?;
+        let release = binary.literal_at(binary.pointer_at(address + 16)?)?;
+        (release == "node").then(|| format!("{major}.{minor}.{patch}"))
+    })
+}
+
+fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
+    planner.usdt("node", "gc__start", |operands| {
+        Probe::edge(Role::Prologue).values([operands.get(0)])
+    })?;
+    planner.usdt("node", "gc__done", |operands| {
+        Probe::edge(Role::Epilogue).values([operands.get(0)])
+    })?;
+    Ok(Route::Usdt)
+}
+
+/// A function of `v8::internal`, by the rest of its mangled name.
+fn v8<'a>(binary: &'a Binary, name: &str) -> Result<Symbol<'a>> {
+    binary.function_with_prefix(&format!("_ZN2v88internal{name}"))
+}
+
+fn symbols(planner: &mut Planner<Role>, major: Option<u32>) -> Result<Route> {
+    let binary = planner.binary;
+    let (begin, end) = match v8(binary, "8GCTracer20StartObservablePauseE") {
+        Ok(begin) => (begin, v8(binary, "8GCTracer19StopObservablePauseE")?),
+        Err(error) => {
+            (v8(binary, "8GCTracer5StartE").or(Err(error))?, v8(binary, "8GCTracer4StopE")?)
+        }
+    };
+    planner.entry(&begin, Probe::edge(Role::Begin))?;
+    planner.entry(&end, Probe::edge(Role::End))?;
+    let collector = v8(binary, "4Heap24PerformGarbageCollectionENS0_16GarbageCollectorE")?;
+    planner.entry(&collector, Probe::new(Role::Collector).values([argument(1).byte()]))?;
+
+    let is_known = || {
+        ensure!(
+            major.is_some_and(|major| KNOWN_V8.contains(&major)),
+            "ugc knows only the V8 of Node 16 to 26"
+        );
+        Ok(())
+    };
+    planner.optional(&["incremental mark and weak callback pauses"], |planner| {
+        is_known()?;
+        let probe = |role| Probe::edge(role).values([argument(1).int()]);
+        planner.entry(&v8(binary, "4Heap23CallGCPrologueCallbacksE")?, probe(Role::Prologue))?;
+        planner.entry(&v8(binary, "4Heap23CallGCEpilogueCallbacksE")?, probe(Role::Epilogue))
+    });
+    if planner.wants.concurrent {
+        planner.optional(&["marking steps"], |planner| {
+            let step = v8(binary, "18IncrementalMarking4StepE")?;
+            planner.call(&step, Probe::edge(Role::StepBegin), Probe::edge(Role::StepEnd))
+        });
+    }
+    if planner.wants.facts {
+        planner.optional(&["reason"], |planner| {
+            let scope = v8(binary, "4Heap23DevToolsTraceEventScopeC1EPS1_PKcS5_")?;
+            planner.entry(&scope, Probe::new(Role::Reason).text(argument(3)))
+        });
+        planner.optional(&["heap", "nursery", "promoted"], |planner| {
+            is_known().and_then(|()| sizes(planner))
+        });
+    }
+    Ok(Route::Symbols)
+}
+
+fn sizes(planner: &mut Planner<Role>) -> Result<()> {
+    let binary = planner.binary;
+    planner
+        .entry(&v8(binary, "8GCTracer16StartInSafepointE")?, Probe::new(Role::SafepointBegin))?;
+    planner.entry(&v8(binary, "8GCTracer15StopInSafepointE")?, Probe::new(Role::SafepointEnd))?;
+    planner.exits(
+        &v8(binary, "4Heap13SizeOfObjectsEv")?,
+        Probe::new(Role::HeapSize).values([Value::RETURNED]),
+    )?;
+
+    // Its first act is to divide the bytes promoted by its argument.
+    let survival =
+        binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
+    let survival =
+        survival.iter().max_by_key(|clone| clone.size).context("no survival statistics")?;
+    let loads = arch::loads(binary, &survival.range())?;
+    let promoted = loads.first().filter(|load| load.structure == Some(argument(0)));
+    let promoted =
+        argument(0).load(promoted.context("V8 keeps its survival statistics elsewhere")?.offset);
+    planner.entry(survival, Probe::new(Role::Survival).values([argument(1).int(), promoted]))?;
+
+    if let Ok(capacity) = binary.symbol("_ZNK2v88internal17SemiSpaceNewSpace13TotalCapacityEv") {
+        return planner.exits(&capacity, Probe::new(Role::Capacity).values([Value::RETURNED]));
+    }
+    // Before Node 20 that getter is inlined. This one starts from the same field.
+    let loads = arch::loads(binary, &v8(binary, "4Heap16NewSpaceCapacityEv")?.range())?;
+    let capacity = loads.get(1).and_then(|load| Some(load.structure.clone()?.load(load.offset)));
+    planner.entry(
+        survival,
+        Probe::new(Role::Capacity).values([capacity.context("no nursery capacity")?]),
+    )
+}
+
+#[derive(Clone, Default)]
+struct Pauses {
+    types: &'static [GcType],
+    /// Whether collections come from the tracer, so that their callbacks are to be ignored.
+    has_tracer: bool,
+    collections: Pending<u32, Gathered>,
+    callbacks: Pending<(u32, GcType), Mark>,
+    steps: Pending<Call, Mark>,
+}
+
+/// What is known of a thread's next collection. Some of it comes before the begin.
+#[derive(Clone, Default)]
+struct Gathered {
+    begin: Option<Mark>,
+    collector: Option<GcType>,
+    reason: Option<String>,
+    /// Before and after, and which of the two the next size is.
+    heap: [Option<u64>; 2],
+    next_size: Option<usize>,
+    nursery: Option<u64>,
+    nursery_used: Option<u64>,
+    promoted: Option<u64>,
+}
+
+impl Pairing for Pauses {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+        match role {
+            Role::End => {
+                done.extend(self.collections.end(hit.tid()).and_then(|all| all.finish(&hit.mark)))
+            }
+            Role::Prologue => {
+                if let Some(gc_type) = self.callback_type(hit) {
+                    self.callbacks.begin((hit.tid(), gc_type), hit.mark);
+                }
+            }
+            Role::Epilogue => done.extend(self.callback_type(hit).and_then(|gc_type| {
+                Some(gc_type.pause(&self.callbacks.end((hit.tid(), gc_type))?, &hit.mark))
+            })),
+            Role::StepBegin => self.steps.begin(hit.call(), hit.mark),
+            Role::StepEnd => done.extend(
+                self.steps
+                    .end(hit.call())
+                    .map(|begin| begin.pause_until(&hit.mark, "marking step", "GC marking step")),
+            ),
+            _ => self.collections.get_or_begin(hit.tid()).add(role, hit),
+        }
+    }
+}
+
+impl Pauses {
+    fn callback_type(&self, hit: &Hit) -> Option<GcType> {
+        let bit = hit.values[0].filter(|value| value.is_power_of_two())?.trailing_zeros();
+        let is_no_collection =
+            |gc_type: &GcType| matches!(gc_type, GcType::IncrementalMark | GcType::WeakCallbacks);
+        self.types
+            .get(bit as usize)
+            .copied()
+            .filter(|gc_type| !self.has_tracer || is_no_collection(gc_type))
+    }
+}
+
+impl Gathered {
+    fn add(&mut self, role: Role, hit: &Hit) {
+        match role {
+            Role::Begin => {
+                *self =
+                    Self { begin: Some(hit.mark), reason: self.reason.take(), ..Self::default() }
+            }
+            Role::Collector => self.collector = hit.values[0].and_then(GcType::of_collector),
+            // Later scopes are those of the collection's parts.
+            Role::Reason if self.collector.is_none() => {
+                self.reason = hit.text(0).map(str::to_owned)
+            }
+            Role::SafepointBegin => self.next_size = Some(0),
+            Role::SafepointEnd => self.next_size = Some(1),
+            Role::HeapSize => {
+                if let Some(which) = self.next_size.take() {
+                    self.heap[which] = hit.values[0];
+                }
+            }
+            Role::Survival => (self.nursery_used, self.promoted) = (hit.count(0), hit.count(1)),
+            Role::Capacity => self.nursery = hit.values[0],
+            _ => {}
+        }
+    }
+
+    fn finish(self, end: &Mark) -> Option<Collection> {
+        let begin = self.begin?;
+        let mut collection = match self.collector {
+            Some(collector) => collector.pause(&begin, end),
+            None => begin.pause_until(end, "pause", "GC pause"),
+        };
+        collection.reason = self.reason;
+        [collection.heap_before_bytes, collection.heap_after_bytes] = self.heap;
+        if collection.kind == Some(Kind::Minor) {
+            (collection.nursery_bytes, collection.nursery_used_bytes) =
+                (self.nursery, self.nursery_used);
+            collection.set_promoted(self.promoted);
+        }
+        Some(collection)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Role::*, *};
+    use crate::testing::{hit, pair};
+
+    #[test]
+    fn workers_keep_their_own_facts_and_sizes_outside_a_safepoint_are_ignored() {
+        let pauses =
+            Pauses { types: GcType::in_v8(Some(11)), has_tracer: true, ..Pauses::default() };
+        let done = pair(
+            pauses,
+            [
+                (End, hit(0, 1, &[])),
+                (Prologue, hit(1, 1, &[1])),
+                (Begin, hit(2, 1, &[])),
+                (Begin, hit(3, 2, &[])),
+                (Reason, hit(4, 1, &[]).with_texts(&["task"])),
+                (Collector, hit(5, 1, &[0])),
+                (Collector, hit(6, 2, &[1])),
+                (HeapSize, hit(7, 1, &[999])),
+                (SafepointBegin, hit(8, 1, &[])),
+                (HeapSize, hit(9, 1, &[500])),
+                (HeapSize, hit(10, 1, &[888])),
+                (Survival, hit(11, 1, &[400, 100])),
+                (End, hit(12, 1, &[])),
+                (Epilogue, hit(13, 1, &[1])),
+                (End, hit(14, 2, &[])),
+            ],
+        );
+        let [minor, major] = &done[..] else { panic!("{done:?}") };
+        assert_eq!(
+            (&*minor.description, minor.duration_ns, minor.reason.as_deref()),
+            ("GC scavenge", 10, Some("task"))
+        );
+        assert_eq!(
+            (minor.heap_before_bytes, minor.heap_after_bytes, minor.promotion_rate),
+            (Some(500), None, Some(0.25))
+        );
+        assert_eq!(
+            (&*major.description, major.duration_ns, &major.reason),
+            ("GC mark-sweep-compact", 11, &None)
+        );
+    }
+}

@@ -1,0 +1,340 @@
+//! CPython. All its collections go through one function, with a USDT probe near each end.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{
+    INSTALL_SYMBOLS, Runtime, Wants, major_minor,
+    pending::Pending,
+    plan::{Pairing, Plan, Planner, Probe, Route},
+};
+use crate::{
+    arch::{self, argument},
+    binary::{Binary, Symbol},
+    hit::{Call, Hit, Mark},
+    record::{Collection, Kind},
+    value::Value,
+};
+
+const OLDEST_GENERATION: u64 = 2;
+const REASONS: [&str; 3] = ["heap", "shutdown", "manual"];
+
+pub struct Python;
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    /// Values: the generation.
+    Start,
+    /// Values: the objects collected.
+    Done,
+    /// As [`Self::Start`] and [`Self::Done`], at the ends of a call.
+    Enter,
+    Return,
+    /// Values: the reason, whether a collection is running, and each generation's count.
+    EnterCounted,
+    /// Values: the objects collected, whether a collection is running, and the counts.
+    ReturnCounted,
+}
+
+impl Runtime for Python {
+    fn language(&self) -> &'static str {
+        "python"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        binary.defines("PyGC_Collect") || binary.has_usdt("python", "gc__start")
+    }
+
+    fn has_workers(&self) -> bool {
+        false
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let version = version(binary);
+        let release = version.as_deref().and_then(major_minor);
+        let mut planner = Planner::new(binary, wants);
+        planner.provides(&["collected_objects"]);
+
+        // The USDT probes give no reason, and the first releases of 3.14 never fire them.
+        let prefers_calls = release.is_some_and(|r| r >= (3, 14) || (r == (3, 13) && wants.facts));
+        let by_calls = |planner: &mut Planner<Role>| calls(planner, release);
+        let route = match binary.has_usdt("python", "gc__start") {
+            true if prefers_calls => planner.attempt(by_calls).or_else(|_| usdt(&mut planner)),
+            true => usdt(&mut planner),
+            false => by_calls(&mut planner),
+        }?;
+        Ok(planner.finish(route, version, Collections::default()))
+    }
+}
+
+fn version(binary: &Binary) -> Option<String> {
+    if let Ok(symbol) = binary.symbol("Py_Version") {
+        let [_, micro, minor, major] = binary.value_at::<[u8; 4]>(symbol.address)?;
+        return Some(format!("{major}.{minor}.{micro}"));
+    }
+    let formats_it = binary.symbol("Py_GetVersion").ok()?.range();
+    (arch::referenced_addresses(binary, &formats_it).ok()?.into_iter())
+        .filter_map(|address| binary.literal_at(address))
+        .find(|text| text.starts_with("2.") || text.starts_with("3."))
+}
+
+fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
+    planner.usdt("python", "gc__start", |operands| {
+        Probe::edge(Role::Start).values([operands.get(0)])
+    })?;
+    planner
+        .usdt("python", "gc__done", |operands| Probe::edge(Role::Done).values([operands.get(0)]))?;
+    planner.provides(&["kind", "generation"]);
+    Ok(Route::Usdt)
+}
+
+fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Route> {
+    let binary = planner.binary;
+    let release = release.context("no USDT probe python:gc__start, and its version is unknown")?;
+    let names: &[&str] =
+        if release < (3, 10) { &["collect"] } else { &["gc_collect_main", "_PyGC_Collect"] };
+    // In 3.13 `_PyGC_Collect` only forwards, and may be exported where the rest is stripped.
+    let named = (names.iter().filter_map(|name| binary.function_with_clones(name).ok()))
+        .find(|clones| clones.iter().any(|clone| clone.size >= SMALLEST_COLLECTOR));
+    let (route, collectors) = match named {
+        Some(collectors) => (Route::Symbols, collectors),
+        None => {
+            let found = unnamed_collector(binary, release).map_err(|error| {
+                anyhow::anyhow!("no USDT probe python:gc__start, no symbol {}, and {error:#}: {INSTALL_SYMBOLS}", names[0])
+            });
+            (Route::Code, vec![found?])
+        }
+    };
+
+    if release >= (3, 13) {
+        counted_calls(planner, &collectors, release)?;
+        return Ok(route);
+    }
+    for collector in &collectors {
+        // The only constant that callers pass for the generation is the oldest.
+        let generation = match arch::first_int_argument(binary, &collector.range())? {
+            Some(n) => argument(n).int(),
+            None if !collector.keeps_arguments() => Value::constant(OLDEST_GENERATION as i64),
+            None => bail!("{} takes no generation: {INSTALL_SYMBOLS}", collector.name),
+        };
+        let entry = Probe::edge(Role::Enter).values([generation]);
+        planner.call(collector, entry, Probe::edge(Role::Return).values([Value::RETURNED]))?;
+    }
+    planner.provides(&["kind", "generation"]);
+    Ok(route)
+}
+
+/// The helpers on the way to the collector are all smaller than this, in bytes.
+const SMALLEST_COLLECTOR: u64 = 700;
+
+/// In a stripped build, the collector is the one large private function behind `PyGC_Collect`.
+fn unnamed_collector(binary: &Binary, release: (u32, u32)) -> Result<Symbol<'static>> {
+    ensure!(
+        ((3, 9)..=(3, 14)).contains(&release),
+        "ugc can find the collector without one only in 3.9 to 3.14"
+    );
+    let mut function = binary.symbol("PyGC_Collect")?.range();
+    for _ in 0..3 {
+        let private =
+            arch::callees(binary, &function)?.into_iter().filter(|f| !binary.is_exported(f.start));
+        function =
+            private.max_by_key(|f| f.end - f.start).context("PyGC_Collect calls no collector")?;
+        let size = function.end - function.start;
+        if size >= SMALLEST_COLLECTOR {
+            return Ok(Symbol {
+                name: "the collector",
+                address: function.start,
+                size,
+                is_function: true,
+            });
+        }
+    }
+    bail!("PyGC_Collect leads to no collector")
+}
+
+/// From 3.13 the collector chooses the generation itself, and may refuse the call. The counts
+/// behind `gc.get_stats()` tell what it did.
+fn counted_calls(
+    planner: &mut Planner<Role>,
+    collectors: &[Symbol],
+    release: (u32, u32),
+) -> Result<()> {
+    let state = GcState::locate(planner.binary, release)
+        .context("cannot tell its collections from refused calls: run a build with USDT probes, or update ugc")?;
+    for collector in collectors {
+        ensure!(collector.keeps_arguments(), "the arguments of {} are unknown", collector.name);
+        let entry = Probe::edge(Role::EnterCounted)
+            .values([argument(2).int()])
+            .values(state.read(argument(0)));
+        let exit = Probe::edge(Role::ReturnCounted)
+            .values([Value::RETURNED])
+            .values(state.read(Value::KEPT));
+        planner.call(collector, entry.keeping(0), exit)?;
+    }
+    planner.provides(&["kind", "generation", "reason"]);
+    Ok(())
+}
+
+/// The way from a thread's state to its interpreter's `collecting` flag.
+struct GcState {
+    interpreter: i32,
+    collecting: i32,
+}
+
+impl GcState {
+    /// Reads `_Py_DebugOffsets`, with which `_PyRuntime` opens.
+    fn locate(binary: &Binary, release: (u32, u32)) -> Result<Self> {
+        // The positions of `thread_state.interp`, `interpreter_state.gc` and `gc.collecting`.
+        let positions = match release {
+            (3, 13) => [22, 10, 72],
+            (3, 14) => [25, 11, 82],
+            (major, minor) => {
+                bail!("ugc does not know the debug offsets of Python {major}.{minor}")
+            }
+        };
+        let table: [u64; 96] =
+            binary.value_at(binary.symbol("_PyRuntime")?.address).context("no debug offsets")?;
+        ensure!(table[0].to_le_bytes() == *b"xdebugpy", "no debug offsets");
+        let [interpreter, gc, collecting] = positions.map(|position| table[position]);
+        let gc_size = table[positions[2] - 1];
+        ensure!(
+            (72..gc_size).contains(&collecting) && (interpreter | gc | gc_size) < 1 << 24,
+            "odd debug offsets"
+        );
+        Ok(Self { interpreter: interpreter as i32, collecting: (gc + collecting) as i32 })
+    }
+
+    /// The flag, and the counts: each opens one of the three structures before the flag.
+    fn read(&self, thread: Value) -> [Value; 4] {
+        let field =
+            |offset: i32| thread.clone().load(self.interpreter).load(self.collecting + offset);
+        [field(0).int(), field(-72), field(-48), field(-24)]
+    }
+}
+
+#[derive(Clone, Default)]
+struct Collections {
+    open: Pending<Call, Open>,
+}
+
+#[derive(Clone)]
+struct Open {
+    begin: Mark,
+    values: [Option<u64>; 8],
+}
+
+impl Pairing for Collections {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+        let key =
+            if matches!(role, Role::Start | Role::Done) { (hit.tid(), 0) } else { hit.call() };
+        match role {
+            // A collection is running, so this call will be refused.
+            Role::EnterCounted if hit.values[1] != Some(0) => drop(self.open.end(key)),
+            Role::Start | Role::Enter | Role::EnterCounted => {
+                self.open.begin(key, Open { begin: hit.mark, values: hit.values });
+            }
+            Role::Done | Role::Return => {
+                done.extend(self.open.end(key).map(|open| collection(&open, open.values[0], hit)));
+            }
+            Role::ReturnCounted => done.extend(self.end_counted(key, hit)),
+        }
+    }
+}
+
+impl Collections {
+    fn end_counted(&mut self, key: Call, hit: &Hit) -> Option<Collection> {
+        let open = self.open.end(key)?;
+        let generation = (0..3).rfind(|&g| hit.values[2 + g] > open.values[2 + g])?;
+        // Without the GIL, two threads may both find the flag down. Only one of them collected.
+        let is_same_attempt = |other: &Open| other.values[2..] == open.values[2..];
+        self.open.retain(|other| !is_same_attempt(other));
+        let reason = open.values[0].and_then(|reason| REASONS.get(reason as usize));
+        Some(Collection {
+            reason: reason.map(|&reason| reason.to_owned()),
+            ..collection(&open, Some(generation as u64), hit)
+        })
+    }
+}
+
+fn collection(open: &Open, generation: Option<u64>, end: &Hit) -> Collection {
+    let generation = generation.filter(|&generation| generation <= OLDEST_GENERATION);
+    let name =
+        generation.map_or("gen ?", |generation| ["gen 0", "gen 1", "gen 2"][generation as usize]);
+    let description = match end.count(0) {
+        Some(objects) => format!("{name} GC collected {objects} objects"),
+        None => format!("{name} GC collected ? objects"),
+    };
+    Collection {
+        kind: generation.map(|g| if g == OLDEST_GENERATION { Kind::Major } else { Kind::Minor }),
+        generation: generation.map(|generation| generation as u32),
+        collected_objects: end.count(0),
+        ..open.begin.pause_until(&end.mark, name, description)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{hit, pair, seeded};
+
+    #[test]
+    fn a_pause_may_outlast_32_bits_of_nanoseconds() {
+        let done = pair(
+            Collections::default(),
+            [(Role::Start, hit(1, 1, &[2])), (Role::Done, hit(5_000_000_001, 1, &[7]))],
+        );
+        assert_eq!(
+            (done[0].duration_ns, &*done[0].description),
+            (5_000_000_000, "gen 2 GC collected 7 objects")
+        );
+    }
+
+    #[test]
+    fn refused_calls_are_no_collections() {
+        let done = pair(
+            Collections::default(),
+            [
+                (Role::EnterCounted, hit(10, 1, &[0, 0, 5, 1, 0])),
+                (Role::EnterCounted, hit(11, 2, &[0, 0, 5, 1, 0])),
+                (Role::EnterCounted, hit(12, 3, &[0, 1, 5, 1, 0])),
+                (Role::ReturnCounted, hit(20, 1, &[9, 0, 5, 2, 0])),
+                (Role::ReturnCounted, hit(21, 2, &[0, 0, 5, 2, 0])),
+                (Role::ReturnCounted, hit(22, 3, &[0, 0, 5, 2, 0])),
+                (Role::EnterCounted, hit(30, 1, &[0, 0, 5, 2, 0])),
+                (Role::ReturnCounted, hit(31, 1, &[0, 0, 5, 2, 0])),
+            ],
+        );
+        let [only] = &done[..] else { panic!("{done:?}") };
+        assert_eq!(
+            (only.generation, only.duration_ns, only.reason.as_deref()),
+            (Some(1), 10, Some("heap"))
+        );
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        /// Threads take turns at random, and the trace starts and stops anywhere.
+        #[test]
+        fn every_whole_collection_in_a_window_is_found_and_no_other(
+            turns in prop::collection::vec(0..4u32, 0..100),
+            skipped in 0..50usize,
+        ) {
+            let (mut begun, mut hits, mut expected) = ([None; 4], Vec::new(), Vec::new());
+            for (time, &tid) in turns.iter().enumerate() {
+                let begin = begun[tid as usize].take();
+                match begin {
+                    None => begun[tid as usize] = Some(time),
+                    Some(begin) if begin >= skipped => expected.push((tid, begin as u64, time as u64)),
+                    Some(_) => {}
+                }
+                hits.push((if begin.is_none() { Role::Start } else { Role::Done }, hit(time as u64, tid, &[0])));
+            }
+            let done = pair(Collections::default(), hits.into_iter().skip(skipped));
+            prop_assert_eq!(done.iter().map(|c| (c.tid, c.start_ns, c.end_ns())).collect::<Vec<_>>(), expected);
+        }
+    }
+}

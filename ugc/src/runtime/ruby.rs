@@ -1,0 +1,309 @@
+//! CRuby. One collection, a cycle, is many short pauses: it marks in steps, then sweeps lazily.
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    INSTALL_SYMBOLS, Runtime, Wants, major_minor,
+    plan::{Pairing, Plan, Planner, Probe, Route},
+};
+use crate::{
+    arch,
+    binary::Binary,
+    hit::{Call, Hit, Mark},
+    record::{Collection, Kind},
+    value::Value,
+};
+
+/// The releases whose `latest_gc_info` is known to lie this far before the count of cycles.
+const KNOWN_RELEASES: std::ops::RangeInclusive<(u32, u32)> = (3, 1)..=(4, 0);
+const INFO_BEFORE_COUNT: i32 = 0x64;
+
+const MAJOR_BY: [(u64, &str); 5] =
+    [(1, "nofree"), (2, "oldgen"), (4, "shady"), (8, "force"), (0x20, "oldmalloc")];
+const TRIGGERED_BY: [(u64, &str); 5] =
+    [(0x100, "newobj"), (0x200, "malloc"), (0x400, "method"), (0x800, "capi"), (0x1000, "stress")];
+
+pub struct Ruby;
+
+/// Every probe's values: the count of cycles, the collector's flags, and `latest_gc_info`.
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    Begin(Stage),
+    End(Stage),
+    /// The entry of a function that pauses the program if there is work to do.
+    Enter,
+    /// Within that, marking is over and sweeping starts.
+    Sweep,
+    Return,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    Mark,
+    Sweep,
+}
+
+impl Runtime for Ruby {
+    fn language(&self) -> &'static str {
+        "ruby"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        binary.defines("rb_gc_count") || binary.has_usdt("ruby", "gc__mark__begin")
+    }
+
+    fn has_workers(&self) -> bool {
+        false
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let version =
+            binary.symbol("ruby_version").ok().and_then(|symbol| binary.literal_at(symbol.address));
+        let mut planner = Planner::new(binary, wants);
+        let objspace = Objspace::locate(binary);
+
+        let mut values = Vec::new();
+        if let Ok(objspace) = &objspace {
+            values.extend([objspace.field(objspace.count), objspace.field(objspace.flags).byte()]);
+        }
+        if wants.facts || wants.concurrent {
+            let info =
+                planner.optional(&["cycle"], |_| Objspace::locate(binary)).and_then(|objspace| {
+                    planner.optional(&["kind", "generation", "reason"], |_| {
+                        objspace.latest_info(version.as_deref())
+                    })
+                });
+            values.extend(info);
+        }
+
+        // Only the symbols show the steps of incremental marking, so here they come first.
+        let route = (planner.attempt(|planner| objspace.and_then(|_| symbols(planner, &values))))
+            .or_else(|no_symbols| {
+            usdt(&mut planner, &values).map_err(|error| {
+                anyhow::anyhow!("{error:#}, and {no_symbols:#}: {INSTALL_SYMBOLS}")
+            })
+        })?;
+        Ok(planner.finish(route, version, Pauses::default()))
+    }
+}
+
+fn symbols(planner: &mut Planner<Role>, values: &[Value]) -> Result<Route> {
+    let binary = planner.binary;
+    let probe = |role| Probe::edge(role).values(values.to_vec());
+    for name in ["gc_start", "gc_continue", "gc_rest"] {
+        for function in binary.function_with_clones(name)? {
+            planner.call(&function, probe(Role::Enter), probe(Role::Return))?;
+        }
+    }
+    match binary.function_with_clones("gc_sweep") {
+        Ok(clones) => {
+            clones.iter().try_for_each(|sweep| planner.entry(sweep, probe(Role::Sweep)))?
+        }
+        Err(_) => planner.warn(
+            "gc_sweep is inlined, so a mark stage includes the sweeping done in the same pause",
+        ),
+    }
+    Ok(Route::Symbols)
+}
+
+fn usdt(planner: &mut Planner<Role>, values: &[Value]) -> Result<Route> {
+    let values = if planner.wants.facts || planner.wants.concurrent { values } else { &[] };
+    for (name, role) in [
+        ("gc__mark__begin", Role::Begin(Stage::Mark)),
+        ("gc__mark__end", Role::End(Stage::Mark)),
+        ("gc__sweep__begin", Role::Begin(Stage::Sweep)),
+        ("gc__sweep__end", Role::End(Stage::Sweep)),
+    ] {
+        planner.usdt("ruby", name, |_| Probe::edge(role).values(values.to_vec()))?;
+    }
+    planner.warn("the steps of incremental marking are missed: they fire no USDT probe (Ruby 3.3 or later with symbols shows them)");
+    Ok(Route::Usdt)
+}
+
+/// The collector's state, found by decoding two exported functions that read it.
+struct Objspace {
+    pointer: Value,
+    flags: i32,
+    count: i32,
+}
+
+impl Objspace {
+    fn locate(binary: &Binary) -> Result<Self> {
+        let last_load = |name| {
+            let loads = arch::loads(binary, &binary.symbol(name)?.range())?;
+            loads.last().cloned().with_context(|| format!("{name} reads no field"))
+        };
+        let (flags, count) = (last_load("rb_during_gc")?, last_load("rb_gc_count")?);
+        let pointer =
+            flags.structure.context("rb_during_gc does not read the collector's state itself")?;
+        ensure!(
+            count.structure.is_none_or(|other| other == pointer),
+            "rb_gc_count reads another structure"
+        );
+        ensure!(
+            count.offset > flags.offset + INFO_BEFORE_COUNT,
+            "the collector's state has an unknown layout"
+        );
+        Ok(Self { pointer, flags: flags.offset, count: count.offset })
+    }
+
+    fn field(&self, offset: i32) -> Value {
+        self.pointer.clone().load(offset)
+    }
+
+    fn latest_info(&self, version: Option<&str>) -> Result<Value> {
+        let is_known =
+            version.and_then(major_minor).is_some_and(|release| KNOWN_RELEASES.contains(&release));
+        ensure!(is_known, "ugc knows where they are only in Ruby 3.1 to 4.0");
+        Ok(self.field(self.count - INFO_BEFORE_COUNT).unsigned())
+    }
+}
+
+/// The stage that the cycle is in at a hit; `None` between cycles.
+fn stage_at(hit: &Hit) -> Option<Stage> {
+    match hit.values[1]? & 3 {
+        0 => None,
+        1 => Some(Stage::Mark),
+        _ => Some(Stage::Sweep),
+    }
+}
+
+/// The collector holds the VM's lock, so a process has one pause at a time.
+#[derive(Clone, Default)]
+struct Pauses {
+    open: Option<Open>,
+    /// The outermost call on the way to a pause, and the cycle count at its entry.
+    call: Option<(Call, Option<u64>)>,
+    /// The latest cycle that was seen marking, and where its sweep began.
+    marked: Option<u64>,
+    lazy_sweep: Option<Mark>,
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    begin: Mark,
+    stage: Stage,
+    /// Whether it is sure to be a pause, and not a call that finds nothing to do.
+    is_work: bool,
+}
+
+impl Pairing for Pauses {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+        let is_open = |stage| {
+            self.open.is_some_and(|open| open.stage == stage && open.begin.tid == hit.tid())
+        };
+        match role {
+            // A sweep may start inside a mark stage. That ends there, so no time counts twice.
+            Role::Begin(Stage::Sweep) | Role::Sweep if is_open(Stage::Mark) => {
+                self.close(hit, done);
+                self.open = Some(Open { begin: hit.mark, stage: Stage::Sweep, is_work: true });
+            }
+            Role::Begin(stage) => self.open = Some(Open { begin: hit.mark, stage, is_work: true }),
+            Role::End(stage) if is_open(stage) => self.close(hit, done),
+            Role::End(_) | Role::Sweep => {}
+            Role::Enter => {
+                let stage = stage_at(hit);
+                self.call = Some((hit.call(), hit.values[0]));
+                self.open = Some(Open {
+                    begin: hit.mark,
+                    stage: stage.unwrap_or(Stage::Mark),
+                    is_work: stage.is_some(),
+                });
+            }
+            Role::Return => match self.call.take_if(|(call, _)| *call == hit.call()) {
+                Some((_, count))
+                    if count != hit.values[0] || self.open.is_some_and(|open| open.is_work) =>
+                {
+                    self.close(hit, done);
+                }
+                Some(_) => self.open = None,
+                None => {}
+            },
+        }
+    }
+}
+
+impl Pauses {
+    fn close(&mut self, end: &Hit, done: &mut Vec<Collection>) {
+        let Some(Open { begin, stage, .. }) = self.open.take() else { return };
+        let cycle = end.values[0];
+        match stage {
+            Stage::Mark => {
+                (self.marked, self.lazy_sweep) = (cycle, None);
+                done.push(with_facts(begin.pause_until(&end.mark, "mark", "GC mark stage"), end));
+            }
+            Stage::Sweep => {
+                done.push(with_facts(begin.pause_until(&end.mark, "sweep", "GC sweep stage"), end));
+                if stage_at(end).is_some() {
+                    self.lazy_sweep.get_or_insert(begin);
+                } else if let Some(first) = self.lazy_sweep.take().filter(|_| self.marked == cycle)
+                {
+                    done.push(with_facts(
+                        first.concurrent_until(&end.mark, "lazy sweep", "GC lazy sweep"),
+                        end,
+                    ));
+                }
+            }
+        }
+    }
+}
+
+fn with_facts(mut collection: Collection, hit: &Hit) -> Collection {
+    collection.cycle = hit.values[0];
+    if let Some(info) = hit.values[2] {
+        let first_of = |flags: [(u64, &'static str); 5]| {
+            Some(flags.into_iter().find(|(bit, _)| info & bit != 0)?.1)
+        };
+        collection.set_kind(Some(if first_of(MAJOR_BY).is_some() {
+            Kind::Major
+        } else {
+            Kind::Minor
+        }));
+        collection.reason = first_of(TRIGGERED_BY).map(str::to_owned);
+    }
+    collection
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Role::*, Stage, *};
+    use crate::testing::{hit, pair};
+
+    fn spans(hits: &[(Role, u64, [u64; 2])]) -> Vec<(String, u64, u64)> {
+        let hits = hits.iter().map(|(role, time, values)| (*role, hit(*time, 1, values)));
+        pair(Pauses::default(), hits)
+            .into_iter()
+            .map(|c| (c.name.to_string(), c.start_ns, c.end_ns()))
+            .collect()
+    }
+
+    #[test]
+    fn a_sweep_inside_a_mark_stage_is_counted_once_and_a_lazy_one_is_a_span() {
+        let found = spans(&[
+            (Begin(Stage::Mark), 0, [7, 0]),
+            (Begin(Stage::Sweep), 10, [7, 2]),
+            (End(Stage::Sweep), 12, [7, 2]),
+            (End(Stage::Mark), 13, [7, 2]),
+            (Begin(Stage::Sweep), 50, [7, 2]),
+            (End(Stage::Sweep), 53, [7, 0]),
+        ]);
+        let expected =
+            [("mark", 0, 10), ("sweep", 10, 12), ("sweep", 50, 53), ("lazy sweep", 10, 53)];
+        assert_eq!(found, expected.map(|(name, start, end)| (name.to_owned(), start, end)));
+    }
+
+    #[test]
+    fn a_call_with_nothing_to_do_is_no_pause_and_a_sweep_joined_late_no_span() {
+        let found = spans(&[
+            (Enter, 0, [7, 2]),
+            (Return, 1, [7, 2]),
+            (Enter, 2, [7, 2]),
+            (Return, 3, [7, 0]),
+            (Enter, 4, [7, 0]),
+            (Return, 5, [7, 0]),
+        ]);
+        assert_eq!(found, [("sweep".to_owned(), 0, 1), ("sweep".to_owned(), 2, 3)]);
+    }
+}

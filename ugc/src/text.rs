@@ -1,0 +1,39 @@
+//! Text from a target stays text: it cannot steer a terminal, or add a row or a column.
+
+use std::borrow::Cow;
+
+/// Control characters, and those that reorder or break the line that they are in.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let escape =
+        |c: char| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(escape).collect()
+}
+
+/// One field of a table whose columns are told apart by white space.
+pub fn word(text: &str) -> Cow<'_, str> {
+    match printable(text) {
+        empty if empty.is_empty() => "-".into(),
+        spaced if spaced.contains(char::is_whitespace) => {
+            spaced.replace(char::is_whitespace, "_").into()
+        }
+        word => word,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_but_text_gets_through() {
+        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), r"a\u{1b}[2J\n\u{9b}\u{202e}é");
+        assert_eq!([word("my app\u{a0}2"), word("")], ["my_app_2", "-"]);
+    }
+}

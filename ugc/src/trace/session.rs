@@ -1,0 +1,415 @@
+//! The event loop. It never blocks on its reader: if the output backs up, it leaves hits in the
+//! ring buffer, where the kernel counts those that do not fit.
+
+use std::{process::ExitCode, rc::Rc, time::Duration};
+
+use anyhow::{Error, Result, anyhow, bail};
+use nix::sys::signal::Signal;
+use tokio::time::{self, MissedTickBehavior};
+
+use super::{
+    signals::{Received, Signals},
+    tracer::Tracer,
+};
+use crate::{
+    bpf,
+    cli::{Config, Targets},
+    discover::{Change, Command, Event, Watch},
+    output::{Outlet, Report},
+    process::{Namespace, Process},
+    record::{Record, SCHEMA, Start, Usage},
+};
+
+/// How often the ring buffer is read when nothing wakes ugc, so how late a row can be.
+const TICK: Duration = Duration::from_millis(40);
+/// Records handled between two looks at the signals and the output.
+const BATCH: usize = 512;
+/// After a signal, how long a reader may take nothing before ugc leaves without it.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Session<'a> {
+    config: &'a Config,
+    namespace: Namespace,
+    signals: Signals,
+    watch: Watch,
+    tracer: Tracer,
+    report: Report,
+    outlet: Outlet,
+    command: Option<Command>,
+    /// When the first probes were live. All times count from here.
+    epoch: Option<u64>,
+    intervals_done: u64,
+    was_interrupted: bool,
+    /// Why the only process that there was to trace is not traced.
+    failure: Option<Error>,
+}
+
+impl<'a> Session<'a> {
+    #[expect(clippy::too_many_arguments, reason = "the parts must be made in the caller's order")]
+    pub fn new(
+        config: &'a Config,
+        namespace: Namespace,
+        signals: Signals,
+        watch: Watch,
+        tracer: Tracer,
+        report: Report,
+        outlet: Outlet,
+        command: Option<Command>,
+    ) -> Self {
+        Self {
+            config,
+            namespace,
+            signals,
+            watch,
+            tracer,
+            report,
+            outlet,
+            command,
+            epoch: None,
+            intervals_done: 0,
+            was_interrupted: false,
+            failure: None,
+        }
+    }
+
+    pub async fn run(mut self, targets: &Targets) -> Result<ExitCode> {
+        if self.config.verbose {
+            log::info!("{}", bpf::disassembly()?);
+        }
+        match targets {
+            Targets::Pids(pids) => self.attach_to_named(pids)?,
+            Targets::Everything => self.begin(),
+            Targets::Command(_) => drop(
+                self.command.as_ref().map(Command::pid).and_then(|pid| self.watch_callable(pid)),
+            ),
+        }
+        let traced = self.trace(matches!(targets, Targets::Everything)).await;
+        let finished = self.finish().await;
+        let Some(command) = &mut self.command else {
+            return traced.and(finished).and(self.failure.map_or(Ok(ExitCode::SUCCESS), Err));
+        };
+
+        let outcome = traced.and(finished).inspect_err(|error| log::error!("{error:#}"));
+        command.hold.release_all();
+        let status = self.wait_for_command().await?;
+        // The command's success must not hide that its trace was lost.
+        Ok(if status == 0 && outcome.is_err() { ExitCode::FAILURE } else { status.into() })
+    }
+
+    /// Fails unless something among `pids` can be traced, now or under `--follow` later.
+    fn attach_to_named(&mut self, pids: &[u32]) -> Result<()> {
+        let mut failures = Vec::new();
+        for &pid in pids {
+            match Process::named_by_user(pid) {
+                Ok(process) if self.watch.get(process.pid()).is_some() => {}
+                Ok(process) => {
+                    let process = self.watch.add(process);
+                    let look = self.tracer.look_at(&process);
+                    if look.attached.is_empty() && look.failures.is_empty() && !self.config.follow {
+                        failures.push(self.tracer.catalog.explain_absence(&process));
+                    }
+                    failures.extend(look.failures);
+                }
+                Err(error) => failures.push(error),
+            }
+        }
+        let may_trace =
+            self.tracer.is_tracing_any() || (self.config.follow && !self.watch.is_empty());
+        let fatal = failures.pop_if(|_| !may_trace);
+        failures.iter().for_each(|failure| log::warn!("{failure:#}"));
+        fatal.map_or(Ok(()), Err).map(|()| self.begin())
+    }
+
+    /// Attaches to whatever else is in reach, and starts the clock.
+    fn begin(&mut self) {
+        if self.command.is_none() {
+            self.scan();
+            if !self.tracer.is_tracing_any() {
+                log::warn!("no process with a known runtime yet: waiting for one");
+            }
+        }
+        self.epoch = Some(bpf::now());
+        let (time, wide) = (Some(jiff::Timestamp::now()), Some(self.config.is_wide()));
+        let start = Start {
+            schema: SCHEMA,
+            ugc_version: Some(env!("CARGO_PKG_VERSION").into()),
+            time,
+            wide,
+        };
+        self.tracer.records.insert(0, Record::Start(start));
+    }
+
+    async fn trace(&mut self, outlives_processes: bool) -> Result<()> {
+        let ring = super::readiness(self.tracer.ring_descriptor())?;
+        let mut ticks = time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut is_drained = true;
+        loop {
+            let alarm =
+                self.next_alarm().map(|at| Duration::from_nanos(at.saturating_sub(bpf::now())));
+            tokio::select! {
+                biased;
+                received = self.signals.next() => self.on_signal(received?),
+                written = self.outlet.progress() => written?,
+                _ = ticks.tick() => self.on_tick()?,
+                () = time::sleep(alarm.unwrap_or(TICK)), if alarm.is_some() => self.close_interval(),
+                () = tokio::task::yield_now(), if !is_drained && self.outlet.has_room() => {}
+                ready = ring.readable() => ready?.clear_ready(),
+            }
+            is_drained = self.outlet.has_room() && self.tracer.drain(u64::MAX, BATCH);
+            self.publish()?;
+
+            let is_out_of_targets = match &self.command {
+                Some(command) => command.status.is_some(),
+                None => {
+                    !outlives_processes
+                        && !self.tracer.is_tracing_any()
+                        && (!self.config.follow || self.watch.is_empty())
+                }
+            };
+            let is_out_of_time = self.deadline().is_some_and(|deadline| bpf::now() >= deadline);
+            let is_done = self.report.is_satisfied() || self.outlet.is_closed();
+            if is_out_of_targets || is_out_of_time || is_done || self.was_interrupted {
+                return Ok(());
+            }
+        }
+    }
+
+    fn after(&self, time: Duration, times: u64) -> Option<u64> {
+        Some(self.epoch?.saturating_add((time.as_nanos() as u64).saturating_mul(times)))
+    }
+
+    fn deadline(&self) -> Option<u64> {
+        self.after(self.config.duration?, 1)
+    }
+
+    fn interval_end(&self) -> Option<u64> {
+        self.after(self.config.view.interval?, self.intervals_done + 1)
+    }
+
+    fn next_alarm(&self) -> Option<u64> {
+        self.deadline().into_iter().chain(self.interval_end()).min()
+    }
+
+    fn on_signal(&mut self, Received { signal, is_from_terminal }: Received) {
+        match &self.command {
+            Some(_) if signal == Signal::SIGCHLD => self.serve_command(),
+            Some(command) if !is_from_terminal => command.forward(signal),
+            Some(_) => {}
+            None => self.was_interrupted = true,
+        }
+    }
+
+    fn on_tick(&mut self) -> Result<()> {
+        // Ending a trace reads the whole ring buffer, for which there must be room.
+        if self.watch.is_due() && self.outlet.has_room() {
+            self.scan();
+        }
+        if let Some(command) = &mut self.command {
+            command.hold.release_overdue();
+        }
+        if self.outlet.has_room() {
+            self.tracer.maintain();
+        }
+        self.outlet.check_reader();
+        self.report.refresh(self.epoch.map_or(0, |epoch| bpf::now() - epoch))
+    }
+
+    fn scan(&mut self) {
+        for change in self.watch.scan() {
+            match change {
+                Change::Code(process) => {
+                    let attached = self.look_at(&process);
+                    if !attached.is_empty() && self.has_outrun_hold(&process) {
+                        let (pid, languages) = (process.pid(), attached.join(" and "));
+                        log::warn!(
+                            "process {pid} loaded {languages} late: collections before this moment were missed"
+                        );
+                    }
+                }
+                Change::Headless(pid) => {
+                    self.tracer.check_headless(pid).unwrap_or_else(|error| self.fail(error))
+                }
+                Change::Gone(pid) => self.tracer.forget(pid),
+            }
+        }
+        if self.config.wants().facts {
+            self.tracer.read_usage();
+        }
+    }
+
+    fn has_outrun_hold(&self, process: &Process) -> bool {
+        let is_held = |command: &Command| {
+            process
+                .ids(&self.namespace)
+                .is_ok_and(|ids| command.hold.catches_loads_of(ids.callable))
+        };
+        self.command.as_ref().is_some_and(|command| !is_held(command))
+    }
+
+    /// Returns the runtimes that it attached to.
+    fn look_at(&mut self, process: &Rc<Process>) -> Vec<&'static str> {
+        let look = self.tracer.look_at(process);
+        look.failures.into_iter().for_each(|failure| self.fail(failure));
+        match self.epoch {
+            _ if look.attached.is_empty() => {}
+            None if self.command.is_some() => self.begin(),
+            Some(_) if !self.config.is_wide() => {
+                log::warn!(
+                    "rows now come from {} in process {} too",
+                    look.attached.join(" and "),
+                    process.pid()
+                );
+            }
+            _ => {}
+        }
+        look.attached
+    }
+
+    fn fail(&mut self, failure: Error) {
+        let ends_the_trace =
+            self.command.is_none() && !self.config.is_wide() && !self.tracer.is_tracing_any();
+        if !ends_the_trace {
+            log::warn!("{failure:#}");
+        }
+        if ends_the_trace || self.command.is_some() {
+            self.failure = Some(failure);
+        }
+    }
+
+    fn watch_callable(&mut self, callable: u32) -> Option<Rc<Process>> {
+        let pid = self.namespace.shown_pid(callable)?;
+        self.watch.get(pid).or_else(|| Some(self.watch.add(Process::open(pid).ok()?)))
+    }
+
+    /// Probes what the command's processes have loaded, while they stand still.
+    fn serve_command(&mut self) {
+        while let Some(event) = self.command.as_mut().and_then(Command::next_event) {
+            let (Event::Loaded(callable)
+            | Event::Forked(callable)
+            | Event::Exited { pid: callable, .. }) = event;
+            let mut has_runtime = false;
+            match event {
+                Event::Exited { .. } => {
+                    self.namespace.shown_pid(callable).map_or((), |pid| self.tracer.forget(pid))
+                }
+                // Without --follow, only what wrappers start counts as the command.
+                Event::Forked(_) if !self.config.follow && self.is_child_of_runtime(callable) => {
+                    self.command.iter_mut().for_each(|command| command.hold.release(callable));
+                    continue;
+                }
+                Event::Loaded(_) | Event::Forked(_) => {
+                    if let Some(process) = self.watch_callable(callable) {
+                        self.look_at(&process);
+                        has_runtime = self.tracer.is_tracing_program_of(process.pid());
+                    }
+                }
+            }
+            self.command.iter_mut().for_each(|command| command.hold.resume(event, has_runtime));
+        }
+    }
+
+    fn is_child_of_runtime(&self, callable: u32) -> bool {
+        let parent =
+            self.namespace.shown_pid(callable).and_then(|pid| Process::open(pid).ok()?.parent());
+        parent.is_some_and(|parent| self.tracer.is_tracing_program_of(parent))
+    }
+
+    /// Puts each process's CPU time between the records of this interval and those of the next.
+    fn close_interval(&mut self) {
+        let Some(end) = self.interval_end().filter(|&end| end <= bpf::now()) else { return };
+        self.intervals_done += 1;
+        // After a stall, the CPU time of that moment is not known.
+        let is_on_time = bpf::now() - end < TICK.as_nanos() as u64;
+        if self.outlet.has_room() && is_on_time {
+            let usage = self
+                .tracer
+                .read_usage()
+                .into_iter()
+                .map(|usage| Record::Usage(Usage { time_ns: Some(end), ..usage }));
+            self.tracer.drain(end, usize::MAX);
+            let records = &mut self.tracer.records;
+            let position = records
+                .iter()
+                .position(|record| record.known_at() > Some(end))
+                .unwrap_or(records.len());
+            records.splice(position..position, usage);
+        }
+    }
+
+    /// Passes the tracer's records to the report, and its bytes to the outlet.
+    fn publish(&mut self) -> Result<()> {
+        let Some(epoch) = self.epoch else { return Ok(()) };
+        for mut record in self.tracer.records.drain(..) {
+            let is_collection = matches!(record, Record::Gc(_));
+            match record.time_mut() {
+                // It began while ugc was still attaching to other processes.
+                Some(time) if is_collection && *time < epoch => continue,
+                Some(time) => *time = time.saturating_sub(epoch),
+                None => {}
+            }
+            self.report.record(&record);
+        }
+        self.outlet.send(self.report.take_output());
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        self.tracer.stop();
+        if let Some(command) = self.command.as_ref().filter(|_| self.epoch.is_none()) {
+            if command.has_started && self.failure.is_none() {
+                let languages: Vec<_> =
+                    self.config.runtimes.iter().map(|runtime| runtime.language()).collect();
+                log::warn!(
+                    "nothing was traced: the command ran no known runtime (ugc looked for {})",
+                    languages.join(", ")
+                );
+            }
+            return Ok(());
+        }
+        self.publish()?;
+        self.report.finish();
+        self.outlet.send(self.report.take_output());
+        let flushed = self.flush().await;
+        self.tracer.wait_until_detached().await;
+        flushed
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        while !self.outlet.is_idle() {
+            tokio::select! {
+                written = self.outlet.progress() => written?,
+                received = self.signals.next() => {
+                    let received = received?;
+                    self.was_interrupted |= received.signal != Signal::SIGCHLD;
+                    self.on_signal(received);
+                }
+                () = time::sleep(PATIENCE), if self.was_interrupted && self.outlet.is_pipe() => {
+                    log::warn!("the reader is not reading: the last rows were not written");
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn wait_for_command(&mut self) -> Result<u8> {
+        loop {
+            let Some(command) = &mut self.command else { bail!("there is no command") };
+            while let Some(event) = command.next_event() {
+                command.hold.resume(event, false);
+            }
+            if let Some(status) = command.status {
+                return Ok(status);
+            }
+            let received = self
+                .signals
+                .next()
+                .await
+                .map_err(|error| anyhow!("cannot wait for the command: {error}"))?;
+            if received.signal != Signal::SIGCHLD {
+                self.on_signal(received);
+            }
+        }
+    }
+}

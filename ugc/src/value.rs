@@ -1,0 +1,143 @@
+//! A description of one value to read from a target when a probe fires.
+
+use ugc_common::{Capture, MAX_LOADS};
+
+use crate::arch::{self, Register};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    Zero,
+    Register(Register),
+    /// Where the probed file was loaded, so that the displacement is an address in that file.
+    File,
+    /// The result of the function that is returning.
+    Returned,
+    /// What the probe at the entry of the returning function kept.
+    Kept,
+    /// Nothing that ugc can read. The value is absent from every hit.
+    Unreadable,
+}
+
+/// `base + index * scale + displacement`, followed through `loads`, then cut to size.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Value {
+    pub base: Base,
+    pub index: Option<(Register, u8)>,
+    pub displacement: i64,
+    /// The offset added before each load.
+    pub loads: Vec<i32>,
+    /// Low bits to drop.
+    pub shift: u8,
+    pub size: u8,
+    pub signed: bool,
+}
+
+impl Value {
+    pub const UNREADABLE: Self = Self::of(Base::Unreadable);
+    pub const RETURNED: Self = Self::of(Base::Returned);
+    pub const KEPT: Self = Self::of(Base::Kept);
+
+    pub const fn of(base: Base) -> Self {
+        Self {
+            base,
+            index: None,
+            displacement: 0,
+            loads: Vec::new(),
+            shift: 0,
+            size: 8,
+            signed: false,
+        }
+    }
+
+    pub fn constant(value: i64) -> Self {
+        Self { displacement: value, ..Self::of(Base::Zero) }
+    }
+
+    /// Where `address` of the probed file lies in the target.
+    pub fn address(address: u64) -> Self {
+        Self { displacement: address as i64, ..Self::of(Base::File) }
+    }
+
+    /// The word at `offset` from where this value points.
+    pub fn load(mut self, offset: i32) -> Self {
+        self.loads.push(offset);
+        Self { shift: 0, size: 8, signed: false, ..self }
+    }
+
+    pub fn sized(self, size: u8, signed: bool) -> Self {
+        Self { size, signed, ..self }
+    }
+
+    /// As C's `int`.
+    pub fn int(self) -> Self {
+        self.sized(4, true)
+    }
+
+    pub fn unsigned(self) -> Self {
+        self.sized(4, false)
+    }
+
+    pub fn byte(self) -> Self {
+        self.sized(1, false)
+    }
+
+    /// The kernel's form of this value, for the probe at `site`.
+    pub fn capture(&self, site: u64) -> Capture {
+        let mut displacement = self.displacement;
+        let base = match self.base {
+            _ if self.loads.len() > MAX_LOADS => Capture::UNREADABLE,
+            Base::Zero => Capture::NONE,
+            Base::Register(register) => register.offset(),
+            Base::File => {
+                // The site's own address is the one address known both here and in the target.
+                displacement = displacement.wrapping_sub(site as i64);
+                arch::INSTRUCTION_POINTER.offset()
+            }
+            Base::Returned => arch::RETURN_REGISTER.offset(),
+            Base::Kept => Capture::KEPT,
+            Base::Unreadable => Capture::UNREADABLE,
+        };
+        Capture {
+            displacement,
+            offsets: std::array::from_fn(|i| self.loads.get(i).copied().unwrap_or(0)),
+            base,
+            index: self.index.map_or(Capture::NONE, |(register, _)| register.offset()),
+            scale: self.index.map_or(0, |(_, scale)| scale.trailing_zeros() as u8),
+            loads: self.loads.len().min(MAX_LOADS) as u8,
+            shift: self.shift,
+            size: self.size,
+            signed: self.signed.into(),
+            _padding: 0,
+        }
+    }
+}
+
+impl std::fmt::Display for Value {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let offset = |n: i64| match n {
+            0 => String::new(),
+            1.. => format!("+{n:#x}"),
+            _ => format!("-{:#x}", n.unsigned_abs()),
+        };
+        let mut text = match self.base {
+            Base::Unreadable => return f.write_str("unreadable"),
+            Base::Zero => "0",
+            Base::Register(register) => register.name(),
+            Base::File => "file",
+            Base::Returned => "result",
+            Base::Kept => "kept",
+        }
+        .to_owned();
+        if let Some((register, scale)) = self.index {
+            text += &format!("+{}*{scale}", register.name());
+        }
+        text += &offset(self.displacement);
+        for &load in &self.loads {
+            text = format!("[{text}{}]", offset(load.into()));
+        }
+        if self.shift != 0 {
+            text += &format!(">>{}", self.shift);
+        }
+        write!(f, "{text}:{}{}", if self.signed { 'i' } else { 'u' }, self.size * 8)
+    }
+}

@@ -1,0 +1,132 @@
+//! Says where a pause's time went, from the scheduler's totals at its two ends.
+//!
+//! The probed thread either ran, waited for a CPU, or slept. While it slept, the collector's
+//! workers may have run or waited in its place. Only what is left of its sleep was truly blocked.
+
+use anyhow::Result;
+
+use crate::{
+    bpf::Counters,
+    record::{Bottleneck, Collection, Samples},
+};
+
+/// No disk takes longer than this for a page, so faults cannot explain more.
+const SLOWEST_FAULT_NS: u64 = 50_000_000;
+
+/// Warns of what this kernel cannot tell, and returns the counters that it keeps.
+pub fn check(counters: Result<Counters>, wants_all: bool) -> Option<Counters> {
+    match counters {
+        Err(ref error) => log::warn!("no CPU time or bottleneck for pauses: {error:#}"),
+        Ok(Counters { waiting: false, .. }) if wants_all => {
+            log::warn!(
+                "no waiting time or bottleneck for pauses: the kernel lacks CONFIG_SCHED_INFO"
+            );
+        }
+        Ok(Counters { throttling: false, .. }) if wants_all => {
+            log::warn!("no throttled time for pauses: the kernel lacks CONFIG_CFS_BANDWIDTH");
+        }
+        Ok(_) => {}
+    }
+    counters.ok()
+}
+
+pub fn explain(pause: &mut Collection, samples: &Samples, counters: Counters, has_workers: bool) {
+    let Samples { begin, end, same_thread } = samples;
+    let change = |total: fn(&ugc_common::Sample) -> u64| total(end).saturating_sub(total(begin));
+    let faults = change(|s| s.major_faults);
+    pause.major_faults = Some(faults);
+    if !counters.waiting || !same_thread {
+        return;
+    }
+
+    let own_cpu = change(|s| s.own_cpu).min(pause.duration_ns);
+    let own_wait = change(|s| s.own_wait).min(pause.duration_ns - own_cpu);
+    let asleep = pause.duration_ns - own_cpu - own_wait;
+
+    let workers_cpu = change(|s| s.cpu).saturating_sub(own_cpu);
+    let workers_wait = change(|s| s.wait).saturating_sub(own_wait);
+    let workers_time = if has_workers { workers_cpu.saturating_add(workers_wait) } else { 0 };
+    let delegated = asleep.min(workers_time);
+    let delegated_wait =
+        (u128::from(delegated) * u128::from(workers_wait) / u128::from(workers_time.max(1))) as u64;
+
+    let working = own_cpu + delegated - delegated_wait;
+    let waiting = own_wait + delegated_wait;
+    let blocked = asleep - delegated;
+    // The kernel counts throttled time as waiting too, and sums it over CPUs.
+    let throttled = if counters.throttling { change(|s| s.throttled).min(waiting) } else { 0 };
+
+    let sleeps_were_faults = faults * 2 >= change(|s| s.own_sleeps)
+        && blocked <= faults.saturating_mul(SLOWEST_FAULT_NS);
+    let shares = [
+        (pause.safepoint_ns.unwrap_or(0), Bottleneck::Safepoint),
+        (blocked, if sleeps_were_faults { Bottleneck::PageFaults } else { Bottleneck::Blocked }),
+        (throttled, Bottleneck::CpuThrottled),
+        (waiting - throttled, Bottleneck::CpuContention),
+        (working, Bottleneck::GcWork),
+    ];
+    pause.bottleneck = shares.into_iter().max_by_key(|&(time, _)| time).map(|(_, name)| name);
+    pause.runqueue_ns = Some(waiting - throttled);
+    pause.throttled_ns = counters.throttling.then_some(throttled);
+    pause.blocked_ns = Some(blocked);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use ugc_common::Sample;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    const ALL: Counters = Counters { waiting: true, throttling: true };
+
+    fn explained(end: Sample, counters: Counters, has_workers: bool) -> Collection {
+        let mut pause = Collection { duration_ns: 100, ..Collection::default() };
+        explain(
+            &mut pause,
+            &Samples { begin: Sample::default(), end, same_thread: true },
+            counters,
+            has_workers,
+        );
+        pause
+    }
+
+    #[test]
+    fn sleep_is_work_only_while_a_collector_has_workers() {
+        let others_ran = Sample { own_cpu: 5, own_sleeps: 1, cpu: 185, ..Sample::default() };
+        assert_eq!(explained(others_ran, ALL, true).bottleneck, Some(Bottleneck::GcWork));
+        assert_eq!(explained(others_ran, ALL, false).bottleneck, Some(Bottleneck::Blocked));
+    }
+
+    #[test]
+    fn a_missing_counter_leaves_its_fact_out() {
+        let waited = Sample {
+            own_cpu: 10,
+            cpu: 10,
+            own_wait: 90,
+            wait: 90,
+            throttled: 170,
+            ..Sample::default()
+        };
+        let pause = explained(waited, ALL, false);
+        assert_eq!((pause.throttled_ns, pause.runqueue_ns), (Some(90), Some(0)));
+        let pause = explained(waited, Counters { throttling: false, ..ALL }, false);
+        assert_eq!((pause.throttled_ns, pause.runqueue_ns), (None, Some(90)));
+        let pause = explained(waited, Counters { waiting: false, ..ALL }, false);
+        assert_eq!(
+            (pause.runqueue_ns, pause.bottleneck, pause.major_faults),
+            (None, None, Some(0))
+        );
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_shares_never_exceed_the_pause(totals in prop::array::uniform8(0..400u64), has_workers: bool) {
+            let pause = explained(bytemuck::cast(totals), ALL, has_workers);
+            prop_assert!([pause.runqueue_ns, pause.throttled_ns, pause.blocked_ns].into_iter().sum::<Option<u64>>().unwrap() <= 100);
+        }
+    }
+}

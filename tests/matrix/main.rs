@@ -1,0 +1,1 @@
+//! Checks the builds that people really run against their own logs: `cargo xtask matrix`.

@@ -1,0 +1,89 @@
+//! What the live tests share: starting targets and ugc, and reading the runtimes' own logs.
+//!
+//! Nothing here skips. A test that lacks root or a runtime fails, and says which.
+
+mod child;
+mod compare;
+pub mod runtimes;
+mod ugc;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use tempfile::TempDir;
+
+pub use self::{
+    child::{Child, Finished},
+    compare::{Fields, assert_durations_agree, median},
+    ugc::{Trace, attach, trace, ugc},
+};
+
+/// How long anything may take before its test is said to hang. No test measures speed.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A command, from its words.
+#[macro_export]
+macro_rules! command {
+    ($program:expr $(, $argument:expr)* $(,)?) => {{
+        #[allow(unused_mut)]
+        let mut command = std::process::Command::new($program);
+        $(command.arg($argument);)*
+        command
+    }};
+}
+
+/// A file in `tests/programs`. Each prints `ready`, waits for a line on stdin, and then works.
+pub fn program(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(name)
+}
+
+/// A path in a build that `cargo xtask matrix` has installed, such as `java-21/bin/java`.
+pub fn build(path: &str) -> PathBuf {
+    let builds = std::env::var_os("UGC_BUILDS").expect("run this with `cargo xtask matrix`");
+    Path::new(&builds).join(path)
+}
+
+pub fn scratch() -> TempDir {
+    tempfile::tempdir().unwrap()
+}
+
+/// Runs a command that must succeed, and returns its stdout.
+pub fn run(command: &mut Command) -> String {
+    let finished = Child::spawn(command).finish();
+    assert!(finished.status.success(), "{command:?}: {finished:?}");
+    finished.stdout
+}
+
+/// Compiles a C program of `tests/programs` into `dir`.
+pub fn compile(dir: &TempDir, source: &str, flags: &[&str]) -> PathBuf {
+    let output = dir.path().join(source.trim_end_matches(".c"));
+    let mut gcc =
+        command!("gcc", "-O2", "-Wall", "-Wextra", "-Werror", program(source), "-o", &output);
+    run(gcc.args(flags));
+    output
+}
+
+/// Polls until `condition` gives a value.
+pub fn wait_until<T>(what: &str, mut condition: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = condition() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// A field of `/proc/PID/status`, such as `State`.
+pub fn status_of(pid: u32, field: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
+}

@@ -1,0 +1,2 @@
+//! For each runtime, a check of one build against its own log. The live tests run these on
+//! Debian's builds, and the matrix on all the others.

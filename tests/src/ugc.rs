@@ -1,0 +1,77 @@
+//! Runs the real binary.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::{Child, Finished};
+
+/// ugc with `options`, which are split at spaces.
+pub fn ugc(options: &str) -> Command {
+    let mut command =
+        Command::new(std::env::var_os("UGC").expect("run this with `cargo xtask test`"));
+    // Under sudo, ugc would run its commands as the user, who cannot write root's scratch folders.
+    command.args(options.split_whitespace()).env_remove("SUDO_UID");
+    command
+}
+
+/// Attaches to `target`, and waits until the probes are live.
+pub fn attach(target: &Child, options: &str) -> Child {
+    let mut tracer = Child::spawn(ugc(options).arg(target.pid().to_string()));
+    tracer.wait_for("");
+    tracer
+}
+
+/// Starts a program, attaches as JSON once it is ready, and lets it do its work.
+pub fn trace(program: &mut Command, options: &str) -> (Trace, Finished) {
+    let mut target = Child::ready(program);
+    let tracer = attach(&target, &format!("--format json {options}"));
+    target.send("go");
+    let log = target.finish().succeeded();
+    (tracer.finish().into(), log)
+}
+
+/// The output of `--format json`.
+#[derive(Debug)]
+pub struct Trace {
+    pub records: Vec<Value>,
+    pub stderr: String,
+}
+
+impl From<Finished> for Trace {
+    fn from(finished: Finished) -> Self {
+        let Finished { stdout, stderr, .. } = finished.succeeded();
+        Self::parse(&stdout, stderr)
+    }
+}
+
+impl Trace {
+    pub fn parse(lines: &str, stderr: String) -> Self {
+        let parse =
+            |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
+        Self { records: lines.lines().map(parse).collect(), stderr }
+    }
+
+    pub fn of_type(&self, kind: &str) -> Vec<&Value> {
+        self.records.iter().filter(|record| record["type"] == kind).collect()
+    }
+
+    #[track_caller]
+    pub fn only(&self, kind: &str) -> &Value {
+        let [record] = self.of_type(kind)[..] else {
+            panic!("not one {kind} record: {:?}", self.of_type(kind))
+        };
+        record
+    }
+
+    /// The pauses of a trace that lost nothing.
+    pub fn pauses(&self) -> Vec<&Value> {
+        assert_eq!(self.of_type("lost"), [] as [&Value; 0]);
+        self.of_type("gc").into_iter().filter(|record| record["pause"] == true).collect()
+    }
+
+    /// The spans that are not pauses.
+    pub fn spans(&self) -> Vec<&Value> {
+        self.of_type("gc").into_iter().filter(|record| record["pause"] == false).collect()
+    }
+}

@@ -1,1 +1,5 @@
 //! Checks the builds that people really run against their own logs: `cargo xtask matrix`.
+mod java;
+mod node;
+mod python;
+mod ruby;

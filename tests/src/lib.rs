@@ -87,3 +87,14 @@ pub fn status_of(pid: u32, field: &str) -> Option<String> {
         .lines()
         .find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
 }
+
+/// Defines one test for each `name => expression`.
+#[macro_export]
+macro_rules! cases {
+    ($($name:ident => $body:expr;)*) => {
+        $(#[test]
+        fn $name() {
+            $body;
+        })*
+    };
+}

@@ -98,8 +98,8 @@ pub struct Collection {
     pub name: Text,
     pub description: Text,
 
-    /// Set for a span from `--phase`, which need not be a pause, but was asked for by name.
-    pub phase: Option<bool>,
+    /// For a span from `--phase`, the one that follows it.
+    pub next_phase: Option<String>,
     pub kind: Option<Kind>,
     pub generation: Option<u32>,
     pub reason: Option<String>,
@@ -282,7 +282,7 @@ impl Collection {
 
     /// Whether only `--concurrent` shows it.
     pub fn is_concurrent(&self) -> bool {
-        !self.pause && self.phase != Some(true)
+        !self.pause && self.next_phase.is_none()
     }
 
     /// How long the program stood still, as far as that is known.

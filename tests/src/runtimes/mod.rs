@@ -1,2 +1,6 @@
 //! For each runtime, a check of one build against its own log. The live tests run these on
 //! Debian's builds, and the matrix on all the others.
+pub mod java;
+pub mod node;
+pub mod python;
+pub mod ruby;

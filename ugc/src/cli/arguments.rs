@@ -9,7 +9,10 @@ use clap::{Parser, ValueEnum, value_parser};
 
 use crate::{
     bpf::Way,
-    runtime::{self, Runtime},
+    runtime::{
+        self, Runtime,
+        custom::syntax::{Label, Point},
+    },
 };
 
 const EXAMPLES: &str = "\
@@ -24,6 +27,7 @@ Examples:
 const WHAT: &str = "What to trace";
 const ROWS: &str = "Rows";
 const OUTPUT: &str = "Output";
+const CUSTOM: &str = "A collector that ugc doesn't know";
 
 /// Shows every garbage collection of a running process, with no restart, flag or agent.
 #[derive(Parser)]
@@ -132,6 +136,22 @@ pub struct Arguments {
     /// Print the probe plan, the BPF program and its log, on stderr
     #[arg(short, long, help_heading = OUTPUT)]
     pub(super) verbose: bool,
+
+    /// A span begins here: [FILE:]SYMBOL or usdt:[FILE:]PROVIDER:NAME
+    #[arg(long, value_name = "PROBE", conflicts_with_all = ["language", "replay"], help_heading = CUSTOM)]
+    pub(super) begin: Option<Point>,
+
+    /// It ends here, and not where the function of --begin returns
+    #[arg(long, value_name = "PROBE", requires = "begin", help_heading = CUSTOM)]
+    pub(super) end: Option<Point>,
+
+    /// Each hit ends the running phase and begins the next
+    #[arg(long, value_name = "PROBE", requires = "label", conflicts_with_all = ["language", "replay"], help_heading = CUSTOM)]
+    pub(super) phase: Option<Point>,
+
+    /// Names a span or a phase: argN, *argN, str(argN) or str(*argN). With both, give the span's first
+    #[arg(long, value_name = "EXPR", help_heading = CUSTOM)]
+    pub(super) label: Vec<Label>,
 
     /// Print the probe plan and the BPF program, and exit
     #[arg(long, hide = true)]

@@ -15,7 +15,10 @@ use clap::{CommandFactory, Parser, error::ErrorKind};
 pub use self::arguments::{Arguments, Format, Rows};
 use crate::{
     bpf::Way,
-    runtime::{self, Runtime, Wants},
+    runtime::{
+        self, Runtime, Wants,
+        custom::{Custom, Labelled},
+    },
 };
 
 pub enum Action {
@@ -80,6 +83,8 @@ impl Config {
         if arguments.top && !std::io::stdout().is_terminal() {
             return Err("--top needs a terminal: for a pipe or a file, use -S -i 1".into());
         }
+        let custom =
+            custom(&arguments)?.map(|custom| &*Box::leak(Box::new(custom)) as &dyn Runtime);
         let Arguments { mut pids, command, .. } = arguments;
         pids.sort_unstable();
         pids.dedup();
@@ -115,8 +120,8 @@ impl Config {
         };
         Ok(Self {
             action,
-            runtimes: arguments
-                .language
+            runtimes: custom
+                .or(arguments.language)
                 .or(implied)
                 .map_or_else(|| runtime::ALL.to_vec(), |only| vec![only]),
             follow: arguments.follow,
@@ -153,6 +158,21 @@ impl Config {
             why: self.why,
         }
     }
+}
+
+fn custom(
+    Arguments { begin, end, phase, label, .. }: &Arguments,
+) -> Result<Option<Custom>, String> {
+    let mut labels = label.clone();
+    let phase = phase.clone().map(|point| Labelled(point, labels.pop()));
+    let begin = begin.clone().map(|point| Labelled(point, labels.pop()));
+    if !labels.is_empty() {
+        return Err("each --label needs a --begin or a --phase to name".into());
+    }
+    if end.is_none() && begin.as_ref().is_some_and(|Labelled(point, _)| point.provider.is_some()) {
+        return Err("a USDT probe does not return: say with --end where its span ends".into());
+    }
+    Ok((begin.is_some() || phase.is_some()).then(|| Custom { begin, end: end.clone(), phase }))
 }
 
 impl View {

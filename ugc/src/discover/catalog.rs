@@ -38,6 +38,8 @@ pub struct Catalog {
     runtimes: Vec<&'static dyn Runtime>,
     wants: Wants,
     known: HashMap<Key, Analysis>,
+    /// The last program that lacked what the user named, to suggest from once it has exited.
+    last_miss: Option<Binary>,
 }
 
 /// What a look at some of a process's files found.
@@ -50,7 +52,7 @@ pub struct Findings {
 
 impl Catalog {
     pub fn new(runtimes: &[&'static dyn Runtime], wants: Wants) -> Self {
-        Self { runtimes: runtimes.to_vec(), wants, known: HashMap::new() }
+        Self { runtimes: runtimes.to_vec(), wants, known: HashMap::new(), last_miss: None }
     }
 
     pub fn examine<'a>(
@@ -73,7 +75,17 @@ impl Catalog {
                 if !self.known.contains_key(&key) {
                     // Code may be mapped from a file that is not ELF. No runtime is in it.
                     let binary = Binary::open(file.try_clone()?, &mapped.path, root.clone());
-                    let analysis = binary.map(|binary| self.analyse(&binary)).unwrap_or_default();
+                    let analysis =
+                        binary.as_ref().map(|binary| self.analyse(binary)).unwrap_or_default();
+                    if analysis.is_empty()
+                        && self.runtimes.iter().any(|runtime| runtime.is_named_by_user())
+                    {
+                        // The C library can be run too, but is never the program.
+                        let is_program = |binary: &Binary| {
+                            binary.is_program() && !binary.defines("__libc_start_main")
+                        };
+                        self.last_miss = binary.ok().filter(is_program).or(self.last_miss.take());
+                    }
                     if self.known.len() == CAPACITY {
                         self.known.clear();
                     }
@@ -95,7 +107,20 @@ impl Catalog {
                     .push((mapped.id, anyhow!("cannot read {}: {error:#}", mapped.path.display())));
             }
         }
+        refuse_ambiguity(&mut findings.found);
         findings
+    }
+
+    /// Why nothing was found in a command that has exited.
+    pub fn explain_empty_trace(&self) -> String {
+        let languages: Vec<_> = self.runtimes.iter().map(|runtime| runtime.language()).collect();
+        (self
+            .runtimes
+            .iter()
+            .find_map(|runtime| runtime.explain_absence(self.last_miss.as_slice())))
+        .unwrap_or_else(|| {
+            format!("the command ran no known runtime (ugc looked for {})", languages.join(", "))
+        })
     }
 
     fn analyse(&self, binary: &Binary) -> Analysis {
@@ -116,6 +141,15 @@ impl Catalog {
             Ok(files) => files,
             Err(error) => return error.context(format!("cannot trace process {pid}")),
         };
+        let open = |mapped: &MappedFile| {
+            Binary::open(process.open_mapped(mapped).ok()?, &mapped.path, process.root().ok()).ok()
+        };
+        let binaries: Vec<Binary> = files.iter().filter_map(open).collect();
+        if let Some(explanation) =
+            self.runtimes.iter().find_map(|runtime| runtime.explain_absence(&binaries))
+        {
+            return anyhow!("cannot trace process {pid} ({comm}): {explanation}");
+        }
         let everything = Self::new(runtime::ALL, Wants::default()).examine(process, &files);
         match (&self.runtimes[..], everything.found.first(), everything.unread.into_iter().next()) {
             ([wanted], Some(found), _) => {
@@ -134,6 +168,19 @@ impl Catalog {
                 runtime::languages(),
             ),
         }
+    }
+}
+
+fn refuse_ambiguity(all: &mut Vec<Found>) {
+    if let [first, _, ..] = &all[..]
+        && first.runtime.is_named_by_user()
+    {
+        let others: Vec<_> =
+            all.drain(1..).map(|found| found.mapped.path.display().to_string()).collect();
+        all[0].plan = Err(format!(
+            "the probe is ambiguous: it is also in {}. Put FILE: before it",
+            others.join(" and ")
+        ));
     }
 }
 

@@ -71,7 +71,7 @@ fn appendix(c: &Collection, view: &View) -> String {
             write!(text, " {key}={value}").expect("a string takes all that is written");
         }
     };
-    add("pause", (!c.pause).then(|| "false".into()));
+    add("pause", c.is_concurrent().then(|| "false".into()));
     if view.details {
         add("kind", c.kind.map(|kind| kind.name().into()));
         add("generation", c.generation.map(|generation| generation.to_string()));

@@ -1,6 +1,7 @@
 //! The runtimes that ugc knows. Each says how to recognise it, where to probe it, and how its hits
 //! become collections. None does any I/O on a process, and none reads a clock.
 
+pub mod custom;
 mod java;
 mod node;
 mod pending;
@@ -27,6 +28,16 @@ pub trait Runtime: Sync {
 
     /// Whether other threads may work on a pause while the probed one sleeps.
     fn has_workers(&self) -> bool;
+
+    /// Whether it stands for what the user typed, which must not fit more than one file.
+    fn is_named_by_user(&self) -> bool {
+        false
+    }
+
+    /// What there is to say, beyond the fact, about its being in none of `binaries`.
+    fn explain_absence(&self, _binaries: &[Binary]) -> Option<String> {
+        None
+    }
 }
 
 /// What the chosen output shows. A fact that it does not show gets no probe.

@@ -49,11 +49,6 @@ impl<K: PartialEq + Copy, V> Pending<K, V> {
     pub fn retain(&mut self, keep: impl Fn(&V) -> bool) {
         self.0.retain(|(_, value)| keep(value));
     }
-
-    /// The latest entry whose key passes `test`.
-    pub fn latest(&mut self, test: impl Fn(K) -> bool) -> Option<&mut V> {
-        self.0.iter_mut().rev().find(|(key, _)| test(*key)).map(|(_, value)| value)
-    }
 }
 
 #[cfg(test)]

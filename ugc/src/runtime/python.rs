@@ -29,7 +29,8 @@ enum Role {
     /// As [`Self::Start`] and [`Self::Done`], at the ends of a call.
     Enter,
     Return,
-    /// Values: the reason, whether a collection is running, and each generation's count.
+    /// Values: the reason, whether a collection is running, each generation's count, and the
+    /// generation asked for.
     EnterCounted,
     /// Values: the objects collected, whether a collection is running, and the counts.
     ReturnCounted,
@@ -165,6 +166,8 @@ fn counted_calls(
         let entry = Probe::edge(Role::EnterCounted)
             .values([argument(2).int()])
             .values(state.read(argument(0)));
+        // Under the GIL a call is never refused unseen.
+        let entry = entry.values(state.has_gil.then(|| argument(1).int()));
         let exit = Probe::edge(Role::ReturnCounted)
             .values([Value::RETURNED])
             .values(state.read(Value::KEPT));
@@ -178,6 +181,7 @@ fn counted_calls(
 struct GcState {
     interpreter: i32,
     collecting: i32,
+    has_gil: bool,
 }
 
 impl GcState {
@@ -200,7 +204,11 @@ impl GcState {
             (72..gc_size).contains(&collecting) && (interpreter | gc | gc_size) < 1 << 24,
             "odd debug offsets"
         );
-        Ok(Self { interpreter: interpreter as i32, collecting: (gc + collecting) as i32 })
+        Ok(Self {
+            interpreter: interpreter as i32,
+            collecting: (gc + collecting) as i32,
+            has_gil: table[2] == 0,
+        })
     }
 
     /// The flag, and the counts: each opens one of the three structures before the flag.
@@ -245,9 +253,11 @@ impl Pairing for Collections {
 impl Collections {
     fn end_counted(&mut self, key: Call, hit: &Hit) -> Option<Collection> {
         let open = self.open.end(key)?;
-        let generation = (0..3).rfind(|&g| hit.values[2 + g] > open.values[2 + g])?;
+        let counted = (0..3).rfind(|&g| hit.values[2 + g] > open.values[2 + g]);
+        // 3.14.0 forgets to count its youngest generation.
+        let generation = counted.or((open.values[5] == Some(0)).then_some(0))?;
         // Without the GIL, two threads may both find the flag down. Only one of them collected.
-        let is_same_attempt = |other: &Open| other.values[2..] == open.values[2..];
+        let is_same_attempt = |other: &Open| other.values[2..5] == open.values[2..5];
         self.open.retain(|other| !is_same_attempt(other));
         let reason = open.values[0].and_then(|reason| REASONS.get(reason as usize));
         Some(Collection {

@@ -358,12 +358,7 @@ impl<'a> Session<'a> {
         self.tracer.stop();
         if let Some(command) = self.command.as_ref().filter(|_| self.epoch.is_none()) {
             if command.has_started && self.failure.is_none() {
-                let languages: Vec<_> =
-                    self.config.runtimes.iter().map(|runtime| runtime.language()).collect();
-                log::warn!(
-                    "nothing was traced: the command ran no known runtime (ugc looked for {})",
-                    languages.join(", ")
-                );
+                log::warn!("nothing was traced: {}", self.tracer.catalog.explain_empty_trace());
             }
             return Ok(());
         }

@@ -294,7 +294,7 @@ impl Tracer {
             } else {
                 subject.cpu_ns = subject.cpu_ns.max(Some(samples.end.cpu));
                 collection.cpu_ns = Some(samples.end.cpu.saturating_sub(samples.begin.cpu));
-                if self.why {
+                if self.why && collection.pause {
                     why::explain(
                         &mut collection,
                         &samples,

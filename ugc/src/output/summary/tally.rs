@@ -73,14 +73,19 @@ impl Tally {
     pub fn add(&mut self, c: &Collection) {
         self.heap.add(c);
         let totals = &mut self.totals;
-        let index = totals.kind_index(c);
+        let index = totals.kind_index(&c.name, c.pause);
         let kind = &mut totals.kinds[index];
         kind.durations.add(c.duration_ns);
         kind.cpu = kind.cpu.zip(c.cpu_ns).map(|(sum, cpu)| sum.saturating_add(cpu));
-        if !c.is_concurrent() {
-            if let Some(previous) = totals.previous_kind.replace(index) {
-                *totals.transitions.entry((previous, index)).or_default() += 1;
+        let transition = match &c.next_phase {
+            Some(next) => Some((index, totals.kind_index(next, false))),
+            None if c.pause => {
+                totals.previous_kind.replace(index).map(|previous| (previous, index))
             }
+            None => None,
+        };
+        if let Some(transition) = transition {
+            *totals.transitions.entry(transition).or_default() += 1;
         }
         if !c.pause {
             return;
@@ -139,19 +144,19 @@ impl Tally {
 }
 
 impl Totals {
-    fn kind_index(&mut self, c: &Collection) -> usize {
+    fn kind_index(&mut self, name: &str, pause: bool) -> usize {
         let position = |name: &str| {
-            self.kinds.iter().position(|kind| kind.name == name && kind.pause == c.pause)
+            self.kinds.iter().position(|kind| kind.name == name && kind.pause == pause)
         };
-        let name = if self.kinds.len() >= MAX_KINDS && position(&c.name).is_none() {
+        let name = if self.kinds.len() >= MAX_KINDS && position(name).is_none() {
             OTHER_KINDS
         } else {
-            &c.name
+            name
         };
         position(name).unwrap_or_else(|| {
             self.kinds.push(Kind {
                 name: name.into(),
-                pause: c.pause,
+                pause,
                 durations: Durations::default(),
                 cpu: Some(0),
             });
@@ -172,7 +177,9 @@ impl Totals {
             max_ns: durations.max,
             cpu_ns: *cpu,
         };
-        let mut kinds: Vec<KindSummary> = self.kinds.iter().map(summarise).collect();
+        // The last phase has been entered, but has no duration yet.
+        let ended = self.kinds.iter().filter(|kind| kind.durations.count > 0);
+        let mut kinds: Vec<KindSummary> = ended.map(summarise).collect();
         kinds.sort_by(|a, b| (!a.pause, &a.name).cmp(&(!b.pause, &b.name)));
         kinds
     }

@@ -92,12 +92,18 @@ impl Jvm<'_> {
         self.known.is_some_and(|release| release >= FIRST_WITH_MANAGER_NAME)
     }
 
+    /// Only in Java 8 may an operation itself be the pause.
+    fn operation_probe(&self) -> fn(Role) -> Probe<Role> {
+        if self.known == Some(8) { Probe::edge } else { Probe::new }
+    }
+
     fn usdt(&mut self) -> Result<Route> {
+        let operation = self.operation_probe();
         let planner = &mut self.planner;
         planner.usdt("hotspot", "vmops__begin", |operands| {
-            Probe::new(Role::OperationBegin).text(operands.get(0))
+            operation(Role::OperationBegin).text(operands.get(0))
         })?;
-        planner.usdt("hotspot", "vmops__end", |_| Probe::new(Role::OperationEnd))?;
+        planner.usdt("hotspot", "vmops__end", |_| operation(Role::OperationEnd))?;
         planner.usdt("hotspot", "gc__begin", |_| Probe::edge(Role::GcBegin))?;
         planner.usdt("hotspot", "gc__end", |_| Probe::edge(Role::GcEnd))?;
         let pool = |role, operands: &Operands| {
@@ -117,13 +123,14 @@ impl Jvm<'_> {
     fn symbols(&mut self) -> Result<Route> {
         let (binary, has_names, known) =
             (self.planner.binary, self.has_manager_names(), self.known);
+        let operation = self.operation_probe();
         let planner = &mut self.planner;
-        let operation =
-            Probe::new(Role::OperationBegin).values([argument(0).load(0), Value::address(0)]);
+        let begin =
+            operation(Role::OperationBegin).values([argument(0).load(0), Value::address(0)]);
         planner.call(
             &binary.symbol("_ZN12VM_Operation8evaluateEv")?,
-            operation,
-            Probe::new(Role::OperationEnd),
+            begin,
+            operation(Role::OperationEnd),
         )?;
         self.names.operations = operation_names(binary);
 
@@ -171,7 +178,13 @@ impl Jvm<'_> {
                     "_ZNK8GCTracer22report_gc_heap_summaryEN6GCWhen4TypeERK13GCHeapSummary",
                 )?;
                 let values = [argument(1).int(), argument(2).load(HEAP_SUMMARY_USED)];
-                planner.entry(&summary, Probe::new(Role::HeapSummary).values(values))
+                planner.entry(&summary, Probe::new(Role::HeapSummary).values(values))?;
+                // Without G1 there is no such function, and no need for it.
+                let retire = binary
+                    .function_with_prefix("_ZN15G1CollectedHeap27retire_mutator_alloc_regionE");
+                retire.iter().try_for_each(|retire| {
+                    planner.entry(retire, Probe::new(Role::RegionRetired).values([argument(2)]))
+                })
             });
         }
         if wants.facts {
@@ -185,7 +198,6 @@ impl Jvm<'_> {
                 names.causes = cause_names(binary)?;
                 Ok(())
             });
-            // Without G1 there is no such function, and no need for it.
             if let Ok(free) =
                 binary.function_with_prefix("_ZN15G1CollectedHeap21free_humongous_regionE")
             {

@@ -39,6 +39,8 @@ pub enum Role {
     PoolUsage,
     /// Values: 0 before or 1 after, the bytes used.
     HeapSummary,
+    /// Values: the bytes in a region that G1 was allocating from, which its summary leaves out.
+    RegionRetired,
     HumongousFreed,
     CycleBegin,
     CycleEnd,
@@ -70,7 +72,7 @@ pub struct Pauses {
 #[derive(Clone, Default)]
 struct Operation {
     name: Option<String>,
-    begin: u64,
+    begin: Mark,
     safepoint_ns: Option<u64>,
     gc_begin: Option<Mark>,
     gc_spans: Vec<(Mark, Mark)>,
@@ -91,11 +93,16 @@ impl Pairing for Pauses {
             Role::OperationBegin => self.begin_operation(hit),
             Role::OperationEnd => {
                 if let Some(operation) = self.operations.pop() {
-                    operation.finish(self.names.sees_humongous_frees, done);
+                    operation.finish(&hit.mark, self.names.sees_humongous_frees, done);
                 }
             }
-            Role::GcBegin | Role::GcEnd | Role::HeapSummary if self.vm_thread != Some(tid) => {}
-            Role::GcBegin | Role::GcEnd | Role::HeapSummary | Role::HumongousFreed => {
+            Role::GcBegin | Role::GcEnd | Role::HeapSummary | Role::RegionRetired
+                if self.vm_thread != Some(tid) => {}
+            Role::GcBegin
+            | Role::GcEnd
+            | Role::HeapSummary
+            | Role::RegionRetired
+            | Role::HumongousFreed => {
                 if let Some(operation) = self.operations.last_mut() {
                     operation.add(role, hit);
                 }
@@ -136,7 +143,7 @@ impl Pauses {
             || self.names.operations.get(&hit.values[0]?.wrapping_sub(hit.values[1]?)).cloned();
         let operation = Operation {
             name: hit.text(0).map(str::to_owned).or_else(by_class),
-            begin: hit.mark.time,
+            begin: hit.mark,
             safepoint_ns: self
                 .safepoint_begin
                 .take()
@@ -190,7 +197,7 @@ impl Pauses {
             let operation = self
                 .operations
                 .last_mut()
-                .filter(|operation| operation.begin <= span.begin.time)?;
+                .filter(|operation| operation.begin.time <= span.begin.time)?;
             push_bounded(&mut operation.spans, span);
         } else {
             let name = span.manager.clone().unwrap_or_else(|| "concurrent cycle".into());
@@ -217,12 +224,20 @@ impl Operation {
             (Role::HeapSummary, [Some(1), Some(used), ..]) => {
                 push_bounded(&mut self.heap_after, (hit.mark.time, used))
             }
+            (Role::RegionRetired, [Some(bytes), ..])
+                if self.heap_before.len() > self.heap_after.len() =>
+            {
+                self.heap_before
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|(_, used)| *used = used.saturating_add(bytes));
+            }
             (Role::HumongousFreed, _) => self.freed_humongous = true,
             _ => {}
         }
     }
 
-    fn finish(self, sees_humongous_frees: bool, done: &mut Vec<Collection>) {
+    fn finish(self, end: &Mark, sees_humongous_frees: bool, done: &mut Vec<Collection>) {
         let name = self.name.clone().unwrap_or_else(|| "VM operation".into());
         let mut pauses: Vec<Collection> = self
             .spans
@@ -235,7 +250,7 @@ impl Operation {
                     "",
                 );
                 span.clone().describe(&mut pause, self.freed_humongous || !sees_humongous_frees);
-                // The pools of G1 leave out the regions being allocated from. Its log does not.
+                // G1's pools count whole regions, where its log counts bytes.
                 if let Some((before, after)) = self.heap_around(span) {
                     (pause.heap_before_bytes, pause.heap_after_bytes) = (Some(before), Some(after));
                 }
@@ -246,6 +261,10 @@ impl Operation {
             pauses.extend(
                 self.gc_spans.iter().map(|(begin, end)| begin.pause_until(end, name.clone(), "")),
             );
+        }
+        // G1's Cleanup in Java 8 is the one pause with neither.
+        if pauses.is_empty() && name == "CGC_Operation" {
+            pauses.push(self.begin.pause_until(end, name, ""));
         }
         if let Some(first) = pauses.first_mut() {
             first.safepoint_ns = self.safepoint_ns;

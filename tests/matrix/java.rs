@@ -1,0 +1,59 @@
+use ugc_tests::{build, cases, runtimes::java};
+
+fn check(release: u32, collector: &str) {
+    let route = if release == 8 { "usdt" } else { "symbols" };
+    java::check(
+        &format!("java {release}"),
+        &build(&format!("java-{release}/bin/java")),
+        collector,
+        route,
+        "",
+    );
+}
+
+cases! {
+    v8_serial => check(8, "Serial");
+    v8_parallel => check(8, "Parallel");
+    v8_cms => check(8, "ConcMarkSweep");
+    v8_g1 => check(8, "G1");
+    v11_serial => check(11, "Serial");
+    v11_parallel => check(11, "Parallel");
+    v11_cms => check(11, "ConcMarkSweep");
+    v11_g1 => check(11, "G1");
+    v11_z => check(11, "Z");
+    v17_serial => check(17, "Serial");
+    v17_parallel => check(17, "Parallel");
+    v17_g1 => check(17, "G1");
+    v17_z => check(17, "Z");
+    v17_shenandoah => check(17, "Shenandoah");
+    v21_serial => check(21, "Serial");
+    v21_parallel => check(21, "Parallel");
+    v21_g1 => check(21, "G1");
+    v21_z => check(21, "Z");
+    v21_shenandoah => check(21, "Shenandoah");
+    v25_serial => check(25, "Serial");
+    v25_parallel => check(25, "Parallel");
+    v25_g1 => check(25, "G1");
+    v25_z => check(25, "Z");
+    v25_shenandoah => check(25, "Shenandoah");
+}
+
+#[test]
+fn pool_rows_are_the_same_with_and_without_usdt() {
+    let rows = |java, route| {
+        let trace = java::check("java 17", java, "Serial", route, "");
+        let pause = trace.pauses()[0];
+        let pools = pause["pools"].as_array().unwrap().iter();
+        pools
+            .map(|pool| {
+                [&pause["name"], &pool["name"], &pool["committed_bytes"], &pool["max_bytes"]]
+                    .map(Clone::clone)
+            })
+            .collect::<Vec<_>>()
+    };
+    let conda = build("java-17/bin/java");
+    let heap = |rows: Vec<[serde_json::Value; 4]>| {
+        (rows.len(), rows.into_iter().filter(|row| row[1] == "Tenured Gen").collect::<Vec<_>>())
+    };
+    assert_eq!(heap(rows("/usr/bin/java".as_ref(), "usdt")), heap(rows(&conda, "symbols")));
+}

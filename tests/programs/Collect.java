@@ -1,0 +1,32 @@
+import java.lang.management.ManagementFactory;
+import java.lang.management.MemoryPoolMXBean;
+import java.lang.management.MemoryUsage;
+
+/** Allocates until it has caused young, old and explicit collections. */
+public class Collect {
+  private static final Object[] KEPT = new Object[40_000];
+  private static volatile Object sink;
+
+  public static void main(String[] args) throws Exception {
+    System.out.println("ready");
+    System.in.read();
+    for (int round = 0; round < 4; round++) {
+      for (int i = 0; i < 400_000; i++) {
+        sink = new byte[500];
+        if (i % 5 == 0) {
+          KEPT[i / 5 % KEPT.length] = sink;
+        }
+        if (round == 3 && i % 100_000 == 0) {
+          sink = new byte[2 << 20];
+        }
+      }
+      System.gc();
+    }
+    for (MemoryPoolMXBean pool : ManagementFactory.getMemoryPoolMXBeans()) {
+      MemoryUsage usage = pool.getCollectionUsage();
+      if (usage != null) {
+        System.out.println("pool " + pool.getName() + ":" + usage.getUsed() + ":" + usage.getMax());
+      }
+    }
+  }
+}

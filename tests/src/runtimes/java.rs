@@ -1,0 +1,178 @@
+//! Java, against its GC log and its management beans.
+
+use std::{fs, path::Path, process::Command};
+
+use regex::Regex;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Fields, Trace, assert_durations_agree, command, program, run, scratch, trace};
+
+pub struct Jvm {
+    java: Command,
+    dir: TempDir,
+}
+
+/// A pause in the log.
+#[derive(Debug)]
+pub struct Logged {
+    pub title: String,
+    pub nanoseconds: f64,
+    /// Before and after, cut to a multiple of `unit`.
+    pub heap: Option<[u64; 2]>,
+    pub unit: u64,
+}
+
+impl Jvm {
+    /// A JVM that will run `class` with `collector`, and log its collections.
+    pub fn new(java: &Path, collector: &str, class: &str, flags: &[&str]) -> Self {
+        let dir = scratch();
+        run(&mut command!(
+            "javac",
+            "-J-XX:TieredStopAtLevel=1",
+            "--release",
+            "8",
+            "-d",
+            dir.path(),
+            program(&format!("{class}.java"))
+        ));
+        let log = dir.path().join("gc.log").display().to_string();
+        let has_unified_log =
+            command!(java, "-Xlog:disable", "-version").output().unwrap().status.success();
+        let logging = if has_unified_log {
+            format!("-Xlog:gc,gc+phases,gc+heap,safepoint:file={log}")
+        } else {
+            format!("-Xloggc:{log}")
+        };
+        // ZGC needs more room to keep up.
+        let heap = ["-Xms", "-Xmx"]
+            .map(|flag| format!("{flag}{}m", if collector == "Z" { 256 } else { 96 }));
+        let collector = format!("-XX:+Use{collector}GC");
+        let mut java = command!(java, "-XX:+UnlockExperimentalVMOptions", collector, logging);
+        java.args(heap).args(flags).arg("-cp").arg(dir.path()).arg(class);
+        Self { java, dir }
+    }
+
+    pub fn command(&mut self) -> &mut Command {
+        &mut self.java
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.dir.path().join("gc.log")).unwrap()
+    }
+
+    pub fn pauses(&self) -> Vec<Logged> {
+        let unified = r"(?m)\] GC\(\d+\) (?:[YyO]: )?(?<title>Pause .*?) (?:(?<before>\d+)(?<unit>M)->(?<after>\d+)M\(\d+M\) )?(?<time>[\d.]+)ms$";
+        let java_8 = r"\[(?<title>(?:Full )?GC.*?)(?: +(?<before>\d+)(?<unit>[KM])->(?<after>\d+)[KM]\(\d+[KM]\)| +\d+K\(\d+K\))?, (?<time>[\d.]+) secs\]";
+        let log = self.log();
+        let (pattern, scale) = if log.contains("][info") { (unified, 1e6) } else { (java_8, 1e9) };
+        // Java 8 may write a concurrent phase's line into the middle of a pause's.
+        let log = Regex::new(r"[\d.]+: \[GC concurrent.*?\]\n").unwrap().replace_all(&log, "");
+        let pause = |found: regex::Captures| {
+            let unit = if found.name("unit").is_some_and(|unit| unit.as_str() == "K") {
+                1 << 10
+            } else {
+                1 << 20
+            };
+            let size = |name| Some(found.name(name)?.as_str().parse::<u64>().unwrap() * unit);
+            let nanoseconds = found["time"].parse::<f64>().unwrap() * scale;
+            Logged {
+                title: found["title"].into(),
+                nanoseconds,
+                heap: size("before").zip(size("after")).map(Into::into),
+                unit,
+            }
+        };
+        Regex::new(pattern).unwrap().captures_iter(&log).map(pause).collect()
+    }
+}
+
+pub fn check(label: &str, java: &Path, collector: &str, route: &str, options: &str) -> Trace {
+    let label = format!("{label} {collector}");
+    let mut jvm = Jvm::new(java, collector, "Collect", &[]);
+    let (trace, output) = trace(jvm.command(), &format!("--concurrent {options}"));
+    let (traced, logged) = (trace.pauses(), jvm.pauses());
+    assert_eq!((trace.only("process").text("route"), &*trace.stderr), (route, ""), "{label}");
+    assert_durations_agree(
+        &label,
+        traced.iter().map(|p| p.number("duration_ns")),
+        logged.iter().map(|l| l.nanoseconds),
+    );
+    traced.iter().zip(&logged).for_each(|(pause, logged)| check_facts(&label, pause, logged));
+
+    let has_cycles = !["Serial", "Parallel"].contains(&collector);
+    assert_eq!(!trace.spans().is_empty(), has_cycles, "{label}: concurrent cycles");
+    check_pools(&label, &trace, &output.stdout);
+    check_promotion(&label, &traced, &jvm.log());
+    trace
+}
+
+fn check_facts(label: &str, pause: &Value, logged: &Logged) {
+    let title = &logged.title;
+    let has = |words: &[&str]| words.iter().any(|word| title.contains(word));
+    let is_step = has(&["Mark", "emark", "leanup", "Relocate", "Init", "Final", "Degenerated"])
+        && !has(&["Young", "(young)"]);
+    if is_step || label.contains("Shenandoah") {
+        assert!(
+            pause.get("kind").is_none() && pause.get("promoted_bytes").is_none(),
+            "{label}: {title}: {pause}"
+        );
+    } else {
+        assert_eq!(
+            pause.text("kind"),
+            if has(&["Full"]) { "major" } else { "minor" },
+            "{label}: {title}"
+        );
+        assert!(
+            title.contains(&format!("({})", pause.text("reason"))),
+            "{label}: {title}: {pause}"
+        );
+        assert!(pause.get("heap_before_bytes").is_some(), "{label}: {pause}");
+    }
+    if let (Some(heap), Some(_)) = (logged.heap, pause.get("heap_before_bytes")) {
+        let traced = ["heap_before_bytes", "heap_after_bytes"]
+            .map(|field| pause.number(field) / logged.unit * logged.unit);
+        assert_eq!(traced, heap, "{label}: {title}: {pause}");
+    }
+    assert!(
+        !has(&["Mixed)", "(mixed)"]) || has(&["Prepare"]) || pause.get("promoted_bytes").is_none(),
+        "{label}: {pause}"
+    );
+}
+
+/// The beans keep each pool's usage after its last collection.
+fn check_pools(label: &str, trace: &Trace, output: &str) {
+    let Some(last) = trace.pauses().into_iter().rfind(|pause| pause["kind"] == "major") else {
+        return;
+    };
+    for line in output.lines().filter_map(|line| line.strip_prefix("pool ")) {
+        let [name, used, max] = line.split(':').collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let pool =
+            last["pools"].as_array().unwrap().iter().find(|pool| pool["name"] == name).unwrap();
+        let traced = (
+            pool.number("used_after_bytes").to_string(),
+            pool["max_bytes"].as_i64().unwrap_or(-1).to_string(),
+        );
+        assert_eq!(traced, (used.into(), max.into()), "{label}: {name}");
+    }
+}
+
+/// For each collection, the log has the old generation before and after it.
+fn check_promotion(label: &str, traced: &[&Value], log: &str) {
+    let old =
+        Regex::new(r"GC\((\d+)\) (?:Tenured|ParOldGen): (\d+)K(?:\(\d+K\))?->(\d+)K").unwrap();
+    let young: Vec<&str> = Regex::new(r"(?m)GC\((\d+)\) Pause Young.*ms$")
+        .unwrap()
+        .captures_iter(log)
+        .map(|found| found.extract::<1>().1[0])
+        .collect();
+    for [id, before, after] in old.captures_iter(log).map(|found| found.extract().1) {
+        let Some(position) = young.iter().position(|&other| other == id) else { continue };
+        let pause = traced.iter().filter(|pause| pause["kind"] == "minor").nth(position).unwrap();
+        let growth = (after.parse::<u64>().unwrap() - before.parse::<u64>().unwrap()) * 1024;
+        assert!(
+            pause.number("promoted_bytes").abs_diff(growth) < 1024,
+            "{label}: GC({id}) {growth}: {pause}"
+        );
+    }
+}

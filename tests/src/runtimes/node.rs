@@ -1,0 +1,134 @@
+//! Node, against `--trace-gc`, `--trace-gc-nvp` and `perf_hooks`.
+
+use std::{collections::HashMap, path::Path};
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::{Fields, Finished, Trace, assert_durations_agree, command, program, scratch, trace};
+
+/// V8 writes its log through C's buffered stdout, and threads would tear each other's lines.
+pub fn run(node: &Path, flags: &[&str], arguments: &[&str], options: &str) -> (Trace, Finished) {
+    trace(
+        command!(node, "--expose-gc").args(flags).arg(program("collect.js")).args(arguments),
+        options,
+    )
+}
+
+pub fn collections(trace: &Trace) -> Vec<&Value> {
+    trace.pauses().into_iter().filter(|pause| pause.get("kind").is_some()).collect()
+}
+
+pub fn check(label: &str, node: &Path) {
+    check_kinds_and_reasons(label, node, &[]);
+    check_sizes(label, node);
+}
+
+pub fn check_kinds_and_reasons(label: &str, node: &Path, flags: &[&str]) -> Trace {
+    let dir = scratch();
+    let events = dir.path().join("events.json").display().to_string();
+    let flags = [flags, &["--trace-event-categories", "v8", "--trace-event-file-pattern", &events]]
+        .concat();
+    let (trace, log) = run(node, &flags, &["workers"], "");
+    assert_eq!((trace.only("process").text("route"), &*trace.stderr), ("symbols", ""));
+    assert_eq!(
+        format!("v{}\n", trace.only("process").text("version")),
+        crate::run(&mut command!(node, "--version"))
+    );
+
+    let line = Regex::new(r"\[\d+:(0x\w+)(?::\d+)?\] +\d+ ms: (?:Incremental )?(Scavenge|Mark-\w+|Minor Mark-\w+).*? ([\d.]+) / [\d.]+ ms .*current mu = [\d.]+\) ([^;\n]*)").unwrap();
+    let mut logged: Vec<_> =
+        line.captures_iter(&log.stdout).map(|found| found.extract::<4>().1).collect();
+    let mut traced = collections(&trace);
+    // The main thread's first, and then those of the workers, which run one after the other.
+    let pid = trace.only("process").number("pid");
+    let main_isolate = logged.iter().find(|[.., reason]| reason.starts_with("testing")).unwrap()[0];
+    logged.sort_by_key(|[isolate, ..]| *isolate != main_isolate);
+    traced.sort_by_key(|pause| pause.number("tid") != pid);
+    assert!(traced.iter().any(|pause| pause.number("tid") != pid), "no worker collected");
+
+    let logged_ns = logged.iter().map(|[_, _, ms, _]| ms.parse::<f64>().unwrap() * 1e6);
+    assert_durations_agree(
+        label,
+        traced.iter().map(|pause| pause.number("duration_ns")),
+        logged_ns,
+    );
+    for (pause, [_, collector, _, reason]) in traced.iter().zip(&logged) {
+        let (description, kind) = match *collector {
+            "Scavenge" => ("GC scavenge", "minor"),
+            minor if minor.starts_with("Minor") => ("GC minor mark-sweep", "minor"),
+            _ => ("GC mark-sweep-compact", "major"),
+        };
+        assert_eq!((pause.text("description"), pause.text("kind")), (description, kind));
+        // Node 16 puts nothing between the reason and the remark that follows it.
+        assert!(reason.starts_with(pause.text("reason")), "{reason:?}: {pause}");
+    }
+
+    // `perf_hooks` passes V8's numbers through, which gained one for the minor mark-sweep.
+    let kind = if trace.only("process").text("version").starts_with("16.") { 4 } else { 8 };
+    let count = |name: &str| {
+        trace.pauses().iter().filter(|pause| pause["name"] == name && pause["tid"] == pid).count()
+    };
+    assert_eq!(
+        count("incremental mark"),
+        log.stderr.matches(&format!("callback {kind} ")).count(),
+        "{label}"
+    );
+
+    // `perf_hooks` misses weak callbacks, and V8's trace events do not.
+    let events: Value = serde_json::from_slice(&std::fs::read(events).unwrap()).unwrap();
+    let is_weak = |event: &&Value| {
+        event["name"] == "V8.GCPhantomHandleProcessingCallback" && event["tid"] == pid
+    };
+    assert_eq!(
+        count("weak callbacks"),
+        events["traceEvents"].as_array().unwrap().iter().filter(is_weak).count(),
+        "{label}"
+    );
+    trace
+}
+
+/// The lines of `--trace-gc-nvp`, which are JSON in the latest versions.
+pub fn name_value_pairs(log: &str) -> Vec<HashMap<&str, &str>> {
+    let pair = Regex::new(r#""?([\w.]+)(?:=|": ?)"?([\w.]+)"#).unwrap();
+    let lines = log
+        .lines()
+        .filter(|line| line.contains("total_size_before") || line.contains("start_object_size"));
+    lines
+        .map(|line| pair.captures_iter(line).map(|found| found.extract::<2>().1.into()).collect())
+        .collect()
+}
+
+fn check_sizes(label: &str, node: &Path) {
+    let (trace, log) = run(node, &[], &["nvp"], "");
+    let (traced, logged) = (collections(&trace), name_value_pairs(&log.stdout));
+    assert_eq!(traced.len(), logged.len(), "{label}: {}", log.stdout);
+    for (pause, logged) in traced.iter().zip(&logged) {
+        let number =
+            |names: &[&str]| names.iter().find_map(|name| logged.get(name)?.parse::<u64>().ok());
+        assert_eq!(
+            pause["heap_before_bytes"].as_u64(),
+            number(&["total_size_before", "start_object_size"]),
+            "{label}"
+        );
+        assert_eq!(
+            pause["heap_after_bytes"].as_u64(),
+            number(&["total_size_after", "end_object_size"]),
+            "{label}"
+        );
+        if pause["kind"] == "minor" {
+            assert_eq!(pause["promoted_bytes"].as_u64(), number(&["promoted"]), "{label}: {pause}");
+            let percent: f64 = logged["promotion_ratio"].parse().unwrap();
+            assert!(
+                (pause["promotion_rate"].as_f64().unwrap() * 100.0 - percent).abs() <= 0.051,
+                "{label}: {percent}% {pause}"
+            );
+            let capacity = pause.number("nursery_bytes");
+            assert!(
+                number(&["new_space_capacity"])
+                    .map_or(capacity % (256 << 10) == 0, |logged| logged == capacity),
+                "{pause}"
+            );
+        }
+    }
+}

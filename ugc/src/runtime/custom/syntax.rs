@@ -1,0 +1,185 @@
+//! How a user names a probe, and the value that labels its hits.
+
+use std::{fmt, path::Path, str::FromStr};
+
+use crate::value::Value;
+
+/// The most operands that a USDT probe has.
+const MAX_ARGUMENTS: usize = 12;
+
+/// `[FILE:]SYMBOL` or `usdt:[FILE:]PROVIDER:NAME`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Point {
+    pub file: Option<String>,
+    /// Set for a USDT probe.
+    pub provider: Option<String>,
+    pub name: String,
+}
+
+impl FromStr for Point {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const FORMS: &str = "use [FILE:]SYMBOL or usdt:[FILE:]PROVIDER:NAME";
+        let (is_usdt, rest) = text.strip_prefix("usdt:").map_or((false, text), |rest| (true, rest));
+        let (before, name) = split_last(rest);
+        let (file, provider) = match before {
+            Some(before) if is_usdt => (split_last(before).0, Some(split_last(before).1)),
+            None if is_usdt => return Err(FORMS),
+            file => (file, None),
+        };
+        if [file, provider, Some(name)].contains(&Some("")) {
+            return Err(FORMS);
+        }
+        Ok(Self {
+            file: file.map(str::to_owned),
+            provider: provider.map(str::to_owned),
+            name: name.to_owned(),
+        })
+    }
+}
+
+/// Splits at the last colon that is not part of C++'s `::`.
+fn split_last(text: &str) -> (Option<&str>, &str) {
+    let is_single = |&at: &usize| !text[..at].ends_with(':') && !text[at + 1..].starts_with(':');
+    match text.rmatch_indices(':').map(|(at, _)| at).find(is_single) {
+        Some(at) => (Some(&text[..at]), &text[at + 1..]),
+        None => (None, text),
+    }
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let kind = self.provider.as_ref().map(|_| "usdt");
+        let parts = [kind, self.file.as_deref(), self.provider.as_deref(), Some(&self.name)];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(":"))
+    }
+}
+
+impl Point {
+    /// A library's version may be left off: `libgc.so` stands for `libgc.so.1.5.1`.
+    pub fn may_be_in(&self, path: &Path) -> bool {
+        let Some(file) = &self.file else { return true };
+        let name =
+            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let is_version = |rest: &str| rest.is_empty() || rest.starts_with(['.', '-']);
+        name(path).strip_prefix(&name(file.as_ref())).is_some_and(is_version)
+            || Path::new(file).canonicalize().is_ok_and(|file| file == path)
+    }
+}
+
+/// `argN` or `*argN`, alone or in `str(...)` or `int(...)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label {
+    pub argument: usize,
+    is_indirect: bool,
+    reading: Reading,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reading {
+    Word,
+    Int,
+    Text,
+}
+
+impl FromStr for Label {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text: String = text.split_whitespace().collect();
+        let inside =
+            |function: &str| text.strip_prefix(function)?.strip_prefix('(')?.strip_suffix(')');
+        let (reading, operand) = (inside("str").map(|operand| (Reading::Text, operand)))
+            .or(inside("int").map(|operand| (Reading::Int, operand)))
+            .unwrap_or((Reading::Word, &text));
+        let (is_indirect, operand) =
+            operand.strip_prefix('*').map_or((false, operand), |rest| (true, rest));
+        let digits =
+            operand.strip_prefix("arg").filter(|digits| digits.bytes().all(|b| b.is_ascii_digit()));
+        match digits.and_then(|digits| digits.parse().ok()) {
+            Some(argument @ ..MAX_ARGUMENTS) => Ok(Self { argument, is_indirect, reading }),
+            _ => Err(
+                "use argN, *argN, str(argN), str(*argN), int(argN) or int(*argN), with N from 0 to 11",
+            ),
+        }
+    }
+}
+
+impl Label {
+    pub fn is_text(self) -> bool {
+        self.reading == Reading::Text
+    }
+
+    /// The number, or the address of the text, given where its argument is.
+    pub(super) fn value(self, argument: Value) -> Value {
+        let value = if self.is_indirect { argument.load(0) } else { argument };
+        if self.reading == Reading::Int && value.size > 4 { value.int() } else { value }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{arch::argument, testing::seeded};
+
+    #[test]
+    fn a_point_is_split_into_file_provider_and_name() {
+        for (text, file, provider, name) in [
+            ("mark", None, None, "mark"),
+            ("libgc.so:GC_gcollect", Some("libgc.so"), None, "GC_gcollect"),
+            ("/a:b/vm:gc::Heap::sweep", Some("/a:b/vm"), None, "gc::Heap::sweep"),
+            ("usdt:vm:gc__start", None, Some("vm"), "gc__start"),
+            ("usdt:./vm:vm:gc__start", Some("./vm"), Some("vm"), "gc__start"),
+        ] {
+            let point: Point = text.parse().unwrap();
+            assert_eq!(
+                (point.file.as_deref(), point.provider.as_deref(), &*point.name),
+                (file, provider, name)
+            );
+        }
+        assert!(
+            ["", "file:", ":mark", "usdt:name", "usdt:p:"]
+                .iter()
+                .all(|text| text.parse::<Point>().is_err())
+        );
+    }
+
+    #[test]
+    fn labels_read_what_they_say() {
+        for (text, value, is_text) in [
+            ("arg0", "rdi:u64", false),
+            ("*arg1", "[rsi]:u64", false),
+            ("int(*arg1)", "[rsi]:i32", false),
+            ("str(arg2)", "rdx:u64", true),
+            ("str( *arg6 )", "[[rsp+0x8]]:u64", true),
+        ] {
+            let label: Label = text.parse().unwrap();
+            assert_eq!(
+                (&*label.value(argument(label.argument)).to_string(), label.is_text()),
+                (value, is_text)
+            );
+        }
+        assert!(
+            ["arg", "arg12", "arg+1", "**arg0", "str(arg0", "rdi"]
+                .iter()
+                .all(|text| text.parse::<Label>().is_err())
+        );
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn what_parses_as_a_point_prints_as_it_was_typed(text in r"(usdt:)?[a:/é]{0,10}") {
+            prop_assert!(text.parse::<Point>().map_or(true, |point| point.to_string() == text));
+        }
+
+        #[test]
+        fn no_label_names_an_argument_out_of_range(text in r"(str\(|int\()?\*{0,2}(arg)?[-+0-9é]{0,22}\)?") {
+            prop_assert!(text.parse::<Label>().map_or(true, |label| label.argument < MAX_ARGUMENTS));
+        }
+    }
+}

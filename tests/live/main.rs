@@ -1,1 +1,53 @@
 //! Traces Debian's runtimes, and C fixtures, with the real binary: `cargo xtask test`.
+mod command;
+mod containers;
+mod custom;
+mod elf;
+mod errors;
+mod harmless;
+mod host;
+mod metrics;
+mod processes;
+mod runtimes;
+mod summary;
+mod table;
+mod top;
+mod why;
+
+use std::process::Command;
+
+use ugc_tests::{Child, command, program};
+
+const PYTHON: &str = "/usr/bin/python3";
+
+/// A Python that runs the lines that it is sent, and collects only when told to.
+fn obedient(python: impl AsRef<std::ffi::OsStr>) -> Command {
+    command!(python, program("obey.py"))
+}
+
+fn python() -> Child {
+    Child::ready(&mut obedient(PYTHON))
+}
+
+/// Has an obedient Python run `code`.
+fn tell(python: &mut Child, code: &str) {
+    python.send(code);
+    python.wait_for("done");
+}
+
+/// The rows of a table, split at white space.
+fn rows(table: &str) -> Vec<Vec<&str>> {
+    let is_row = |line: &&str| line.starts_with(|c: char| c.is_ascii_digit());
+    table.lines().filter(is_row).map(|line| line.split_whitespace().collect()).collect()
+}
+
+/// Puts `prefix` before a command's words.
+fn wrapped(prefix: &[&str], inner: &Command) -> Command {
+    let mut command = command!(prefix[0]);
+    command
+        .args(&prefix[1..])
+        .arg(inner.get_program())
+        .args(inner.get_args())
+        .env_remove("SUDO_UID");
+    command
+}

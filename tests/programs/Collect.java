@@ -9,8 +9,11 @@ public class Collect {
 
   public static void main(String[] args) throws Exception {
     System.out.println("ready");
-    System.in.read();
-    for (int round = 0; round < 4; round++) {
+    boolean endless = Boolean.getBoolean("endless");
+    if (!endless) {
+      System.in.read();
+    }
+    for (int round = 0; endless || round < 4; round++) {
       for (int i = 0; i < 400_000; i++) {
         sink = new byte[500];
         if (i % 5 == 0) {

@@ -4,6 +4,7 @@
 
 mod child;
 mod compare;
+pub mod harm;
 pub mod runtimes;
 mod ugc;
 
@@ -23,7 +24,7 @@ pub use self::{
 };
 
 /// How long anything may take before its test is said to hang. No test measures speed.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A command, from its words.
 #[macro_export]

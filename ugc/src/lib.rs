@@ -32,7 +32,7 @@ use std::process::ExitCode;
 use cli::{Action, Config};
 
 pub fn main() -> ExitCode {
-    let config = Config::from_command_line();
+    let config = Config::from_words(std::env::args_os().collect());
     diagnostics::init(config.verbose);
     let outcome = match &config.action {
         Action::Trace(targets) => trace::run(&config, targets),

@@ -26,6 +26,12 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(crate) fn run(config: &Config, path: &Path) -> Result<ExitCode> {
     let input = open(path, config.view.output.as_deref())?;
+    replay(config, input)
+        .with_context(|| format!("cannot replay {}", path.display()))
+        .map(|()| ExitCode::SUCCESS)
+}
+
+pub fn replay(config: &Config, input: impl Read) -> Result<()> {
     let destination = Destination::open(&config.view)?;
     let mut report = Report::new(config)?;
     let mut lines = Lines::new(input);
@@ -37,7 +43,7 @@ pub(crate) fn run(config: &Config, path: &Path) -> Result<ExitCode> {
         if (may_block || report.buffered_bytes() >= WRITE_BYTES)
             && !destination.write(&report.take_output())?
         {
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
         match lines.next_record() {
             Ok(Some(record)) if is_past_the_end(config, &record) || report.is_satisfied() => {
@@ -65,7 +71,7 @@ pub(crate) fn run(config: &Config, path: &Path) -> Result<ExitCode> {
     }
     report.finish();
     destination.write(&report.take_output())?;
-    outcome.with_context(|| format!("cannot replay {}", path.display())).map(|()| ExitCode::SUCCESS)
+    outcome
 }
 
 fn open(path: &Path, output: Option<&Path>) -> Result<File> {
@@ -96,7 +102,7 @@ fn is_of_wanted_language(config: &Config, record: &Record) -> bool {
     }
 }
 
-pub struct Lines<R> {
+struct Lines<R> {
     input: BufReader<R>,
     line: Vec<u8>,
     number: u64,
@@ -105,7 +111,7 @@ pub struct Lines<R> {
 }
 
 impl<R: Read> Lines<R> {
-    pub fn new(input: R) -> Self {
+    fn new(input: R) -> Self {
         Self {
             input: BufReader::with_capacity(WRITE_BYTES, input),
             line: Vec::new(),
@@ -168,12 +174,6 @@ impl<R: Read> Lines<R> {
             .bytes()
             .find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
         Ok(first_other.transpose()?.is_none())
-    }
-
-    /// Reads everything, and returns the number of records. For fuzzing.
-    pub fn count(mut self) -> Result<u64> {
-        while self.next_record()?.is_some() {}
-        Ok(self.records)
     }
 }
 

@@ -70,8 +70,7 @@ pub struct View {
 
 impl Config {
     /// Exits with status 2 after a wrong call.
-    pub fn from_command_line() -> Self {
-        let words: Vec<OsString> = std::env::args_os().collect();
+    pub fn from_words(words: Vec<OsString>) -> Self {
         let program = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
         let implied = program.and_then(|name| runtime::by_language(name.strip_suffix("gc")?));
         Self::new(Arguments::parse_from(&words), implied).unwrap_or_else(|message| {

@@ -129,7 +129,10 @@ impl Format for Table {
     }
 
     fn pause(&mut self, out: &mut Vec<u8>) {
-        if self.has_started {
+        // The classic banner waits for its process.
+        let is_nameable =
+            self.is_wide || self.announced.as_ref().is_some_and(|all| !all.is_empty());
+        if self.has_started && is_nameable {
             self.head(out);
         }
     }

@@ -1,0 +1,103 @@
+//! Collectors that ugc doesn't know.
+
+use serde_json::Value;
+use ugc_tests::{
+    Child, Fields, assert_durations_agree, command, compile, program, scratch, trace, ugc,
+};
+
+fn logged<'a>(log: &'a str, kind: &str) -> Vec<Vec<&'a str>> {
+    log.lines()
+        .filter_map(|line| Some(line.strip_prefix(kind)?.split_whitespace().collect()))
+        .collect()
+}
+
+#[test]
+fn operations_and_phases_equal_the_collectors_own_statistics() {
+    let dir = scratch();
+    let options = "-s --begin timer_begin --end timer_end --label str(*arg0) --phase enter_phase --label arg0";
+    let (trace, log) = trace(&mut command!(compile(&dir, "marksweep.c", &[])), options);
+    let (operations, pauses) = (logged(&log.stdout, "operation "), trace.pauses());
+    assert_eq!(
+        pauses.iter().map(|p| p.text("name")).collect::<Vec<_>>(),
+        operations.iter().map(|o| o[0]).collect::<Vec<_>>()
+    );
+    assert_durations_agree(
+        "mark and sweep",
+        pauses.iter().map(|p| p.number("duration_ns")),
+        operations.iter().map(|o| o[1].parse().unwrap()),
+    );
+
+    let summary = trace.only("summary");
+    let kind = |name: &str| {
+        summary["kinds"].as_array().unwrap().iter().find(|kind| kind["name"] == name).unwrap()
+    };
+    for name in ["collect", "mark", "sweep"] {
+        assert_eq!(
+            kind(name).number("count") as usize,
+            operations.iter().filter(|o| o[0] == name).count()
+        );
+    }
+    assert_eq!(summary["gc_ns"], kind("collect")["total_ns"], "nested spans count once");
+
+    let is_of_phases = |transition: &&Value| transition.text("from").parse::<u8>().is_ok();
+    let matrix = summary["transitions"].as_array().unwrap().iter().filter(is_of_phases);
+    let matrix: Vec<String> =
+        matrix.map(|t| format!("{} {} {}", t.text("from"), t.text("to"), t["count"])).collect();
+    assert_eq!(
+        matrix,
+        logged(&log.stdout, "transition ").iter().map(|t| t.join(" ")).collect::<Vec<_>>()
+    );
+    assert_eq!(matrix.len(), 5);
+}
+
+#[test]
+fn a_span_ends_where_its_function_returns_through_a_tail_call() {
+    let dir = scratch();
+    let (trace, log) =
+        trace(&mut command!(compile(&dir, "marksweep.c", &[])), "--begin marksweep:collect");
+    let logged =
+        logged(&log.stdout, "operation collect ").into_iter().map(|o| o[0].parse().unwrap());
+    assert_durations_agree(
+        "collect",
+        trace.pauses().iter().map(|p| p.number("duration_ns")),
+        logged,
+    );
+    assert!(
+        trace
+            .pauses()
+            .iter()
+            .all(|pause| pause["name"] == "collect" && pause["language"] == "custom")
+    );
+}
+
+#[test]
+fn boehms_collector() {
+    let dir = scratch();
+    let fixture = compile(&dir, "boehm.c", &["-l:libgc.a", "-Wno-unused-result"]);
+    let (trace, log) = trace(&mut command!(fixture), "--begin GC_try_to_collect_inner");
+    assert_eq!(log.stdout.lines().last().unwrap(), format!("collections {}", trace.pauses().len()));
+}
+
+#[test]
+fn what_cannot_be_found_gets_near_matches_or_the_accepted_forms() {
+    let (dir, twin) = (scratch(), program("twin.c").display().to_string());
+    let fixture = compile(&dir, "marksweep.c", &[&twin, &twin, "-Dsweep=daemon"]);
+    let target = Child::ready(&mut command!(&fixture));
+    for (options, status, words) in [
+        ("--begin timer_begun", 1, &["no function timer_begun", "timer_begin"][..]),
+        ("--begin mark --end timer_stop", 1, &["no function timer_stop", "timer_end"]),
+        ("--begin marksweap:mark", 1, &["no mapped file marksweap", "marksweep"]),
+        ("--begin twin_function", 1, &["ambiguous", "twin_function at 0x"]),
+        ("--begin daemon", 1, &["ambiguous", "libc.so.6", "FILE:"]),
+        ("--begin usdt:gc:start --end usdt:gc:stop", 1, &["no USDT probe gc:start"]),
+        ("--begin usdt:gc:start", 2, &["--end"]),
+        ("--begin usdt:start", 2, &["usdt:[FILE:]PROVIDER:NAME"]),
+        ("--phase mark --label rdi", 2, &["str(*argN)"]),
+    ] {
+        Child::spawn(&mut ugc(&format!("{options} {}", target.pid())))
+            .finish()
+            .assert_failed(status, words);
+    }
+    let finished = Child::spawn(ugc("--begin timer_begun --").arg(fixture)).finish();
+    assert!(finished.stderr.contains("near matches are timer_begin"), "{}", finished.stderr);
+}

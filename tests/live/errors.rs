@@ -1,0 +1,124 @@
+//! Each failure gets one message, with its cause and its remedy.
+
+use std::{fs, process::Command};
+
+use nix::sys::signal::Signal;
+use ugc_tests::{Child, Finished, attach, command, program, scratch, status_of, ugc, wait_until};
+
+use crate::{python, rows, tell, wrapped};
+
+fn outcome(mut command: Command) -> Finished {
+    Child::spawn(&mut command).finish()
+}
+
+fn on(pid: u32, options: &str) -> Command {
+    ugc(&format!("{options} {pid}"))
+}
+
+#[test]
+fn pids_that_cannot_be_traced() {
+    outcome(ugc("2147483647")).assert_failed(1, &["no process has PID 2147483647", "ps -p"]);
+
+    let other = Child::spawn(&mut command!("cat"));
+    outcome(on(other.pid(), "")).assert_failed(1, &["no known runtime", "(cat)", "--list"]);
+    other.signal(Signal::SIGKILL);
+    wait_until("it is a zombie", || {
+        status_of(other.pid(), "State")?.starts_with('Z').then_some(())
+    });
+    outcome(on(other.pid(), "")).assert_failed(1, &["zombie"]);
+
+    // `--list` attaches to nothing. In the initial namespace, PID 2 starts the kernel's threads.
+    let listed = outcome(ugc("--list 2"));
+    assert!(
+        listed.stdout.contains("is a kernel thread") && listed.status.code() == Some(1),
+        "{listed:?}"
+    );
+
+    let target = python();
+    outcome(on(target.pid(), "-l ruby")).assert_failed(1, &["runs python, not ruby", "-l python"]);
+}
+
+#[test]
+fn wrong_calls() {
+    for (options, words) in [
+        ("-M soon 2147483647", &["--minimum", "500us"][..]),
+        ("-M -3 2147483647", &["from 0"]),
+        ("-l cobol 2147483647", &["cobol", "java, python, ruby, node"]),
+        ("-n 0 2147483647", &["--count"]),
+        ("-d 0 2147483647", &["above 0"]),
+        ("0", &["PID"]),
+        ("--format xml 2147483647", &["json, csv, trace"]),
+        ("--listen nowhere 2147483647", &["give a port"]),
+        ("--top 2147483647", &["needs a terminal"]),
+        ("--replay file 2147483647", &["cannot be used with"]),
+    ] {
+        outcome(ugc(options)).assert_failed(2, words);
+    }
+}
+
+#[test]
+fn machines_that_cannot_trace() {
+    let target = python();
+    let under = |prefix: &[&str]| outcome(wrapped(prefix, &on(target.pid(), "")));
+    under(&["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
+        .assert_failed(1, &["no privilege", "sudo", "CAP_BPF"]);
+    under(&["unshare", "--user", "--map-root-user"]).assert_failed(1, &["user namespace"]);
+    under(&["setarch", "--uname-2.6"]).assert_failed(1, &["too old", "5.15"]);
+    for limit in [6, 9, 12, 15, 18] {
+        under(&["prlimit", &format!("--nofile={limit}:{limit}")])
+            .assert_failed(1, &["RLIMIT_NOFILE"]);
+    }
+}
+
+#[test]
+fn three_capabilities_are_enough() {
+    let (dir, mut target) = (scratch(), python());
+    let copy = dir.path().join("ugc");
+    fs::copy(ugc("").get_program(), &copy).unwrap();
+    fs::set_permissions(dir.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let capabilities =
+        ["inh", "ambient"].map(|set| format!("--{set}-caps=+bpf,+perfmon,+sys_ptrace"));
+    let as_nobody = [
+        "setpriv",
+        "--reuid=65534",
+        "--regid=65534",
+        "--clear-groups",
+        &capabilities[0],
+        &capabilities[1],
+    ];
+    let mut tracer =
+        Child::spawn(&mut wrapped(&as_nobody, &command!(copy, "--why", target.pid().to_string())));
+    tracer.wait_for("START");
+    tell(&mut target, "gc.collect()");
+    let finished = tracer.end_with(Signal::SIGINT).succeeded();
+    assert!(
+        rows(&finished.stdout).len() == 1 && finished.stdout.contains("bottleneck="),
+        "{finished:?}"
+    );
+}
+
+#[test]
+fn code_that_is_not_backed_by_its_file() {
+    // Node would do this only where the kernel offers huge pages.
+    let mut target = python();
+    tell(&mut target, &format!("exec(open({:?}).read())", program("copy_code.py")));
+    outcome(on(target.pid(), ""))
+        .assert_failed(1, &["runs a copy of the code", "--use-largepages"]);
+
+    let mut target = python();
+    let tracer = attach(&target, "");
+    tell(&mut target, &format!("exec(open({:?}).read())", program("copy_code.py")));
+    let finished = tracer.finish();
+    assert!(
+        finished.status.code() == Some(1) && finished.stderr.contains("runs a copy"),
+        "{finished:?}"
+    );
+}
+
+#[test]
+fn output_that_cannot_be_written() {
+    let target = python();
+    outcome(on(target.pid(), "-o /nonexistent/rows"))
+        .assert_failed(1, &["/nonexistent/rows", "writable"]);
+    outcome(on(target.pid(), "-o /dev/full")).assert_failed(1, &["/dev/full", "No space left"]);
+}

@@ -1,0 +1,159 @@
+//! Several processes, descendants, and the things that processes do while they are traced.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+};
+
+use nix::sys::signal::Signal;
+use ugc_tests::{
+    Child, Fields, Trace, attach, command, compile, program, scratch, status_of, ugc, wait_until,
+};
+
+use crate::{PYTHON, obedient, python, rows, tell};
+
+#[test]
+fn several_pids_of_any_language_share_the_wide_table() {
+    let dir = scratch();
+    let (mut python, mut node) =
+        (python(), Child::ready(&mut command!(compile(&dir, "usdt.c", &[]))));
+    let other = Child::spawn(&mut command!("cat"));
+    tell(&mut python, r"open('/proc/self/comm', 'wb').write(b'my app\x1b[2J\xff')");
+    let mut tracer =
+        Child::spawn(&mut ugc(&format!("-m {} {} {}", python.pid(), node.pid(), other.pid())));
+    let head = tracer.wait_for("START");
+    assert_eq!(
+        head.split_whitespace().collect::<Vec<_>>(),
+        ["START", "TIME", "(ms)", "PID", "LANG", "COMM", "DESCRIPTION"]
+    );
+
+    let pids = [python.pid(), node.pid()].map(|pid| pid.to_string());
+    tell(&mut python, "gc.collect()");
+    python.finish();
+    node.send("go");
+    node.finish();
+    let finished = tracer.finish().succeeded();
+    let rows = rows(&finished.stdout);
+    assert_eq!((rows.len(), finished.stderr.lines().count()), (5, 1), "{finished:?}");
+    assert_eq!(rows[0][2..6], [&pids[0], "python", "my_app\\u{1b}[2J\u{fffd}", "gen"]);
+    assert_eq!(rows[1][2..], [&pids[1], "node", "usdt", "GC", "scavenge"]);
+}
+
+#[test]
+fn gunicorns_workers_are_followed_present_and_future() {
+    let mut server = command!(
+        "gunicorn",
+        "--workers=2",
+        "--bind=127.0.0.1:0",
+        "--chdir",
+        program(""),
+        "wsgi:application"
+    );
+    let mut server = Child::spawn(server.env("PYTHONDONTWRITEBYTECODE", "1"));
+    let listening = server.wait_for_stderr("Listening at");
+    let address =
+        listening.split(['/', ' ']).find(|word| word.starts_with("127.")).unwrap().to_owned();
+    (0..2).for_each(|_| drop(server.wait_for_stderr("Booting worker")));
+    let mut tracer = attach(&server, "-f --format json");
+
+    server.signal(Signal::SIGTTIN);
+    let newest = server.wait_for_stderr("Booting worker").rsplit(' ').next().unwrap().to_owned();
+    tracer.wait_for(&format!(r#""type":"process","pid":{newest},"#));
+    let mut answers: Vec<String> = Vec::new();
+    wait_until("the newest worker answers", || {
+        let (mut stream, mut response) = (TcpStream::connect(&address).unwrap(), String::new());
+        stream
+            .write_all(b"GET / HTTP/1.0\r\n\r\n")
+            .and_then(|()| stream.read_to_string(&mut response))
+            .unwrap();
+        answers.push(response.lines().last()?.to_owned());
+        (answers.len() >= 20
+            && answers.iter().any(|answer| answer.starts_with(&format!("{newest} "))))
+        .then_some(())
+    });
+    server.end_with(Signal::SIGTERM);
+
+    let trace = Trace::from(tracer.finish());
+    assert_eq!(trace.of_type("process").len(), 4);
+    let marked =
+        trace.pauses().into_iter().filter(|pause| pause.number("collected_objects") == 4321);
+    assert_eq!(marked.map(|pause| format!("{} 4321", pause["pid"])).collect::<Vec<_>>(), answers);
+}
+
+#[test]
+fn the_mapped_file_is_traced_when_it_was_deleted_or_replaced() {
+    let dir = scratch();
+    let path = dir.path().join("my python");
+    fs::copy(PYTHON, &path).unwrap();
+    let mut target = Child::ready(obedient(&path).env("PYTHONHOME", "/usr"));
+    fs::remove_file(&path).unwrap();
+    for _ in ["deleted", "replaced"] {
+        let mut tracer = attach(&target, "");
+        tell(&mut target, "gc.collect(1)");
+        tracer.wait_for("gen 1 GC");
+        fs::copy("/bin/cat", &path).unwrap();
+    }
+}
+
+#[test]
+fn a_thread_stands_for_its_process() {
+    let mut target = python();
+    target.send("import threading; t = threading.Thread(target=threading.Event().wait, daemon=True); t.start(); print('tid', t.native_id)");
+    let mut tracer = Child::spawn(&mut ugc(&target.wait_for("tid")[4..]));
+    tracer.wait_for(&format!("python process {}...", target.pid()));
+}
+
+#[test]
+fn a_process_whose_first_thread_has_exited_gets_a_clear_message() {
+    let dir = scratch();
+    let target = Child::ready(&mut command!(compile(&dir, "confined.c", &[]), "headless"));
+    wait_until("its first thread exits", || {
+        status_of(target.pid(), "State")?.starts_with('Z').then_some(())
+    });
+    Child::spawn(&mut ugc(&format!("--begin collect {}", target.pid())))
+        .finish()
+        .assert_failed(1, &["first thread"]);
+}
+
+#[test]
+fn a_first_thread_that_exits_during_the_trace_is_survived_or_reported() {
+    for way in ["multi", "perf"] {
+        let mut target = python();
+        let mut tracer = attach(&target, &format!("--attach {way}"));
+        let work = "threading.Thread(target=lambda: (os.read(0, 1), gc.collect(1), os.read(0, 1), os._exit(0))).start()";
+        target.send(&format!("import ctypes, threading; {work}; ctypes.CDLL(None).syscall(60, 0)"));
+        wait_until("its first thread exits", || {
+            status_of(target.pid(), "State")?.starts_with('Z').then_some(())
+        });
+        target.send("");
+        if way == "multi" {
+            tracer.wait_for("gen 1 GC")
+        } else {
+            tracer.wait_for_stderr("first thread")
+        };
+    }
+}
+
+#[test]
+fn the_program_after_an_exec_is_traced() {
+    let dir = scratch();
+    let (fixture, mut target) = (compile(&dir, "usdt.c", &[]), python());
+    let mut tracer = attach(&target, "--format json");
+    target.send(&format!("os.execv({PYTHON:?}, [{PYTHON:?}, *sys.argv])"));
+    target.wait_for("ready");
+    tell(&mut target, "gc.collect(2)");
+    tracer.wait_for("gen 2 GC");
+    target.send(&format!("os.execv({fixture:?}, ['node'])"));
+    tracer.wait_for(r#""language":"node""#);
+    target.send("go");
+    target.finish();
+    assert_eq!(
+        Trace::from(tracer.finish())
+            .pauses()
+            .iter()
+            .filter(|pause| pause["language"] == "node")
+            .count(),
+        4
+    );
+}

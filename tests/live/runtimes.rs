@@ -1,0 +1,102 @@
+//! The machine's own runtimes, against their logs.
+
+use ugc_tests::{
+    Child, Fields, assert_durations_agree, attach, cases, command, compile,
+    runtimes::{java, node, python, ruby},
+    scratch, trace,
+};
+
+use crate::{PYTHON, rows};
+
+const JAVA: &str = "/usr/lib/jvm/java-17-openjdk-amd64/bin/java";
+
+fn java(collector: &str, options: &str) {
+    java::check("debian java", JAVA.as_ref(), collector, "usdt", options);
+}
+
+cases! {
+    java_serial => java("Serial", "");
+    java_parallel => java("Parallel", "");
+    java_g1 => java("G1", "");
+    java_z => java("Z", "");
+    java_shenandoah => java("Shenandoah", "");
+    java_by_perf_uprobes => java("G1", "--attach perf");
+    python => python::check("debian python", &mut command!(PYTHON), "usdt", "");
+    python_by_perf_uprobes => python::check("debian python", &mut command!(PYTHON), "usdt", "--attach perf");
+    ruby => ruby::check("debian ruby", &mut command!("/usr/bin/ruby"), "usdt");
+    node => node::check("node", "node".as_ref());
+}
+
+#[test]
+fn node_shows_all_four_of_bccs_descriptions() {
+    let trace = node::check_kinds_and_reasons("node", "node".as_ref(), &[]);
+    for description in
+        ["GC scavenge", "GC mark-sweep-compact", "GC incremental mark", "GC weak callbacks"]
+    {
+        assert!(
+            trace.pauses().iter().any(|pause| pause["description"] == description),
+            "{description}"
+        );
+    }
+}
+
+#[test]
+fn node_with_usdt() {
+    let dir = scratch();
+    let (trace, log) = trace(&mut command!(compile(&dir, "usdt.c", &[])), "");
+    let descriptions: Vec<&str> =
+        trace.pauses().iter().map(|pause| pause.text("description")).collect();
+    assert_eq!(
+        descriptions,
+        ["GC scavenge", "GC mark-sweep-compact", "GC incremental mark", "GC weak callbacks"]
+    );
+    let logged = log
+        .stdout
+        .lines()
+        .filter(|line| line.starts_with("gc "))
+        .map(|line| line[5..].parse().unwrap());
+    assert_durations_agree(
+        "node fixture",
+        trace.pauses().iter().map(|pause| pause.number("duration_ns")),
+        logged,
+    );
+}
+
+#[test]
+fn tenured_rows_have_each_collections_own_figures() {
+    let mut jvm = java::Jvm::new(JAVA.as_ref(), "Serial", "Collect", &[]);
+    let mut target = Child::ready(jvm.command());
+    let tracer = attach(&target, "-F Tenured");
+    target.send("go");
+    target.finish().succeeded();
+    let table = tracer.finish().succeeded().stdout;
+
+    let row = regex::Regex::new(
+        r"^(?:Copy|MarkSweepCompact) Tenured Gen used=(\d+)->(\d+) max=67108864->67108864$",
+    )
+    .unwrap();
+    let kib = |fields: &Vec<&str>| {
+        row.captures(&fields[2..].join(" "))
+            .unwrap()
+            .extract()
+            .1
+            .map(|bytes: &str| bytes.parse::<u64>().unwrap() / 1024)
+    };
+    let traced: Vec<[u64; 2]> = rows(&table).iter().map(kib).collect();
+    assert_eq!(traced.len(), jvm.pauses().len());
+
+    // A young collection that leads to a full one has no line of its own.
+    let log = jvm.log();
+    let line = regex::Regex::new(r"Tenured: (\d+)K\(\d+K\)->(\d+)K").unwrap();
+    let logged: Vec<[u64; 2]> = line
+        .captures_iter(&log)
+        .map(|found| found.extract().1.map(|kib| kib.parse().unwrap()))
+        .collect();
+    let mut rest = traced.iter();
+    for [before, after] in logged {
+        let first = rest.next().unwrap();
+        let last = if first[1] == after { first } else { rest.next().unwrap() };
+        assert_eq!([first[0], last[1]], [before, after]);
+    }
+    assert_eq!(rest.len(), 0);
+}

@@ -1,0 +1,105 @@
+//! `--top`, in tmux.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+use ugc_tests::{command, run, scratch, ugc, wait_until};
+
+use crate::{host::child_of, python, tell};
+
+/// A terminal, with a tmux server of its own.
+pub struct Screen(TempDir);
+
+impl Screen {
+    /// Runs `command`, and then shows its status and the terminal's settings.
+    pub fn running(command: &Command) -> Self {
+        let screen = Self(scratch());
+        let script = "trap : INT; unset SUDO_UID; \"$@\"; s=$?; stty -a | grep -o -- '-*icanon'; echo status $s; read -r _";
+        let mut tmux = screen.tmux("new-session -d -x 100 -y 12 sh -c");
+        run(tmux.args([script, "-"]).arg(command.get_program()).args(command.get_args()));
+        screen
+    }
+
+    fn tmux(&self, arguments: &str) -> Command {
+        let mut tmux =
+            command!("tmux", "-u", "-f", "/dev/null", "-S", self.0.path().join("socket"));
+        tmux.args(arguments.split(' '));
+        tmux
+    }
+
+    pub fn press(&self, key: &str) {
+        run(&mut self.tmux(&format!("send-keys {key}")));
+    }
+
+    fn wait_until(&self, what: &str, test: impl Fn(&str) -> bool) -> String {
+        wait_until(what, || {
+            Some(run(&mut self.tmux("capture-pane -p"))).filter(|shown| test(shown))
+        })
+    }
+
+    pub fn wait_for(&self, text: &str) -> String {
+        self.wait_until(text, |shown| shown.contains(text))
+    }
+
+    fn show(&self, format: &str) -> String {
+        run(&mut self.tmux(&format!("display-message -p {format}"))).trim().into()
+    }
+
+    fn assert_restored(&self) {
+        let shown = self.wait_for("status 0");
+        assert!(shown.starts_with("icanon\n"), "{shown}");
+        assert_eq!(self.show("#{alternate_on},#{cursor_flag}"), "0,1");
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        let _ = self.tmux("kill-server").status();
+    }
+}
+
+#[test]
+fn processes_are_ranked_at_any_size() {
+    let (mut calm, mut busy) = (python(), python());
+    let screen = Screen::running(&ugc(&format!("--top {} {}", calm.pid(), busy.pid())));
+    screen.wait_for("2 traced");
+    tell(&mut calm, "gc.collect(0)");
+    tell(&mut busy, "for _ in range(200): gc.collect()");
+    let is_ranked = |shown: &str| {
+        crate::rows(shown)
+            .iter()
+            .map(|row| row[0].parse::<u32>().unwrap())
+            .eq([busy.pid(), calm.pid()])
+    };
+    let shown = screen.wait_until("both have a sparkline", |shown| {
+        is_ranked(shown) && shown.lines().filter(|line| line.contains('█')).count() == 2
+    });
+    assert!(["%GC", "GC/s", "P99", "WORST"].iter().all(|title| shown.contains(title)), "{shown}");
+
+    run(&mut screen.tmux("resize-window -x 3 -y 2"));
+    run(&mut screen.tmux("resize-window -x 160 -y 30"));
+    screen.wait_until("it fills the new width", |shown| {
+        is_ranked(shown) && shown.lines().any(|line| line.chars().count() > 140)
+    });
+    screen.press("q");
+    screen.assert_restored();
+}
+
+#[test]
+fn every_exit_restores_the_terminal() {
+    for ending in ["ctrl-c", "sigterm", "target"] {
+        let target = python();
+        let screen = Screen::running(&ugc(&format!("--top {}", target.pid())));
+        screen.wait_for("1 traced");
+        match ending {
+            "ctrl-c" => screen.press("C-c"),
+            "sigterm" => drop(run(&mut command!(
+                "sh",
+                "-c",
+                format!("kill {}", child_of(screen.show("#{pane_pid}").parse().unwrap()))
+            ))),
+            _ => drop(target.finish()),
+        }
+        screen.assert_restored();
+    }
+}

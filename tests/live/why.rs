@@ -1,0 +1,201 @@
+//! Causes each bottleneck for real.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+use ugc_tests::{
+    Child, Fields, Trace, attach, command, median, program, runtimes::java::Jvm, trace, ugc,
+    wait_until,
+};
+
+use crate::{PYTHON, python, tell, wrapped};
+
+/// A cgroup with the CPU controller, of either version. It is removed when it is empty.
+pub struct Cgroup(PathBuf);
+
+impl Cgroup {
+    pub fn new(name: &str) -> Self {
+        let parent = ["/sys/fs/cgroup/cpu", "/sys/fs/cgroup"]
+            .map(Path::new)
+            .into_iter()
+            .find(|path| path.exists());
+        let path = parent.unwrap().join(name);
+        fs::create_dir(&path).unwrap();
+        Self(path)
+    }
+
+    pub fn add(&self, pid: u32) {
+        fs::write(self.0.join("cgroup.procs"), pid.to_string()).unwrap();
+    }
+
+    fn limit_to_a_tenth(&self) {
+        let set = |file: &str, value: &str| fs::write(self.0.join(file), value);
+        let version_1 = || set("cpu.cfs_period_us", "20000").and(set("cpu.cfs_quota_us", "2000"));
+        set("cpu.max", "2000 20000").or_else(|_| version_1()).unwrap();
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        wait_until("the cgroup is empty", || fs::remove_dir(&self.0).ok());
+    }
+}
+
+/// Runs a case of `bottlenecks.py`, and checks the CPU time against what it measured.
+fn pauses(case: &str, disturb: impl FnOnce(u32)) -> Trace {
+    let mut target = Child::ready(&mut command!(
+        PYTHON,
+        program("bottlenecks.py"),
+        case,
+        env!("CARGO_TARGET_TMPDIR")
+    ));
+    let tracer = attach(&target, "--why -s --format json");
+    disturb(target.pid());
+    target.send("go");
+    let log = target.finish().succeeded().stdout;
+    let trace = Trace::from(tracer.finish());
+
+    let measured: Vec<f64> =
+        log.lines().filter_map(|line| line.strip_prefix("cpu ")?.parse().ok()).collect();
+    assert_eq!(trace.pauses().len(), measured.len());
+    let error = median(
+        trace
+            .pauses()
+            .iter()
+            .zip(&measured)
+            .map(|(pause, own)| (pause.number("cpu_ns") as f64 / own - 1.0).abs()),
+    );
+    let duration =
+        median(trace.pauses().iter().map(|pause| pause.number("duration_ns") as f64 / 1e6));
+    println!("{case}: pauses of {duration:.1} ms, CPU time off by {:.1}%", error * 100.0);
+    assert!(error <= 0.1, "{measured:?}: {:?}", trace.pauses());
+    trace
+}
+
+/// Other programs may disturb a pause or two.
+#[track_caller]
+fn assert_mostly<'a>(trace: &'a Trace, bottleneck: &str) -> Vec<&'a Value> {
+    let all = trace.pauses();
+    let named: Vec<&Value> =
+        all.iter().copied().filter(|pause| pause["bottleneck"] == bottleneck).collect();
+    assert!(named.len() * 2 > all.len(), "not {bottleneck}: {all:?}");
+    named
+}
+
+#[test]
+fn an_undisturbed_heap_is_gc_work_at_2_ms_as_at_200() {
+    for case in ["small", "large"] {
+        let trace = pauses(case, |_| {});
+        let named = assert_mostly(&trace, "gc-work");
+        let totals = &trace.only("summary")["bottlenecks"][0];
+        assert_eq!(
+            totals.number("total_ns"),
+            named.iter().map(|pause| pause.number("duration_ns")).sum::<u64>()
+        );
+    }
+}
+
+#[test]
+fn a_cpu_quota_is_throttling() {
+    let cgroup = Cgroup::new(&format!("ugc-test-{}", std::process::id()));
+    cgroup.limit_to_a_tenth();
+    assert_mostly(&pauses("medium", |pid| cgroup.add(pid)), "cpu-throttled");
+}
+
+#[test]
+fn spinners_on_the_same_core_are_contention() {
+    let _spinners = [0; 3].map(|_| {
+        Child::ready(&mut command!("taskset", "1", "sh", "-c", "echo ready; while :; do :; done"))
+    });
+    let trace = pauses("medium", |pid| {
+        drop(ugc_tests::run(&mut command!("taskset", "--pid", "1", pid.to_string())))
+    });
+    assert!(assert_mostly(&trace, "cpu-contention").iter().all(|pause| pause["throttled_ns"] == 0));
+}
+
+#[test]
+fn a_finalizer_that_sleeps_is_blocked() {
+    assert!(
+        assert_mostly(&pauses("sleep", |_| {}), "blocked")
+            .iter()
+            .all(|pause| pause.number("blocked_ns") >= 95_000_000)
+    );
+}
+
+#[test]
+fn a_finalizer_that_touches_an_evicted_file_is_page_faults() {
+    assert!(
+        assert_mostly(&pauses("faults", |_| {}), "page-faults")
+            .iter()
+            .all(|pause| pause.number("major_faults") >= 1000)
+    );
+}
+
+#[test]
+fn a_jvm_with_parallel_workers_is_gc_work() {
+    let mut jvm = Jvm::new(
+        "java".as_ref(),
+        "Parallel",
+        "Stall",
+        &["-XX:ParallelGCThreads=2", "-XX:-ScavengeBeforeFullGC"],
+    );
+    let (trace, log) = trace(jvm.command().arg("calm"), "--why");
+    assert_mostly(&trace, "gc-work");
+    let measured =
+        log.stdout.lines().filter_map(|line| line.strip_prefix("cpu ")?.parse::<f64>().ok());
+    let error = median(
+        trace
+            .pauses()
+            .iter()
+            .zip(measured)
+            .map(|(pause, own)| (pause.number("cpu_ns") as f64 / own - 1.0).abs()),
+    );
+    println!("parallel workers: CPU time off by {:.1}%", error * 100.0);
+    assert!(error <= 0.1, "{}: {:?}", log.stdout, trace.pauses());
+}
+
+#[test]
+fn a_jvm_in_a_counted_loop_is_safepoint() {
+    let flags = ["-XX:-TieredCompilation", "-Xbatch", "-XX:-ScavengeBeforeFullGC"];
+    let mut jvm = Jvm::new("java".as_ref(), "Parallel", "Stall", &flags);
+    let (trace, _) = trace(jvm.command(), "--why");
+    assert_mostly(&trace, "safepoint");
+    let (log, line) =
+        (jvm.log(), regex::Regex::new(r#"SystemGC".*Reaching safepoint: (\d+) ns"#).unwrap());
+    let logged = line.captures_iter(&log).map(|found| found[1].parse().unwrap());
+    ugc_tests::assert_durations_agree(
+        "safepoint",
+        trace.pauses().iter().map(|pause| pause.number("safepoint_ns")),
+        logged,
+    );
+}
+
+#[test]
+fn without_btf_the_facts_are_absent_and_one_warning_says_why() {
+    let mut target = python();
+    let hide = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        "mount -t tmpfs none /sys/kernel/btf && exec \"$@\"",
+        "-",
+    ];
+    let mut tracer =
+        Child::spawn(&mut wrapped(&hide, &ugc(&format!("--why --format json {}", target.pid()))));
+    tracer.wait_for("process");
+    tell(&mut target, "gc.collect()");
+    target.finish();
+    let trace = Trace::from(tracer.finish());
+    assert!(
+        trace.only("gc").get("cpu_ns").is_none() && trace.only("gc").get("bottleneck").is_none()
+    );
+    assert!(
+        trace.stderr.lines().count() == 1 && trace.stderr.contains("no BTF"),
+        "{}",
+        trace.stderr
+    );
+}

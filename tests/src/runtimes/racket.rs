@@ -1,0 +1,91 @@
+//! Racket CS, against `PLTSTDERR=debug@GC`.
+
+use std::{path::Path, process::Command};
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::{Fields, Trace, assert_durations_agree, command, median, program, trace};
+
+/// A line of the log, in bytes. Racket rounds them down to KiB.
+#[derive(Debug)]
+pub struct Logged {
+    pub kind: &'static str,
+    pub generation: u64,
+    pub heap_before: i64,
+    pub heap_after: i64,
+    pub total_before: i64,
+    pub total_after: i64,
+}
+
+pub fn workload(racket: &Path, places: u32) -> Command {
+    let mut command = command!(racket, program("collect.rkt"), places.to_string());
+    command.env("PLTSTDERR", "error debug@GC");
+    command
+}
+
+pub fn parse(log: &str) -> Vec<Logged> {
+    let sizes = r"(-?[\d,]+)K\(([+-][\d,]+)K\)";
+    let line = Regex::new(&format!(r"GC: \d+:(min|MAJ)(\d) @ {sizes}; free {sizes}")).unwrap();
+    let logged = line.captures_iter(log).map(|found| {
+        let [kind, generation, sizes @ ..] = found.extract::<6>().1;
+        let [heap, slop, freed, slop_freed] =
+            sizes.map(|size| size.replace(',', "").parse::<i64>().unwrap() * 1024);
+        Logged {
+            kind: if kind == "MAJ" { "major" } else { "minor" },
+            generation: generation.parse().unwrap(),
+            heap_before: heap,
+            heap_after: heap - freed,
+            total_before: heap + slop,
+            total_after: heap + slop - freed - slop_freed,
+        }
+    });
+    logged.collect()
+}
+
+pub fn check(label: &str, racket: &Path, places: u32) -> Trace {
+    let (trace, log) = trace(&mut workload(racket, places), "");
+    assert_eq!((trace.only("process").text("route"), &*trace.stderr), ("symbols", ""));
+    let pauses = trace.pauses();
+    assert_collections_agree(label, &pauses, &parse(log.stderr.split_once("go\n").unwrap().1));
+
+    let took = log.stdout.lines().filter_map(|line| line.strip_prefix("took "));
+    let logged_ns: Vec<f64> = took.map(|ms| ms.parse::<f64>().unwrap() * 1e6).collect();
+    assert_eq!(pauses.len(), logged_ns.len(), "{label}");
+    // Racket's clock ticks in whole milliseconds. That is fine enough for major collections. Over
+    // all of them its errors cancel, provided that they keep their signs.
+    let both = || pauses.iter().zip(&logged_ns);
+    let majors = both().filter(|(pause, _)| pause["kind"] == "major");
+    let (traced, logged): (Vec<_>, Vec<f64>) =
+        majors.map(|(pause, logged)| (pause.number("duration_ns"), *logged)).unzip();
+    assert_durations_agree(&format!("{label}, major"), traced, logged);
+    let bias = median(both().map(|(pause, logged)| pause.number("duration_ns") as f64 - logged));
+    println!("{label}: {} collections, off by {:.3} ms", pauses.len(), bias / 1e6);
+    assert!(bias.abs() <= 300e3, "{label}: {bias} ns");
+    trace
+}
+
+pub fn assert_collections_agree(label: &str, traced: &[&Value], logged: &[Logged]) {
+    assert_eq!(traced.len(), logged.len(), "{label}: counts of ugc and of the runtime");
+    let mut worst = 0f64;
+    for (pause, logged) in traced.iter().zip(logged) {
+        let Logged { kind, generation, .. } = *logged;
+        assert_eq!((pause.text("kind"), pause.text("name")), (kind, kind));
+        assert_eq!(pause.number("generation"), generation);
+        assert_eq!(pause.text("description"), format!("GC {kind} gen {generation}"));
+        worst = worst
+            .max(assert_within_a_percent(pause, "heap_before_bytes", logged.heap_before))
+            .max(assert_within_a_percent(pause, "heap_after_bytes", logged.heap_after))
+            .max(assert_within_a_percent(pause, "total_bytes", logged.total_before))
+            .max(assert_within_a_percent(pause, "total_after_bytes", logged.total_after));
+    }
+    println!("{label}: sizes are off by at most {:.4}%", worst * 100.0);
+}
+
+/// Returns the relative error.
+#[track_caller]
+pub fn assert_within_a_percent(record: &Value, field: &str, logged: i64) -> f64 {
+    let error = (record.number(field) as f64 / logged as f64 - 1.0).abs();
+    assert!(error <= 0.01, "{field} is not {logged} in {record}");
+    error
+}

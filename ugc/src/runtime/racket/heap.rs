@@ -1,0 +1,140 @@
+//! The size of the heap, as `(bytes-allocated)` gives it.
+//!
+//! The function behind that is too hot to probe: the scheduler calls it all the time. So ugc copies
+//! the tables that it reads, twice in a collection, and does the same sum.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{arch, binary::Binary, hit::Hit, runtime::plan::Probe, value::Value};
+
+/// The Chez Scheme that is described below, which is that of Racket 8.7.
+const KNOWN_VERSION: &str = "9.5.9.8";
+
+const WORD: usize = 8;
+const GENERATIONS: usize = 8;
+const SPACES: usize = 19;
+/// A table has a word for each space of each generation.
+const TABLE: usize = GENERATIONS * SPACES * WORD;
+const SEGMENT_BYTES: i128 = 0x4000;
+/// In any other space, the filled segments of an open area already count as closed.
+const UNSEGMENTED_SPACE: usize = 6;
+
+/// In `S_G`: the table of bytes in closed areas, the bytes of each generation's mark bitmaps, and
+/// each generation's phantom bytes, which lie a row of object counts apart.
+const GLOBALS_SIZE: u64 = 0x3e88;
+const CLOSED: usize = 0x2558;
+const BITMAPS: usize = 0x2a58;
+const PHANTOM: usize = 0x3540;
+const PHANTOM_STRIDE: usize = 30 * WORD;
+
+/// In a thread's context: the unused part of its nursery, and the way to its open areas.
+const ALLOCATION_POINTER: usize = 0x50;
+const ALLOCATION_END: usize = 0x90;
+const AREAS: usize = 0x2f0;
+/// From there: the tables of where each open area starts, and how far it is filled.
+const AREA_STARTS: usize = 0x20;
+const AREA_ENDS: usize = AREA_STARTS + TABLE;
+
+pub struct Tables {
+    globals: u64,
+}
+
+impl Tables {
+    /// Fails unless the build's own sum uses the offsets above.
+    pub fn locate(binary: &Binary) -> Result<Self> {
+        let version = arch::evaluate(binary, binary.symbol("Skernel_version")?.address, 0);
+        let version = version.and_then(|text| binary.literal_at(text));
+        let version = version.context("its Chez Scheme has no version")?;
+        ensure!(
+            version == KNOWN_VERSION,
+            "ugc knows the heap of Chez Scheme {KNOWN_VERSION} (Racket 8.7), not that of {version}"
+        );
+
+        let globals = binary.symbol("S_G")?;
+        let sum = binary.symbol("S_compute_bytes_allocated")?;
+        let used = arch::displacements(binary, &sum.range())?;
+        let offsets =
+            [CLOSED, PHANTOM, ALLOCATION_POINTER, ALLOCATION_END, AREAS, AREA_STARTS, AREA_ENDS];
+        ensure!(
+            globals.size == GLOBALS_SIZE && offsets.iter().all(|&o| used.contains(&(o as i32))),
+            "this build lays out its allocation tables in a way that ugc does not know"
+        );
+        Ok(Self { globals: globals.address })
+    }
+
+    /// Reads what [`size`] needs, for the thread whose context is `thread`.
+    pub fn probe<R>(&self, role: R, thread: Value) -> Probe<R> {
+        let global = |offset: usize| Value::address(self.globals + offset as u64);
+        let field = |offset: usize| thread.clone().load(offset as i32);
+        Probe::new(role)
+            .block(global(CLOSED), (BITMAPS - CLOSED + GENERATIONS * WORD) as u16)
+            .block(global(PHANTOM), ((GENERATIONS - 1) * PHANTOM_STRIDE + WORD) as u16)
+            .block(field(AREAS), (AREA_ENDS + TABLE) as u16)
+            .values([field(ALLOCATION_POINTER), field(ALLOCATION_END)])
+    }
+}
+
+/// The bytes in use at a hit of [`Tables::probe`].
+pub fn size(hit: &Hit) -> Option<u64> {
+    let (globals, phantom, areas) = (hit.blocks[0]?, hit.blocks[1]?, hit.blocks[2]?);
+    let mut bytes = i128::from(hit.values[3]?) - i128::from(hit.values[4]?);
+    for generation in 0..GENERATIONS {
+        bytes += word(phantom, generation * PHANTOM_STRIDE)?;
+        bytes -= word(globals, BITMAPS - CLOSED + generation * WORD)?;
+        for space in 0..SPACES {
+            let cell = (generation * SPACES + space) * WORD;
+            let open = match word(areas, AREA_ENDS + cell)? {
+                0 => 0,
+                end => end - word(areas, AREA_STARTS + cell)?,
+            };
+            bytes += word(globals, cell)?;
+            bytes += if space == UNSEGMENTED_SPACE { open } else { open % SEGMENT_BYTES };
+        }
+    }
+    bytes.try_into().ok()
+}
+
+/// Wide enough that no sum of a target's words overflows.
+fn word(block: &[u8], offset: usize) -> Option<i128> {
+    Some(i64::from_le_bytes(*block.get(offset..)?.first_chunk()?).into())
+}
+
+#[cfg(test)]
+pub mod tests {
+    use ugc_common::BLOCK_BYTES;
+
+    use super::*;
+    use crate::testing::hit;
+
+    fn block(words: &[(usize, u64)]) -> Option<&'static [u8]> {
+        let block = vec![0; BLOCK_BYTES].leak();
+        for &(offset, word) in words {
+            block[offset..][..WORD].copy_from_slice(&word.to_le_bytes());
+        }
+        Some(block)
+    }
+
+    /// A hit on thread `tid` that finds `bytes` in use.
+    pub fn heap_of(tid: u32, bytes: u64) -> Hit<'static> {
+        Hit { blocks: [block(&[(0, bytes)]), block(&[]), block(&[])], ..hit(0, tid, &[0; 5]) }
+    }
+
+    #[test]
+    fn every_table_has_its_share() {
+        let (plain, unsegmented) = (SPACES * WORD, UNSEGMENTED_SPACE * WORD);
+        let blocks = [
+            block(&[(TABLE - WORD, 1_000_000), (BITMAPS - CLOSED + WORD, 2_000)]),
+            block(&[(7 * PHANTOM_STRIDE, 500_000)]),
+            block(&[
+                (AREA_STARTS, 0x7000),
+                (AREA_STARTS + plain, 0x10000),
+                (AREA_ENDS + plain, 0x18000 + 30),
+                (AREA_STARTS + unsegmented, 0x20000),
+                (AREA_ENDS + unsegmented, 0x20000 + 40_000),
+            ]),
+        ];
+        let whole = Hit { blocks, ..hit(0, 1, &[0, 0, 0, 100, 700]) };
+        assert_eq!(size(&whole), Some(1_000_000 - 2_000 + 500_000 + 30 + 40_000 - 600));
+        assert_eq!(size(&Hit { blocks: [blocks[0], None, blocks[2]], ..whole }), None);
+    }
+}

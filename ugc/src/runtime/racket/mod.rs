@@ -1,0 +1,181 @@
+//! Racket CS. Its collector is Chez Scheme's: one call, with every place stopped, for one heap.
+
+mod heap;
+
+use anyhow::{Context, Result};
+
+use super::{
+    INSTALL_SYMBOLS, Runtime, Wants,
+    pending::Pending,
+    plan::{Pairing, Plan, Planner, Probe, Route},
+};
+use crate::{
+    arch::{self, argument},
+    binary::Binary,
+    hit::{Hit, Mark},
+    record::{Collection, Kind},
+    value::Value,
+};
+
+/// Racket leaves `collect-maximum-generation` at this, and calls its collections major.
+const OLDEST_GENERATION: u64 = 4;
+
+pub struct Racket;
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    /// Values: the oldest generation to collect, and the total memory.
+    Begin,
+    /// Values: the total memory.
+    End,
+    /// What [`heap::size`] adds up.
+    HeapBefore,
+    HeapAfter,
+}
+
+impl Runtime for Racket {
+    fn language(&self) -> &'static str {
+        "racket"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        binary.defines("racket_boot")
+    }
+
+    /// The threads of the stopped places each sweep what they allocated.
+    fn has_workers(&self) -> bool {
+        true
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let collector = binary.symbol("S_do_gc");
+        let collector = collector.map_err(|error| anyhow::anyhow!("{error}: {INSTALL_SYMBOLS}"))?;
+        let mut planner = Planner::new(binary, wants);
+        planner.provides(&["kind", "generation"]);
+        planner.limit("the time that places take to stop for a collection is not part of it");
+        planner.limit(
+            "the compaction that makes the runtime's own objects static, at boot, is not shown",
+        );
+
+        let mut total = None;
+        if wants.facts {
+            total = planner.optional(&["total memory"], |_| total_memory(binary));
+            planner.optional(&["heap"], heap_sizes);
+        }
+        let begin = Probe::edge(Role::Begin).values([argument(0).int()]).values(total.clone());
+        planner.call(&collector, begin, Probe::edge(Role::End).values(total))?;
+        Ok(planner.finish(Route::Symbols, None, Collections::default()))
+    }
+}
+
+/// The variable behind `(current-memory-bytes)`.
+fn total_memory(binary: &Binary) -> Result<Value> {
+    let getter = binary.symbol("S_curmembytes")?.range();
+    let variables = <[u64; 1]>::try_from(arch::referenced_addresses(binary, &getter)?);
+    let [variable] = variables.ok().context("S_curmembytes is no plain getter")?;
+    Ok(Value::address(variable).load(0))
+}
+
+/// `S_gc` does the work of `S_do_gc`, and unlike it takes the thread's context as an argument.
+fn heap_sizes(planner: &mut Planner<Role>) -> Result<()> {
+    let binary = planner.binary;
+    let tables = heap::Tables::locate(binary)?;
+    let before = tables.probe(Role::HeapBefore, argument(0)).keeping(0);
+    planner.call(&binary.symbol("S_gc")?, before, tables.probe(Role::HeapAfter, Value::KEPT))
+}
+
+#[derive(Clone, Default)]
+struct Collections {
+    open: Pending<u32, Open>,
+}
+
+#[derive(Clone)]
+struct Open {
+    begin: Mark,
+    generation: Option<u64>,
+    total: Option<u64>,
+    /// The heap before and after each run of `S_gc`. Retiring a generation takes a second one.
+    first_before: Option<Option<u64>>,
+    last_after: Option<u64>,
+}
+
+impl Pairing for Collections {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+        match (role, self.open.get(hit.tid())) {
+            (Role::Begin, _) => self.open.begin(hit.tid(), Open::new(hit)),
+            (Role::End, _) => done.extend(self.open.end(hit.tid()).map(|open| open.finish(hit))),
+            (Role::HeapBefore, Some(open)) => _ = open.first_before.get_or_insert(heap::size(hit)),
+            (Role::HeapAfter, Some(open)) => open.last_after = heap::size(hit),
+            (Role::HeapBefore | Role::HeapAfter, None) => {}
+        }
+    }
+}
+
+impl Open {
+    fn new(begin: &Hit) -> Self {
+        let (generation, total) = (begin.count(0), begin.count(1));
+        Self { begin: begin.mark, generation, total, first_before: None, last_after: None }
+    }
+
+    fn finish(self, end: &Hit) -> Collection {
+        let kind_of = |g| if g < OLDEST_GENERATION { Kind::Minor } else { Kind::Major };
+        let kind = self.generation.map(kind_of);
+        let name = kind.map_or("pause", Kind::name);
+        let description = match self.generation {
+            Some(generation) => format!("GC {name} gen {generation}"),
+            None => format!("GC {name}"),
+        };
+        Collection {
+            kind,
+            generation: self.generation.map(|generation| generation as u32),
+            heap_before_bytes: self.first_before.flatten(),
+            heap_after_bytes: self.last_after,
+            total_bytes: self.total,
+            total_after_bytes: end.count(0),
+            ..self.begin.pause_until(&end.mark, name, description)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Role::*, heap::tests::heap_of, *};
+    use crate::testing::{hit, pair};
+
+    #[test]
+    fn the_heap_is_that_before_the_first_run_and_after_the_last() {
+        let done = pair(
+            Collections::default(),
+            [
+                (Begin, hit(10, 1, &[4, 9000])),
+                (HeapBefore, heap_of(1, 800)),
+                (HeapAfter, heap_of(1, 500)),
+                (HeapBefore, heap_of(1, 500)),
+                (HeapAfter, heap_of(1, 300)),
+                (End, hit(25, 1, &[7000])),
+            ],
+        );
+        let [major] = &done[..] else { panic!("{done:?}") };
+        assert_eq!((&*major.description, major.duration_ns), ("GC major gen 4", 15));
+        assert_eq!((major.heap_before_bytes, major.heap_after_bytes), (Some(800), Some(300)));
+        assert_eq!((major.total_bytes, major.total_after_bytes), (Some(9000), Some(7000)));
+    }
+
+    #[test]
+    fn a_collection_under_way_at_the_attach_leaves_no_trace_in_the_next() {
+        let done = pair(
+            Collections::default(),
+            [
+                (HeapAfter, heap_of(1, 500)),
+                (End, hit(5, 1, &[7000])),
+                (Begin, hit(10, 1, &[3])),
+                (End, hit(12, 1, &[])),
+            ],
+        );
+        let [minor] = &done[..] else { panic!("{done:?}") };
+        assert_eq!((&*minor.description, minor.duration_ns), ("GC minor gen 3", 2));
+        assert_eq!((minor.heap_after_bytes, minor.total_bytes), (None, None));
+    }
+}

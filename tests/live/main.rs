@@ -1,4 +1,5 @@
 //! Traces Debian's runtimes, and C fixtures, with the real binary: `cargo xtask test`.
+
 mod command;
 mod containers;
 mod custom;
@@ -8,7 +9,9 @@ mod harmless;
 mod host;
 mod metrics;
 mod processes;
+mod racket;
 mod runtimes;
+mod spidermonkey;
 mod summary;
 mod table;
 mod top;

@@ -1,5 +1,7 @@
 //! Checks the builds that people really run against their own logs: `cargo xtask matrix`.
+
 mod java;
 mod node;
 mod python;
+mod pythonmonkey;
 mod ruby;

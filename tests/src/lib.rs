@@ -99,3 +99,14 @@ macro_rules! cases {
         })*
     };
 }
+
+/// Copies a binary with one string changed, which makes it a build that ugc does not know.
+pub fn altered_copy(original: &Path, copy: &Path, from: &str, to: &str) {
+    let mut bytes = fs::read(original).unwrap();
+    let pattern = regex::bytes::Regex::new(&regex::escape(from)).unwrap();
+    let found =
+        pattern.find(&bytes).unwrap_or_else(|| panic!("no {from:?} in {original:?}")).range();
+    bytes[found].copy_from_slice(to.as_bytes());
+    fs::write(copy, bytes).unwrap();
+    fs::set_permissions(copy, original.metadata().unwrap().permissions()).unwrap();
+}

@@ -109,6 +109,7 @@ pub struct Collection {
     pub heap_after_bytes: Option<u64>,
     /// All the memory that the heap had taken from the system, before the collection.
     pub total_bytes: Option<u64>,
+    pub total_after_bytes: Option<u64>,
     pub nursery_bytes: Option<u64>,
     pub nursery_used_bytes: Option<u64>,
     pub promoted_bytes: Option<u64>,

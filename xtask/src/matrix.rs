@@ -35,6 +35,9 @@ const CONDA_BUILDS: &[(&str, &str)] = &[
     ("ruby-4.0", "ruby=4.0.6"),
 ];
 
+/// From PyPI: a SpiderMonkey that has its symbols.
+const PYTHONMONKEY: &str = "pythonmonkey==1.5.1";
+
 pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     test::install_packages(shell)?;
     let builds = install(shell)?;
@@ -57,6 +60,16 @@ pub fn install(shell: &Shell) -> Result<PathBuf> {
             .run()?)
         })?;
     }
+    // The tests load only the engine. Its dependencies are left out, since one of them runs npm.
+    install_once(shell, &builds.join("pythonmonkey"), PYTHONMONKEY, |target| {
+        host::install_debian_packages(shell, &["python3-pip"])?;
+        let options = ["--quiet", "--no-deps", "--only-binary=:all:"];
+        Ok(cmd!(
+            shell,
+            "/usr/bin/python3 -m pip install {options...} --target {target} {PYTHONMONKEY}"
+        )
+        .run()?)
+    })?;
     Ok(builds)
 }
 

@@ -1,6 +1,9 @@
 //! For each runtime, a check of one build against its own log. The live tests run these on
 //! Debian's builds, and the matrix on all the others.
+
 pub mod java;
 pub mod node;
 pub mod python;
+pub mod racket;
 pub mod ruby;
+pub mod spidermonkey;

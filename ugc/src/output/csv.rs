@@ -24,7 +24,7 @@ fn text(text: &str) -> Option<String> {
 }
 
 /// Scripts count on the order, so new columns go last.
-const COLUMNS: [(&str, Cell); 28] = [
+const COLUMNS: [(&str, Cell); 29] = [
     ("start_ns", |c| number(Some(c.start_ns))),
     ("duration_ns", |c| number(Some(c.duration_ns))),
     ("pid", |c| number(Some(c.pid))),
@@ -42,6 +42,7 @@ const COLUMNS: [(&str, Cell); 28] = [
     ("heap_before_bytes", |c| number(c.heap_before_bytes)),
     ("heap_after_bytes", |c| number(c.heap_after_bytes)),
     ("total_bytes", |c| number(c.total_bytes)),
+    ("total_after_bytes", |c| number(c.total_after_bytes)),
     ("nursery_bytes", |c| number(c.nursery_bytes)),
     ("nursery_used_bytes", |c| number(c.nursery_used_bytes)),
     ("promoted_bytes", |c| number(c.promoted_bytes)),

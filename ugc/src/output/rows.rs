@@ -82,6 +82,7 @@ fn appendix(c: &Collection, view: &View) -> String {
             ("heap_before_bytes", c.heap_before_bytes),
             ("heap_after_bytes", c.heap_after_bytes),
             ("total_bytes", c.total_bytes),
+            ("total_after_bytes", c.total_after_bytes),
             ("nursery_bytes", c.nursery_bytes),
             ("nursery_used_bytes", c.nursery_used_bytes),
             ("promoted_bytes", c.promoted_bytes),

@@ -7,14 +7,23 @@ mod node;
 mod pending;
 mod plan;
 mod python;
+mod racket;
 mod ruby;
+mod spidermonkey;
 
 use anyhow::Result;
 
 pub use self::plan::{Pair, Pairing, Plan, Site};
 use crate::binary::Binary;
 
-pub static ALL: &[&dyn Runtime] = &[&java::Java, &python::Python, &ruby::Ruby, &node::Node];
+pub static ALL: &[&dyn Runtime] = &[
+    &java::Java,
+    &python::Python,
+    &ruby::Ruby,
+    &node::Node,
+    &racket::Racket,
+    &spidermonkey::SpiderMonkey,
+];
 
 pub trait Runtime: Sync {
     /// Its name in `-l` and in every output.

@@ -3,8 +3,10 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use anyhow::Result;
-use iced_x86::{FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use anyhow::{Context, Result};
+use iced_x86::{
+    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
+};
 
 use super::{argument, decode};
 use crate::{binary::Binary, value::Value};
@@ -88,4 +90,30 @@ pub fn displacements(binary: &Binary, function: &Range<u64>) -> Result<Vec<i32>>
     let code = decode(binary, function)?;
     let accesses = code.iter().filter(|instruction| instruction.memory_base().is_gpr64());
     Ok(accesses.map(|instruction| instruction.memory_displacement64() as i32).collect())
+}
+
+/// The fields of its own object that a method passes to calls like `print(out, "name", field)`.
+pub fn named_fields(binary: &Binary, method: &Range<u64>) -> Result<HashMap<String, i32>> {
+    let code = decode(binary, method)?;
+    let is_call = |instruction: &Instruction| instruction.flow_control() == FlowControl::Call;
+    let is_move = |instruction: &&Instruction| instruction.mnemonic() == Mnemonic::Mov;
+    let prologue = code.iter().take_while(|instruction| !is_call(instruction));
+    let this = prologue.filter(is_move).find(|copy| copy.op1_register() == Register::RDI);
+    let this = this.context("it does not keep its object in a register")?.op0_register();
+
+    let named_field = |block: &[Instruction]| {
+        block.last().filter(|last| is_call(last))?;
+        let last_write =
+            |register| block.iter().rfind(|other| other.op0_register().full_register() == register);
+        let name = last_write(Register::RSI).filter(|name| name.mnemonic() == Mnemonic::Lea)?;
+        let field = last_write(Register::RDX).filter(is_move)?;
+        let is_own_word = field.memory_base() == this
+            && field.memory_index() == Register::None
+            && field.memory_size().size() == 8;
+        (is_own_word && name.is_ip_rel_memory_operand()).then_some(())?;
+        let name = binary.literal_at(name.ip_rel_memory_address())?;
+        Some((name, field.memory_displacement64() as i32))
+    };
+    let blocks = code.split_inclusive(|last| last.flow_control() != FlowControl::Next);
+    Ok(blocks.filter_map(named_field).collect())
 }

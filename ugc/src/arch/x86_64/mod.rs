@@ -10,7 +10,7 @@ use iced_x86::{Decoder, DecoderOptions, Instruction};
 pub use self::{
     evaluate::evaluate,
     flow::{Exit, callees, exits, is_nop, is_safe_to_probe},
-    inspect::{Load, displacements, first_int_argument, loads, referenced_addresses},
+    inspect::{Load, displacements, first_int_argument, loads, named_fields, referenced_addresses},
     operand::parse_operands,
     register::{
         INSTRUCTION_POINTER, RETURN_REGISTER, Register, STACK_POINTER, argument, go_argument,

@@ -53,7 +53,9 @@ impl Heap {
         *self.collected.get_or_insert(0) += i128::from(before) - i128::from(after);
         self.max_heap = self.max_heap.max(Some(before));
         self.peak_total = self.peak_total.max(c.total_bytes);
-        self.max_slop = self.max_slop.max(c.total_bytes.map(|total| total.saturating_sub(before)));
+        for (total, heap) in [(c.total_bytes, before), (c.total_after_bytes, after)] {
+            self.max_slop = self.max_slop.max(total.map(|total| total.saturating_sub(heap)));
+        }
     }
 
     /// Moves the totals into `summary`, and starts the next interval.

@@ -1,0 +1,47 @@
+use std::path::Path;
+
+use ugc_tests::{
+    Child, Fields, command, compile, program, run, runtimes::php, scratch, trace, ugc,
+};
+
+#[test]
+fn agrees_with_gc_status() {
+    php::check(Path::new("php"));
+}
+
+#[test]
+fn a_command_gets_a_row_for_each_run() {
+    let mut traced = ugc("-- php -n");
+    let output = Child::spawn(traced.arg(program("collect.php"))).finish().succeeded().stdout;
+    let rows = output.lines().filter_map(|row| {
+        row.split_once(" GC collected ")?.1.strip_suffix(" objects")?.parse::<u64>().ok()
+    });
+    let steps = php::steps(&output);
+    assert!(!steps.is_empty(), "{output}");
+    assert_eq!(rows.clone().count(), steps.iter().map(|step| step.runs).sum::<usize>());
+    assert_eq!(rows.sum::<u64>(), steps.iter().map(|step| step.collected).sum::<u64>());
+}
+
+#[test]
+fn every_run_is_explained_and_summed() {
+    let (trace, log) = trace(&mut command!("php", "-n", program("collect.php")), "--why -s");
+    let runs: usize = php::steps(&log.stdout).iter().map(|step| step.runs).sum();
+    assert_eq!(trace.only("summary")["kinds"][0].number("count"), runs as u64);
+    assert_eq!(trace.pauses().iter().filter(|run| run["bottleneck"].is_string()).count(), runs);
+}
+
+#[test]
+fn it_is_listed_with_its_facts() {
+    let target = Child::ready(&mut command!("php", "-n", program("collect.php")));
+    let list = run(ugc("--list").arg(target.pid().to_string()));
+    assert!(list.contains("php") && list.contains("collected_objects"), "{list}");
+}
+
+#[test]
+fn a_build_without_counters_keeps_the_calls_that_freed_something_and_warns() {
+    let dir = scratch();
+    let (trace, _) = trace(&mut command!(compile(&dir, "php_without_counters.c", &[])), "");
+    let objects = trace.pauses().into_iter().map(|run| run.number("collected_objects"));
+    assert_eq!(objects.collect::<Vec<_>>(), [1, 2]);
+    assert_eq!(trace.stderr.matches("free nothing are missed").count(), 1, "{}", trace.stderr);
+}

@@ -1,0 +1,221 @@
+//! PHP. Reference counting frees most things at once; one function collects the cycles.
+//!
+//! A call of it is not a collection. It does nothing when no cycle is suspected, or when a
+//! destructor calls it during a collection, and it runs twice when destructors may have left more
+//! garbage. So a collection begins where it raises the count of `runs` that `gc_status()` reports.
+
+use anyhow::{Result, bail};
+
+use super::{
+    Runtime, Wants,
+    pending::Pending,
+    plan::{Pairing, Plan, Planner, Probe, Route},
+};
+use crate::{
+    arch::{self, Landmark},
+    binary::{Binary, Symbol},
+    hit::{Call, Hit, Mark},
+    record::Collection,
+    value::Value,
+};
+
+const COLLECTOR: &str = "zend_gc_collect_cycles";
+
+pub struct Php;
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    Enter,
+    /// Values: the objects collected since the request began.
+    Run,
+    Return,
+    /// In a build whose counters were not found. Values: the objects that this call collected.
+    ReturnUncounted,
+}
+
+impl Runtime for Php {
+    fn language(&self) -> &'static str {
+        "php"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        binary.defines(COLLECTOR)
+    }
+
+    fn has_workers(&self) -> bool {
+        false
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let collector = binary.symbol(COLLECTOR)?;
+        let mut planner = Planner::new(binary, wants);
+        planner.provides(&["collected_objects"]);
+        planner.limit("a collection that a fatal error in a destructor cuts short has no row");
+
+        planner.entry(&collector, Probe::edge(Role::Enter))?;
+        if let Err(error) = planner.attempt(|planner| runs(planner, &collector)) {
+            planner.warn(format!(
+                "collections that free nothing are missed, and a rerun after destructors shares \
+                 the row of its first run: {error:#}"
+            ));
+            let exit = Probe::edge(Role::ReturnUncounted).values([Value::RETURNED.int()]);
+            planner.exits(&collector, exit)?;
+        }
+        Ok(planner.finish(Route::Symbols, version(binary), Runs::default()))
+    }
+}
+
+/// The first thing that `phpinfo()` prints.
+fn version(binary: &Binary) -> Option<String> {
+    let prints_it = binary.symbol("php_print_info").ok()?.range();
+    let is_version = |text: &String| {
+        text.split('.').count() == 3 && text.starts_with(|c: char| c.is_ascii_digit())
+    };
+    (arch::referenced_addresses(binary, &prints_it).ok()?.into_iter())
+        .filter_map(|address| binary.literal_at(address))
+        .find(is_version)
+}
+
+fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
+    let binary = planner.binary;
+    let landmarks = arch::landmarks(binary, &collector.range())?;
+    let places = |wanted| landmarks.iter().filter(move |(_, landmark)| *landmark == wanted);
+
+    // Of what `gc_status()` reads, `runs` goes up by one, and `collected`, next to it, by any number.
+    let status = binary.symbol("zend_gc_get_status")?.range();
+    let mut counters = arch::referenced_addresses(binary, &status)?;
+    counters.truncate(64);
+    counters.retain(|&counter| {
+        places(Landmark::Increment { counter }).next().is_some()
+            && places(Landmark::Add { total: counter.wrapping_add(4) }).next().is_some()
+    });
+    let [runs] = counters[..] else {
+        bail!("cannot find its count of runs, which a thread-safe build keeps for each thread")
+    };
+
+    let collected = || [Value::address(runs).load(4).unsigned()];
+    for &(address, _) in places(Landmark::Increment { counter: runs }) {
+        let probe = Probe::edge(Role::Run).values(collected());
+        planner.instruction(format!("a run of {COLLECTOR}"), address, probe)?;
+    }
+    planner.exits(collector, Probe::edge(Role::Return).values(collected()))
+}
+
+#[derive(Clone, Default)]
+struct Runs {
+    calls: Pending<Call, Open>,
+}
+
+#[derive(Clone)]
+struct Open {
+    /// The call's entry, and then the begin of its second run.
+    begin: Mark,
+    is_running: bool,
+    collected_before: Option<u64>,
+}
+
+impl Pairing for Runs {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+        match role {
+            Role::Enter => {
+                let open = Open { begin: hit.mark, is_running: false, collected_before: None };
+                self.calls.begin(hit.call(), open);
+            }
+            Role::Run => {
+                let Some(open) = self.calls.latest(|(tid, _)| tid == hit.tid()) else { return };
+                if let Some(first) = open.run_until(hit) {
+                    done.push(first);
+                    open.begin = hit.mark;
+                }
+                (open.is_running, open.collected_before) = (true, hit.values[0]);
+            }
+            Role::Return => done.extend(self.calls.end(hit.call()).and_then(|o| o.run_until(hit))),
+            // Only a call that freed something is sure to have run.
+            Role::ReturnUncounted => {
+                let open = self.calls.end(hit.call()).filter(|_| hit.count(0) > Some(0));
+                done.extend(open.map(|open| collection(&open.begin, &hit.mark, hit.count(0))));
+            }
+        }
+    }
+}
+
+impl Open {
+    fn run_until(&self, end: &Hit) -> Option<Collection> {
+        let totals = self.collected_before.zip(end.values[0]);
+        // The total has 32 bits, and a long-lived worker overflows it.
+        let objects = totals.map(|(before, after)| (after.wrapping_sub(before) as u32).into());
+        self.is_running.then(|| collection(&self.begin, &end.mark, objects))
+    }
+}
+
+fn collection(begin: &Mark, end: &Mark, objects: Option<u64>) -> Collection {
+    let count = objects.map_or("?".to_owned(), |objects| objects.to_string());
+    let description = format!("GC collected {count} objects");
+    Collection {
+        collected_objects: objects,
+        ..begin.pause_until(end, "cycle collection", description)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Role::*, *};
+    use crate::testing::{hit, pair};
+
+    /// Takes each hit's role, time, stack pointer and value. Gives begins, ends and objects.
+    fn runs(hits: &[(Role, u64, u64, u64)]) -> Vec<(u64, u64, u64)> {
+        let hits = hits.iter().map(|&(role, time, stack_pointer, value)| {
+            (role, Hit { stack_pointer, ..hit(time, 1, &[value]) })
+        });
+        let done = pair(Runs::default(), hits);
+        done.iter().map(|c| (c.start_ns, c.end_ns(), c.collected_objects.unwrap())).collect()
+    }
+
+    #[test]
+    fn empty_and_nested_calls_are_no_runs_and_a_rerun_is_one() {
+        let hits = [
+            (Enter, 1, 900, 0),
+            (Return, 2, 900, 50),
+            (Enter, 10, 900, 0),
+            (Run, 11, 800, 50),
+            (Enter, 12, 500, 0),
+            (Return, 13, 500, 50),
+            (Run, 20, 800, 53),
+            (Return, 30, 900, 60),
+        ];
+        assert_eq!(runs(&hits), [(10, 20, 3), (20, 30, 7)]);
+    }
+
+    #[test]
+    fn a_run_that_never_returns_is_not_ended_by_a_later_call() {
+        let hits = [
+            (Enter, 1, 900, 0),
+            (Run, 2, 800, 0),
+            (Enter, 10, 950, 0),
+            (Run, 11, 850, 0),
+            (Return, 12, 950, 4),
+            (Enter, 20, 900, 0),
+            (Return, 21, 900, 4),
+        ];
+        assert_eq!(runs(&hits), [(10, 12, 4)]);
+    }
+
+    #[test]
+    fn the_total_may_overflow() {
+        let hits = [(Enter, 1, 900, 0), (Run, 2, 800, u32::MAX.into()), (Return, 3, 900, 4)];
+        assert_eq!(runs(&hits), [(1, 3, 5)]);
+    }
+
+    #[test]
+    fn without_counters_only_calls_that_freed_something_are_shown() {
+        let hits = [
+            (Enter, 1, 900, 0),
+            (Enter, 2, 500, 0),
+            (ReturnUncounted, 3, 500, 0),
+            (ReturnUncounted, 4, 900, 6),
+        ];
+        assert_eq!(runs(&hits), [(1, 4, 6)]);
+    }
+}

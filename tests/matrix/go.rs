@@ -1,0 +1,109 @@
+use std::fs;
+
+use nix::sys::signal::Signal;
+use ugc_tests::{
+    Child, Fields, Trace, attach, command, run,
+    runtimes::go::{self, CGO, compile, logging},
+    scratch, trace, ugc,
+};
+
+const STRIPPED: &str = "-ldflags=-s -w";
+const PIE: &str = "-buildmode=pie";
+const NEWEST: &str = "1.26";
+
+fn check(release: &str) {
+    for (label, settings) in [
+        ("plain", &[][..]),
+        ("stripped", &[STRIPPED]),
+        ("stripped PIE", &[STRIPPED, PIE]),
+        ("cgo", &[CGO]),
+        ("stripped cgo PIE", &[STRIPPED, PIE, CGO]),
+    ] {
+        let dir = scratch();
+        let executable = compile(&dir, release, settings);
+        go::check(&format!("Go {release} {label}"), release, &executable);
+    }
+}
+
+macro_rules! releases {
+    ($($test:ident $release:literal),*) => {$(
+        #[test]
+        fn $test() {
+            check($release);
+        }
+    )*};
+}
+
+releases!(
+    v1_19 "1.19", v1_20 "1.20", v1_21 "1.21", v1_22 "1.22",
+    v1_23 "1.23", v1_24 "1.24", v1_25 "1.25", v1_26 "1.26"
+);
+
+#[test]
+fn retries_of_mark_termination_are_pauses_too() {
+    let dir = scratch();
+    let executable = compile(&dir, NEWEST, &["GOEXPERIMENT=goroutineleakprofile"]);
+    let trace = go::check("Go with retries", NEWEST, &executable);
+    assert!(!go::named(&trace, "mark termination retry").is_empty());
+}
+
+#[test]
+fn a_command_is_traced_from_its_first_cycle_and_summed() {
+    let dir = scratch();
+    let (executable, output) = (compile(&dir, NEWEST, &[STRIPPED]), dir.path().join("out"));
+    let mut traced = ugc("--format json --why -s -o");
+    logging(traced.arg(&output).arg("--").arg(executable));
+    let cycles = go::cycles(&Child::spawn(&mut traced).finish().succeeded().stderr);
+    let trace = Trace::parse(&fs::read_to_string(output).unwrap(), String::new());
+
+    assert!(!cycles.is_empty() && trace.spans().is_empty());
+    assert_eq!(go::named(&trace, "sweep termination").len(), cycles.len());
+    assert!(trace.pauses().iter().all(|pause| pause["bottleneck"].is_string()));
+    let largest = cycles.iter().map(|cycle| cycle.mebibytes[0]).max();
+    assert_eq!(Some(trace.only("summary").number("max_heap_bytes") >> 20), largest);
+}
+
+#[test]
+fn an_unknown_release_keeps_its_pauses_and_says_what_it_lost() {
+    let dir = scratch();
+    let executable = compile(&dir, NEWEST, &[STRIPPED]);
+    let release = regex::bytes::Regex::new(r"go1\.26\.").unwrap();
+    let bytes = fs::read(&executable).unwrap();
+    fs::write(&executable, release.replace_all(&bytes, b"go1.99.")).unwrap();
+
+    let (trace, log) = trace(logging(&mut command!(executable)), "--concurrent");
+    go::assert_times_agree("Go 1.99", &trace, &go::cycles(&log.stderr));
+    let has_facts = |r: &serde_json::Value| r.get("cycle").or(r.get("heap_after_bytes")).is_some();
+    assert!(!trace.records.iter().any(has_facts));
+    let [warning] = trace.stderr.lines().collect::<Vec<_>>()[..] else {
+        panic!("{}", trace.stderr)
+    };
+    assert!(warning.contains("no cycle, heap"), "{warning}");
+}
+
+#[test]
+fn it_is_listed_with_its_facts() {
+    let dir = scratch();
+    let target = Child::ready(&mut command!(compile(&dir, NEWEST, &[STRIPPED])));
+    let list = run(ugc("--list").arg(target.pid().to_string()));
+    assert!([NEWEST, "cycle", "heap"].iter().all(|word| list.contains(word)), "{list}");
+}
+
+/// The program checks its own stacks, and Go dies of any return address that it does not know.
+#[test]
+fn growing_stacks_survive_200_rounds_of_attach_and_detach() {
+    let dir = scratch();
+    let mut target = Child::ready(&mut command!(compile(&dir, NEWEST, &[STRIPPED])));
+    target.send("busy");
+    for round in 0..200 {
+        let mut tracer = attach(&target, "--format json --concurrent --why");
+        tracer.wait_for("GC cycle");
+        if round % 2 == 0 {
+            tracer.end_with(Signal::SIGINT).succeeded();
+        } else {
+            tracer.end_with(Signal::SIGKILL);
+        }
+    }
+    let finished = target.finish().succeeded();
+    assert_eq!((finished.stdout.contains("cycles "), &*finished.stderr), (true, ""));
+}

@@ -1,0 +1,116 @@
+//go:build ignore
+
+// Collects, by force and by allocating, while goroutines grow their stacks and the world is also
+// stopped for other reasons. Run it with GOGC=off, so that nothing is collected before it is ready.
+//
+// After the line "busy" it works until stdin closes; after any other, for a fixed number of rounds.
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"runtime/pprof"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	rounds     = 20
+	goroutines = 4
+	depth      = 2000
+)
+
+var (
+	kept    [][]byte
+	garbage []byte
+)
+
+// descend returns 1 + ... + n. Its frames point into their callers', so a stack that was moved
+// wrongly gives a wrong sum. At the bottom, the collector starts on whatever stack is left.
+func descend(n int, above *int, collects bool) int {
+	var frame [16]int
+	frame[n%len(frame)] = *above + n
+	if n > 0 {
+		return descend(n-1, &frame[n%len(frame)], collects)
+	}
+	if collects {
+		runtime.GC()
+	}
+	return frame[0]
+}
+
+func growStacks(round int) {
+	var group sync.WaitGroup
+	for i := 0; i < goroutines; i++ {
+		group.Add(1)
+		go func(n int, collects bool) {
+			defer group.Done()
+			zero := 0
+			if sum := descend(n, &zero, collects); sum != n*(n+1)/2 {
+				panic(fmt.Sprint("a wrong sum at depth ", n, ": ", sum))
+			}
+		}((round+i*depth/goroutines)%depth, i == 0)
+	}
+	group.Wait()
+}
+
+func allocate(round int) {
+	kept = append(kept[:round%8], make([]byte, 1<<20))
+	for i := 0; i < 256; i++ {
+		garbage = make([]byte, 64<<10)
+	}
+}
+
+func stopWithoutCollecting() (stats runtime.MemStats) {
+	runtime.Stack(make([]byte, 1024), true)
+	runtime.ReadMemStats(&stats)
+	return stats
+}
+
+// A cycle that looks for leaked goroutines is sure to retry. Few builds have that profile.
+func retryMarkTermination() {
+	if profile := pprof.Lookup("goroutineleak"); profile != nil {
+		profile.WriteTo(io.Discard, 1)
+	}
+}
+
+func countPauses() (total uint64) {
+	samples := []metrics.Sample{{Name: "/gc/pauses:seconds"}}
+	metrics.Read(samples)
+	for _, count := range samples[0].Value.Float64Histogram().Counts {
+		total += count
+	}
+	return total
+}
+
+func main() {
+	input := bufio.NewReader(os.Stdin)
+	fmt.Println("ready")
+	line, _ := input.ReadString('\n')
+
+	var busy atomic.Bool
+	if line == "busy\n" {
+		busy.Store(true)
+		go func() {
+			io.Copy(io.Discard, input)
+			busy.Store(false)
+		}()
+	}
+	debug.SetGCPercent(100)
+	for round := 0; round < rounds || busy.Load(); round++ {
+		growStacks(round)
+		allocate(round)
+		stopWithoutCollecting()
+		retryMarkTermination()
+	}
+
+	// No cycle may be cut short by the exit, and the last stop waits until the log is written.
+	debug.SetGCPercent(-1)
+	runtime.GC()
+	fmt.Println("cycles", stopWithoutCollecting().NumGC, "pauses", countPauses())
+}

@@ -1,0 +1,292 @@
+//! Go. A cycle stops the world twice, and marks concurrently in between.
+//!
+//! Every stop begins in one function, whatever it is for. What tells the collector's stops from the
+//! rest is who starts the world again: a closure of `gcStart`, `gcMarkDone` or `gcMarkTermination`.
+//! All of these run on the system stack, which never grows, so no entry fires twice.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{
+    Runtime, Wants, major_minor,
+    plan::{Pairing, Plan, Planner, Probe, Route},
+};
+use crate::{
+    arch::{self, Landmark},
+    binary::{Binary, Symbol, go_table::GoTable},
+    hit::{Hit, Mark},
+    record::Collection,
+    value::Value,
+};
+
+/// The releases whose variables ugc has been checked against.
+const KNOWN_RELEASES: RangeInclusive<(u32, u32)> = (1, 19)..=(1, 26);
+/// No function of the collector has half as many.
+const MAX_CLOSURES: usize = 32;
+
+const START_THE_WORLD: &str = "runtime.startTheWorldWithSema";
+const GC_START: &str = "runtime.gcStart";
+const MARK_DONE: &str = "runtime.gcMarkDone";
+const MARK_TERMINATION: &str = "runtime.gcMarkTermination";
+
+pub struct Go;
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    /// Any stop begins.
+    Stop,
+    /// The collector is about to start the world. Values: the cycle's number.
+    SweepTerminated,
+    /// Marking turned out to be unfinished, and goes on.
+    MarkResumed,
+    /// Values: the cycle's number, and the heap before and after.
+    MarkTerminated,
+    /// Any stop is over.
+    Running,
+}
+
+impl Runtime for Go {
+    fn language(&self) -> &'static str {
+        "go"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        [".go.buildinfo", ".gopclntab"].iter().any(|name| binary.section(name).is_some())
+    }
+
+    /// The thread that stops the world sleeps until the others have run to a safe point.
+    fn has_workers(&self) -> bool {
+        true
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let version = version(binary);
+        let mut planner = Planner::new(binary, wants);
+        planner
+            .limit("marking that a goroutine is made to assist with is no pause, and has no row");
+        probes(&mut planner, version.as_deref()).map_err(|error| {
+            anyhow::anyhow!("{error:#}: ugc knows the runtime of Go 1.19 to 1.26")
+        })?;
+        Ok(planner.finish(Route::Symbols, version, Cycles::default()))
+    }
+}
+
+/// From Go 1.18 the build information has a header of 32 bytes, a length, and the version.
+fn version(binary: &Binary) -> Option<String> {
+    let info = binary.read_up_to(binary.section(".go.buildinfo")?.address, 160)?;
+    let (&length, rest) = info.get(32..)?.split_first()?;
+    let text = str::from_utf8(rest.get(..length.into())?).ok()?.strip_prefix("go")?;
+    // Experiments and vendors add to it.
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').next().map(str::to_owned)
+}
+
+fn probes(planner: &mut Planner<Role>, version: Option<&str>) -> Result<()> {
+    let binary = planner.binary;
+    let table = GoTable::read(binary).context("cannot read its table of functions")?;
+    let code = Code { binary, table };
+
+    let (mut cycle, mut heap) = (None, None);
+    if planner.wants.facts {
+        if version.and_then(major_minor).is_some_and(|release| KNOWN_RELEASES.contains(&release)) {
+            cycle = planner.optional(&["cycle"], |_| cycle_number(&code));
+            heap = planner.optional(&["heap"], |_| heap_sizes(&code));
+        } else {
+            planner.warn("no cycle, heap: ugc knows only the variables of Go 1.19 to 1.26");
+        }
+    }
+    let (cycle, heap) = ([cycle.unwrap_or(Value::UNREADABLE)], heap.into_iter().flatten());
+
+    planner
+        .entry(&code.table.function("runtime.stopTheWorldWithSema")?, Probe::edge(Role::Stop))?;
+    let swept = Probe::new(Role::SweepTerminated).values(cycle.clone());
+    planner.entry(&code.restarter(GC_START)?, swept)?;
+    let marked = Probe::edge(Role::MarkTerminated).values(cycle.clone()).values(heap);
+    planner.entry(&code.restarter(MARK_TERMINATION)?, marked)?;
+    planner.optional(&["retries of mark termination"], |planner| {
+        planner.entry(&code.restarter(MARK_DONE)?, Probe::new(Role::MarkResumed).values(cycle))
+    });
+
+    // Its last act is to wake a spare thread, which may take its CPU. The world runs by then.
+    let start = code.table.function(START_THE_WORLD)?;
+    match code.call(&start, "runtime.wakep") {
+        Ok(call) => {
+            let name = format!("the last call of {START_THE_WORLD}");
+            planner.instruction(name, call, Probe::edge(Role::Running)).map(drop)
+        }
+        Err(_) => planner.exits(&start, Probe::edge(Role::Running)),
+    }
+}
+
+/// `work.cycles`: `gcStart` raises it as soon as the pools are cleared, and triggers test it.
+fn cycle_number(code: &Code) -> Result<Value> {
+    let start = code.table.function(GC_START)?;
+    let between = code.call(&start, "runtime.clearpools")?
+        ..code.call(&start, "runtime.(*gcControllerState).startCycle")?;
+    let test = code.table.function("runtime.gcTrigger.test")?;
+    let tested = arch::referenced_addresses(code.binary, &test.range())?;
+    match arch::referenced_addresses(code.binary, &between)?.first() {
+        Some(cycles) if tested.contains(cycles) => Ok(Value::address(*cycles).load(0).unsigned()),
+        _ => bail!("{GC_START} counts cycles in a way that ugc does not know"),
+    }
+}
+
+/// The last two of the three sizes that `gctrace` prints: the heap when marking ended, and what
+/// was marked. They lie side by side, and the first two are copies of one variable.
+fn heap_sizes(code: &Code) -> Result<[Value; 2]> {
+    let unknown = || format!("{MARK_TERMINATION} keeps its sizes in a way that ugc does not know");
+    let termination = code.table.function(MARK_TERMINATION)?;
+    let &(live, before) = code.copies(&termination)?.first().with_context(unknown)?;
+    let (at_start, after) = (before.wrapping_sub(8), before.wrapping_add(8));
+
+    let sets_first = code.copies(&code.table.function(GC_START)?)?.contains(&(live, at_start));
+    let mut later =
+        code.closures(MARK_TERMINATION).into_iter().flat_map(|f| code.copies(&f)).flatten();
+    ensure!(sets_first && later.any(|(_, to)| to == after), unknown());
+    Ok([before, after].map(|size| Value::address(size).load(0)))
+}
+
+/// The runtime's functions, by name.
+struct Code<'a> {
+    binary: &'a Binary,
+    table: GoTable,
+}
+
+impl Code<'_> {
+    fn closures(&self, parent: &str) -> Vec<Symbol<'_>> {
+        self.table.with_prefix(&format!("{parent}.func")).take(MAX_CLOSURES).collect()
+    }
+
+    /// The one closure of `parent` that starts the world. Its number varies between releases.
+    fn restarter(&self, parent: &str) -> Result<Symbol<'_>> {
+        let mut closures = self.closures(parent);
+        closures.retain(|closure| self.call(closure, START_THE_WORLD).is_ok());
+        match closures[..] {
+            [closure] => Ok(closure),
+            _ => bail!("cannot find where {parent} starts the world"),
+        }
+    }
+
+    /// The address of the one call of `callee` in `caller`.
+    fn call(&self, caller: &Symbol, callee: &str) -> Result<u64> {
+        let wanted = Landmark::Call { function: self.table.function(callee)?.address };
+        let mut calls = arch::landmarks(self.binary, &caller.range())?;
+        calls.retain(|(_, landmark)| *landmark == wanted);
+        let [(address, _)] = calls[..] else {
+            bail!("{} does not call {callee} once", caller.name)
+        };
+        Ok(address)
+    }
+
+    /// From which global to which `function` copies.
+    fn copies(&self, function: &Symbol) -> Result<Vec<(u64, u64)>> {
+        let copy = |(_, landmark)| match landmark {
+            Landmark::Copy { from, to } => Some((from, to)),
+            _ => None,
+        };
+        Ok(arch::landmarks(self.binary, &function.range())?.into_iter().filter_map(copy).collect())
+    }
+}
+
+/// A process has one world to stop, and any thread may stop it.
+#[derive(Clone, Default)]
+struct Cycles {
+    stop: Option<Mark>,
+    /// The description and cycle of the collector's stop that ends once the world runs.
+    ending: Option<(&'static str, Option<u64>)>,
+    cycle_begin: Option<Mark>,
+}
+
+impl Pairing for Cycles {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+        let cycle = hit.values[0];
+        match role {
+            Role::Stop => (self.stop, self.ending) = (Some(hit.mark), None),
+            Role::SweepTerminated => {
+                self.cycle_begin = self.stop;
+                self.ending = Some(("GC sweep termination", cycle));
+            }
+            Role::MarkResumed => self.ending = Some(("GC mark termination retry", cycle)),
+            // By Go's own clock, this pause ends before the world is started.
+            Role::MarkTerminated => {
+                done.extend(self.stop.take().map(|stop| Collection {
+                    heap_before_bytes: hit.values[1],
+                    heap_after_bytes: hit.values[2],
+                    ..pause(&stop, &hit.mark, "GC mark termination", cycle)
+                }));
+                done.extend(self.cycle_begin.take().map(|begin| Collection {
+                    cycle,
+                    ..begin.concurrent_until(&hit.mark, "cycle", "GC cycle")
+                }));
+            }
+            Role::Running => {
+                if let Some((stop, (description, cycle))) = self.stop.take().zip(self.ending.take())
+                {
+                    done.push(pause(&stop, &hit.mark, description, cycle));
+                }
+            }
+        }
+    }
+}
+
+fn pause(begin: &Mark, end: &Mark, description: &'static str, cycle: Option<u64>) -> Collection {
+    Collection { cycle, ..begin.pause_until(end, &description["GC ".len()..], description) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Role::*, *};
+    use crate::testing::{hit, pair};
+
+    /// A cycle that changes thread, with a stop for something else and a retry inside it.
+    fn one_cycle() -> [(Role, Hit<'static>); 11] {
+        [
+            (Stop, hit(10, 1, &[])),
+            (SweepTerminated, hit(12, 1, &[7])),
+            (Running, hit(13, 1, &[])),
+            (Stop, hit(20, 2, &[])),
+            (Running, hit(25, 2, &[])),
+            (Stop, hit(30, 3, &[])),
+            (MarkResumed, hit(31, 3, &[7])),
+            (Running, hit(32, 3, &[])),
+            (Stop, hit(40, 2, &[])),
+            (MarkTerminated, hit(44, 2, &[7, 900, 300])),
+            (Running, hit(46, 2, &[])),
+        ]
+    }
+
+    fn spans(done: &[Collection]) -> Vec<(&str, u64, u64)> {
+        done.iter().map(|c| (&*c.name, c.start_ns, c.end_ns())).collect()
+    }
+
+    #[test]
+    fn only_the_collectors_stops_are_pauses_and_one_carries_the_heap() {
+        let done = pair(Cycles::default(), one_cycle());
+        assert_eq!(
+            spans(&done),
+            [
+                ("sweep termination", 10, 13),
+                ("mark termination retry", 30, 32),
+                ("mark termination", 40, 44),
+                ("cycle", 10, 44),
+            ]
+        );
+        let facts: Vec<_> =
+            done.iter().map(|c| (c.pause, c.heap_before_bytes.zip(c.heap_after_bytes))).collect();
+        assert_eq!(facts, [(true, None), (true, None), (true, Some((900, 300))), (false, None)]);
+        assert!(done.iter().all(|c| c.cycle == Some(7)));
+    }
+
+    #[test]
+    fn a_trace_that_starts_anywhere_has_all_that_began_since_and_no_more() {
+        let whole = pair(Cycles::default(), one_cycle());
+        for (skipped, (_, first)) in one_cycle().into_iter().enumerate() {
+            let mut expected = spans(&whole);
+            expected.retain(|&(_, start, _)| start >= first.mark.time);
+            let done = pair(Cycles::default(), one_cycle().into_iter().skip(skipped));
+            assert_eq!(spans(&done), expected);
+        }
+    }
+}

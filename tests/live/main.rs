@@ -8,6 +8,7 @@ mod errors;
 mod harmless;
 mod host;
 mod metrics;
+mod php;
 mod processes;
 mod racket;
 mod runtimes;

@@ -1,5 +1,6 @@
 //! Checks the builds that people really run against their own logs: `cargo xtask matrix`.
 
+mod go;
 mod java;
 mod node;
 mod python;

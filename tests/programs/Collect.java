@@ -4,7 +4,6 @@ import java.lang.management.MemoryUsage;
 
 /** Allocates until it has caused young, old and explicit collections. */
 public class Collect {
-  private static final Object[] KEPT = new Object[40_000];
   private static volatile Object sink;
 
   public static void main(String[] args) throws Exception {
@@ -13,11 +12,12 @@ public class Collect {
     if (!endless) {
       System.in.read();
     }
+    Object[] kept = new Object[40_000];
     for (int round = 0; endless || round < 4; round++) {
       for (int i = 0; i < 400_000; i++) {
         sink = new byte[500];
         if (i % 5 == 0) {
-          KEPT[i / 5 % KEPT.length] = sink;
+          kept[i / 5 % kept.length] = sink;
         }
         if (round == 3 && i % 100_000 == 0) {
           sink = new byte[2 << 20];
@@ -25,6 +25,7 @@ public class Collect {
       }
       System.gc();
     }
+    sink = kept;
     for (MemoryPoolMXBean pool : ManagementFactory.getMemoryPoolMXBeans()) {
       MemoryUsage usage = pool.getCollectionUsage();
       if (usage != null) {

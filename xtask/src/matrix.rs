@@ -9,6 +9,14 @@ use crate::{host, test};
 
 /// A folder in the cache, and what conda-forge installs there.
 const CONDA_BUILDS: &[(&str, &str)] = &[
+    ("go-1.19", "go-nocgo=1.19.9"),
+    ("go-1.20", "go-nocgo=1.20.14"),
+    ("go-1.21", "go-nocgo=1.21.13"),
+    ("go-1.22", "go-nocgo=1.22.12"),
+    ("go-1.23", "go-nocgo=1.23.12"),
+    ("go-1.24", "go-nocgo=1.24.13"),
+    ("go-1.25", "go-nocgo=1.25.8"),
+    ("go-1.26", "go-nocgo=1.26.3"),
     ("java-8", "openjdk=8.0.472"),
     ("java-11", "openjdk=11.0.30"),
     ("java-17", "openjdk=17.0.18"),

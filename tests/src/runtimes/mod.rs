@@ -1,8 +1,10 @@
 //! For each runtime, a check of one build against its own log. The live tests run these on
 //! Debian's builds, and the matrix on all the others.
 
+pub mod go;
 pub mod java;
 pub mod node;
+pub mod php;
 pub mod python;
 pub mod racket;
 pub mod ruby;

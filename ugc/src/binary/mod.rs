@@ -5,6 +5,7 @@
 
 mod debug_file;
 mod elf;
+pub mod go_table;
 mod symbols;
 mod unwind;
 pub mod usdt;

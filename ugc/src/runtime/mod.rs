@@ -2,9 +2,11 @@
 //! become collections. None does any I/O on a process, and none reads a clock.
 
 pub mod custom;
+mod go;
 mod java;
 mod node;
 mod pending;
+mod php;
 mod plan;
 mod python;
 mod racket;
@@ -21,8 +23,10 @@ pub static ALL: &[&dyn Runtime] = &[
     &python::Python,
     &ruby::Ruby,
     &node::Node,
+    &go::Go,
     &racket::Racket,
     &spidermonkey::SpiderMonkey,
+    &php::Php,
 ];
 
 pub trait Runtime: Sync {

@@ -46,6 +46,11 @@ impl<K: PartialEq + Copy, V> Pending<K, V> {
         self.get(key).expect("it was just begun")
     }
 
+    /// The latest entry whose key passes `test`.
+    pub fn latest(&mut self, test: impl Fn(K) -> bool) -> Option<&mut V> {
+        self.0.iter_mut().rev().find(|(key, _)| test(*key)).map(|(_, value)| value)
+    }
+
     pub fn retain(&mut self, keep: impl Fn(&V) -> bool) {
         self.0.retain(|(_, value)| keep(value));
     }

@@ -254,15 +254,16 @@ impl Collections {
     fn end_counted(&mut self, key: Call, hit: &Hit) -> Option<Collection> {
         let open = self.open.end(key)?;
         let counted = (0..3).rfind(|&g| hit.values[2 + g] > open.values[2 + g]);
-        // 3.14.0 forgets to count its youngest generation.
-        let generation = counted.or((open.values[5] == Some(0)).then_some(0))?;
+        // The incremental collector of 3.14.0 does not count all that it does.
+        let asked = open.values[5].filter(|&generation| generation <= OLDEST_GENERATION);
+        let generation = counted.map(|generation| generation as u64).or(asked)?;
         // Without the GIL, two threads may both find the flag down. Only one of them collected.
         let is_same_attempt = |other: &Open| other.values[2..5] == open.values[2..5];
         self.open.retain(|other| !is_same_attempt(other));
         let reason = open.values[0].and_then(|reason| REASONS.get(reason as usize));
         Some(Collection {
             reason: reason.map(|&reason| reason.to_owned()),
-            ..collection(&open, Some(generation as u64), hit)
+            ..collection(&open, Some(generation), hit)
         })
     }
 }

@@ -1,6 +1,7 @@
 mod evaluate;
 mod flow;
 mod inspect;
+mod landmarks;
 mod operand;
 mod register;
 
@@ -11,6 +12,7 @@ pub use self::{
     evaluate::evaluate,
     flow::{Exit, callees, exits, is_nop, is_safe_to_probe},
     inspect::{Load, displacements, first_int_argument, loads, named_fields, referenced_addresses},
+    landmarks::{Landmark, landmarks},
     operand::parse_operands,
     register::{
         INSTRUCTION_POINTER, RETURN_REGISTER, Register, STACK_POINTER, argument, go_argument,

@@ -170,7 +170,9 @@ impl Jvm<'_> {
     fn facts(&mut self, route: Route) {
         let Self { planner, known, names } = self;
         let (binary, wants) = (planner.binary, planner.wants);
-        planner.limit("ZGC's and Shenandoah's pauses, and G1's Remark and Cleanup before Java 20, have no sizes");
+        planner.limit(
+            "ZGC's and Shenandoah's pauses, and G1's Remark and Cleanup, have no heap sizes",
+        );
         if wants.heap {
             planner.optional(&["heap"], |planner| {
                 known_release(*known)?;

@@ -224,9 +224,7 @@ impl Operation {
             (Role::HeapSummary, [Some(1), Some(used), ..]) => {
                 push_bounded(&mut self.heap_after, (hit.mark.time, used))
             }
-            (Role::RegionRetired, [Some(bytes), ..])
-                if self.heap_before.len() > self.heap_after.len() =>
-            {
+            (Role::RegionRetired, [Some(bytes), ..]) => {
                 self.heap_before
                     .last_mut()
                     .into_iter()
@@ -250,7 +248,6 @@ impl Operation {
                     "",
                 );
                 span.clone().describe(&mut pause, self.freed_humongous || !sees_humongous_frees);
-                // G1's pools count whole regions, where its log counts bytes.
                 if let Some((before, after)) = self.heap_around(span) {
                     (pause.heap_before_bytes, pause.heap_after_bytes) = (Some(before), Some(after));
                 }
@@ -287,7 +284,9 @@ impl Operation {
     fn heap_around(&self, span: &Span) -> Option<(u64, u64)> {
         let end = span.end?.time;
         let before = self.heap_before.iter().rfind(|&&(time, _)| time <= end)?;
-        let after = self.heap_after.iter().find(|&&(time, _)| time >= before.0)?;
+        let next = self.heap_before.iter().map(|&(time, _)| time).find(|&time| time > before.0);
+        // In Java 8, a full collection first reports the end of the cycle that it aborts.
+        let after = self.heap_after.iter().rfind(|&&(time, _)| time < next.unwrap_or(u64::MAX))?;
         (after.0 >= span.begin.time).then_some((before.1, after.1))
     }
 }

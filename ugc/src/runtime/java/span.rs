@@ -74,8 +74,11 @@ impl Span {
                 .try_fold(0u64, |sum, pool| sum.checked_add(size(pool)?))
                 .filter(|_| !heap.is_empty())
         };
-        collection.heap_before_bytes = sum(|pool| Some(pool.used_before_bytes));
-        collection.heap_after_bytes = sum(|pool| Some(pool.used_after_bytes));
+        // G1's pools leave out the regions that it is allocating from.
+        if !heap.iter().any(|pool| pool.name.starts_with("G1 ")) {
+            collection.heap_before_bytes = sum(|pool| Some(pool.used_before_bytes));
+            collection.heap_after_bytes = sum(|pool| Some(pool.used_after_bytes));
+        }
         collection.total_bytes = sum(|pool| pool.committed_before_bytes);
 
         if collection.kind != Some(Kind::Minor) || !collection.pause {

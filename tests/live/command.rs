@@ -100,6 +100,7 @@ fn it_keeps_its_stdin_and_gets_its_signals() {
     );
     tracer.signal(Signal::SIGUSR1);
     tracer.wait_for("caught");
+    tracer.send("signal.pause()");
     assert_eq!(tracer.end_with(Signal::SIGTERM).status.code(), Some(143));
 }
 

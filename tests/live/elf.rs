@@ -28,7 +28,7 @@ fn assert_four_collections(fixture: &Path) {
     let (trace, log) = trace(&mut command!(fixture), "");
     assert_eq!(
         (trace.pauses().len(), log.stdout.lines().last()),
-        (4, Some("semaphores 1 1")),
+        (4, Some("semaphores 4 4")),
         "{fixture:?}"
     );
 }
@@ -91,7 +91,7 @@ fn probes_in_a_library_that_is_loaded_later_are_found() {
     target.send("library.main()");
     target.wait_for("ready");
     target.send("go");
-    target.wait_for("semaphores 1 1");
+    target.wait_for("semaphores 4 4");
     tracer.wait_for("GC weak callbacks");
 }
 

@@ -64,7 +64,7 @@ fn machines_that_cannot_trace() {
         .assert_failed(1, &["no privilege", "sudo", "CAP_BPF"]);
     under(&["unshare", "--user", "--map-root-user"]).assert_failed(1, &["user namespace"]);
     under(&["setarch", "--uname-2.6"]).assert_failed(1, &["too old", "5.15"]);
-    for limit in [6, 9, 12, 15, 18] {
+    for limit in 4..=22 {
         under(&["prlimit", &format!("--nofile={limit}:{limit}")])
             .assert_failed(1, &["RLIMIT_NOFILE"]);
     }

@@ -107,7 +107,7 @@ fn a_language_selects_processes() {
     let tracer = namespace.ugc("-l node -m -M 3");
     tell(&mut python, "x = [[] for _ in range(10**6)]; gc.collect()");
     node.send("go");
-    node.wait_for("semaphores 1 1");
+    node.wait_for("semaphores 4 4");
     let table = interrupt(tracer).succeeded().stdout;
     assert!(rows(&table).len() >= 2 && rows(&table).iter().all(|row| row[3] == "node"), "{table}");
 

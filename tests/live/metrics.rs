@@ -78,6 +78,7 @@ fn prometheus_scrapes_what_was_collected_until_the_process_exits() {
 fn promoted_bytes_are_counted_and_bad_clients_stop_nothing() {
     let target = Child::ready(&mut command!(
         "node",
+        "--no-allocation-site-pretenuring",
         "-e",
         "console.log('ready'); for (let k = [], i = 0; ; ) k[i++ % 1e6] = {}"
     ));

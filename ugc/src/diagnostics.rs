@@ -2,10 +2,11 @@
 
 use std::{
     collections::VecDeque,
-    io::Write,
+    io::{self, Write},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+use anyhow::{Error, anyhow};
 use log::{Level, LevelFilter, Log, Metadata};
 
 use crate::text::printable;
@@ -45,12 +46,28 @@ fn held() -> MutexGuard<'static, Option<VecDeque<String>>> {
 
 /// Unlike `eprint!`, this does not panic if nobody is listening.
 pub fn write(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    let _ = io::stderr().write_all(text.as_bytes());
 }
 
 pub fn init(verbose: bool) {
     if log::set_logger(&Stderr).is_ok() {
         log::set_max_level(if verbose { LevelFilter::Debug } else { LevelFilter::Warn });
+    }
+}
+
+/// The number of the system's error that caused `error`, if one did.
+pub fn os_error(error: &Error) -> Option<i32> {
+    error.chain().find_map(|cause| {
+        let bare = || cause.downcast_ref::<nix::Error>().map(|&errno| errno as i32);
+        cause.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error).or_else(bare)
+    })
+}
+
+/// Adds the remedy to the one error that any call may meet.
+pub fn with_remedy(error: Error) -> Error {
+    match os_error(&error) {
+        Some(libc::EMFILE) => anyhow!("{error:#}: raise RLIMIT_NOFILE with `ulimit -n`"),
+        _ => error,
     }
 }
 

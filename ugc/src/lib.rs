@@ -41,7 +41,7 @@ pub fn main() -> ExitCode {
         Action::ShowProgram(pids) => list::program(&config, pids),
     };
     outcome.unwrap_or_else(|error| {
-        log::error!("{error:#}");
+        log::error!("{:#}", diagnostics::with_remedy(error));
         ExitCode::FAILURE
     })
 }

@@ -26,9 +26,9 @@ pub use self::{
     layout::Counters,
     object::disassembly,
     ring::{Delivery, Ring},
-    support::{check_support, explain},
+    support::check_support,
 };
-use self::{layout::Layout, object::Loaded};
+use self::{layout::Layout, object::Loaded, support::explain};
 use crate::{
     process::{Ids, Namespace},
     runtime::Site,

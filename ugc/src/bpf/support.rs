@@ -1,9 +1,11 @@
 //! Why this machine cannot trace, and what to do about it.
 
-use std::{fs, io, sync::LazyLock};
+use std::{fs, sync::LazyLock};
 
 use anyhow::{Error, Result, anyhow, bail};
-use procfs::{KernelVersion, process::Process};
+use procfs::KernelVersion;
+
+use crate::diagnostics::{os_error, with_remedy};
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON: u64 = 1 << 38;
@@ -36,17 +38,16 @@ pub fn check_support() -> Result<()> {
 
 /// Adds the cause and the remedy to an error from the kernel, where they can be told.
 pub fn explain(error: Error) -> Error {
-    let code = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
-    match code.and_then(|code| Host::current().remedy(code)) {
+    match os_error(&error).and_then(|code| Host::current().remedy(code)) {
         Some(remedy) => anyhow!("{error:#}: {remedy}"),
-        None => error,
+        None => with_remedy(error),
     }
 }
 
 impl Host {
     fn current() -> Self {
         let read = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
-        let status = Process::myself().and_then(|myself| myself.status());
+        let status = crate::process::own_status();
         Self {
             release: rustix::system::uname().release().to_string_lossy().into_owned(),
             // If they are unknown, the kernel will judge.
@@ -89,8 +90,7 @@ impl Host {
 
     fn remedy(&self, code: i32) -> Option<String> {
         Some(match code {
-            libc::EMFILE => "too many open files: raise RLIMIT_NOFILE with `ulimit -n`".into(),
-            libc::ESRCH => return None,
+            libc::EMFILE | libc::ESRCH => return None,
             _ if self.is_older_than(NEEDED_KERNEL) => self.too_old(),
             libc::ENOSYS => "this kernel or sandbox has no eBPF: run ugc on the host".into(),
             libc::EPERM | libc::EACCES if !self.has(CAP_SYS_ADMIN) => format!(

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 
 use crate::{
     binary::Binary,
-    process::{FileId, MappedFile, Process},
+    process::{FileId, MappedFile, Process, Root},
     runtime::{self, Plan, Runtime, Wants},
 };
 
@@ -27,7 +27,7 @@ type Analysis = Vec<(&'static dyn Runtime, Result<Rc<Plan>, String>)>;
 
 /// An inode's number may pass to a new file. And a plan may rest on a debug file in one root,
 /// which the processes of another have no reason to trust.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
     file: FileId,
     changed: (i64, i64),
@@ -61,54 +61,59 @@ impl Catalog {
         files: impl IntoIterator<Item = &'a MappedFile>,
     ) -> Findings {
         let root = process.root().ok();
-        let root_id = root.as_ref().and_then(|root| root.id().ok());
         let mut findings = Findings::default();
         for mapped in files {
-            let mut examine = || {
-                let file = process.open_mapped(mapped)?;
-                let metadata = file.metadata()?;
-                let key = Key {
-                    file: mapped.id,
-                    changed: (metadata.ctime(), metadata.ctime_nsec()),
-                    root: root_id,
-                };
-                if !self.known.contains_key(&key) {
-                    // Code may be mapped from a file that is not ELF. No runtime is in it.
-                    let binary = Binary::open(file.try_clone()?, &mapped.path, root.clone());
-                    let analysis =
-                        binary.as_ref().map(|binary| self.analyse(binary)).unwrap_or_default();
-                    if analysis.is_empty()
-                        && self.runtimes.iter().any(|runtime| runtime.is_named_by_user())
-                    {
-                        // The C library can be run too, but is never the program.
-                        let is_program = |binary: &Binary| {
-                            binary.is_program() && !binary.defines("__libc_start_main")
-                        };
-                        self.last_miss = binary.ok().filter(is_program).or(self.last_miss.take());
-                    }
-                    if self.known.len() == CAPACITY {
-                        self.known.clear();
-                    }
-                    self.known.insert(Key { ..key }, analysis);
+            match self.examine_file(process, root.as_ref(), mapped) {
+                Ok(found) => findings.found.extend(found),
+                Err(error) => {
+                    let error = error.context(format!("cannot read {}", mapped.path.display()));
+                    findings.unread.push((mapped.id, error));
                 }
-                for (runtime, plan) in self.known[&key].clone() {
-                    findings.found.push(Found {
-                        runtime,
-                        mapped: mapped.clone(),
-                        file: file.try_clone()?,
-                        plan,
-                    });
-                }
-                anyhow::Ok(())
-            };
-            if let Err(error) = examine() {
-                findings
-                    .unread
-                    .push((mapped.id, anyhow!("cannot read {}: {error:#}", mapped.path.display())));
             }
         }
         refuse_ambiguity(&mut findings.found);
         findings
+    }
+
+    fn examine_file(
+        &mut self,
+        process: &Process,
+        root: Option<&Root>,
+        mapped: &MappedFile,
+    ) -> Result<Vec<Found>> {
+        let file = process.open_mapped(mapped)?;
+        let metadata = file.metadata()?;
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
+        let key = Key { file: mapped.id, changed, root: root.map(Root::id) };
+        if !self.known.contains_key(&key) {
+            // Code may be mapped from a file that is not ELF. No runtime is in it.
+            let binary = Binary::open(file.try_clone()?, &mapped.path, root.cloned());
+            let analysis = binary.map(|binary| self.analyse(binary)).unwrap_or_default();
+            if self.known.len() == CAPACITY {
+                self.known.clear();
+            }
+            self.known.insert(key, analysis);
+        }
+        let found = |(runtime, plan)| {
+            Ok(Found { runtime, mapped: mapped.clone(), file: file.try_clone()?, plan })
+        };
+        self.known[&key].iter().cloned().map(found).collect()
+    }
+
+    fn analyse(&mut self, binary: Binary) -> Analysis {
+        let plan = |runtime: &dyn Runtime| {
+            runtime.plan(&binary, self.wants).map(Rc::new).map_err(|error| format!("{error:#}"))
+        };
+        let present = self.runtimes.iter().filter(|runtime| runtime.recognises(&binary));
+        let analysis: Analysis = present.map(|&runtime| (runtime, plan(runtime))).collect();
+
+        let is_miss =
+            analysis.is_empty() && self.runtimes.iter().any(|runtime| runtime.is_named_by_user());
+        // The C library can be run too, but is never the program.
+        if is_miss && binary.is_program() && !binary.defines("__libc_start_main") {
+            self.last_miss = Some(binary);
+        }
+        analysis
     }
 
     /// Why nothing was found in a command that has exited.
@@ -121,17 +126,6 @@ impl Catalog {
         .unwrap_or_else(|| {
             format!("the command ran no known runtime (ugc looked for {})", languages.join(", "))
         })
-    }
-
-    fn analyse(&self, binary: &Binary) -> Analysis {
-        let plan = |runtime: &dyn Runtime| {
-            runtime.plan(binary, self.wants).map(Rc::new).map_err(|error| format!("{error:#}"))
-        };
-        self.runtimes
-            .iter()
-            .filter(|runtime| runtime.recognises(binary))
-            .map(|&runtime| (runtime, plan(runtime)))
-            .collect()
     }
 
     /// Why [`Self::examine`] finds nothing in `process`, and what to do.
@@ -158,9 +152,7 @@ impl Catalog {
                     "process {pid} ({comm}) runs {found}, not {wanted}: use `-l {found}`, or leave -l out"
                 )
             }
-            (.., Some((_, unread))) => {
-                crate::bpf::explain(unread).context(format!("cannot trace process {pid}"))
-            }
+            (.., Some((_, unread))) => unread.context(format!("cannot trace process {pid}")),
             _ => anyhow!(
                 "no known runtime in process {pid} ({comm}): none of its {} files of code holds {}. \
                  If it only starts the real program, add -f; `ugc --list` shows what can be traced",

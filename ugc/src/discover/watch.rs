@@ -123,7 +123,7 @@ impl Watch {
                     Err(error) if !process::is_gone(&error) => {
                         log::warn!(
                             "cannot watch process {pid}: {:#}",
-                            crate::bpf::explain(error.into())
+                            crate::diagnostics::with_remedy(error.into())
                         );
                     }
                     _ => {}

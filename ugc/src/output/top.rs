@@ -166,7 +166,9 @@ impl Top {
                 } else {
                     activity.sparkline(now, spark_width)
                 };
-                Row::new(names.into_iter().chain(figures).chain([Line::from(history)]))
+                Row::new(
+                    names.into_iter().chain(figures).chain([Line::from(history).right_aligned()]),
+                )
             },
         );
         let titles = COLUMNS.iter().enumerate().map(|(i, &(title, _))| {
@@ -176,7 +178,8 @@ impl Top {
             .map(|(_, width)| Constraint::Length(width))
             .into_iter()
             .chain([Constraint::Fill(1)]);
-        let header = Row::new(titles.chain([Line::from("PAUSED EACH SECOND")])).reversed();
+        let header =
+            Row::new(titles.chain([Line::from("PAUSED EACH SECOND").right_aligned()])).reversed();
         frame.render_widget(Table::new(rows, widths).header(header), body);
     }
 }

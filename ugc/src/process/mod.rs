@@ -175,6 +175,10 @@ pub fn first_thread_gone(pid: u32) -> String {
     )
 }
 
+pub fn own_status() -> io::Result<Status> {
+    Status::from_file("/proc/self/status").map_err(io_error)
+}
+
 pub fn is_gone(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH)
 }

@@ -5,7 +5,7 @@ use std::{
     os::{fd::AsRawFd, unix::fs::MetadataExt},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::FileId;
@@ -15,6 +15,7 @@ const INITIAL_INODE: u64 = 0xEFFF_FFFC;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Namespace {
+    /// That of ugc's own, which is all that it takes: a target is never above ugc.
     /// `None` for the initial namespace, whose ids are the kernel's own.
     pub id: Option<FileId>,
     /// ugc's PID in it.
@@ -25,16 +26,15 @@ pub struct Namespace {
 
 impl Namespace {
     pub fn of_proc() -> Result<Self> {
-        let status =
-            procfs::process::Process::myself().and_then(|myself| myself.status()).ok().context(
+        let status = match super::own_status() {
+            Err(error) if super::is_gone(&error) => bail!(
                 "/proc is missing, or is that of a PID namespace that ugc is not in: \
-             mount ugc's own, as `unshare --mount --mount-proc` does",
-            )?;
+                 mount ugc's own, as `unshare --mount --mount-proc` does"
+            ),
+            status => status.context("cannot read /proc/self/status")?,
+        };
         let own_depth = status.nspid.map_or(0, |pids| pids.len().saturating_sub(1));
-        let link = if own_depth == 0 { "/proc/self/ns/pid" } else { "/proc/1/ns/pid" };
-        let namespace = fs::metadata(link).with_context(|| {
-            format!("cannot read {link}: mount ugc's own /proc, as `unshare --mount-proc` does")
-        })?;
+        let namespace = fs::metadata("/proc/self/ns/pid")?;
         let id = FileId { device: namespace.dev(), inode: namespace.ino() };
         Ok(Self {
             id: (id.inode != INITIAL_INODE).then_some(id),

@@ -16,22 +16,27 @@ const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// A process's root directory. No path or symbolic link leads out of it.
 #[derive(Clone)]
-pub struct Root(Rc<File>);
+pub struct Root {
+    dir: Rc<File>,
+    id: FileId,
+}
 
 impl Root {
-    pub fn id(&self) -> io::Result<FileId> {
-        self.0.metadata().map(|metadata| FileId { device: metadata.dev(), inode: metadata.ino() })
+    pub fn id(&self) -> FileId {
+        self.id
     }
 
     pub fn open(&self, path: &Path) -> io::Result<File> {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        open_if_regular(&openat2(&self.0, path, HANDLE, Mode::empty(), resolve)?.into())
+        open_if_regular(&openat2(&self.dir, path, HANDLE, Mode::empty(), resolve)?.into())
     }
 }
 
 impl Process {
     pub fn root(&self) -> io::Result<Root> {
-        Ok(Root(Rc::new(self.open_path("root")?)))
+        let dir = self.open_path("root")?;
+        let metadata = dir.metadata()?;
+        Ok(Root { dir: Rc::new(dir), id: FileId { device: metadata.dev(), inode: metadata.ino() } })
     }
 
     /// A handle on what a link in the process's folder leads to. It is not opened for reading.

@@ -46,8 +46,7 @@ pub fn run(config: &Config, targets: &Targets) -> Result<ExitCode> {
         .enable_all()
         .max_blocking_threads(MAX_DETACHING_THREADS)
         .thread_stack_size(DETACHING_STACK_BYTES)
-        .build()
-        .map_err(|error| bpf::explain(error.into()))?;
+        .build()?;
     let outcome = runtime.block_on(async {
         let (signals, original_mask) = Signals::block(matches!(targets, Targets::Command(_)))?;
         let tracer = Tracer::new(config, namespace)?;
@@ -64,7 +63,7 @@ pub fn run(config: &Config, targets: &Targets) -> Result<ExitCode> {
     });
     // A thread may be stuck on a reader that has stopped reading.
     runtime.shutdown_background();
-    outcome.map_err(bpf::explain)
+    outcome
 }
 
 /// Lets the event loop wait until `descriptor` can be read.

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     bpf,
     cli::{Config, Targets},
+    diagnostics,
     discover::{Change, Command, Event, Watch},
     output::{Outlet, Report},
     process::{Namespace, Process},
@@ -267,6 +268,7 @@ impl<'a> Session<'a> {
     }
 
     fn fail(&mut self, failure: Error) {
+        let failure = diagnostics::with_remedy(failure);
         let ends_the_trace =
             self.command.is_none() && !self.config.is_wide() && !self.tracer.is_tracing_any();
         if !ends_the_trace {

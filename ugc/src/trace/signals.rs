@@ -24,7 +24,7 @@ impl Signals {
     pub fn block(for_command: bool) -> Result<(Self, SigSet)> {
         let mut signals = Signal::SIGINT | Signal::SIGTERM | Signal::SIGQUIT;
         // Under nohup it must stay ignored, and a blocked signal is not.
-        let ignored = procfs::process::Process::myself()?.status()?.sigign;
+        let ignored = crate::process::own_status()?.sigign;
         if ignored & 1 << (Signal::SIGHUP as u64 - 1) == 0 {
             signals.add(Signal::SIGHUP);
         }

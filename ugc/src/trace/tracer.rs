@@ -14,6 +14,7 @@ use crate::{
     binary::Elf,
     bpf::{self, Counters, Kernel, Ring, Way},
     cli::Config,
+    diagnostics,
     discover::{Catalog, Found, check_backing},
     list,
     process::{self, FileId, Ids, MappedFile, Namespace, Process},
@@ -30,6 +31,7 @@ struct Subject {
     comm: Rc<str>,
     /// The files that need no second look.
     examined: HashSet<FileId>,
+    unread: HashSet<FileId>,
     attachments: Vec<u32>,
     /// The runtimes that have had their `process` record.
     languages: Vec<&'static str>,
@@ -130,9 +132,7 @@ impl Tracer {
         match process.mapped_files() {
             Ok(files) => self.look_at_files(process, &files, &mut look),
             Err(_) if std::mem::replace(&mut subject.is_reported, true) => {}
-            Err(error) => look
-                .failures
-                .push(bpf::explain(error).context(format!("cannot trace process {pid}"))),
+            Err(error) => look.failures.push(error.context(format!("cannot trace process {pid}"))),
         }
         // Most things fail in a process that is exiting.
         look.failures.retain(|_| process.code_fingerprint().is_some());
@@ -148,10 +148,16 @@ impl Tracer {
         subject.examined = files.iter().map(|file| file.id).collect();
         subject.comm = process.comm().unwrap_or(subject.comm.clone());
         for (file, error) in findings.unread {
-            // Its mappings may have been changing.
             subject.examined.remove(&file);
-            log::debug!("process {pid}: {error:#}");
+            // A file that seems gone may only have been unmapped meanwhile.
+            let is_lasting =
+                !subject.unread.insert(file) || diagnostics::os_error(&error).is_some();
+            if is_lasting && !std::mem::replace(&mut subject.is_reported, true) {
+                look.failures
+                    .push(error.context(format!("a runtime in process {pid} may be missed")));
+            }
         }
+        subject.unread.retain(|file| files.iter().any(|mapped| mapped.id == *file));
 
         let comm = subject.comm.clone();
         let failure = |language, error: Error| {
@@ -382,6 +388,7 @@ impl Subject {
             process: process.clone(),
             comm: Rc::default(),
             examined: HashSet::new(),
+            unread: HashSet::new(),
             attachments: Vec::new(),
             languages: Vec::new(),
             ids: None,

@@ -88,10 +88,10 @@ impl Metrics {
             Record::Process(p) => {
                 let mut labels = vec![
                     ("pid", p.pid.to_string()),
-                    ("language", escaped(&p.language)),
-                    ("comm", escaped(&p.comm)),
+                    ("language", label(&p.language)),
+                    ("comm", label(&p.comm)),
                 ];
-                labels.extend(p.container.as_deref().map(|id| ("container", escaped(id))));
+                labels.extend(p.container.as_deref().map(|id| ("container", label(id))));
                 self.info.get_or_create(&labels).set(1);
                 self.processes.insert(
                     (p.pid, p.language.to_string()),
@@ -127,7 +127,7 @@ impl Metrics {
         };
         let labels = names
             .entry(name.into())
-            .or_insert_with(|| [&process[..], &[("name", escaped(name))]].concat());
+            .or_insert_with(|| [&process[..], &[("name", label(name))]].concat());
         self.collections.get_or_create(labels).inc();
         if c.pause {
             self.pauses.get_or_create(labels).observe(c.duration_ns as f64 / 1e9);
@@ -138,7 +138,6 @@ impl Metrics {
     }
 }
 
-/// The encoder writes a label's value as it is.
-fn escaped(text: &str) -> String {
-    printable(text).replace('\\', r"\\").replace('"', "\\\"")
+fn label(text: &str) -> String {
+    printable(text).into_owned()
 }

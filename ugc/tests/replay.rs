@@ -1,0 +1,192 @@
+//! `--replay` needs no privilege, so these run with plain `cargo test`.
+
+use std::{
+    io::Write,
+    process::{Command, Stdio},
+};
+
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+use serde_json::{Value, json};
+
+/// Saved by the first release with `--format json --why --concurrent -s`. It must replay for good.
+const SCHEMA_1: &str = include_str!("recordings/schema-1.jsonl");
+
+struct Outcome {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+fn replay(options: &str, recording: impl AsRef<[u8]>) -> Outcome {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(recording.as_ref()).unwrap();
+    let mut ugc = Command::new(env!("CARGO_BIN_EXE_ugc"));
+    let output = ugc
+        .args(["--replay", "-"])
+        .args(options.split_whitespace())
+        .stdin(file.reopen().unwrap())
+        .stderr(Stdio::piped())
+        .output()
+        .unwrap();
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Outcome { status: output.status.code().unwrap(), stdout, stderr }
+}
+
+fn records(lines: &str) -> Vec<Value> {
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn pause(start: u64, duration: u64, text: &str) -> Value {
+    json!({
+        "type": "gc", "pid": 7, "tid": 7, "comm": text, "language": "custom", "start_ns": start,
+        "duration_ns": duration, "pause": true, "name": text, "description": text, "reason": text,
+    })
+}
+
+#[test]
+fn a_recording_of_the_first_release_replays_whole() {
+    assert_eq!(
+        records(&replay("--format json --concurrent -s", SCHEMA_1).stdout),
+        records(SCHEMA_1)
+    );
+}
+
+#[test]
+fn a_recording_reads_the_same_after_other_tools() {
+    let with_more = records(SCHEMA_1).into_iter().map(|mut record| {
+        record["added"] = json!({"deep": [1]});
+        format!("{record}\n{{\"type\":\"later\"}}\n")
+    });
+    let expected = replay("-x -s", SCHEMA_1).stdout;
+    for variant in [
+        SCHEMA_1.replace('\n', "\r\n"),
+        SCHEMA_1.replace('\n', "\n \n\n"),
+        format!("\u{feff}{SCHEMA_1}"),
+        SCHEMA_1.trim_end().to_owned(),
+        with_more.collect(),
+    ] {
+        let outcome = replay("-x -s", variant);
+        assert_eq!((outcome.status, &*outcome.stderr, &outcome.stdout), (0, "", &expected));
+    }
+
+    let only_collections: String =
+        SCHEMA_1.split_inclusive('\n').filter(|line| line.contains(r#""type":"gc""#)).collect();
+    let kinds = |recording: &str| {
+        records(&replay("-S --format json", recording).stdout).last().unwrap()["kinds"].clone()
+    };
+    assert_eq!(kinds(&only_collections), kinds(SCHEMA_1));
+}
+
+#[test]
+fn a_last_line_cut_anywhere_is_a_warning() {
+    let (first, last) = (pause(1, 2, "whole"), pause(5, 2, "cut é \"\u{1}").to_string());
+    for length in (1..last.len()).step_by(3) {
+        let outcome =
+            replay("-q", [format!("{first}\n").as_bytes(), &last.as_bytes()[..length]].concat());
+        assert_eq!(
+            (outcome.status, outcome.stdout.lines().count()),
+            (0, 1),
+            "{length}: {}",
+            outcome.stderr
+        );
+        assert!(outcome.stderr.contains("line 2, the last, is cut short"));
+    }
+}
+
+#[test]
+fn any_other_bad_line_is_an_error_with_its_number() {
+    let good = pause(1, 2, "a");
+    for (bad, cause) in [
+        (r#"{"type":"gc","pid":7"#.to_owned(), "no record"),
+        (r#"{"type":"gc","pid":7}"#.to_owned(), "missing field `tid`"),
+        (r#"{"pid":7}"#.to_owned(), "missing field `type`"),
+        (r#"{"type":"start","schema":2,"time":5}"#.to_owned(), "schema is 2"),
+        (pause(1, 2, "a").to_string().replace(":2,", ":-2,"), "expected u64"),
+        ("x".repeat(2 << 20), "limit of 1 MiB"),
+    ] {
+        let outcome = replay("-s", format!("{good}\n\n{bad}\n{good}\n"));
+        assert!(
+            outcome.status == 1
+                && outcome.stderr.contains("line 3")
+                && outcome.stderr.contains(cause),
+            "{}",
+            outcome.stderr
+        );
+        assert!(!outcome.stdout.contains("Summary"));
+    }
+    assert!(replay("", "").stderr.contains("holds no record"));
+    assert!(replay("", SCHEMA_1.repeat(2)).stderr.contains("second recording"));
+}
+
+#[test]
+fn text_from_a_target_stays_text_in_every_format() {
+    let text = "=1+1,\"x\"\n\u{1b}[2J\u{9b}";
+    let recording = pause(1, 2, text).to_string();
+    for options in ["-x -s", "--format json -s", "--format csv", "--format trace"] {
+        assert!(!replay(options, &recording).stdout.contains(['\u{1b}', '\u{9b}']), "{options}");
+    }
+    assert_eq!(replay("-q -x", &recording).stdout.lines().count(), 1);
+    assert_eq!(records(&replay("--format json", &recording).stdout)[0]["comm"], text);
+    let events: Value = serde_json::from_str(&replay("--format trace", &recording).stdout).unwrap();
+    assert_eq!(events["traceEvents"][2]["args"]["detail"], text);
+
+    let table = replay("--format csv", &recording).stdout;
+    let row = csv::Reader::from_reader(table.as_bytes()).records().next().unwrap().unwrap();
+    assert_eq!((&row[1], &row[4], &row[9]), ("2", r#"'=1+1,"x"\n\u{1b}[2J\u{9b}"#, ""));
+}
+
+#[test]
+fn nested_and_concurrent_spans_add_no_paused_time_and_lost_hits_are_stated() {
+    let mut cycle = pause(0, 900, "cycle");
+    cycle["pause"] = false.into();
+    let lines = [
+        pause(110, 20, "inner"),
+        pause(100, 50, "outer"),
+        json!({"type": "lost", "count": 3}),
+        cycle,
+    ];
+    let recording: String = lines.iter().map(|line| format!("{line}\n")).collect();
+    let summary =
+        records(&replay("-S --concurrent --format json", &recording).stdout).pop().unwrap();
+    assert_eq!([&summary["gc_ns"], &summary["elapsed_ns"], &summary["lost_hits"]], [50, 900, 3]);
+    assert!(replay("-S", &recording).stdout.contains("3 hits were lost"));
+    assert!(!replay("-s", &recording).stdout.contains("cycle"));
+}
+
+#[test]
+fn java_has_a_row_for_each_pool_or_each_pause() {
+    let pauses = records(SCHEMA_1)
+        .into_iter()
+        .filter(|record| record["name"] == "G1 Young Generation")
+        .count();
+    let count = |options: &str| {
+        replay(&format!("-q {options}"), SCHEMA_1).stdout.matches("G1 Young Generation").count()
+    };
+    assert_eq!(
+        [count(""), count("--rows pause"), count("-F Eden"), count("--rows pause -F Eden")],
+        [pauses * 8, pauses, pauses, pauses]
+    );
+    assert_eq!([count("-n 1"), count("-l node")], [8, 0]);
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 100, failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn no_number_in_a_recording_causes_a_panic(
+        changes in prop::collection::vec((any::<prop::sample::Index>(), any::<prop::sample::Index>(), prop::sample::select(vec![0, 1, 1 << 31, 1 << 63, u64::MAX])), 1..12),
+        options in prop::sample::select(vec!["-x -T --hist --concurrent", "--format json -i 1000s", "--format csv -T", "--format trace"]),
+    ) {
+        let mut all = records(SCHEMA_1);
+        for (line, field, number) in changes {
+            let mut numbers: Vec<_> = line.get_mut(&mut all).as_object_mut().unwrap().values_mut().filter(|value| value.is_u64()).collect();
+            **field.get_mut(&mut numbers) = number.into();
+        }
+        let outcome = replay(options, all.iter().map(|record| format!("{record}\n")).collect::<String>());
+        prop_assert!(outcome.status <= 1, "{}", outcome.stderr);
+    }
+}

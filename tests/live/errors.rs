@@ -99,12 +99,12 @@ fn three_capabilities_are_enough() {
 
 #[test]
 fn code_that_is_not_backed_by_its_file() {
-    // Node would do this only where the kernel offers huge pages.
-    let mut target = python();
-    tell(&mut target, &format!("exec(open({:?}).read())", program("copy_code.py")));
+    let script = "console.log('ready'); process.stdin.resume()";
+    let target = Child::ready(&mut command!("node", "--use-largepages=on", "-e", script));
     outcome(on(target.pid(), ""))
         .assert_failed(1, &["runs a copy of the code", "--use-largepages"]);
 
+    // And if the code moves during the trace.
     let mut target = python();
     let tracer = attach(&target, "");
     tell(&mut target, &format!("exec(open({:?}).read())", program("copy_code.py")));

@@ -74,6 +74,8 @@ fn assert_replays_alike(trace: &Trace, options: &str) {
     let path = dir.path().join("recording");
     fs::write(&path, trace.records.iter().map(|record| format!("{record}\n")).collect::<String>())
         .unwrap();
+    // jq spreads each record over many lines.
+    fs::write(&path, run(&mut command!("jq", ".", &path))).unwrap();
     let replay = ugc(&format!("--replay {} --format json {options}", path.display()));
     let replayed = run(&mut crate::wrapped(&["setpriv", "--bounding-set=-all"], &replay));
     assert_eq!(Trace::parse(&replayed, String::new()).records, trace.records);

@@ -1,4 +1,7 @@
-use ugc_tests::{build, cases, runtimes::java};
+use ugc_tests::{
+    Fields, altered_copy, assert_durations_agree, build, cases, command, run, runtimes::java,
+    scratch, trace,
+};
 
 fn check(release: u32, collector: &str) {
     let route = if release == 8 { "usdt" } else { "symbols" };
@@ -56,4 +59,31 @@ fn pool_rows_are_the_same_with_and_without_usdt() {
         (rows.len(), rows.into_iter().filter(|row| row[1] == "Tenured Gen").collect::<Vec<_>>())
     };
     assert_eq!(heap(rows("/usr/bin/java".as_ref(), "usdt")), heap(rows(&conda, "symbols")));
+}
+
+#[test]
+fn an_unknown_release_keeps_its_durations_and_warns_of_the_rest() {
+    let (dir, home) = (scratch(), build("java-21/lib/jvm"));
+    let (known, unknown) = ("\x0021.0.10-internal", "\x0099.0.10-internal");
+    let (original, copy) =
+        (home.join("lib/server/libjvm.so"), dir.path().join("lib/server/libjvm.so"));
+    run(&mut command!("cp", "-rs", home.join("lib"), home.join("conf"), dir.path()));
+    std::fs::remove_file(&copy).unwrap();
+    altered_copy(&original, &copy, known, unknown);
+    let other_jvm = format!("-XXaltjvm={}", copy.parent().unwrap().display());
+    let mut jvm = java::Jvm::new(&home.join("bin/java"), "Parallel", "Collect", &[&other_jvm]);
+    let (trace, _) = trace(jvm.command(), "");
+
+    let (traced, logged) = (trace.pauses(), jvm.pauses());
+    let durations = traced.iter().map(|pause| pause.number("duration_ns"));
+    assert_durations_agree("unknown java", durations, logged.iter().map(|pause| pause.nanoseconds));
+    assert!(traced.iter().all(|pause| {
+        ["pools", "kind", "heap_before_bytes"].iter().all(|fact| pause.get(fact).is_none())
+    }));
+    assert_eq!(
+        trace.stderr.matches("no heap: ugc knows where they are only in Java 8 to 25").count(),
+        1,
+        "{}",
+        trace.stderr
+    );
 }

@@ -1,4 +1,4 @@
-"""Moves the interpreter's code to anonymous memory, as Node's --use-largepages does with its own."""
+"""Moves the interpreter's code to anonymous memory, as Node's --use-largepages does."""
 
 import ctypes
 

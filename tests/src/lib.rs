@@ -104,9 +104,9 @@ macro_rules! cases {
 pub fn altered_copy(original: &Path, copy: &Path, from: &str, to: &str) {
     let mut bytes = fs::read(original).unwrap();
     let pattern = regex::bytes::Regex::new(&regex::escape(from)).unwrap();
-    let found =
-        pattern.find(&bytes).unwrap_or_else(|| panic!("no {from:?} in {original:?}")).range();
-    bytes[found].copy_from_slice(to.as_bytes());
+    let found: Vec<_> = pattern.find_iter(&bytes).map(|found| found.range()).collect();
+    assert!(!found.is_empty(), "no {from:?} in {original:?}");
+    found.into_iter().for_each(|range| bytes[range].copy_from_slice(to.as_bytes()));
     fs::write(copy, bytes).unwrap();
     fs::set_permissions(copy, original.metadata().unwrap().permissions()).unwrap();
 }

@@ -121,25 +121,45 @@ impl<R: Read> Lines<R> {
         }
     }
 
-    fn next_record(&mut self) -> Result<Option<Record>> {
-        loop {
+    /// Reads the next line that is not blank, or the lines of an object that `jq` has spread over
+    /// several. Returns the number of the first.
+    fn read_object(&mut self) -> Result<Option<u64>> {
+        self.line.clear();
+        while self.trimmed().is_empty() {
             self.line.clear();
-            self.number += 1;
-            let number = self.number;
-            let length =
-                (&mut self.input).take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut self.line)?;
-            if length == 0 {
+            if !self.append_line()? {
                 return Ok(None);
             }
-            ensure!(
-                length as u64 <= MAX_LINE_BYTES,
-                "line {number} is over the limit of 1 MiB: a recording has one record on each line"
-            );
-            let text = self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line).trim_ascii();
-            if text.is_empty() {
-                continue;
-            }
-            match parse(text) {
+        }
+        let first = self.number;
+        if self.trimmed() == b"{" {
+            let is_closed = |text: &[u8]| text.ends_with(b"\n}\n") || text.ends_with(b"\n}\r\n");
+            while !is_closed(&self.line) && self.append_line()? {}
+        }
+        Ok(Some(first))
+    }
+
+    /// Returns false at the end of the input.
+    fn append_line(&mut self) -> Result<bool> {
+        let room = MAX_LINE_BYTES - self.line.len() as u64;
+        let length = (&mut self.input).take(room + 1).read_until(b'\n', &mut self.line)?;
+        self.number += 1;
+        ensure!(
+            length as u64 <= room,
+            "line {} takes a record over the limit of 1 MiB: is this a recording of ugc?",
+            self.number
+        );
+        Ok(length > 0)
+    }
+
+    fn trimmed(&self) -> &[u8] {
+        self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line).trim_ascii()
+    }
+
+    fn next_record(&mut self) -> Result<Option<Record>> {
+        loop {
+            let Some(number) = self.read_object()? else { return Ok(None) };
+            match parse(self.trimmed()) {
                 Ok(None) => self.records += 1,
                 Ok(Some(Record::Start(_))) if self.has_started => {
                     bail!(
@@ -161,7 +181,7 @@ impl<R: Read> Lines<R> {
                 Err(Fault::Json(error)) => {
                     let cause = error.to_string().replace(" at line 1 column", " at column");
                     bail!(
-                        "line {number} is no record ({cause}): each line must be one JSON object in UTF-8, as `jq -c` writes them"
+                        "line {number} is no record ({cause}): each must be one JSON object, in UTF-8"
                     );
                 }
             }

@@ -68,6 +68,7 @@ fn a_recording_reads_the_same_after_other_tools() {
         format!("\u{feff}{SCHEMA_1}"),
         SCHEMA_1.trim_end().to_owned(),
         with_more.collect(),
+        records(SCHEMA_1).iter().map(|record| format!("{record:#}\n")).collect(),
     ] {
         let outcome = replay("-x -s", variant);
         assert_eq!((outcome.status, &*outcome.stderr, &outcome.stdout), (0, "", &expected));

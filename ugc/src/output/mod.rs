@@ -89,10 +89,10 @@ impl Report {
     }
 
     pub fn record(&mut self, record: &Record) {
-        if let Record::Gc(collection) = record {
-            if (collection.is_concurrent() && !self.view.concurrent) || self.has_shown_enough() {
-                return;
-            }
+        if let Record::Gc(collection) = record
+            && ((collection.is_concurrent() && !self.view.concurrent) || self.has_shown_enough())
+        {
+            return;
         }
         let finished =
             self.summaries.as_mut().map(|summaries| summaries.record(record)).unwrap_or_default();

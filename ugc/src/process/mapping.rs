@@ -65,7 +65,10 @@ fn parse_code_mapping(line: &[u8]) -> Option<MappedFile> {
     Some(MappedFile {
         id: FileId { device, inode },
         path: OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),
-        code: Vec::from([offset..offset.saturating_add(addresses.end - addresses.start)]),
+        code: vec![Range {
+            start: offset,
+            end: offset.saturating_add(addresses.end - addresses.start),
+        }],
         addresses,
     })
 }

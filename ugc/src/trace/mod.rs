@@ -14,13 +14,11 @@ use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::io::{Interest, unix::AsyncFd};
 
-use self::{session::Session, signals::Signals, tracer::Tracer};
+use self::session::Session;
 use crate::{
     bpf,
     cli::{Config, Targets},
-    discover::{Command, Reach, Watch},
-    output::{Outlet, Report},
-    process::{Namespace, Process},
+    process::Process,
 };
 
 /// Removing probes mostly waits for the kernel, so many processes are let go at once.
@@ -28,12 +26,6 @@ const MAX_DETACHING_THREADS: usize = 512;
 const DETACHING_STACK_BYTES: usize = 128 << 10;
 
 pub fn run(config: &Config, targets: &Targets) -> Result<ExitCode> {
-    let namespace = Namespace::of_proc()?;
-    let reach = match targets {
-        Targets::Everything => Reach::Everything,
-        _ if config.follow => Reach::Descendants,
-        _ => Reach::NoOthers,
-    };
     if let Targets::Pids(pids) = targets
         && let [pid] = pids[..]
     {
@@ -48,18 +40,10 @@ pub fn run(config: &Config, targets: &Targets) -> Result<ExitCode> {
         .thread_stack_size(DETACHING_STACK_BYTES)
         .build()?;
     let outcome = runtime.block_on(async {
-        let (signals, original_mask) = Signals::block(matches!(targets, Targets::Command(_)))?;
-        let tracer = Tracer::new(config, namespace)?;
-        let (outlet, report) = (Outlet::open(&config.view)?, Report::new(config)?);
-        let command = match targets {
-            Targets::Command(words) => Some(Command::start(words, original_mask, config.follow)?),
-            _ => None,
-        };
+        let session = Session::new(config, targets)?;
+        // Only now, so that a command has the limit that ugc was given.
         raise_file_limit();
-        let watch = Watch::new(reach, namespace.own_pid);
-        Session::new(config, namespace, signals, watch, tracer, report, outlet, command)
-            .run(targets)
-            .await
+        session.run(targets).await
     });
     // A thread may be stuck on a reader that has stopped reading.
     runtime.shutdown_background();

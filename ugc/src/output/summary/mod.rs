@@ -57,7 +57,9 @@ impl Summaries {
             Record::Lost(lost) => {
                 self.tallies.values_mut().for_each(|tally| tally.add_lost(lost.count))
             }
-            Record::Usage(usage) if self.interval.is_some_and(|interval| time % interval == 0) => {
+            Record::Usage(usage)
+                if self.interval.is_some_and(|interval| time.is_multiple_of(interval)) =>
+            {
                 let of_process = self
                     .tallies
                     .values_mut()

@@ -193,11 +193,12 @@ impl Pauses {
         let span = self.spans.get(manager)?.is_complete().then(|| self.spans.end(manager))??;
         let end = span.end?;
         // Until the VM thread is known, this may be a pause whose operation began unseen.
-        if self.vm_thread? == end.tid {
-            let operation = self
-                .operations
-                .last_mut()
-                .filter(|operation| operation.begin.time <= span.begin.time)?;
+        let operation =
+            if self.vm_thread? == end.tid { Some(self.operations.last_mut()?) } else { None };
+        // In Java 11, ZGC begins a cycle in one operation and ends it in another.
+        if let Some(operation) =
+            operation.filter(|operation| operation.begin.time <= span.begin.time)
+        {
             push_bounded(&mut operation.spans, span);
         } else {
             let name = span.manager.clone().unwrap_or_else(|| "concurrent cycle".into());

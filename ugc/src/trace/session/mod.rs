@@ -1,9 +1,11 @@
 //! The event loop. It never blocks on its reader: if the output backs up, it leaves hits in the
 //! ring buffer, where the kernel counts those that do not fit.
 
+mod command;
+
 use std::{process::ExitCode, rc::Rc, time::Duration};
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Error, Result};
 use nix::sys::signal::Signal;
 use tokio::time::{self, MissedTickBehavior};
 
@@ -15,7 +17,7 @@ use crate::{
     bpf,
     cli::{Config, Targets},
     diagnostics,
-    discover::{Change, Command, Event, Watch},
+    discover::{Change, Command, Reach, Watch},
     output::{Outlet, Report},
     process::{Namespace, Process},
     record::{Record, SCHEMA, Start, Usage},
@@ -46,31 +48,34 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    #[expect(clippy::too_many_arguments, reason = "the parts must be made in the caller's order")]
-    pub fn new(
-        config: &'a Config,
-        namespace: Namespace,
-        signals: Signals,
-        watch: Watch,
-        tracer: Tracer,
-        report: Report,
-        outlet: Outlet,
-        command: Option<Command>,
-    ) -> Self {
-        Self {
+    pub fn new(config: &'a Config, targets: &Targets) -> Result<Self> {
+        let namespace = Namespace::of_proc()?;
+        let reach = match targets {
+            Targets::Everything => Reach::Everything,
+            _ if config.follow => Reach::Descendants,
+            _ => Reach::NoOthers,
+        };
+        let (signals, original_mask) = Signals::block(matches!(targets, Targets::Command(_)))?;
+        Ok(Self {
             config,
             namespace,
             signals,
-            watch,
-            tracer,
-            report,
-            outlet,
-            command,
+            watch: Watch::new(reach, namespace.own_pid),
+            tracer: Tracer::new(config, namespace)?,
+            outlet: Outlet::open(&config.view)?,
+            report: Report::new(config)?,
+            // Last, so that nothing is started which cannot be traced.
+            command: match targets {
+                Targets::Command(words) => {
+                    Some(Command::start(words, original_mask, config.follow)?)
+                }
+                _ => None,
+            },
             epoch: None,
             intervals_done: 0,
             was_interrupted: false,
             failure: None,
-        }
+        })
     }
 
     pub async fn run(mut self, targets: &Targets) -> Result<ExitCode> {
@@ -239,15 +244,6 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn has_outrun_hold(&self, process: &Process) -> bool {
-        let is_held = |command: &Command| {
-            process
-                .ids(&self.namespace)
-                .is_ok_and(|ids| command.hold.catches_loads_of(ids.callable))
-        };
-        self.command.as_ref().is_some_and(|command| !is_held(command))
-    }
-
     /// Returns the runtimes that it attached to.
     fn look_at(&mut self, process: &Rc<Process>) -> Vec<&'static str> {
         let look = self.tracer.look_at(process);
@@ -277,44 +273,6 @@ impl<'a> Session<'a> {
         if ends_the_trace || self.command.is_some() {
             self.failure = Some(failure);
         }
-    }
-
-    fn watch_callable(&mut self, callable: u32) -> Option<Rc<Process>> {
-        let pid = self.namespace.shown_pid(callable)?;
-        self.watch.get(pid).or_else(|| Some(self.watch.add(Process::open(pid).ok()?)))
-    }
-
-    /// Probes what the command's processes have loaded, while they stand still.
-    fn serve_command(&mut self) {
-        while let Some(event) = self.command.as_mut().and_then(Command::next_event) {
-            let (Event::Loaded(callable)
-            | Event::Forked(callable)
-            | Event::Exited { pid: callable, .. }) = event;
-            let mut has_runtime = false;
-            match event {
-                Event::Exited { .. } => {
-                    self.namespace.shown_pid(callable).map_or((), |pid| self.tracer.forget(pid))
-                }
-                // Without --follow, only what wrappers start counts as the command.
-                Event::Forked(_) if !self.config.follow && self.is_child_of_runtime(callable) => {
-                    self.command.iter_mut().for_each(|command| command.hold.release(callable));
-                    continue;
-                }
-                Event::Loaded(_) | Event::Forked(_) => {
-                    if let Some(process) = self.watch_callable(callable) {
-                        self.look_at(&process);
-                        has_runtime = self.tracer.is_tracing_program_of(process.pid());
-                    }
-                }
-            }
-            self.command.iter_mut().for_each(|command| command.hold.resume(event, has_runtime));
-        }
-    }
-
-    fn is_child_of_runtime(&self, callable: u32) -> bool {
-        let parent =
-            self.namespace.shown_pid(callable).and_then(|pid| Process::open(pid).ok()?.parent());
-        parent.is_some_and(|parent| self.tracer.is_tracing_program_of(parent))
     }
 
     /// Puts each process's CPU time between the records of this interval and those of the next.
@@ -388,25 +346,5 @@ impl<'a> Session<'a> {
             }
         }
         Ok(())
-    }
-
-    async fn wait_for_command(&mut self) -> Result<u8> {
-        loop {
-            let Some(command) = &mut self.command else { bail!("there is no command") };
-            while let Some(event) = command.next_event() {
-                command.hold.resume(event, false);
-            }
-            if let Some(status) = command.status {
-                return Ok(status);
-            }
-            let received = self
-                .signals
-                .next()
-                .await
-                .map_err(|error| anyhow!("cannot wait for the command: {error}"))?;
-            if received.signal != Signal::SIGCHLD {
-                self.on_signal(received);
-            }
-        }
     }
 }

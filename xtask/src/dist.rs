@@ -1,0 +1,91 @@
+//! Makes a tarball whose binary needs no library, to copy into any container or host.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::CommandFactory;
+use clap_complete::Shell::{Bash, Fish, Zsh};
+use clap_mangen::{
+    Man,
+    roff::{Roff, bold, roman},
+};
+use ugc::cli::Arguments;
+use xshell::{Shell, cmd};
+
+use crate::{host, smoke};
+
+const TARGET: &str = "x86_64-unknown-linux-gnu";
+
+pub fn run(shell: &Shell) -> Result<()> {
+    host::install_debian_packages(shell, &["binutils", "gcc", "libc6-dev"])?;
+    let name = format!("ugc-{}-x86_64-linux", env!("CARGO_PKG_VERSION"));
+    let dist = host::target_dir().join("dist");
+    shell.remove_path(&dist)?;
+    let contents = shell.create_dir(dist.join(&name))?;
+
+    let ugc = build_static(shell)?;
+    cmd!(shell, "cp {ugc} README.md LICENSE-APACHE LICENSE-MIT {contents}").run()?;
+    check_static(shell, &contents.join("ugc"))?;
+    shell.write_file(contents.join("ugc.1"), man_page()?)?;
+    let completions = shell.create_dir(contents.join("completions"))?;
+    for kind in [Bash, Fish, Zsh] {
+        clap_complete::generate_to(kind, &mut Arguments::command(), "ugc", &completions)?;
+    }
+
+    let tarball = dist.join(format!("{name}.tar.gz"));
+    let anonymous = ["--sort=name", "--owner=0", "--group=0", "--numeric-owner"];
+    cmd!(shell, "tar --create --gzip {anonymous...} --file {tarball} -C {dist} {name}").run()?;
+    println!("{}", tarball.display());
+    Ok(())
+}
+
+fn build_static(shell: &Shell) -> Result<PathBuf> {
+    // Naming the target keeps the flag from procedural macros, which cannot be static.
+    cmd!(shell, "cargo build --locked --release --package ugc --target {TARGET}")
+        .env("RUSTFLAGS", "-C target-feature=+crt-static")
+        .run()?;
+    Ok(host::target_dir().join(TARGET).join("release/ugc"))
+}
+
+fn check_static(shell: &Shell, ugc: &Path) -> Result<()> {
+    let headers = cmd!(shell, "readelf --program-headers --dynamic {ugc}").read()?;
+    ensure!(!headers.contains("INTERP") && !headers.contains("NEEDED"), "not static:\n{headers}");
+    smoke::check_traces(shell, ugc, &[])?;
+    // Under sudo ugc looks its user up, for which even a static glibc may load the host's NSS
+    // modules. The first of these is in /etc/passwd; the second is not.
+    for id in [65534, 54321] {
+        smoke::check_traces(shell, ugc, &[format!("SUDO_UID={id}"), format!("SUDO_GID={id}")])?;
+    }
+    Ok(())
+}
+
+fn man_page() -> Result<Vec<u8>> {
+    let command = Arguments::command();
+    let examples = command.get_before_help().context("--help has no examples")?.to_string();
+    let mut page = Vec::new();
+    Man::new(command).render(&mut page)?;
+
+    // clap_mangen leaves out what precedes the help.
+    let mut section = Roff::new();
+    section.control("SH", ["EXAMPLES"]);
+    for line in examples.lines().skip(1) {
+        let (call, purpose) = (line.trim().split_once("  "))
+            .with_context(|| format!("no two spaces between call and purpose: {line}"))?;
+        section.control("TP", []).text([bold(call)]).text([roman(purpose.trim())]);
+    }
+    section.to_writer(&mut page)?;
+    Ok(page)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_man_page_has_the_examples_and_no_hidden_option() {
+        let page = String::from_utf8(man_page().unwrap()).unwrap();
+        let (options, examples) = page.split_once(".SH EXAMPLES").unwrap();
+        assert!(options.contains(r"\-\-minimum") && !options.contains(r"\-\-ebpf"));
+        assert!(examples.contains(r"\fBugc \-\-top\fR"));
+    }
+}

@@ -1,0 +1,106 @@
+//! Measures ugc beside BCC's `ugc`, libbpf-tools' `javagc` and bpftrace. What is compared takes
+//! turns within one run, so that a slow minute of the machine slows all alike.
+
+mod cost;
+mod replay;
+mod report;
+mod run;
+mod samples;
+mod scale;
+mod setup;
+mod slowdown;
+mod start;
+mod target;
+mod tracer;
+mod why;
+
+use std::{env, num::NonZeroUsize};
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use xshell::Shell;
+
+use crate::host;
+
+#[derive(Args)]
+pub struct Options {
+    /// What to measure; without any, everything
+    measures: Vec<Measure>,
+
+    /// Take each figure N times, not as often as fits into about five minutes
+    #[arg(long, value_name = "N")]
+    rounds: Option<NonZeroUsize>,
+
+    /// All is built, and this is root: measure
+    #[arg(long, hide = true)]
+    prepared: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Measure {
+    /// Time to attach, time to exit and peak memory
+    Start,
+    /// What tracing adds to one collection
+    Cost,
+    /// What tracing adds to an allocation-heavy program, in each runtime
+    Slowdown,
+    /// What --why adds to one pause
+    Why,
+    /// Hundreds of processes at once, and thousands in turn
+    Scale,
+    /// Time and memory to summarise a long recording
+    Replay,
+}
+
+pub fn run(shell: &Shell, options: &Options) -> Result<()> {
+    let measures =
+        if options.measures.is_empty() { Measure::value_variants() } else { &options.measures };
+    if options.prepared {
+        return measures.iter().try_for_each(|measure| measure.take(options.rounds));
+    }
+
+    setup::prepare(shell, measures)?;
+    let mut failed = Vec::new();
+    for measure in measures {
+        if measure.take_as_root(shell, options.rounds).is_err() {
+            failed.push(measure.name());
+        }
+    }
+    ensure!(failed.is_empty(), "could not measure all of: {}", failed.join(", "));
+    Ok(())
+}
+
+impl Measure {
+    fn name(self) -> String {
+        self.to_possible_value().expect("no measure is skipped").get_name().to_owned()
+    }
+
+    fn take_as_root(self, shell: &Shell, rounds: Option<NonZeroUsize>) -> Result<()> {
+        let namespace: &[&str] = match self {
+            Self::Scale => &["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"],
+            _ => &[],
+        };
+        host::as_root(shell, "env")
+            .arg(format!("PATH={}", shell.var("PATH")?))
+            .arg(format!("CARGO_TARGET_DIR={}", host::target_dir().display()))
+            .args(namespace)
+            .arg(env::current_exe()?)
+            .args(["bench", "--prepared", &self.name()])
+            .args(rounds.map(|rounds| format!("--rounds={rounds}")))
+            .quiet()
+            .run()?;
+        Ok(())
+    }
+
+    fn take(self, rounds: Option<NonZeroUsize>) -> Result<()> {
+        let rounds_or = |default| rounds.map_or(default, NonZeroUsize::get);
+        match self {
+            Self::Start => start::measure(rounds_or(7)),
+            Self::Cost => cost::measure(rounds_or(5)),
+            Self::Slowdown => slowdown::measure(rounds_or(9)),
+            Self::Why => why::measure(rounds_or(7)),
+            Self::Scale => scale::measure(rounds_or(3)),
+            Self::Replay => replay::measure(rounds_or(3)),
+        }
+    }
+}

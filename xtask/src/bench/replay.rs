@@ -1,0 +1,79 @@
+//! Whether summarising a recording takes time in proportion to its length, and constant memory.
+
+use std::{
+    io::{BufWriter, Write},
+    time::Instant,
+};
+
+use anyhow::{Result, ensure};
+use tempfile::NamedTempFile;
+use xshell::{Shell, cmd};
+
+use super::{
+    report,
+    samples::{Samples, interleave},
+    setup,
+};
+
+const LENGTHS: [u64; 2] = [1_000_000, 10_000_000];
+
+pub fn measure(rounds: usize) -> Result<()> {
+    let [short, long] = LENGTHS.map(Recording::generate);
+    let runs = interleave(rounds, &[short?, long?], Recording::summarise)?;
+    let seconds = runs.each_ref().map(|runs| Samples::of(runs, |run| run.seconds));
+    let memory = runs.each_ref().map(|runs| Samples::of(runs, |run| run.peak_mib));
+
+    report::heading("`ugc --replay FILE -S`", rounds);
+    report::table(&["Records", "Time (s)", "Peak memory (MiB)"]);
+    for ((length, seconds), memory) in LENGTHS.iter().zip(&seconds).zip(&memory) {
+        report::row(&length.to_string(), &[seconds.with_spread(2), memory.with_spread(1)]);
+    }
+    let ratio = |[short, long]: [Samples; 2]| format!("{:.2}", long.median() / short.median());
+    report::row("Ratio", &[seconds, memory].map(ratio));
+    Ok(())
+}
+
+struct Recording {
+    file: NamedTempFile,
+    length: u64,
+}
+
+struct Replay {
+    seconds: f64,
+    peak_mib: f64,
+}
+
+impl Recording {
+    fn generate(length: u64) -> Result<Self> {
+        const PROCESS: &str = r#""pid":7,"comm":"app","language":"node""#;
+        const KIND: &str = r#""pause":true,"name":"scavenge","description":"GC scavenge""#;
+        // Not in /tmp, which may be too small for gigabytes.
+        let file = NamedTempFile::new_in(setup::built("."))?;
+        let mut lines = BufWriter::new(file.reopen()?);
+        writeln!(lines, r#"{{"type":"start","schema":1}}"#)?;
+        writeln!(lines, r#"{{"type":"process",{PROCESS}}}"#)?;
+        for n in 0..length {
+            // A prime stride scatters the durations from 0.1 to 5 ms.
+            let (start, duration) = (n * 10_000_000, 100_000 + n * 104_729 % 4_900_000);
+            writeln!(
+                lines,
+                r#"{{"type":"gc",{PROCESS},"tid":7,"start_ns":{start},"duration_ns":{duration},{KIND}}}"#
+            )?;
+        }
+        lines.flush()?;
+        Ok(Self { file, length })
+    }
+
+    fn summarise(&self) -> Result<Replay> {
+        let (shell, ugc, file) = (Shell::new()?, setup::ugc(), self.file.path());
+        let began = Instant::now();
+        let output = cmd!(shell, "/usr/bin/time --format %M {ugc} --replay {file} -S").output()?;
+        let seconds = began.elapsed().as_secs_f64();
+
+        let summary = String::from_utf8(output.stdout)?.replace(',', "");
+        let counts_all = summary.split_whitespace().any(|word| word == self.length.to_string());
+        ensure!(counts_all, "the summary does not count {} pauses:\n{summary}", self.length);
+        let peak_kib: f64 = String::from_utf8(output.stderr)?.trim().parse()?;
+        Ok(Replay { seconds, peak_mib: peak_kib / 1024.0 })
+    }
+}

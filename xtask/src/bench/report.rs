@@ -1,0 +1,25 @@
+//! Prints results as Markdown.
+
+pub fn heading(title: &str, rounds: usize) {
+    println!("\n## {title}\n\nMedians of {rounds} rounds; the middle half is in brackets.");
+}
+
+pub fn table(columns: &[&str]) {
+    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}
+
+pub fn row(name: &str, cells: &[String]) {
+    println!("| {name} | {} |", cells.join(" | "));
+}
+
+/// A table of what is measured, its value, and the most that it should be.
+pub fn goals(goals: &[(&str, f64, f64)]) {
+    table(&["Goal", "Measured", "At most", "Met"]);
+    for &(name, measured, limit) in goals {
+        row(name, &[format!("{measured:.2}"), limit.to_string(), yes_or_no(measured <= limit)]);
+    }
+}
+
+pub fn yes_or_no(is_met: bool) -> String {
+    if is_met { "yes" } else { "**no**" }.to_owned()
+}

@@ -1,0 +1,54 @@
+//! Installs and builds what the measures need, and knows where it is.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use super::Measure;
+use crate::{host, matrix, test};
+
+pub fn ugc() -> PathBuf {
+    host::target_dir().join("release/ugc")
+}
+
+pub fn source(name: &str) -> PathBuf {
+    host::workspace().join("xtask/bench").join(name)
+}
+
+pub fn built(name: &str) -> PathBuf {
+    host::target_dir().join("bench").join(name)
+}
+
+pub fn prepare(shell: &Shell, measures: &[Measure]) -> Result<()> {
+    test::install_packages(shell)?;
+    host::install_debian_packages(shell, &["bpfcc-tools", "bpftrace", "libbpf-tools", "time"])?;
+    host::build_ugc(shell)?;
+
+    let classes = shell.create_dir(built("classes"))?;
+    let sources = ["Allocate.java", "Collect.java"].map(source);
+    cmd!(shell, "javac -d {classes} {sources...}").run()?;
+    if measures.contains(&Measure::Start) || measures.contains(&Measure::Cost) {
+        merge_kernel_headers(shell)?;
+    }
+    if measures.contains(&Measure::Slowdown) {
+        let go = matrix::install(shell)?.join("go-1.26/bin/go");
+        let (program, source) = (built("allocate"), source("allocate.go"));
+        cmd!(shell, "{go} build -o {program} {source}").env("CGO_ENABLED", "0").run()?;
+    }
+    Ok(())
+}
+
+/// BCC compiles at each start, and the running kernel may come without headers. Its `ugc` reads
+/// no kernel structure, so Debian's will do, once their two halves are in one tree.
+fn merge_kernel_headers(shell: &Shell) -> Result<()> {
+    let specific = host::debian_dependency(shell, "linux-headers-amd64", "linux-headers-")?;
+    let common = specific.replace("-amd64", "-common");
+    shell.remove_path(built("headers"))?;
+    let merged = shell.create_dir(built("headers"))?;
+    for package in [common, specific] {
+        let half = host::unpack_debian_package(shell, &package)?.join("usr/src").join(package);
+        cmd!(shell, "cp --recursive {half}/arch {half}/include {merged}").run()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! A tracer's life with nothing to trace: time to attach, time to exit and peak memory.
+
+use anyhow::Result;
+
+use super::{
+    report,
+    samples::{Samples, interleave},
+    target::Target,
+    tracer::{Tool, Tracer},
+};
+
+pub const COLUMNS: [&str; 4] =
+    ["Tracer", "Start to probes live (ms)", "Ctrl-C to exit (ms)", "Peak memory (MiB)"];
+
+pub struct Life {
+    start_ms: f64,
+    exit_ms: f64,
+    peak_mib: f64,
+}
+
+impl Life {
+    /// Ends `tracer`.
+    pub fn of(mut tracer: Tracer) -> Result<Self> {
+        let peak_mib = tracer.peak_mib()?;
+        let exit_ms = tracer.interrupt()?.as_secs_f64() * 1e3;
+        Ok(Self { start_ms: tracer.time_to_live.as_secs_f64() * 1e3, exit_ms, peak_mib })
+    }
+}
+
+pub struct Lives {
+    pub start: Samples,
+    pub exit: Samples,
+    pub memory: Samples,
+}
+
+impl Lives {
+    pub fn new(lives: Vec<Life>) -> Self {
+        Self {
+            start: Samples::of(&lives, |life| life.start_ms),
+            exit: Samples::of(&lives, |life| life.exit_ms),
+            memory: Samples::of(&lives, |life| life.peak_mib),
+        }
+    }
+
+    pub fn print(&self, name: &str) {
+        report::row(name, &[&self.start, &self.exit, &self.memory].map(|of| of.with_spread(1)));
+    }
+}
+
+pub fn measure(rounds: usize) -> Result<()> {
+    let jvm = Target::java(&["Collect", "0"])?;
+    let node = Target::script("node", "allocate.node.js")?;
+    let variants = [
+        ("ugc, JVM", Tool::Ugc(&[]), &jvm),
+        ("ugc, Node", Tool::Ugc(&[]), &node),
+        ("javagc, JVM", Tool::Javagc, &jvm),
+        ("BCC, JVM", Tool::Bcc("java"), &jvm),
+    ];
+    let lives = interleave(rounds, &variants, |(_, tool, target)| Life::of(tool.attach(target)?))?
+        .map(Lives::new);
+
+    report::heading("Start, exit and memory", rounds);
+    report::table(&COLUMNS);
+    for ((name, ..), lives) in variants.iter().zip(&lives) {
+        lives.print(name);
+    }
+    let [on_jvm, on_node, javagc, _] = lives;
+    report::goals(&[
+        ("Start on a JVM ÷ javagc's", on_jvm.start.median() / javagc.start.median(), 1.0),
+        ("Start on Node ÷ javagc's", on_node.start.median() / javagc.start.median(), 2.0),
+        ("Exit ÷ javagc's", on_jvm.exit.median() / javagc.exit.median(), 0.5),
+        ("Peak memory ÷ javagc's", on_jvm.memory.median() / javagc.memory.median(), 1.0),
+    ]);
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! A program to trace. For each number on its stdin it does that much work, and answers with a
+//! line. It ends when its stdin closes, so it cannot outlive the benchmark.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::{Child, ChildStdout, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::setup;
+
+pub struct Target {
+    child: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Target {
+    /// Returns once the program answers.
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut child = spawned.with_context(|| format!("cannot start {command:?}"))?;
+        let answers = BufReader::new(child.stdout.take().expect("stdout is piped"));
+        let mut target = Self { child, answers };
+        target.work(0)?;
+        Ok(target)
+    }
+
+    pub fn script(interpreter: &str, name: &str) -> Result<Self> {
+        Self::start(Command::new(interpreter).arg(setup::source(name)))
+    }
+
+    /// Debian's build, because the peers need its USDT probes.
+    pub fn python(name: &str) -> Result<Self> {
+        Self::script("/usr/bin/python3", name)
+    }
+
+    pub fn java(arguments: &[&str]) -> Result<Self> {
+        let classes = setup::built("classes");
+        Self::start(Command::new("/usr/bin/java").arg("-cp").arg(classes).args(arguments))
+    }
+
+    pub fn pid(&self) -> String {
+        self.child.id().to_string()
+    }
+
+    pub fn work(&mut self, amount: usize) -> Result<Duration> {
+        let requests = self.child.stdin.as_mut().expect("stdin is piped");
+        let began = Instant::now();
+        requests.write_all(format!("{amount}\n").as_bytes())?;
+        let mut answer = String::new();
+        self.answers.read_line(&mut answer)?;
+        ensure!(answer == "done\n", "the target answered {answer:?}");
+        Ok(began.elapsed())
+    }
+
+    /// Warms the program up, and returns the amount of work that then takes about `duration`.
+    pub fn calibrate(&mut self, duration: Duration) -> Result<usize> {
+        let mut amount = 1;
+        // Twice, because compilation or a busy machine can make one small amount look large.
+        while self.work(amount)? < duration / 2 || self.work(amount)? < duration / 2 {
+            amount *= 2;
+        }
+        let speed = amount as f64 / self.work(amount)?.as_secs_f64();
+        Ok((speed * duration.as_secs_f64()).ceil() as usize)
+    }
+}
+
+impl Drop for Target {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

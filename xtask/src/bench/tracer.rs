@@ -1,0 +1,180 @@
+//! ugc or one of its peers, running with its rows going to a file.
+
+use std::{
+    fs,
+    process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::{
+    libc::{SYS_epoll_pwait, SYS_epoll_wait, SYS_poll, SYS_ppoll},
+    sys::signal::{self, Signal},
+    time::clock_getcpuclockid,
+    unistd::Pid,
+};
+use procfs::process::{FDTarget, Process};
+use tempfile::NamedTempFile;
+
+use super::{setup, target::Target};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
+
+#[derive(Clone, Copy)]
+pub enum Tool {
+    /// With these options.
+    Ugc(&'static [&'static str]),
+    /// For this language.
+    Bcc(&'static str),
+    Javagc,
+    /// With this script.
+    Bpftrace(&'static str),
+}
+
+impl Tool {
+    pub fn attach(self, target: &Target) -> Result<Tracer> {
+        Tracer::start(self, Some(&target.pid()))
+    }
+
+    fn command(self) -> Command {
+        // Without this, javagc keeps its banner to itself. The others go the same way, to be fair.
+        let mut command = Command::new("stdbuf");
+        command.arg("--output=L");
+        match self {
+            Self::Ugc(options) => command.arg(setup::ugc()).args(options),
+            Self::Bcc(language) => (command.args(["/usr/sbin/ugc", "-l", language]))
+                .env("BCC_KERNEL_SOURCE", setup::built("headers")),
+            Self::Javagc => command.args(["/usr/sbin/javagc", "-p"]),
+            Self::Bpftrace(script) => {
+                command.args(["bpftrace", "-B", "full"]).arg(setup::source(script)).arg("-p")
+            }
+        };
+        command
+    }
+}
+
+pub struct Tracer {
+    tool: Tool,
+    child: Child,
+    process: Process,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+    pub time_to_live: Duration,
+}
+
+impl Tracer {
+    /// ugc on every process, which is allowed only where they are all the benchmark's own.
+    pub fn of_namespace() -> Result<Self> {
+        ensure!(std::process::id() == 1, "this needs a PID namespace of its own");
+        Self::start(Tool::Ugc(&["--format", "json"]), None)
+    }
+
+    /// Returns once the probes are live and the tool waits for hits.
+    fn start(tool: Tool, pid: Option<&str>) -> Result<Self> {
+        let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
+        let mut command = tool.command();
+        command.args(pid).stdin(Stdio::null()).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
+        let began = Instant::now();
+        let child = command.spawn()?;
+        let process = Process::new(child.id() as i32)?;
+        let mut tracer =
+            Self { tool, child, process, stdout, stderr, time_to_live: Duration::ZERO };
+        tracer.wait_until(Self::is_live)?;
+        tracer.time_to_live = began.elapsed();
+        tracer.wait_until(Self::is_waiting)?;
+        Ok(tracer)
+    }
+
+    fn is_live(&self) -> Result<bool> {
+        Ok(match self.tool {
+            Tool::Ugc(_) | Tool::Javagc => self.stdout.as_file().metadata()?.len() > 0,
+            // Their banners come early, or stay in a buffer.
+            Tool::Bcc(_) | Tool::Bpftrace(_) => self.is_waiting()? && self.has_perf_event()?,
+        })
+    }
+
+    fn is_waiting(&self) -> Result<bool> {
+        let call = fs::read_to_string(format!("/proc/{}/syscall", self.pid()))?;
+        let number = call.split(' ').next().and_then(|number| number.parse().ok());
+        Ok([SYS_poll, SYS_ppoll, SYS_epoll_wait, SYS_epoll_pwait].map(Some).contains(&number))
+    }
+
+    fn has_perf_event(&self) -> Result<bool> {
+        let perf_event = FDTarget::AnonInode("[perf_event]".into());
+        Ok(self.process.fd()?.flatten().any(|descriptor| descriptor.target == perf_event))
+    }
+
+    pub fn wait_until(&mut self, is_so: impl Fn(&Self) -> Result<bool>) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        while self.child.try_wait()?.is_none() {
+            if is_so(self)? {
+                return Ok(());
+            }
+            ensure!(Instant::now() < deadline, "the tracer is stuck: {}", self.complaints());
+            thread::sleep(POLL_INTERVAL);
+        }
+        bail!("the tracer gave up: {}", self.complaints())
+    }
+
+    /// Sends Ctrl-C, and returns how long the tool took to exit.
+    pub fn interrupt(&mut self) -> Result<Duration> {
+        // Otherwise a peer drops the hits that it has yet to read.
+        self.wait_until(Self::is_waiting)?;
+        let began = Instant::now();
+        signal::kill(self.pid(), Signal::SIGINT)?;
+        let status = self.child.wait()?;
+        let elapsed = began.elapsed();
+        // The peers' clean-up fails where tracefs is not mounted, which changes no figure.
+        let is_peer = !matches!(self.tool, Tool::Ugc(_));
+        ensure!(status.success() || is_peer, "ugc ended with {status}: {}", self.complaints());
+        Ok(elapsed)
+    }
+
+    /// The collections printed so far, as rows of a table or as JSON.
+    pub fn rows(&self) -> Result<usize> {
+        let is_table_row = |line: &str| line.starts_with(|first: char| first.is_ascii_digit());
+        Ok(self.count_lines(is_table_row)? + self.records("gc")?)
+    }
+
+    pub fn records(&self, kind: &str) -> Result<usize> {
+        let opening = format!(r#"{{"type":"{kind}""#);
+        self.count_lines(|line| line.starts_with(&opening))
+    }
+
+    fn count_lines(&self, counts: impl Fn(&str) -> bool) -> Result<usize> {
+        Ok(fs::read_to_string(&self.stdout)?.lines().filter(|line| counts(line)).count())
+    }
+
+    pub fn peak_mib(&self) -> Result<f64> {
+        Ok(self.process.status()?.vmhwm.context("the tracer has ended")? as f64 / 1024.0)
+    }
+
+    pub fn resident_mib(&self) -> Result<f64> {
+        Ok(self.process.status()?.vmrss.context("the tracer has ended")? as f64 / 1024.0)
+    }
+
+    pub fn descriptors(&self) -> Result<usize> {
+        Ok(self.process.fd_count()?)
+    }
+
+    pub fn cpu_time(&self) -> Result<Duration> {
+        Ok(clock_getcpuclockid(self.pid())?.now()?.into())
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.pid)
+    }
+
+    fn complaints(&self) -> String {
+        fs::read_to_string(&self.stderr).unwrap_or_default().trim().to_owned()
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

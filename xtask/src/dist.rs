@@ -60,7 +60,8 @@ fn check_static(shell: &Shell, ugc: &Path) -> Result<()> {
 }
 
 fn man_page() -> Result<Vec<u8>> {
-    let command = Arguments::command();
+    // The synopsis that clap_mangen makes lacks the `--` before a command.
+    let command = Arguments::command().override_usage("ugc [OPTIONS] [PID]... [-- COMMAND...]");
     let examples = command.get_before_help().context("--help has no examples")?.to_string();
     let mut page = Vec::new();
     Man::new(command).render(&mut page)?;
@@ -86,6 +87,7 @@ mod tests {
         let page = String::from_utf8(man_page().unwrap()).unwrap();
         let (options, examples) = page.split_once(".SH EXAMPLES").unwrap();
         assert!(options.contains(r"\-\-minimum") && !options.contains(r"\-\-ebpf"));
+        assert!(options.contains(r"[\-\- COMMAND...]"));
         assert!(examples.contains(r"\fBugc \-\-top\fR"));
     }
 }

@@ -66,6 +66,6 @@ fn cells(mut target: Target, rounds: usize) -> Result<[String; 5]> {
         noise.with_spread(1),
         plain.with_spread(1),
         facts.with_spread(1),
-        report::yes_or_no(plain.median() < GOAL_PERCENT),
+        plain.is_below(GOAL_PERCENT).map_or("unclear".to_owned(), report::yes_or_no),
     ])
 }

@@ -19,11 +19,15 @@ static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
 struct Stderr;
 
 impl Log for Stderr {
-    fn enabled(&self, _: &Metadata) -> bool {
-        true
+    /// ugc's own messages, and those of its kernel program.
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.target().starts_with("ugc")
     }
 
     fn log(&self, record: &log::Record) {
+        if !self.enabled(record.metadata()) {
+            return;
+        }
         let message = record.args().to_string();
         let lines: Vec<_> = message.lines().map(printable).collect();
         let prefix = if record.level() == Level::Warn { "ugc: warning" } else { "ugc" };

@@ -20,6 +20,8 @@ mod process;
 mod record;
 pub mod replay;
 pub mod runtime;
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+mod static_glibc;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -32,6 +34,8 @@ use std::process::ExitCode;
 use cli::{Action, Config};
 
 pub fn main() -> ExitCode {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    static_glibc::use_builtin_name_services();
     let config = Config::from_words(std::env::args_os().collect());
     diagnostics::init(config.verbose);
     let outcome = match &config.action {

@@ -8,7 +8,8 @@ pub fn is_unsafe(c: char) -> bool {
 }
 
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unsafe) {
+    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.contains(is_unsafe) {
         return text.into();
     }
     let escape =

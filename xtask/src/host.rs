@@ -49,12 +49,44 @@ pub fn install_debian_packages(shell: &Shell, packages: &[&str]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    let apt_get =
-        || as_root(shell, "env").args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
-    // One unreachable repository fails the update, and need not stop the install.
-    let _ = apt_get().arg("update").run();
-    (apt_get().args(["install", "--yes", "--no-install-recommends"]).args(&missing).run())
+    update_package_lists(shell);
+    (apt_get(shell).args(["install", "--yes", "--no-install-recommends"]).args(&missing).run())
         .with_context(|| format!("cannot install {}: this task needs Debian 12", missing.join(" ")))
+}
+
+fn apt_get(shell: &Shell) -> Cmd<'_> {
+    as_root(shell, "env").args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"])
+}
+
+fn update_package_lists(shell: &Shell) {
+    // One unreachable repository fails the update, and need not stop what follows.
+    let _ = apt_get(shell).arg("update").run();
+}
+
+/// The name, starting with `prefix`, of a package that `package` now depends on.
+pub fn debian_dependency(shell: &Shell, package: &str, prefix: &str) -> Result<String> {
+    update_package_lists(shell);
+    let relations = cmd!(shell, "env LC_ALL=C apt-cache depends {package}").read()?;
+    (relations.lines().filter_map(|line| line.trim().strip_prefix("Depends: ")))
+        .find(|name| name.starts_with(prefix))
+        .map(str::to_owned)
+        .with_context(|| format!("{package} depends on no {prefix}*: this task needs Debian 12"))
+}
+
+/// Unpacks `package` into the cache without installing it, and returns its folder.
+pub fn unpack_debian_package(shell: &Shell, package: &str) -> Result<PathBuf> {
+    let packages = shell.create_dir(cache_dir()?.join("debian"))?;
+    let unpacked = packages.join(package);
+    if !unpacked.exists() {
+        let download = tempfile::tempdir_in(packages)?;
+        let _inside = shell.push_dir(download.path());
+        cmd!(shell, "apt-get -qq download {package}").run()?;
+        let archive = shell.read_dir(".")?;
+        cmd!(shell, "dpkg-deb --extract {archive...} files").run()?;
+        // Last, so that a download that is cut short leaves nothing that looks complete.
+        cmd!(shell, "mv files {unpacked}").run()?;
+    }
+    Ok(unpacked)
 }
 
 /// Builds the optimised binary, and returns its path.

@@ -1,10 +1,15 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
+mod bench;
 mod demo;
+mod dist;
 mod ebpf;
 mod host;
+mod install;
 mod matrix;
+mod smoke;
 mod test;
+mod vm;
 
 use anyhow::Result;
 use clap::Parser;
@@ -25,6 +30,14 @@ enum Task {
         /// Run only the tests whose names contain one of these
         filters: Vec<String>,
     },
+    /// Boot Debian's 6.1 kernel under qemu, and test perf uprobes and cgroup v2 there
+    Vm,
+    /// Measure ugc beside BCC, libbpf-tools and bpftrace
+    Bench(bench::Options),
+    /// Make a tarball with a statically linked binary, a man page and shell completions
+    Dist,
+    /// Install ugc from git and from its packages, and check that each binary traces
+    CheckInstall,
     /// Rebuild the committed BPF object from its source
     Ebpf {
         /// Change nothing: lint the source, and fail if the object differs
@@ -40,6 +53,10 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(&shell),
         Task::Test { filters } => test::run(&shell, &filters),
         Task::Matrix { filters } => matrix::run(&shell, &filters),
+        Task::Vm => vm::run(&shell),
+        Task::Bench(options) => bench::run(&shell, &options),
+        Task::Dist => dist::run(&shell),
+        Task::CheckInstall => install::run(),
         Task::Ebpf { check } => ebpf::run(&shell, check),
     }
 }

@@ -95,30 +95,20 @@ impl Format for Table {
 
     fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>) {
         self.head(out);
-        let duration =
-            collection.duration_ns as f64 / if self.view.milliseconds { 1e6 } else { 1e3 };
+        let hundredth = if self.view.milliseconds { 10_000 } else { 10 };
         for description in rows {
-            match units::wall_clock(
-                self.epoch.filter(|_| self.view.timestamps),
-                collection.start_ns,
-            ) {
+            let epoch = self.epoch.filter(|_| self.view.timestamps);
+            match units::wall_clock(epoch, collection.start_ns) {
                 Some(time) => put(out, format_args!("{time} ")),
-                None => put(out, format_args!("{:<8.3} ", collection.start_ns as f64 / 1e9)),
+                None => decimal(collection.start_ns, 1_000_000, 3, 8, out),
             }
+            decimal(collection.duration_ns, hundredth, 2, if self.is_wide { 9 } else { 8 }, out);
             if self.is_wide {
                 let Collection { pid, language, comm, .. } = collection;
-                put(
-                    out,
-                    format_args!(
-                        "{duration:<9.2} {pid:<7} {:<6} {:<15} ",
-                        word(language),
-                        word(comm)
-                    ),
-                );
-            } else {
-                put(out, format_args!("{duration:<8.2} "));
+                put(out, format_args!("{pid:<7} {:<6} {:<15} ", word(language), word(comm)));
             }
-            put(out, format_args!("{}\n", printable(description)));
+            out.extend_from_slice(printable(description).as_bytes());
+            out.push(b'\n');
         }
     }
 
@@ -134,6 +124,38 @@ impl Format for Table {
             self.is_wide || self.announced.as_ref().is_some_and(|all| !all.is_empty());
         if self.has_started && is_nameable {
             self.head(out);
+        }
+    }
+}
+
+/// `%-WIDTH.PLACESf ` of a number whose last place is worth `unit`. Formatting a float would take
+/// longer than all the rest of a row.
+fn decimal(number: u64, unit: u64, places: usize, width: usize, out: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number.saturating_add(unit / 2) / unit).as_bytes();
+    let start = out.len();
+    out.resize(start + (places + 1).saturating_sub(digits.len()), b'0');
+    out.extend_from_slice(digits);
+    out.insert(out.len() - places, b'.');
+    out.resize(out.len().max(start + width) + 1, b' ');
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn decimals_are_those_of_printf(bits in 0..50u32, number: u64) {
+            // A float may round an exact half either way.
+            let number = (number >> (63 - bits)) & !1;
+            let mut out = b"x".to_vec();
+            super::decimal(number, 10, 2, 8, &mut out);
+            prop_assert_eq!(String::from_utf8(out).unwrap(), format!("x{:<8.2} ", number as f64 / 1e3));
         }
     }
 }

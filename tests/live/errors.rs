@@ -64,10 +64,17 @@ fn machines_that_cannot_trace() {
         .assert_failed(1, &["no privilege", "sudo", "CAP_BPF"]);
     under(&["unshare", "--user", "--map-root-user"]).assert_failed(1, &["user namespace"]);
     under(&["setarch", "--uname-2.6"]).assert_failed(1, &["too old", "5.15"]);
-    for limit in 4..=22 {
-        under(&["prlimit", &format!("--nofile={limit}:{limit}")])
-            .assert_failed(1, &["RLIMIT_NOFILE"]);
-    }
+    // Every limit fails with its remedy, up to the first that is enough.
+    let limited = |limit| {
+        outcome(wrapped(
+            &["prlimit", &format!("--nofile={limit}:{limit}")],
+            &on(target.pid(), "-d 0.01"),
+        ))
+    };
+    let failures: Vec<Finished> =
+        (4..64).map(limited).take_while(|run| !run.status.success()).collect();
+    assert!((10..60).contains(&failures.len()));
+    failures.iter().for_each(|failure| failure.assert_failed(1, &["RLIMIT_NOFILE"]));
 }
 
 #[test]

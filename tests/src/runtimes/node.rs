@@ -64,25 +64,27 @@ pub fn check_kinds_and_reasons(label: &str, node: &Path, flags: &[&str]) -> Trac
         assert!(reason.starts_with(pause.text("reason")), "{reason:?}: {pause}");
     }
 
-    // `perf_hooks` passes V8's numbers through, which gained one for the minor mark-sweep.
-    let kind = if trace.only("process").text("version").starts_with("16.") { 4 } else { 8 };
     let count = |name: &str| {
         trace.pauses().iter().filter(|pause| pause["name"] == name && pause["tid"] == pid).count()
     };
-    assert_eq!(
-        count("incremental mark"),
-        log.stderr.matches(&format!("callback {kind} ")).count(),
-        "{label}"
-    );
+    let release: u32 = trace.only("process").text("version")[..2].parse().unwrap();
+    // `perf_hooks` passes V8's bits through, which gained one for the minor mark-sweep.
+    let observed = |bit: u32| {
+        log.stderr
+            .matches(&format!("callback {} ", if release == 16 { bit / 2 } else { bit }))
+            .count()
+    };
+    assert_eq!(count("incremental mark"), observed(8), "{label}");
 
-    // `perf_hooks` misses weak callbacks, and V8's trace events do not.
+    // From Node 20 `perf_hooks` misses weak callbacks. Before that, V8's trace events miss some.
     let events: Value = serde_json::from_slice(&std::fs::read(events).unwrap()).unwrap();
     let is_weak = |event: &&Value| {
         event["name"] == "V8.GCPhantomHandleProcessingCallback" && event["tid"] == pid
     };
+    let traced_by_v8 = events["traceEvents"].as_array().unwrap().iter().filter(is_weak).count();
     assert_eq!(
         count("weak callbacks"),
-        events["traceEvents"].as_array().unwrap().iter().filter(is_weak).count(),
+        if release < 20 { observed(16) } else { traced_by_v8 },
         "{label}"
     );
     trace

@@ -13,11 +13,12 @@ pub mod usdt;
 use std::{
     cell::OnceCell,
     fs::File,
+    iter,
     ops::{Deref, Range},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
 pub use self::{elf::Elf, symbols::Symbol};
@@ -72,23 +73,23 @@ impl Binary {
         self.internal.get_or_init(|| SymbolTable::read(&self.elf, SHT_SYMTAB))
     }
 
-    /// The tables that together hold every symbol known for this file.
+    /// The tables that together hold every symbol known for this file. The second, which is the
+    /// larger, is read only if the caller gets to it.
     fn tables(&self) -> impl Iterator<Item = &SymbolTable> {
-        let tables = if self.internal().is_empty() {
-            let detached = self.detached.get_or_init(|| debug_file::symbols(self));
-            vec![self.exported(), detached]
-        } else {
-            // `strip --keep-symbol` leaves a table that is no superset of the exports.
-            vec![self.exported(), self.internal()]
+        let private = || match self.internal() {
+            table if table.is_empty() => self.detached.get_or_init(|| debug_file::symbols(self)),
+            table => table,
         };
-        tables.into_iter()
+        iter::once(self.exported()).chain(iter::once_with(private))
     }
 
-    /// Whether the file defines `name`. This is asked of every mapped file, so it only looks
-    /// beyond the exports in a program, which need not export anything.
+    /// Whether the file defines `name`. This is asked of every mapped file, so it looks beyond
+    /// the exports only in a program that was not linked to export its functions.
     pub fn defines(&self, name: &str) -> bool {
+        const FEW_EXPORTS: usize = 1000;
         let has = |table: &SymbolTable| table.with_prefix(name).any(|symbol| symbol.name == name);
-        has(self.exported()) || (self.is_program() && has(self.internal()))
+        has(self.exported())
+            || (self.is_program() && self.exported().len() < FEW_EXPORTS && has(self.internal()))
     }
 
     pub fn is_exported(&self, address: u64) -> bool {
@@ -104,21 +105,25 @@ impl Binary {
         distinct(self.tables().flat_map(|table| table.with_prefix(prefix)))
     }
 
-    /// Every symbol called `name`: file-local ones may share it.
-    pub fn symbols_named(&self, name: &str) -> Vec<Symbol<'_>> {
-        let candidates = self.tables().flat_map(|table| table.with_prefix(name));
-        distinct(candidates.filter(|symbol| symbol.name == name))
-    }
-
     pub fn symbol(&self, name: &str) -> Result<Symbol<'_>> {
-        only(self.symbols_named(name), name)
+        self.only(name, |symbol| symbol.name == name)
     }
 
     /// The one function whose name starts with `prefix`. A C++ name goes on with the types of the
     /// arguments, which change between versions. Clones are left out: they may take others.
     pub fn function_with_prefix(&self, prefix: &str) -> Result<Symbol<'_>> {
-        let candidates = self.tables().flat_map(|table| table.with_prefix(prefix));
-        only(distinct(candidates.filter(|s| s.is_function && s.keeps_arguments())), prefix)
+        self.only(prefix, |symbol| symbol.is_function && symbol.keeps_arguments())
+    }
+
+    /// An exported symbol comes before private ones, several of which may share a name.
+    fn only(&self, prefix: &str, fits: impl Fn(&Symbol) -> bool) -> Result<Symbol<'_>> {
+        let mut by_table =
+            self.tables().map(|table| distinct(table.with_prefix(prefix).filter(&fits)));
+        match by_table.find(|found| !found.is_empty()).as_deref() {
+            Some(&[symbol]) => Ok(symbol),
+            Some(several) => bail!("{} symbols match {}", several.len(), symbols::demangle(prefix)),
+            None => bail!("no symbol {}", symbols::demangle(prefix)),
+        }
     }
 
     /// The function `name` and the clones that the compiler made of it, which callers enter instead.
@@ -162,11 +167,4 @@ fn distinct<'a>(symbols: impl Iterator<Item = Symbol<'a>>) -> Vec<Symbol<'a>> {
     symbols.sort_by_key(|symbol| (symbol.address, symbol.name.len()));
     symbols.dedup_by_key(|symbol| symbol.address);
     symbols
-}
-
-fn only<'a>(mut found: Vec<Symbol<'a>>, name: &str) -> Result<Symbol<'a>> {
-    if found.len() > 1 {
-        bail!("{} symbols match {}", found.len(), symbols::demangle(name));
-    }
-    found.pop().with_context(|| format!("no symbol {}", symbols::demangle(name)))
 }

@@ -71,6 +71,10 @@ impl SymbolTable {
         read().unwrap_or_default()
     }
 
+    pub fn len(&self) -> usize {
+        self.entries.len() / size_of::<Sym64<LE>>()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

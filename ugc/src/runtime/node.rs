@@ -36,10 +36,10 @@ enum Role {
     Reason,
     /// The next [`Self::HeapSize`] is that before the collection, or after it.
     SafepointBegin,
+    /// Values: the bytes promoted, and their percentage of the young generation as a float; then
+    /// the same for the bytes that survived in it.
     SafepointEnd,
     HeapSize,
-    /// Values: the young generation's size before, and the bytes promoted.
-    Survival,
     Capacity,
 }
 
@@ -118,7 +118,7 @@ impl Runtime for Node {
         }?;
         let types = GcType::in_v8(major);
         let pauses = Pauses { types, has_tracer: route == Route::Symbols, ..Pauses::default() };
-        Ok(planner.finish(route, version(binary), pauses))
+        Ok(planner.finish(route, wants.facts.then(|| version(binary)).flatten(), pauses))
     }
 }
 
@@ -185,32 +185,26 @@ fn symbols(planner: &mut Planner<Role>, major: Option<u32>) -> Result<Route> {
             planner.entry(&scope, Probe::new(Role::Reason).text(argument(3)))
         });
         planner.optional(&["heap", "nursery", "promoted"], |planner| {
-            is_known().and_then(|()| sizes(planner))
+            is_known().and_then(|()| sizes(planner, &collector))
         });
     }
     Ok(Route::Symbols)
 }
 
-fn sizes(planner: &mut Planner<Role>) -> Result<()> {
+fn sizes(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
     let binary = planner.binary;
     planner
         .entry(&v8(binary, "8GCTracer16StartInSafepointE")?, Probe::new(Role::SafepointBegin))?;
-    planner.entry(&v8(binary, "8GCTracer15StopInSafepointE")?, Probe::new(Role::SafepointEnd))?;
+    let heap = argument(0).load(0);
+    let survival = survival_offsets(binary)?.map(|offset| heap.clone().load(offset));
+    planner.entry(
+        &v8(binary, "8GCTracer15StopInSafepointE")?,
+        Probe::new(Role::SafepointEnd).values(survival),
+    )?;
     planner.exits(
         &v8(binary, "4Heap13SizeOfObjectsEv")?,
         Probe::new(Role::HeapSize).values([Value::RETURNED]),
     )?;
-
-    // Its first act is to divide the bytes promoted by its argument.
-    let survival =
-        binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
-    let survival =
-        survival.iter().max_by_key(|clone| clone.size).context("no survival statistics")?;
-    let loads = arch::loads(binary, &survival.range())?;
-    let promoted = loads.first().filter(|load| load.structure == Some(argument(0)));
-    let promoted =
-        argument(0).load(promoted.context("V8 keeps its survival statistics elsewhere")?.offset);
-    planner.entry(survival, Probe::new(Role::Survival).values([argument(1).int(), promoted]))?;
 
     if let Ok(capacity) = binary.symbol("_ZNK2v88internal17SemiSpaceNewSpace13TotalCapacityEv") {
         return planner.exits(&capacity, Probe::new(Role::Capacity).values([Value::RETURNED]));
@@ -219,9 +213,24 @@ fn sizes(planner: &mut Planner<Role>) -> Result<()> {
     let loads = arch::loads(binary, &v8(binary, "4Heap16NewSpaceCapacityEv")?.range())?;
     let capacity = loads.get(1).and_then(|load| Some(load.structure.clone()?.load(load.offset)));
     planner.entry(
-        survival,
+        collector,
         Probe::new(Role::Capacity).values([capacity.context("no nursery capacity")?]),
     )
+}
+
+/// Where the heap keeps the values of [`Role::SafepointEnd`]. The function that updates them may
+/// be inlined and never called, but it shows where they are: the first field it reads, and on.
+fn survival_offsets(binary: &Binary) -> Result<[i32; 4]> {
+    let clones = binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
+    let update =
+        clones.iter().max_by_key(|clone| clone.size).context("no survival statistics")?.range();
+    let (loads, used) = (arch::loads(binary, &update)?, arch::displacements(binary, &update)?);
+    let first = loads.first().filter(|load| load.structure == Some(argument(0)));
+    let offsets =
+        first.map(|first| [0, 8, 24, 40].map(|distance| first.offset.wrapping_add(distance)));
+    offsets
+        .filter(|offsets| offsets.iter().all(|offset| used.contains(offset)))
+        .context("V8 keeps its survival statistics elsewhere")
 }
 
 #[derive(Clone, Default)]
@@ -300,13 +309,15 @@ impl Gathered {
                 self.reason = hit.text(0).map(str::to_owned)
             }
             Role::SafepointBegin => self.next_size = Some(0),
-            Role::SafepointEnd => self.next_size = Some(1),
+            Role::SafepointEnd => {
+                self.next_size = Some(1);
+                (self.promoted, self.nursery_used) = (hit.count(0), young_size(hit));
+            }
             Role::HeapSize => {
                 if let Some(which) = self.next_size.take() {
                     self.heap[which] = hit.values[0];
                 }
             }
-            Role::Survival => (self.nursery_used, self.promoted) = (hit.count(0), hit.count(1)),
             Role::Capacity => self.nursery = hit.values[0],
             _ => {}
         }
@@ -327,6 +338,13 @@ impl Gathered {
         }
         Some(collection)
     }
+}
+
+/// V8 keeps only the percentages, which have the precision to give back their whole.
+fn young_size(hit: &Hit) -> Option<u64> {
+    let bytes = hit.count(0)? as f64 + hit.count(2)? as f64;
+    let percent = f64::from_bits(hit.values[1]?) + f64::from_bits(hit.values[3]?);
+    (bytes > 0.0 && percent > 0.0).then(|| (bytes * 100.0 / percent).round() as u64)
 }
 
 #[cfg(test)]
@@ -352,7 +370,7 @@ mod tests {
                 (SafepointBegin, hit(8, 1, &[])),
                 (HeapSize, hit(9, 1, &[500])),
                 (HeapSize, hit(10, 1, &[888])),
-                (Survival, hit(11, 1, &[400, 100])),
+                (SafepointEnd, hit(11, 1, &[100, 25f64.to_bits(), 40, 10f64.to_bits()])),
                 (End, hit(12, 1, &[])),
                 (Epilogue, hit(13, 1, &[1])),
                 (End, hit(14, 2, &[])),

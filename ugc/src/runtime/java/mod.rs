@@ -47,7 +47,10 @@ impl Runtime for Java {
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
-        let version = version(binary);
+        let has_usdt = binary.has_usdt("hotspot", "gc__begin");
+        // Reading the symbols takes as long as all the rest of ugc's start.
+        let needs_symbols = !has_usdt || wants.heap || wants.samples;
+        let version = needs_symbols.then(|| version(binary)).flatten();
         let release = version.as_deref().and_then(major_minor).map(|(major, _)| major);
         let known = release.filter(|release| KNOWN_RELEASES.contains(release));
         let mut jvm = Jvm { planner: Planner::new(binary, wants), known, names: Names::default() };
@@ -56,7 +59,7 @@ impl Runtime for Java {
         let prefers_symbols = wants.samples
             && jvm.has_manager_names()
             && binary.function_with_prefix(MANAGER_END).is_ok();
-        let route = if binary.has_usdt("hotspot", "gc__begin") && !prefers_symbols {
+        let route = if has_usdt && !prefers_symbols {
             jvm.usdt()?
         } else {
             jvm.symbols().map_err(|error| {

@@ -25,8 +25,8 @@ use crate::{
 
 /// How often the ring buffer is read when nothing wakes ugc, so how late a row can be.
 const TICK: Duration = Duration::from_millis(40);
-/// Records handled between two looks at the signals and the output.
-const BATCH: usize = 512;
+const BATCH: usize = 64;
+const WRITE_BYTES: usize = 60 << 10;
 /// After a signal, how long a reader may take nothing before ugc leaves without it.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -149,7 +149,8 @@ impl<'a> Session<'a> {
         let ring = super::readiness(self.tracer.ring_descriptor())?;
         let mut ticks = time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut is_drained = true;
+        // Reading at every chance would take hits a few at a time, and keep a CPU from the target.
+        let mut is_time_to_read = false;
         loop {
             let alarm =
                 self.next_alarm().map(|at| Duration::from_nanos(at.saturating_sub(bpf::now())));
@@ -157,13 +158,27 @@ impl<'a> Session<'a> {
                 biased;
                 received = self.signals.next() => self.on_signal(received?),
                 written = self.outlet.progress() => written?,
-                _ = ticks.tick() => self.on_tick()?,
+                _ = ticks.tick() => {
+                    self.on_tick()?;
+                    is_time_to_read = true;
+                }
                 () = time::sleep(alarm.unwrap_or(TICK)), if alarm.is_some() => self.close_interval(),
-                () = tokio::task::yield_now(), if !is_drained && self.outlet.has_room() => {}
-                ready = ring.readable() => ready?.clear_ready(),
+                () = tokio::task::yield_now(), if is_time_to_read && self.outlet.has_room() => {}
+                ready = ring.readable() => {
+                    ready?.clear_ready();
+                    is_time_to_read = true;
+                }
             }
-            is_drained = self.outlet.has_room() && self.tracer.drain(u64::MAX, BATCH);
-            self.publish()?;
+            // Few records at a time stay in the cache; many rows at a time save writes.
+            let now = bpf::now();
+            while is_time_to_read
+                && self.outlet.has_room()
+                && self.report.buffered_bytes() < WRITE_BYTES
+            {
+                is_time_to_read = !self.tracer.drain(now, BATCH);
+                self.pass_records();
+            }
+            self.publish();
 
             let is_out_of_targets = match &self.command {
                 Some(command) => command.status.is_some(),
@@ -297,9 +312,16 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Passes the tracer's records to the report, and its bytes to the outlet.
-    fn publish(&mut self) -> Result<()> {
-        let Some(epoch) = self.epoch else { return Ok(()) };
+    fn publish(&mut self) {
+        if self.epoch.is_some() {
+            self.pass_records();
+            self.outlet.send(self.report.take_output());
+        }
+    }
+
+    /// Passes the tracer's records to the report, with their times counted from the epoch.
+    fn pass_records(&mut self) {
+        let Some(epoch) = self.epoch else { return };
         for mut record in self.tracer.records.drain(..) {
             let is_collection = matches!(record, Record::Gc(_));
             match record.time_mut() {
@@ -310,8 +332,6 @@ impl<'a> Session<'a> {
             }
             self.report.record(&record);
         }
-        self.outlet.send(self.report.take_output());
-        Ok(())
     }
 
     async fn finish(&mut self) -> Result<()> {
@@ -322,7 +342,7 @@ impl<'a> Session<'a> {
             }
             return Ok(());
         }
-        self.publish()?;
+        self.pass_records();
         self.report.finish();
         self.outlet.send(self.report.take_output());
         let flushed = self.flush().await;

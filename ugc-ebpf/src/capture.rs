@@ -1,10 +1,7 @@
 //! Reads the values and strings that a recipe names from the target's registers and memory.
 
 use aya_ebpf::{
-    helpers::{
-        bpf_get_current_pid_tgid,
-        generated::{bpf_probe_read_user, bpf_probe_read_user_str},
-    },
+    helpers::generated::{bpf_probe_read_user, bpf_probe_read_user_str},
     macros::map,
     maps::LruHashMap,
     programs::ProbeContext,
@@ -13,7 +10,7 @@ use ugc_common::{Capture, MAX_LOADS, MAX_TEXTS, MAX_VALUES, RawHit, Recipe, Sett
 
 use crate::kernel;
 
-/// A call in progress: its thread and stack pointer, the same at its entry and at its `ret`.
+/// A call in progress: its attachment and stack pointer, the same at its entry and at its `ret`.
 type Call = [u64; 2];
 
 /// Arguments that outlive their registers. Entries are never removed, only pushed out.
@@ -24,7 +21,7 @@ static KEPT: LruHashMap<Call, u64> = LruHashMap::with_max_entries(8192, 0);
 pub fn fill(context: &ProbeContext, settings: &Settings, recipe: &Recipe, hit: &mut RawHit) {
     let registers = context.regs as u64;
     hit.stack_pointer = kernel::read(registers, settings.stack_pointer.into());
-    let call = [bpf_get_current_pid_tgid(), hit.stack_pointer];
+    let call = [hit.cookie.attachment().into(), hit.stack_pointer];
     if recipe.keep != Capture::NONE {
         // If this fails, what depends on it is absent.
         let _ = KEPT.insert(call, kernel::read::<u64>(registers, recipe.keep.into()), 0);
@@ -35,7 +32,7 @@ pub fn fill(context: &ProbeContext, settings: &Settings, recipe: &Recipe, hit: &
             break;
         }
         let read = evaluate(registers, &call, &recipe.captures[i], &mut hit.values[i]);
-        hit.present |= opaque(u64::from(read)) << i;
+        hit.present |= u8::from(read) << i;
     }
 
     for i in 0..MAX_TEXTS {
@@ -51,12 +48,6 @@ pub fn fill(context: &ProbeContext, settings: &Settings, recipe: &Recipe, hit: &
             hit.values[i] = hit.values[i].wrapping_sub(site);
         }
     }
-}
-
-/// Keeps the verifier from exploring every combination of present and absent values.
-#[inline(always)]
-fn opaque(flag: u64) -> u8 {
-    kernel::read(&raw const flag as u64, 0)
 }
 
 #[inline(always)]

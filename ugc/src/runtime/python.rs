@@ -272,10 +272,9 @@ fn collection(open: &Open, generation: Option<u64>, end: &Hit) -> Collection {
     let generation = generation.filter(|&generation| generation <= OLDEST_GENERATION);
     let name =
         generation.map_or("gen ?", |generation| ["gen 0", "gen 1", "gen 2"][generation as usize]);
-    let description = match end.count(0) {
-        Some(objects) => format!("{name} GC collected {objects} objects"),
-        None => format!("{name} GC collected ? objects"),
-    };
+    let mut digits = itoa::Buffer::new();
+    let objects = end.count(0).map_or("?", |objects| digits.format(objects));
+    let description = [name, " GC collected ", objects, " objects"].concat();
     Collection {
         kind: generation.map(|g| if g == OLDEST_GENERATION { Kind::Major } else { Kind::Minor }),
         generation: generation.map(|generation| generation as u32),

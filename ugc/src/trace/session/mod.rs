@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// How often the ring buffer is read when nothing wakes ugc, so how late a row can be.
-const TICK: Duration = Duration::from_millis(40);
+const TICK: Duration = Duration::from_millis(64);
 const BATCH: usize = 64;
 const WRITE_BYTES: usize = 60 << 10;
 /// After a signal, how long a reader may take nothing before ugc leaves without it.

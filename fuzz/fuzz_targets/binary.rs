@@ -1,0 +1,22 @@
+//! A whole ELF file, through every runtime's recognition and planning.
+
+#![no_main]
+
+use std::io::Write;
+
+use ugc::{
+    binary::Binary,
+    runtime::{self, Wants},
+};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(bytes).unwrap();
+    let Ok(binary) = Binary::open(file, "/fuzzed".as_ref(), None) else { return };
+    for runtime in runtime::ALL {
+        runtime.recognises(&binary);
+        for site in runtime.plan(&binary, Wants::EVERYTHING).iter().flat_map(|plan| &plan.sites) {
+            assert!(site.offset < bytes.len() as u64, "{site}");
+        }
+    }
+});

@@ -12,6 +12,8 @@ use crate::{
 
 /// No disk takes longer than this for a page, so faults cannot explain more.
 const SLOWEST_FAULT_NS: u64 = 50_000_000;
+/// About what the kernel spends on a major fault. With a fast disk, that is as much as the wait.
+const FAULT_CPU_NS: u64 = 10_000;
 
 /// Warns of what this kernel cannot tell, and returns the counters that it keeps.
 pub fn check(counters: Result<Counters>, wants_all: bool) -> Option<Counters> {
@@ -56,14 +58,19 @@ pub fn explain(pause: &mut Collection, samples: &Samples, counters: Counters, ha
     // The kernel counts throttled time as waiting too, and sums it over CPUs.
     let throttled = if counters.throttling { change(|s| s.throttled).min(waiting) } else { 0 };
 
-    let sleeps_were_faults = faults * 2 >= change(|s| s.own_sleeps)
+    let sleeps_were_faults = faults.saturating_mul(2) >= change(|s| s.own_sleeps)
         && blocked <= faults.saturating_mul(SLOWEST_FAULT_NS);
+    let fault_work =
+        if sleeps_were_faults { faults.saturating_mul(FAULT_CPU_NS).min(working) } else { 0 };
     let shares = [
         (pause.safepoint_ns.unwrap_or(0), Bottleneck::Safepoint),
-        (blocked, if sleeps_were_faults { Bottleneck::PageFaults } else { Bottleneck::Blocked }),
+        (
+            blocked + fault_work,
+            if sleeps_were_faults { Bottleneck::PageFaults } else { Bottleneck::Blocked },
+        ),
         (throttled, Bottleneck::CpuThrottled),
         (waiting - throttled, Bottleneck::CpuContention),
-        (working, Bottleneck::GcWork),
+        (working - fault_work, Bottleneck::GcWork),
     ];
     pause.bottleneck = shares.into_iter().max_by_key(|&(time, _)| time).map(|(_, name)| name);
     pause.runqueue_ns = Some(waiting - throttled);
@@ -97,6 +104,15 @@ mod tests {
         let others_ran = Sample { own_cpu: 5, own_sleeps: 1, cpu: 185, ..Sample::default() };
         assert_eq!(explained(others_ran, ALL, true).bottleneck, Some(Bottleneck::GcWork));
         assert_eq!(explained(others_ran, ALL, false).bottleneck, Some(Bottleneck::Blocked));
+    }
+
+    #[test]
+    fn faults_on_a_fast_disk_are_not_taken_for_the_collectors_work() {
+        let faulted =
+            Sample { own_cpu: 60, cpu: 60, own_sleeps: 9, major_faults: 9, ..Sample::default() };
+        assert_eq!(explained(faulted, ALL, false).bottleneck, Some(Bottleneck::PageFaults));
+        let slept = Sample { own_cpu: 10, cpu: 10, major_faults: 1, ..faulted };
+        assert_eq!(explained(slept, ALL, false).bottleneck, Some(Bottleneck::Blocked));
     }
 
     #[test]

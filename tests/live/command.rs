@@ -90,6 +90,13 @@ fn its_status_is_ugcs() {
 }
 
 #[test]
+fn trace_events_are_valid_json_even_if_nothing_was_traced() {
+    let document: serde_json::Value =
+        serde_json::from_str(&run(&mut ugc("--format trace -- true"))).unwrap();
+    assert_eq!(document["traceEvents"], serde_json::json!([]));
+}
+
+#[test]
 fn it_keeps_its_stdin_and_gets_its_signals() {
     let mut tracer = start("", &obedient(PYTHON));
     let pid = pid_of_obedient(&mut tracer);

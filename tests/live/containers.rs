@@ -87,6 +87,19 @@ fn in_a_namespace_with_the_hosts_proc_pids_are_the_hosts() {
 }
 
 #[test]
+fn in_a_time_namespace_ugc_still_keeps_the_kernels_time() {
+    let mut target = Child::ready(&mut obedient(PYTHON));
+    let shifted = ["unshare", "--time", "--monotonic=86400", "--fork", "--kill-child"];
+    let mut tracer =
+        Child::spawn(&mut wrapped(&shifted, &ugc(&format!("--format json {}", target.pid()))));
+    tracer.wait_for("process");
+    tell(&mut target, "gc.collect()");
+    target.finish();
+    let trace = Trace::from(tracer.finish());
+    assert!(trace.only("gc").number("start_ns") < trace.only("exit").number("time_ns"));
+}
+
+#[test]
 fn a_link_in_a_targets_root_does_not_lead_out_of_it() {
     let dir = scratch();
     let (fixture, root) = (compile(&dir, "marksweep.c", &["-static"]), dir.path().join("root"));

@@ -137,6 +137,16 @@ fn a_stopped_ugc_says_what_it_lost() {
 }
 
 #[test]
+fn the_kernel_program_logs_under_verbose() {
+    let mut target = python();
+    let mut tracer = attach(&target, "-v");
+    tracer.signal(Signal::SIGSTOP);
+    tell(&mut target, &format!("for _ in range({FLOOD}): gc.collect(0)"));
+    tracer.signal(Signal::SIGCONT);
+    tracer.wait_for_stderr("the ring buffer is full");
+}
+
+#[test]
 fn a_stalled_reader_costs_rows_and_no_memory() {
     let target = python();
     let (reader, writer) = std::io::pipe().unwrap();

@@ -31,8 +31,8 @@ async function main() {
   if (process.argv.includes("workers")) {
     new Worker(__filename).on("exit", () => new Worker(__filename));
   }
-  await allocate();
   global.gc();
+  await allocate();
   setTimeout(() => {}, 10);
 }
 

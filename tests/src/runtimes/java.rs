@@ -89,10 +89,14 @@ impl Jvm {
 
 pub fn check(label: &str, java: &Path, collector: &str, route: &str, options: &str) -> Trace {
     let label = format!("{label} {collector}");
-    let mut jvm = Jvm::new(java, collector, "Collect", &[]);
+    // While CMS sweeps, the heap has no one size: its log and its tracer read it at different times.
+    let rest = if collector == "ConcMarkSweep" { "-Drest=200" } else { "-Drest=0" };
+    let mut jvm = Jvm::new(java, collector, "Collect", &[rest]);
     let (trace, output) = trace(jvm.command(), &format!("--concurrent {options}"));
     let (traced, logged) = (trace.pauses(), jvm.pauses());
     assert_eq!((trace.only("process").text("route"), &*trace.stderr), (route, ""), "{label}");
+    let names: Vec<&str> = traced.iter().map(|pause| pause.text("name")).collect();
+    assert_eq!(traced.len(), logged.len(), "{label}: {names:?}\n{}", jvm.log());
     assert_durations_agree(
         &label,
         traced.iter().map(|p| p.number("duration_ns")),

@@ -51,8 +51,15 @@ impl<K: PartialEq + Copy, V> Pending<K, V> {
         self.0.iter_mut().rev().find(|(key, _)| test(*key)).map(|(_, value)| value)
     }
 
-    pub fn retain(&mut self, keep: impl Fn(&V) -> bool) {
-        self.0.retain(|(_, value)| keep(value));
+    /// Changes the keys. Of two entries that then share one, the later stays.
+    pub fn rekey(&mut self, change: impl Fn(K) -> K) {
+        for (key, value) in std::mem::take(&mut self.0) {
+            self.begin(change(key), value);
+        }
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.0.iter_mut().map(|(_, value)| value)
     }
 }
 

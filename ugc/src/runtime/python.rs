@@ -237,8 +237,6 @@ impl Pairing for Collections {
         let key =
             if matches!(role, Role::Start | Role::Done) { (hit.tid(), 0) } else { hit.call() };
         match role {
-            // A collection is running, so this call will be refused.
-            Role::EnterCounted if hit.values[1] != Some(0) => drop(self.open.end(key)),
             Role::Start | Role::Enter | Role::EnterCounted => {
                 self.open.begin(key, Open { begin: hit.mark, values: hit.values });
             }
@@ -250,16 +248,28 @@ impl Pairing for Collections {
     }
 }
 
+/// Where the counts of the generations are among the values.
+const COUNTS: std::ops::Range<usize> = 2..5;
+
 impl Collections {
     fn end_counted(&mut self, key: Call, hit: &Hit) -> Option<Collection> {
         let open = self.open.end(key)?;
+        let (was_busy, is_busy) = (open.values[1] != Some(0), hit.values[1] != Some(0));
+        // Without the GIL, the counts may have been raised by the collection that refused this one.
+        if was_busy && is_busy && hit.values[0] == Some(0) {
+            return None;
+        }
         let counted = (0..3).rfind(|&g| hit.values[2 + g] > open.values[2 + g]);
         // The incremental collector of 3.14.0 does not count all that it does.
-        let asked = open.values[5].filter(|&generation| generation <= OLDEST_GENERATION);
+        let asked =
+            open.values[5].filter(|&generation| generation <= OLDEST_GENERATION && !was_busy);
         let generation = counted.map(|generation| generation as u64).or(asked)?;
-        // Without the GIL, two threads may both find the flag down. Only one of them collected.
-        let is_same_attempt = |other: &Open| other.values[2..5] == open.values[2..5];
-        self.open.retain(|other| !is_same_attempt(other));
+        // The calls that began beside this one have collected only if they raise the counts again.
+        for other in
+            self.open.values_mut().filter(|other| other.values[COUNTS] == open.values[COUNTS])
+        {
+            other.values[COUNTS].copy_from_slice(&hit.values[COUNTS]);
+        }
         let reason = open.values[0].and_then(|reason| REASONS.get(reason as usize));
         Some(Collection {
             reason: reason.map(|&reason| reason.to_owned()),
@@ -321,6 +331,23 @@ mod tests {
         assert_eq!(
             (only.generation, only.duration_ns, only.reason.as_deref()),
             (Some(1), 10, Some("heap"))
+        );
+    }
+
+    #[test]
+    fn a_call_that_begins_as_another_collection_ends_may_yet_collect() {
+        let done = pair(
+            Collections::default(),
+            [
+                (Role::EnterCounted, hit(10, 1, &[0, 0, 5, 1, 0])),
+                (Role::EnterCounted, hit(19, 2, &[2, 1, 5, 1, 0])),
+                (Role::ReturnCounted, hit(20, 1, &[9, 0, 5, 2, 0])),
+                (Role::ReturnCounted, hit(40, 2, &[0, 0, 6, 2, 0])),
+            ],
+        );
+        assert_eq!(
+            done.iter().map(|c| (c.tid, c.generation)).collect::<Vec<_>>(),
+            [(1, Some(1)), (2, Some(0))]
         );
     }
 

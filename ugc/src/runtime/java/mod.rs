@@ -95,9 +95,10 @@ impl Jvm<'_> {
         self.known.is_some_and(|release| release >= FIRST_WITH_MANAGER_NAME)
     }
 
-    /// Only in Java 8 may an operation itself be the pause.
+    /// An operation itself is the pause only where a build has no gc span for it.
     fn operation_probe(&self) -> fn(Role) -> Probe<Role> {
-        if self.known == Some(8) { Probe::edge } else { Probe::new }
+        let has_usdt = self.planner.binary.has_usdt("hotspot", "gc__begin");
+        if self.known == Some(8) || !has_usdt { Probe::edge } else { Probe::new }
     }
 
     fn usdt(&mut self) -> Result<Route> {
@@ -182,7 +183,7 @@ impl Jvm<'_> {
                 let summary = binary.symbol(
                     "_ZNK8GCTracer22report_gc_heap_summaryEN6GCWhen4TypeERK13GCHeapSummary",
                 )?;
-                let values = [argument(1).int(), argument(2).load(HEAP_SUMMARY_USED)];
+                let values = [argument(1).int(), argument(2).load(HEAP_SUMMARY_USED), argument(0)];
                 planner.entry(&summary, Probe::new(Role::HeapSummary).values(values))?;
                 // Without G1 there is no such function, and no need for it.
                 let retire = binary

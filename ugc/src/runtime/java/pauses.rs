@@ -37,7 +37,7 @@ pub enum Role {
     PoolAsked,
     /// Texts: the pool. Then values: used, committed, maximum.
     PoolUsage,
-    /// Values: 0 before or 1 after, the bytes used.
+    /// Values: 0 before or 1 after, the bytes used, the tracer that reports them.
     HeapSummary,
     /// Values: the bytes in a region that G1 was allocating from, which its summary leaves out.
     RegionRetired,
@@ -54,16 +54,19 @@ pub struct Names {
     pub sees_humongous_frees: bool,
 }
 
+/// A manager, and the thread that began its span. A span that outlives its operation is a cycle,
+/// which any thread may end, even while the same manager is in a full collection: CMS does that.
+type SpanKey = (u64, Option<u32>);
+
 #[derive(Clone, Default)]
 pub struct Pauses {
     names: Rc<Names>,
     vm_thread: Option<u32>,
     safepoint_begin: Option<u64>,
     operations: Vec<Operation>,
-    /// By manager, not by thread: CMS begins a cycle on one and ends it on another.
-    spans: Pending<u64, Span>,
-    /// The manager whose pools a thread is reading.
-    reading: Pending<u32, u64>,
+    spans: Pending<SpanKey, Span>,
+    /// The span for which a thread is reading pools.
+    reading: Pending<u32, SpanKey>,
     /// What [`Role::Cause`] said on a thread.
     causes: Pending<u32, [Option<u64>; 2]>,
     cycle_begin: Option<Mark>,
@@ -77,10 +80,23 @@ struct Operation {
     gc_begin: Option<Mark>,
     gc_spans: Vec<(Mark, Mark)>,
     spans: Vec<Span>,
-    /// The time and the bytes used, before and after a collection.
-    heap_before: Vec<(u64, u64)>,
-    heap_after: Vec<(u64, u64)>,
+    heap_before: Vec<HeapReport>,
+    heap_after: Vec<HeapReport>,
     freed_humongous: bool,
+}
+
+#[derive(Clone, Copy)]
+struct HeapReport {
+    time: u64,
+    used: u64,
+    tracer: u64,
+}
+
+impl HeapReport {
+    /// The report among `after` that closes this one.
+    fn answer<'a>(&self, after: &'a [Self]) -> Option<&'a Self> {
+        after.iter().find(|after| after.tracer == self.tracer && after.time >= self.time)
+    }
 }
 
 impl Pairing for Pauses {
@@ -94,6 +110,10 @@ impl Pairing for Pauses {
             Role::OperationEnd => {
                 if let Some(operation) = self.operations.pop() {
                     operation.finish(&hit.mark, self.names.sees_humongous_frees, done);
+                }
+                if self.operations.is_empty() {
+                    self.spans
+                        .rekey(|(manager, owner)| (manager, owner.filter(|&owner| owner != tid)));
                 }
             }
             Role::GcBegin | Role::GcEnd | Role::HeapSummary | Role::RegionRetired
@@ -111,15 +131,16 @@ impl Pairing for Pauses {
             Role::PoolAfter => self.pool_after(hit, done).unwrap_or(()),
             Role::ManagerBegin => {
                 if let [_, Some(manager), Some(1..), ..] = hit.values {
-                    self.spans.begin(manager, Span::new(hit.text(0), hit.mark));
-                    self.reading.begin(tid, manager);
+                    self.spans.begin((manager, Some(tid)), Span::new(hit.text(0), hit.mark));
+                    self.reading.begin(tid, (manager, Some(tid)));
                 }
             }
             Role::ManagerEnd => {
                 if let [Some(manager), Some(1..), cause, is_mixed, ..] = hit.values {
-                    self.end_span(manager, hit, [cause, is_mixed]);
-                    self.reading.begin(tid, manager);
-                    self.deliver(manager, done);
+                    let key = self.span_ending(manager, tid);
+                    self.end_span(key, hit, [cause, is_mixed]);
+                    self.reading.begin(tid, key);
+                    self.deliver(key, done);
                 }
             }
             Role::Cause => self.causes.begin(tid, [hit.values[2], hit.values[3]]),
@@ -156,32 +177,36 @@ impl Pauses {
 
     /// The probe passes the manager's name, whose address will do to tell managers apart.
     fn pool_before(&mut self, hit: &Hit) -> Option<()> {
-        let (manager, pool) = (hit.values[0]?, hit.text(1)?);
-        if self.spans.get(manager).is_none_or(|span| span.end.is_some() || span.has_pool(pool)) {
-            self.spans.begin(manager, Span::new(hit.text(0), hit.mark));
+        let (key, pool) = ((hit.values[0]?, Some(hit.tid())), hit.text(1)?);
+        if self.spans.get(key).is_none_or(|span| span.end.is_some() || span.has_pool(pool)) {
+            self.spans.begin(key, Span::new(hit.text(0), hit.mark));
         }
-        self.spans.get(manager)?.add_reading(pool, usage(hit, 2)?);
+        self.spans.get(key)?.add_reading(pool, usage(hit, 2)?);
         Some(())
     }
 
     fn pool_after(&mut self, hit: &Hit, done: &mut Vec<Collection>) -> Option<()> {
-        let manager = hit.values[0]?;
-        if self.spans.get(manager)?.end.is_none() {
+        let key = self.span_ending(hit.values[0]?, hit.tid());
+        if self.spans.get(key)?.end.is_none() {
             let cause = self.causes.end(hit.tid()).unwrap_or_default();
-            self.end_span(manager, hit, cause);
+            self.end_span(key, hit, cause);
         }
-        self.spans.get(manager)?.add_reading(hit.text(1)?, usage(hit, 2)?);
-        self.deliver(manager, done)
+        self.spans.get(key)?.add_reading(hit.text(1)?, usage(hit, 2)?);
+        self.deliver(key, done)
     }
 
     fn pool_usage(&mut self, hit: &Hit, done: &mut Vec<Collection>) -> Option<()> {
-        let manager = *self.reading.get(hit.tid())?;
-        self.spans.get(manager)?.add_reading(hit.text(0)?, usage(hit, 1)?);
-        self.deliver(manager, done)
+        let key = *self.reading.get(hit.tid())?;
+        self.spans.get(key)?.add_reading(hit.text(0)?, usage(hit, 1)?);
+        self.deliver(key, done)
     }
 
-    fn end_span(&mut self, manager: u64, hit: &Hit, [cause, is_mixed]: [Option<u64>; 2]) {
-        let Some(span) = self.spans.get(manager) else { return };
+    fn span_ending(&mut self, manager: u64, tid: u32) -> SpanKey {
+        (manager, self.spans.get((manager, Some(tid))).map(|_| tid))
+    }
+
+    fn end_span(&mut self, key: SpanKey, hit: &Hit, [cause, is_mixed]: [Option<u64>; 2]) {
+        let Some(span) = self.spans.get(key) else { return };
         let cause = cause.and_then(|cause| self.names.causes.get(cause as usize)?.clone());
         span.end = Some(hit.mark);
         span.cause = cause.filter(|cause| cause != "No GC");
@@ -189,8 +214,8 @@ impl Pauses {
     }
 
     /// Hands a manager's span to its operation, or reports it as concurrent, once it is complete.
-    fn deliver(&mut self, manager: u64, done: &mut Vec<Collection>) -> Option<()> {
-        let span = self.spans.get(manager)?.is_complete().then(|| self.spans.end(manager))??;
+    fn deliver(&mut self, key: SpanKey, done: &mut Vec<Collection>) -> Option<()> {
+        let span = self.spans.get(key)?.is_complete().then(|| self.spans.end(key))??;
         let end = span.end?;
         // Until the VM thread is known, this may be a pause whose operation began unseen.
         let operation =
@@ -219,17 +244,18 @@ impl Operation {
                     push_bounded(&mut self.gc_spans, (begin, hit.mark));
                 }
             }
-            (Role::HeapSummary, [Some(0), Some(used), ..]) => {
-                push_bounded(&mut self.heap_before, (hit.mark.time, used))
-            }
-            (Role::HeapSummary, [Some(1), Some(used), ..]) => {
-                push_bounded(&mut self.heap_after, (hit.mark.time, used))
+            (Role::HeapSummary, [Some(when), Some(used), Some(tracer), ..]) => {
+                let reports = if when == 0 { &mut self.heap_before } else { &mut self.heap_after };
+                push_bounded(reports, HeapReport { time: hit.mark.time, used, tracer });
             }
             (Role::RegionRetired, [Some(bytes), ..]) => {
-                self.heap_before
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|(_, used)| *used = used.saturating_add(bytes));
+                for before in self
+                    .heap_before
+                    .iter_mut()
+                    .filter(|before| before.answer(&self.heap_after).is_none())
+                {
+                    before.used = before.used.saturating_add(bytes);
+                }
             }
             (Role::HumongousFreed, _) => self.freed_humongous = true,
             _ => {}
@@ -242,7 +268,7 @@ impl Operation {
             .spans
             .iter()
             .filter_map(|span| {
-                let (begin, end) = self.bounds(span)?;
+                let (begin, end) = self.bounds(span, end)?;
                 let mut pause = begin.pause_until(
                     &end,
                     span.manager.clone().unwrap_or_else(|| name.clone()),
@@ -271,7 +297,12 @@ impl Operation {
     }
 
     /// A gc span is closer to what the JVM logs, if it holds only this one collection.
-    fn bounds(&self, span: &Span) -> Option<(Mark, Mark)> {
+    fn bounds(&self, span: &Span, operation_end: &Mark) -> Option<(Mark, Mark)> {
+        // Some builds inline Serial's gc span. A heap dump's operation is more than its collection.
+        let only_collects = self.name.as_ref().is_some_and(|name| name.contains("Collect"));
+        if only_collects && self.gc_spans.is_empty() && self.spans.len() == 1 {
+            return Some((self.begin, *operation_end));
+        }
         let holds = |(begin, end): &(Mark, Mark), span: &Span| {
             (begin.time..=end.time).contains(&span.begin.time)
         };
@@ -284,11 +315,11 @@ impl Operation {
     /// Some collectors report the heap just inside their manager's span, some just outside.
     fn heap_around(&self, span: &Span) -> Option<(u64, u64)> {
         let end = span.end?.time;
-        let before = self.heap_before.iter().rfind(|&&(time, _)| time <= end)?;
-        let next = self.heap_before.iter().map(|&(time, _)| time).find(|&time| time > before.0);
-        // In Java 8, a full collection first reports the end of the cycle that it aborts.
-        let after = self.heap_after.iter().rfind(|&&(time, _)| time < next.unwrap_or(u64::MAX))?;
-        (after.0 >= span.begin.time).then_some((before.1, after.1))
+        // A pause may also report, through another tracer, the begin or the end of a cycle.
+        let mut earlier = self.heap_before.iter().rev().filter(|before| before.time <= end);
+        let (before, after) =
+            earlier.find_map(|before| Some((before, before.answer(&self.heap_after)?)))?;
+        (after.time >= span.begin.time).then_some((before.used, after.used))
     }
 }
 
@@ -387,6 +418,19 @@ mod tests {
             (Some(400), Some(25), Some(0.25))
         );
         assert_eq!((done[2].promoted_bytes, done[2].pools[2].max_bytes), (None, None));
+    }
+
+    #[test]
+    fn a_cycle_may_end_during_a_full_collection_by_the_same_manager() {
+        let (cycle, full) = (span(VM, "CMS", 11, 0), span(VM, "CMS", 31, 39));
+        let overlapping = [&full[..3], &span(2, "CMS", 0, 35)[3..], &full[3..]].concat();
+        let done = pair(
+            Pauses::default(),
+            [operation(10, 20, cycle[..3].to_vec()), operation(30, 40, overlapping)].concat(),
+        );
+        let found: Vec<_> =
+            done.iter().map(|c| (&*c.name, c.start_ns, c.end_ns(), c.pause)).collect();
+        assert_eq!(found, [("Op", 10, 20, true), ("CMS", 11, 35, false), ("CMS", 30, 40, true)]);
     }
 
     proptest! {

@@ -340,7 +340,7 @@ impl<'a> Session<'a> {
             if command.has_started && self.failure.is_none() {
                 log::warn!("nothing was traced: {}", self.tracer.catalog.explain_empty_trace());
             }
-            return Ok(());
+            self.report.discard_summaries();
         }
         self.pass_records();
         self.report.finish();

@@ -45,9 +45,12 @@ public class Stall {
     System.out.println("ready");
     System.in.read();
     for (int i = 0; i < 5; i++) {
+      long first = cpuTime();
       long before = cpuTime();
       System.gc();
-      System.out.println("cpu " + (cpuTime() - before));
+      long after = cpuTime();
+      // Reading the counters takes CPU time too.
+      System.out.println("cpu " + (after - before - (before - first)));
       Thread.sleep(20);
     }
     sink = kept.length;

@@ -36,7 +36,13 @@ fn users_shell(dir: &Path) -> Result<Shell> {
 fn from_git(shell: &Shell) -> Result<()> {
     let url = format!("file://{}", host::workspace().display());
     let root = shell.create_dir("from-git")?;
+    // Cargo takes the clone's crates for the checkout's, and would reuse one's build for the other.
+    let manifest = host::workspace().join("Cargo.toml");
+    let forget =
+        cmd!(shell, "cargo clean --release -p ugc -p ugc-common --manifest-path {manifest}");
+    forget.run()?;
     cmd!(shell, "cargo install --locked --root {root} --git {url} ugc").run()?;
+    forget.run()?;
     smoke::check_traces(shell, &root.join("bin/ugc"), &[])
 }
 

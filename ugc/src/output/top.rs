@@ -39,7 +39,7 @@ const WINDOW: u64 = 10;
 const HISTORY: u64 = 120;
 const REDRAW: Duration = Duration::from_millis(500);
 const COLUMNS: [(&str, u16); 7] =
-    [("PID", 7), ("LANG", 6), ("COMM", 15), ("%GC", 6), ("GC/s", 7), ("P99", 8), ("WORST", 8)];
+    [("PID", 7), ("LANG", 12), ("COMM", 15), ("%GC", 6), ("GC/s", 7), ("P99", 8), ("WORST", 8)];
 
 pub struct Top {
     processes: BTreeMap<(u32, Rc<str>), Activity>,

@@ -34,7 +34,7 @@ const CONDA_BUILDS: &[(&str, &str)] = &[
     ("python-3.11", "python=3.11.17"),
     ("python-3.12", "python=3.12.15"),
     ("python-3.13", "python=3.13.16=*_cp313"),
-    ("python-3.13t", "python=3.13.15=*_cp313t"),
+    ("python-3.13t", "python=3.13.12=*_cp313t"),
     ("python-3.14.0", "python=3.14.0=*_cp314"),
     ("python-3.14", "python=3.14.8=*_cp314"),
     ("python-3.14t", "python=3.14.7=*_cp314t"),

@@ -129,7 +129,7 @@ impl Catalog {
     }
 
     /// Why [`Self::examine`] finds nothing in `process`, and what to do.
-    pub fn explain_absence(&mut self, process: &Process) -> anyhow::Error {
+    pub fn explain_absence(&self, process: &Process) -> anyhow::Error {
         let (pid, comm) = (process.pid(), process.comm().unwrap_or_default());
         let files = match process.mapped_files() {
             Ok(files) => files,

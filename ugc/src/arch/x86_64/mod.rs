@@ -14,9 +14,7 @@ pub use self::{
     inspect::{Load, displacements, first_int_argument, loads, named_fields, referenced_addresses},
     landmarks::{Landmark, landmarks},
     operand::parse_operands,
-    register::{
-        INSTRUCTION_POINTER, RETURN_REGISTER, Register, STACK_POINTER, argument, go_argument,
-    },
+    register::{INSTRUCTION_POINTER, RETURN_REGISTER, Register, STACK_POINTER, argument},
 };
 use crate::binary::Binary;
 

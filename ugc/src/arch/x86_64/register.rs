@@ -72,8 +72,3 @@ pub fn argument(n: usize) -> Value {
         None => Value::of(Base::Register(STACK_POINTER)).load(8 * (n as i32 - 5)),
     }
 }
-
-/// Argument `n` of a function of Go 1.17 or later, at its entry.
-pub fn go_argument(n: usize) -> Value {
-    [RAX, RBX, RCX, RDI, RSI].get(n).map_or(Value::UNREADABLE, |&r| Value::of(Base::Register(r)))
-}

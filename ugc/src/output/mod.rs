@@ -169,17 +169,35 @@ impl Report {
         self.format.finish(&mut self.out);
     }
 
+    /// Text would tear the full-screen view, so it waits for the end.
+    fn is_holding_output(&self) -> bool {
+        self.top.is_some() && self.view.output.is_none()
+    }
+
+    /// How much [`Self::take_output`] has to give.
     pub fn buffered_bytes(&self) -> usize {
-        self.out.len()
+        if self.is_holding_output() { 0 } else { self.out.len() }
     }
 
     pub fn take_output(&mut self) -> Vec<u8> {
         self.format.pause(&mut self.out);
-        // Text would tear the full-screen view, so it waits for the end.
-        if self.top.is_some() && self.view.output.is_none() {
-            Vec::new()
-        } else {
-            std::mem::take(&mut self.out)
-        }
+        if self.is_holding_output() { Vec::new() } else { std::mem::take(&mut self.out) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A trace stops reading hits while output is waiting to be taken.
+    #[test]
+    fn output_that_waits_behind_the_full_screen_view_is_no_backlog() {
+        let mut config = Config::from_words(vec!["ugc".into()]);
+        config.view.top = true;
+        let mut report = Report::new(&config).unwrap();
+        report.out.extend(b"a summary");
+        assert_eq!((report.buffered_bytes(), report.take_output()), (0, Vec::new()));
+        report.finish();
+        assert_eq!(report.take_output(), b"a summary");
     }
 }

@@ -1,7 +1,7 @@
 //! Everything that is not data goes to stderr, through `log`.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     io::{self, Write},
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -12,6 +12,8 @@ use log::{Level, LevelFilter, Log, Metadata};
 use crate::text::printable;
 
 const MAX_HELD: usize = 100;
+/// A bound on what [`warn_once`] remembers, and so says.
+const MAX_WARNINGS: usize = 1000;
 
 /// Messages that wait while a full-screen view has the terminal.
 static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
@@ -56,6 +58,14 @@ pub fn write(text: &str) {
 pub fn init(verbose: bool) {
     if log::set_logger(&Stderr).is_ok() {
         log::set_max_level(if verbose { LevelFilter::Debug } else { LevelFilter::Warn });
+    }
+}
+
+pub fn warn_once(warning: String) {
+    static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut warned = WARNED.lock().unwrap_or_else(PoisonError::into_inner);
+    if warned.len() < MAX_WARNINGS && warned.insert(warning.clone()) {
+        log::warn!("{warning}");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::CommandFactory;
+use clap::{Command, CommandFactory, builder::Resettable};
 use clap_complete::Shell::{Bash, Fish, Zsh};
 use clap_mangen::{
     Man,
@@ -29,7 +29,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     shell.write_file(contents.join("ugc.1"), man_page()?)?;
     let completions = shell.create_dir(contents.join("completions"))?;
     for kind in [Bash, Fish, Zsh] {
-        clap_complete::generate_to(kind, &mut Arguments::command(), "ugc", &completions)?;
+        clap_complete::generate_to(kind, &mut visible_options(), "ugc", &completions)?;
     }
 
     let tarball = dist.join(format!("{name}.tar.gz"));
@@ -59,6 +59,15 @@ fn check_static(shell: &Shell, ugc: &Path) -> Result<()> {
     Ok(())
 }
 
+/// clap_complete would offer the hidden options too.
+fn visible_options() -> Command {
+    let all = Arguments::command();
+    let visible = all.get_arguments().filter(|argument| !argument.is_hide_set());
+    // Their conflicts may name a hidden one.
+    let visible = visible.map(|argument| argument.clone().conflicts_with(Resettable::Reset));
+    Command::new("ugc").version(env!("CARGO_PKG_VERSION")).args(visible)
+}
+
 fn man_page() -> Result<Vec<u8>> {
     // The synopsis that clap_mangen makes lacks the `--` before a command.
     let command = Arguments::command().override_usage("ugc [OPTIONS] [PID]... [-- COMMAND...]");
@@ -81,6 +90,17 @@ fn man_page() -> Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn completions_offer_no_hidden_option() {
+        for kind in [Bash, Fish, Zsh] {
+            let mut script = Vec::new();
+            clap_complete::generate(kind, &mut visible_options(), "ugc", &mut script);
+            let script = String::from_utf8(script).unwrap();
+            assert!(script.contains("minimum") && script.contains("version"), "{script}");
+            assert!(!script.contains("ebpf") && !script.contains("attach"), "{script}");
+        }
+    }
 
     #[test]
     fn the_man_page_has_the_examples_and_no_hidden_option() {

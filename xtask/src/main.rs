@@ -11,6 +11,8 @@ mod smoke;
 mod test;
 mod vm;
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 use clap::Parser;
 use xshell::Shell;
@@ -46,7 +48,14 @@ enum Task {
     },
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    // Returning the error would add a backtrace, and push a failed test's own words off the screen.
+    run()
+        .inspect_err(|error| eprintln!("xtask: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(host::workspace());
     match Task::parse() {

@@ -55,6 +55,7 @@ pub fn run_live(shell: &Shell, suite: &str, filters: &[String], env: &[String]) 
     host::as_root(shell, "env")
         .arg(format!("UGC={}", ugc.display()))
         .arg(format!("PATH={}", shell.var("PATH")?))
+        .arg("RUST_BACKTRACE=0")
         .args(env)
         .arg(executable)
         // Durations are compared with the runtimes' logs, so tests must not compete for CPUs.

@@ -1,8 +1,9 @@
 //! A live trace, from the first attach to the last record.
 
-mod attachment;
+mod reader;
 mod session;
 mod signals;
+mod subject;
 mod tracer;
 
 use std::{

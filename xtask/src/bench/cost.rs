@@ -1,5 +1,7 @@
 //! What a tracer adds to the shortest collection there is, repeated as fast as Python can.
 
+use std::iter::zip;
+
 use anyhow::Result;
 
 use super::{
@@ -15,10 +17,12 @@ const COLLECTIONS: usize = 200_000;
 const VARIANTS: [(&str, Option<Tool>, usize); 5] = [
     ("none", None, 0),
     ("empty probes", Some(Tool::Bpftrace("empty.bt")), 0),
+    ("ugc", Some(Tool::Ugc(&[])), COLLECTIONS),
     ("BCC", Some(Tool::Bcc("python")), COLLECTIONS),
     ("bpftrace", Some(Tool::Bpftrace("rows.bt")), COLLECTIONS),
-    ("ugc", Some(Tool::Ugc(&[])), COLLECTIONS),
 ];
+const EMPTY_PROBES: usize = 1;
+const UGC: usize = 2;
 
 pub fn measure(rounds: usize) -> Result<()> {
     let runs = interleave(rounds, &VARIANTS, |&(_, tool, _)| {
@@ -30,18 +34,20 @@ pub fn measure(rounds: usize) -> Result<()> {
     let lost = |runs: &[Run], expected: usize| -> usize {
         runs.iter().map(|run| expected.abs_diff(run.rows)).sum()
     };
-    let [_, empty, .., ugc] = times.each_ref().map(Samples::median);
+    // Within a round, because the machine's speed wanders.
+    let ratios = runs.each_ref().map(|own| {
+        Samples::of(zip(own, &runs[EMPTY_PROBES]), |(run, empty)| run.seconds / empty.seconds)
+    });
 
     report::heading(&format!("Cost of {COLLECTIONS} `gc.collect(0)` in a row"), rounds);
     report::table(&["Tracer", "Time for each (µs)", "÷ empty probes", "Rows lost, all rounds"]);
-    for (((name, _, expected), time), runs) in VARIANTS.into_iter().zip(&times).zip(&runs) {
-        let ratio = format!("{:.2}", time.median() / empty);
-        report::row(name, &[time.with_spread(2), ratio, lost(runs, expected).to_string()]);
+    for (n, (name, _, expected)) in VARIANTS.into_iter().enumerate() {
+        let lost = lost(&runs[n], expected).to_string();
+        report::row(name, &[times[n].with_spread(2), ratios[n].with_spread(2), lost]);
     }
-    let [.., ugc_runs] = &runs;
     report::goals(&[
-        ("Time ÷ empty probes'", ugc / empty, 1.15),
-        ("Rows lost", lost(ugc_runs, COLLECTIONS) as f64, 0.0),
+        ("Time ÷ empty probes'", ratios[UGC].median(), 1.15),
+        ("Rows lost", lost(&runs[UGC], COLLECTIONS) as f64, 0.0),
     ]);
     Ok(())
 }

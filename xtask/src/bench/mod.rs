@@ -27,7 +27,7 @@ pub struct Options {
     /// What to measure; without any, everything
     measures: Vec<Measure>,
 
-    /// Take each figure N times, not as often as fits into about five minutes
+    /// Take each figure N times, not as often as fits into about a quarter of an hour
     #[arg(long, value_name = "N")]
     rounds: Option<NonZeroUsize>,
 
@@ -96,7 +96,7 @@ impl Measure {
         let rounds_or = |default| rounds.map_or(default, NonZeroUsize::get);
         match self {
             Self::Start => start::measure(rounds_or(7)),
-            Self::Cost => cost::measure(rounds_or(5)),
+            Self::Cost => cost::measure(rounds_or(15)),
             Self::Slowdown => slowdown::measure(rounds_or(9)),
             Self::Why => why::measure(rounds_or(7)),
             Self::Scale => scale::measure(rounds_or(3)),

@@ -1,8 +1,11 @@
 //! One piece of a target's work, timed under a tracer or without.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::{target::Target, tracer::Tool};
+use super::{
+    target::Target,
+    tracer::{Tool, Tracer},
+};
 
 pub struct Run {
     pub seconds: f64,
@@ -13,10 +16,6 @@ impl Run {
     pub fn of(target: &mut Target, amount: usize, tool: Option<Tool>) -> Result<Self> {
         let tracer = tool.map(|tool| tool.attach(target)).transpose()?;
         let seconds = target.work(amount)?.as_secs_f64();
-        let Some(mut tracer) = tracer else { return Ok(Self { seconds, rows: 0 }) };
-        tracer.interrupt()?;
-        let rows = tracer.rows()?;
-        ensure!(rows > 0 || !matches!(tool, Some(Tool::Ugc(_))), "ugc showed no collection");
-        Ok(Self { seconds, rows })
+        Ok(Self { seconds, rows: tracer.map_or(Ok(0), Tracer::finish)? })
     }
 }

@@ -33,12 +33,6 @@ impl Samples {
         self.quantile(0.5)
     }
 
-    /// Whether the middle half is below `limit`; `None` if it lies on both sides.
-    pub fn is_below(&self, limit: f64) -> Option<bool> {
-        let [low, high] = [0.25, 0.75].map(|share| self.quantile(share) < limit);
-        (low == high).then_some(low)
-    }
-
     /// The median, and the range of the middle half.
     pub fn with_spread(&self, decimals: usize) -> String {
         let [low, median, high] = [0.25, 0.5, 0.75].map(|share| self.quantile(share));

@@ -1,19 +1,24 @@
 //! What ugc adds to a program that does nothing but allocate, in each runtime.
+//!
+//! A machine's speed wanders by far more than that from one second to the next. So two copies of
+//! the program take short turns, one of them traced, and both meet the same machine. Then the other
+//! is traced, which cancels whatever makes one copy the faster.
 
-use std::{iter::zip, process::Command, time::Duration};
+use std::{process::Command, time::Duration};
 
 use anyhow::{Result, ensure};
 
 use super::{
     report,
-    run::Run,
     samples::{Samples, interleave},
     setup,
     target::Target,
-    tracer::Tool,
+    tracer::{Tool, Tracer},
 };
 
-const RUN_TIME: Duration = Duration::from_millis(400);
+const TURN_TIME: Duration = Duration::from_millis(4);
+const TURNS: usize = 100;
+const WARM_UP: Duration = Duration::from_millis(400);
 const GOAL_PERCENT: f64 = 1.0;
 
 type Start = fn() -> Result<Target>;
@@ -31,19 +36,12 @@ const RUNTIMES: [(&str, Start); 8] = [
 
 pub fn measure(rounds: usize) -> Result<()> {
     report::heading("Slowdown of an allocation-heavy program", rounds);
-    println!("Noise is the slowdown of a second run without a tracer.");
     let goal = format!("Plain under {GOAL_PERCENT}%");
-    report::table(&[
-        "Runtime",
-        "Pauses a second",
-        "Noise (%)",
-        "Plain (%)",
-        "All facts (%)",
-        &goal,
-    ]);
+    let columns = ["Pauses a second", "No tracer (%)", "Plain (%)", "All facts (%)"];
+    report::table(&[&["Runtime"], &columns[..], &["ugc's CPU, plain (%)", &goal]].concat());
     let mut failures = Vec::new();
     for (name, start) in RUNTIMES {
-        match cells(start()?, rounds) {
+        match Twins::start(start).and_then(|twins| cells(twins, rounds)) {
             Ok(cells) => report::row(name, &cells),
             Err(error) => failures.push(format!("{name}: {error:#}")),
         }
@@ -52,20 +50,62 @@ pub fn measure(rounds: usize) -> Result<()> {
     Ok(())
 }
 
-fn cells(mut target: Target, rounds: usize) -> Result<[String; 5]> {
-    let amount = target.calibrate(RUN_TIME)?;
-    let tools = [None, Some(Tool::Ugc(&[])), None, Some(Tool::Ugc(&["--format", "json"]))];
-    let [alone, plain, again, facts] =
-        interleave(rounds, &tools, |&tool| Run::of(&mut target, amount, tool))?;
-    let pauses = Samples::of(&facts, |run| run.rows as f64 / run.seconds);
-    let [noise, plain, facts] = [again, plain, facts].map(|runs| {
-        Samples::of(zip(runs, &alone), |(run, alone)| (run.seconds / alone.seconds - 1.0) * 100.0)
+fn cells(mut twins: Twins, rounds: usize) -> Result<[String; 6]> {
+    let tools = [None, Some(Tool::Ugc(&[])), Some(Tool::Ugc(&["--format", "json"]))];
+    let [untraced, plain, facts] =
+        interleave(rounds, &tools, |&tool| Ok([twins.race(0, tool)?, twins.race(1, tool)?]))?;
+    let pauses = Samples::of(facts.as_flattened(), |race| race.rows as f64 / race.seconds);
+    let cpu = Samples::of(plain.as_flattened(), |race| race.tracer_seconds / race.seconds * 100.0);
+    let [untraced, plain, facts] = [untraced, plain, facts].map(|rounds| {
+        Samples::of(rounds, |[one, other]| ((one.ratio * other.ratio).sqrt() - 1.0) * 100.0)
     });
     Ok([
         format!("{:.0}", pauses.median()),
-        noise.with_spread(1),
+        untraced.with_spread(1),
         plain.with_spread(1),
         facts.with_spread(1),
-        plain.is_below(GOAL_PERCENT).map_or("unclear".to_owned(), report::yes_or_no),
+        format!("{:.2}", cpu.median()),
+        report::yes_or_no(plain.median() < GOAL_PERCENT),
     ])
+}
+
+/// Two copies of a program, and the work that each does in a turn.
+struct Twins {
+    targets: [Target; 2],
+    amount: usize,
+}
+
+/// How the traced twin fared.
+struct Race {
+    seconds: f64,
+    /// Its time over the other's.
+    ratio: f64,
+    rows: usize,
+    tracer_seconds: f64,
+}
+
+impl Twins {
+    fn start(start: Start) -> Result<Self> {
+        let mut targets = [start()?, start()?];
+        let warm_up = targets[0].calibrate(WARM_UP)?;
+        targets[1].calibrate(WARM_UP)?;
+        let amount = (warm_up as f64 * TURN_TIME.div_duration_f64(WARM_UP)) as usize;
+        Ok(Self { targets, amount })
+    }
+
+    fn race(&mut self, traced: usize, tool: Option<Tool>) -> Result<Race> {
+        let tracer = tool.map(|tool| tool.attach(&self.targets[traced])).transpose()?;
+        let cpu_time =
+            |tracer: &Option<Tracer>| tracer.as_ref().map_or(Ok(Duration::ZERO), Tracer::cpu_time);
+        let (mut seconds, used) = ([0.0; 2], cpu_time(&tracer)?);
+        for twin in [0, 1].repeat(TURNS) {
+            seconds[twin] += self.targets[twin].work(self.amount)?.as_secs_f64();
+        }
+        Ok(Race {
+            seconds: seconds[traced],
+            ratio: seconds[traced] / seconds[1 - traced],
+            tracer_seconds: (cpu_time(&tracer)? - used).as_secs_f64(),
+            rows: tracer.map_or(Ok(0), Tracer::finish)?,
+        })
+    }
 }

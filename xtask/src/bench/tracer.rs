@@ -132,10 +132,13 @@ impl Tracer {
         Ok(elapsed)
     }
 
-    /// The collections printed so far, as rows of a table or as JSON.
-    pub fn rows(&self) -> Result<usize> {
+    /// Ends the tool, and returns how many collections it printed, as rows of a table or as JSON.
+    pub fn finish(mut self) -> Result<usize> {
+        self.interrupt()?;
         let is_table_row = |line: &str| line.starts_with(|first: char| first.is_ascii_digit());
-        Ok(self.count_lines(is_table_row)? + self.records("gc")?)
+        let rows = self.count_lines(is_table_row)? + self.records("gc")?;
+        ensure!(rows > 0 || !matches!(self.tool, Tool::Ugc(_)), "ugc showed no collection");
+        Ok(rows)
     }
 
     pub fn records(&self, kind: &str) -> Result<usize> {

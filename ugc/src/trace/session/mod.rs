@@ -3,7 +3,7 @@
 
 mod command;
 
-use std::{process::ExitCode, rc::Rc, time::Duration};
+use std::{os::fd::AsFd, process::ExitCode, rc::Rc, time::Duration};
 
 use anyhow::{Error, Result};
 use nix::sys::signal::Signal;
@@ -142,11 +142,11 @@ impl<'a> Session<'a> {
             time,
             wide,
         };
-        self.tracer.records.insert(0, Record::Start(start));
+        self.tracer.reader.records.insert(0, Record::Start(start));
     }
 
     async fn trace(&mut self, outlives_processes: bool) -> Result<()> {
-        let ring = super::readiness(self.tracer.ring_descriptor())?;
+        let ring = super::readiness(self.tracer.reader.as_fd())?;
         let mut ticks = time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         // Reading at every chance would take hits a few at a time, and keep a CPU from the target.
@@ -175,7 +175,7 @@ impl<'a> Session<'a> {
                 && self.outlet.has_room()
                 && self.report.buffered_bytes() < WRITE_BYTES
             {
-                is_time_to_read = !self.tracer.drain(now, BATCH);
+                is_time_to_read = !self.tracer.reader.drain(now, BATCH);
                 self.pass_records();
             }
             self.publish();
@@ -302,8 +302,8 @@ impl<'a> Session<'a> {
                 .read_usage()
                 .into_iter()
                 .map(|usage| Record::Usage(Usage { time_ns: Some(end), ..usage }));
-            self.tracer.drain(end, usize::MAX);
-            let records = &mut self.tracer.records;
+            self.tracer.reader.drain(end, usize::MAX);
+            let records = &mut self.tracer.reader.records;
             let position = records
                 .iter()
                 .position(|record| record.known_at() > Some(end))
@@ -322,7 +322,8 @@ impl<'a> Session<'a> {
     /// Passes the tracer's records to the report, with their times counted from the epoch.
     fn pass_records(&mut self) {
         let Some(epoch) = self.epoch else { return };
-        for mut record in self.tracer.records.drain(..) {
+        let records = &mut self.tracer.reader.records;
+        for record in records.iter_mut() {
             let is_collection = matches!(record, Record::Gc(_));
             match record.time_mut() {
                 // It began while ugc was still attaching to other processes.
@@ -330,8 +331,9 @@ impl<'a> Session<'a> {
                 Some(time) => *time = time.saturating_sub(epoch),
                 None => {}
             }
-            self.report.record(&record);
+            self.report.record(record);
         }
+        records.clear();
     }
 
     async fn finish(&mut self) -> Result<()> {

@@ -1,0 +1,170 @@
+//! Turns the hits in the ring buffer into records.
+
+use std::{
+    collections::BTreeMap,
+    os::fd::{AsFd, BorrowedFd},
+    rc::Rc,
+};
+
+use crate::{
+    binary::Elf,
+    bpf::{Counters, Delivery, Ring},
+    diagnostics,
+    record::{Collection, Lost, Record},
+    runtime::{Pair, Plan, Runtime},
+    why,
+};
+
+/// What to do with a collection, beyond what its pairing does.
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub concurrent: bool,
+    pub why: bool,
+    /// `None` if hits carry no samples.
+    pub counters: Option<Counters>,
+}
+
+pub struct Reader {
+    ring: Ring,
+    options: Options,
+    /// By the attachment that their hits carry.
+    streams: BTreeMap<u32, Stream>,
+    done: Vec<Collection>,
+    reported_losses: u64,
+    /// Times in these are still those of [`crate::bpf::now`].
+    pub records: Vec<Record>,
+}
+
+/// Whose hits an attachment sends.
+pub struct Source {
+    pub pid: u32,
+    pub comm: Rc<str>,
+    pub runtime: &'static dyn Runtime,
+    pub plan: Rc<Plan>,
+    /// For the strings that the kernel could not read.
+    pub literals: Option<Elf>,
+    /// Probes go in one by one. Only from this time on are all sure to fire.
+    pub live_since: u64,
+}
+
+struct Stream {
+    source: Source,
+    language: Rc<str>,
+    losses: u32,
+    pair: Pair,
+    /// The process's CPU time at its latest pause.
+    cpu_ns: Option<u64>,
+}
+
+impl Reader {
+    pub fn new(ring: Ring, options: Options) -> Self {
+        Self {
+            ring,
+            options,
+            streams: BTreeMap::new(),
+            done: Vec::new(),
+            reported_losses: 0,
+            records: Vec::new(),
+        }
+    }
+
+    /// How many hits have been lost that count against `attachment`.
+    pub fn losses_of(&self, attachment: u32) -> u32 {
+        self.ring.losses_of(attachment)
+    }
+
+    /// Starts to take the hits of `attachment`. `losses` must be from before its probes went in.
+    pub fn open(&mut self, attachment: u32, losses: u32, source: Source) {
+        let stream = Stream {
+            language: source.runtime.language().into(),
+            losses,
+            pair: source.plan.new_pair(),
+            cpu_ns: None,
+            source,
+        };
+        self.streams.insert(attachment, stream);
+    }
+
+    pub fn rename(&mut self, attachment: u32, comm: &Rc<str>) {
+        if let Some(stream) = self.streams.get_mut(&attachment) {
+            stream.source.comm = comm.clone();
+        }
+    }
+
+    /// Takes no more hits of `attachment`. Returns its process's CPU time at its last pause.
+    pub fn close(&mut self, attachment: u32) -> Option<u64> {
+        self.streams.remove(&attachment)?.cpu_ns
+    }
+
+    /// Turns hits from before `until` into records, until there are `limit` of those.
+    /// Returns whether it got through them all.
+    pub fn drain(&mut self, until: u64, limit: usize) -> bool {
+        let Self { ring, options, streams, done, records, .. } = self;
+        while records.len() < limit {
+            let time = ring.next(|delivery| {
+                if let Some(stream) = streams.get_mut(&delivery.cookie().attachment()) {
+                    stream.receive(delivery, done);
+                    done.retain(|collection| options.concurrent || !collection.is_concurrent());
+                    done.iter_mut().for_each(|collection| stream.complete(collection, options));
+                    records.extend(done.drain(..).map(Record::Gc));
+                }
+                delivery.time()
+            });
+            if time.is_none_or(|time| time > until) {
+                return true;
+            }
+        }
+        false
+    }
+
+    pub fn report_losses(&mut self) {
+        let lost = self.ring.lost();
+        if lost > self.reported_losses {
+            self.records.push(Record::Lost(Lost { count: lost - self.reported_losses }));
+            self.reported_losses = lost;
+        }
+    }
+}
+
+impl AsFd for Reader {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+}
+
+impl Stream {
+    fn receive(&mut self, delivery: &Delivery, done: &mut Vec<Collection>) {
+        let Source { plan, literals, live_since, .. } = &self.source;
+        let index = delivery.cookie().site() as usize;
+        let Some(site) = plan.sites.get(index).filter(|_| delivery.time() >= *live_since) else {
+            return;
+        };
+        // What was open may have ended in the gap, and the next end be another's.
+        if delivery.losses().wrapping_sub(self.losses) as i32 > 0 {
+            (self.losses, self.pair) = (delivery.losses(), plan.new_pair());
+        }
+        (self.pair)(index, &delivery.decode(site, literals.as_ref()), done);
+    }
+
+    /// Adds what a pairing does not know.
+    fn complete(&mut self, collection: &mut Collection, options: &Options) {
+        let Source { pid, ref comm, runtime, .. } = self.source;
+        (collection.pid, collection.comm) = (pid, comm.clone());
+        collection.language = self.language.clone();
+
+        let Some((samples, counters)) = collection.samples.take().zip(options.counters) else {
+            return;
+        };
+        if samples.begin.complete == 0 || samples.end.complete == 0 {
+            let limit = ugc_common::MAX_THREADS;
+            return diagnostics::warn_once(format!(
+                "no CPU time for the pauses of process {pid}: it has over {limit} threads"
+            ));
+        }
+        self.cpu_ns = self.cpu_ns.max(Some(samples.end.cpu));
+        collection.cpu_ns = Some(samples.end.cpu.saturating_sub(samples.begin.cpu));
+        if options.why && collection.pause {
+            why::explain(collection, &samples, counters, runtime.has_workers());
+        }
+    }
+}

@@ -9,7 +9,7 @@ use std::{
 use nix::sys::signal::Signal;
 use ugc_tests::{
     Child, Fields, Trace, attach, command, compile, harm, program, runtimes::java::Jvm, scratch,
-    status_of, trace, ugc, wait_until,
+    status_of, stop, trace, ugc,
 };
 
 use crate::{PYTHON, python, rows, tell};
@@ -126,8 +126,7 @@ fn assert_losses_add_up(mut target: Child, catch_up: impl FnOnce(&mut Child) -> 
 fn a_stopped_ugc_says_what_it_lost() {
     let target = python();
     let mut tracer = attach(&target, "--format json");
-    tracer.signal(Signal::SIGSTOP);
-    wait_until("it stops", || status_of(tracer.pid(), "State")?.starts_with('T').then_some(()));
+    stop(tracer.pid());
     assert_losses_add_up(target, |target| {
         tracer.signal(Signal::SIGCONT);
         tracer.wait_for_stderr("lost");
@@ -140,7 +139,7 @@ fn a_stopped_ugc_says_what_it_lost() {
 fn the_kernel_program_logs_under_verbose() {
     let mut target = python();
     let mut tracer = attach(&target, "-v");
-    tracer.signal(Signal::SIGSTOP);
+    stop(tracer.pid());
     tell(&mut target, &format!("for _ in range({FLOOD}): gc.collect(0)"));
     tracer.signal(Signal::SIGCONT);
     tracer.wait_for_stderr("the ring buffer is full");

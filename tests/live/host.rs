@@ -2,7 +2,10 @@
 
 use std::{fs, path::PathBuf, process::Command};
 
-use ugc_tests::{Child, Fields, Trace, command, compile, scratch, ugc, wait_until};
+use nix::sys::signal::Signal;
+use ugc_tests::{
+    Child, Fields, Trace, command, compile, scratch, signal, status_of, stop, ugc, wait_until,
+};
 
 use crate::{PYTHON, obedient, rows, tell, wrapped};
 
@@ -61,7 +64,7 @@ pub fn child_of(parent: u32) -> u32 {
 }
 
 fn interrupt(nsenter: Child) -> ugc_tests::Finished {
-    ugc_tests::run(&mut command!("sh", "-c", format!("kill -INT {}", child_of(nsenter.pid()))));
+    signal(child_of(nsenter.pid()), Signal::SIGINT);
     nsenter.finish()
 }
 
@@ -139,8 +142,12 @@ fn a_reused_pid_is_another_process() {
     let namespace = Namespace::new();
     let (first, pid) = namespace.python();
     let tracer = namespace.ugc(&format!("--format json {pid}"));
-    let paused = format!("kill -STOP {}", child_of(tracer.pid()));
-    ugc_tests::run(&mut command!("sh", "-c", &paused));
+    let paused = child_of(tracer.pid());
+    stop(paused);
+    // nsenter stops with its child, and goes on with it.
+    wait_until("nsenter stops", || {
+        status_of(tracer.pid(), "State")?.starts_with('T').then_some(())
+    });
     first.finish();
 
     // clone3 lets a process choose its child's PID.
@@ -157,11 +164,7 @@ fn a_reused_pid_is_another_process() {
     second.send("gc.collect(); print('pid', os.getpid())");
     assert_eq!(second.wait_for("pid"), format!("pid {pid}"));
 
-    ugc_tests::run(&mut command!(
-        "sh",
-        "-c",
-        format!("{} {}", paused.replace("STOP", "CONT"), tracer.pid())
-    ));
+    tracer.signal(Signal::SIGCONT);
     let trace = Trace::from(tracer.finish());
     assert_eq!((trace.pauses().len(), trace.of_type("process").len()), (0, 1));
 }

@@ -1,9 +1,10 @@
 //! `--listen`, scraped by Prometheus.
 
 use std::{
-    fs,
+    fs::{self, Permissions},
     io::{Read, Write},
     net::{TcpListener, TcpStream},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
@@ -104,6 +105,8 @@ fn the_shipped_rule_and_unit_are_valid() {
     let path = dir.path().join("ugc.service");
     fs::write(&path, unit.replace("/usr/local/bin/ugc", ugc("").get_program().to_str().unwrap()))
         .unwrap();
+    // systemd warns of a unit that all may write, or not all read, as some umasks leave it.
+    fs::set_permissions(&path, Permissions::from_mode(0o644)).unwrap();
     assert_eq!(
         Child::spawn(&mut command!("systemd-analyze", "verify", path)).finish().succeeded().stderr,
         ""

@@ -8,7 +8,8 @@ use std::{
 
 use nix::sys::signal::Signal;
 use ugc_tests::{
-    Child, Fields, Trace, attach, command, compile, program, scratch, status_of, ugc, wait_until,
+    Child, Fields, Trace, attach, command, compile, program, scratch, signal, status_of, stop, ugc,
+    wait_until,
 };
 
 use crate::{PYTHON, obedient, python, rows, tell};
@@ -54,24 +55,28 @@ fn gunicorns_workers_are_followed_present_and_future() {
     let listening = server.wait_for_stderr("Listening at");
     let address =
         listening.split(['/', ' ']).find(|word| word.starts_with("127.")).unwrap().to_owned();
-    (0..2).for_each(|_| drop(server.wait_for_stderr("Booting worker")));
+    let booted = |server: &mut Child| {
+        let line = server.wait_for_stderr("Booting worker");
+        line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()
+    };
+    let mut workers = vec![booted(&mut server), booted(&mut server)];
     let mut tracer = attach(&server, "-f --format json");
-
     server.signal(Signal::SIGTTIN);
-    let newest = server.wait_for_stderr("Booting worker").rsplit(' ').next().unwrap().to_owned();
-    tracer.wait_for(&format!(r#""type":"process","pid":{newest},"#));
+    workers.push(booted(&mut server));
+    tracer.wait_for(&format!(r#""type":"process","pid":{},"#, workers[2]));
+
+    // Left to themselves, one worker may take every request.
     let mut answers: Vec<String> = Vec::new();
-    wait_until("the newest worker answers", || {
+    for &worker in workers.iter().cycle().take(21) {
+        let others = || workers.iter().copied().filter(|&other| other != worker);
+        others().for_each(stop);
         let (mut stream, mut response) = (TcpStream::connect(&address).unwrap(), String::new());
-        stream
-            .write_all(b"GET / HTTP/1.0\r\n\r\n")
-            .and_then(|()| stream.read_to_string(&mut response))
-            .unwrap();
-        answers.push(response.lines().last()?.to_owned());
-        (answers.len() >= 20
-            && answers.iter().any(|answer| answer.starts_with(&format!("{newest} "))))
-        .then_some(())
-    });
+        stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        assert!(response.ends_with(&format!("\n{worker} 4321")), "{response}");
+        answers.push(format!("{worker} 4321"));
+        others().for_each(|other| signal(other, Signal::SIGCONT));
+    }
     server.end_with(Signal::SIGTERM);
 
     let trace = Trace::from(tracer.finish());

@@ -155,18 +155,23 @@ fn nodes_heap_totals_are_those_of_its_log() {
 #[test]
 fn cpu_times_are_the_processs_own() {
     let mut target = python();
-    let mut own = |code: &str| {
-        target.send(&format!("import time; {code}; print('cpu', time.process_time_ns())"));
+    let own = |target: &mut Child| {
+        target.send("import time; print('cpu', time.process_time_ns())");
         target.wait_for("cpu")[4..].parse::<u64>().unwrap()
     };
-    let before = own("sum(range(10**7))");
+    tell(&mut target, "sum(range(10**7))");
+    let before_attach = own(&mut target);
     let tracer = attach(&target, "-S --format json");
-    target.send("sum(range(10**7)); print('cpu', time.process_time_ns())");
-    let after: u64 = target.wait_for("cpu")[4..].parse().unwrap();
+    let after_attach = own(&mut target);
+    tell(&mut target, "sum(range(10**7))");
+    let before_end = own(&mut target);
     let trace = Trace::from(tracer.end_with(Signal::SIGINT));
+    let after_end = own(&mut target);
+
     let summary = trace.only("summary");
-    assert!(summary.number("init_cpu_ns").abs_diff(before) < before / 50, "{before}: {summary}");
-    assert!(summary.number("cpu_ns").abs_diff(after - before) < before / 50, "{after}: {summary}");
+    let [init, traced] = ["init_cpu_ns", "cpu_ns"].map(|field| summary.number(field));
+    let in_order = [before_attach, init, after_attach, before_end, init + traced, after_end];
+    assert!(in_order.is_sorted(), "{in_order:?}");
 }
 
 #[test]

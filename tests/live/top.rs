@@ -2,8 +2,9 @@
 
 use std::process::Command;
 
+use nix::sys::signal::Signal;
 use tempfile::TempDir;
-use ugc_tests::{command, run, scratch, ugc, wait_until};
+use ugc_tests::{command, run, scratch, signal, ugc, wait_until};
 
 use crate::{host::child_of, python, tell};
 
@@ -93,11 +94,9 @@ fn every_exit_restores_the_terminal() {
         screen.wait_for("1 traced");
         match ending {
             "ctrl-c" => screen.press("C-c"),
-            "sigterm" => drop(run(&mut command!(
-                "sh",
-                "-c",
-                format!("kill {}", child_of(screen.show("#{pane_pid}").parse().unwrap()))
-            ))),
+            "sigterm" => {
+                signal(child_of(screen.show("#{pane_pid}").parse().unwrap()), Signal::SIGTERM)
+            }
             _ => drop(target.finish()),
         }
         screen.assert_restored();

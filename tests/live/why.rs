@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use nix::sys::signal::Signal;
 use serde_json::Value;
 use ugc_tests::{
     Child, Fields, Trace, attach, command, median, program, runtimes::java::Jvm, trace, ugc,
@@ -195,6 +196,28 @@ fn without_btf_the_facts_are_absent_and_one_warning_says_why() {
     );
     assert!(
         trace.stderr.lines().count() == 1 && trace.stderr.contains("no BTF"),
+        "{}",
+        trace.stderr
+    );
+}
+
+#[test]
+fn beyond_the_limit_of_threads_the_facts_are_absent_and_one_warning_says_why() {
+    let mut target = python();
+    let tracer = attach(&target, "--why --format json");
+    tell(&mut target, "import threading as t; t.stack_size(1 << 16); never = t.Event()");
+    for threads in [2047, 1, 0] {
+        let start = "t.Thread(target=never.wait).start()";
+        tell(&mut target, &format!("[{start} for _ in range({threads})]; gc.collect()"));
+    }
+    let trace = Trace::from(tracer.end_with(Signal::SIGINT));
+    let facts = trace
+        .pauses()
+        .into_iter()
+        .map(|pause| ["cpu_ns", "bottleneck"].map(|fact| pause.get(fact).is_some()));
+    assert_eq!(facts.collect::<Vec<_>>(), [[true; 2], [false; 2], [false; 2]]);
+    assert!(
+        trace.stderr.lines().count() == 1 && trace.stderr.contains("over 2048 threads"),
         "{}",
         trace.stderr
     );

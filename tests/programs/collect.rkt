@@ -35,6 +35,8 @@
   (define others (for/list ([_ places]) (start-place)))
   (define kept (churn 400))
   (for-each place-wait others)
+  ;; While it runs, the main place may take every collection. Asleep, it can take none.
+  (unless (zero? places) (place-wait (start-place)))
   (collect-garbage)
   (printf "kept ~a\n" (length kept))
   (print-durations receiver))

@@ -11,7 +11,18 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::{PATIENCE, wait_until};
+use crate::{PATIENCE, status_of, wait_until};
+
+/// Signals a child of the test, or a descendant.
+pub fn signal(pid: u32, signal: Signal) {
+    kill(Pid::from_raw(pid as i32), signal).unwrap();
+}
+
+/// Returns once the process stands still.
+pub fn stop(pid: u32) {
+    signal(pid, Signal::SIGSTOP);
+    wait_until("it stops", || status_of(pid, "State")?.starts_with('T').then_some(()));
+}
 
 pub struct Child {
     process: process::Child,
@@ -105,7 +116,7 @@ impl Child {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+        self::signal(self.pid(), signal);
     }
 
     /// Closes its stdin, and waits for its exit. The output includes what was waited for.

@@ -18,7 +18,7 @@ use std::{
 use tempfile::TempDir;
 
 pub use self::{
-    child::{Child, Finished},
+    child::{Child, Finished, signal, stop},
     compare::{Fields, assert_durations_agree, median},
     ugc::{Trace, attach, trace, ugc},
 };

@@ -1,7 +1,7 @@
 //! The contract between ugc and its kernel program.
 //!
-//! The kernel program knows no language. Userspace stores a [`Recipe`] under the attach cookie of
-//! every probe site. On a hit the program follows that recipe and sends back a [`RawHit`].
+//! The kernel program knows no language. The attach cookie of every probe site names a [`Recipe`].
+//! On a hit the program follows that recipe and sends back a [`RawHit`].
 
 #![no_std]
 
@@ -21,6 +21,8 @@ pub const MAX_BLOCKS: usize = 3;
 pub const BLOCK_BYTES: usize = 2560;
 /// Threads that a [`Sample`] can cover. The verifier unrolls the walk, which bounds it.
 pub const MAX_THREADS: u32 = 2048;
+/// Different recipes that can be in use at once. A build of a runtime takes up to about 30.
+pub const MAX_RECIPES: u16 = 4096;
 /// Size of the ring buffer: 50 ms of a collector that does nothing but fire probes.
 pub const RING_BYTES: u32 = 2 << 20;
 /// Attachments share this many loss counters. Sharing one only makes a gap cut more widely.
@@ -28,29 +30,19 @@ pub const LOSS_COUNTERS: u32 = 1024;
 /// The counter after those: every hit lost, whatever its attachment.
 pub const TOTAL_LOSS: u32 = LOSS_COUNTERS;
 
-/// An attach cookie: which site of which attachment fired.
-#[repr(transparent)]
+/// An attach cookie: which site of which attachment fired, and where its recipe is.
+#[repr(C, align(8))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-pub struct Cookie(pub u64);
-
-impl Cookie {
-    pub const fn new(attachment: u32, site: u32) -> Self {
-        Self((attachment as u64) << 32 | site as u64)
-    }
-
-    pub const fn attachment(self) -> u32 {
-        (self.0 >> 32) as u32
-    }
-
-    pub const fn site(self) -> u32 {
-        self.0 as u32
-    }
+pub struct Cookie {
+    pub attachment: u32,
+    pub site: u16,
+    pub recipe: u16,
 }
 
 /// How to compute one value: `base + (index << scale) + displacement`, then `loads` times
 /// `value = *(value + offsets[i])`, then a cut to `size` bytes.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct Capture {
     pub displacement: i64,
     pub offsets: [i32; MAX_LOADS],
@@ -77,7 +69,7 @@ impl Capture {
 
 /// What to send when a site fires.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct Recipe {
     pub captures: [Capture; MAX_VALUES],
     /// The first values point at blocks of these lengths, up to the first zero.
@@ -133,16 +125,17 @@ pub struct RawHit {
     pub _padding: [u8; 6],
     pub values: [u64; MAX_VALUES],
     pub sample: Sample,
-    pub texts: [[u8; TEXT_BYTES]; MAX_TEXTS],
 }
 
-/// A hit whose recipe asks for blocks.
+/// A hit, and what its first values point at.
 #[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct RawBlockHit {
+pub struct RawHitWith<T> {
     pub hit: RawHit,
-    pub blocks: [[u8; BLOCK_BYTES]; MAX_BLOCKS],
+    pub contents: T,
 }
+
+pub type Texts = [[u8; TEXT_BYTES]; MAX_TEXTS];
+pub type Blocks = [[u8; BLOCK_BYTES]; MAX_BLOCKS];
 
 /// Fixed before loading, so the verifier drops the code that they turn off.
 #[repr(C)]

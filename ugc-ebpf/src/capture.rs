@@ -1,14 +1,16 @@
-//! Reads the values and strings that a recipe names from the target's registers and memory.
+//! Reads what a recipe names from the target's registers and memory.
 
 use aya_ebpf::{
     helpers::generated::{bpf_probe_read_user, bpf_probe_read_user_str},
     macros::map,
     maps::LruHashMap,
-    programs::ProbeContext,
 };
-use ugc_common::{Capture, MAX_LOADS, MAX_TEXTS, MAX_VALUES, RawHit, Recipe, Settings, TEXT_BYTES};
+use ugc_common::{
+    BLOCK_BYTES, Blocks, Capture, MAX_BLOCKS, MAX_LOADS, MAX_TEXTS, MAX_VALUES, RawHit, RawHitWith,
+    Recipe, TEXT_BYTES, Texts,
+};
 
-use crate::kernel;
+use crate::registers::Registers;
 
 /// A call in progress: its attachment and stack pointer, the same at its entry and at its `ret`.
 type Call = [u64; 2];
@@ -18,13 +20,11 @@ type Call = [u64; 2];
 static KEPT: LruHashMap<Call, u64> = LruHashMap::with_max_entries(8192, 0);
 
 #[inline(always)]
-pub fn fill(context: &ProbeContext, settings: &Settings, recipe: &Recipe, hit: &mut RawHit) {
-    let registers = context.regs as u64;
-    hit.stack_pointer = kernel::read(registers, settings.stack_pointer.into());
-    let call = [hit.cookie.attachment().into(), hit.stack_pointer];
+pub fn values(registers: &Registers, recipe: &Recipe, hit: &mut RawHit) {
+    let call = [hit.cookie.attachment.into(), hit.stack_pointer];
     if recipe.keep != Capture::NONE {
         // If this fails, what depends on it is absent.
-        let _ = KEPT.insert(call, kernel::read::<u64>(registers, recipe.keep.into()), 0);
+        let _ = KEPT.insert(call, registers.get(recipe.keep), 0);
     }
 
     for i in 0..MAX_VALUES {
@@ -34,24 +34,39 @@ pub fn fill(context: &ProbeContext, settings: &Settings, recipe: &Recipe, hit: &
         let read = evaluate(registers, &call, &recipe.captures[i], &mut hit.values[i]);
         hit.present |= u8::from(read) << i;
     }
+}
 
+/// `site` is the address of the probed instruction.
+#[inline(always)]
+pub fn texts(recipe: &Recipe, site: u64, RawHitWith { hit, contents }: &mut RawHitWith<Texts>) {
     for i in 0..MAX_TEXTS {
         if i >= usize::from(recipe.texts) {
             break;
         }
-        let text = hit.texts[i].as_mut_ptr().cast();
+        let text = contents[i].as_mut_ptr().cast();
         // SAFETY: `text` has room for TEXT_BYTES, and the helper checks the source.
         if unsafe { bpf_probe_read_user_str(text, TEXT_BYTES as u32, hit.values[i] as _) } > 0 {
             hit.followed |= 1 << i;
         } else {
-            let site = kernel::read(registers, settings.instruction_pointer.into());
             hit.values[i] = hit.values[i].wrapping_sub(site);
         }
     }
 }
 
 #[inline(always)]
-fn evaluate(registers: u64, call: &Call, capture: &Capture, result: &mut u64) -> bool {
+pub fn blocks(recipe: &Recipe, RawHitWith { hit, contents }: &mut RawHitWith<Blocks>) {
+    for i in 0..MAX_BLOCKS {
+        let length = u32::from(recipe.block_lengths[i]).min(BLOCK_BYTES as u32);
+        let block = contents[i].as_mut_ptr().cast();
+        // SAFETY: `block` has room for `length` bytes, and the helper checks the source.
+        if unsafe { bpf_probe_read_user(block, length, hit.values[i] as _) } == 0 {
+            hit.followed |= 1 << i;
+        }
+    }
+}
+
+#[inline(always)]
+fn evaluate(registers: &Registers, call: &Call, capture: &Capture, result: &mut u64) -> bool {
     let mut value = match capture.base {
         Capture::NONE => 0,
         Capture::UNREADABLE => return false,
@@ -60,11 +75,10 @@ fn evaluate(registers: u64, call: &Call, capture: &Capture, result: &mut u64) ->
             Some(kept) => *kept,
             None => return false,
         },
-        register => kernel::read(registers, register.into()),
+        register => registers.get(register),
     };
     if capture.index != Capture::NONE {
-        let index: u64 = kernel::read(registers, capture.index.into());
-        value = value.wrapping_add(index << (capture.scale & 3));
+        value = value.wrapping_add(registers.get(capture.index) << (capture.scale & 3));
     }
     value = value.wrapping_add_signed(capture.displacement);
 

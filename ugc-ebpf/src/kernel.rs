@@ -10,7 +10,9 @@ use aya_ebpf::{
     maps::Array,
 };
 use bytemuck::Pod;
-use ugc_common::{KernelLayout, Settings};
+use ugc_common::KernelLayout;
+
+use crate::settings::setting;
 
 #[map]
 pub static LAYOUT: Array<KernelLayout> = Array::with_max_entries(1, 0);
@@ -35,13 +37,13 @@ pub fn current_task() -> u64 {
 
 /// The current thread's id in the namespace that ugc reports in, `depth` above its own.
 #[inline(always)]
-pub fn tid(settings: &Settings, depth: u8) -> u32 {
-    if settings.namespace_inode == 0 {
+pub fn tid(depth: u8) -> u32 {
+    if setting!(namespace_inode) == 0 {
         return bpf_get_current_pid_tgid() as u32;
     }
     if depth == 0 {
         let mut ids = bpf_pidns_info { pid: 0, tgid: 0 };
-        let (device, inode) = (settings.namespace_device, settings.namespace_inode);
+        let (device, inode) = (setting!(namespace_device), setting!(namespace_inode));
         // SAFETY: `ids` has the size that is passed.
         unsafe { bpf_get_ns_current_pid_tgid(device, inode, &mut ids, size_of_val(&ids) as u32) };
         return ids.pid;

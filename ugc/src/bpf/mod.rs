@@ -6,6 +6,7 @@
 mod attach;
 mod layout;
 mod object;
+mod recipes;
 mod ring;
 mod support;
 mod sys;
@@ -16,19 +17,19 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use aya::maps::{Array, HashMap, Map, MapData};
+use aya::maps::{Array, Map, MapData};
 use aya_log::EbpfLogger;
 use nix::time::ClockId;
 use ugc_common::{Cookie, KernelLayout, Recipe};
 
+use self::{attach::Links, layout::Layout, object::Loaded, recipes::Slots, support::explain};
 pub use self::{
-    attach::{Links, Way},
+    attach::Way,
     layout::Counters,
     object::disassembly,
     ring::{Delivery, Ring},
     support::check_support,
 };
-use self::{layout::Layout, object::Loaded, support::explain};
 use crate::{
     process::{Ids, Namespace},
     runtime::Site,
@@ -55,12 +56,19 @@ pub struct Kernel {
     way: Way,
     program: OwnedFd,
     calibration: Option<OwnedFd>,
-    recipes: HashMap<MapData, u64, Plain<Recipe>>,
+    recipes: Array<MapData, Plain<Recipe>>,
+    slots: Slots,
     layout_map: Array<MapData, Plain<KernelLayout>>,
     /// Read on first need: most traces have none.
     layout: Option<Layout>,
     in_initial_namespace: bool,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
+}
+
+/// The probes of one attachment, until they are given to [`Kernel::detach`].
+pub struct Probes {
+    links: Links,
+    recipes: Vec<Recipe>,
 }
 
 impl Kernel {
@@ -76,7 +84,8 @@ impl Kernel {
             way,
             program,
             calibration,
-            recipes: Map::HashMap(take("RECIPES")?).try_into()?,
+            recipes: Map::Array(take("RECIPES")?).try_into()?,
+            slots: Slots::new(),
             layout_map: Map::Array(take("LAYOUT")?).try_into()?,
             layout: None,
             in_initial_namespace: options.namespace.id.is_none(),
@@ -123,7 +132,7 @@ impl Kernel {
         ids: Ids,
         file: &File,
         sites: &[Site],
-    ) -> Result<Links> {
+    ) -> Result<Probes> {
         let depth = if self.in_initial_namespace { 0 } else { ids.depth };
         if depth > 0 {
             self.layout().context(
@@ -131,27 +140,30 @@ impl Kernel {
                  run ugc in that namespace, or in the host's",
             )?;
         }
-        let cookies: Vec<u64> =
-            (0..sites.len() as u32).map(|site| Cookie::new(attachment, site).0).collect();
-        let stored = cookies.iter().zip(sites).try_for_each(|(cookie, site)| {
-            self.recipes.insert(
-                cookie,
-                Plain(Recipe { namespace_depth: depth, ..site.recipe() }),
-                0,
-            )
+        let mut recipes = Vec::new();
+        let cookies = (0..).zip(sites).map(|(number, site)| {
+            let recipe = Recipe { namespace_depth: depth, ..site.recipe() };
+            let store = |slot: u16| Ok(self.recipes.set(slot.into(), Plain(recipe), 0)?);
+            let slot = self.slots.take(recipe, store)?;
+            recipes.push(recipe);
+            Ok(bytemuck::cast(Cookie { attachment, site: number, recipe: slot }))
         });
-        let links = (stored.context("too many probes: trace fewer processes")).and_then(|()| {
+        let links = cookies.collect::<Result<Vec<u64>>>().and_then(|cookies| {
             self.way.attach(self.program.as_fd(), ids.callable, file, sites, &cookies)
         });
-        links.inspect_err(|_| self.forget(attachment, sites.len())).map_err(explain)
+        match links {
+            Ok(links) => Ok(Probes { links, recipes }),
+            Err(error) => {
+                recipes.into_iter().for_each(|recipe| self.slots.give_back(recipe));
+                Err(explain(error))
+            }
+        }
     }
 
-    /// Removes an attachment's recipes. Its probes send nothing from here on.
-    pub fn forget(&mut self, attachment: u32, sites: usize) {
-        for site in 0..sites as u32 {
-            // It may not have been stored.
-            let _ = self.recipes.remove(&Cookie::new(attachment, site).0);
-        }
+    /// Returns the rest of the job, which blocks until the kernel has removed the probes.
+    pub fn detach(&mut self, Probes { links, recipes }: Probes) -> impl FnOnce() + Send + use<> {
+        recipes.into_iter().for_each(|recipe| self.slots.give_back(recipe));
+        move || drop(links)
     }
 
     /// Passes on what the kernel program has logged.

@@ -1,14 +1,12 @@
 //! Receives hits from the kernel.
 
-use std::{
-    mem::offset_of,
-    os::fd::{AsFd, BorrowedFd},
-};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::Result;
 use aya::maps::{Array, Map, MapData, RingBuf};
 use bytemuck::Zeroable;
-use ugc_common::{BLOCK_BYTES, Cookie, LOSS_COUNTERS, RawBlockHit, RawHit, TOTAL_LOSS};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use ugc_common::{BLOCK_BYTES, Cookie, LOSS_COUNTERS, RawHit, TEXT_BYTES, TOTAL_LOSS};
 
 use crate::{
     binary::Elf,
@@ -24,7 +22,8 @@ pub struct Ring {
 /// A hit as it came from the kernel.
 pub struct Delivery<'a> {
     raw: RawHit,
-    blocks: &'a [u8],
+    /// Its texts or its blocks.
+    contents: &'a [u8],
 }
 
 impl Ring {
@@ -32,13 +31,17 @@ impl Ring {
         Ok(Self { hits: Map::RingBuf(hits).try_into()?, lost: Map::Array(lost).try_into()? })
     }
 
-    /// Hands the oldest hit to `take`. Returns `None` if there is none.
+    /// Hands the oldest hit to `take`. Returns `None` if there is none, or it is still being written.
     pub fn next<T>(&mut self, take: impl FnOnce(&Delivery) -> T) -> Option<T> {
         let bytes = self.hits.next()?;
-        let (sent, blocks) = bytes.split_at(bytes.len().min(offset_of!(RawBlockHit, blocks)));
+        let (sent, contents) = bytes.split_at(bytes.len().min(size_of::<RawHit>()));
         let mut raw = RawHit::zeroed();
         bytemuck::bytes_of_mut(&mut raw)[..sent.len()].copy_from_slice(sent);
-        Some(take(&Delivery { raw, blocks }))
+        Some(take(&Delivery { raw, contents }))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
     }
 
     /// How many hits have not fitted since the start.
@@ -76,17 +79,19 @@ impl Delivery<'_> {
     pub fn decode(&self, site: &Site, file: Option<&Elf>) -> Hit<'_> {
         let raw = &self.raw;
         let value = |i: usize| (raw.present >> i & 1 == 1).then_some(raw.values[i]);
-        let was_followed = |i: usize| value(i).is_some() && raw.followed >> i & 1 == 1;
-        let text = |i: usize| {
-            if was_followed(i) {
-                return raw.texts[i].split(|&byte| byte == 0).next().map(String::from_utf8_lossy);
-            }
-            // The kernel program takes no page faults, and a target need not have touched a
-            // literal that it passes around.
-            let distance = value(i).filter(|_| i < site.capture.texts)?;
-            file?.literal_at(site.address.wrapping_add(distance)).map(Into::into)
+        let contents = |i: usize, size: usize| {
+            let was_followed = raw.present & raw.followed & 1 << i != 0;
+            self.contents.get(i * size..(i + 1) * size).filter(|_| was_followed)
         };
-        let block = |i: usize| self.blocks.chunks(BLOCK_BYTES).nth(i).filter(|_| was_followed(i));
+        let text = |i: usize| {
+            let address = value(i).filter(|_| i < site.capture.texts)?;
+            match contents(i, TEXT_BYTES) {
+                Some(text) => text.split(|&byte| byte == 0).next().map(String::from_utf8_lossy),
+                // The kernel program takes no page faults, and a target need not have touched a
+                // literal that it passes around.
+                None => file?.literal_at(site.address.wrapping_add(address)).map(Into::into),
+            }
+        };
         Hit {
             mark: Mark {
                 time: raw.time,
@@ -96,7 +101,7 @@ impl Delivery<'_> {
             stack_pointer: raw.stack_pointer,
             values: std::array::from_fn(value),
             texts: std::array::from_fn(text),
-            blocks: std::array::from_fn(block),
+            blocks: std::array::from_fn(|i| contents(i, BLOCK_BYTES)),
         }
     }
 }

@@ -4,6 +4,8 @@ use std::{
     collections::BTreeMap,
     os::fd::{AsFd, BorrowedFd},
     rc::Rc,
+    thread,
+    time::{Duration, Instant},
 };
 
 use crate::{
@@ -14,6 +16,9 @@ use crate::{
     runtime::{Pair, Plan, Runtime},
     why,
 };
+
+/// Writing a hit takes microseconds, unless its thread loses its CPU meanwhile.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What to do with a collection, beyond what its pairing does.
 #[derive(Clone, Copy)]
@@ -97,24 +102,41 @@ impl Reader {
     }
 
     /// Turns hits from before `until` into records, until there are `limit` of those.
-    /// Returns whether it got through them all.
+    /// Returns whether it got through all that can be read now.
     pub fn drain(&mut self, until: u64, limit: usize) -> bool {
-        let Self { ring, options, streams, done, records, .. } = self;
-        while records.len() < limit {
-            let time = ring.next(|delivery| {
-                if let Some(stream) = streams.get_mut(&delivery.cookie().attachment()) {
-                    stream.receive(delivery, done);
-                    done.retain(|collection| options.concurrent || !collection.is_concurrent());
-                    done.iter_mut().for_each(|collection| stream.complete(collection, options));
-                    records.extend(done.drain(..).map(Record::Gc));
-                }
-                delivery.time()
-            });
-            if time.is_none_or(|time| time > until) {
+        while self.records.len() < limit {
+            if self.next().is_none_or(|time| time > until) {
                 return true;
             }
         }
         false
+    }
+
+    /// Turns every hit from before `until` into records. One that another thread is still writing
+    /// hides those behind it, so this waits for that.
+    pub fn drain_all(&mut self, until: u64) {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.next() {
+                Some(time) if time <= until => {}
+                None if !self.ring.is_empty() && Instant::now() < deadline => thread::yield_now(),
+                _ => return,
+            }
+        }
+    }
+
+    /// Takes one hit, and returns its time.
+    fn next(&mut self) -> Option<u64> {
+        let Self { ring, options, streams, done, records, .. } = self;
+        ring.next(|delivery| {
+            if let Some(stream) = streams.get_mut(&delivery.cookie().attachment) {
+                stream.receive(delivery, done);
+                done.retain(|collection| options.concurrent || !collection.is_concurrent());
+                done.iter_mut().for_each(|collection| stream.complete(collection, options));
+                records.extend(done.drain(..).map(Record::Gc));
+            }
+            delivery.time()
+        })
     }
 
     pub fn report_losses(&mut self) {
@@ -135,7 +157,7 @@ impl AsFd for Reader {
 impl Stream {
     fn receive(&mut self, delivery: &Delivery, done: &mut Vec<Collection>) {
         let Source { plan, literals, live_since, .. } = &self.source;
-        let index = delivery.cookie().site() as usize;
+        let index = usize::from(delivery.cookie().site);
         let Some(site) = plan.sites.get(index).filter(|_| delivery.time() >= *live_since) else {
             return;
         };

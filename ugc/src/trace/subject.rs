@@ -5,7 +5,7 @@ use std::{collections::HashSet, rc::Rc};
 use anyhow::Error;
 
 use crate::{
-    bpf::Links,
+    bpf::Probes,
     diagnostics,
     discover::{Catalog, Found},
     process::{FileId, Ids, MappedFile, Process},
@@ -35,7 +35,7 @@ pub struct Attachment {
     pub language: &'static str,
     pub file: FileId,
     pub plan: Rc<Plan>,
-    pub links: Links,
+    pub probes: Probes,
 }
 
 impl Subject {
@@ -87,6 +87,10 @@ impl Subject {
         if !std::mem::replace(&mut self.is_reported, true) {
             failures.push(failure);
         }
+    }
+
+    pub fn was_traced(&self) -> bool {
+        !self.languages.is_empty()
     }
 
     pub fn is_attached_to(&self, found: &Found) -> bool {

@@ -110,6 +110,7 @@ impl Tracer {
                 self.reader.rename(attachment.id, &comm);
                 subject.attachments.push(attachment);
             } else {
+                self.reader.drain_all(bpf::now());
                 self.detach(subject, attachment);
             }
         }
@@ -135,15 +136,14 @@ impl Tracer {
         let id = self.next_attachment;
         self.next_attachment = id.wrapping_add(1);
         let losses = self.reader.losses_of(id);
-        let links = self.kernel.attach(id, ids, &found.file, &plan.sites)?;
+        let probes = self.kernel.attach(id, ids, &found.file, &plan.sites)?;
         let live_since = bpf::now();
-        let attachment =
-            Attachment { id, language, file: found.mapped.id, plan: plan.clone(), links };
         if !process.holds_its_pid() {
-            self.remove_probes(attachment);
+            self.detaching.spawn_blocking(self.kernel.detach(probes));
             bail!("it has exited, and its PID may be another's");
         }
-        subject.attachments.push(attachment);
+        let file = found.mapped.id;
+        subject.attachments.push(Attachment { id, language, file, plan: plan.clone(), probes });
         (subject.ids, subject.cpu_ns) = (Some(ids), process.cpu_time(ids));
 
         for warning in &plan.notes.warnings {
@@ -192,46 +192,40 @@ impl Tracer {
 
     /// Reads each traced process's CPU time, which is gone once its parent has reaped it.
     pub fn read_usage(&mut self) -> Vec<Usage> {
-        let traced = self.subjects.values_mut().filter(|subject| !subject.languages.is_empty());
+        let traced = self.subjects.values_mut().filter(|subject| subject.was_traced());
         traced.map(|subject| subject.usage(bpf::now())).collect()
     }
 
     /// Ends the trace of a process, after its last collection.
     pub fn forget(&mut self, pid: u32) {
-        if let Some(subject) = self.subjects.remove(&pid) {
-            self.end(subject, bpf::now());
-        }
+        let subject = self.subjects.remove(&pid);
+        self.end(subject);
     }
 
-    fn end(&mut self, mut subject: Subject, time: u64) {
-        for attachment in mem::take(&mut subject.attachments) {
-            self.detach(&mut subject, attachment);
-        }
-        if !subject.languages.is_empty() {
+    /// Ends every trace.
+    pub fn stop(&mut self) {
+        let subjects = mem::take(&mut self.subjects);
+        self.end(subjects.into_values());
+    }
+
+    fn end(&mut self, subjects: impl IntoIterator<Item = Subject>) {
+        let mut traced = subjects.into_iter().filter(Subject::was_traced).peekable();
+        if traced.peek().is_some() {
+            self.reader.drain_all(bpf::now());
             self.maintain();
+        }
+        let time = bpf::now();
+        for mut subject in traced {
+            for attachment in mem::take(&mut subject.attachments) {
+                self.detach(&mut subject, attachment);
+            }
             self.reader.records.push(Record::Exit(subject.usage(time)));
         }
     }
 
-    fn detach(&mut self, subject: &mut Subject, attachment: Attachment) {
-        self.reader.drain(bpf::now(), usize::MAX);
-        subject.cpu_ns = subject.cpu_ns.max(self.reader.close(attachment.id));
-        self.remove_probes(attachment);
-    }
-
-    fn remove_probes(&mut self, Attachment { id, plan, links, .. }: Attachment) {
-        self.kernel.forget(id, plan.sites.len());
-        self.detaching.spawn_blocking(move || drop(links));
-    }
-
-    /// Ends every trace. The probes send nothing more, and are being removed.
-    pub fn stop(&mut self) {
-        let subjects = mem::take(&mut self.subjects);
-        for attachment in subjects.values().flat_map(|subject| &subject.attachments) {
-            self.kernel.forget(attachment.id, attachment.plan.sites.len());
-        }
-        let time = bpf::now();
-        subjects.into_values().for_each(|subject| self.end(subject, time));
+    fn detach(&mut self, subject: &mut Subject, Attachment { id, probes, .. }: Attachment) {
+        subject.cpu_ns = subject.cpu_ns.max(self.reader.close(id));
+        self.detaching.spawn_blocking(self.kernel.detach(probes));
     }
 
     pub async fn wait_until_detached(&mut self) {

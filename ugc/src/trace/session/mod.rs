@@ -302,7 +302,7 @@ impl<'a> Session<'a> {
                 .read_usage()
                 .into_iter()
                 .map(|usage| Record::Usage(Usage { time_ns: Some(end), ..usage }));
-            self.tracer.reader.drain(end, usize::MAX);
+            self.tracer.reader.drain_all(end);
             let records = &mut self.tracer.reader.records;
             let position = records
                 .iter()

@@ -1,6 +1,10 @@
-//! Boots Debian's kernel under qemu, to test ugc with an older verifier, perf uprobes and cgroup v2.
+//! Boots Debian's kernel under qemu, to test ugc with an older verifier, perf uprobes, cgroup v2,
+//! and restrictions that no test may put on its host.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -8,8 +12,17 @@ use xshell::{Shell, cmd};
 
 use crate::host;
 
-const PACKAGES: &[&str] =
-    &["busybox-static", "cpio", "gcc", "libc6-dev", "qemu-system-x86", "systemtap-sdt-dev"];
+const PACKAGES: &[&str] = &[
+    "busybox-static",
+    "cpio",
+    "gcc",
+    "libc6-dev",
+    "qemu-system-x86",
+    "systemtap-sdt-dev",
+    "util-linux",
+];
+/// BusyBox's own cannot change the bounding set.
+const SETPRIV: &str = "/usr/bin/setpriv";
 /// The collector does three generations on each of two threads.
 const COLLECTIONS: usize = 6;
 
@@ -44,11 +57,14 @@ fn build_initramfs(shell: &Shell, dir: &Path, ugc: &Path) -> Result<PathBuf> {
     let root = dir.join("root");
     let bin = shell.create_dir(root.join("bin"))?;
     cmd!(shell, "cp xtask/vm/init {root}").run()?;
-    cmd!(shell, "cp /bin/busybox {ugc} {bin}").run()?;
+    cmd!(shell, "cp /bin/busybox {SETPRIV} {ugc} {bin}").run()?;
     cmd!(shell, "gcc -O2 -Wall -Wextra -Werror -o {bin}/collector xtask/vm/collector.c").run()?;
     // The collector needs only libc, which is among these.
-    let linked = cmd!(shell, "ldd {ugc}").read()?;
-    let libraries = linked.split_whitespace().filter(|word| word.starts_with('/'));
+    let linked = cmd!(shell, "ldd {ugc} {SETPRIV}").read()?;
+    let libraries: BTreeSet<&str> = linked
+        .split_whitespace()
+        .filter(|word| word.contains(".so") && word.starts_with('/'))
+        .collect();
     cmd!(shell, "cp --parents {libraries...} {root}").run()?;
 
     let initramfs = dir.join("initramfs");
@@ -78,7 +94,7 @@ fn boot(shell: &Shell, dir: &Path, kernel: &Path, initramfs: &Path) -> Result<St
 type Check = fn(&Scenario) -> Result<()>;
 
 /// By the names that `xtask/vm/init` gives the scenarios.
-const CHECKS: [(&str, Check); 5] = [
+const CHECKS: [(&str, Check); 7] = [
     ("pid", |scenario| {
         let says_so = |line: &&str| line.contains("attaching with perf uprobes");
         ensure!(scenario.file("stderr").iter().any(says_so), "it did not use perf uprobes");
@@ -92,6 +108,8 @@ const CHECKS: [(&str, Check); 5] = [
     ("command", |scenario| scenario.agrees_with_log()),
     ("unlimited", |scenario| scenario.blames("gc-work")),
     ("throttled", |scenario| scenario.blames("cpu-throttled")),
+    ("paranoid", |scenario| scenario.refuses(&["perf_event_paranoid is 3", "sudo"])),
+    ("lockdown", |scenario| scenario.refuses(&["lockdown forbids", "lockdown=integrity"])),
 ];
 
 /// The files that one scenario left in the guest.
@@ -134,6 +152,16 @@ impl Scenario<'_> {
     /// The collector reads both semaphores before, during and after the trace.
     fn restores_semaphores(&self) -> Result<()> {
         self.expect("semaphores", &["0 0", "1 1", "0 0"])
+    }
+
+    /// One message with all of `words`, no data, and a target that is as it was.
+    fn refuses(&self, words: &[&str]) -> Result<()> {
+        let stderr = self.file("stderr");
+        let has_words = |message: &str| words.iter().all(|word| message.contains(word));
+        ensure!(matches!(stderr[..], [only] if has_words(only)), "not one message with {words:?}");
+        self.expect("records", &[])?;
+        self.expect("semaphores", &["0 0", "0 0"])?;
+        self.expect("status", &["1"])
     }
 
     fn blames(&self, bottleneck: &str) -> Result<()> {

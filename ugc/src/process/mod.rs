@@ -1,6 +1,7 @@
 //! A process, as ugc's `/proc` shows it.
 
 mod container;
+mod cpu_time;
 mod mapping;
 mod namespace;
 mod root;
@@ -13,13 +14,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use nix::time::ClockId;
 use procfs::{
     FromRead, ProcError,
     process::{Stat, StatFlags, Status},
 };
 
 pub use self::{
+    cpu_time::CpuTime,
     mapping::{FileId, MappedFile},
     namespace::Namespace,
     root::Root,
@@ -145,14 +146,6 @@ impl Process {
     /// Whether its PID still means this process.
     pub fn holds_its_pid(&self) -> bool {
         self.statm.read_at(&mut [0], 0).is_ok()
-    }
-
-    /// The CPU time that all its threads have used, in nanoseconds.
-    pub fn cpu_time(&self, ids: Ids) -> Option<u64> {
-        let clock =
-            ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(ids.callable as i32)).ok()?;
-        let time = std::time::Duration::from(clock.now().ok()?);
-        self.holds_its_pid().then_some(time.as_nanos() as u64)
     }
 
     /// The files from which it has mapped code.

@@ -8,7 +8,7 @@ use crate::{
     bpf::Probes,
     diagnostics,
     discover::{Catalog, Found},
-    process::{FileId, Ids, MappedFile, Process},
+    process::{CpuTime, FileId, MappedFile, Process},
     record::Usage,
     runtime::Plan,
 };
@@ -19,9 +19,7 @@ pub struct Subject {
     pub attachments: Vec<Attachment>,
     /// The runtimes that have had their `process` record.
     pub languages: Vec<&'static str>,
-    pub ids: Option<Ids>,
-    /// The latest that is known. The kernel forgets it once the process has been reaped.
-    pub cpu_ns: Option<u64>,
+    pub cpu_time: CpuTime,
     /// The files that need no second look.
     examined: HashSet<FileId>,
     unread: HashSet<FileId>,
@@ -45,8 +43,7 @@ impl Subject {
             comm: Rc::default(),
             attachments: Vec::new(),
             languages: Vec::new(),
-            ids: None,
-            cpu_ns: None,
+            cpu_time: CpuTime::default(),
             examined: HashSet::new(),
             unread: HashSet::new(),
             is_reported: false,
@@ -104,7 +101,7 @@ impl Subject {
     }
 
     pub fn usage(&mut self, time: u64) -> Usage {
-        self.cpu_ns = self.ids.and_then(|ids| self.process.cpu_time(ids)).or(self.cpu_ns);
-        Usage { pid: self.process.pid(), time_ns: Some(time), cpu_ns: self.cpu_ns }
+        let cpu_ns = self.cpu_time.read(&self.process);
+        Usage { pid: self.process.pid(), time_ns: Some(time), cpu_ns }
     }
 }

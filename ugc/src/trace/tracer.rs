@@ -16,7 +16,7 @@ use crate::{
     diagnostics,
     discover::{Catalog, Found, check_backing},
     list,
-    process::{self, Namespace, Process},
+    process::{self, CpuTime, Namespace, Process},
     record::{self, Record, Usage},
     why,
 };
@@ -144,7 +144,8 @@ impl Tracer {
         }
         let file = found.mapped.id;
         subject.attachments.push(Attachment { id, language, file, plan: plan.clone(), probes });
-        (subject.ids, subject.cpu_ns) = (Some(ids), process.cpu_time(ids));
+        subject.cpu_time = CpuTime::of(ids);
+        let cpu_ns = subject.cpu_time.read(&process);
 
         for warning in &plan.notes.warnings {
             diagnostics::warn_once(format!("{}: {warning}", found.mapped.path.display()));
@@ -160,7 +161,7 @@ impl Tracer {
                 container: process.container(),
                 ns_pid: (ids.depth > 0).then_some(ids.inner),
                 time_ns: Some(live_since),
-                cpu_ns: subject.cpu_ns,
+                cpu_ns,
             }));
         }
         let reads_text = plan.sites.iter().any(|site| site.capture.texts > 0);
@@ -224,7 +225,7 @@ impl Tracer {
     }
 
     fn detach(&mut self, subject: &mut Subject, Attachment { id, probes, .. }: Attachment) {
-        subject.cpu_ns = subject.cpu_ns.max(self.reader.close(id));
+        subject.cpu_time.note(self.reader.close(id));
         self.detaching.spawn_blocking(self.kernel.detach(probes));
     }
 

@@ -1,0 +1,37 @@
+//! The CPU time that all of a process's threads have used.
+
+use std::time::Duration;
+
+use nix::{time::ClockId, unistd::Pid};
+
+use super::{Ids, Process};
+
+/// Keeps its latest reading, since the kernel forgets a process once it has been reaped.
+#[derive(Default)]
+pub struct CpuTime {
+    clock: Option<ClockId>,
+    latest_ns: Option<u64>,
+}
+
+impl CpuTime {
+    pub fn of(ids: Ids) -> Self {
+        let clock = ClockId::pid_cpu_clock_id(Pid::from_raw(ids.callable as i32)).ok();
+        Self { clock, latest_ns: None }
+    }
+
+    /// In nanoseconds. Read for every process at every scan, this takes one system call if it slept.
+    pub fn read(&mut self, process: &Process) -> Option<u64> {
+        let now = self.clock.and_then(|clock| clock.now().ok());
+        let now_ns = now.map(|time| Duration::from(time).as_nanos() as u64);
+        // The clock goes by the PID, which may be another's by now.
+        if now_ns > self.latest_ns && process.holds_its_pid() {
+            self.latest_ns = now_ns;
+        }
+        self.latest_ns
+    }
+
+    /// Takes a reading that a probe has made.
+    pub fn note(&mut self, reading_ns: Option<u64>) {
+        self.latest_ns = self.latest_ns.max(reading_ns);
+    }
+}

@@ -156,6 +156,13 @@ fn nested_and_concurrent_spans_add_no_paused_time_and_lost_hits_are_stated() {
     assert_eq!([&summary["gc_ns"], &summary["elapsed_ns"], &summary["lost_hits"]], [50, 900, 3]);
     assert!(replay("-S", &recording).stdout.contains("3 hits were lost"));
     assert!(!replay("-s", &recording).stdout.contains("cycle"));
+
+    let events: Value = serde_json::from_str(&replay("--format trace", &recording).stdout).unwrap();
+    let gap = events["traceEvents"].as_array().unwrap().last().unwrap();
+    assert_eq!(
+        [&gap["name"], &gap["ts"], &gap["args"]["count"]],
+        [&json!("lost hits"), &json!(0.15), &json!(3)]
+    );
 }
 
 #[test]

@@ -19,6 +19,11 @@ pub struct Symbol<'a> {
 }
 
 impl<'a> Symbol<'a> {
+    /// A function that has no symbol. `name` stands for it in messages.
+    pub fn unnamed(name: &'a str, code: &Range<u64>) -> Self {
+        Self { name, address: code.start, size: code.end - code.start, is_function: true }
+    }
+
     pub fn range(&self) -> Range<u64> {
         self.address..self.address.saturating_add(self.size)
     }

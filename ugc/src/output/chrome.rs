@@ -16,8 +16,15 @@ const MAX_TRACKS: usize = 4096;
 pub struct TraceEvents {
     has_opened: bool,
     has_events: bool,
-    /// Each process's named tracks, by thread or by the name of their concurrent spans.
-    tracks: HashMap<u32, HashMap<Result<u32, String>, u32>>,
+    /// The ids of each process's named tracks.
+    tracks: HashMap<u32, HashMap<Track, u32>>,
+    latest_ns: u64,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Track {
+    PausesOf { tid: u32 },
+    SpansCalled(String),
 }
 
 impl TraceEvents {
@@ -43,13 +50,19 @@ impl TraceEvents {
         let Collection { pid, tid, comm, name, pause, .. } = collection;
         self.name_process(*pid, comm, &collection.language, out);
         let tracks = self.tracks.entry(*pid).or_default();
-        let key = if *pause { Ok(*tid) } else { Err(name.to_string()) };
+        let key = if *pause {
+            Track::PausesOf { tid: *tid }
+        } else {
+            Track::SpansCalled(name.to_string())
+        };
         if let Some(&track) = tracks.get(&key) {
             return track;
         }
         let (track, label) = match key {
-            Ok(tid) => (tid, format!("GC pauses on thread {tid}")),
-            Err(_) => (FIRST_SPAN_TRACK + tracks.len() as u32, format!("{name} (concurrent)")),
+            Track::PausesOf { tid } => (tid, format!("GC pauses on thread {tid}")),
+            Track::SpansCalled(_) => {
+                (FIRST_SPAN_TRACK + tracks.len() as u32, format!("{name} (concurrent)"))
+            }
         };
         tracks.insert(key, track);
         self.event(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": track, "args": {"name": label}}), out);
@@ -63,12 +76,18 @@ impl Format for TraceEvents {
             Record::Process(process) => {
                 self.name_process(process.pid, &process.comm, &process.language, out)
             }
+            // Without this, the gap would look like a time without collections.
+            Record::Lost(lost) => {
+                let (ts, args) = (self.latest_ns as f64 / 1e3, json!({"count": lost.count}));
+                self.event(json!({"ph": "i", "s": "g", "name": "lost hits", "ts": ts, "pid": 0, "tid": 0, "args": args}), out);
+            }
             Record::Exit(usage) => drop(self.tracks.remove(&usage.pid)),
             _ => {}
         }
     }
 
     fn collection(&mut self, collection: &Collection, _: &[Cow<str>], out: &mut Vec<u8>) {
+        self.latest_ns = self.latest_ns.max(collection.end_ns());
         let track = self.track(collection, out);
         let mut args = json!(collection);
         if let Some(args) = args.as_object_mut() {

@@ -12,6 +12,7 @@ mod python;
 mod racket;
 mod ruby;
 mod spidermonkey;
+mod words;
 
 use anyhow::Result;
 

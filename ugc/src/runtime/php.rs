@@ -10,6 +10,7 @@ use super::{
     Runtime, Wants,
     pending::Pending,
     plan::{Pairing, Plan, Planner, Probe, Route},
+    words,
 };
 use crate::{
     arch::{self, Landmark},
@@ -71,9 +72,7 @@ fn version(binary: &Binary) -> Option<String> {
     let is_version = |text: &String| {
         text.split('.').count() == 3 && text.starts_with(|c: char| c.is_ascii_digit())
     };
-    (arch::referenced_addresses(binary, &prints_it).ok()?.into_iter())
-        .filter_map(|address| binary.literal_at(address))
-        .find(is_version)
+    words::mentioned_by(binary, &prints_it).find(is_version)
 }
 
 fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {

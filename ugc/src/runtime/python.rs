@@ -6,6 +6,7 @@ use super::{
     INSTALL_SYMBOLS, Runtime, Wants, major_minor,
     pending::Pending,
     plan::{Pairing, Plan, Planner, Probe, Route},
+    words,
 };
 use crate::{
     arch::{self, argument},
@@ -73,8 +74,7 @@ fn version(binary: &Binary) -> Option<String> {
         return Some(format!("{major}.{minor}.{micro}"));
     }
     let formats_it = binary.symbol("Py_GetVersion").ok()?.range();
-    (arch::referenced_addresses(binary, &formats_it).ok()?.into_iter())
-        .filter_map(|address| binary.literal_at(address))
+    words::mentioned_by(binary, &formats_it)
         .find(|text| text.starts_with("2.") || text.starts_with("3."))
 }
 
@@ -139,14 +139,9 @@ fn unnamed_collector(binary: &Binary, release: (u32, u32)) -> Result<Symbol<'sta
             arch::callees(binary, &function)?.into_iter().filter(|f| !binary.is_exported(f.start));
         function =
             private.max_by_key(|f| f.end - f.start).context("PyGC_Collect calls no collector")?;
-        let size = function.end - function.start;
-        if size >= SMALLEST_COLLECTOR {
-            return Ok(Symbol {
-                name: "the collector",
-                address: function.start,
-                size,
-                is_function: true,
-            });
+        let candidate = Symbol::unnamed("the collector", &function);
+        if candidate.size >= SMALLEST_COLLECTOR {
+            return Ok(candidate);
         }
     }
     bail!("PyGC_Collect leads to no collector")

@@ -97,7 +97,7 @@ impl Measure {
         match self {
             Self::Start => start::measure(rounds_or(7)),
             Self::Cost => cost::measure(rounds_or(15)),
-            Self::Slowdown => slowdown::measure(rounds_or(9)),
+            Self::Slowdown => slowdown::measure(rounds_or(45)),
             Self::Why => why::measure(rounds_or(7)),
             Self::Scale => scale::measure(rounds_or(3)),
             Self::Replay => replay::measure(rounds_or(3)),

@@ -13,10 +13,10 @@ use super::{
     samples::{Samples, interleave},
     setup,
     target::Target,
-    tracer::{Tool, Tracer},
+    tracer::Tool,
 };
 
-const TURN_TIME: Duration = Duration::from_millis(4);
+const TURN_TIME: Duration = Duration::from_millis(2);
 const TURNS: usize = 100;
 const WARM_UP: Duration = Duration::from_millis(400);
 const GOAL_PERCENT: f64 = 1.0;
@@ -36,9 +36,9 @@ const RUNTIMES: [(&str, Start); 8] = [
 
 pub fn measure(rounds: usize) -> Result<()> {
     report::heading("Slowdown of an allocation-heavy program", rounds);
+    println!("Here the brackets hold the median with 95% confidence.");
     let goal = format!("Plain under {GOAL_PERCENT}%");
-    let columns = ["Pauses a second", "No tracer (%)", "Plain (%)", "All facts (%)"];
-    report::table(&[&["Runtime"], &columns[..], &["ugc's CPU, plain (%)", &goal]].concat());
+    report::table(&["Runtime", "Pauses a second", "Plain (%)", "All facts (%)", &goal]);
     let mut failures = Vec::new();
     for (name, start) in RUNTIMES {
         match Twins::start(start).and_then(|twins| cells(twins, rounds)) {
@@ -50,22 +50,19 @@ pub fn measure(rounds: usize) -> Result<()> {
     Ok(())
 }
 
-fn cells(mut twins: Twins, rounds: usize) -> Result<[String; 6]> {
-    let tools = [None, Some(Tool::Ugc(&[])), Some(Tool::Ugc(&["--format", "json"]))];
-    let [untraced, plain, facts] =
+fn cells(mut twins: Twins, rounds: usize) -> Result<[String; 4]> {
+    let tools = [Tool::Ugc(&[]), Tool::Ugc(&["--format", "json"])];
+    let [plain, facts] =
         interleave(rounds, &tools, |&tool| Ok([twins.race(0, tool)?, twins.race(1, tool)?]))?;
     let pauses = Samples::of(facts.as_flattened(), |race| race.rows as f64 / race.seconds);
-    let cpu = Samples::of(plain.as_flattened(), |race| race.tracer_seconds / race.seconds * 100.0);
-    let [untraced, plain, facts] = [untraced, plain, facts].map(|rounds| {
+    let [plain, facts] = [plain, facts].map(|rounds| {
         Samples::of(rounds, |[one, other]| ((one.ratio * other.ratio).sqrt() - 1.0) * 100.0)
     });
     Ok([
         format!("{:.0}", pauses.median()),
-        untraced.with_spread(1),
-        plain.with_spread(1),
-        facts.with_spread(1),
-        format!("{:.2}", cpu.median()),
-        report::yes_or_no(plain.median() < GOAL_PERCENT),
+        plain.with_confidence(1),
+        facts.with_confidence(1),
+        plain.is_below(GOAL_PERCENT).map_or("unclear".to_owned(), report::yes_or_no),
     ])
 }
 
@@ -81,7 +78,6 @@ struct Race {
     /// Its time over the other's.
     ratio: f64,
     rows: usize,
-    tracer_seconds: f64,
 }
 
 impl Twins {
@@ -93,19 +89,13 @@ impl Twins {
         Ok(Self { targets, amount })
     }
 
-    fn race(&mut self, traced: usize, tool: Option<Tool>) -> Result<Race> {
-        let tracer = tool.map(|tool| tool.attach(&self.targets[traced])).transpose()?;
-        let cpu_time =
-            |tracer: &Option<Tracer>| tracer.as_ref().map_or(Ok(Duration::ZERO), Tracer::cpu_time);
-        let (mut seconds, used) = ([0.0; 2], cpu_time(&tracer)?);
+    fn race(&mut self, traced: usize, tool: Tool) -> Result<Race> {
+        let tracer = tool.attach(&self.targets[traced])?;
+        let mut seconds = [0.0; 2];
         for twin in [0, 1].repeat(TURNS) {
             seconds[twin] += self.targets[twin].work(self.amount)?.as_secs_f64();
         }
-        Ok(Race {
-            seconds: seconds[traced],
-            ratio: seconds[traced] / seconds[1 - traced],
-            tracer_seconds: (cpu_time(&tracer)? - used).as_secs_f64(),
-            rows: tracer.map_or(Ok(0), Tracer::finish)?,
-        })
+        let ratio = seconds[traced] / seconds[1 - traced];
+        Ok(Race { seconds: seconds[traced], ratio, rows: tracer.finish()? })
     }
 }

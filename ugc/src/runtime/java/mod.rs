@@ -11,12 +11,9 @@ use self::pauses::{Names, Pauses, Role};
 use super::{
     INSTALL_SYMBOLS, Runtime, Wants, major_minor,
     plan::{Operands, Plan, Planner, Probe, Route},
+    words::{self, EnumNames},
 };
-use crate::{
-    arch::{self, argument},
-    binary::Binary,
-    value::Value,
-};
+use crate::{arch::argument, binary::Binary, value::Value};
 
 /// The releases in which the offsets below are known to hold. No table in the JVM exports them.
 const KNOWN_RELEASES: std::ops::RangeInclusive<u32> = 8..=25;
@@ -30,6 +27,7 @@ const HEAP_SUMMARY_USED: i32 = 32;
 
 /// Goes on with whether all pools are affected, which marks G1's mixed pauses.
 const MANAGER_END: &str = "_ZN15GCMemoryManager6gc_endEbbbbN7GCCause5CauseEb";
+const CAUSE_TO_STRING: &str = "_ZN7GCCause9to_stringENS_5CauseE";
 
 pub struct Java;
 
@@ -72,8 +70,7 @@ impl Runtime for Java {
 }
 
 fn version(binary: &Binary) -> Option<String> {
-    let function = binary.symbol("_ZN19Abstract_VM_Version10vm_releaseEv").ok()?;
-    let release = binary.literal_at(arch::evaluate(binary, function.address, 0)?)?;
+    let release = words::returned_by(binary, "_ZN19Abstract_VM_Version10vm_releaseEv")?;
     // Up to Java 8 HotSpot had versions of its own: 25.472-b08 is that of 8u472.
     match major_minor(&release)? {
         (hotspot @ 24..=25, update) if release.starts_with(&format!("{hotspot}.{update}-b")) => {
@@ -201,7 +198,7 @@ impl Jvm<'_> {
                         manager_end(Probe::new(Role::Cause)),
                     )?;
                 }
-                names.causes = cause_names(binary)?;
+                names.causes = EnumNames::read(binary, CAUSE_TO_STRING, "System.gc()")?;
                 Ok(())
             });
             if let Ok(free) =
@@ -285,15 +282,4 @@ fn operation_names(binary: &Binary) -> HashMap<u64, String> {
         Some((vtable.address.wrapping_add(VTABLE_HEADER), class.strip_prefix("VM_")?.to_owned()))
     });
     named.collect()
-}
-
-fn cause_names(binary: &Binary) -> Result<Vec<Option<String>>> {
-    let to_string = binary.symbol("_ZN7GCCause9to_stringENS_5CauseE")?.address;
-    let names: Vec<_> =
-        (0..64).map(|cause| binary.literal_at(arch::evaluate(binary, to_string, cause)?)).collect();
-    ensure!(
-        names.iter().flatten().any(|name| name == "System.gc()"),
-        "GCCause::to_string is no plain switch"
-    );
-    Ok(names)
 }

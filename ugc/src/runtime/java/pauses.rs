@@ -10,7 +10,7 @@ use super::span::{Span, Usage};
 use crate::{
     hit::{Hit, Mark},
     record::Collection,
-    runtime::{pending::Pending, plan::Pairing},
+    runtime::{pending::Pending, plan::Pairing, words::EnumNames},
 };
 
 /// More operations inside one another, or spans in one, than HotSpot ever has.
@@ -50,7 +50,7 @@ pub enum Role {
 #[derive(Default)]
 pub struct Names {
     pub operations: HashMap<u64, String>,
-    pub causes: Vec<Option<String>>,
+    pub causes: EnumNames,
     pub sees_humongous_frees: bool,
 }
 
@@ -207,7 +207,7 @@ impl Pauses {
 
     fn end_span(&mut self, key: SpanKey, hit: &Hit, [cause, is_mixed]: [Option<u64>; 2]) {
         let Some(span) = self.spans.get(key) else { return };
-        let cause = cause.and_then(|cause| self.names.causes.get(cause as usize)?.clone());
+        let cause = self.names.causes.of(cause);
         span.end = Some(hit.mark);
         span.cause = cause.filter(|cause| cause != "No GC");
         span.is_mixed = is_mixed.map(|flag| flag != 0);

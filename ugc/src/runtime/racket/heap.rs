@@ -5,7 +5,13 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{arch, binary::Binary, hit::Hit, runtime::plan::Probe, value::Value};
+use crate::{
+    arch,
+    binary::Binary,
+    hit::Hit,
+    runtime::{plan::Probe, words},
+    value::Value,
+};
 
 /// The Chez Scheme that is described below, which is that of Racket 8.7.
 const KNOWN_VERSION: &str = "9.5.9.8";
@@ -42,8 +48,7 @@ pub struct Tables {
 impl Tables {
     /// Fails unless the build's own sum uses the offsets above.
     pub fn locate(binary: &Binary) -> Result<Self> {
-        let version = arch::evaluate(binary, binary.symbol("Skernel_version")?.address, 0);
-        let version = version.and_then(|text| binary.literal_at(text));
+        let version = words::returned_by(binary, "Skernel_version");
         let version = version.context("its Chez Scheme has no version")?;
         ensure!(
             version == KNOWN_VERSION,

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::calls::{self, Function};
 use crate::{
-    arch::{self, argument},
+    arch::argument,
     binary::{Binary, Symbol},
-    runtime::{major_minor, plan::Route},
+    runtime::{major_minor, plan::Route, words},
     value::Value,
 };
 
@@ -66,8 +66,8 @@ fn unnamed_minor(binary: &Binary) -> Result<Minor<'static>> {
     let [_, collect, logger] = way_to_log(binary, root, "MinorGC: %7zu %14p %10.6f")?;
     let report = telemetry_sender(binary, &collect, &logger)?;
     Ok(Minor {
-        collect: unnamed("the minor collector", &collect),
-        report: unnamed("the report of a minor collection", &report),
+        collect: Symbol::unnamed("the minor collector", &collect),
+        report: Symbol::unnamed("the report of a minor collection", &report),
     })
 }
 
@@ -77,8 +77,8 @@ fn unnamed_slice(binary: &Binary) -> Result<Slice<'static>> {
     let [cycle, end, _] = way_to_log(binary, root, "MajorGC: %7zu %14p %10.6f")?;
     let begin = telemetry_sender(binary, &cycle, &end)?;
     Ok(Slice {
-        begin: unnamed("the begin of a slice", &begin),
-        end: unnamed("the end of a slice", &end),
+        begin: Symbol::unnamed("the begin of a slice", &begin),
+        end: Symbol::unnamed("the end of a slice", &end),
         reason: Some(slice_reason()),
     })
 }
@@ -87,8 +87,7 @@ fn unnamed_slice(binary: &Binary) -> Result<Slice<'static>> {
 fn way_to_log(binary: &Binary, root: &str, format: &str) -> Result<[Function; 3]> {
     const MAX_CALLS: usize = 6;
     let prints_it = |function: &Function| {
-        let addresses = arch::referenced_addresses(binary, function).into_iter().flatten();
-        addresses.filter_map(|at| binary.literal_at(at)).any(|text| text.starts_with(format))
+        words::mentioned_by(binary, function).any(|text| text.starts_with(format))
     };
     let root = binary.symbol(root)?;
     calls::chain(binary, root.range(), MAX_CALLS, prints_it)
@@ -108,8 +107,4 @@ fn telemetry_sender(binary: &Binary, caller: &Function, other: &Function) -> Res
         "no symbols, and its collector is compiled in a way that ugc does not know"
     );
     Ok(senders.remove(0))
-}
-
-fn unnamed(name: &'static str, code: &Function) -> Symbol<'static> {
-    Symbol { name, address: code.start, size: code.end - code.start, is_function: true }
 }

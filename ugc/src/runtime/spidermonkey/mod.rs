@@ -6,12 +6,13 @@ mod locate;
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::{
     INSTALL_SYMBOLS, Runtime, Wants,
     pending::Pending,
     plan::{Pairing, Plan, Planner, Probe},
+    words::{self, EnumNames},
 };
 use crate::{
     arch::{self, argument},
@@ -22,8 +23,6 @@ use crate::{
 };
 
 const EXPLAIN_REASON: &str = "_ZN2JS15ExplainGCReasonENS_8GCReasonE";
-/// Every `JS::GCReason` is less than this.
-const REASONS: u64 = 100;
 
 pub struct SpiderMonkey;
 
@@ -62,27 +61,16 @@ impl Runtime for SpiderMonkey {
         planner.limit("sweeping and freeing on helper threads, between slices, is not shown");
         planner.optional(&["minor collections"], |planner| minor_collections(planner, &minor?));
         planner.optional(&["major slices"], |planner| slices(planner, &slice?));
-        let reasons = wants.facts.then(|| planner.optional(&["reason"], |_| reason_names(binary)));
-        let pauses = Pauses { reasons: reasons.flatten().unwrap_or_default(), ..Pauses::default() };
+        let names = |_: &mut _| EnumNames::read(binary, EXPLAIN_REASON, "OUT_OF_NURSERY");
+        let reasons = wants.facts.then(|| planner.optional(&["reason"], names)).flatten();
+        let pauses = Pauses { reasons: Rc::new(reasons.unwrap_or_default()), ..Pauses::default() };
         Ok(planner.finish(route, version, pauses))
     }
 }
 
 fn version(binary: &Binary) -> Option<String> {
-    let getter = binary.symbol("_Z27JS_GetImplementationVersionv").ok()?.address;
-    let text = binary.literal_at(arch::evaluate(binary, getter, 0)?)?;
+    let text = words::returned_by(binary, "_Z27JS_GetImplementationVersionv")?;
     text.strip_prefix("JavaScript-C").map(str::to_owned)
-}
-
-fn reason_names(binary: &Binary) -> Result<Rc<[Option<String>]>> {
-    let explain = binary.symbol(EXPLAIN_REASON)?.address;
-    let name = |reason| binary.literal_at(arch::evaluate(binary, explain, reason)?);
-    let names: Rc<[_]> = (0..REASONS).map(name).collect();
-    ensure!(
-        names.iter().flatten().any(|name| name == "OUT_OF_NURSERY"),
-        "JS::ExplainGCReason is no plain switch"
-    );
-    Ok(names)
 }
 
 fn minor_collections(planner: &mut Planner<Role>, minor: &locate::Minor) -> Result<()> {
@@ -118,7 +106,7 @@ fn slices(planner: &mut Planner<Role>, slice: &locate::Slice) -> Result<()> {
 
 #[derive(Clone, Default)]
 struct Pauses {
-    reasons: Rc<[Option<String>]>,
+    reasons: Rc<EnumNames>,
     minors: Pending<u32, Mark>,
     slices: Pending<u32, (Mark, Option<u64>)>,
 }
@@ -140,7 +128,7 @@ impl Pauses {
     fn end_minor(&mut self, end: &Hit) -> Option<Collection> {
         let begin = self.minors.end(end.tid())?;
         let mut minor = Collection {
-            reason: self.reason(end.values[0]),
+            reason: self.reasons.of(end.values[0]),
             nursery_bytes: end.count(1),
             nursery_used_bytes: end.count(2),
             ..begin.pause_until(&end.mark, "minor", "GC minor")
@@ -153,15 +141,11 @@ impl Pauses {
     fn end_slice(&mut self, end: &Hit) -> Option<Collection> {
         let (begin, reason) = self.slices.end(end.tid())?;
         let mut slice = Collection {
-            reason: self.reason(reason),
+            reason: self.reasons.of(reason),
             ..begin.pause_until(&end.mark, "major slice", "GC major slice")
         };
         slice.set_kind(Some(Kind::Major));
         Some(slice)
-    }
-
-    fn reason(&self, number: Option<u64>) -> Option<String> {
-        self.reasons.get(number? as usize)?.clone()
     }
 }
 
@@ -171,7 +155,8 @@ mod tests {
     use crate::testing::{hit, pair};
 
     fn pauses() -> Pauses {
-        let reasons = [Some("API".into()), None, Some("EVICT_NURSERY".into())].into();
+        let reasons =
+            Rc::new(EnumNames(vec![Some("API".into()), None, Some("EVICT_NURSERY".into())]));
         Pauses { reasons, ..Pauses::default() }
     }
 

@@ -2,8 +2,9 @@
 //! ring buffer, where the kernel counts those that do not fit.
 
 mod command;
+mod processes;
 
-use std::{os::fd::AsFd, process::ExitCode, rc::Rc, time::Duration};
+use std::{os::fd::AsFd, process::ExitCode, time::Duration};
 
 use anyhow::{Error, Result};
 use nix::sys::signal::Signal;
@@ -16,10 +17,9 @@ use super::{
 use crate::{
     bpf,
     cli::{Config, Targets},
-    diagnostics,
-    discover::{Change, Command, Reach, Watch},
+    discover::{Command, Reach, Watch},
     output::{Outlet, Report},
-    process::{Namespace, Process},
+    process::Namespace,
     record::{Record, SCHEMA, Start, Usage},
 };
 
@@ -100,30 +100,6 @@ impl<'a> Session<'a> {
         let status = self.wait_for_command().await?;
         // The command's success must not hide that its trace was lost.
         Ok(if status == 0 && outcome.is_err() { ExitCode::FAILURE } else { status.into() })
-    }
-
-    /// Fails unless something among `pids` can be traced, now or under `--follow` later.
-    fn attach_to_named(&mut self, pids: &[u32]) -> Result<()> {
-        let mut failures = Vec::new();
-        for &pid in pids {
-            match Process::named_by_user(pid) {
-                Ok(process) if self.watch.get(process.pid()).is_some() => {}
-                Ok(process) => {
-                    let process = self.watch.add(process);
-                    let look = self.tracer.look_at(&process);
-                    if look.attached.is_empty() && look.failures.is_empty() && !self.config.follow {
-                        failures.push(self.tracer.catalog.explain_absence(&process));
-                    }
-                    failures.extend(look.failures);
-                }
-                Err(error) => failures.push(error),
-            }
-        }
-        let may_trace =
-            self.tracer.is_tracing_any() || (self.config.follow && !self.watch.is_empty());
-        let fatal = failures.pop_if(|_| !may_trace);
-        failures.iter().for_each(|failure| log::warn!("{failure:#}"));
-        fatal.map_or(Ok(()), Err).map(|()| self.begin())
     }
 
     /// Attaches to whatever else is in reach, and starts the clock.
@@ -234,60 +210,6 @@ impl<'a> Session<'a> {
         }
         self.outlet.check_reader();
         self.report.refresh(self.epoch.map_or(0, |epoch| bpf::now() - epoch))
-    }
-
-    fn scan(&mut self) {
-        for change in self.watch.scan() {
-            match change {
-                Change::Code(process) => {
-                    let attached = self.look_at(&process);
-                    if !attached.is_empty() && self.has_outrun_hold(&process) {
-                        let (pid, languages) = (process.pid(), attached.join(" and "));
-                        log::warn!(
-                            "process {pid} loaded {languages} late: collections before this moment were missed"
-                        );
-                    }
-                }
-                Change::Headless(pid) => {
-                    self.tracer.check_headless(pid).unwrap_or_else(|error| self.fail(error))
-                }
-                Change::Gone(pid) => self.tracer.forget(pid),
-            }
-        }
-        if self.config.wants().facts {
-            self.tracer.read_usage();
-        }
-    }
-
-    /// Returns the runtimes that it attached to.
-    fn look_at(&mut self, process: &Rc<Process>) -> Vec<&'static str> {
-        let look = self.tracer.look_at(process);
-        look.failures.into_iter().for_each(|failure| self.fail(failure));
-        match self.epoch {
-            _ if look.attached.is_empty() => {}
-            None if self.command.is_some() => self.begin(),
-            Some(_) if !self.config.is_wide() => {
-                log::warn!(
-                    "rows now come from {} in process {} too",
-                    look.attached.join(" and "),
-                    process.pid()
-                );
-            }
-            _ => {}
-        }
-        look.attached
-    }
-
-    fn fail(&mut self, failure: Error) {
-        let failure = diagnostics::with_remedy(failure);
-        let ends_the_trace =
-            self.command.is_none() && !self.config.is_wide() && !self.tracer.is_tracing_any();
-        if !ends_the_trace {
-            log::warn!("{failure:#}");
-        }
-        if ends_the_trace || self.command.is_some() {
-            self.failure = Some(failure);
-        }
     }
 
     /// Puts each process's CPU time between the records of this interval and those of the next.

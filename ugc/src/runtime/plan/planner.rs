@@ -1,179 +1,19 @@
-//! A plan: the probes for one file, and the pairing that makes sense of their hits.
-//! It holds no address of any process, so all that map the file share it.
+//! Builds a plan, and lets no probe into it that is not on a known instruction.
 
 use std::{fmt, ops::Range, rc::Rc};
 
 use anyhow::{Context, Result, ensure};
-use bytemuck::Zeroable;
-use ugc_common::Recipe;
 
-use super::Wants;
+use super::{Notes, Pair, Pairing, Plan, Probe, Route, Site};
 use crate::{
     arch,
     binary::{Binary, Symbol},
-    hit::Hit,
-    record::Collection,
+    runtime::Wants,
     value::{Base, Value},
 };
 
 /// A JVM takes about 60.
 const MAX_SITES: usize = 1024;
-
-/// Turns the hits of one process into collections.
-///
-/// A missed hit must never cause a wrong duration. Hits are missed before the attach, and when the
-/// ring buffer is full; after such a gap the pairing starts again from a fresh copy.
-pub trait Pairing: Clone + 'static {
-    /// What a probe means to this runtime.
-    type Role: Copy + fmt::Debug + 'static;
-
-    fn hit(&mut self, role: Self::Role, hit: &Hit, done: &mut Vec<Collection>);
-}
-
-/// A pairing at work, which takes the number of the site that fired.
-pub type Pair = Box<dyn FnMut(usize, &Hit, &mut Vec<Collection>)>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route {
-    Usdt,
-    Symbols,
-    /// Code that has no symbol, found by following code that has.
-    Code,
-}
-
-impl Route {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Usdt => "usdt",
-            Self::Symbols => "symbols",
-            Self::Code => "code",
-        }
-    }
-}
-
-/// What to read when a probe fires.
-#[derive(Clone, Debug, Default)]
-pub struct Capture {
-    pub values: Vec<Value>,
-    /// This many of the first values point at strings.
-    pub texts: usize,
-    /// Or they point at blocks of these lengths.
-    pub blocks: Vec<u16>,
-    /// An argument to keep, for [`Value::KEPT`] at the function's exits.
-    pub keep: Option<arch::Register>,
-    pub sample: bool,
-}
-
-/// A role, and what to read for it.
-#[derive(Clone)]
-pub struct Probe<R> {
-    role: R,
-    capture: Capture,
-}
-
-impl<R> Probe<R> {
-    pub fn new(role: R) -> Self {
-        Self { role, capture: Capture::default() }
-    }
-
-    /// A probe that may be where a pause begins or ends.
-    pub fn edge(role: R) -> Self {
-        Self { role, capture: Capture { sample: true, ..Capture::default() } }
-    }
-
-    pub fn values(mut self, values: impl IntoIterator<Item = Value>) -> Self {
-        self.capture.values.extend(values);
-        self
-    }
-
-    /// Reads the string that `pointer` points at. Strings come before other values.
-    pub fn text(mut self, pointer: Value) -> Self {
-        self.capture.texts += 1;
-        self.values([pointer])
-    }
-
-    /// Reads `length` bytes from `pointer`. Blocks come before other values.
-    pub fn block(mut self, pointer: Value, length: u16) -> Self {
-        self.capture.blocks.push(length);
-        self.values([pointer])
-    }
-
-    /// Keeps argument `n`, whose register will be overwritten before the function returns.
-    pub fn keeping(mut self, n: usize) -> Self {
-        if let Value { base: Base::Register(register), loads, .. } = arch::argument(n) {
-            self.capture.keep = loads.is_empty().then_some(register);
-        }
-        self
-    }
-}
-
-/// One instruction to probe.
-#[derive(Clone, Debug)]
-pub struct Site {
-    pub name: String,
-    role: String,
-    pub address: u64,
-    /// Where the instruction, and its semaphore, lie in the file.
-    pub offset: u64,
-    pub semaphore: Option<u64>,
-    pub capture: Capture,
-}
-
-impl Site {
-    pub fn recipe(&self) -> Recipe {
-        let Capture { values, texts, blocks, keep, sample } = &self.capture;
-        let mut recipe = Recipe {
-            block_lengths: std::array::from_fn(|i| blocks.get(i).copied().unwrap_or(0)),
-            values: values.len() as u8,
-            texts: *texts as u8,
-            keep: keep.map_or(ugc_common::Capture::NONE, arch::Register::offset),
-            sample: (*sample).into(),
-            ..Recipe::zeroed()
-        };
-        for (slot, value) in recipe.captures.iter_mut().zip(values) {
-            *slot = value.capture(self.address);
-        }
-        recipe
-    }
-}
-
-impl fmt::Display for Site {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:#010x} {} as {}", self.offset, self.name, self.role)?;
-        if let Some(semaphore) = self.semaphore {
-            write!(f, ", semaphore {semaphore:#x}")?;
-        }
-        for (i, value) in self.capture.values.iter().enumerate() {
-            f.write_str(if i == 0 { ", reads " } else { " " })?;
-            if i < self.capture.texts { write!(f, "str({value})") } else { write!(f, "{value}") }?;
-        }
-        Ok(())
-    }
-}
-
-pub struct Plan {
-    pub route: Route,
-    pub version: Option<String>,
-    pub sites: Vec<Site>,
-    pub notes: Notes,
-    new_pair: Box<dyn Fn() -> Pair>,
-}
-
-impl Plan {
-    pub fn new_pair(&self) -> Pair {
-        (self.new_pair)()
-    }
-}
-
-/// What a plan can and cannot show.
-#[derive(Clone, Default)]
-pub struct Notes {
-    pub facts: Vec<&'static str>,
-    /// Missed pauses and lost facts that are peculiar to this build. Said once in every trace.
-    pub warnings: Vec<String>,
-    /// What no build of this runtime shows. Said by `--list`.
-    pub limits: Vec<&'static str>,
-}
 
 /// The operands of one site of a USDT probe.
 pub struct Operands(Vec<Value>);
@@ -184,7 +24,6 @@ impl Operands {
     }
 }
 
-/// Builds a plan, and lets no probe into it that is not on a known instruction.
 pub struct Planner<'a, R> {
     pub binary: &'a Binary,
     pub wants: Wants,

@@ -1,108 +1,21 @@
-//! Reads saved JSON Lines, and passes them through the same outputs as a live trace.
+//! Reads records from JSON Lines that may have been through other tools.
 
 use std::{
     borrow::Cow,
-    fs::File,
     io::{self, BufRead, BufReader, Read},
-    os::unix::fs::MetadataExt,
-    path::Path,
-    process::ExitCode,
-    time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
-use crate::{
-    cli::Config,
-    output::{Destination, Report},
-    record::{Record, SCHEMA},
-};
+use crate::record::{Record, SCHEMA};
 
 /// A collection takes under 4 KiB, and the largest summary under 1 MiB.
 const MAX_LINE_BYTES: u64 = 1 << 20;
-const WRITE_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 64 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-pub(crate) fn run(config: &Config, path: &Path) -> Result<ExitCode> {
-    let input = open(path, config.view.output.as_deref())?;
-    replay(config, input)
-        .with_context(|| format!("cannot replay {}", path.display()))
-        .map(|()| ExitCode::SUCCESS)
-}
-
-pub fn replay(config: &Config, input: impl Read) -> Result<()> {
-    let destination = Destination::open(&config.view)?;
-    let mut report = Report::new(config)?;
-    let mut lines = Lines::new(input);
-    let mut latest = 0;
-
-    let outcome = loop {
-        // Rows from a live stream must not wait for the next.
-        let may_block = lines.input.buffer().is_empty() && lines.number > 0;
-        if (may_block || report.buffered_bytes() >= WRITE_BYTES)
-            && !destination.write(&report.take_output())?
-        {
-            return Ok(());
-        }
-        match lines.next_record() {
-            Ok(Some(record)) if is_past_the_end(config, &record) || report.is_satisfied() => {
-                break Ok(());
-            }
-            Ok(Some(record)) if is_of_wanted_language(config, &record) => {
-                latest = record.known_at().unwrap_or(0).max(latest);
-                report.record(&record);
-            }
-            Ok(Some(_)) => {}
-            Ok(None) if lines.records == 0 => {
-                break Err(anyhow!("it holds no record: record with `ugc --format json -o FILE`"));
-            }
-            Ok(None) => break Ok(()),
-            Err(error) => break Err(error),
-        }
-    };
-    while config.view.top && outcome.is_ok() && !report.was_quit() {
-        report.refresh(latest)?;
-        std::thread::sleep(Duration::from_millis(40));
-    }
-    // A summary of half a recording would pass for that of the whole.
-    if outcome.is_err() {
-        report.discard_summaries();
-    }
-    report.finish();
-    destination.write(&report.take_output())?;
-    outcome
-}
-
-fn open(path: &Path, output: Option<&Path>) -> Result<File> {
-    let file = match path.to_str() {
-        Some("-") => std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned().map(File::from),
-        _ => File::open(path),
-    };
-    let file = file.with_context(|| format!("cannot open {}", path.display()))?;
-    let identity =
-        |metadata: std::fs::Metadata| metadata.is_file().then(|| (metadata.dev(), metadata.ino()));
-    let overwritten = output.and_then(|output| identity(output.metadata().ok()?));
-    ensure!(
-        overwritten.is_none() || overwritten != identity(file.metadata()?),
-        "-o would overwrite the recording: name another file"
-    );
-    Ok(file)
-}
-
-fn is_past_the_end(config: &Config, record: &Record) -> bool {
-    config.duration.is_some_and(|duration| record.known_at() > Some(duration.as_nanos() as u64))
-}
-
-fn is_of_wanted_language(config: &Config, record: &Record) -> bool {
-    match (&config.runtimes[..], record) {
-        ([wanted], Record::Gc(collection)) => *collection.language == *wanted.language(),
-        ([wanted], Record::Process(process)) => *process.language == *wanted.language(),
-        _ => true,
-    }
-}
-
-struct Lines<R> {
+pub struct Lines<R> {
     input: BufReader<R>,
     line: Vec<u8>,
     number: u64,
@@ -111,14 +24,24 @@ struct Lines<R> {
 }
 
 impl<R: Read> Lines<R> {
-    fn new(input: R) -> Self {
+    pub fn new(input: R) -> Self {
         Self {
-            input: BufReader::with_capacity(WRITE_BYTES, input),
+            input: BufReader::with_capacity(READ_BYTES, input),
             line: Vec::new(),
             number: 0,
             records: 0,
             has_started: false,
         }
+    }
+
+    /// Whether it has had any record, even one that it passed over.
+    pub fn has_had_records(&self) -> bool {
+        self.records > 0
+    }
+
+    /// Whether all that has come so far is read, so that the next line may be long in coming.
+    pub fn has_caught_up(&self) -> bool {
+        self.input.buffer().is_empty() && self.number > 0
     }
 
     /// Reads the next line that is not blank, or the lines of an object that `jq` has spread over
@@ -156,7 +79,7 @@ impl<R: Read> Lines<R> {
         self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line).trim_ascii()
     }
 
-    fn next_record(&mut self) -> Result<Option<Record>> {
+    pub fn next_record(&mut self) -> Result<Option<Record>> {
         loop {
             let Some(number) = self.read_object()? else { return Ok(None) };
             match parse(self.trimmed()) {

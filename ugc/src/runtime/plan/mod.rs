@@ -1,0 +1,69 @@
+//! A plan: the probes for one file, and the pairing that makes sense of their hits.
+//! It holds no address of any process, so all that map the file share it.
+
+mod planner;
+mod probe;
+
+use std::fmt;
+
+pub use self::{
+    planner::{Operands, Planner},
+    probe::{Probe, Site},
+};
+use crate::{hit::Hit, record::Collection};
+
+/// Turns the hits of one process into collections.
+///
+/// A missed hit must never cause a wrong duration. Hits are missed before the attach, and when the
+/// ring buffer is full; after such a gap the pairing starts again from a fresh copy.
+pub trait Pairing: Clone + 'static {
+    /// What a probe means to this runtime.
+    type Role: Copy + fmt::Debug + 'static;
+
+    fn hit(&mut self, role: Self::Role, hit: &Hit, done: &mut Vec<Collection>);
+}
+
+/// A pairing at work, which takes the number of the site that fired.
+pub type Pair = Box<dyn FnMut(usize, &Hit, &mut Vec<Collection>)>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Usdt,
+    Symbols,
+    /// Code that has no symbol, found by following code that has.
+    Code,
+}
+
+impl Route {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Usdt => "usdt",
+            Self::Symbols => "symbols",
+            Self::Code => "code",
+        }
+    }
+}
+
+pub struct Plan {
+    pub route: Route,
+    pub version: Option<String>,
+    pub sites: Vec<Site>,
+    pub notes: Notes,
+    new_pair: Box<dyn Fn() -> Pair>,
+}
+
+impl Plan {
+    pub fn new_pair(&self) -> Pair {
+        (self.new_pair)()
+    }
+}
+
+/// What a plan can and cannot show.
+#[derive(Clone, Default)]
+pub struct Notes {
+    pub facts: Vec<&'static str>,
+    /// Missed pauses and lost facts that are peculiar to this build. Said once in every trace.
+    pub warnings: Vec<String>,
+    /// What no build of this runtime shows. Said by `--list`.
+    pub limits: Vec<&'static str>,
+}

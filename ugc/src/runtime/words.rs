@@ -1,0 +1,41 @@
+//! A runtime's own words, such as its version and its reasons, as this very build has them.
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+
+use crate::{arch, binary::Binary};
+
+/// More values than any enum of reasons has.
+const MAX_NAMES: u64 = 128;
+
+/// The constant strings that `function` mentions, in the order of its code.
+pub fn mentioned_by(binary: &Binary, function: &Range<u64>) -> impl Iterator<Item = String> {
+    let addresses = arch::referenced_addresses(binary, function).unwrap_or_default();
+    addresses.into_iter().filter_map(|address| binary.literal_at(address))
+}
+
+/// The constant string that the function called `getter` returns.
+pub fn returned_by(binary: &Binary, getter: &str) -> Option<String> {
+    binary.literal_at(arch::evaluate(binary, binary.symbol(getter).ok()?.address, 0)?)
+}
+
+/// The names of an enum's values.
+#[derive(Clone, Default)]
+pub struct EnumNames(pub(super) Vec<Option<String>>);
+
+impl EnumNames {
+    /// Reads them from the function that names them. One of them must be `well_known`.
+    pub fn read(binary: &Binary, function: &str, well_known: &str) -> Result<Self> {
+        let function = binary.symbol(function)?;
+        let name = |value| binary.literal_at(arch::evaluate(binary, function.address, value)?);
+        let names: Vec<_> = (0..MAX_NAMES).map(name).collect();
+        let is_sane = names.iter().flatten().any(|name| name == well_known);
+        ensure!(is_sane, "{} is no plain switch", function.readable_name());
+        Ok(Self(names))
+    }
+
+    pub fn of(&self, value: Option<u64>) -> Option<String> {
+        self.0.get(value? as usize)?.clone()
+    }
+}

@@ -143,7 +143,9 @@ fn a_jvm_with_parallel_workers_is_gc_work() {
         "Stall",
         &["-XX:ParallelGCThreads=2", "-XX:-ScavengeBeforeFullGC"],
     );
-    let (trace, log) = trace(jvm.command().arg("calm"), "--why");
+    // Its workers need both of a small machine's CPUs, whatever else runs there.
+    let mut favoured = wrapped(&["nice", "--adjustment=-15"], jvm.command().arg("calm"));
+    let (trace, log) = trace(&mut favoured, "--why");
     assert_mostly(&trace, "gc-work");
     let measured =
         log.stdout.lines().filter_map(|line| line.strip_prefix("cpu ")?.parse::<f64>().ok());

@@ -112,7 +112,8 @@ impl Child {
     }
 
     pub fn send(&mut self, line: &str) {
-        writeln!(self.process.stdin.as_ref().unwrap(), "{line}").unwrap();
+        // In one write: a target that waits for one byte may be gone before a second.
+        self.process.stdin.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
     pub fn signal(&self, signal: Signal) {

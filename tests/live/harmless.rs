@@ -120,6 +120,10 @@ fn assert_losses_add_up(mut target: Child, catch_up: impl FnOnce(&mut Child) -> 
     assert!(trace.stderr.contains(&format!("({lost} in all)")), "{}", trace.stderr);
     assert!(collections.iter().all(|pause| pause.number("duration_ns") < 2_000_000_000));
     assert_eq!(collections.last().unwrap()["generation"], 2);
+
+    // The report belongs at the gap, behind the ring's worth of hits that came before it.
+    let report = trace.records.iter().position(|record| record["type"] == "lost");
+    assert!(report > Some(10_000), "{report:?}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Causes each bottleneck for real.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -29,13 +29,26 @@ impl Cgroup {
     }
 
     pub fn add(&self, pid: u32) {
-        fs::write(self.0.join("cgroup.procs"), pid.to_string()).unwrap();
+        self.set("cgroup.procs", &pid.to_string()).unwrap();
     }
 
-    fn limit_to_a_tenth(&self) {
-        let set = |file: &str, value: &str| fs::write(self.0.join(file), value);
-        let version_1 = || set("cpu.cfs_period_us", "20000").and(set("cpu.cfs_quota_us", "2000"));
-        set("cpu.max", "2000 20000").or_else(|_| version_1()).unwrap();
+    fn set(&self, file: &str, value: &str) -> io::Result<()> {
+        fs::write(self.0.join(file), value)
+    }
+
+    fn limited_to_a_tenth() -> Self {
+        let this = Self::new(&format!("ugc-test-{}", std::process::id()));
+        let version_1 =
+            || this.set("cpu.cfs_period_us", "20000").and(this.set("cpu.cfs_quota_us", "2000"));
+        this.set("cpu.max", "2000 20000").or_else(|_| version_1()).unwrap();
+        this
+    }
+
+    /// What is in it gets the CPUs that it asks for, whatever else the machine runs.
+    fn undisturbed() -> Self {
+        let this = Self::new(&format!("ugc-test-{}", std::process::id()));
+        this.set("cpu.weight", "10000").or_else(|_| this.set("cpu.shares", "102400")).unwrap();
+        this
     }
 }
 
@@ -88,8 +101,9 @@ fn assert_mostly<'a>(trace: &'a Trace, bottleneck: &str) -> Vec<&'a Value> {
 
 #[test]
 fn an_undisturbed_heap_is_gc_work_at_2_ms_as_at_200() {
+    let cgroup = Cgroup::undisturbed();
     for case in ["small", "large"] {
-        let trace = pauses(case, |_| {});
+        let trace = pauses(case, |pid| cgroup.add(pid));
         let named = assert_mostly(&trace, "gc-work");
         let totals = &trace.only("summary")["bottlenecks"][0];
         assert_eq!(
@@ -101,8 +115,7 @@ fn an_undisturbed_heap_is_gc_work_at_2_ms_as_at_200() {
 
 #[test]
 fn a_cpu_quota_is_throttling() {
-    let cgroup = Cgroup::new(&format!("ugc-test-{}", std::process::id()));
-    cgroup.limit_to_a_tenth();
+    let cgroup = Cgroup::limited_to_a_tenth();
     assert_mostly(&pauses("medium", |pid| cgroup.add(pid)), "cpu-throttled");
 }
 
@@ -143,9 +156,12 @@ fn a_jvm_with_parallel_workers_is_gc_work() {
         "Stall",
         &["-XX:ParallelGCThreads=2", "-XX:-ScavengeBeforeFullGC"],
     );
-    // Its workers need both of a small machine's CPUs, whatever else runs there.
-    let mut favoured = wrapped(&["nice", "--adjustment=-15"], jvm.command().arg("calm"));
-    let (trace, log) = trace(&mut favoured, "--why");
+    let cgroup = Cgroup::undisturbed();
+    let mut target = Child::ready(jvm.command().arg("calm"));
+    cgroup.add(target.pid());
+    let tracer = attach(&target, "--why --format json");
+    target.send("go");
+    let (log, trace) = (target.finish().succeeded(), Trace::from(tracer.finish()));
     assert_mostly(&trace, "gc-work");
     let measured =
         log.stdout.lines().filter_map(|line| line.strip_prefix("cpu ")?.parse::<f64>().ok());

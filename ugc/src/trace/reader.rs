@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    mem,
     os::fd::{AsFd, BorrowedFd},
     rc::Rc,
     thread,
@@ -36,6 +37,8 @@ pub struct Reader {
     streams: BTreeMap<u32, Stream>,
     done: Vec<Collection>,
     reported_losses: u64,
+    /// While hits are being lost all the time, this keeps the reports of it few.
+    may_report_losses: bool,
     /// Times in these are still those of [`crate::bpf::now`].
     pub records: Vec<Record>,
 }
@@ -69,6 +72,7 @@ impl Reader {
             streams: BTreeMap::new(),
             done: Vec::new(),
             reported_losses: 0,
+            may_report_losses: true,
             records: Vec::new(),
         }
     }
@@ -106,6 +110,7 @@ impl Reader {
     pub fn drain(&mut self, until: u64, limit: usize) -> bool {
         while self.records.len() < limit {
             if self.next().is_none_or(|time| time > until) {
+                self.report_losses();
                 return true;
             }
         }
@@ -120,26 +125,42 @@ impl Reader {
             match self.next() {
                 Some(time) if time <= until => {}
                 None if !self.ring.is_empty() && Instant::now() < deadline => thread::yield_now(),
-                _ => return,
+                _ => break,
             }
         }
+        self.allow_loss_report();
+        self.report_losses();
     }
 
     /// Takes one hit, and returns its time.
     fn next(&mut self) -> Option<u64> {
         let Self { ring, options, streams, done, records, .. } = self;
-        ring.next(|delivery| {
-            if let Some(stream) = streams.get_mut(&delivery.cookie().attachment) {
-                stream.receive(delivery, done);
-                done.retain(|collection| options.concurrent || !collection.is_concurrent());
-                done.iter_mut().for_each(|collection| stream.complete(collection, options));
-                records.extend(done.drain(..).map(Record::Gc));
-            }
-            delivery.time()
-        })
+        let (time, follows_gap) = ring.next(|delivery| {
+            let Some(stream) = streams.get_mut(&delivery.cookie().attachment) else {
+                return (delivery.time(), false);
+            };
+            let follows_gap = stream.restart_after_gap(delivery);
+            stream.receive(delivery, done);
+            done.retain(|collection| options.concurrent || !collection.is_concurrent());
+            done.iter_mut().for_each(|collection| stream.complete(collection, options));
+            records.extend(done.drain(..).map(Record::Gc));
+            (delivery.time(), follows_gap)
+        })?;
+        if follows_gap {
+            self.report_losses();
+        }
+        Some(time)
     }
 
-    pub fn report_losses(&mut self) {
+    /// Lets losses be reported once more: at the next gap, or when all has been read.
+    pub fn allow_loss_report(&mut self) {
+        self.may_report_losses = true;
+    }
+
+    fn report_losses(&mut self) {
+        if !mem::take(&mut self.may_report_losses) {
+            return;
+        }
         let lost = self.ring.lost();
         if lost > self.reported_losses {
             self.records.push(Record::Lost(Lost { count: lost - self.reported_losses }));
@@ -155,16 +176,21 @@ impl AsFd for Reader {
 }
 
 impl Stream {
+    /// What was open may have ended in the gap, and the next end be another's.
+    fn restart_after_gap(&mut self, delivery: &Delivery) -> bool {
+        let follows_gap = delivery.losses().wrapping_sub(self.losses) as i32 > 0;
+        if follows_gap {
+            (self.losses, self.pair) = (delivery.losses(), self.source.plan.new_pair());
+        }
+        follows_gap
+    }
+
     fn receive(&mut self, delivery: &Delivery, done: &mut Vec<Collection>) {
         let Source { plan, literals, live_since, .. } = &self.source;
         let index = usize::from(delivery.cookie().site);
         let Some(site) = plan.sites.get(index).filter(|_| delivery.time() >= *live_since) else {
             return;
         };
-        // What was open may have ended in the gap, and the next end be another's.
-        if delivery.losses().wrapping_sub(self.losses) as i32 > 0 {
-            (self.losses, self.pair) = (delivery.losses(), plan.new_pair());
-        }
         (self.pair)(index, &delivery.decode(site, literals.as_ref()), done);
     }
 

@@ -183,7 +183,7 @@ impl Tracer {
 
     /// The chores that need no precise moment.
     pub fn maintain(&mut self) {
-        self.reader.report_losses();
+        self.reader.allow_loss_report();
         if let Err(error) = self.kernel.calibrate() {
             diagnostics::warn_once(format!("{error:#}"));
         }

@@ -11,7 +11,7 @@ use std::{
 use serde_json::Value;
 use ugc_tests::{Child, attach, command, run, scratch, ugc, wait_until};
 
-use crate::{python, tell};
+use crate::{python, tell, wrapped};
 
 fn get(address: &str, path: &str) -> Option<String> {
     let (mut stream, mut response) = (TcpStream::connect(address).ok()?, String::new());
@@ -112,11 +112,17 @@ fn the_shipped_rule_and_unit_are_valid() {
         ""
     );
 
-    let options =
-        unit.lines().find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/ugc ")).unwrap();
+    let setting = |key: &str| unit.lines().find_map(|line| line.strip_prefix(key)).unwrap();
+    let command = ugc(&format!("{} --listen 0", setting("ExecStart=/usr/local/bin/ugc ")));
+    let capabilities = setting("CapabilityBoundingSet=").replace("CAP_", ",+").replace(' ', "");
+    let confined = [
+        "setpriv",
+        "--no-new-privs",
+        &format!("--bounding-set=-all{}", capabilities.to_lowercase()),
+    ];
     let namespace = crate::host::Namespace::new();
     let (_python, pid) = namespace.python();
-    let mut tracer = Child::spawn(&mut namespace.inside(&ugc(&format!("{options} --listen 0"))));
+    let mut tracer = Child::spawn(&mut namespace.inside(&wrapped(&confined, &command)));
     let address = address_of(&mut tracer);
     wait_until("it is traced", || {
         get(&address, "/metrics")?.contains(&format!("pid=\"{pid}\"")).then_some(())

@@ -163,20 +163,33 @@ fn check_pools(label: &str, trace: &Trace, output: &str) {
 
 /// For each collection, the log has the old generation before and after it.
 fn check_promotion(label: &str, traced: &[&Value], log: &str) {
-    let old =
-        Regex::new(r"GC\((\d+)\) (?:Tenured|ParOldGen): (\d+)K(?:\(\d+K\))?->(\d+)K").unwrap();
-    let young: Vec<&str> = Regex::new(r"(?m)GC\((\d+)\) Pause Young.*ms$")
-        .unwrap()
-        .captures_iter(log)
-        .map(|found| found.extract::<1>().1[0])
-        .collect();
-    for [id, before, after] in old.captures_iter(log).map(|found| found.extract().1) {
-        let Some(position) = young.iter().position(|&other| other == id) else { continue };
-        let pause = traced.iter().filter(|pause| pause["kind"] == "minor").nth(position).unwrap();
-        let growth = (after.parse::<u64>().unwrap() - before.parse::<u64>().unwrap()) * 1024;
-        assert!(
-            pause.number("promoted_bytes").abs_diff(growth) < 1024,
-            "{label}: GC({id}) {growth}: {pause}"
-        );
+    let young = Regex::new(r"(?m)GC\((\d+)\) (Pause Young.*)ms$").unwrap();
+    let minors = traced.iter().filter(|pause| pause["kind"] == "minor");
+    for (found, pause) in young.captures_iter(log).zip(minors) {
+        let [id, title] = found.extract().1;
+        let growth = |space: &str| {
+            let line = Regex::new(&format!(r"GC\({id}\) (?:{space}): (\d+)K?(?:\(\d+K\))?->(\d+)"));
+            let sizes: [&str; 2] = line.unwrap().captures(log)?.extract().1;
+            let [before, after] = sizes.map(|size| size.parse::<i64>().unwrap());
+            Some(after - before)
+        };
+        let promoted = pause["promoted_bytes"].as_i64();
+        let is_within =
+            |error: u64, bytes: i64| promoted.is_some_and(|p| p.abs_diff(bytes) < error);
+        let is_right = match (growth("Tenured|ParOldGen"), growth("Old regions")) {
+            (Some(kib), _) => is_within(1 << 10, kib << 10),
+            (_, Some(_)) if title.contains("(Mixed)") || growth("Humongous regions") < Some(0) => {
+                promoted.is_none()
+            }
+            // Once marking has found old regions to collect, G1 may call any pause mixed. And its
+            // old pool may seem to shrink by as much as the error below.
+            (_, Some(regions)) if promoted.is_none() => {
+                regions < 2 || log[..found.get_match().start()].contains("Pause Remark")
+            }
+            // A region is 1 MiB here. The last old one, and the last of the survivors, is part full.
+            (_, Some(regions)) => is_within(2 << 20, regions << 20),
+            (None, None) => true,
+        };
+        assert!(is_right, "{label}: GC({id}): {pause}\n{log}");
     }
 }

@@ -28,6 +28,10 @@ const HEAP_SUMMARY_USED: i32 = 32;
 /// Goes on with whether all pools are affected, which marks G1's mixed pauses.
 const MANAGER_END: &str = "_ZN15GCMemoryManager6gc_endEbbbbN7GCCause5CauseEb";
 const CAUSE_TO_STRING: &str = "_ZN7GCCause9to_stringENS_5CauseE";
+/// G1 calls this for each region of a humongous object that it frees. The function that frees the
+/// region has a symbol too, but may be inlined where it matters.
+const CLEAR_HUMONGOUS: [&str; 2] =
+    ["_ZN12G1HeapRegion15clear_humongousEv", "_ZN10HeapRegion15clear_humongousEv"];
 
 pub struct Java;
 
@@ -201,12 +205,10 @@ impl Jvm<'_> {
                 names.causes = EnumNames::read(binary, CAUSE_TO_STRING, "System.gc()")?;
                 Ok(())
             });
-            if let Ok(free) =
-                binary.function_with_prefix("_ZN15G1CollectedHeap21free_humongous_regionE")
-            {
-                names.sees_humongous_frees =
-                    planner.entry(&free, Probe::new(Role::HumongousFreed)).is_ok();
-            }
+            let clear = CLEAR_HUMONGOUS.iter().find_map(|name| binary.symbol(name).ok());
+            names.sees_humongous_frees = clear.is_some_and(|clear| {
+                planner.entry(&clear, Probe::new(Role::HumongousFreed)).is_ok()
+            });
         }
         if wants.concurrent {
             planner.optional(&["G1's concurrent cycles"], g1_cycles);

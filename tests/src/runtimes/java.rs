@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Fields, Trace, assert_durations_agree, command, program, run, scratch, trace};
+use crate::{Fields, Trace, assert_durations_agree, command, median, program, run, scratch, trace};
 
 pub struct Jvm {
     java: Command,
@@ -106,6 +106,12 @@ pub fn check(label: &str, java: &Path, collector: &str, route: &str, options: &s
 
     let has_cycles = !["Serial", "Parallel"].contains(&collector);
     assert_eq!(!trace.spans().is_empty(), has_cycles, "{label}: concurrent cycles");
+    match collector {
+        "G1" => check_g1_cycles(&label, &trace.spans(), &jvm.log()),
+        "Z" => check_z_cycles(&label, &trace.spans(), &jvm.log()),
+        _ => {}
+    }
+    check_nursery(&label, &traced, &jvm.log());
     check_pools(&label, &trace, &output.stdout);
     check_promotion(&label, &traced, &jvm.log());
     trace
@@ -144,6 +150,58 @@ fn check_facts(label: &str, pause: &Value, logged: &Logged) {
     );
 }
 
+fn check_g1_cycles(label: &str, traced: &[&Value], log: &str) {
+    // Java 8 logs only a cycle's phases.
+    if log.contains("][info") {
+        let line = Regex::new(r"Concurrent (?:Mark |Undo )?Cycle ([\d.]+)ms").unwrap();
+        assert_durations_agree(
+            &format!("{label}, cycles"),
+            traced.iter().map(|cycle| cycle.number("duration_ns")),
+            line.captures_iter(log).map(|found| found[1].parse::<f64>().unwrap() * 1e6),
+        );
+    }
+}
+
+fn check_z_cycles(label: &str, traced: &[&Value], log: &str) {
+    let line = Regex::new(r"Collection \(.*\) (?:\d+M\(\d+%\)->(\d+)M|Aborted)").unwrap();
+    let logged: Vec<Option<f64>> =
+        line.captures_iter(log).map(|found| found.get(1)?.as_str().parse().ok()).collect();
+    assert_eq!(traced.len(), logged.len(), "{label}: cycles in\n{log}");
+    let errors = traced.iter().zip(logged).filter_map(|(cycle, logged)| {
+        Some((cycle["heap_after_bytes"].as_f64()? / f64::from(1 << 20) - logged?).abs())
+    });
+    let errors: Vec<f64> = errors.collect();
+    if traced[0]["name"] == "ZGC" {
+        assert_eq!(errors, [0.0; 0], "{label}: Java 11's manager ends before the cycle does");
+    } else {
+        // The program allocates on, and may take a page of 2 MiB between the two readings.
+        assert!(median(errors.iter().copied()) <= 2.0, "{label}: {errors:?}");
+    }
+}
+
+/// From Java 17, Serial and Parallel log their eden.
+fn check_nursery(label: &str, traced: &[&Value], log: &str) {
+    for (id, _, pause) in young_pauses(traced, log) {
+        let line = Regex::new(&format!(r"GC\({id}\) .* Eden: (\d+)K\((\d+)K\)")).unwrap();
+        if let Some(found) = line.captures(log) {
+            let kib = |field| (pause.number(field) >> 10).to_string();
+            assert_eq!(
+                ["nursery_used_bytes", "nursery_bytes"].map(kib),
+                found.extract::<2>().1,
+                "{label}: {id}"
+            );
+        }
+    }
+}
+
+/// Each young pause of a unified log: its number, its title, and ugc's record of it.
+fn young_pauses<'a>(traced: &[&'a Value], log: &'a str) -> Vec<(&'a str, &'a str, &'a Value)> {
+    let line = Regex::new(r"(?m)GC\((\d+)\) (Pause Young.*)ms$").unwrap();
+    let logged = line.captures_iter(log).map(|found| found.extract::<2>().1);
+    let minors = traced.iter().filter(|pause| pause["kind"] == "minor");
+    logged.zip(minors).map(|([id, title], &pause)| (id, title, pause)).collect()
+}
+
 /// The beans keep each pool's usage after its last collection.
 fn check_pools(label: &str, trace: &Trace, output: &str) {
     let Some(last) = trace.pauses().into_iter().rfind(|pause| pause["kind"] == "major") else {
@@ -163,10 +221,7 @@ fn check_pools(label: &str, trace: &Trace, output: &str) {
 
 /// For each collection, the log has the old generation before and after it.
 fn check_promotion(label: &str, traced: &[&Value], log: &str) {
-    let young = Regex::new(r"(?m)GC\((\d+)\) (Pause Young.*)ms$").unwrap();
-    let minors = traced.iter().filter(|pause| pause["kind"] == "minor");
-    for (found, pause) in young.captures_iter(log).zip(minors) {
-        let [id, title] = found.extract().1;
+    for (id, title, pause) in young_pauses(traced, log) {
         let growth = |space: &str| {
             let line = Regex::new(&format!(r"GC\({id}\) (?:{space}): (\d+)K?(?:\(\d+K\))?->(\d+)"));
             let sizes: [&str; 2] = line.unwrap().captures(log)?.extract().1;
@@ -184,7 +239,8 @@ fn check_promotion(label: &str, traced: &[&Value], log: &str) {
             // Once marking has found old regions to collect, G1 may call any pause mixed. And its
             // old pool may seem to shrink by as much as the error below.
             (_, Some(regions)) if promoted.is_none() => {
-                regions < 2 || log[..found.get_match().start()].contains("Pause Remark")
+                regions < 2
+                    || log.split_once(&format!("GC({id}) Old")).unwrap().0.contains("Pause Remark")
             }
             // A region is 1 MiB here. The last old one, and the last of the survivors, is part full.
             (_, Some(regions)) => is_within(2 << 20, regions << 20),

@@ -220,16 +220,20 @@ impl Pauses {
         // Until the VM thread is known, this may be a pause whose operation began unseen.
         let operation =
             if self.vm_thread? == end.tid { Some(self.operations.last_mut()?) } else { None };
-        // In Java 11, ZGC begins a cycle in one operation and ends it in another.
-        if let Some(operation) =
-            operation.filter(|operation| operation.begin.time <= span.begin.time)
-        {
-            push_bounded(&mut operation.spans, span);
-        } else {
-            let name = span.manager.clone().unwrap_or_else(|| "concurrent cycle".into());
-            let mut cycle = span.begin.concurrent_until(&end, name, "");
-            span.describe(&mut cycle, true);
-            done.push(with_description(cycle));
+        let ends_in_operation = operation.is_some();
+        match operation.filter(|operation| operation.begin.time <= span.begin.time) {
+            Some(operation) => push_bounded(&mut operation.spans, span),
+            None => {
+                let name = span.manager.clone().unwrap_or_else(|| "concurrent cycle".into());
+                let mut cycle = span.begin.concurrent_until(&end, name, "");
+                span.describe(&mut cycle, true);
+                // The heap is not as this cycle leaves it. In Java 11, ZGC has yet to relocate, and
+                // a full collection that cuts CMS short reports for itself.
+                if ends_in_operation {
+                    (cycle.heap_before_bytes, cycle.heap_after_bytes) = (None, None);
+                }
+                done.push(with_description(cycle));
+            }
         }
         Some(())
     }

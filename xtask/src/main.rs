@@ -32,7 +32,7 @@ enum Task {
         /// Run only the tests whose names contain one of these
         filters: Vec<String>,
     },
-    /// Boot Debian's 6.1 kernel under qemu, and test perf uprobes and cgroup v2 there
+    /// Boot Debian's 6.1 kernel under qemu, and test perf uprobes, cgroup v2 and lockdown there
     Vm,
     /// Measure ugc beside BCC, libbpf-tools and bpftrace
     Bench(bench::Options),

@@ -1,9 +1,12 @@
 //! The machine's own runtimes, against their logs.
 
+use std::path::Path;
+
 use ugc_tests::{
-    Child, Fields, assert_durations_agree, attach, cases, command, compile,
+    Child, Fields, altered_copy, assert_durations_agree, attach, cases, command, compile, program,
+    run,
     runtimes::{java, node, python, ruby},
-    scratch, trace,
+    scratch, trace, ugc,
 };
 
 use crate::{PYTHON, rows};
@@ -25,6 +28,24 @@ cases! {
     python_by_perf_uprobes => python::check("debian python", &mut command!(PYTHON), "usdt", "--attach perf");
     ruby => ruby::check("debian ruby", &mut command!("/usr/bin/ruby"), "usdt");
     node => node::check("node", "node".as_ref());
+}
+
+#[test]
+fn an_unknown_stripped_ruby_says_once_that_it_misses_the_steps_of_marking() {
+    const LIBRARY: &str = "libruby-3.1.so.3.1";
+    let dir = scratch();
+    let original = Path::new("/usr/lib/x86_64-linux-gnu").join(LIBRARY);
+    altered_copy(&original, &dir.path().join(LIBRARY), "3.1.2\0", "3.2.2\0");
+    let mut ruby = command!("/usr/bin/ruby", "--disable-gems", program("collect.rb"));
+    ruby.env("LD_LIBRARY_PATH", dir.path());
+
+    let waiting = Child::ready(&mut ruby);
+    let listed = run(&mut ugc(&format!("--list {}", waiting.pid())));
+    assert!(listed.contains("blind spot    the steps of incremental marking"), "{listed}");
+    let (trace, log) = trace(&mut ruby, "");
+    assert_eq!(trace.stderr.matches("incremental marking are missed").count(), 1);
+    let marks = trace.pauses().into_iter().filter(|pause| pause["name"] == "mark");
+    assert_eq!(marks.count(), log.stdout.matches("gc ").count());
 }
 
 #[test]

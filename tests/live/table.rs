@@ -118,16 +118,13 @@ fn the_plan_and_the_program_can_be_seen() {
 }
 
 #[test]
-fn a_list_gives_version_route_facts_and_blind_spots() {
+fn a_list_gives_version_route_and_facts() {
     let ruby = Child::ready(&mut command!("/usr/bin/ruby", ugc_tests::program("collect.rb")));
     let listed = run(&mut ugc(&format!("--list {}", ruby.pid())));
     let version = run(&mut command!("/usr/bin/ruby", "-e", "print RUBY_VERSION"));
-    for text in [
-        &format!("ruby {version}"),
-        "route         usdt",
-        "cycle, kind, generation, reason",
-        "incremental marking are missed",
-    ] {
+    for text in
+        [&format!("ruby {version}"), "route         usdt", "cycle, kind, generation, reason"]
+    {
         assert!(listed.contains(text), "{text}: {listed}");
     }
 }

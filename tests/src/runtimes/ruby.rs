@@ -1,25 +1,27 @@
-//! Ruby, against `GC.count` and `GC.latest_gc_info`.
+//! Ruby, against `GC.count`, `GC.latest_gc_info` and its events for each pause.
 
-use std::{collections::BTreeMap, process::Command};
+use std::{collections::BTreeMap, fs, process::Command};
 
 use serde_json::Value;
 
-use crate::{Fields, assert_durations_agree, program, trace};
+use crate::{Fields, assert_durations_agree, compile, program, scratch, trace};
 
 pub fn check(label: &str, ruby: &mut Command, route: &str) {
+    let dir = scratch();
+    let extension = dir.path().join("ruby_pauses.so");
+    fs::rename(compile(&dir, "ruby_pauses.c", &["-shared", "-fPIC"]), &extension).unwrap();
+    let pause_log = dir.path().join("pauses");
+    ruby.arg("-r").arg(extension).env("PAUSE_LOG", &pause_log);
     let (trace, log) = trace(ruby.arg(program("collect.rb")), "--concurrent");
     let logged: Vec<Vec<&str>> = log
         .stdout
         .lines()
         .filter_map(|line| Some(line.strip_prefix("gc ")?.split(' ').collect()))
         .collect();
-    assert_eq!(trace.only("process")["route"], route);
-    assert_eq!(
-        trace.stderr.matches("incremental marking are missed").count(),
-        usize::from(route == "usdt")
-    );
+    assert_eq!((trace.only("process").text("route"), &*trace.stderr), (route, ""));
 
     let pauses = trace.pauses();
+    check_marking(label, &pauses, &fs::read_to_string(pause_log).unwrap());
     assert!(
         pauses.is_sorted_by(
             |a, b| a.number("start_ns") + a.number("duration_ns") <= b.number("start_ns")
@@ -58,4 +60,23 @@ pub fn check(label: &str, ruby: &mut Command, route: &str) {
         );
     }
     println!("{label}: {} cycles in {} pauses", cycles.len(), pauses.len());
+}
+
+fn check_marking(label: &str, pauses: &[&Value], log: &str) {
+    let numbers = |line: &str| line.split(' ').map(|number| number.parse().unwrap()).collect();
+    let mut logged: Vec<Vec<u64>> = log.lines().map(numbers).collect();
+    logged.retain(|line| line[0] >= pauses[0].number("cycle"));
+    let marks: Vec<_> = pauses.iter().filter(|pause| pause["name"] == "mark").collect();
+    assert_eq!(
+        marks.iter().map(|mark| mark.number("cycle")).collect::<Vec<_>>(),
+        logged.iter().map(|line| line[0]).collect::<Vec<_>>(),
+        "{label}: the cycles of the pauses that mark"
+    );
+
+    let steps = || marks.iter().zip(&logged).filter(|(_, line)| line[2] == 1);
+    assert_durations_agree(
+        &format!("{label}, steps of marking"),
+        steps().map(|(mark, _)| mark.number("duration_ns")),
+        steps().map(|(_, line)| line[1] as f64),
+    );
 }

@@ -1,4 +1,5 @@
 mod evaluate;
+mod flagged;
 mod flow;
 mod inspect;
 mod landmarks;
@@ -10,6 +11,7 @@ use iced_x86::{Decoder, DecoderOptions, Instruction};
 
 pub use self::{
     evaluate::evaluate,
+    flagged::{Flagged, flagged},
     flow::{Exit, callees, exits, is_nop, is_safe_to_probe},
     inspect::{Load, displacements, first_int_argument, loads, named_fields, referenced_addresses},
     landmarks::{Landmark, landmarks},

@@ -1,5 +1,7 @@
 //! CRuby. One collection, a cycle, is many short pauses: it marks in steps, then sweeps lazily.
 
+mod marking;
+
 use anyhow::{Context, Result, ensure};
 
 use super::{
@@ -30,6 +32,8 @@ pub struct Ruby;
 enum Role {
     Begin(Stage),
     End(Stage),
+    /// A pause begins, which is a step of marking if the cycle is in that stage.
+    Resume,
     /// The entry of a function that pauses the program if there is work to do.
     Enter,
     /// Within that, marking is over and sweeping starts.
@@ -76,10 +80,10 @@ impl Runtime for Ruby {
             values.extend(info);
         }
 
-        // Only the symbols show the steps of incremental marking, so here they come first.
+        // Symbols show the steps of incremental marking in any release, so they come first.
         let route = (planner.attempt(|planner| objspace.and_then(|_| symbols(planner, &values))))
             .or_else(|no_symbols| {
-            usdt(&mut planner, &values).map_err(|error| {
+            usdt(&mut planner, &values, version.as_deref()).map_err(|error| {
                 anyhow::anyhow!("{error:#}, and {no_symbols:#}: {INSTALL_SYMBOLS}")
             })
         })?;
@@ -106,17 +110,31 @@ fn symbols(planner: &mut Planner<Role>, values: &[Value]) -> Result<Route> {
     Ok(Route::Symbols)
 }
 
-fn usdt(planner: &mut Planner<Role>, values: &[Value]) -> Result<Route> {
-    let values = if planner.wants.facts || planner.wants.concurrent { values } else { &[] };
+fn usdt(planner: &mut Planner<Role>, values: &[Value], version: Option<&str>) -> Result<Route> {
+    let facts = if planner.wants.facts || planner.wants.concurrent { values } else { &[] };
     for (name, role) in [
         ("gc__mark__begin", Role::Begin(Stage::Mark)),
         ("gc__mark__end", Role::End(Stage::Mark)),
         ("gc__sweep__begin", Role::Begin(Stage::Sweep)),
         ("gc__sweep__end", Role::End(Stage::Sweep)),
     ] {
-        planner.usdt("ruby", name, |_| Probe::edge(role).values(values.to_vec()))?;
+        planner.usdt("ruby", name, |_| Probe::edge(role).values(facts.to_vec()))?;
     }
-    planner.warn("the steps of incremental marking are missed: they fire no USDT probe (Ruby 3.3 or later with symbols shows them)");
+    let steps = planner.attempt(|planner| {
+        let (binary, release) = (planner.binary, version.and_then(major_minor));
+        for step in marking::steps(binary, release, Objspace::locate(binary)?.flags)? {
+            let begin = Probe::edge(Role::Resume).values(values.to_vec());
+            let end = Probe::edge(Role::End(Stage::Mark)).values(facts.to_vec());
+            planner.instruction("the begin of a pause".into(), step.raise, begin)?;
+            planner.instruction("the end of a pause".into(), step.lower, end)?;
+        }
+        Ok(())
+    });
+    if let Err(error) = steps {
+        planner.warn(format!(
+            "the steps of incremental marking are missed: they fire no USDT probe, and {error:#}"
+        ));
+    }
     Ok(Route::Usdt)
 }
 
@@ -201,6 +219,10 @@ impl Pairing for Pauses {
                 self.open = Some(Open { begin: hit.mark, stage: Stage::Sweep, is_work: true });
             }
             Role::Begin(stage) => self.open = Some(Open { begin: hit.mark, stage, is_work: true }),
+            Role::Resume => {
+                let stage = stage_at(hit).filter(|&stage| stage == Stage::Mark);
+                self.open = stage.map(|stage| Open { begin: hit.mark, stage, is_work: true });
+            }
             Role::End(stage) if is_open(stage) => self.close(hit, done),
             Role::End(_) | Role::Sweep => {}
             Role::Enter => {
@@ -292,6 +314,19 @@ mod tests {
         let expected =
             [("mark", 0, 10), ("sweep", 10, 12), ("sweep", 50, 53), ("lazy sweep", 10, 53)];
         assert_eq!(found, expected.map(|(name, start, end)| (name.to_owned(), start, end)));
+    }
+
+    #[test]
+    fn a_resumed_cycle_is_a_step_of_marking_only_while_it_marks() {
+        let found = spans(&[
+            (Resume, 0, [7, 1]),
+            (End(Stage::Mark), 4, [7, 1]),
+            (Resume, 10, [7, 2]),
+            (Begin(Stage::Sweep), 11, [7, 2]),
+            (End(Stage::Sweep), 15, [7, 2]),
+            (End(Stage::Mark), 16, [7, 2]),
+        ]);
+        assert_eq!(found, [("mark".to_owned(), 0, 4), ("sweep".to_owned(), 11, 15)]);
     }
 
     #[test]

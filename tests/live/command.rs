@@ -101,10 +101,8 @@ fn it_keeps_its_stdin_and_gets_its_signals() {
     let mut tracer = start("", &obedient(PYTHON));
     let pid = pid_of_obedient(&mut tracer);
     assert_eq!(status_of(pid, "SigBlk").unwrap(), "0".repeat(16));
-    tell(
-        &mut tracer,
-        "import signal; signal.signal(signal.SIGUSR1, lambda *_: print('caught', flush=True))",
-    );
+    tell(&mut tracer, "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])");
+    tracer.send("signal.sigwait([signal.SIGUSR1]); print('caught')");
     tracer.signal(Signal::SIGUSR1);
     tracer.wait_for("caught");
     tracer.send("signal.pause()");
@@ -113,7 +111,7 @@ fn it_keeps_its_stdin_and_gets_its_signals() {
 
 #[test]
 fn it_keeps_its_terminal_and_gets_one_ctrl_c() {
-    let code = "import signal, os, sys\nn = []\nsignal.signal(2, lambda *_: (n.append(1), print('caught')))\nprint('tty', os.isatty(0))\ninput()\nprint('interrupts', len(n))";
+    let code = "import signal, os, sys\nn = []\nsignal.signal(2, lambda *_: (n.append(1), os.write(1, b'caught\\n')))\nprint('tty', os.isatty(0))\ninput()\nprint('interrupts', len(n))";
     let screen = crate::top::Screen::running(ugc("-M 1000 --").args([PYTHON, "-c", code]));
     screen.wait_for("tty True");
     screen.press("C-c");

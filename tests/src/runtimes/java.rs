@@ -236,16 +236,13 @@ fn check_promotion(label: &str, traced: &[&Value], log: &str) {
             (_, Some(_)) if title.contains("(Mixed)") || growth("Humongous regions") < Some(0) => {
                 promoted.is_none()
             }
-            // Once marking has found old regions to collect, G1 may call any pause mixed. And its
-            // old pool may seem to shrink by as much as the error below.
-            (_, Some(regions)) if promoted.is_none() => {
-                regions < 2
-                    || log.split_once(&format!("GC({id}) Old")).unwrap().0.contains("Pause Remark")
-            }
             // A region is 1 MiB here. The last old one, and the last of the survivors, is part full.
-            (_, Some(regions)) => is_within(2 << 20, regions << 20),
+            (_, Some(regions)) => promoted.is_none() || is_within(2 << 20, regions << 20),
             (None, None) => true,
         };
         assert!(is_right, "{label}: GC({id}): {pause}\n{log}");
     }
+    // G1 says of many a pause that it may be mixed, but not while the old generation is small.
+    let known = traced.iter().filter(|pause| pause.get("promoted_bytes").is_some()).count();
+    assert!(known >= 3 || !label.ends_with("G1"), "{label}: {traced:?}");
 }

@@ -81,6 +81,8 @@ impl Measure {
             _ => &[],
         };
         host::as_root(shell, "env")
+            // A job in the background ignores Ctrl-C, and the peers would then never end.
+            .arg("--default-signal=INT")
             .arg(format!("PATH={}", shell.var("PATH")?))
             .arg(format!("CARGO_TARGET_DIR={}", host::target_dir().display()))
             .args(namespace)

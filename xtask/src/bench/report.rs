@@ -1,7 +1,11 @@
 //! Prints results as Markdown.
 
 pub fn heading(title: &str, rounds: usize) {
-    println!("\n## {title}\n\nMedians of {rounds} rounds; the middle half is in brackets.");
+    heading_with(title, rounds, "the middle half");
+}
+
+pub fn heading_with(title: &str, rounds: usize, brackets: &str) {
+    println!("\n## {title}\n\nMedians of {rounds} rounds; {brackets} is in brackets.");
 }
 
 pub fn table(columns: &[&str]) {

@@ -17,7 +17,8 @@ use super::{
 };
 
 const CROWD: usize = 200;
-const IDLE_TIME: Duration = Duration::from_secs(3);
+const SETTLING_TIME: Duration = Duration::from_secs(1);
+const IDLE_TIME: Duration = Duration::from_secs(10);
 const BATCHES: usize = 25;
 const BATCH: usize = 200;
 const PYTHONS_IN_BATCH: usize = 10;
@@ -68,6 +69,8 @@ impl Crowd {
 
     /// Returns the share of a core that ugc used meanwhile, in percent.
     fn print_at_rest(&self, name: &str) -> Result<f64> {
+        // Removing the last probes is work, not rest.
+        thread::sleep(SETTLING_TIME);
         let (began, used) = (Instant::now(), self.ugc.cpu_time()?);
         thread::sleep(IDLE_TIME);
         let percent = (self.ugc.cpu_time()? - used).div_duration_f64(began.elapsed()) * 100.0;

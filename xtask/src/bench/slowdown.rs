@@ -35,8 +35,11 @@ const RUNTIMES: [(&str, Start); 8] = [
 ];
 
 pub fn measure(rounds: usize) -> Result<()> {
-    report::heading("Slowdown of an allocation-heavy program", rounds);
-    println!("Here the brackets hold the median with 95% confidence.");
+    report::heading_with(
+        "Slowdown of an allocation-heavy program",
+        rounds,
+        "their 95% confidence interval",
+    );
     let goal = format!("Plain under {GOAL_PERCENT}%");
     report::table(&["Runtime", "Pauses a second", "Plain (%)", "All facts (%)", &goal]);
     let mut failures = Vec::new();
@@ -82,9 +85,10 @@ struct Race {
 
 impl Twins {
     fn start(start: Start) -> Result<Self> {
+        let warm_up = start()?.calibrate(WARM_UP)?;
+        // With the same work behind them, they come to their rare, long collections together.
         let mut targets = [start()?, start()?];
-        let warm_up = targets[0].calibrate(WARM_UP)?;
-        targets[1].calibrate(WARM_UP)?;
+        targets.iter_mut().try_for_each(|target| target.work(2 * warm_up).map(drop))?;
         let amount = (warm_up as f64 * TURN_TIME.div_duration_f64(WARM_UP)) as usize;
         Ok(Self { targets, amount })
     }

@@ -6,8 +6,8 @@ use aya_ebpf::{
     maps::LruHashMap,
 };
 use ugc_common::{
-    BLOCK_BYTES, Blocks, Capture, MAX_BLOCKS, MAX_LOADS, MAX_TEXTS, MAX_VALUES, RawHit, RawHitWith,
-    Recipe, TEXT_BYTES, Texts,
+    BLOCK_BYTES, Blocks, Capture, MAX_LOADS, MAX_VALUES, RawHit, RawHitWith, Recipe, TEXT_BYTES,
+    Texts,
 };
 
 use crate::registers::Registers;
@@ -39,11 +39,11 @@ pub fn values(registers: &Registers, recipe: &Recipe, hit: &mut RawHit) {
 /// `site` is the address of the probed instruction.
 #[inline(always)]
 pub fn texts(recipe: &Recipe, site: u64, RawHitWith { hit, contents }: &mut RawHitWith<Texts>) {
-    for i in 0..MAX_TEXTS {
+    for (i, text) in contents.iter_mut().enumerate() {
         if i >= usize::from(recipe.texts) {
             break;
         }
-        let text = contents[i].as_mut_ptr().cast();
+        let text = text.as_mut_ptr().cast();
         // SAFETY: `text` has room for TEXT_BYTES, and the helper checks the source.
         if unsafe { bpf_probe_read_user_str(text, TEXT_BYTES as u32, hit.values[i] as _) } > 0 {
             hit.followed |= 1 << i;
@@ -55,9 +55,9 @@ pub fn texts(recipe: &Recipe, site: u64, RawHitWith { hit, contents }: &mut RawH
 
 #[inline(always)]
 pub fn blocks(recipe: &Recipe, RawHitWith { hit, contents }: &mut RawHitWith<Blocks>) {
-    for i in 0..MAX_BLOCKS {
+    for (i, block) in contents.iter_mut().enumerate() {
         let length = u32::from(recipe.block_lengths[i]).min(BLOCK_BYTES as u32);
-        let block = contents[i].as_mut_ptr().cast();
+        let block = block.as_mut_ptr().cast();
         // SAFETY: `block` has room for `length` bytes, and the helper checks the source.
         if unsafe { bpf_probe_read_user(block, length, hit.values[i] as _) } == 0 {
             hit.followed |= 1 << i;

@@ -2,14 +2,14 @@
 
 mod marking;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
     INSTALL_SYMBOLS, Runtime, Wants, major_minor,
     plan::{Pairing, Plan, Planner, Probe, Route},
 };
 use crate::{
-    arch,
+    arch::{self, Flagged},
     binary::Binary,
     hit::{Call, Hit, Mark},
     record::{Collection, Kind},
@@ -64,29 +64,34 @@ impl Runtime for Ruby {
         let version =
             binary.symbol("ruby_version").ok().and_then(|symbol| binary.literal_at(symbol.address));
         let mut planner = Planner::new(binary, wants);
-        let objspace = Objspace::locate(binary);
+        let located = Objspace::locate(binary);
+        let objspace = || located.as_ref().map_err(|error| anyhow!("{error:#}"));
 
         let mut values = Vec::new();
-        if let Ok(objspace) = &objspace {
+        if let Ok(objspace) = &located {
             values.extend([objspace.field(objspace.count), objspace.field(objspace.flags).byte()]);
         }
         if wants.facts || wants.concurrent {
-            let info =
-                planner.optional(&["cycle"], |_| Objspace::locate(binary)).and_then(|objspace| {
-                    planner.optional(&["kind", "generation", "reason"], |_| {
-                        objspace.latest_info(version.as_deref())
-                    })
-                });
+            let info = planner.optional(&["cycle"], |_| objspace()).and_then(|objspace| {
+                planner.optional(&["kind", "generation", "reason"], |_| {
+                    objspace.latest_info(version.as_deref())
+                })
+            });
             values.extend(info);
         }
 
         // Symbols show the steps of incremental marking in any release, so they come first.
-        let route = (planner.attempt(|planner| objspace.and_then(|_| symbols(planner, &values))))
-            .or_else(|no_symbols| {
-            usdt(&mut planner, &values, version.as_deref()).map_err(|error| {
-                anyhow::anyhow!("{error:#}, and {no_symbols:#}: {INSTALL_SYMBOLS}")
-            })
-        })?;
+        let route = match planner
+            .attempt(|planner| objspace().and_then(|_| symbols(planner, &values)))
+        {
+            Ok(route) => route,
+            Err(no_symbols) => {
+                let release = version.as_deref().and_then(major_minor);
+                let steps = |objspace: &Objspace| marking::steps(binary, release, objspace.flags);
+                usdt(&mut planner, &values, || objspace().and_then(steps))
+                    .map_err(|error| anyhow!("{error:#}, and {no_symbols:#}: {INSTALL_SYMBOLS}"))?
+            }
+        };
         Ok(planner.finish(route, version, Pauses::default()))
     }
 }
@@ -110,7 +115,11 @@ fn symbols(planner: &mut Planner<Role>, values: &[Value]) -> Result<Route> {
     Ok(Route::Symbols)
 }
 
-fn usdt(planner: &mut Planner<Role>, values: &[Value], version: Option<&str>) -> Result<Route> {
+fn usdt(
+    planner: &mut Planner<Role>,
+    values: &[Value],
+    marking_steps: impl FnOnce() -> Result<Vec<Flagged>>,
+) -> Result<Route> {
     let facts = if planner.wants.facts || planner.wants.concurrent { values } else { &[] };
     for (name, role) in [
         ("gc__mark__begin", Role::Begin(Stage::Mark)),
@@ -121,8 +130,7 @@ fn usdt(planner: &mut Planner<Role>, values: &[Value], version: Option<&str>) ->
         planner.usdt("ruby", name, |_| Probe::edge(role).values(facts.to_vec()))?;
     }
     let steps = planner.attempt(|planner| {
-        let (binary, release) = (planner.binary, version.and_then(major_minor));
-        for step in marking::steps(binary, release, Objspace::locate(binary)?.flags)? {
+        for step in marking_steps()? {
             let begin = Probe::edge(Role::Resume).values(values.to_vec());
             let end = Probe::edge(Role::End(Stage::Mark)).values(facts.to_vec());
             planner.instruction("the begin of a pause".into(), step.raise, begin)?;
@@ -132,7 +140,7 @@ fn usdt(planner: &mut Planner<Role>, values: &[Value], version: Option<&str>) ->
     });
     if let Err(error) = steps {
         planner.warn(format!(
-            "the steps of incremental marking are missed: they fire no USDT probe, and {error:#}"
+            "the steps of incremental marking are missed: they fire no USDT probe, and {error:#} (Ruby 3.3 or later with symbols shows them)"
         ));
     }
     Ok(Route::Usdt)

@@ -24,7 +24,6 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// What to do with a collection, beyond what its pairing does.
 #[derive(Clone, Copy)]
 pub struct Options {
-    pub concurrent: bool,
     pub why: bool,
     /// `None` if hits carry no samples.
     pub counters: Option<Counters>,
@@ -141,7 +140,6 @@ impl Reader {
             };
             let follows_gap = stream.restart_after_gap(delivery);
             stream.receive(delivery, done);
-            done.retain(|collection| options.concurrent || !collection.is_concurrent());
             done.iter_mut().for_each(|collection| stream.complete(collection, options));
             records.extend(done.drain(..).map(Record::Gc));
             (delivery.time(), follows_gap)

@@ -52,7 +52,7 @@ impl Tracer {
         let counters =
             wants.samples.then(|| why::check(kernel.start_sampling(), config.why)).flatten();
         wants.samples = counters.is_some();
-        let options = reader::Options { concurrent: wants.concurrent, why: config.why, counters };
+        let options = reader::Options { why: config.why, counters };
         Ok(Self {
             kernel,
             reader: Reader::new(ring, options),

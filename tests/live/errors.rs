@@ -3,7 +3,7 @@
 use std::{fs, process::Command};
 
 use nix::sys::signal::Signal;
-use ugc_tests::{Child, Finished, attach, command, program, scratch, status_of, ugc, wait_until};
+use ugc_tests::{Child, Finished, attach, command, program, scratch, ugc, wait_for_state};
 
 use crate::{python, rows, tell, wrapped};
 
@@ -22,9 +22,7 @@ fn pids_that_cannot_be_traced() {
     let other = Child::spawn(&mut command!("cat"));
     outcome(on(other.pid(), "")).assert_failed(1, &["no known runtime", "(cat)", "--list"]);
     other.signal(Signal::SIGKILL);
-    wait_until("it is a zombie", || {
-        status_of(other.pid(), "State")?.starts_with('Z').then_some(())
-    });
+    wait_for_state(other.pid(), 'Z');
     outcome(on(other.pid(), "")).assert_failed(1, &["zombie"]);
 
     // `--list` attaches to nothing. In the initial namespace, PID 2 starts the kernel's threads.

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, process::Command};
 
 use nix::sys::signal::Signal;
 use ugc_tests::{
-    Child, Fields, Trace, command, compile, scratch, signal, status_of, stop, ugc, wait_until,
+    Child, Fields, Trace, command, compile, scratch, signal, stop, ugc, wait_for_state, wait_until,
 };
 
 use crate::{PYTHON, obedient, rows, tell, wrapped};
@@ -145,9 +145,7 @@ fn a_reused_pid_is_another_process() {
     let paused = child_of(tracer.pid());
     stop(paused);
     // nsenter stops with its child, and goes on with it.
-    wait_until("nsenter stops", || {
-        status_of(tracer.pid(), "State")?.starts_with('T').then_some(())
-    });
+    wait_for_state(tracer.pid(), 'T');
     first.finish();
 
     // clone3 lets a process choose its child's PID.

@@ -8,8 +8,8 @@ use std::{
 
 use nix::sys::signal::Signal;
 use ugc_tests::{
-    Child, Fields, Trace, attach, command, compile, program, scratch, signal, status_of, stop, ugc,
-    wait_until,
+    Child, Fields, Trace, attach, command, compile, program, scratch, signal, stop, ugc,
+    wait_for_state,
 };
 
 use crate::{PYTHON, obedient, python, rows, tell};
@@ -113,9 +113,7 @@ fn a_thread_stands_for_its_process() {
 fn a_process_whose_first_thread_has_exited_gets_a_clear_message() {
     let dir = scratch();
     let target = Child::ready(&mut command!(compile(&dir, "confined.c", &[]), "headless"));
-    wait_until("its first thread exits", || {
-        status_of(target.pid(), "State")?.starts_with('Z').then_some(())
-    });
+    wait_for_state(target.pid(), 'Z');
     Child::spawn(&mut ugc(&format!("--begin collect {}", target.pid())))
         .finish()
         .assert_failed(1, &["first thread"]);
@@ -128,9 +126,7 @@ fn a_first_thread_that_exits_during_the_trace_is_survived_or_reported() {
         let mut tracer = attach(&target, &format!("--attach {way}"));
         let work = "threading.Thread(target=lambda: (os.read(0, 1), gc.collect(1), os.read(0, 1), os._exit(0))).start()";
         target.send(&format!("import ctypes, threading; {work}; ctypes.CDLL(None).syscall(60, 0)"));
-        wait_until("its first thread exits", || {
-            status_of(target.pid(), "State")?.starts_with('Z').then_some(())
-        });
+        wait_for_state(target.pid(), 'Z');
         target.send("");
         if way == "multi" {
             tracer.wait_for("gen 1 GC")

@@ -11,7 +11,7 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::{PATIENCE, status_of, wait_until};
+use crate::{PATIENCE, wait_for_state, wait_until};
 
 /// Signals a child of the test, or a descendant.
 pub fn signal(pid: u32, signal: Signal) {
@@ -21,7 +21,7 @@ pub fn signal(pid: u32, signal: Signal) {
 /// Returns once the process stands still.
 pub fn stop(pid: u32) {
     signal(pid, Signal::SIGSTOP);
-    wait_until("it stops", || status_of(pid, "State")?.starts_with('T').then_some(()));
+    wait_for_state(pid, 'T');
 }
 
 pub struct Child {

@@ -89,6 +89,13 @@ pub fn status_of(pid: u32, field: &str) -> Option<String> {
         .find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
 }
 
+/// Waits until a process is stopped (`T`), or a zombie (`Z`).
+pub fn wait_for_state(pid: u32, state: char) {
+    wait_until(&format!("process {pid} is in state {state}"), || {
+        status_of(pid, "State")?.starts_with(state).then_some(())
+    });
+}
+
 /// Defines one test for each `name => expression`.
 #[macro_export]
 macro_rules! cases {

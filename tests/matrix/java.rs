@@ -42,6 +42,19 @@ cases! {
 }
 
 #[test]
+fn a_young_collection_may_give_way_to_a_full_one() {
+    for release in [8, 11, 17, 21, 25] {
+        let java = build(&format!("java-{release}/bin/java"));
+        let mut jvm =
+            java::Jvm::new(&java, "Serial", "Collect", &["-Xms72m", "-Xmx72m", "-Xmn24m"]);
+        let (trace, _) = trace(jvm.command(), "");
+        java::check_pauses(&format!("java {release}, short of room"), &trace.pauses(), &jvm);
+        let is_forced = |title: &str| title.contains("Full") && title.contains("Allocation");
+        assert!(jvm.pauses().iter().any(|pause| is_forced(&pause.title)), "{}", jvm.log());
+    }
+}
+
+#[test]
 fn pool_rows_are_the_same_with_and_without_usdt() {
     let rows = |java, route| {
         let trace = java::check("java 17", java, "Serial", route, "");

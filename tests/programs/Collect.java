@@ -23,7 +23,6 @@ public class Collect {
           sink = new byte[2 << 20];
         }
       }
-      Thread.sleep(Integer.getInteger("rest", 0));
       System.gc();
     }
     sink = kept;

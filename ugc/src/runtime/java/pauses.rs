@@ -280,7 +280,9 @@ impl Operation {
                 );
                 span.clone().describe(&mut pause, self.freed_humongous || !sees_humongous_frees);
                 if let Some((before, after)) = self.heap_around(span) {
-                    (pause.heap_before_bytes, pause.heap_after_bytes) = (Some(before), Some(after));
+                    // The pools are read first: CMS may finish a sweep before it reports the heap.
+                    pause.heap_before_bytes.get_or_insert(before);
+                    pause.heap_after_bytes = Some(after);
                 }
                 Some(pause)
             })
@@ -435,6 +437,16 @@ mod tests {
         let found: Vec<_> =
             done.iter().map(|c| (&*c.name, c.start_ns, c.end_ns(), c.pause)).collect();
         assert_eq!(found, [("Op", 10, 20, true), ("CMS", 11, 35, false), ("CMS", 30, 40, true)]);
+    }
+
+    #[test]
+    fn the_heap_before_a_pause_includes_what_a_sweep_frees_during_it() {
+        let full = span(VM, "ConcurrentMarkSweep", 11, 19);
+        let reports = [(15, 0, 120), (18, 1, 75)]
+            .map(|(time, when, used)| (HeapSummary, hit(time, VM, &[when, used, 1])));
+        let done =
+            pair(Pauses::default(), operation(10, 20, [&full[..3], &reports, &full[3..]].concat()));
+        assert_eq!(done[0].description, "ConcurrentMarkSweep used=150->75");
     }
 
     proptest! {

@@ -1,26 +1,19 @@
 //! Java, against its GC log and its management beans.
 
+mod log;
+
 use std::{fs, path::Path, process::Command};
 
 use regex::Regex;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use self::log::Logged;
 use crate::{Fields, Trace, assert_durations_agree, command, median, program, run, scratch, trace};
 
 pub struct Jvm {
     java: Command,
     dir: TempDir,
-}
-
-/// A pause in the log.
-#[derive(Debug)]
-pub struct Logged {
-    pub title: String,
-    pub nanoseconds: f64,
-    /// Before and after, cut to a multiple of `unit`.
-    pub heap: Option<[u64; 2]>,
-    pub unit: u64,
 }
 
 impl Jvm {
@@ -40,16 +33,19 @@ impl Jvm {
         let has_unified_log =
             command!(java, "-Xlog:disable", "-version").output().unwrap().status.success();
         let logging = if has_unified_log {
-            format!("-Xlog:gc,gc+phases,gc+heap,safepoint:file={log}")
+            vec![format!("-Xlog:gc,gc+phases,gc+heap,safepoint:file={log}")]
         } else {
-            format!("-Xloggc:{log}")
+            // Without details, CMS leaves out a pause's wait for a sweep. With them, G1 rounds more.
+            let details =
+                format!("-XX:{}PrintGCDetails", if collector == "G1" { '-' } else { '+' });
+            vec![format!("-Xloggc:{log}"), "-XX:-PrintGCTimeStamps".into(), details]
         };
         // ZGC needs more room to keep up.
         let heap = ["-Xms", "-Xmx"]
             .map(|flag| format!("{flag}{}m", if collector == "Z" { 256 } else { 96 }));
         let collector = format!("-XX:+Use{collector}GC");
-        let mut java = command!(java, "-XX:+UnlockExperimentalVMOptions", collector, logging);
-        java.args(heap).args(flags).arg("-cp").arg(dir.path()).arg(class);
+        let mut java = command!(java, "-XX:+UnlockExperimentalVMOptions", collector);
+        java.args(logging).args(heap).args(flags).arg("-cp").arg(dir.path()).arg(class);
         Self { java, dir }
     }
 
@@ -62,47 +58,17 @@ impl Jvm {
     }
 
     pub fn pauses(&self) -> Vec<Logged> {
-        let unified = r"(?m)\] GC\(\d+\) (?:[YyO]: )?(?<title>Pause .*?) (?:(?<before>\d+)(?<unit>M)->(?<after>\d+)M\(\d+M\) )?(?<time>[\d.]+)ms$";
-        let java_8 = r"\[(?<title>(?:Full )?GC.*?)(?: +(?<before>\d+)(?<unit>[KM])->(?<after>\d+)[KM]\(\d+[KM]\)| +\d+K\(\d+K\))?, (?<time>[\d.]+) secs\]";
-        let log = self.log();
-        let (pattern, scale) = if log.contains("][info") { (unified, 1e6) } else { (java_8, 1e9) };
-        // Java 8 may write a concurrent phase's line into the middle of a pause's.
-        let log = Regex::new(r"[\d.]+: \[GC concurrent.*?\]\n").unwrap().replace_all(&log, "");
-        let pause = |found: regex::Captures| {
-            let unit = if found.name("unit").is_some_and(|unit| unit.as_str() == "K") {
-                1 << 10
-            } else {
-                1 << 20
-            };
-            let size = |name| Some(found.name(name)?.as_str().parse::<u64>().unwrap() * unit);
-            let nanoseconds = found["time"].parse::<f64>().unwrap() * scale;
-            Logged {
-                title: found["title"].into(),
-                nanoseconds,
-                heap: size("before").zip(size("after")).map(Into::into),
-                unit,
-            }
-        };
-        Regex::new(pattern).unwrap().captures_iter(&log).map(pause).collect()
+        log::pauses(&self.log())
     }
 }
 
 pub fn check(label: &str, java: &Path, collector: &str, route: &str, options: &str) -> Trace {
     let label = format!("{label} {collector}");
-    // While CMS sweeps, the heap has no one size: its log and its tracer read it at different times.
-    let rest = if collector == "ConcMarkSweep" { "-Drest=200" } else { "-Drest=0" };
-    let mut jvm = Jvm::new(java, collector, "Collect", &[rest]);
+    let mut jvm = Jvm::new(java, collector, "Collect", &[]);
     let (trace, output) = trace(jvm.command(), &format!("--concurrent {options}"));
-    let (traced, logged) = (trace.pauses(), jvm.pauses());
+    let traced = trace.pauses();
     assert_eq!((trace.only("process").text("route"), &*trace.stderr), (route, ""), "{label}");
-    let names: Vec<&str> = traced.iter().map(|pause| pause.text("name")).collect();
-    assert_eq!(traced.len(), logged.len(), "{label}: {names:?}\n{}", jvm.log());
-    assert_durations_agree(
-        &label,
-        traced.iter().map(|p| p.number("duration_ns")),
-        logged.iter().map(|l| l.nanoseconds),
-    );
-    traced.iter().zip(&logged).for_each(|(pause, logged)| check_facts(&label, pause, logged));
+    check_pauses(&label, &traced, &jvm);
 
     let has_cycles = !["Serial", "Parallel"].contains(&collector);
     assert_eq!(!trace.spans().is_empty(), has_cycles, "{label}: concurrent cycles");
@@ -115,6 +81,18 @@ pub fn check(label: &str, java: &Path, collector: &str, route: &str, options: &s
     check_pools(&label, &trace, &output.stdout);
     check_promotion(&label, &traced, &jvm.log());
     trace
+}
+
+pub fn check_pauses(label: &str, traced: &[&Value], jvm: &Jvm) {
+    let logged = jvm.pauses();
+    let names: Vec<&str> = traced.iter().map(|pause| pause.text("name")).collect();
+    assert_eq!(traced.len(), logged.len(), "{label}: {names:?}\n{}", jvm.log());
+    assert_durations_agree(
+        label,
+        traced.iter().map(|p| p.number("duration_ns")),
+        logged.iter().map(|l| l.nanoseconds),
+    );
+    traced.iter().zip(&logged).for_each(|(pause, logged)| check_facts(label, pause, logged));
 }
 
 fn check_facts(label: &str, pause: &Value, logged: &Logged) {
@@ -144,6 +122,15 @@ fn check_facts(label: &str, pause: &Value, logged: &Logged) {
             .map(|field| pause.number(field) / logged.unit * logged.unit);
         assert_eq!(traced, heap, "{label}: {title}: {pause}");
     }
+    if let (Some(heap), Some(young)) = (logged.heap, logged.young)
+        && pause["kind"] == "minor"
+        && !label.ends_with("ConcMarkSweep")
+    {
+        // Each of the four sizes is cut to a multiple of the unit.
+        let old_growth = (heap[1] + young[0]).saturating_sub(heap[0] + young[1]);
+        let error = pause.number("promoted_bytes").abs_diff(old_growth);
+        assert!(error < 2 * logged.unit, "{label}: {logged:?}: {pause}");
+    }
     assert!(
         !has(&["Mixed)", "(mixed)"]) || has(&["Prepare"]) || pause.get("promoted_bytes").is_none(),
         "{label}: {pause}"
@@ -152,7 +139,7 @@ fn check_facts(label: &str, pause: &Value, logged: &Logged) {
 
 fn check_g1_cycles(label: &str, traced: &[&Value], log: &str) {
     // Java 8 logs only a cycle's phases.
-    if log.contains("][info") {
+    if log::is_unified(log) {
         let line = Regex::new(r"Concurrent (?:Mark |Undo )?Cycle ([\d.]+)ms").unwrap();
         assert_durations_agree(
             &format!("{label}, cycles"),

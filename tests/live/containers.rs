@@ -3,15 +3,13 @@
 use std::{fs, process::Command};
 
 use tempfile::TempDir;
-use ugc_tests::{Child, Fields, Trace, command, compile, run, scratch, status_of, ugc};
-
-use crate::{
-    PYTHON,
-    host::{Namespace, child_of},
-    obedient, tell,
-    why::Cgroup,
-    wrapped,
+use ugc_tests::{
+    Child, Fields, Trace, command, compile,
+    namespace::{Namespace, child_of},
+    run, scratch, status_of, ugc, wrapped,
 };
+
+use crate::{PYTHON, obedient, tell, why::Cgroup};
 
 /// A container whose root is an overlay, and whose `/usr/bin/true` is not the host's.
 fn container(dir: &TempDir) -> Command {
@@ -62,7 +60,7 @@ fn a_container_is_traced_from_outside() {
 
 #[test]
 fn a_container_is_traced_from_a_namespace_around_it() {
-    let (dir, namespace) = (scratch(), Namespace::new());
+    let (dir, namespace) = (scratch(), Namespace::create());
     let target = Child::ready(&mut namespace.inside(&container(&dir)));
     let pids = status_of(child_of(child_of(target.pid())), "NSpid").unwrap();
     let pid = pids.split('\t').rev().nth(1).unwrap();

@@ -2,9 +2,7 @@
 
 use std::{fs, path::Path};
 
-use ugc_tests::{Child, Fields, command, compile, program, run, scratch, trace, ugc};
-
-use crate::wrapped;
+use ugc_tests::{Child, Fields, command, compile, program, run, scratch, trace, ugc, wrapped};
 
 #[test]
 fn operands_are_read_with_their_size_and_sign_or_are_absent() {

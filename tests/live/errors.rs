@@ -3,9 +3,11 @@
 use std::{fs, process::Command};
 
 use nix::sys::signal::Signal;
-use ugc_tests::{Child, Finished, attach, command, program, scratch, ugc, wait_for_state};
+use ugc_tests::{
+    Child, Finished, attach, command, program, rows, scratch, ugc, wait_for_state, wrapped,
+};
 
-use crate::{python, rows, tell, wrapped};
+use crate::{python, tell};
 
 fn outcome(mut command: Command) -> Finished {
     Child::spawn(&mut command).finish()

@@ -8,11 +8,11 @@ use std::{
 
 use nix::sys::signal::Signal;
 use ugc_tests::{
-    Child, Fields, Trace, attach, command, compile, harm, program, runtimes::java::Jvm, scratch,
-    status_of, stop, trace, ugc,
+    Child, Fields, Trace, attach, command, compile, harm, program, rows, runtimes::java::Jvm,
+    scratch, status_of, stop, trace, ugc,
 };
 
-use crate::{PYTHON, python, rows, tell};
+use crate::{PYTHON, python, tell};
 
 fn semaphores(target: &mut Child) -> String {
     target.send("go");

@@ -1,77 +1,27 @@
 //! ugc without a PID. It runs only in a PID namespace of the test's own, where all is the test's.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, path::PathBuf};
 
 use nix::sys::signal::Signal;
 use ugc_tests::{
-    Child, Fields, Trace, command, compile, scratch, signal, stop, ugc, wait_for_state, wait_until,
+    Child, Fields, Trace, command, compile,
+    namespace::{Namespace, child_of, interrupt},
+    rows, scratch, stop, ugc, wait_for_state, wait_until,
 };
 
-use crate::{PYTHON, obedient, rows, tell, wrapped};
+use crate::{PYTHON, obedient, tell};
 
-/// A PID namespace with its own `/proc`. Dropping it kills all that is inside.
-pub struct Namespace {
-    keeper: Child,
-}
-
-impl Namespace {
-    pub fn new() -> Self {
-        let first = "echo ready; read -r _";
-        Self {
-            keeper: Child::ready(&mut command!(
-                "unshare",
-                "--pid",
-                "--fork",
-                "--mount-proc",
-                "--kill-child",
-                "sh",
-                "-c",
-                first
-            )),
-        }
-    }
-
-    /// `command`, as a child of `nsenter` inside the namespace.
-    pub fn inside(&self, command: &Command) -> Command {
-        let link =
-            |kind: &str, name: &str| format!("--{kind}=/proc/{}/ns/{name}", self.keeper.pid());
-        wrapped(&["nsenter", &link("pid", "pid_for_children"), &link("mount", "mnt")], command)
-    }
-
-    /// An obedient Python, and its PID in the namespace.
-    pub fn python(&self) -> (Child, u64) {
-        let mut python = Child::spawn(&mut self.inside(&obedient(PYTHON)));
-        let pid = python.wait_for("ready")["ready ".len()..].parse().unwrap();
-        (python, pid)
-    }
-
-    pub fn ugc(&self, options: &str) -> Child {
-        let mut tracer = Child::spawn(&mut self.inside(&ugc(options)));
-        tracer.wait_for("");
-        tracer
-    }
-}
-
-/// The PID of the one child of `parent`, as the test sees it.
-pub fn child_of(parent: u32) -> u32 {
-    wait_until("it has a child", || {
-        fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()
-    })
-}
-
-fn interrupt(nsenter: Child) -> ugc_tests::Finished {
-    signal(child_of(nsenter.pid()), Signal::SIGINT);
-    nsenter.finish()
+/// An obedient Python, and its PID in the namespace.
+pub fn python_in(namespace: &Namespace) -> (Child, u64) {
+    let mut python = Child::spawn(&mut namespace.inside(&obedient(PYTHON)));
+    let pid = python.wait_for("ready")["ready ".len()..].parse().unwrap();
+    (python, pid)
 }
 
 #[test]
 fn processes_are_traced_whenever_their_runtime_appears() {
-    let (dir, namespace) = (scratch(), Namespace::new());
-    let (mut early, early_pid) = namespace.python();
+    let (dir, namespace) = (scratch(), Namespace::create());
+    let (mut early, early_pid) = python_in(&namespace);
     let script =
         format!("echo waiting; read -r _; exec {PYTHON} {:?}", ugc_tests::program("obey.py"));
     let mut shell = Child::spawn(&mut namespace.inside(&command!("sh", "-c", script)));
@@ -82,7 +32,7 @@ fn processes_are_traced_whenever_their_runtime_appears() {
     let mut tracer = namespace.ugc("--format json");
     tracer.wait_for("process");
 
-    let (mut late, late_pid) = namespace.python();
+    let (mut late, late_pid) = python_in(&namespace);
     tracer.wait_for(&format!(r#""process","pid":{late_pid},"#));
     shell.send("");
     let shell_pid: u64 = shell.wait_for("ready")["ready ".len()..].parse().unwrap();
@@ -104,8 +54,8 @@ fn processes_are_traced_whenever_their_runtime_appears() {
 
 #[test]
 fn a_language_selects_processes() {
-    let (dir, namespace) = (scratch(), Namespace::new());
-    let (mut python, _) = namespace.python();
+    let (dir, namespace) = (scratch(), Namespace::create());
+    let (mut python, _) = python_in(&namespace);
     let mut node = Child::ready(&mut namespace.inside(&command!(compile(&dir, "usdt.c", &[]))));
     let tracer = namespace.ugc("-l node -m -M 3");
     tell(&mut python, "x = [[] for _ in range(10**6)]; gc.collect()");
@@ -120,12 +70,12 @@ fn a_language_selects_processes() {
 
 #[test]
 fn the_descriptors_of_exited_processes_are_freed() {
-    let namespace = Namespace::new();
+    let namespace = Namespace::create();
     let mut tracer = namespace.ugc("--format json");
     let folder = PathBuf::from(format!("/proc/{}/fd", child_of(tracer.pid())));
     let descriptors = || fs::read_dir(&folder).unwrap().count();
     let mut come_and_go = |count| {
-        let pythons: Vec<_> = (0..count).map(|_| namespace.python()).collect();
+        let pythons: Vec<_> = (0..count).map(|_| python_in(&namespace)).collect();
         (0..count).for_each(|_| drop(tracer.wait_for(r#""type":"process""#)));
         let busy = descriptors();
         pythons.into_iter().for_each(|(python, _)| drop(python.finish()));
@@ -139,8 +89,8 @@ fn the_descriptors_of_exited_processes_are_freed() {
 
 #[test]
 fn a_reused_pid_is_another_process() {
-    let namespace = Namespace::new();
-    let (first, pid) = namespace.python();
+    let namespace = Namespace::create();
+    let (first, pid) = python_in(&namespace);
     let tracer = namespace.ugc(&format!("--format json {pid}"));
     let paused = child_of(tracer.pid());
     stop(paused);
@@ -149,7 +99,7 @@ fn a_reused_pid_is_another_process() {
     first.finish();
 
     // clone3 lets a process choose its child's PID.
-    let (mut second, _) = namespace.python();
+    let (mut second, _) = python_in(&namespace);
     let arguments = format!(
         "(ctypes.c_uint64 * 11)(0, 0, 0, 0, 17, 0, 0, 0, ctypes.addressof(p := ctypes.c_int({pid})), 1, 0)"
     );

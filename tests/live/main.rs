@@ -38,20 +38,3 @@ fn tell(python: &mut Child, code: &str) {
     python.send(code);
     python.wait_for("done");
 }
-
-/// The rows of a table, split at white space.
-fn rows(table: &str) -> Vec<Vec<&str>> {
-    let is_row = |line: &&str| line.starts_with(|c: char| c.is_ascii_digit());
-    table.lines().filter(is_row).map(|line| line.split_whitespace().collect()).collect()
-}
-
-/// Puts `prefix` before a command's words.
-fn wrapped(prefix: &[&str], inner: &Command) -> Command {
-    let mut command = command!(prefix[0]);
-    command
-        .args(&prefix[1..])
-        .arg(inner.get_program())
-        .args(inner.get_args())
-        .env_remove("SUDO_UID");
-    command
-}

@@ -9,9 +9,11 @@ use std::{
 };
 
 use serde_json::Value;
-use ugc_tests::{Child, attach, command, run, scratch, ugc, wait_until};
+use ugc_tests::{
+    Child, attach, command, namespace::Namespace, run, scratch, ugc, wait_until, wrapped,
+};
 
-use crate::{python, tell, wrapped};
+use crate::{host::python_in, python, tell};
 
 fn get(address: &str, path: &str) -> Option<String> {
     let (mut stream, mut response) = (TcpStream::connect(address).ok()?, String::new());
@@ -120,8 +122,8 @@ fn the_shipped_rule_and_unit_are_valid() {
         "--no-new-privs",
         &format!("--bounding-set=-all{}", capabilities.to_lowercase()),
     ];
-    let namespace = crate::host::Namespace::new();
-    let (_python, pid) = namespace.python();
+    let namespace = Namespace::create();
+    let (_python, pid) = python_in(&namespace);
     let mut tracer = Child::spawn(&mut namespace.inside(&wrapped(&confined, &command)));
     let address = address_of(&mut tracer);
     wait_until("it is traced", || {

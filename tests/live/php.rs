@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use ugc_tests::{
-    Child, Fields, command, compile, program, run, runtimes::php, scratch, trace, ugc,
+    Child, Fields, command, compile, modes, program, run, runtimes::php, scratch, trace, ugc,
 };
 
 #[test]
@@ -20,6 +20,13 @@ fn a_command_gets_a_row_for_each_run() {
     assert!(!steps.is_empty(), "{output}");
     assert_eq!(rows.clone().count(), steps.iter().map(|step| step.runs).sum::<usize>());
     assert_eq!(rows.sum::<u64>(), steps.iter().map(|step| step.collected).sum::<u64>());
+}
+
+#[test]
+fn every_mode_and_format_shows_each_run() {
+    modes::assert_each_shows_every_pause(&command!("php", "-n", program("collect.php")), |log| {
+        php::steps(&log.stdout).iter().map(|step| step.runs).sum()
+    });
 }
 
 #[test]

@@ -8,11 +8,11 @@ use std::{
 
 use nix::sys::signal::Signal;
 use ugc_tests::{
-    Child, Fields, Trace, attach, command, compile, program, scratch, signal, stop, ugc,
+    Child, Fields, Trace, attach, command, compile, program, rows, scratch, signal, stop, ugc,
     wait_for_state,
 };
 
-use crate::{PYTHON, obedient, python, rows, tell};
+use crate::{PYTHON, obedient, python, tell};
 
 #[test]
 fn several_pids_of_any_language_share_the_wide_table() {

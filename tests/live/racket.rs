@@ -2,7 +2,7 @@ use std::{collections::HashSet, fs, path::Path};
 
 use serde_json::Value;
 use ugc_tests::{
-    Child, Fields, Finished, Trace, altered_copy,
+    Child, Fields, Finished, Trace, altered_copy, modes,
     runtimes::racket::{self, Logged, assert_within_a_percent},
     scratch, ugc,
 };
@@ -37,6 +37,13 @@ fn agrees_with_its_log_when_places_take_turns_to_collect() {
     let trace = racket::check("racket with places", Path::new(RACKET), 2);
     let threads: HashSet<u64> = trace.pauses().iter().map(|pause| pause.number("tid")).collect();
     assert!(threads.len() > 1, "only one place collected");
+}
+
+#[test]
+fn every_mode_and_format_shows_each_collection() {
+    modes::assert_each_shows_every_pause(&racket::workload(Path::new(RACKET), 0), |log| {
+        racket::parse(log.stderr.split_once("go\n").unwrap().1).len()
+    });
 }
 
 #[test]

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use ugc_tests::{
     Child, Fields, altered_copy, assert_durations_agree, attach, cases, command, compile, program,
-    run,
+    rows, run,
     runtimes::{java, node, python, ruby},
     scratch, trace, ugc,
 };
 
-use crate::{PYTHON, rows};
+use crate::PYTHON;
 
 const JAVA: &str = "/usr/lib/jvm/java-17-openjdk-amd64/bin/java";
 

@@ -2,7 +2,7 @@ use std::{fs, path::Path, process::Command};
 
 use tempfile::TempDir;
 use ugc_tests::{
-    Child, Fields, Trace, altered_copy, command, program,
+    Child, Fields, Trace, altered_copy, command, modes, program,
     runtimes::spidermonkey::{check, logging},
     scratch, trace, ugc,
 };
@@ -13,6 +13,14 @@ fn a_stripped_build_agrees_with_its_log() {
     assert_eq!((trace.only("process").text("route"), &*trace.stderr), ("code", ""));
     check("gjs", &trace, &log.stderr, "go\n");
     assert!(trace.pauses().iter().all(|pause| pause.get("bottleneck").is_some()));
+}
+
+#[test]
+fn every_mode_and_format_shows_each_collection() {
+    modes::assert_each_shows_every_pause(logging(&mut command!("gjs", program("gjs.js"))), |log| {
+        let is_collection = |line: &&str| line.contains('%') || line.contains(" -> ");
+        log.stderr.split_once("go\n").unwrap().1.lines().filter(is_collection).count()
+    });
 }
 
 #[test]

@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, fs};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 use ugc_tests::{
-    Child, Fields, Trace, attach, command, program, run,
+    Child, Fields, Trace, attach, command, program, rows, run,
     runtimes::{java::Jvm, node},
-    scratch, trace, ugc,
+    scratch, trace, ugc, wrapped,
 };
 
 use crate::{PYTHON, python, tell};
@@ -77,7 +77,7 @@ fn assert_replays_alike(trace: &Trace, options: &str) {
     // jq spreads each record over many lines.
     fs::write(&path, run(&mut command!("jq", ".", &path))).unwrap();
     let replay = ugc(&format!("--replay {} --format json {options}", path.display()));
-    let replayed = run(&mut crate::wrapped(&["setpriv", "--bounding-set=-all"], &replay));
+    let replayed = run(&mut wrapped(&["setpriv", "--bounding-set=-all"], &replay));
     assert_eq!(Trace::parse(&replayed, String::new()).records, trace.records);
 }
 
@@ -207,7 +207,7 @@ fn filters_choose_rows_and_leave_the_summary_whole() {
     tell(&mut target, "for _ in range(7): gc.collect(1)");
     let text = tracer.end_with(Signal::SIGINT).succeeded().stdout;
     assert!(
-        crate::rows(&text).is_empty() && text.contains("gen 1      7") && text.contains("|#"),
+        rows(&text).is_empty() && text.contains("gen 1      7") && text.contains("|#"),
         "{text}"
     );
 }

@@ -7,9 +7,9 @@ use std::{
 
 use nix::sys::signal::Signal;
 use regex::Regex;
-use ugc_tests::{Child, attach, command, run, scratch, ugc};
+use ugc_tests::{Child, attach, command, rows, run, scratch, ugc};
 
-use crate::{python, rows, tell};
+use crate::{python, tell};
 
 const SLOW: &str = "import time; C = type('C', (), {'__del__': lambda _: time.sleep(0.3)}); c = C(); c.c = c; del c; gc.collect(1)";
 

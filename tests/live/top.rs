@@ -4,9 +4,9 @@ use std::process::Command;
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
-use ugc_tests::{command, run, scratch, signal, ugc, wait_until};
+use ugc_tests::{command, namespace::child_of, rows, run, scratch, signal, ugc, wait_until};
 
-use crate::{host::child_of, python, tell};
+use crate::{python, tell};
 
 /// A terminal, with a tmux server of its own.
 pub struct Screen(TempDir);
@@ -67,10 +67,7 @@ fn processes_are_ranked_at_any_size() {
     tell(&mut calm, "gc.collect(0)");
     tell(&mut busy, "for _ in range(200): gc.collect()");
     let is_ranked = |shown: &str| {
-        crate::rows(shown)
-            .iter()
-            .map(|row| row[0].parse::<u32>().unwrap())
-            .eq([busy.pid(), calm.pid()])
+        rows(shown).iter().map(|row| row[0].parse::<u32>().unwrap()).eq([busy.pid(), calm.pid()])
     };
     let shown = screen.wait_until("both have a sparkline", |shown| {
         is_ranked(shown) && shown.lines().filter(|line| line.contains('█')).count() == 2

@@ -9,10 +9,10 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 use ugc_tests::{
     Child, Fields, Trace, attach, command, median, program, runtimes::java::Jvm, trace, ugc,
-    wait_until,
+    wait_until, wrapped,
 };
 
-use crate::{PYTHON, python, tell, wrapped};
+use crate::{PYTHON, python, tell};
 
 /// A cgroup with the CPU controller, of either version. It is removed when it is empty.
 pub struct Cgroup(PathBuf);

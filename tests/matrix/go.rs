@@ -2,7 +2,7 @@ use std::fs;
 
 use nix::sys::signal::Signal;
 use ugc_tests::{
-    Child, Fields, Trace, attach, command, run,
+    Child, Fields, Trace, attach, command, modes, run,
     runtimes::go::{self, CGO, compile, logging},
     scratch, trace, ugc,
 };
@@ -45,6 +45,15 @@ fn retries_of_mark_termination_are_pauses_too() {
     let executable = compile(&dir, NEWEST, &["GOEXPERIMENT=goroutineleakprofile"]);
     let trace = go::check("Go with retries", NEWEST, &executable);
     assert!(!go::named(&trace, "mark termination retry").is_empty());
+}
+
+#[test]
+fn every_mode_and_format_shows_each_pause() {
+    let dir = scratch();
+    let mut program = command!(compile(&dir, NEWEST, &[STRIPPED]));
+    modes::assert_each_shows_every_pause(logging(&mut program), |log| {
+        log.stdout.split_once(" pauses ").unwrap().1.trim().parse().unwrap()
+    });
 }
 
 #[test]

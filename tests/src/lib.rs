@@ -5,6 +5,8 @@
 mod child;
 mod compare;
 pub mod harm;
+pub mod modes;
+pub mod namespace;
 pub mod runtimes;
 mod ugc;
 
@@ -20,7 +22,7 @@ use tempfile::TempDir;
 pub use self::{
     child::{Child, Finished, signal, stop},
     compare::{Fields, assert_durations_agree, median},
-    ugc::{Trace, attach, trace, ugc},
+    ugc::{Trace, attach, rows, trace, ugc},
 };
 
 /// How long anything may take before its test is said to hang. No test measures speed.
@@ -57,6 +59,15 @@ pub fn run(command: &mut Command) -> String {
     let finished = Child::spawn(command).finish();
     assert!(finished.status.success(), "{command:?}: {finished:?}");
     finished.stdout
+}
+
+/// Puts `prefix` before a command's words.
+pub fn wrapped(prefix: &[&str], inner: &Command) -> Command {
+    let mut command = command!(prefix[0]);
+    command.args(&prefix[1..]).arg(inner.get_program()).args(inner.get_args());
+    command.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.env_remove("SUDO_UID");
+    command
 }
 
 /// Compiles a C program of `tests/programs` into `dir`.

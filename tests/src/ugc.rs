@@ -15,11 +15,15 @@ pub fn ugc(options: &str) -> Command {
     command
 }
 
-/// Attaches to `target`, and waits until the probes are live.
-pub fn attach(target: &Child, options: &str) -> Child {
-    let mut tracer = Child::spawn(ugc(options).arg(target.pid().to_string()));
+/// Starts a tracer, and waits until the probes are live.
+pub(crate) fn start(ugc: &mut Command) -> Child {
+    let mut tracer = Child::spawn(ugc);
     tracer.wait_for("");
     tracer
+}
+
+pub fn attach(target: &Child, options: &str) -> Child {
+    start(ugc(options).arg(target.pid().to_string()))
 }
 
 /// Starts a program, attaches as JSON once it is ready, and lets it do its work.
@@ -29,6 +33,12 @@ pub fn trace(program: &mut Command, options: &str) -> (Trace, Finished) {
     target.send("go");
     let log = target.finish().succeeded();
     (tracer.finish().into(), log)
+}
+
+/// The rows of a table, split at white space.
+pub fn rows(table: &str) -> Vec<Vec<&str>> {
+    let is_row = |line: &&str| line.starts_with(|c: char| c.is_ascii_digit());
+    table.lines().filter(is_row).map(|line| line.split_whitespace().collect()).collect()
 }
 
 /// The output of `--format json`.

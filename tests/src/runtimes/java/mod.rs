@@ -1,5 +1,6 @@
 //! Java, against its GC log and its management beans.
 
+mod cycles;
 mod log;
 
 use std::{fs, path::Path, process::Command};
@@ -9,7 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use self::log::Logged;
-use crate::{Fields, Trace, assert_durations_agree, command, median, program, run, scratch, trace};
+use crate::{Fields, Trace, assert_durations_agree, command, program, run, scratch, trace};
 
 pub struct Jvm {
     java: Command,
@@ -33,7 +34,7 @@ impl Jvm {
         let has_unified_log =
             command!(java, "-Xlog:disable", "-version").output().unwrap().status.success();
         let logging = if has_unified_log {
-            vec![format!("-Xlog:gc,gc+phases,gc+heap,safepoint:file={log}")]
+            vec![format!("-Xlog:gc,gc+phases,gc+heap,safepoint:file={log}:uptimenanos,level,tags")]
         } else {
             // Without details, CMS leaves out a pause's wait for a sweep. With them, G1 rounds more.
             let details =
@@ -69,14 +70,7 @@ pub fn check(label: &str, java: &Path, collector: &str, route: &str, options: &s
     let traced = trace.pauses();
     assert_eq!((trace.only("process").text("route"), &*trace.stderr), (route, ""), "{label}");
     check_pauses(&label, &traced, &jvm);
-
-    let has_cycles = !["Serial", "Parallel"].contains(&collector);
-    assert_eq!(!trace.spans().is_empty(), has_cycles, "{label}: concurrent cycles");
-    match collector {
-        "G1" => check_g1_cycles(&label, &trace.spans(), &jvm.log()),
-        "Z" => check_z_cycles(&label, &trace.spans(), &jvm.log()),
-        _ => {}
-    }
+    cycles::check(&label, collector, &trace.spans(), &jvm.log());
     check_nursery(&label, &traced, &jvm.log());
     check_pools(&label, &trace, &output.stdout);
     check_promotion(&label, &traced, &jvm.log());
@@ -135,35 +129,6 @@ fn check_facts(label: &str, pause: &Value, logged: &Logged) {
         !has(&["Mixed)", "(mixed)"]) || has(&["Prepare"]) || pause.get("promoted_bytes").is_none(),
         "{label}: {pause}"
     );
-}
-
-fn check_g1_cycles(label: &str, traced: &[&Value], log: &str) {
-    // Java 8 logs only a cycle's phases.
-    if log::is_unified(log) {
-        let line = Regex::new(r"Concurrent (?:Mark |Undo )?Cycle ([\d.]+)ms").unwrap();
-        assert_durations_agree(
-            &format!("{label}, cycles"),
-            traced.iter().map(|cycle| cycle.number("duration_ns")),
-            line.captures_iter(log).map(|found| found[1].parse::<f64>().unwrap() * 1e6),
-        );
-    }
-}
-
-fn check_z_cycles(label: &str, traced: &[&Value], log: &str) {
-    let line = Regex::new(r"Collection \(.*\) (?:\d+M\(\d+%\)->(\d+)M|Aborted)").unwrap();
-    let logged: Vec<Option<f64>> =
-        line.captures_iter(log).map(|found| found.get(1)?.as_str().parse().ok()).collect();
-    assert_eq!(traced.len(), logged.len(), "{label}: cycles in\n{log}");
-    let errors = traced.iter().zip(logged).filter_map(|(cycle, logged)| {
-        Some((cycle["heap_after_bytes"].as_f64()? / f64::from(1 << 20) - logged?).abs())
-    });
-    let errors: Vec<f64> = errors.collect();
-    if traced[0]["name"] == "ZGC" {
-        assert_eq!(errors, [0.0; 0], "{label}: Java 11's manager ends before the cycle does");
-    } else {
-        // The program allocates on, and may take a page of 2 MiB between the two readings.
-        assert!(median(errors.iter().copied()) <= 2.0, "{label}: {errors:?}");
-    }
 }
 
 /// From Java 17, Serial and Parallel log their eden.

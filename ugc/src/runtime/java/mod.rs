@@ -17,6 +17,7 @@ use crate::{arch::argument, binary::Binary, value::Value};
 
 /// The releases in which the offsets below are known to hold. No table in the JVM exports them.
 const KNOWN_RELEASES: std::ops::RangeInclusive<u32> = 8..=25;
+const LAST_WITH_CMS: u32 = 13;
 /// Before Java 10 a virtual function gives the name.
 const FIRST_WITH_MANAGER_NAME: u32 = 10;
 const MANAGER_NAME: i32 = 96;
@@ -212,6 +213,9 @@ impl Jvm<'_> {
         }
         if wants.concurrent {
             planner.optional(&["G1's concurrent cycles"], g1_cycles);
+            if known.is_some_and(|release| release <= LAST_WITH_CMS) {
+                planner.limit("a CMS cycle that a full collection cuts short has no row");
+            }
         }
         if wants.why {
             planner.optional(&["safepoint"], |planner| match route {

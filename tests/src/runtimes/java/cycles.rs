@@ -1,0 +1,64 @@
+//! Compares the concurrent cycles of each collector with its log.
+
+use std::collections::BTreeMap;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::log::is_unified;
+use crate::{Fields, assert_durations_agree, median};
+
+pub fn check(label: &str, collector: &str, traced: &[&Value], log: &str) {
+    let has_cycles = !["Serial", "Parallel"].contains(&collector);
+    assert_eq!(!traced.is_empty(), has_cycles, "{label}: concurrent cycles");
+    let assert_durations = |logged: Vec<f64>| {
+        let durations = traced.iter().map(|cycle| cycle.number("duration_ns"));
+        assert_durations_agree(&format!("{label}, cycles"), durations, logged);
+    };
+    // Where a log has no time for a whole cycle, it has a phase that each goes through.
+    let assert_count = |phase: &str| {
+        let logged = Regex::new(phase).unwrap().find_iter(log).count();
+        assert_eq!(traced.len(), logged, "{label}: cycles in\n{log}");
+    };
+    match collector {
+        "G1" if is_unified(log) => assert_durations(g1_nanoseconds(log)),
+        "G1" => assert_count(r"\(initial-mark\)"),
+        "ConcMarkSweep" => assert_count(r"CMS-concurrent-sweep:|Concurrent Sweep [\d.]+ms"),
+        "Shenandoah" => assert_durations(shenandoah_nanoseconds(log)),
+        "Z" => check_z(label, traced, log),
+        _ => {}
+    }
+}
+
+fn g1_nanoseconds(log: &str) -> Vec<f64> {
+    let line = Regex::new(r"Concurrent (?:Mark |Undo )?Cycle ([\d.]+)ms").unwrap();
+    line.captures_iter(log).map(|found| found[1].parse::<f64>().unwrap() * 1e6).collect()
+}
+
+/// From the begin of each cycle's first phase to the end of its last.
+fn shenandoah_nanoseconds(log: &str) -> Vec<f64> {
+    let phase = Regex::new(r"(?m)^\[(\d+)ns\].* GC\((\d+)\) .* ([\d.]+)ms$").unwrap();
+    let mut cycles = BTreeMap::new();
+    for found in phase.captures_iter(log) {
+        let [end, id, ms] = found.extract().1.map(|number| number.parse::<f64>().unwrap());
+        cycles.entry(id as u64).or_insert([end - ms * 1e6, end])[1] = end;
+    }
+    cycles.values().map(|[begin, end]| end - begin).collect()
+}
+
+fn check_z(label: &str, traced: &[&Value], log: &str) {
+    let line = Regex::new(r"Collection \(.*\) (?:\d+M\(\d+%\)->(\d+)M|Aborted)").unwrap();
+    let logged: Vec<Option<f64>> =
+        line.captures_iter(log).map(|found| found.get(1)?.as_str().parse().ok()).collect();
+    assert_eq!(traced.len(), logged.len(), "{label}: cycles in\n{log}");
+    let errors = traced.iter().zip(logged).filter_map(|(cycle, logged)| {
+        Some((cycle["heap_after_bytes"].as_f64()? / f64::from(1 << 20) - logged?).abs())
+    });
+    let errors: Vec<f64> = errors.collect();
+    if traced[0]["name"] == "ZGC" {
+        assert_eq!(errors, [0.0; 0], "{label}: Java 11's manager ends before the cycle does");
+    } else {
+        // The program allocates on, and may take a page of 2 MiB between the two readings.
+        assert!(median(errors.iter().copied()) <= 2.0, "{label}: {errors:?}");
+    }
+}

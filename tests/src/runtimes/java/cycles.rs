@@ -35,13 +35,16 @@ fn g1_nanoseconds(log: &str) -> Vec<f64> {
     line.captures_iter(log).map(|found| found[1].parse::<f64>().unwrap() * 1e6).collect()
 }
 
-/// From the begin of each cycle's first phase to the end of its last.
+/// From what triggered each cycle to the end of its last phase.
 fn shenandoah_nanoseconds(log: &str) -> Vec<f64> {
-    let phase = Regex::new(r"(?m)^\[(\d+)ns\].* GC\((\d+)\) .* ([\d.]+)ms$").unwrap();
-    let mut cycles = BTreeMap::new();
-    for found in phase.captures_iter(log) {
-        let [end, id, ms] = found.extract().1.map(|number| number.parse::<f64>().unwrap());
-        cycles.entry(id as u64).or_insert([end - ms * 1e6, end])[1] = end;
+    let line = Regex::new(r"(?m)^\[(\d+)ns\].*\] (?:Trigger|GC\((\d+)\) .*ms$)").unwrap();
+    let (mut cycles, mut trigger) = (BTreeMap::<u64, [f64; 2]>::new(), f64::NAN);
+    for found in line.captures_iter(log) {
+        let time = found[1].parse().unwrap();
+        match found.get(2).map(|id| id.as_str().parse().unwrap()) {
+            Some(id) => cycles.entry(id).or_insert([trigger, time])[1] = time,
+            None => trigger = time,
+        }
     }
     cycles.values().map(|[begin, end]| end - begin).collect()
 }

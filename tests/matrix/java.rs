@@ -1,6 +1,6 @@
 use ugc_tests::{
-    Fields, altered_copy, assert_durations_agree, build, cases, command, run, runtimes::java,
-    scratch, trace,
+    Child, Fields, altered_copy, assert_durations_agree, attach, build, cases, command, rows, run,
+    runtimes::java, scratch, trace,
 };
 
 fn check(release: u32, collector: &str) {
@@ -72,6 +72,37 @@ fn pool_rows_are_the_same_with_and_without_usdt() {
         (rows.len(), rows.into_iter().filter(|row| row[1] == "Tenured Gen").collect::<Vec<_>>())
     };
     assert_eq!(heap(rows("/usr/bin/java".as_ref(), "usdt")), heap(rows(&conda, "symbols")));
+}
+
+#[test]
+fn pause_rows_have_the_heap_without_probing_the_pools_outside_it() {
+    for (release, collector) in
+        [(11, "ConcMarkSweep"), (17, "Serial"), (21, "Parallel"), (25, "G1")]
+    {
+        let java = build(&format!("java-{release}/bin/java"));
+        let mut jvm = java::Jvm::new(&java, collector, "Collect", &[]);
+        let mut target = Child::ready(jvm.command());
+        let tracer = attach(&target, "-v --rows pause");
+        target.send("go");
+        target.finish().succeeded();
+        let traced = tracer.finish().succeeded();
+        let is_probed = |class| traced.stderr.contains(class);
+        assert!(is_probed("G1EdenPool") && !is_probed("MetaspacePool"), "{}", traced.stderr);
+
+        let (rows, logged) = (rows(&traced.stdout), jvm.pauses());
+        assert_eq!(rows.len(), logged.len(), "java {release}:\n{}", traced.stdout);
+        let collections = rows
+            .iter()
+            .zip(&logged)
+            .filter(|(_, logged)| ["Young", "Full"].iter().any(|kind| logged.title.contains(kind)));
+        for (row, logged) in collections {
+            let sizes =
+                row.last().unwrap().strip_prefix("used=").unwrap().split_once("->").unwrap();
+            let sizes = <[&str; 2]>::from(sizes)
+                .map(|size| size.parse::<u64>().unwrap() / logged.unit * logged.unit);
+            assert!(logged.heap.is_none_or(|heap| heap == sizes), "{row:?}: {logged:?}");
+        }
+    }
 }
 
 #[test]

@@ -33,6 +33,7 @@ const CAUSE_TO_STRING: &str = "_ZN7GCCause9to_stringENS_5CauseE";
 /// region has a symbol too, but may be inlined where it matters.
 const CLEAR_HUMONGOUS: [&str; 2] =
     ["_ZN12G1HeapRegion15clear_humongousEv", "_ZN10HeapRegion15clear_humongousEv"];
+const POOLS_OUTSIDE_HEAP: [&str; 3] = ["CodeHeapPool", "MetaspacePool", "CompressedKlassSpacePool"];
 
 pub struct Java;
 
@@ -244,6 +245,10 @@ fn pools(planner: &mut Planner<Role>) -> Result<()> {
     let binary = planner.binary;
     let mut getters: Vec<_> =
         binary.symbols().filter(|s| s.name.ends_with("Pool16get_memory_usageEv")).collect();
+    // They are most of the pools, and each costs a pause two single steps.
+    if !planner.wants.pools {
+        getters.retain(|getter| !POOLS_OUTSIDE_HEAP.iter().any(|pool| getter.name.contains(pool)));
+    }
     getters.sort_by_key(|getter| getter.address);
     getters.dedup_by_key(|getter| getter.address);
     ensure!(!getters.is_empty(), "no symbol MemoryPool::get_memory_usage");

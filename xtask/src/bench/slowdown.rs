@@ -23,8 +23,9 @@ const GOAL_PERCENT: f64 = 1.0;
 
 type Start = fn() -> Result<Target>;
 
-const RUNTIMES: [(&str, Start); 8] = [
+const RUNTIMES: [(&str, Start); 9] = [
     ("Java", || Target::java(&["-Xmx64m", "Allocate"])),
+    ("Java without USDT", || Target::java_without_usdt(&["-Xmx64m", "Allocate"])),
     ("Python", || Target::python("allocate.py")),
     ("Ruby", || Target::script("ruby", "allocate.rb")),
     ("Node", || Target::script("node", "allocate.node.js")),

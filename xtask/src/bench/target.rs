@@ -3,6 +3,7 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
+    path::Path,
     process::{Child, ChildStdout, Command, Stdio},
     time::{Duration, Instant},
 };
@@ -37,8 +38,15 @@ impl Target {
     }
 
     pub fn java(arguments: &[&str]) -> Result<Self> {
-        let classes = setup::built("classes");
-        Self::start(Command::new("/usr/bin/java").arg("-cp").arg(classes).args(arguments))
+        Self::jvm("/usr/bin/java".as_ref(), arguments)
+    }
+
+    pub fn java_without_usdt(arguments: &[&str]) -> Result<Self> {
+        Self::jvm(&setup::built("java-without-usdt"), arguments)
+    }
+
+    fn jvm(java: &Path, arguments: &[&str]) -> Result<Self> {
+        Self::start(Command::new(java).arg("-cp").arg(setup::built("classes")).args(arguments))
     }
 
     pub fn pid(&self) -> String {

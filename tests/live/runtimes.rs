@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use ugc_tests::{
-    Child, Fields, altered_copy, assert_durations_agree, attach, cases, command, compile, program,
-    rows, run,
+    Child, Fields, altered_copy, assert_durations_agree, cases, command, compile, program, rows,
+    run,
     runtimes::{java, node, python, ruby},
-    scratch, trace, ugc,
+    scratch, trace, ugc, watch,
 };
 
 use crate::PYTHON;
@@ -86,11 +86,7 @@ fn node_with_usdt() {
 #[test]
 fn tenured_rows_have_each_collections_own_figures() {
     let mut jvm = java::Jvm::new(JAVA.as_ref(), "Serial", "Collect", &[]);
-    let mut target = Child::ready(jvm.command());
-    let tracer = attach(&target, "-F Tenured");
-    target.send("go");
-    target.finish().succeeded();
-    let table = tracer.finish().succeeded().stdout;
+    let table = watch(jvm.command(), "-F Tenured").0.stdout;
 
     let row = regex::Regex::new(
         r"^(?:Copy|MarkSweepCompact) Tenured Gen used=(\d+)->(\d+) max=67108864->67108864$",

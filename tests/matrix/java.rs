@@ -1,6 +1,6 @@
 use ugc_tests::{
-    Child, Fields, altered_copy, assert_durations_agree, attach, build, cases, command, rows, run,
-    runtimes::java, scratch, trace,
+    Fields, altered_copy, assert_durations_agree, build, cases, command, rows, run, runtimes::java,
+    scratch, trace, watch,
 };
 
 fn check(release: u32, collector: &str) {
@@ -81,11 +81,7 @@ fn pause_rows_have_the_heap_without_probing_the_pools_outside_it() {
     {
         let java = build(&format!("java-{release}/bin/java"));
         let mut jvm = java::Jvm::new(&java, collector, "Collect", &[]);
-        let mut target = Child::ready(jvm.command());
-        let tracer = attach(&target, "-v --rows pause");
-        target.send("go");
-        target.finish().succeeded();
-        let traced = tracer.finish().succeeded();
+        let (traced, _) = watch(jvm.command(), "-v --rows pause");
         let is_probed = |class| traced.stderr.contains(class);
         assert!(is_probed("G1EdenPool") && !is_probed("MetaspacePool"), "{}", traced.stderr);
 

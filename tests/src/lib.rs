@@ -22,7 +22,7 @@ use tempfile::TempDir;
 pub use self::{
     child::{Child, Finished, signal, stop},
     compare::{Fields, assert_durations_agree, median},
-    ugc::{Trace, attach, rows, trace, ugc},
+    ugc::{Trace, attach, rows, trace, ugc, watch},
 };
 
 /// How long anything may take before its test is said to hang. No test measures speed.

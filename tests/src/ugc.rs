@@ -26,13 +26,19 @@ pub fn attach(target: &Child, options: &str) -> Child {
     start(ugc(options).arg(target.pid().to_string()))
 }
 
-/// Starts a program, attaches as JSON once it is ready, and lets it do its work.
-pub fn trace(program: &mut Command, options: &str) -> (Trace, Finished) {
+/// Starts a program, attaches once it is ready, and lets it do its work. ugc's output comes first.
+pub fn watch(program: &mut Command, options: &str) -> (Finished, Finished) {
     let mut target = Child::ready(program);
-    let tracer = attach(&target, &format!("--format json {options}"));
+    let tracer = attach(&target, options);
     target.send("go");
     let log = target.finish().succeeded();
-    (tracer.finish().into(), log)
+    (tracer.finish().succeeded(), log)
+}
+
+/// As [`watch`], in JSON.
+pub fn trace(program: &mut Command, options: &str) -> (Trace, Finished) {
+    let (traced, log) = watch(program, &format!("--format json {options}"));
+    (traced.into(), log)
 }
 
 /// The rows of a table, split at white space.

@@ -52,9 +52,13 @@ pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     test::run_live(shell, "matrix", filters, &[format!("UGC_BUILDS={}", builds.display())])
 }
 
+pub fn builds_dir() -> Result<PathBuf> {
+    Ok(host::cache_dir()?.join("builds"))
+}
+
 /// Installs the builds that are missing, and returns their folder.
 pub fn install(shell: &Shell) -> Result<PathBuf> {
-    let builds = host::cache_dir()?.join("builds");
+    let builds = builds_dir()?;
     for (name, package) in CONDA_BUILDS {
         install_once(shell, &builds.join(name), package, |prefix| {
             ensure!(

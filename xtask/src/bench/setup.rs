@@ -32,10 +32,7 @@ pub fn prepare(shell: &Shell, measures: &[Measure]) -> Result<()> {
         merge_kernel_headers(shell)?;
     }
     if measures.contains(&Measure::Slowdown) {
-        let builds = matrix::install(shell)?;
-        let (java, link) = (builds.join("java-17/bin/java"), built("java-without-usdt"));
-        cmd!(shell, "ln --symbolic --force {java} {link}").run()?;
-        let go = builds.join("go-1.26/bin/go");
+        let go = matrix::install(shell)?.join("go-1.26/bin/go");
         let (program, source) = (built("allocate"), source("allocate.go"));
         cmd!(shell, "{go} build -o {program} {source}").env("CGO_ENABLED", "0").run()?;
     }

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::setup;
+use crate::matrix;
 
 pub struct Target {
     child: Child,
@@ -42,7 +43,7 @@ impl Target {
     }
 
     pub fn java_without_usdt(arguments: &[&str]) -> Result<Self> {
-        Self::jvm(&setup::built("java-without-usdt"), arguments)
+        Self::jvm(&matrix::builds_dir()?.join("java-17/bin/java"), arguments)
     }
 
     fn jvm(java: &Path, arguments: &[&str]) -> Result<Self> {

@@ -1,3 +1,4 @@
+import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
 import java.lang.management.MemoryPoolMXBean;
 import java.lang.management.MemoryUsage;
@@ -5,6 +6,15 @@ import java.lang.management.MemoryUsage;
 /** Allocates until it has caused young, old and explicit collections. */
 public class Collect {
   private static volatile Object sink;
+
+  /** A full collection cuts a CMS cycle short, and could do so to every one. */
+  private static void awaitFirstCmsCycle() throws InterruptedException {
+    for (GarbageCollectorMXBean manager : ManagementFactory.getGarbageCollectorMXBeans()) {
+      while (manager.getName().equals("ConcurrentMarkSweep") && manager.getCollectionCount() == 0) {
+        Thread.sleep(1);
+      }
+    }
+  }
 
   public static void main(String[] args) throws Exception {
     System.out.println("ready");
@@ -23,6 +33,7 @@ public class Collect {
           sink = new byte[2 << 20];
         }
       }
+      awaitFirstCmsCycle();
       System.gc();
     }
     sink = kept;

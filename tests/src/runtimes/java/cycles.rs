@@ -10,7 +10,7 @@ use crate::{Fields, assert_durations_agree, median};
 
 pub fn check(label: &str, collector: &str, traced: &[&Value], log: &str) {
     let has_cycles = !["Serial", "Parallel"].contains(&collector);
-    assert_eq!(!traced.is_empty(), has_cycles, "{label}: concurrent cycles");
+    assert_eq!(!traced.is_empty(), has_cycles, "{label}: cycles in\n{log}");
     let assert_durations = |logged: Vec<f64>| {
         let durations = traced.iter().map(|cycle| cycle.number("duration_ns"));
         assert_durations_agree(&format!("{label}, cycles"), durations, logged);

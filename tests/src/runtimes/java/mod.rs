@@ -44,8 +44,12 @@ impl Jvm {
         // ZGC needs more room to keep up.
         let heap = ["-Xms", "-Xmx"]
             .map(|flag| format!("{flag}{}m", if collector == "Z" { 256 } else { 96 }));
-        let collector = format!("-XX:+Use{collector}GC");
-        let mut java = command!(java, "-XX:+UnlockExperimentalVMOptions", collector);
+        let mut java =
+            command!(java, "-XX:+UnlockExperimentalVMOptions", format!("-XX:+Use{collector}GC"));
+        if collector == "ConcMarkSweep" {
+            // The program waits for the first cycle, which must not wait for it to allocate.
+            java.args(["-XX:CMSBootstrapOccupancy=10", "-XX:CMSMaxAbortablePrecleanTime=100"]);
+        }
         java.args(logging).args(heap).args(flags).arg("-cp").arg(dir.path()).arg(class);
         Self { java, dir }
     }

@@ -160,18 +160,24 @@ fn young_pauses<'a>(traced: &[&'a Value], log: &'a str) -> Vec<(&'a str, &'a str
 
 /// The beans keep each pool's usage after its last collection.
 fn check_pools(label: &str, trace: &Trace, output: &str) {
-    let Some(last) = trace.pauses().into_iter().rfind(|pause| pause["kind"] == "major") else {
+    let Some(full) = trace.pauses().into_iter().rfind(|pause| pause["kind"] == "major") else {
         return;
     };
+    // CMS may go on to a cycle, which ends before the program asks a bean or after.
+    let mut last = trace.spans();
+    last.retain(|cycle| cycle.number("start_ns") > full.number("start_ns"));
+    last.push(full);
     for line in output.lines().filter_map(|line| line.strip_prefix("pool ")) {
         let [name, used, max] = line.split(':').collect::<Vec<_>>()[..] else { panic!("{line}") };
-        let pool =
-            last["pools"].as_array().unwrap().iter().find(|pool| pool["name"] == name).unwrap();
-        let traced = (
-            pool.number("used_after_bytes").to_string(),
-            pool["max_bytes"].as_i64().unwrap_or(-1).to_string(),
-        );
-        assert_eq!(traced, (used.into(), max.into()), "{label}: {name}");
+        let traced: Vec<(u64, i64)> = last
+            .iter()
+            .filter_map(|collection| collection["pools"].as_array())
+            .flatten()
+            .filter(|pool| pool["name"] == name)
+            .map(|pool| (pool.number("used_after_bytes"), pool["max_bytes"].as_i64().unwrap_or(-1)))
+            .collect();
+        let reported = (used.parse().unwrap(), max.parse().unwrap());
+        assert!(traced.contains(&reported), "{label}: {line}: {traced:?}");
     }
 }
 

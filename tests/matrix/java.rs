@@ -42,6 +42,18 @@ cases! {
 }
 
 #[test]
+fn the_optional_generational_modes_have_their_pauses() {
+    for (release, collector, mode) in
+        [(21, "Z", "-XX:+ZGenerational"), (25, "Shenandoah", "-XX:ShenandoahGCMode=generational")]
+    {
+        let java = build(&format!("java-{release}/bin/java"));
+        let mut jvm = java::Jvm::new(&java, collector, "Collect", &[mode]);
+        let (trace, _) = trace(jvm.command(), "");
+        java::check_pauses(&format!("java {release} {mode}"), &trace.pauses(), &jvm);
+    }
+}
+
+#[test]
 fn a_young_collection_may_give_way_to_a_full_one() {
     for release in [8, 11, 17, 21, 25] {
         let java = build(&format!("java-{release}/bin/java"));

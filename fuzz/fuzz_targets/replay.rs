@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use ugc::cli::Config;
+use ugc::cli::{Action, Invocation};
 
 const OUTPUTS: [&str; 4] =
     ["-x -T --hist --concurrent", "--format json -i 1000s", "--format csv -T", "--format trace"];
@@ -10,8 +10,7 @@ const OUTPUTS: [&str; 4] =
 libfuzzer_sys::fuzz_target!(|recording: &[u8]| {
     let options =
         format!("ugc --replay - -o /dev/null {}", OUTPUTS[recording.len() % OUTPUTS.len()]);
-    let _ = ugc::replay::replay(
-        &Config::from_words(options.split(' ').map(Into::into).collect()),
-        recording,
-    );
+    let invocation = Invocation::from_words(options.split(' ').map(Into::into).collect());
+    let Action::Replay(settings) = &invocation.action else { unreachable!() };
+    let _ = ugc::replay::replay(settings, &invocation.output, recording);
 });

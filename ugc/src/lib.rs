@@ -31,20 +31,14 @@ mod why;
 
 use std::process::ExitCode;
 
-use cli::{Action, Config};
+use cli::Invocation;
 
 pub fn main() -> ExitCode {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     static_glibc::use_builtin_name_services();
-    let config = Config::from_words(std::env::args_os().collect());
-    diagnostics::init(config.verbose);
-    let outcome = match &config.action {
-        Action::Trace(targets) => trace::run(&config, targets),
-        Action::Replay(path) => replay::run(&config, path),
-        Action::List(pids) => list::runtimes(&config, pids),
-        Action::ShowProgram(pids) => list::program(&config, pids),
-    };
-    outcome.unwrap_or_else(|error| {
+    let invocation = Invocation::from_words(std::env::args_os().collect());
+    diagnostics::init(invocation.verbose);
+    invocation.run().unwrap_or_else(|error| {
         log::error!("{:#}", diagnostics::with_remedy(error));
         ExitCode::FAILURE
     })

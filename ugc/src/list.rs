@@ -6,17 +6,26 @@ use anyhow::Result;
 
 use crate::{
     bpf,
-    cli::{Config, View},
     discover::{Catalog, Found},
-    output::Destination,
+    output::{self, Destination},
     process::{self, Process},
-    runtime::{Plan, Wants},
+    runtime::{Plan, Runtime, Wants},
     text::printable,
 };
 
+pub struct Settings {
+    /// Without any, every process.
+    pub pids: Vec<u32>,
+    /// The runtimes to look for.
+    pub runtimes: Vec<&'static dyn Runtime>,
+}
+
 /// Lists the runtimes in `pids`, or in every process. Fails if one that was named cannot be traced.
-pub fn runtimes(config: &Config, pids: &[u32]) -> Result<ExitCode> {
-    let mut catalog = Catalog::new(&config.runtimes, Wants { samples: false, ..Wants::EVERYTHING });
+pub fn runtimes(
+    Settings { pids, runtimes }: &Settings,
+    output: &output::Settings,
+) -> Result<ExitCode> {
+    let mut catalog = Catalog::new(runtimes, Wants { samples: false, ..Wants::EVERYTHING });
     let (mut text, mut has_failed, mut closed) = (String::new(), false, 0);
     if pids.is_empty() {
         for process in process::list()?.into_iter().filter_map(|(pid, _)| Process::open(pid).ok()) {
@@ -50,25 +59,29 @@ pub fn runtimes(config: &Config, pids: &[u32]) -> Result<ExitCode> {
             }
         }
     }
-    print(&config.view, &text)?;
+    print(output, &text)?;
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 /// Prints the probes that a trace of `pids` would attach, and the program that they would run.
-pub fn program(config: &Config, pids: &[u32]) -> Result<ExitCode> {
-    let mut catalog = Catalog::new(&config.runtimes, config.wants());
+pub fn program(
+    Settings { pids, runtimes }: &Settings,
+    wants: Wants,
+    output: &output::Settings,
+) -> Result<ExitCode> {
+    let mut catalog = Catalog::new(runtimes, wants);
     let mut text = String::new();
     for &pid in pids {
         for found in examine(&mut catalog, pid)?.1 {
             writeln!(text, "{}", probe_plan(pid, &found, &*found.usable_plan()?))?;
         }
     }
-    print(&config.view, &(text + &bpf::disassembly()?))?;
+    print(output, &(text + &bpf::disassembly()?))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(view: &View, text: &str) -> Result<()> {
-    Destination::open(view)?.write(text.as_bytes()).map(drop)
+fn print(output: &output::Settings, text: &str) -> Result<()> {
+    Destination::open(output)?.write(text.as_bytes()).map(drop)
 }
 
 fn examine(catalog: &mut Catalog, pid: u32) -> Result<(Process, Vec<Found>)> {

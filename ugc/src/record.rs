@@ -1,7 +1,7 @@
 //! What ugc reports. Every output is a function of these records, and as JSON Lines they are also
 //! the recording that `--replay` reads, so their fields are a contract: see docs/output.md.
 
-use std::{borrow::Cow, rc::Rc};
+use std::{borrow::Cow, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -41,8 +41,8 @@ pub struct Start {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
-    pub comm: Rc<str>,
-    pub language: Rc<str>,
+    pub comm: Arc<str>,
+    pub language: Arc<str>,
     pub route: Option<Text>,
     pub version: Option<String>,
     pub container: Option<String>,
@@ -90,8 +90,8 @@ pub enum Bottleneck {
 pub struct Collection {
     pub pid: u32,
     pub tid: u32,
-    pub comm: Rc<str>,
-    pub language: Rc<str>,
+    pub comm: Arc<str>,
+    pub language: Arc<str>,
     pub start_ns: u64,
     pub duration_ns: u64,
     pub pause: bool,
@@ -153,8 +153,8 @@ pub struct Pool {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
     pub pid: u32,
-    pub comm: Rc<str>,
-    pub language: Rc<str>,
+    pub comm: Arc<str>,
+    pub language: Arc<str>,
     pub start_ns: u64,
     pub elapsed_ns: u64,
     pub cpu_ns: Option<u64>,

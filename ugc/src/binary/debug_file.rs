@@ -42,7 +42,7 @@ fn by_build_id(binary: &Binary) -> Option<Elf> {
     let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
     let (folder, name) = hex.split_at_checked(2)?;
     let path = PathBuf::from(format!("{DEBUG_DIR}/.build-id/{folder}/{name}.debug"));
-    let elf = Elf::open(binary.root.as_ref()?.open(&path).ok()?).ok()?;
+    let elf = Elf::open(binary.opener.as_ref()?(&path).ok()?).ok()?;
     (build_id(&elf)? == id).then_some(elf)
 }
 
@@ -54,7 +54,7 @@ fn by_debug_link(binary: &Binary) -> Option<Elf> {
     let mirrored = Path::new(DEBUG_DIR).join(folder.strip_prefix("/").ok()?);
 
     [folder.to_owned(), folder.join(".debug"), mirrored].into_iter().find_map(|folder| {
-        let file = binary.root.as_ref()?.open(&folder.join(name)).ok()?;
+        let file = binary.opener.as_ref()?(&folder.join(name)).ok()?;
         // Symbols of another build would put probes in the middle of instructions.
         (checksum(&file).ok()? == expected).then(|| Elf::open(file).ok())?
     })

@@ -13,7 +13,7 @@ pub mod usdt;
 use std::{
     cell::OnceCell,
     fs::File,
-    iter,
+    io, iter,
     ops::{Deref, Range},
     path::{Path, PathBuf},
 };
@@ -23,14 +23,16 @@ use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
 pub use self::{elf::Elf, symbols::Symbol};
 use self::{symbols::SymbolTable, unwind::UnwindTable, usdt::Note};
-use crate::process::Root;
+
+/// Opens a path as the target sees it.
+pub type Opener = Box<dyn Fn(&Path) -> io::Result<File> + Send>;
 
 /// A file under analysis. Each table is read when it is first needed.
 pub struct Binary {
     elf: Elf,
     path: PathBuf,
-    /// Where to look for a separate debug file.
-    root: Option<Root>,
+    /// For a separate debug file.
+    opener: Option<Opener>,
     exported: OnceCell<SymbolTable>,
     internal: OnceCell<SymbolTable>,
     detached: OnceCell<SymbolTable>,
@@ -47,11 +49,11 @@ impl Deref for Binary {
 }
 
 impl Binary {
-    pub fn open(file: File, path: &Path, root: Option<Root>) -> Result<Self> {
+    pub fn open(file: File, path: &Path, opener: Option<Opener>) -> Result<Self> {
         Ok(Self {
             elf: Elf::open(file)?,
             path: path.to_owned(),
-            root,
+            opener,
             exported: OnceCell::new(),
             internal: OnceCell::new(),
             detached: OnceCell::new(),

@@ -14,7 +14,7 @@ use super::sys::{self, Uprobe};
 use crate::runtime::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Way {
+pub enum LinkKind {
     /// One link for all the probes in a file (Linux 6.10).
     Multi,
     /// One perf event for each probe (Linux 5.15), which takes far longer to remove.
@@ -24,7 +24,7 @@ pub enum Way {
 /// Keeps probes in place. Dropping it blocks until the kernel has removed them.
 pub struct Links(#[expect(dead_code, reason = "held to be closed")] Vec<OwnedFd>);
 
-impl fmt::Display for Way {
+impl fmt::Display for LinkKind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::Multi => "multi links",
@@ -33,7 +33,7 @@ impl fmt::Display for Way {
     }
 }
 
-impl Way {
+impl LinkKind {
     pub(super) fn best() -> Self {
         if multi_links_are_sound() { Self::Multi } else { Self::Perf }
     }
@@ -97,7 +97,7 @@ fn multi_links_are_sound() -> bool {
     let program = sys::Program {
         name: "ugc_check",
         kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
-        attach_type: Way::Multi.attach_type(),
+        attach_type: LinkKind::Multi.attach_type(),
         instructions: &instructions,
         license: c"Dual MIT/GPL",
     };

@@ -22,14 +22,14 @@ use aya_log::EbpfLogger;
 use nix::time::ClockId;
 use ugc_common::{Cookie, KernelLayout, Recipe};
 
-use self::{attach::Links, layout::Layout, object::Loaded, recipes::Slots, support::explain};
 pub use self::{
-    attach::Way,
+    attach::LinkKind,
     layout::Counters,
     object::disassembly,
     ring::{Delivery, Ring},
     support::check_support,
 };
+use self::{attach::Links, layout::Layout, object::Loaded, recipes::Slots, support::explain};
 use crate::{
     process::{Ids, Namespace},
     runtime::Site,
@@ -47,13 +47,13 @@ unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
 pub struct Options {
     pub namespace: Namespace,
     /// `None` picks the best that the kernel offers.
-    pub way: Option<Way>,
+    pub link_kind: Option<LinkKind>,
     pub sampling: bool,
     pub logging: bool,
 }
 
 pub struct Kernel {
-    way: Way,
+    link_kind: LinkKind,
     program: OwnedFd,
     calibration: Option<OwnedFd>,
     recipes: Array<MapData, Plain<Recipe>>,
@@ -73,15 +73,15 @@ pub struct Probes {
 
 impl Kernel {
     pub fn load(options: Options) -> Result<(Self, Ring)> {
-        let way = options.way.unwrap_or_else(Way::best);
+        let link_kind = options.link_kind.unwrap_or_else(LinkKind::best);
         let Loaded { program, calibration, mut maps } =
-            object::load(&options, way).map_err(explain)?;
+            object::load(&options, link_kind).map_err(explain)?;
         let logger = options.logging.then(|| logger(&program)).flatten();
         let mut take =
             |name| maps.remove(name).with_context(|| format!("the program has no map {name}"));
         let ring = Ring::new(take("HITS")?, take("LOST")?)?;
         let kernel = Self {
-            way,
+            link_kind,
             program,
             calibration,
             recipes: Map::Array(take("RECIPES")?).try_into()?,
@@ -91,12 +91,12 @@ impl Kernel {
             in_initial_namespace: options.namespace.id.is_none(),
             logger,
         };
-        log::info!("attaching with {way}");
+        log::info!("attaching with {link_kind}");
         Ok((kernel, ring))
     }
 
-    pub fn way(&self) -> Way {
-        self.way
+    pub fn link_kind(&self) -> LinkKind {
+        self.link_kind
     }
 
     fn layout(&mut self) -> Result<&Layout> {
@@ -149,7 +149,7 @@ impl Kernel {
             Ok(bytemuck::cast(Cookie { attachment, site: number, recipe: slot }))
         });
         let links = cookies.collect::<Result<Vec<u64>>>().and_then(|cookies| {
-            self.way.attach(self.program.as_fd(), ids.callable, file, sites, &cookies)
+            self.link_kind.attach(self.program.as_fd(), ids.callable, file, sites, &cookies)
         });
         match links {
             Ok(links) => Ok(Probes { links, recipes }),

@@ -17,7 +17,7 @@ use aya_obj::{
 };
 use ugc_common::Settings;
 
-use super::{Options, Way, sys};
+use super::{LinkKind, Options, sys};
 use crate::arch;
 
 /// Written by `cargo xtask ebpf`.
@@ -32,7 +32,7 @@ pub struct Loaded {
     pub maps: HashMap<String, MapData>,
 }
 
-pub fn load(options: &Options, way: Way) -> Result<Loaded> {
+pub fn load(options: &Options, link_kind: LinkKind) -> Result<Loaded> {
     let mut object = Object::parse(OBJECT)?;
     let settings = Settings {
         namespace_device: options.namespace.id.map_or(0, |id| id.device),
@@ -65,7 +65,7 @@ pub fn load(options: &Options, way: Way) -> Result<Loaded> {
     object.relocate_calls(&code_sections)?;
 
     let program =
-        load_program(&object, HIT, bpf_prog_type::BPF_PROG_TYPE_KPROBE, way.attach_type())?;
+        load_program(&object, HIT, bpf_prog_type::BPF_PROG_TYPE_KPROBE, link_kind.attach_type())?;
     let calibration =
         || load_program(&object, CALIBRATE, bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, None);
     Ok(Loaded { program, calibration: options.sampling.then(calibration).transpose()?, maps })

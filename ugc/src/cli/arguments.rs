@@ -5,10 +5,11 @@ use std::{
     time::Duration,
 };
 
-use clap::{Parser, ValueEnum, value_parser};
+use clap::{Parser, value_parser};
 
 use crate::{
-    bpf::Way,
+    bpf::LinkKind,
+    output::{Format, Rows},
     runtime::{
         self, Runtime,
         custom::syntax::{Label, Point},
@@ -159,22 +160,7 @@ pub struct Arguments {
 
     /// Attach this way, not the best that the kernel offers
     #[arg(long, hide = true)]
-    pub(super) attach: Option<Way>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-    Csv,
-    Trace,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Rows {
-    Pool,
-    Pause,
+    pub(super) attach: Option<LinkKind>,
 }
 
 fn language(name: &str) -> Result<&'static dyn Runtime, String> {

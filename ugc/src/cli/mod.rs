@@ -1,74 +1,39 @@
-//! The command line. [`Arguments`] is what was typed; [`Config`] is what it means, checked once.
+//! The command line. [`Arguments`] is what was typed. This module checks it once, turns it into each
+//! part's own settings, and runs those parts. No other module imports it.
 
 mod arguments;
 
-use std::{
-    ffi::OsString,
-    io::IsTerminal,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{ffi::OsString, io::IsTerminal, path::Path, process::ExitCode};
 
+use anyhow::Result;
 use clap::{CommandFactory, Parser, error::ErrorKind};
 
-pub use self::arguments::{Arguments, Format, Rows};
+pub use self::arguments::Arguments;
 use crate::{
-    bpf::Way,
+    list,
+    output::{self, Format, Origin, Rows},
+    replay,
     runtime::{
         self, Runtime, Wants,
         custom::{Custom, Labelled},
     },
+    trace::{self, Targets},
 };
 
 pub enum Action {
-    Trace(Targets),
-    Replay(PathBuf),
-    List(Vec<u32>),
-    ShowProgram(Vec<u32>),
+    Trace(trace::Settings),
+    Replay(replay::Settings),
+    List(list::Settings),
+    ShowProgram(list::Settings, Wants),
 }
 
-pub enum Targets {
-    Pids(Vec<u32>),
-    Everything,
-    Command(Vec<OsString>),
-}
-
-pub struct Config {
+pub struct Invocation {
     pub action: Action,
-    /// The runtimes to look for.
-    pub runtimes: Vec<&'static dyn Runtime>,
-    pub follow: bool,
-    pub duration: Option<Duration>,
-    pub why: bool,
-    pub way: Option<Way>,
+    pub output: output::Settings,
     pub verbose: bool,
-    pub view: View,
 }
 
-/// What to make of the records.
-#[derive(Clone, Default)]
-pub struct View {
-    pub format: Format,
-    pub output: Option<PathBuf>,
-    pub milliseconds: bool,
-    pub minimum: Duration,
-    pub filter: Option<String>,
-    pub count: Option<u64>,
-    pub quiet: bool,
-    pub timestamps: bool,
-    pub details: bool,
-    pub rows: Option<Rows>,
-    pub concurrent: bool,
-    pub hide_rows: bool,
-    pub summary: bool,
-    pub histogram: bool,
-    pub interval: Option<Duration>,
-    pub top: bool,
-    pub listen: Option<SocketAddr>,
-}
-
-impl Config {
+impl Invocation {
     /// Exits with status 2 after a wrong call.
     pub fn from_words(words: Vec<OsString>) -> Self {
         let program = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
@@ -84,78 +49,95 @@ impl Config {
         }
         let custom =
             custom(&arguments)?.map(|custom| &*Box::leak(Box::new(custom)) as &dyn Runtime);
-        let Arguments { mut pids, command, .. } = arguments;
+        let only = custom.or(arguments.language).or(implied);
+        let runtimes = only.map_or_else(|| runtime::ALL.to_vec(), |only| vec![only]);
+        let output = output_settings(&arguments);
+
+        let Arguments { mut pids, command, follow, duration, verbose, .. } = arguments;
         pids.sort_unstable();
         pids.dedup();
+        let is_whole_host = pids.is_empty() && command.is_empty() && !arguments.ebpf;
+        let is_wide = follow || pids.len() > 1 || is_whole_host;
+        let wants = wants(&output, is_wide, arguments.why);
         let action = match arguments.replay {
-            Some(path) => Action::Replay(path),
-            None if arguments.list => Action::List(pids),
-            None if arguments.ebpf => Action::ShowProgram(pids),
-            None if !command.is_empty() => Action::Trace(Targets::Command(command)),
-            None if pids.is_empty() => Action::Trace(Targets::Everything),
-            None => Action::Trace(Targets::Pids(pids)),
-        };
-        let view = View {
-            format: arguments.format,
-            output: arguments.output,
-            milliseconds: arguments.milliseconds,
-            minimum: arguments.minimum.unwrap_or_default(),
-            filter: arguments.filter,
-            count: arguments.count,
-            quiet: arguments.quiet,
-            timestamps: arguments.timestamp,
-            details: arguments.details,
-            rows: arguments.rows,
-            concurrent: arguments.concurrent,
-            hide_rows: arguments.summary_only,
-            summary: arguments.summary
-                || arguments.summary_only
-                || arguments.hist
-                || arguments.interval.is_some(),
-            histogram: arguments.hist,
-            interval: arguments.interval,
-            top: arguments.top,
-            listen: arguments.listen,
-        };
-        Ok(Self {
-            action,
-            runtimes: custom
-                .or(arguments.language)
-                .or(implied)
-                .map_or_else(|| runtime::ALL.to_vec(), |only| vec![only]),
-            follow: arguments.follow,
-            duration: arguments.duration,
-            why: arguments.why,
-            way: arguments.attach,
-            verbose: arguments.verbose,
-            view,
-        })
-    }
-
-    /// Whether rows may come from more than one process.
-    pub fn is_wide(&self) -> bool {
-        match &self.action {
-            Action::Trace(Targets::Pids(pids)) | Action::ShowProgram(pids) => {
-                self.follow || pids.len() > 1
+            Some(path) => {
+                let language = only.map(Runtime::language);
+                Action::Replay(replay::Settings { path, language, duration })
             }
-            Action::Trace(Targets::Command(_)) => self.follow,
-            _ => true,
-        }
+            None if arguments.list => Action::List(list::Settings { pids, runtimes }),
+            None if arguments.ebpf => Action::ShowProgram(list::Settings { pids, runtimes }, wants),
+            None => Action::Trace(trace::Settings {
+                targets: match (is_whole_host, command.is_empty()) {
+                    (true, _) => Targets::Everything,
+                    (false, true) => Targets::Pids(pids),
+                    (false, false) => Targets::Command(command),
+                },
+                runtimes,
+                wants,
+                follow,
+                is_wide,
+                duration,
+                link_kind: arguments.attach,
+                verbose,
+            }),
+        };
+        Ok(Self { action, output, verbose })
     }
 
-    pub fn wants(&self) -> Wants {
-        let view = &self.view;
-        let facts =
-            view.details || view.format != Format::Text || view.summary || view.listen.is_some();
-        let rows = view.rows(self.is_wide());
-        Wants {
-            facts,
-            heap: facts || rows == Rows::Pause,
-            pools: facts || rows == Rows::Pool || view.filter.is_some(),
-            concurrent: view.concurrent,
-            samples: self.why || view.summary,
-            why: self.why,
+    pub fn run(&self) -> Result<ExitCode> {
+        match &self.action {
+            Action::Trace(settings) => trace::run(settings, &self.output),
+            Action::Replay(settings) => replay::run(settings, &self.output),
+            Action::List(settings) => list::runtimes(settings, &self.output),
+            Action::ShowProgram(settings, wants) => list::program(settings, *wants, &self.output),
         }
+    }
+}
+
+fn output_settings(arguments: &Arguments) -> output::Settings {
+    output::Settings {
+        origin: match arguments.replay {
+            Some(_) => Origin::Recording,
+            None if arguments.command.is_empty() => Origin::Processes,
+            None => Origin::Command,
+        },
+        format: arguments.format,
+        file: arguments.output.clone(),
+        milliseconds: arguments.milliseconds,
+        minimum: arguments.minimum.unwrap_or_default(),
+        filter: arguments.filter.clone(),
+        count: arguments.count,
+        quiet: arguments.quiet,
+        timestamps: arguments.timestamp,
+        details: arguments.details,
+        rows: arguments.rows,
+        concurrent: arguments.concurrent,
+        hide_rows: arguments.summary_only,
+        summary: arguments.summary
+            || arguments.summary_only
+            || arguments.hist
+            || arguments.interval.is_some(),
+        histogram: arguments.hist,
+        interval: arguments.interval,
+        top: arguments.top,
+        listen: arguments.listen,
+    }
+}
+
+/// The facts that the chosen output shows. No other fact gets a probe.
+fn wants(output: &output::Settings, is_wide: bool, why: bool) -> Wants {
+    let facts = output.details
+        || output.format != Format::Text
+        || output.summary
+        || output.listen.is_some();
+    let rows = output.rows(is_wide);
+    Wants {
+        facts,
+        heap: facts || rows == Rows::Pause,
+        pools: facts || rows == Rows::Pool || output.filter.is_some(),
+        concurrent: output.concurrent,
+        samples: why || output.summary,
+        why,
     }
 }
 
@@ -172,11 +154,4 @@ fn custom(
         return Err("a USDT probe does not return: say with --end where its span ends".into());
     }
     Ok((begin.is_some() || phase.is_some()).then(|| Custom { begin, end: end.clone(), phase }))
-}
-
-impl View {
-    pub fn rows(&self, is_wide: bool) -> Rows {
-        let is_classic = self.format == Format::Text && !is_wide;
-        self.rows.unwrap_or(if is_classic { Rows::Pool } else { Rows::Pause })
-    }
 }

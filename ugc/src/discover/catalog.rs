@@ -1,12 +1,12 @@
 //! Which runtime a mapped file holds, and its plan. A file is analysed once, however many
 //! processes map it.
 
-use std::{collections::HashMap, fs::File, os::unix::fs::MetadataExt, rc::Rc};
+use std::{collections::HashMap, fs::File, os::unix::fs::MetadataExt, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
 
 use crate::{
-    binary::Binary,
+    binary::{Binary, Opener},
     process::{FileId, MappedFile, Process, Root},
     runtime::{self, Plan, Runtime, Wants},
 };
@@ -20,10 +20,10 @@ pub struct Found {
     pub mapped: MappedFile,
     pub file: File,
     /// Or why it cannot be traced.
-    pub plan: Result<Rc<Plan>, String>,
+    pub plan: Result<Arc<Plan>, String>,
 }
 
-type Analysis = Vec<(&'static dyn Runtime, Result<Rc<Plan>, String>)>;
+type Analysis = Vec<(&'static dyn Runtime, Result<Arc<Plan>, String>)>;
 
 /// An inode's number may pass to a new file. And a plan may rest on a debug file in one root,
 /// which the processes of another have no reason to trust.
@@ -87,7 +87,7 @@ impl Catalog {
         let key = Key { file: mapped.id, changed, root: root.map(Root::id) };
         if !self.known.contains_key(&key) {
             // Code may be mapped from a file that is not ELF. No runtime is in it.
-            let binary = Binary::open(file.try_clone()?, &mapped.path, root.cloned());
+            let binary = Binary::open(file.try_clone()?, &mapped.path, root.cloned().map(opener));
             let analysis = binary.map(|binary| self.analyse(binary)).unwrap_or_default();
             if self.known.len() == CAPACITY {
                 self.known.clear();
@@ -102,7 +102,7 @@ impl Catalog {
 
     fn analyse(&mut self, binary: Binary) -> Analysis {
         let plan = |runtime: &dyn Runtime| {
-            runtime.plan(&binary, self.wants).map(Rc::new).map_err(|error| format!("{error:#}"))
+            runtime.plan(&binary, self.wants).map(Arc::new).map_err(|error| format!("{error:#}"))
         };
         let present = self.runtimes.iter().filter(|runtime| runtime.recognises(&binary));
         let analysis: Analysis = present.map(|&runtime| (runtime, plan(runtime))).collect();
@@ -136,7 +136,12 @@ impl Catalog {
             Err(error) => return error.context(format!("cannot trace process {pid}")),
         };
         let open = |mapped: &MappedFile| {
-            Binary::open(process.open_mapped(mapped).ok()?, &mapped.path, process.root().ok()).ok()
+            Binary::open(
+                process.open_mapped(mapped).ok()?,
+                &mapped.path,
+                process.root().ok().map(opener),
+            )
+            .ok()
         };
         let binaries: Vec<Binary> = files.iter().filter_map(open).collect();
         if let Some(explanation) =
@@ -163,6 +168,10 @@ impl Catalog {
     }
 }
 
+fn opener(root: Root) -> Opener {
+    Box::new(move |path| root.open(path))
+}
+
 fn refuse_ambiguity(all: &mut Vec<Found>) {
     if let [first, _, ..] = &all[..]
         && first.runtime.is_named_by_user()
@@ -178,7 +187,7 @@ fn refuse_ambiguity(all: &mut Vec<Found>) {
 
 impl Found {
     /// The plan, if its probes will fire in this process.
-    pub fn usable_plan(&self) -> Result<Rc<Plan>> {
+    pub fn usable_plan(&self) -> Result<Arc<Plan>> {
         let plan = self
             .plan
             .clone()

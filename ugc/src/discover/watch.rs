@@ -5,7 +5,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -26,14 +26,14 @@ pub enum Reach {
 
 pub enum Change {
     /// It is new, or what it maps may have changed.
-    Code(Rc<Process>),
+    Code(Arc<Process>),
     /// It runs on, but its first thread has exited.
     Headless(u32),
     Gone(u32),
 }
 
 struct Watched {
-    process: Rc<Process>,
+    process: Arc<Process>,
     fingerprint: Option<CodeFingerprint>,
 }
 
@@ -58,14 +58,14 @@ impl Watch {
     }
 
     /// The next scan reports it.
-    pub fn add(&mut self, process: Process) -> Rc<Process> {
-        let process = Rc::new(process);
+    pub fn add(&mut self, process: Process) -> Arc<Process> {
+        let process = Arc::new(process);
         let fingerprint = Some(CodeFingerprint::default());
         self.watched.insert(process.pid(), Watched { process: process.clone(), fingerprint });
         process
     }
 
-    pub fn get(&self, pid: u32) -> Option<Rc<Process>> {
+    pub fn get(&self, pid: u32) -> Option<Arc<Process>> {
         self.watched
             .get(&pid)
             .map(|watched| watched.process.clone())
@@ -113,7 +113,7 @@ impl Watch {
             }
             for (pid, inode, _) in joining {
                 match Process::open(pid)
-                    .map(|process| (process.code_fingerprint(), Rc::new(process)))
+                    .map(|process| (process.code_fingerprint(), Arc::new(process)))
                 {
                     Ok((fingerprint @ Some(_), process)) => {
                         changes.push(Change::Code(process.clone()));

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::HashMap};
 
 use serde_json::{Value, json};
 
-use super::{Format, json::write};
+use super::{Encoder, json::write};
 use crate::record::{Collection, Record};
 
 /// The tracks of concurrent spans take ids above any thread's.
@@ -29,7 +29,7 @@ enum Track {
 
 impl TraceEvents {
     fn event(&mut self, event: Value, out: &mut Vec<u8>) {
-        self.pause(out);
+        self.flush(out);
         if std::mem::replace(&mut self.has_events, true) {
             out.push(b',');
         }
@@ -70,7 +70,7 @@ impl TraceEvents {
     }
 }
 
-impl Format for TraceEvents {
+impl Encoder for TraceEvents {
     fn note(&mut self, record: &Record, out: &mut Vec<u8>) {
         match record {
             Record::Process(process) => {
@@ -110,14 +110,14 @@ impl Format for TraceEvents {
         self.event(event, out);
     }
 
-    fn pause(&mut self, out: &mut Vec<u8>) {
+    fn flush(&mut self, out: &mut Vec<u8>) {
         if !std::mem::replace(&mut self.has_opened, true) {
             out.extend(b"{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n");
         }
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) {
-        self.pause(out);
+        self.flush(out);
         out.extend(b"]}\n");
     }
 }

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::{Format, units};
+use super::{Encoder, Settings, units};
 use crate::{
-    cli::View,
     record::{Collection, Record},
     text::printable,
 };
@@ -63,8 +62,8 @@ pub struct Csv {
 }
 
 impl Csv {
-    pub fn new(view: &View) -> Self {
-        Self { needs_header: !view.quiet, timestamps: view.timestamps, epoch: None }
+    pub fn new(settings: &Settings) -> Self {
+        Self { needs_header: !settings.quiet, timestamps: settings.timestamps, epoch: None }
     }
 
     fn write<'a>(&self, cells: impl Iterator<Item = Cow<'a, str>>, time: &str, out: &mut Vec<u8>) {
@@ -75,7 +74,7 @@ impl Csv {
     }
 }
 
-impl Format for Csv {
+impl Encoder for Csv {
     fn note(&mut self, record: &Record, _: &mut Vec<u8>) {
         if let Record::Start(start) = record {
             self.epoch = start.time;
@@ -83,7 +82,7 @@ impl Format for Csv {
     }
 
     fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>) {
-        self.pause(out);
+        self.flush(out);
         let time = units::wall_clock(self.epoch.filter(|_| self.timestamps), collection.start_ns)
             .unwrap_or_default();
         for description in rows {
@@ -98,7 +97,7 @@ impl Format for Csv {
         }
     }
 
-    fn pause(&mut self, out: &mut Vec<u8>) {
+    fn flush(&mut self, out: &mut Vec<u8>) {
         if std::mem::take(&mut self.needs_header) {
             self.write(COLUMNS.iter().map(|&(name, _)| name.into()), "time", out);
         }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::task::JoinHandle;
 
-use crate::cli::View;
+use super::Settings;
 
 /// With this much waiting for the reader, no more is produced.
 const BACKLOG_BYTES: usize = 256 << 10;
@@ -24,8 +24,8 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub fn open(view: &View) -> Result<Self> {
-        let Some(path) = view.output.as_ref().filter(|path| path.as_os_str() != "-") else {
+    pub fn open(settings: &Settings) -> Result<Self> {
+        let Some(path) = settings.file.as_ref().filter(|path| path.as_os_str() != "-") else {
             let file =
                 io::stdout().as_fd().try_clone_to_owned().context("cannot write to stdout")?;
             return Ok(Self { file: file.into(), name: "stdout".into() });
@@ -80,9 +80,9 @@ pub struct Outlet {
 }
 
 impl Outlet {
-    pub fn open(view: &View) -> Result<Self> {
+    pub fn open(settings: &Settings) -> Result<Self> {
         Ok(Self {
-            destination: Arc::new(Destination::open(view)?),
+            destination: Arc::new(Destination::open(settings)?),
             waiting: Vec::new(),
             writing: None,
             is_closed: false,

@@ -5,7 +5,7 @@ use std::{borrow::Cow, io};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
-use super::Format;
+use super::Encoder;
 use crate::{
     record::{Collection, Record, Summary},
     text::is_unsafe,
@@ -50,7 +50,7 @@ enum Borrowed<'a> {
     Summary(&'a Summary),
 }
 
-impl Format for JsonLines {
+impl Encoder for JsonLines {
     fn note(&mut self, record: &Record, out: &mut Vec<u8>) {
         line(record, out);
     }

@@ -6,6 +6,7 @@ mod destination;
 mod json;
 mod metrics;
 mod rows;
+mod settings;
 mod summary;
 mod table;
 mod top;
@@ -15,16 +16,18 @@ use std::{borrow::Cow, io::Write};
 
 use anyhow::Result;
 
-pub use self::destination::{Destination, Outlet};
+pub use self::{
+    destination::{Destination, Outlet},
+    settings::{Format, Origin, Rows, Settings},
+};
 use self::{metrics::Metrics, rows::Selector, summary::Summaries, top::Top};
 use crate::{
-    cli::{self, Action, Config, View},
     diagnostics,
     record::{Collection, Record, Summary},
 };
 
 /// A stream of rows or records. Writing to memory cannot fail.
-trait Format {
+trait Encoder {
     /// Takes any record but a collection or a summary.
     fn note(&mut self, record: &Record, out: &mut Vec<u8>);
 
@@ -37,7 +40,7 @@ trait Format {
     }
 
     /// Called when the records at hand have been taken, and more may be long in coming.
-    fn pause(&mut self, _: &mut Vec<u8>) {}
+    fn flush(&mut self, _: &mut Vec<u8>) {}
 
     fn finish(&mut self, _: &mut Vec<u8>) {}
 }
@@ -48,9 +51,9 @@ fn put(out: &mut Vec<u8>, text: std::fmt::Arguments) {
 }
 
 pub struct Report {
-    view: View,
+    settings: Settings,
     selector: Selector,
-    format: Box<dyn Format>,
+    format: Box<dyn Encoder>,
     summaries: Option<Summaries>,
     metrics: Option<Metrics>,
     top: Option<Top>,
@@ -61,36 +64,35 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(config: &Config) -> Result<Self> {
-        let mut view = config.view.clone();
-        let is_replay = matches!(config.action, Action::Replay(_));
-        let has_command = matches!(config.action, Action::Trace(cli::Targets::Command(_)));
-        if view.top && view.output.is_none() {
-            (view.format, view.hide_rows, view.interval) = (cli::Format::Text, true, None);
-            view.quiet = true;
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let mut settings = settings.clone();
+        if settings.top && settings.file.is_none() {
+            (settings.format, settings.hide_rows, settings.interval) = (Format::Text, true, None);
+            settings.quiet = true;
         }
         Ok(Self {
-            selector: Selector::new(&view),
-            format: match view.format {
-                cli::Format::Text => Box::new(table::Table::new(&view, is_replay)),
-                cli::Format::Json => Box::new(json::JsonLines),
-                cli::Format::Csv => Box::new(csv::Csv::new(&view)),
-                cli::Format::Trace => Box::new(chrome::TraceEvents::default()),
+            selector: Selector::new(&settings),
+            format: match settings.format {
+                Format::Text => Box::new(table::Table::new(&settings)),
+                Format::Json => Box::new(json::JsonLines),
+                Format::Csv => Box::new(csv::Csv::new(&settings)),
+                Format::Trace => Box::new(chrome::TraceEvents::default()),
             },
-            summaries: view.summary.then(|| Summaries::new(&view)),
-            metrics: view.listen.map(Metrics::serve).transpose()?,
-            top: view.top.then(|| Top::new(!has_command)),
+            summaries: settings.summary.then(|| Summaries::new(&settings)),
+            metrics: settings.listen.map(Metrics::serve).transpose()?,
+            top: settings.top.then(|| Top::new(settings.origin != Origin::Command)),
             shown: 0,
             lost: 0,
             has_summarised: false,
             out: Vec::new(),
-            view,
+            settings,
         })
     }
 
     pub fn record(&mut self, record: &Record) {
         if let Record::Gc(collection) = record
-            && ((collection.is_concurrent() && !self.view.concurrent) || self.has_shown_enough())
+            && ((collection.is_concurrent() && !self.settings.concurrent)
+                || self.has_shown_enough())
         {
             return;
         }
@@ -110,7 +112,7 @@ impl Report {
             Record::Gc(collection) => {
                 let rows = self.selector.rows(collection);
                 self.shown += u64::from(!rows.is_empty());
-                if !rows.is_empty() && !self.view.hide_rows {
+                if !rows.is_empty() && !self.settings.hide_rows {
                     self.format.collection(collection, &rows, &mut self.out);
                 }
             }
@@ -150,7 +152,7 @@ impl Report {
     }
 
     fn has_shown_enough(&self) -> bool {
-        self.view.count.is_some_and(|count| self.shown >= count)
+        self.settings.count.is_some_and(|count| self.shown >= count)
     }
 
     /// Updates the full-screen view, if there is one.
@@ -171,7 +173,7 @@ impl Report {
 
     /// Text would tear the full-screen view, so it waits for the end.
     fn is_holding_output(&self) -> bool {
-        self.top.is_some() && self.view.output.is_none()
+        self.top.is_some() && self.settings.file.is_none()
     }
 
     /// How much [`Self::take_output`] has to give.
@@ -180,7 +182,7 @@ impl Report {
     }
 
     pub fn take_output(&mut self) -> Vec<u8> {
-        self.format.pause(&mut self.out);
+        self.format.flush(&mut self.out);
         if self.is_holding_output() { Vec::new() } else { std::mem::take(&mut self.out) }
     }
 }
@@ -192,9 +194,7 @@ mod tests {
     /// A trace stops reading hits while output is waiting to be taken.
     #[test]
     fn output_that_waits_behind_the_full_screen_view_is_no_backlog() {
-        let mut config = Config::from_words(vec!["ugc".into()]);
-        config.view.top = true;
-        let mut report = Report::new(&config).unwrap();
+        let mut report = Report::new(&Settings { top: true, ..Settings::default() }).unwrap();
         report.out.extend(b"a summary");
         assert_eq!((report.buffered_bytes(), report.take_output()), (0, Vec::new()));
         report.finish();

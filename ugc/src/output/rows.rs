@@ -2,20 +2,20 @@
 
 use std::{borrow::Cow, fmt::Write};
 
+use super::{Format, Rows, Settings};
 use crate::{
-    cli::{Format, Rows, View},
     record::{Collection, Pool, Record},
     text::word,
 };
 
 pub struct Selector {
-    view: View,
+    settings: Settings,
     is_wide: bool,
 }
 
 impl Selector {
-    pub fn new(view: &View) -> Self {
-        Self { view: view.clone(), is_wide: true }
+    pub fn new(settings: &Settings) -> Self {
+        Self { settings: settings.clone(), is_wide: true }
     }
 
     pub fn note(&mut self, record: &Record) {
@@ -26,22 +26,25 @@ impl Selector {
 
     /// The descriptions of the rows to show.
     pub fn rows<'a>(&self, collection: &'a Collection) -> Vec<Cow<'a, str>> {
-        let view = &self.view;
+        let settings = &self.settings;
         // A short pause after a long wait for a safepoint is a long stall.
-        if u128::from(collection.stall_ns()) < view.minimum.as_nanos() {
+        if u128::from(collection.stall_ns()) < settings.minimum.as_nanos() {
             return Vec::new();
         }
-        let appended =
-            if view.format == Format::Text { appendix(collection, view) } else { String::new() };
+        let appended = if settings.format == Format::Text {
+            appendix(collection, settings)
+        } else {
+            String::new()
+        };
         let complete = |text: Cow<'a, str>| {
             if appended.is_empty() { text } else { (text.into_owned() + &appended).into() }
         };
         let is_wanted =
-            |text: &str| view.filter.as_ref().is_none_or(|filter| text.contains(filter));
+            |text: &str| settings.filter.as_ref().is_none_or(|filter| text.contains(filter));
         let mut pools = collection.pools.iter().map(|pool| pool_description(collection, pool));
 
-        let has_rows = matches!(view.format, Format::Text | Format::Csv);
-        if has_rows && view.rows(self.is_wide) == Rows::Pool && !collection.pools.is_empty() {
+        let has_rows = matches!(settings.format, Format::Text | Format::Csv);
+        if has_rows && settings.rows(self.is_wide) == Rows::Pool && !collection.pools.is_empty() {
             return pools
                 .map(|text| complete(text.into()))
                 .filter(|text| is_wanted(text))
@@ -64,7 +67,7 @@ fn pool_description(collection: &Collection, pool: &Pool) -> String {
 }
 
 /// The known facts as ` key=value`, under their names in JSON. No value holds white space.
-fn appendix(c: &Collection, view: &View) -> String {
+fn appendix(c: &Collection, settings: &Settings) -> String {
     let mut text = String::new();
     let mut add = |key: &str, value: Option<String>| {
         if let Some(value) = value {
@@ -72,7 +75,7 @@ fn appendix(c: &Collection, view: &View) -> String {
         }
     };
     add("pause", c.is_concurrent().then(|| "false".into()));
-    if view.details {
+    if settings.details {
         add("kind", c.kind.map(|kind| kind.name().into()));
         add("generation", c.generation.map(|generation| generation.to_string()));
         add("reason", c.reason.as_deref().map(|reason| word(reason).into()));
@@ -92,7 +95,7 @@ fn appendix(c: &Collection, view: &View) -> String {
         add("promotion_rate", c.promotion_rate.map(|rate| format!("{rate:.4}")));
     }
     if c.major_faults.is_some() || c.safepoint_ns.is_some() {
-        let (unit, scale) = if view.milliseconds { ("ms", 1e6) } else { ("us", 1e3) };
+        let (unit, scale) = if settings.milliseconds { ("ms", 1e6) } else { ("us", 1e3) };
         add("bottleneck", c.bottleneck.map(|bottleneck| bottleneck.name().into()));
         for (key, time) in [
             ("cpu", c.cpu_ns),

@@ -4,16 +4,14 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::{Format, put, summary, units};
+use super::{Encoder, Origin, Settings, put, summary, units};
 use crate::{
-    cli::View,
     record::{Collection, Record, Summary},
     text::{printable, word},
 };
 
 pub struct Table {
-    view: View,
-    is_replay: bool,
+    settings: Settings,
     is_wide: bool,
     epoch: Option<Timestamp>,
     /// The processes to name in the banner; `None` once that is written.
@@ -22,10 +20,9 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(view: &View, is_replay: bool) -> Self {
+    pub fn new(settings: &Settings) -> Self {
         Self {
-            view: view.clone(),
-            is_replay,
+            settings: settings.clone(),
             is_wide: true,
             epoch: None,
             announced: Some(Vec::new()),
@@ -34,7 +31,7 @@ impl Table {
     }
 
     fn head(&mut self, out: &mut Vec<u8>) {
-        let Some(mut processes) = self.announced.take().filter(|_| !self.view.quiet) else {
+        let Some(mut processes) = self.announced.take().filter(|_| !self.settings.quiet) else {
             return;
         };
         let subject = match processes.first().filter(|_| !self.is_wide) {
@@ -52,7 +49,7 @@ impl Table {
                 )
             }
         };
-        match self.is_replay {
+        match self.settings.origin == Origin::Recording {
             true if self.is_wide => put(out, format_args!("Replaying garbage collections.\n")),
             true => put(out, format_args!("Replaying garbage collections in {subject}.\n")),
             false => put(
@@ -60,16 +57,16 @@ impl Table {
                 format_args!("Tracing garbage collections in {subject}... Ctrl-C to quit.\n"),
             ),
         }
-        if self.view.hide_rows {
+        if self.settings.hide_rows {
             return;
         }
-        let width = if self.view.timestamps { 27 } else { 8 };
+        let width = if self.settings.timestamps { 27 } else { 8 };
         put(
             out,
             format_args!(
                 "{:<width$} TIME ({}) ",
                 "START",
-                if self.view.milliseconds { "ms" } else { "us" }
+                if self.settings.milliseconds { "ms" } else { "us" }
             ),
         );
         if self.is_wide {
@@ -79,7 +76,7 @@ impl Table {
     }
 }
 
-impl Format for Table {
+impl Encoder for Table {
     fn note(&mut self, record: &Record, _: &mut Vec<u8>) {
         match (record, &mut self.announced) {
             (Record::Start(start), _) => {
@@ -95,9 +92,9 @@ impl Format for Table {
 
     fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>) {
         self.head(out);
-        let hundredth = if self.view.milliseconds { 10_000 } else { 10 };
+        let hundredth = if self.settings.milliseconds { 10_000 } else { 10 };
         for description in rows {
-            let epoch = self.epoch.filter(|_| self.view.timestamps);
+            let epoch = self.epoch.filter(|_| self.settings.timestamps);
             match units::wall_clock(epoch, collection.start_ns) {
                 Some(time) => put(out, format_args!("{time} ")),
                 None => decimal(collection.start_ns, 1_000_000, 3, 8, out),
@@ -118,7 +115,7 @@ impl Format for Table {
         true
     }
 
-    fn pause(&mut self, out: &mut Vec<u8>) {
+    fn flush(&mut self, out: &mut Vec<u8>) {
         // The classic banner waits for its process.
         let is_nameable =
             self.is_wide || self.announced.as_ref().is_some_and(|all| !all.is_empty());

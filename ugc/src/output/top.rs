@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     io::{self, Stdout},
-    rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -42,7 +42,7 @@ const COLUMNS: [(&str, u16); 7] =
     [("PID", 7), ("LANG", 12), ("COMM", 15), ("%GC", 6), ("GC/s", 7), ("P99", 8), ("WORST", 8)];
 
 pub struct Top {
-    processes: BTreeMap<(u32, Rc<str>), Activity>,
+    processes: BTreeMap<(u32, Arc<str>), Activity>,
     lost: u64,
     /// False when a command has the keyboard.
     takes_keys: bool,
@@ -53,7 +53,7 @@ pub struct Top {
 
 #[derive(Default)]
 struct Activity {
-    comm: Rc<str>,
+    comm: Arc<str>,
     since: u64,
     has_exited: bool,
     pauses: Durations,

@@ -10,7 +10,7 @@ use std::{
     fs::File,
     io::{self, Read},
     os::unix::fs::{DirEntryExt, FileExt},
-    rc::Rc,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -103,7 +103,7 @@ impl Process {
         self.stat().ok().map(|stat| stat.ppid as u32)
     }
 
-    pub fn comm(&self) -> Option<Rc<str>> {
+    pub fn comm(&self) -> Option<Arc<str>> {
         let comm = self.read_text("comm").ok()?;
         Some(comm.strip_suffix('\n').unwrap_or(&comm).into())
     }

@@ -5,7 +5,7 @@ use std::{
     io,
     os::{fd::AsRawFd, unix::fs::MetadataExt},
     path::Path,
-    rc::Rc,
+    sync::Arc,
 };
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
@@ -17,7 +17,7 @@ const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 /// A process's root directory. No path or symbolic link leads out of it.
 #[derive(Clone)]
 pub struct Root {
-    dir: Rc<File>,
+    dir: Arc<File>,
     id: FileId,
 }
 
@@ -36,7 +36,10 @@ impl Process {
     pub fn root(&self) -> io::Result<Root> {
         let dir = self.open_path("root")?;
         let metadata = dir.metadata()?;
-        Ok(Root { dir: Rc::new(dir), id: FileId { device: metadata.dev(), inode: metadata.ino() } })
+        Ok(Root {
+            dir: Arc::new(dir),
+            id: FileId { device: metadata.dev(), inode: metadata.ino() },
+        })
     }
 
     /// A handle on what a link in the process's folder leads to. It is not opened for reading.

@@ -6,7 +6,7 @@ use std::{
     fs::File,
     io::{self, Read},
     os::unix::fs::MetadataExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::ExitCode,
     time::Duration,
 };
@@ -15,23 +15,32 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use self::lines::Lines;
 use crate::{
-    cli::Config,
-    output::{Destination, Report},
+    output::{self, Destination, Report},
     record::Record,
 };
 
 const WRITE_BYTES: usize = 64 << 10;
 
-pub(crate) fn run(config: &Config, path: &Path) -> Result<ExitCode> {
-    let input = open(path, config.view.output.as_deref())?;
-    replay(config, input)
+pub struct Settings {
+    /// `-` is stdin.
+    pub path: PathBuf,
+    /// Only the records of this language.
+    pub language: Option<&'static str>,
+    /// Only the records of this much time from the start.
+    pub duration: Option<Duration>,
+}
+
+pub(crate) fn run(settings: &Settings, output: &output::Settings) -> Result<ExitCode> {
+    let path = &settings.path;
+    let input = open(path, output.file.as_deref())?;
+    replay(settings, output, input)
         .with_context(|| format!("cannot replay {}", path.display()))
         .map(|()| ExitCode::SUCCESS)
 }
 
-pub fn replay(config: &Config, input: impl Read) -> Result<()> {
-    let destination = Destination::open(&config.view)?;
-    let mut report = Report::new(config)?;
+pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) -> Result<()> {
+    let destination = Destination::open(output)?;
+    let mut report = Report::new(output)?;
     let mut lines = Lines::new(input);
     let mut latest = 0;
 
@@ -43,10 +52,10 @@ pub fn replay(config: &Config, input: impl Read) -> Result<()> {
             return Ok(());
         }
         match lines.next_record() {
-            Ok(Some(record)) if is_past_the_end(config, &record) || report.is_satisfied() => {
+            Ok(Some(record)) if is_past_the_end(settings, &record) || report.is_satisfied() => {
                 break Ok(());
             }
-            Ok(Some(record)) if is_of_wanted_language(config, &record) => {
+            Ok(Some(record)) if is_of_wanted_language(settings, &record) => {
                 latest = record.known_at().unwrap_or(0).max(latest);
                 report.record(&record);
             }
@@ -58,7 +67,7 @@ pub fn replay(config: &Config, input: impl Read) -> Result<()> {
             Err(error) => break Err(error),
         }
     };
-    while config.view.top && outcome.is_ok() && !report.was_quit() {
+    while output.top && outcome.is_ok() && !report.was_quit() {
         report.refresh(latest)?;
         std::thread::sleep(Duration::from_millis(40));
     }
@@ -87,14 +96,14 @@ fn open(path: &Path, output: Option<&Path>) -> Result<File> {
     Ok(file)
 }
 
-fn is_past_the_end(config: &Config, record: &Record) -> bool {
-    config.duration.is_some_and(|duration| record.known_at() > Some(duration.as_nanos() as u64))
+fn is_past_the_end(settings: &Settings, record: &Record) -> bool {
+    settings.duration.is_some_and(|duration| record.known_at() > Some(duration.as_nanos() as u64))
 }
 
-fn is_of_wanted_language(config: &Config, record: &Record) -> bool {
-    match (&config.runtimes[..], record) {
-        ([wanted], Record::Gc(collection)) => *collection.language == *wanted.language(),
-        ([wanted], Record::Process(process)) => *process.language == *wanted.language(),
+fn is_of_wanted_language(settings: &Settings, record: &Record) -> bool {
+    match (settings.language, record) {
+        (Some(wanted), Record::Gc(collection)) => *collection.language == *wanted,
+        (Some(wanted), Record::Process(process)) => *process.language == *wanted,
         _ => true,
     }
 }

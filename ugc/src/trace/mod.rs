@@ -2,6 +2,7 @@
 
 mod reader;
 mod session;
+mod settings;
 mod signals;
 mod subject;
 mod tracer;
@@ -16,17 +17,15 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::io::{Interest, unix::AsyncFd};
 
 use self::session::Session;
-use crate::{
-    bpf,
-    cli::{Config, Targets},
-    process::Process,
-};
+pub use self::settings::{Settings, Targets};
+use crate::{bpf, output, process::Process};
 
 /// Removing probes mostly waits for the kernel, so many processes are let go at once.
 const MAX_DETACHING_THREADS: usize = 512;
 const DETACHING_STACK_BYTES: usize = 128 << 10;
 
-pub fn run(config: &Config, targets: &Targets) -> Result<ExitCode> {
+pub fn run(config: &Settings, output: &output::Settings) -> Result<ExitCode> {
+    let targets = &config.targets;
     if let Targets::Pids(pids) = targets
         && let [pid] = pids[..]
     {
@@ -41,7 +40,7 @@ pub fn run(config: &Config, targets: &Targets) -> Result<ExitCode> {
         .thread_stack_size(DETACHING_STACK_BYTES)
         .build()?;
     let outcome = runtime.block_on(async {
-        let session = Session::new(config, targets)?;
+        let session = Session::new(config, output)?;
         // Only now, so that a command has the limit that ugc was given.
         raise_file_limit();
         session.run(targets).await

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     mem,
     os::fd::{AsFd, BorrowedFd},
-    rc::Rc,
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -45,9 +45,9 @@ pub struct Reader {
 /// Whose hits an attachment sends.
 pub struct Source {
     pub pid: u32,
-    pub comm: Rc<str>,
+    pub comm: Arc<str>,
     pub runtime: &'static dyn Runtime,
-    pub plan: Rc<Plan>,
+    pub plan: Arc<Plan>,
     /// For the strings that the kernel could not read.
     pub literals: Option<Elf>,
     /// Probes go in one by one. Only from this time on are all sure to fire.
@@ -56,7 +56,7 @@ pub struct Source {
 
 struct Stream {
     source: Source,
-    language: Rc<str>,
+    language: Arc<str>,
     losses: u32,
     pair: Pair,
     /// The process's CPU time at its latest pause.
@@ -93,7 +93,7 @@ impl Reader {
         self.streams.insert(attachment, stream);
     }
 
-    pub fn rename(&mut self, attachment: u32, comm: &Rc<str>) {
+    pub fn rename(&mut self, attachment: u32, comm: &Arc<str>) {
         if let Some(stream) = self.streams.get_mut(&attachment) {
             stream.source.comm = comm.clone();
         }

@@ -1,6 +1,6 @@
 //! A process that has been looked at: which of its files are known, and which have probes.
 
-use std::{collections::HashSet, rc::Rc};
+use std::{collections::HashSet, sync::Arc};
 
 use anyhow::Error;
 
@@ -14,8 +14,8 @@ use crate::{
 };
 
 pub struct Subject {
-    pub process: Rc<Process>,
-    pub comm: Rc<str>,
+    pub process: Arc<Process>,
+    pub comm: Arc<str>,
     pub attachments: Vec<Attachment>,
     /// The runtimes that have had their `process` record.
     pub languages: Vec<&'static str>,
@@ -32,15 +32,15 @@ pub struct Attachment {
     pub id: u32,
     pub language: &'static str,
     pub file: FileId,
-    pub plan: Rc<Plan>,
+    pub plan: Arc<Plan>,
     pub probes: Probes,
 }
 
 impl Subject {
-    pub fn new(process: &Rc<Process>) -> Self {
+    pub fn new(process: &Arc<Process>) -> Self {
         Self {
             process: process.clone(),
-            comm: Rc::default(),
+            comm: Arc::default(),
             attachments: Vec::new(),
             languages: Vec::new(),
             cpu_time: CpuTime::default(),

@@ -1,18 +1,18 @@
 //! Puts probes into processes, and takes them out again.
 
-use std::{collections::BTreeMap, mem, rc::Rc};
+use std::{collections::BTreeMap, mem, sync::Arc};
 
 use anyhow::{Error, Result, bail};
 use tokio::task::JoinSet;
 
 use super::{
+    Settings,
     reader::{self, Reader, Source},
     subject::{Attachment, Subject},
 };
 use crate::{
     binary::Elf,
-    bpf::{self, Kernel, Way},
-    cli::Config,
+    bpf::{self, Kernel, LinkKind},
     diagnostics,
     discover::{Catalog, Found, check_backing},
     list,
@@ -40,19 +40,19 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn new(config: &Config, namespace: Namespace) -> Result<Self> {
-        let mut wants = config.wants();
+    pub fn new(config: &Settings, namespace: Namespace) -> Result<Self> {
+        let mut wants = config.wants;
         let options = bpf::Options {
             namespace,
-            way: config.way,
+            link_kind: config.link_kind,
             sampling: wants.samples,
             logging: config.verbose,
         };
         let (mut kernel, ring) = Kernel::load(options)?;
         let counters =
-            wants.samples.then(|| why::check(kernel.start_sampling(), config.why)).flatten();
+            wants.samples.then(|| why::check(kernel.start_sampling(), wants.why)).flatten();
         wants.samples = counters.is_some();
-        let options = reader::Options { why: config.why, counters };
+        let options = reader::Options { why: wants.why, counters };
         Ok(Self {
             kernel,
             reader: Reader::new(ring, options),
@@ -75,9 +75,9 @@ impl Tracer {
     }
 
     /// Attaches to the runtimes that `process` has mapped since the last look.
-    pub fn look_at(&mut self, process: &Rc<Process>) -> Look {
+    pub fn look_at(&mut self, process: &Arc<Process>) -> Look {
         let pid = process.pid();
-        if self.subjects.get(&pid).is_some_and(|subject| !Rc::ptr_eq(&subject.process, process)) {
+        if self.subjects.get(&pid).is_some_and(|subject| !Arc::ptr_eq(&subject.process, process)) {
             self.forget(pid);
         }
         let mut subject = self.subjects.remove(&pid).unwrap_or_else(|| Subject::new(process));
@@ -174,7 +174,7 @@ impl Tracer {
     /// Fails, once, if the probes have stopped firing now that the process's first thread is gone.
     pub fn check_headless(&mut self, pid: u32) -> Result<()> {
         let is_traced = self.subjects.get(&pid).is_some_and(|s| !s.attachments.is_empty());
-        if is_traced && self.kernel.way() == Way::Perf {
+        if is_traced && self.kernel.link_kind() == LinkKind::Perf {
             self.forget(pid);
             bail!(process::first_thread_gone(pid));
         }

@@ -7,14 +7,12 @@ mod heap;
 mod tally;
 mod text;
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use self::tally::Tally;
 pub use self::{coverage::Coverage, durations::Durations, text::render};
-use crate::{
-    cli::View,
-    record::{Record, Summary},
-};
+use super::Settings;
+use crate::record::{Record, Summary};
 
 /// A recording may skip any stretch of time. No more empty intervals than this are shown for it.
 const MAX_EMPTY_INTERVALS: u64 = 1000;
@@ -23,14 +21,14 @@ pub struct Summaries {
     interval: Option<u64>,
     histogram: bool,
     /// One for each runtime in each process.
-    tallies: BTreeMap<(u32, Rc<str>), Tally>,
+    tallies: BTreeMap<(u32, Arc<str>), Tally>,
     latest: u64,
 }
 
 impl Summaries {
-    pub fn new(view: &View) -> Self {
-        let interval = view.interval.map(|interval| interval.as_nanos() as u64);
-        Self { interval, histogram: view.histogram, tallies: BTreeMap::new(), latest: 0 }
+    pub fn new(settings: &Settings) -> Self {
+        let interval = settings.interval.map(|interval| interval.as_nanos() as u64);
+        Self { interval, histogram: settings.histogram, tallies: BTreeMap::new(), latest: 0 }
     }
 
     /// Returns the summaries that `record` completes.

@@ -1,6 +1,6 @@
 //! The running totals of one runtime in one process.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Coverage, Durations, heap::Heap};
 use crate::record::{
@@ -15,8 +15,8 @@ const FIRST_BUCKET_NS: u64 = 1000;
 
 pub struct Tally {
     pub pid: u32,
-    comm: Rc<str>,
-    language: Rc<str>,
+    comm: Arc<str>,
+    language: Arc<str>,
     pub start: u64,
     init_cpu: Option<u64>,
     start_cpu: Option<u64>,
@@ -46,7 +46,13 @@ struct Kind {
 }
 
 impl Tally {
-    pub fn new(pid: u32, comm: &Rc<str>, language: &Rc<str>, start: u64, cpu: Option<u64>) -> Self {
+    pub fn new(
+        pid: u32,
+        comm: &Arc<str>,
+        language: &Arc<str>,
+        start: u64,
+        cpu: Option<u64>,
+    ) -> Self {
         Self {
             pid,
             comm: comm.clone(),

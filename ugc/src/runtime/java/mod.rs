@@ -3,7 +3,7 @@
 mod pauses;
 mod span;
 
-use std::{collections::HashMap, rc::Rc};
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
@@ -71,7 +71,7 @@ impl Runtime for Java {
             })?
         };
         jvm.facts(route);
-        Ok(jvm.planner.finish(route, version, Pauses::new(Rc::new(jvm.names))))
+        Ok(jvm.planner.finish(route, version, Pauses::new(Arc::new(jvm.names))))
     }
 }
 

@@ -4,7 +4,7 @@
 //! level has every pause, so the rule is: **in each operation, one pause for each manager's span;
 //! if it has none, one for each gc span.** A manager's span outside operations is a concurrent cycle.
 
-use std::{collections::HashMap, rc::Rc};
+use std::{collections::HashMap, sync::Arc};
 
 use super::span::{Span, Usage};
 use crate::{
@@ -60,7 +60,7 @@ type SpanKey = (u64, Option<u32>);
 
 #[derive(Clone, Default)]
 pub struct Pauses {
-    names: Rc<Names>,
+    names: Arc<Names>,
     vm_thread: Option<u32>,
     safepoint_begin: Option<u64>,
     operations: Vec<Operation>,
@@ -155,7 +155,7 @@ impl Pairing for Pauses {
 }
 
 impl Pauses {
-    pub fn new(names: Rc<Names>) -> Self {
+    pub fn new(names: Arc<Names>) -> Self {
         Self { names, ..Self::default() }
     }
 

@@ -16,9 +16,9 @@ use crate::{hit::Hit, record::Collection};
 ///
 /// A missed hit must never cause a wrong duration. Hits are missed before the attach, and when the
 /// ring buffer is full; after such a gap the pairing starts again from a fresh copy.
-pub trait Pairing: Clone + 'static {
+pub trait Pairing: Clone + Send + Sync + 'static {
     /// What a probe means to this runtime.
-    type Role: Copy + fmt::Debug + 'static;
+    type Role: Copy + fmt::Debug + Send + Sync + 'static;
 
     fn hit(&mut self, role: Self::Role, hit: &Hit, done: &mut Vec<Collection>);
 }
@@ -49,7 +49,7 @@ pub struct Plan {
     pub version: Option<String>,
     pub sites: Vec<Site>,
     pub notes: Notes,
-    new_pair: Box<dyn Fn() -> Pair>,
+    new_pair: Box<dyn Fn() -> Pair + Send + Sync>,
 }
 
 impl Plan {

@@ -1,6 +1,6 @@
 //! Builds a plan, and lets no probe into it that is not on a known instruction.
 
-use std::{fmt, ops::Range, rc::Rc};
+use std::{fmt, ops::Range, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
@@ -31,7 +31,7 @@ pub struct Planner<'a, R> {
     notes: Notes,
 }
 
-impl<'a, R: Copy + fmt::Debug + 'static> Planner<'a, R> {
+impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     pub fn new(binary: &'a Binary, wants: Wants) -> Self {
         Self { binary, wants, sites: Vec::new(), notes: Notes::default() }
     }
@@ -164,7 +164,7 @@ impl<'a, R: Copy + fmt::Debug + 'static> Planner<'a, R> {
         pairing: impl Pairing<Role = R>,
     ) -> Plan {
         let (sites, roles): (Vec<Site>, Vec<R>) = self.sites.into_iter().unzip();
-        let roles: Rc<[R]> = roles.into();
+        let roles: Arc<[R]> = roles.into();
         let new_pair = move || -> Pair {
             let (roles, mut pairing) = (roles.clone(), pairing.clone());
             Box::new(move |site, hit, done| pairing.hit(roles[site], hit, done))

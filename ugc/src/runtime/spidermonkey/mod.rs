@@ -4,7 +4,7 @@
 mod calls;
 mod locate;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
@@ -63,7 +63,7 @@ impl Runtime for SpiderMonkey {
         planner.optional(&["major slices"], |planner| slices(planner, &slice?));
         let names = |_: &mut _| EnumNames::read(binary, EXPLAIN_REASON, "OUT_OF_NURSERY");
         let reasons = wants.facts.then(|| planner.optional(&["reason"], names)).flatten();
-        let pauses = Pauses { reasons: Rc::new(reasons.unwrap_or_default()), ..Pauses::default() };
+        let pauses = Pauses { reasons: Arc::new(reasons.unwrap_or_default()), ..Pauses::default() };
         Ok(planner.finish(route, version, pauses))
     }
 }
@@ -106,7 +106,7 @@ fn slices(planner: &mut Planner<Role>, slice: &locate::Slice) -> Result<()> {
 
 #[derive(Clone, Default)]
 struct Pauses {
-    reasons: Rc<EnumNames>,
+    reasons: Arc<EnumNames>,
     minors: Pending<u32, Mark>,
     slices: Pending<u32, (Mark, Option<u64>)>,
 }
@@ -156,7 +156,7 @@ mod tests {
 
     fn pauses() -> Pauses {
         let reasons =
-            Rc::new(EnumNames(vec![Some("API".into()), None, Some("EVICT_NURSERY".into())]));
+            Arc::new(EnumNames(vec![Some("API".into()), None, Some("EVICT_NURSERY".into())]));
         Pauses { reasons, ..Pauses::default() }
     }
 

@@ -1,6 +1,6 @@
 //! The session's dealings with a command that it has started.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use nix::sys::signal::Signal;
@@ -12,7 +12,7 @@ use crate::{
 };
 
 impl Session<'_> {
-    pub(super) fn watch_callable(&mut self, callable: u32) -> Option<Rc<Process>> {
+    pub(super) fn watch_callable(&mut self, callable: u32) -> Option<Arc<Process>> {
         let pid = self.namespace.shown_pid(callable)?;
         self.watch.get(pid).or_else(|| Some(self.watch.add(Process::open(pid).ok()?)))
     }

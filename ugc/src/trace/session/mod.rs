@@ -11,14 +11,14 @@ use nix::sys::signal::Signal;
 use tokio::time::{self, MissedTickBehavior};
 
 use super::{
+    Settings, Targets,
     signals::{Received, Signals},
     tracer::Tracer,
 };
 use crate::{
     bpf,
-    cli::{Config, Targets},
     discover::{Command, Reach, Watch},
-    output::{Outlet, Report},
+    output::{self, Outlet, Report},
     process::Namespace,
     record::{Record, SCHEMA, Start, Usage},
 };
@@ -31,7 +31,8 @@ const WRITE_BYTES: usize = 60 << 10;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Session<'a> {
-    config: &'a Config,
+    config: &'a Settings,
+    interval: Option<Duration>,
     namespace: Namespace,
     signals: Signals,
     watch: Watch,
@@ -48,7 +49,8 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(config: &'a Config, targets: &Targets) -> Result<Self> {
+    pub fn new(config: &'a Settings, output: &output::Settings) -> Result<Self> {
+        let targets = &config.targets;
         let namespace = Namespace::of_proc()?;
         let reach = match targets {
             Targets::Everything => Reach::Everything,
@@ -58,12 +60,13 @@ impl<'a> Session<'a> {
         let (signals, original_mask) = Signals::block(matches!(targets, Targets::Command(_)))?;
         Ok(Self {
             config,
+            interval: output.interval,
             namespace,
             signals,
             watch: Watch::new(reach, namespace.own_pid),
             tracer: Tracer::new(config, namespace)?,
-            outlet: Outlet::open(&config.view)?,
-            report: Report::new(config)?,
+            outlet: Outlet::open(output)?,
+            report: Report::new(output)?,
             // Last, so that nothing is started which cannot be traced.
             command: match targets {
                 Targets::Command(words) => {
@@ -111,7 +114,7 @@ impl<'a> Session<'a> {
             }
         }
         self.epoch = Some(bpf::now());
-        let (time, wide) = (Some(jiff::Timestamp::now()), Some(self.config.is_wide()));
+        let (time, wide) = (Some(jiff::Timestamp::now()), Some(self.config.is_wide));
         let start = Start {
             schema: SCHEMA,
             ugc_version: Some(env!("CARGO_PKG_VERSION").into()),
@@ -181,7 +184,7 @@ impl<'a> Session<'a> {
     }
 
     fn interval_end(&self) -> Option<u64> {
-        self.after(self.config.view.interval?, self.intervals_done + 1)
+        self.after(self.interval?, self.intervals_done + 1)
     }
 
     fn next_alarm(&self) -> Option<u64> {

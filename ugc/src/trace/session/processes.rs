@@ -1,6 +1,6 @@
 //! The session's dealings with processes: which to attach to, and what a failure means.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Error, Result};
 
@@ -50,19 +50,19 @@ impl Session<'_> {
                 Change::Gone(pid) => self.tracer.forget(pid),
             }
         }
-        if self.config.wants().facts {
+        if self.config.wants.facts {
             self.tracer.read_usage();
         }
     }
 
     /// Returns the runtimes that it attached to.
-    pub(super) fn look_at(&mut self, process: &Rc<Process>) -> Vec<&'static str> {
+    pub(super) fn look_at(&mut self, process: &Arc<Process>) -> Vec<&'static str> {
         let look = self.tracer.look_at(process);
         look.failures.into_iter().for_each(|failure| self.fail(failure));
         match self.epoch {
             _ if look.attached.is_empty() => {}
             None if self.command.is_some() => self.begin(),
-            Some(_) if !self.config.is_wide() => {
+            Some(_) if !self.config.is_wide => {
                 log::warn!(
                     "rows now come from {} in process {} too",
                     look.attached.join(" and "),
@@ -77,7 +77,7 @@ impl Session<'_> {
     fn fail(&mut self, failure: Error) {
         let failure = diagnostics::with_remedy(failure);
         let ends_the_trace =
-            self.command.is_none() && !self.config.is_wide() && !self.tracer.is_tracing_any();
+            self.command.is_none() && !self.config.is_wide && !self.tracer.is_tracing_any();
         if !ends_the_trace {
             log::warn!("{failure:#}");
         }

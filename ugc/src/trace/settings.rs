@@ -1,0 +1,28 @@
+//! What to trace, and how.
+
+use std::{ffi::OsString, time::Duration};
+
+use crate::{
+    bpf::LinkKind,
+    runtime::{Runtime, Wants},
+};
+
+pub enum Targets {
+    Pids(Vec<u32>),
+    Everything,
+    Command(Vec<OsString>),
+}
+
+pub struct Settings {
+    pub targets: Targets,
+    /// The runtimes to look for.
+    pub runtimes: Vec<&'static dyn Runtime>,
+    pub wants: Wants,
+    pub follow: bool,
+    /// Whether rows may come from more than one process.
+    pub is_wide: bool,
+    pub duration: Option<Duration>,
+    /// `None` picks the best that the kernel offers.
+    pub link_kind: Option<LinkKind>,
+    pub verbose: bool,
+}

@@ -20,6 +20,7 @@ mod process;
 mod record;
 pub mod replay;
 pub mod runtime;
+mod span;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod static_glibc;
 #[cfg(test)]

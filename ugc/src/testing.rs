@@ -3,9 +3,9 @@
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::{
-    hit::{Hit, Mark},
-    record::Collection,
+    hit::{Block, Field, Hit, Mark, Str},
     runtime::Pairing,
+    span::Span,
 };
 
 /// Property tests try the same cases on every run.
@@ -19,22 +19,48 @@ pub fn seeded() -> Config {
 }
 
 /// A hit at `time` on thread `tid`.
-pub fn hit(time: u64, tid: u32, values: &[u64]) -> Hit<'static> {
-    let values = std::array::from_fn(|i| values.get(i).copied());
-    Hit { mark: Mark { time, tid, sample: None }, values, ..Hit::default() }
+pub fn hit(time: u64, tid: u32) -> Hit<'static> {
+    Hit { mark: Mark { time, tid, sample: None }, ..Hit::default() }
 }
 
+/// As in a real hit, texts and blocks must be added before other fields.
 impl Hit<'static> {
-    pub fn with_texts(self, texts: &[&'static str]) -> Self {
-        Self { texts: std::array::from_fn(|i| texts.get(i).map(|&text| text.into())), ..self }
+    fn add(&mut self, name: &'static str, value: u64) -> usize {
+        let slot = self.names.iter().position(|name| name.is_empty()).expect("a slot is free");
+        (self.names[slot], self.values[slot]) = (name, Some(value));
+        slot
+    }
+
+    pub fn with<T>(mut self, field: Field<T>, value: u64) -> Self {
+        self.add(field.name, value);
+        self
+    }
+
+    /// Texts of different lengths get different addresses.
+    pub fn with_text(mut self, field: Field<Str>, text: &'static str) -> Self {
+        let slot = self.add(field.name, text.len() as u64);
+        self.texts[slot] = Some(text.into());
+        self
+    }
+
+    pub fn with_block<const N: usize>(mut self, field: Field<Block<N>>, bytes: Vec<u8>) -> Self {
+        let slot = self.add(field.name, 0);
+        self.blocks[slot] = Some(bytes.leak());
+        self
     }
 }
 
-/// The collections that `pairing` makes of `hits`.
+impl Span {
+    pub fn end_ns(&self) -> u64 {
+        self.start_ns + self.duration_ns
+    }
+}
+
+/// The spans that `pairing` makes of `hits`.
 pub fn pair<P: Pairing>(
     mut pairing: P,
     hits: impl IntoIterator<Item = (P::Role, Hit<'static>)>,
-) -> Vec<Collection> {
+) -> Vec<Span> {
     let mut done = Vec::new();
     hits.into_iter().for_each(|(role, hit)| pairing.hit(role, &hit, &mut done));
     done

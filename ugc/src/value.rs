@@ -1,6 +1,6 @@
 //! A description of one value to read from a target when a probe fires.
 
-use ugc_common::{Capture, MAX_LOADS};
+use ugc_common::Capture;
 
 use crate::arch::{self, Register};
 
@@ -85,7 +85,6 @@ impl Value {
     pub fn capture(&self, site: u64) -> Capture {
         let mut displacement = self.displacement;
         let base = match self.base {
-            _ if self.loads.len() > MAX_LOADS => Capture::UNREADABLE,
             Base::Zero => Capture::NONE,
             Base::Register(register) => register.offset(),
             Base::File => {
@@ -103,7 +102,7 @@ impl Value {
             base,
             index: self.index.map_or(Capture::NONE, |(register, _)| register.offset()),
             scale: self.index.map_or(0, |(_, scale)| scale.trailing_zeros() as u8),
-            loads: self.loads.len().min(MAX_LOADS) as u8,
+            loads: self.loads.len() as u8,
             shift: self.shift,
             size: self.size,
             signed: self.signed.into(),

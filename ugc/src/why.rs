@@ -7,7 +7,8 @@ use anyhow::Result;
 
 use crate::{
     bpf::Counters,
-    record::{Bottleneck, Collection, Samples},
+    record::{Bottleneck, Collection},
+    span::Samples,
 };
 
 /// No disk takes longer than this for a page, so faults cannot explain more.

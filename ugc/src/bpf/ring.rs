@@ -84,7 +84,7 @@ impl Delivery<'_> {
             self.contents.get(i * size..(i + 1) * size).filter(|_| was_followed)
         };
         let text = |i: usize| {
-            let address = value(i).filter(|_| i < site.capture.texts)?;
+            let address = value(i).filter(|_| i < site.reads.texts())?;
             match contents(i, TEXT_BYTES) {
                 Some(text) => text.split(|&byte| byte == 0).next().map(String::from_utf8_lossy),
                 // The kernel program takes no page faults, and a target need not have touched a
@@ -96,9 +96,10 @@ impl Delivery<'_> {
             mark: Mark {
                 time: raw.time,
                 tid: raw.tid,
-                sample: site.capture.sample.then_some(raw.sample),
+                sample: site.reads.sample.then_some(raw.sample),
             },
             stack_pointer: raw.stack_pointer,
+            names: site.reads.names(),
             values: std::array::from_fn(value),
             texts: std::array::from_fn(text),
             blocks: std::array::from_fn(|i| contents(i, BLOCK_BYTES)),

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
-use crate::record::{Record, SCHEMA};
+use crate::{
+    record::{Collection, Record, SCHEMA},
+    runtime,
+};
 
 /// A collection takes under 4 KiB, and the largest summary under 1 MiB.
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -149,10 +152,20 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
             newer => return Err(Fault::Newer(newer)),
         },
         "process" => Record::Process(read(line)?),
-        "gc" => Record::Gc(read(line)?),
+        "gc" => Record::Gc(with_heap(read(line)?)),
         "lost" => Record::Lost(read(line)?),
         "usage" => Record::Usage(read(line)?),
         "exit" => Record::Exit(read(line)?),
         _ => return Ok(None),
     }))
+}
+
+/// A recording does not say which heap a collection worked on, but its runtime knows.
+fn with_heap(mut collection: Collection) -> Collection {
+    if let Some(runtime) =
+        runtime::ALL.iter().find(|known| known.language() == &*collection.language)
+    {
+        collection.heap = runtime.heap_of(collection.tid);
+    }
+    collection
 }

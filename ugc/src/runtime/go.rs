@@ -15,8 +15,9 @@ use super::{
 use crate::{
     arch::{self, Landmark},
     binary::{Binary, Symbol, go_table::GoTable},
-    hit::{Hit, Mark},
-    record::Collection,
+    hit::{Field, Hit, Mark, Word},
+    record::Facts,
+    span::Span,
     value::Value,
 };
 
@@ -32,15 +33,21 @@ const MARK_TERMINATION: &str = "runtime.gcMarkTermination";
 
 pub struct Go;
 
+/// The number of the cycle, read whenever the collector starts the world.
+const CYCLE: Field<Word> = Field::new("cycle");
+/// The size of the heap when marking ended, and the part of it that was marked.
+const HEAP_BEFORE: Field<Word> = Field::new("heap_before");
+const HEAP_AFTER: Field<Word> = Field::new("heap_after");
+
 #[derive(Clone, Copy, Debug)]
 enum Role {
     /// Any stop begins.
     Stop,
-    /// The collector is about to start the world. Values: the cycle's number.
+    /// The collector is about to start the world, and to mark concurrently.
     SweepTerminated,
     /// Marking turned out to be unfinished, and goes on.
     MarkResumed,
-    /// Values: the cycle's number, and the heap before and after.
+    /// Marking is finished.
     MarkTerminated,
     /// Any stop is over.
     Running,
@@ -95,16 +102,18 @@ fn probes(planner: &mut Planner<Role>, version: Option<&str>) -> Result<()> {
             planner.warn("no cycle, heap: ugc knows only the variables of Go 1.19 to 1.26");
         }
     }
-    let (cycle, heap) = ([cycle.unwrap_or(Value::UNREADABLE)], heap.into_iter().flatten());
+    let cycle = cycle.unwrap_or(Value::UNREADABLE);
+    let (before, after) = heap.map(<(_, _)>::from).unzip();
 
     planner
         .entry(&code.table.function("runtime.stopTheWorldWithSema")?, Probe::edge(Role::Stop))?;
-    let swept = Probe::new(Role::SweepTerminated).values(cycle.clone());
+    let swept = Probe::new(Role::SweepTerminated).read(CYCLE, cycle.clone());
     planner.entry(&code.restarter(GC_START)?, swept)?;
-    let marked = Probe::edge(Role::MarkTerminated).values(cycle.clone()).values(heap);
+    let marked = Probe::edge(Role::MarkTerminated).read(CYCLE, cycle.clone());
+    let marked = marked.read(HEAP_BEFORE, before).read(HEAP_AFTER, after);
     planner.entry(&code.restarter(MARK_TERMINATION)?, marked)?;
     planner.optional(&["retries of mark termination"], |planner| {
-        planner.entry(&code.restarter(MARK_DONE)?, Probe::new(Role::MarkResumed).values(cycle))
+        planner.entry(&code.restarter(MARK_DONE)?, Probe::new(Role::MarkResumed).read(CYCLE, cycle))
     });
 
     // Its last act is to wake a spare thread, which may take its CPU. The world runs by then.
@@ -200,8 +209,8 @@ struct Cycles {
 impl Pairing for Cycles {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
-        let cycle = hit.values[0];
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
+        let cycle = hit.get(CYCLE);
         match role {
             Role::Stop => (self.stop, self.ending) = (Some(hit.mark), None),
             Role::SweepTerminated => {
@@ -211,28 +220,33 @@ impl Pairing for Cycles {
             Role::MarkResumed => self.ending = Some(("GC mark termination retry", cycle)),
             // By Go's own clock, this pause ends before the world is started.
             Role::MarkTerminated => {
-                done.extend(self.stop.take().map(|stop| Collection {
-                    heap_before_bytes: hit.values[1],
-                    heap_after_bytes: hit.values[2],
-                    ..pause(&stop, &hit.mark, "GC mark termination", cycle)
+                done.extend(self.stop.take().map(|stop| {
+                    pause(&stop, &hit.mark, "GC mark termination").with(Facts {
+                        heap_before_bytes: hit.get(HEAP_BEFORE),
+                        heap_after_bytes: hit.get(HEAP_AFTER),
+                        ..of_cycle(cycle)
+                    })
                 }));
-                done.extend(self.cycle_begin.take().map(|begin| Collection {
-                    cycle,
-                    ..begin.concurrent_until(&hit.mark, "cycle", "GC cycle")
+                done.extend(self.cycle_begin.take().map(|begin| {
+                    begin.concurrent_until(&hit.mark, "cycle", "GC cycle").with(of_cycle(cycle))
                 }));
             }
             Role::Running => {
                 if let Some((stop, (description, cycle))) = self.stop.take().zip(self.ending.take())
                 {
-                    done.push(pause(&stop, &hit.mark, description, cycle));
+                    done.push(pause(&stop, &hit.mark, description).with(of_cycle(cycle)));
                 }
             }
         }
     }
 }
 
-fn pause(begin: &Mark, end: &Mark, description: &'static str, cycle: Option<u64>) -> Collection {
-    Collection { cycle, ..begin.pause_until(end, &description["GC ".len()..], description) }
+fn pause(begin: &Mark, end: &Mark, description: &'static str) -> Span {
+    begin.pause_until(end, &description["GC ".len()..], description)
+}
+
+fn of_cycle(cycle: Option<u64>) -> Facts {
+    Facts { cycle, ..Facts::default() }
 }
 
 #[cfg(test)]
@@ -243,21 +257,24 @@ mod tests {
     /// A cycle that changes thread, with a stop for something else and a retry inside it.
     fn one_cycle() -> [(Role, Hit<'static>); 11] {
         [
-            (Stop, hit(10, 1, &[])),
-            (SweepTerminated, hit(12, 1, &[7])),
-            (Running, hit(13, 1, &[])),
-            (Stop, hit(20, 2, &[])),
-            (Running, hit(25, 2, &[])),
-            (Stop, hit(30, 3, &[])),
-            (MarkResumed, hit(31, 3, &[7])),
-            (Running, hit(32, 3, &[])),
-            (Stop, hit(40, 2, &[])),
-            (MarkTerminated, hit(44, 2, &[7, 900, 300])),
-            (Running, hit(46, 2, &[])),
+            (Stop, hit(10, 1)),
+            (SweepTerminated, hit(12, 1).with(CYCLE, 7)),
+            (Running, hit(13, 1)),
+            (Stop, hit(20, 2)),
+            (Running, hit(25, 2)),
+            (Stop, hit(30, 3)),
+            (MarkResumed, hit(31, 3).with(CYCLE, 7)),
+            (Running, hit(32, 3)),
+            (Stop, hit(40, 2)),
+            (
+                MarkTerminated,
+                hit(44, 2).with(CYCLE, 7).with(HEAP_BEFORE, 900).with(HEAP_AFTER, 300),
+            ),
+            (Running, hit(46, 2)),
         ]
     }
 
-    fn spans(done: &[Collection]) -> Vec<(&str, u64, u64)> {
+    fn spans(done: &[Span]) -> Vec<(&str, u64, u64)> {
         done.iter().map(|c| (&*c.name, c.start_ns, c.end_ns())).collect()
     }
 
@@ -273,10 +290,12 @@ mod tests {
                 ("cycle", 10, 44),
             ]
         );
-        let facts: Vec<_> =
-            done.iter().map(|c| (c.pause, c.heap_before_bytes.zip(c.heap_after_bytes))).collect();
+        let facts: Vec<_> = done
+            .iter()
+            .map(|c| (c.pause, c.facts.heap_before_bytes.zip(c.facts.heap_after_bytes)))
+            .collect();
         assert_eq!(facts, [(true, None), (true, None), (true, Some((900, 300))), (false, None)]);
-        assert!(done.iter().all(|c| c.cycle == Some(7)));
+        assert!(done.iter().all(|c| c.facts.cycle == Some(7)));
     }
 
     #[test]

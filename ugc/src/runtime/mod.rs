@@ -16,8 +16,8 @@ mod words;
 
 use anyhow::Result;
 
-pub use self::plan::{Pair, Pairing, Plan, Site};
-use crate::binary::Binary;
+pub use self::plan::{ActivePairing, Pairing, Plan, Site};
+use crate::{binary::Binary, record::Heap};
 
 pub static ALL: &[&dyn Runtime] = &[
     &java::Java,
@@ -42,6 +42,11 @@ pub trait Runtime: Sync {
 
     /// Whether other threads may work on a pause while the probed one sleeps.
     fn has_workers(&self) -> bool;
+
+    /// The heap that a collection on thread `tid` works on.
+    fn heap_of(&self, _tid: u32) -> Heap {
+        Heap::Shared
+    }
 
     /// Whether it stands for what the user typed, which must not fit more than one file.
     fn is_named_by_user(&self) -> bool {

@@ -10,8 +10,9 @@ use super::{
 use crate::{
     arch::{self, argument},
     binary::{Binary, Symbol},
-    hit::{Call, Hit, Mark},
-    record::{Collection, Kind},
+    hit::{Call, Count, Field, Float, Hit, Mark, Str, Word},
+    record::{Heap, Kind},
+    span::Span,
     value::Value,
 };
 
@@ -20,24 +21,32 @@ const KNOWN_V8: std::ops::RangeInclusive<u32> = 9..=14;
 
 pub struct Node;
 
+/// V8's enums `GarbageCollector` and `GCType`.
+const COLLECTOR: Field<Word> = Field::new("collector");
+const GC_TYPE: Field<Word> = Field::new("gc_type");
+const REASON: Field<Str> = Field::new("reason");
+const HEAP_SIZE: Field<Word> = Field::new("heap_size");
+const NURSERY_CAPACITY: Field<Word> = Field::new("nursery_capacity");
+/// The bytes that left the young generation, and those that survived in it. Each comes with its
+/// percentage of what the young generation held.
+const PROMOTED: Field<Count> = Field::new("promoted");
+const PROMOTED_PERCENT: Field<Float> = Field::new("promoted_percent");
+const SURVIVED: Field<Count> = Field::new("survived");
+const SURVIVED_PERCENT: Field<Float> = Field::new("survived_percent");
+
 #[derive(Clone, Copy, Debug)]
 enum Role {
     Begin,
     End,
-    /// Values: the `GarbageCollector`.
     Collector,
     /// Before and after the embedder's callbacks, which is where the USDT probes are.
-    /// Values: the `GCType`.
     Prologue,
     Epilogue,
     StepBegin,
     StepEnd,
-    /// Texts: the reason.
     Reason,
     /// The next [`Self::HeapSize`] is that before the collection, or after it.
     SafepointBegin,
-    /// Values: the bytes promoted, and their percentage of the young generation as a float; then
-    /// the same for the bytes that survived in it.
     SafepointEnd,
     HeapSize,
     Capacity,
@@ -70,7 +79,7 @@ impl GcType {
             .copied()
     }
 
-    fn pause(self, begin: &Mark, end: &Mark) -> Collection {
+    fn pause(self, begin: &Mark, end: &Mark) -> Span {
         let (description, kind) = match self {
             Self::Scavenge => ("GC scavenge", Some(Kind::Minor)),
             Self::MinorMarkSweep => ("GC minor mark-sweep", Some(Kind::Minor)),
@@ -78,9 +87,9 @@ impl GcType {
             Self::IncrementalMark => ("GC incremental mark", None),
             Self::WeakCallbacks => ("GC weak callbacks", None),
         };
-        let mut collection = begin.pause_until(end, &description["GC ".len()..], description);
-        collection.set_kind(kind);
-        collection
+        let mut span = begin.pause_until(end, &description["GC ".len()..], description);
+        span.facts.set_kind(kind);
+        span
     }
 }
 
@@ -95,6 +104,10 @@ impl Runtime for Node {
 
     fn has_workers(&self) -> bool {
         true
+    }
+
+    fn heap_of(&self, tid: u32) -> Heap {
+        Heap::OfThread(tid)
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
@@ -134,10 +147,10 @@ fn version(binary: &Binary) -> Option<String> {
 
 fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
     planner.usdt("node", "gc__start", |operands| {
-        Probe::edge(Role::Prologue).values([operands.get(0)])
+        Probe::edge(Role::Prologue).read(GC_TYPE, operands.get(0))
     })?;
     planner.usdt("node", "gc__done", |operands| {
-        Probe::edge(Role::Epilogue).values([operands.get(0)])
+        Probe::edge(Role::Epilogue).read(GC_TYPE, operands.get(0))
     })?;
     Ok(Route::Usdt)
 }
@@ -158,7 +171,7 @@ fn symbols(planner: &mut Planner<Role>, major: Option<u32>) -> Result<Route> {
     planner.entry(&begin, Probe::edge(Role::Begin))?;
     planner.entry(&end, Probe::edge(Role::End))?;
     let collector = v8(binary, "4Heap24PerformGarbageCollectionENS0_16GarbageCollectorE")?;
-    planner.entry(&collector, Probe::new(Role::Collector).values([argument(1).byte()]))?;
+    planner.entry(&collector, Probe::new(Role::Collector).read(COLLECTOR, argument(1).byte()))?;
 
     let is_known = || {
         ensure!(
@@ -169,7 +182,7 @@ fn symbols(planner: &mut Planner<Role>, major: Option<u32>) -> Result<Route> {
     };
     planner.optional(&["incremental mark and weak callback pauses"], |planner| {
         is_known()?;
-        let probe = |role| Probe::edge(role).values([argument(1).int()]);
+        let probe = |role| Probe::edge(role).read(GC_TYPE, argument(1).int());
         planner.entry(&v8(binary, "4Heap23CallGCPrologueCallbacksE")?, probe(Role::Prologue))?;
         planner.entry(&v8(binary, "4Heap23CallGCEpilogueCallbacksE")?, probe(Role::Epilogue))
     });
@@ -182,7 +195,7 @@ fn symbols(planner: &mut Planner<Role>, major: Option<u32>) -> Result<Route> {
     if planner.wants.facts {
         planner.optional(&["reason"], |planner| {
             let scope = v8(binary, "4Heap23DevToolsTraceEventScopeC1EPS1_PKcS5_")?;
-            planner.entry(&scope, Probe::new(Role::Reason).text(argument(3)))
+            planner.entry(&scope, Probe::new(Role::Reason).read(REASON, argument(3)))
         });
         planner.optional(&["heap", "nursery", "promoted"], |planner| {
             is_known().and_then(|()| sizes(planner, &collector))
@@ -196,25 +209,31 @@ fn sizes(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
     planner
         .entry(&v8(binary, "8GCTracer16StartInSafepointE")?, Probe::new(Role::SafepointBegin))?;
     let heap = argument(0).load(0);
-    let survival = survival_offsets(binary)?.map(|offset| heap.clone().load(offset));
+    let [promoted, promoted_percent, survived, survived_percent] =
+        survival_offsets(binary)?.map(|offset| heap.clone().load(offset));
     planner.entry(
         &v8(binary, "8GCTracer15StopInSafepointE")?,
-        Probe::new(Role::SafepointEnd).values(survival),
+        Probe::new(Role::SafepointEnd)
+            .read(PROMOTED, promoted)
+            .read(PROMOTED_PERCENT, promoted_percent)
+            .read(SURVIVED, survived)
+            .read(SURVIVED_PERCENT, survived_percent),
     )?;
     planner.exits(
         &v8(binary, "4Heap13SizeOfObjectsEv")?,
-        Probe::new(Role::HeapSize).values([Value::RETURNED]),
+        Probe::new(Role::HeapSize).read(HEAP_SIZE, Value::RETURNED),
     )?;
 
     if let Ok(capacity) = binary.symbol("_ZNK2v88internal17SemiSpaceNewSpace13TotalCapacityEv") {
-        return planner.exits(&capacity, Probe::new(Role::Capacity).values([Value::RETURNED]));
+        return planner
+            .exits(&capacity, Probe::new(Role::Capacity).read(NURSERY_CAPACITY, Value::RETURNED));
     }
     // Before Node 20 that getter is inlined. This one starts from the same field.
     let loads = arch::loads(binary, &v8(binary, "4Heap16NewSpaceCapacityEv")?.range())?;
     let capacity = loads.get(1).and_then(|load| Some(load.structure.clone()?.load(load.offset)));
     planner.entry(
         collector,
-        Probe::new(Role::Capacity).values([capacity.context("no nursery capacity")?]),
+        Probe::new(Role::Capacity).read(NURSERY_CAPACITY, capacity.context("no nursery capacity")?),
     )
 }
 
@@ -260,7 +279,7 @@ struct Gathered {
 impl Pairing for Pauses {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         match role {
             Role::End => {
                 done.extend(self.collections.end(hit.tid()).and_then(|all| all.finish(&hit.mark)))
@@ -286,7 +305,7 @@ impl Pairing for Pauses {
 
 impl Pauses {
     fn callback_type(&self, hit: &Hit) -> Option<GcType> {
-        let bit = hit.values[0].filter(|value| value.is_power_of_two())?.trailing_zeros();
+        let bit = hit.get(GC_TYPE).filter(|value| value.is_power_of_two())?.trailing_zeros();
         let is_no_collection =
             |gc_type: &GcType| matches!(gc_type, GcType::IncrementalMark | GcType::WeakCallbacks);
         self.types
@@ -303,47 +322,47 @@ impl Gathered {
                 *self =
                     Self { begin: Some(hit.mark), reason: self.reason.take(), ..Self::default() }
             }
-            Role::Collector => self.collector = hit.values[0].and_then(GcType::of_collector),
+            Role::Collector => self.collector = hit.get(COLLECTOR).and_then(GcType::of_collector),
             // Later scopes are those of the collection's parts.
             Role::Reason if self.collector.is_none() => {
-                self.reason = hit.text(0).map(str::to_owned)
+                self.reason = hit.get(REASON).map(str::to_owned)
             }
             Role::SafepointBegin => self.next_size = Some(0),
             Role::SafepointEnd => {
                 self.next_size = Some(1);
-                (self.promoted, self.nursery_used) = (hit.count(0), young_size(hit));
+                (self.promoted, self.nursery_used) = (hit.get(PROMOTED), young_size(hit));
             }
             Role::HeapSize => {
                 if let Some(which) = self.next_size.take() {
-                    self.heap[which] = hit.values[0];
+                    self.heap[which] = hit.get(HEAP_SIZE);
                 }
             }
-            Role::Capacity => self.nursery = hit.values[0],
+            Role::Capacity => self.nursery = hit.get(NURSERY_CAPACITY),
             _ => {}
         }
     }
 
-    fn finish(self, end: &Mark) -> Option<Collection> {
+    fn finish(self, end: &Mark) -> Option<Span> {
         let begin = self.begin?;
-        let mut collection = match self.collector {
+        let mut span = match self.collector {
             Some(collector) => collector.pause(&begin, end),
             None => begin.pause_until(end, "pause", "GC pause"),
         };
-        collection.reason = self.reason;
-        [collection.heap_before_bytes, collection.heap_after_bytes] = self.heap;
-        if collection.kind == Some(Kind::Minor) {
-            (collection.nursery_bytes, collection.nursery_used_bytes) =
-                (self.nursery, self.nursery_used);
-            collection.set_promoted(self.promoted);
+        let facts = &mut span.facts;
+        facts.reason = self.reason;
+        [facts.heap_before_bytes, facts.heap_after_bytes] = self.heap;
+        if facts.kind == Some(Kind::Minor) {
+            (facts.nursery_bytes, facts.nursery_used_bytes) = (self.nursery, self.nursery_used);
+            facts.set_promoted(self.promoted);
         }
-        Some(collection)
+        Some(span)
     }
 }
 
 /// V8 keeps only the percentages, which have the precision to give back their whole.
 fn young_size(hit: &Hit) -> Option<u64> {
-    let bytes = hit.count(0)? as f64 + hit.count(2)? as f64;
-    let percent = f64::from_bits(hit.values[1]?) + f64::from_bits(hit.values[3]?);
+    let bytes = hit.get(PROMOTED)? as f64 + hit.get(SURVIVED)? as f64;
+    let percent = hit.get(PROMOTED_PERCENT)? + hit.get(SURVIVED_PERCENT)?;
     (bytes > 0.0 && percent > 0.0).then(|| (bytes * 100.0 / percent).round() as u64)
 }
 
@@ -359,34 +378,45 @@ mod tests {
         let done = pair(
             pauses,
             [
-                (End, hit(0, 1, &[])),
-                (Prologue, hit(1, 1, &[1])),
-                (Begin, hit(2, 1, &[])),
-                (Begin, hit(3, 2, &[])),
-                (Reason, hit(4, 1, &[]).with_texts(&["task"])),
-                (Collector, hit(5, 1, &[0])),
-                (Collector, hit(6, 2, &[1])),
-                (HeapSize, hit(7, 1, &[999])),
-                (SafepointBegin, hit(8, 1, &[])),
-                (HeapSize, hit(9, 1, &[500])),
-                (HeapSize, hit(10, 1, &[888])),
-                (SafepointEnd, hit(11, 1, &[100, 25f64.to_bits(), 40, 10f64.to_bits()])),
-                (End, hit(12, 1, &[])),
-                (Epilogue, hit(13, 1, &[1])),
-                (End, hit(14, 2, &[])),
+                (End, hit(0, 1)),
+                (Prologue, hit(1, 1).with(GC_TYPE, 1)),
+                (Begin, hit(2, 1)),
+                (Begin, hit(3, 2)),
+                (Reason, hit(4, 1).with_text(REASON, "task")),
+                (Collector, hit(5, 1).with(COLLECTOR, 0)),
+                (Collector, hit(6, 2).with(COLLECTOR, 1)),
+                (HeapSize, hit(7, 1).with(HEAP_SIZE, 999)),
+                (SafepointBegin, hit(8, 1)),
+                (HeapSize, hit(9, 1).with(HEAP_SIZE, 500)),
+                (HeapSize, hit(10, 1).with(HEAP_SIZE, 888)),
+                (
+                    SafepointEnd,
+                    hit(11, 1)
+                        .with(PROMOTED, 100)
+                        .with(PROMOTED_PERCENT, 25f64.to_bits())
+                        .with(SURVIVED, 40)
+                        .with(SURVIVED_PERCENT, 10f64.to_bits()),
+                ),
+                (End, hit(12, 1)),
+                (Epilogue, hit(13, 1).with(GC_TYPE, 1)),
+                (End, hit(14, 2)),
             ],
         );
         let [minor, major] = &done[..] else { panic!("{done:?}") };
         assert_eq!(
-            (&*minor.description, minor.duration_ns, minor.reason.as_deref()),
+            (&*minor.description, minor.duration_ns, minor.facts.reason.as_deref()),
             ("GC scavenge", 10, Some("task"))
         );
         assert_eq!(
-            (minor.heap_before_bytes, minor.heap_after_bytes, minor.promotion_rate),
+            (
+                minor.facts.heap_before_bytes,
+                minor.facts.heap_after_bytes,
+                minor.facts.promotion_rate
+            ),
             (Some(500), None, Some(0.25))
         );
         assert_eq!(
-            (&*major.description, major.duration_ns, &major.reason),
+            (&*major.description, major.duration_ns, &major.facts.reason),
             ("GC mark-sweep-compact", 11, &None)
         );
     }

@@ -15,8 +15,9 @@ use super::{
 use crate::{
     arch::{self, Landmark},
     binary::{Binary, Symbol},
-    hit::{Call, Hit, Mark},
-    record::Collection,
+    hit::{Call, Count, Field, Hit, Mark, Word},
+    record::Facts,
+    span::Span,
     value::Value,
 };
 
@@ -24,13 +25,18 @@ const COLLECTOR: &str = "zend_gc_collect_cycles";
 
 pub struct Php;
 
+/// The objects collected since the request began.
+const TOTAL_COLLECTED: Field<Word> = Field::new("total_collected");
+/// The objects that one call collected.
+const COLLECTED: Field<Count> = Field::new("collected");
+
 #[derive(Clone, Copy, Debug)]
 enum Role {
     Enter,
-    /// Values: the objects collected since the request began.
+    /// The call raises the count of runs, so it does collect.
     Run,
     Return,
-    /// In a build whose counters were not found. Values: the objects that this call collected.
+    /// The return, in a build whose counters were not found.
     ReturnUncounted,
 }
 
@@ -59,7 +65,7 @@ impl Runtime for Php {
                 "collections that free nothing are missed, and a rerun after destructors shares \
                  the row of its first run: {error:#}"
             ));
-            let exit = Probe::edge(Role::ReturnUncounted).values([Value::RETURNED.int()]);
+            let exit = Probe::edge(Role::ReturnUncounted).read(COLLECTED, Value::RETURNED.int());
             planner.exits(&collector, exit)?;
         }
         Ok(planner.finish(Route::Symbols, version(binary), Runs::default()))
@@ -92,12 +98,12 @@ fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
         bail!("cannot find its count of runs, which a thread-safe build keeps for each thread")
     };
 
-    let collected = || [Value::address(runs).load(4).unsigned()];
+    let collected = || Value::address(runs).load(4).unsigned();
     for &(address, _) in places(Landmark::Increment { counter: runs }) {
-        let probe = Probe::edge(Role::Run).values(collected());
+        let probe = Probe::edge(Role::Run).read(TOTAL_COLLECTED, collected());
         planner.instruction(format!("a run of {COLLECTOR}"), address, probe)?;
     }
-    planner.exits(collector, Probe::edge(Role::Return).values(collected()))
+    planner.exits(collector, Probe::edge(Role::Return).read(TOTAL_COLLECTED, collected()))
 }
 
 #[derive(Clone, Default)]
@@ -116,7 +122,7 @@ struct Open {
 impl Pairing for Runs {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         match role {
             Role::Enter => {
                 let open = Open { begin: hit.mark, is_running: false, collected_before: None };
@@ -128,34 +134,35 @@ impl Pairing for Runs {
                     done.push(first);
                     open.begin = hit.mark;
                 }
-                (open.is_running, open.collected_before) = (true, hit.values[0]);
+                (open.is_running, open.collected_before) = (true, hit.get(TOTAL_COLLECTED));
             }
             Role::Return => done.extend(self.calls.end(hit.call()).and_then(|o| o.run_until(hit))),
             // Only a call that freed something is sure to have run.
             Role::ReturnUncounted => {
-                let open = self.calls.end(hit.call()).filter(|_| hit.count(0) > Some(0));
-                done.extend(open.map(|open| collection(&open.begin, &hit.mark, hit.count(0))));
+                let open = self.calls.end(hit.call()).filter(|_| hit.get(COLLECTED) > Some(0));
+                done.extend(
+                    open.map(|open| collection(&open.begin, &hit.mark, hit.get(COLLECTED))),
+                );
             }
         }
     }
 }
 
 impl Open {
-    fn run_until(&self, end: &Hit) -> Option<Collection> {
-        let totals = self.collected_before.zip(end.values[0]);
+    fn run_until(&self, end: &Hit) -> Option<Span> {
+        let totals = self.collected_before.zip(end.get(TOTAL_COLLECTED));
         // The total has 32 bits, and a long-lived worker overflows it.
         let objects = totals.map(|(before, after)| (after.wrapping_sub(before) as u32).into());
         self.is_running.then(|| collection(&self.begin, &end.mark, objects))
     }
 }
 
-fn collection(begin: &Mark, end: &Mark, objects: Option<u64>) -> Collection {
+fn collection(begin: &Mark, end: &Mark, objects: Option<u64>) -> Span {
     let count = objects.map_or("?".to_owned(), |objects| objects.to_string());
     let description = format!("GC collected {count} objects");
-    Collection {
-        collected_objects: objects,
-        ..begin.pause_until(end, "cycle collection", description)
-    }
+    begin
+        .pause_until(end, "cycle collection", description)
+        .with(Facts { collected_objects: objects, ..Facts::default() })
 }
 
 #[cfg(test)]
@@ -166,10 +173,14 @@ mod tests {
     /// Takes each hit's role, time, stack pointer and value. Gives begins, ends and objects.
     fn runs(hits: &[(Role, u64, u64, u64)]) -> Vec<(u64, u64, u64)> {
         let hits = hits.iter().map(|&(role, time, stack_pointer, value)| {
-            (role, Hit { stack_pointer, ..hit(time, 1, &[value]) })
+            let hit = Hit { stack_pointer, ..hit(time, 1) };
+            match role {
+                ReturnUncounted => (role, hit.with(COLLECTED, value)),
+                _ => (role, hit.with(TOTAL_COLLECTED, value)),
+            }
         });
         let done = pair(Runs::default(), hits);
-        done.iter().map(|c| (c.start_ns, c.end_ns(), c.collected_objects.unwrap())).collect()
+        done.iter().map(|c| (c.start_ns, c.end_ns(), c.facts.collected_objects.unwrap())).collect()
     }
 
     #[test]

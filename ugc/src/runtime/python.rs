@@ -11,8 +11,9 @@ use super::{
 use crate::{
     arch::{self, argument},
     binary::{Binary, Symbol},
-    hit::{Call, Hit, Mark},
-    record::{Collection, Kind},
+    hit::{Call, Count, Field, Flag, Hit, Mark, Word},
+    record::{Facts, Kind},
+    span::Span,
     value::Value,
 };
 
@@ -21,19 +22,27 @@ const REASONS: [&str; 3] = ["heap", "shutdown", "manual"];
 
 pub struct Python;
 
+/// The generation that the caller asks for.
+const GENERATION: Field<Word> = Field::new("generation");
+const COLLECTED: Field<Count> = Field::new("collected");
+/// An index into [`REASONS`].
+const REASON: Field<Word> = Field::new("reason");
+/// The interpreter's `collecting` flag, which is set while any thread collects.
+const IS_COLLECTING: Field<Flag> = Field::new("is_collecting");
+/// How many times each generation has been collected.
+const COUNTS: [Field<Word>; 3] =
+    [Field::new("count_0"), Field::new("count_1"), Field::new("count_2")];
+
 #[derive(Clone, Copy, Debug)]
 enum Role {
-    /// Values: the generation.
+    /// The two USDT probes.
     Start,
-    /// Values: the objects collected.
     Done,
-    /// As [`Self::Start`] and [`Self::Done`], at the ends of a call.
+    /// The entry and the exits of the collector, before 3.13.
     Enter,
     Return,
-    /// Values: the reason, whether a collection is running, each generation's count, and the
-    /// generation asked for.
+    /// The same from 3.13, where only [`COUNTS`] tells whether a call collected.
     EnterCounted,
-    /// Values: the objects collected, whether a collection is running, and the counts.
     ReturnCounted,
 }
 
@@ -80,10 +89,11 @@ fn version(binary: &Binary) -> Option<String> {
 
 fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
     planner.usdt("python", "gc__start", |operands| {
-        Probe::edge(Role::Start).values([operands.get(0)])
+        Probe::edge(Role::Start).read(GENERATION, operands.get(0))
     })?;
-    planner
-        .usdt("python", "gc__done", |operands| Probe::edge(Role::Done).values([operands.get(0)]))?;
+    planner.usdt("python", "gc__done", |operands| {
+        Probe::edge(Role::Done).read(COLLECTED, operands.get(0))
+    })?;
     planner.provides(&["kind", "generation"]);
     Ok(Route::Usdt)
 }
@@ -117,8 +127,12 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
             None if !collector.keeps_arguments() => Value::constant(OLDEST_GENERATION as i64),
             None => bail!("{} takes no generation: {INSTALL_SYMBOLS}", collector.name),
         };
-        let entry = Probe::edge(Role::Enter).values([generation]);
-        planner.call(collector, entry, Probe::edge(Role::Return).values([Value::RETURNED]))?;
+        let entry = Probe::edge(Role::Enter).read(GENERATION, generation);
+        planner.call(
+            collector,
+            entry,
+            Probe::edge(Role::Return).read(COLLECTED, Value::RETURNED),
+        )?;
     }
     planner.provides(&["kind", "generation"]);
     Ok(route)
@@ -158,14 +172,13 @@ fn counted_calls(
         .context("cannot tell its collections from refused calls: run a build with USDT probes, or update ugc")?;
     for collector in collectors {
         ensure!(collector.keeps_arguments(), "the arguments of {} are unknown", collector.name);
-        let entry = Probe::edge(Role::EnterCounted)
-            .values([argument(2).int()])
-            .values(state.read(argument(0)));
+        let entry = Probe::edge(Role::EnterCounted).read(REASON, argument(2).int());
         // Under the GIL a call is never refused unseen.
-        let entry = entry.values(state.has_gil.then(|| argument(1).int()));
-        let exit = Probe::edge(Role::ReturnCounted)
-            .values([Value::RETURNED])
-            .values(state.read(Value::KEPT));
+        let entry = state
+            .read(entry, argument(0))
+            .read(GENERATION, state.has_gil.then(|| argument(1).int()));
+        let exit = Probe::edge(Role::ReturnCounted).read(COLLECTED, Value::RETURNED);
+        let exit = state.read(exit, Value::KEPT);
         planner.call(collector, entry.keeping(0), exit)?;
     }
     planner.provides(&["kind", "generation", "reason"]);
@@ -207,10 +220,14 @@ impl GcState {
     }
 
     /// The flag, and the counts: each opens one of the three structures before the flag.
-    fn read(&self, thread: Value) -> [Value; 4] {
+    fn read(&self, probe: Probe<Role>, thread: Value) -> Probe<Role> {
         let field =
             |offset: i32| thread.clone().load(self.interpreter).load(self.collecting + offset);
-        [field(0).int(), field(-72), field(-48), field(-24)]
+        let probe = probe.read(IS_COLLECTING, field(0).int());
+        COUNTS
+            .into_iter()
+            .zip([-72, -48, -24])
+            .fold(probe, |probe, (count, offset)| probe.read(count, field(offset)))
     }
 }
 
@@ -222,70 +239,81 @@ struct Collections {
 #[derive(Clone)]
 struct Open {
     begin: Mark,
-    values: [Option<u64>; 8],
+    generation: Option<u64>,
+    reason: Option<u64>,
+    was_collecting: Option<bool>,
+    counts: [Option<u64>; 3],
+}
+
+impl Open {
+    fn new(hit: &Hit) -> Self {
+        Self {
+            begin: hit.mark,
+            generation: hit.get(GENERATION),
+            reason: hit.get(REASON),
+            was_collecting: hit.get(IS_COLLECTING),
+            counts: COUNTS.map(|count| hit.get(count)),
+        }
+    }
 }
 
 impl Pairing for Collections {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         let key =
             if matches!(role, Role::Start | Role::Done) { (hit.tid(), 0) } else { hit.call() };
         match role {
             Role::Start | Role::Enter | Role::EnterCounted => {
-                self.open.begin(key, Open { begin: hit.mark, values: hit.values });
+                self.open.begin(key, Open::new(hit));
             }
             Role::Done | Role::Return => {
-                done.extend(self.open.end(key).map(|open| collection(&open, open.values[0], hit)));
+                done.extend(self.open.end(key).map(|open| collection(&open, open.generation, hit)));
             }
             Role::ReturnCounted => done.extend(self.end_counted(key, hit)),
         }
     }
 }
 
-/// Where the counts of the generations are among the values.
-const COUNTS: std::ops::Range<usize> = 2..5;
-
 impl Collections {
-    fn end_counted(&mut self, key: Call, hit: &Hit) -> Option<Collection> {
+    fn end_counted(&mut self, key: Call, hit: &Hit) -> Option<Span> {
         let open = self.open.end(key)?;
-        let (was_busy, is_busy) = (open.values[1] != Some(0), hit.values[1] != Some(0));
+        let (was_busy, is_busy) =
+            (open.was_collecting != Some(false), hit.get(IS_COLLECTING) != Some(false));
         // Without the GIL, the counts may have been raised by the collection that refused this one.
-        if was_busy && is_busy && hit.values[0] == Some(0) {
+        if was_busy && is_busy && hit.get(COLLECTED) == Some(0) {
             return None;
         }
-        let counted = (0..3).rfind(|&g| hit.values[2 + g] > open.values[2 + g]);
+        let counts = COUNTS.map(|count| hit.get(count));
+        let counted = (0..counts.len()).rfind(|&g| counts[g] > open.counts[g]);
         // The incremental collector of 3.14.0 does not count all that it does.
         let asked =
-            open.values[5].filter(|&generation| generation <= OLDEST_GENERATION && !was_busy);
+            open.generation.filter(|&generation| generation <= OLDEST_GENERATION && !was_busy);
         let generation = counted.map(|generation| generation as u64).or(asked)?;
         // The calls that began beside this one have collected only if they raise the counts again.
-        for other in
-            self.open.values_mut().filter(|other| other.values[COUNTS] == open.values[COUNTS])
-        {
-            other.values[COUNTS].copy_from_slice(&hit.values[COUNTS]);
+        for other in self.open.values_mut().filter(|other| other.counts == open.counts) {
+            other.counts = counts;
         }
-        let reason = open.values[0].and_then(|reason| REASONS.get(reason as usize));
-        Some(Collection {
-            reason: reason.map(|&reason| reason.to_owned()),
-            ..collection(&open, Some(generation), hit)
-        })
+        let reason = open.reason.and_then(|reason| REASONS.get(reason as usize));
+        let mut span = collection(&open, Some(generation), hit);
+        span.facts.reason = reason.map(|&reason| reason.to_owned());
+        Some(span)
     }
 }
 
-fn collection(open: &Open, generation: Option<u64>, end: &Hit) -> Collection {
+fn collection(open: &Open, generation: Option<u64>, end: &Hit) -> Span {
     let generation = generation.filter(|&generation| generation <= OLDEST_GENERATION);
     let name =
         generation.map_or("gen ?", |generation| ["gen 0", "gen 1", "gen 2"][generation as usize]);
     let mut digits = itoa::Buffer::new();
-    let objects = end.count(0).map_or("?", |objects| digits.format(objects));
+    let objects = end.get(COLLECTED).map_or("?", |objects| digits.format(objects));
     let description = [name, " GC collected ", objects, " objects"].concat();
-    Collection {
+    open.begin.pause_until(&end.mark, name, description).with(Facts {
         kind: generation.map(|g| if g == OLDEST_GENERATION { Kind::Major } else { Kind::Minor }),
         generation: generation.map(|generation| generation as u32),
-        collected_objects: end.count(0),
-        ..open.begin.pause_until(&end.mark, name, description)
-    }
+        collected_objects: end.get(COLLECTED),
+        ..Facts::default()
+    })
 }
 
 #[cfg(test)]
@@ -295,11 +323,19 @@ mod tests {
     use super::*;
     use crate::testing::{hit, pair, seeded};
 
+    fn state(time: u64, tid: u32, is_collecting: u64, counts: [u64; 3]) -> Hit<'static> {
+        let hit = hit(time, tid).with(IS_COLLECTING, is_collecting);
+        COUNTS.into_iter().zip(counts).fold(hit, |hit, (field, count)| hit.with(field, count))
+    }
+
     #[test]
     fn a_pause_may_outlast_32_bits_of_nanoseconds() {
         let done = pair(
             Collections::default(),
-            [(Role::Start, hit(1, 1, &[2])), (Role::Done, hit(5_000_000_001, 1, &[7]))],
+            [
+                (Role::Start, hit(1, 1).with(GENERATION, 2)),
+                (Role::Done, hit(5_000_000_001, 1).with(COLLECTED, 7)),
+            ],
         );
         assert_eq!(
             (done[0].duration_ns, &*done[0].description),
@@ -312,19 +348,19 @@ mod tests {
         let done = pair(
             Collections::default(),
             [
-                (Role::EnterCounted, hit(10, 1, &[0, 0, 5, 1, 0])),
-                (Role::EnterCounted, hit(11, 2, &[0, 0, 5, 1, 0])),
-                (Role::EnterCounted, hit(12, 3, &[0, 1, 5, 1, 0])),
-                (Role::ReturnCounted, hit(20, 1, &[9, 0, 5, 2, 0])),
-                (Role::ReturnCounted, hit(21, 2, &[0, 0, 5, 2, 0])),
-                (Role::ReturnCounted, hit(22, 3, &[0, 0, 5, 2, 0])),
-                (Role::EnterCounted, hit(30, 1, &[0, 0, 5, 2, 0])),
-                (Role::ReturnCounted, hit(31, 1, &[0, 0, 5, 2, 0])),
+                (Role::EnterCounted, state(10, 1, 0, [5, 1, 0]).with(REASON, 0)),
+                (Role::EnterCounted, state(11, 2, 0, [5, 1, 0]).with(REASON, 0)),
+                (Role::EnterCounted, state(12, 3, 1, [5, 1, 0]).with(REASON, 0)),
+                (Role::ReturnCounted, state(20, 1, 0, [5, 2, 0]).with(COLLECTED, 9)),
+                (Role::ReturnCounted, state(21, 2, 0, [5, 2, 0]).with(COLLECTED, 0)),
+                (Role::ReturnCounted, state(22, 3, 0, [5, 2, 0]).with(COLLECTED, 0)),
+                (Role::EnterCounted, state(30, 1, 0, [5, 2, 0]).with(REASON, 0)),
+                (Role::ReturnCounted, state(31, 1, 0, [5, 2, 0]).with(COLLECTED, 0)),
             ],
         );
         let [only] = &done[..] else { panic!("{done:?}") };
         assert_eq!(
-            (only.generation, only.duration_ns, only.reason.as_deref()),
+            (only.facts.generation, only.duration_ns, only.facts.reason.as_deref()),
             (Some(1), 10, Some("heap"))
         );
     }
@@ -334,14 +370,14 @@ mod tests {
         let done = pair(
             Collections::default(),
             [
-                (Role::EnterCounted, hit(10, 1, &[0, 0, 5, 1, 0])),
-                (Role::EnterCounted, hit(19, 2, &[2, 1, 5, 1, 0])),
-                (Role::ReturnCounted, hit(20, 1, &[9, 0, 5, 2, 0])),
-                (Role::ReturnCounted, hit(40, 2, &[0, 0, 6, 2, 0])),
+                (Role::EnterCounted, state(10, 1, 0, [5, 1, 0]).with(REASON, 0)),
+                (Role::EnterCounted, state(19, 2, 1, [5, 1, 0]).with(REASON, 2)),
+                (Role::ReturnCounted, state(20, 1, 0, [5, 2, 0]).with(COLLECTED, 9)),
+                (Role::ReturnCounted, state(40, 2, 0, [6, 2, 0]).with(COLLECTED, 0)),
             ],
         );
         assert_eq!(
-            done.iter().map(|c| (c.tid, c.generation)).collect::<Vec<_>>(),
+            done.iter().map(|c| (c.tid, c.facts.generation)).collect::<Vec<_>>(),
             [(1, Some(1)), (2, Some(0))]
         );
     }
@@ -363,7 +399,7 @@ mod tests {
                     Some(begin) if begin >= skipped => expected.push((tid, begin as u64, time as u64)),
                     Some(_) => {}
                 }
-                hits.push((if begin.is_none() { Role::Start } else { Role::Done }, hit(time as u64, tid, &[0])));
+                hits.push((if begin.is_none() { Role::Start } else { Role::Done }, hit(time as u64, tid).with(GENERATION, 0)));
             }
             let done = pair(Collections::default(), hits.into_iter().skip(skipped));
             prop_assert_eq!(done.iter().map(|c| (c.tid, c.start_ns, c.end_ns())).collect::<Vec<_>>(), expected);

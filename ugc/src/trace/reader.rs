@@ -14,7 +14,8 @@ use crate::{
     bpf::{Counters, Delivery, Ring},
     diagnostics,
     record::{Collection, Lost, Record},
-    runtime::{Pair, Plan, Runtime},
+    runtime::{ActivePairing, Plan, Runtime},
+    span::Span,
     why,
 };
 
@@ -34,7 +35,7 @@ pub struct Reader {
     options: Options,
     /// By the attachment that their hits carry.
     streams: BTreeMap<u32, Stream>,
-    done: Vec<Collection>,
+    done: Vec<Span>,
     reported_losses: u64,
     /// While hits are being lost all the time, this keeps the reports of it few.
     may_report_losses: bool,
@@ -58,7 +59,7 @@ struct Stream {
     source: Source,
     language: Arc<str>,
     losses: u32,
-    pair: Pair,
+    pairing: ActivePairing,
     /// The process's CPU time at its latest pause.
     cpu_ns: Option<u64>,
 }
@@ -86,7 +87,7 @@ impl Reader {
         let stream = Stream {
             language: source.runtime.language().into(),
             losses,
-            pair: source.plan.new_pair(),
+            pairing: source.plan.start_pairing(),
             cpu_ns: None,
             source,
         };
@@ -140,8 +141,7 @@ impl Reader {
             };
             let follows_gap = stream.restart_after_gap(delivery);
             stream.receive(delivery, done);
-            done.iter_mut().for_each(|collection| stream.complete(collection, options));
-            records.extend(done.drain(..).map(Record::Gc));
+            records.extend(done.drain(..).map(|span| Record::Gc(stream.complete(span, options))));
             (delivery.time(), follows_gap)
         })?;
         if follows_gap {
@@ -178,39 +178,41 @@ impl Stream {
     fn restart_after_gap(&mut self, delivery: &Delivery) -> bool {
         let follows_gap = delivery.losses().wrapping_sub(self.losses) as i32 > 0;
         if follows_gap {
-            (self.losses, self.pair) = (delivery.losses(), self.source.plan.new_pair());
+            (self.losses, self.pairing) = (delivery.losses(), self.source.plan.start_pairing());
         }
         follows_gap
     }
 
-    fn receive(&mut self, delivery: &Delivery, done: &mut Vec<Collection>) {
+    fn receive(&mut self, delivery: &Delivery, done: &mut Vec<Span>) {
         let Source { plan, literals, live_since, .. } = &self.source;
         let index = usize::from(delivery.cookie().site);
         let Some(site) = plan.sites.get(index).filter(|_| delivery.time() >= *live_since) else {
             return;
         };
-        (self.pair)(index, &delivery.decode(site, literals.as_ref()), done);
+        self.pairing.hit(index, &delivery.decode(site, literals.as_ref()), done);
     }
 
     /// Adds what a pairing does not know.
-    fn complete(&mut self, collection: &mut Collection, options: &Options) {
+    fn complete(&mut self, span: Span, options: &Options) -> Collection {
         let Source { pid, ref comm, runtime, .. } = self.source;
-        (collection.pid, collection.comm) = (pid, comm.clone());
-        collection.language = self.language.clone();
+        let (samples, heap) = (span.samples, runtime.heap_of(span.tid));
+        let mut collection = span.into_record(pid, comm.clone(), self.language.clone(), heap);
 
-        let Some((samples, counters)) = collection.samples.take().zip(options.counters) else {
-            return;
+        let Some((samples, counters)) = samples.zip(options.counters) else {
+            return collection;
         };
         if samples.begin.complete == 0 || samples.end.complete == 0 {
             let limit = ugc_common::MAX_THREADS;
-            return diagnostics::warn_once(format!(
+            diagnostics::warn_once(format!(
                 "no CPU time for the pauses of process {pid}: it has over {limit} threads"
             ));
+            return collection;
         }
         self.cpu_ns = self.cpu_ns.max(Some(samples.end.cpu));
         collection.cpu_ns = Some(samples.end.cpu.saturating_sub(samples.begin.cpu));
         if options.why && collection.pause {
-            why::explain(collection, &samples, counters, runtime.has_workers());
+            why::explain(&mut collection, &samples, counters, runtime.has_workers());
         }
+        collection
     }
 }

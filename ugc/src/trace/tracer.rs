@@ -152,7 +152,7 @@ impl Tracer {
         }
         if !subject.languages.contains(&language) {
             subject.languages.push(language);
-            self.reader.records.push(Record::Process(record::Process {
+            self.reader.records.push(Record::Process(record::TracedProcess {
                 pid,
                 comm: subject.comm.clone(),
                 language: language.into(),
@@ -164,7 +164,7 @@ impl Tracer {
                 cpu_ns,
             }));
         }
-        let reads_text = plan.sites.iter().any(|site| site.capture.texts > 0);
+        let reads_text = plan.sites.iter().any(|site| site.reads.texts() > 0);
         let literals = reads_text.then(|| Elf::open(found.file).ok()).flatten();
         let (comm, runtime) = (subject.comm.clone(), found.runtime);
         self.reader.open(id, losses, Source { pid, comm, runtime, plan, literals, live_since });

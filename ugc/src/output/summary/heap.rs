@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::record::{Collection, PoolSummary, Summary};
+use crate::record::{Collection, Heap, PoolSummary, Summary};
 
 /// Pools, and heaps in one process, beyond this many are left out.
 const MAX_PARTS: usize = 256;
 
 #[derive(Default)]
-pub struct Heap {
-    /// The size of each heap after its last collection. Each of Node's threads has its own.
-    last_after: BTreeMap<u32, u64>,
+pub struct HeapTotals {
+    /// The size of each heap after its last collection.
+    last_after: BTreeMap<Heap, u64>,
     /// Signed, because a heap may shrink between pauses, or grow in one.
     allocated: Option<i128>,
     collected: Option<i128>,
@@ -21,7 +21,7 @@ pub struct Heap {
     pools: BTreeMap<String, PoolSummary>,
 }
 
-impl Heap {
+impl HeapTotals {
     pub fn add(&mut self, c: &Collection) {
         if let Some(promoted) = c.promoted_bytes {
             self.promoted = Some(self.promoted.unwrap_or(0).saturating_add(promoted));
@@ -47,8 +47,8 @@ impl Heap {
         if self.last_after.len() >= MAX_PARTS {
             self.last_after.pop_first();
         }
-        let heap = if &*c.language == "node" { c.tid } else { 0 };
-        let previous = self.last_after.insert(heap, after).unwrap_or(0);
+
+        let previous = self.last_after.insert(c.heap, after).unwrap_or(0);
         *self.allocated.get_or_insert(0) += i128::from(before) - i128::from(previous);
         *self.collected.get_or_insert(0) += i128::from(before) - i128::from(after);
         self.max_heap = self.max_heap.max(Some(before));

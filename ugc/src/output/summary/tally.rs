@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Coverage, Durations, heap::Heap};
+use super::{Coverage, Durations, heap::HeapTotals};
 use crate::record::{
     Bottleneck, BottleneckSummary, Bucket, Collection, KindSummary, Summary, Transition,
 };
@@ -21,14 +21,14 @@ pub struct Tally {
     init_cpu: Option<u64>,
     start_cpu: Option<u64>,
     is_continuation: bool,
-    heap: Heap,
+    heap: HeapTotals,
     totals: Totals,
 }
 
 /// What starts from nothing in each interval.
 #[derive(Default)]
 struct Totals {
-    kinds: Vec<Kind>,
+    kinds: Vec<KindTotals>,
     previous_kind: Option<usize>,
     transitions: BTreeMap<(usize, usize), u64>,
     pauses: Coverage,
@@ -38,7 +38,7 @@ struct Totals {
     lost: u64,
 }
 
-struct Kind {
+struct KindTotals {
     name: String,
     pause: bool,
     durations: Durations,
@@ -61,7 +61,7 @@ impl Tally {
             init_cpu: cpu,
             start_cpu: cpu,
             is_continuation: false,
-            heap: Heap::default(),
+            heap: HeapTotals::default(),
             totals: Totals::default(),
         }
     }
@@ -160,7 +160,7 @@ impl Totals {
             name
         };
         position(name).unwrap_or_else(|| {
-            self.kinds.push(Kind {
+            self.kinds.push(KindTotals {
                 name: name.into(),
                 pause,
                 durations: Durations::default(),
@@ -171,7 +171,7 @@ impl Totals {
     }
 
     fn kind_summaries(&self) -> Vec<KindSummary> {
-        let summarise = |Kind { name, pause, durations, cpu }: &Kind| KindSummary {
+        let summarise = |KindTotals { name, pause, durations, cpu }: &KindTotals| KindSummary {
             name: name.clone(),
             pause: *pause,
             count: durations.count,

@@ -13,8 +13,9 @@ use super::{
 use crate::{
     arch::argument,
     binary::{Binary, Symbol},
-    hit::{Call, Hit, Mark},
-    record::Collection,
+    hit::{Call, Field, Hit, Mark, Signed, Str},
+    record::Facts,
+    span::Span,
     value::Value,
 };
 
@@ -32,6 +33,10 @@ pub struct Custom {
     pub end: Option<Point>,
     pub phase: Option<Labelled>,
 }
+
+/// The label of a hit is one of these two.
+const LABEL_TEXT: Field<Str> = Field::new("label_text");
+const LABEL_NUMBER: Field<Signed> = Field::new("label_number");
 
 #[derive(Clone, Copy, Debug)]
 enum Role {
@@ -133,9 +138,10 @@ fn add<'a>(
     );
     let probe = |argument: &dyn Fn(usize) -> Value| match label {
         Some(label) if label.is_text() => {
-            Probe::edge(role).text(label.value(argument(label.argument)))
+            Probe::edge(role).read(LABEL_TEXT, label.value(argument(label.argument)))
         }
-        _ => Probe::edge(role).values(label.map(|label| label.value(argument(label.argument)))),
+        _ => Probe::edge(role)
+            .read(LABEL_NUMBER, label.map(|label| label.value(argument(label.argument)))),
     };
     if let Some(provider) = &point.provider {
         ensure!(binary.has_usdt(provider, &point.name), missing(point, &[binary]));
@@ -227,7 +233,7 @@ struct Spans {
 impl Pairing for Spans {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         let until_now =
             |(begin, name): (Mark, String)| begin.pause_until(&hit.mark, name.clone(), name);
         match role {
@@ -243,9 +249,9 @@ impl Pairing for Spans {
                 let next = name(&self.phase_naming, hit);
                 let ended = self.phase.replace((hit.mark, next.clone())).map(until_now);
                 // Whether the program runs during a phase is not known, so it is not called a pause.
-                done.extend(ended.map(|phase| Collection {
+                done.extend(ended.map(|phase| Span {
                     pause: false,
-                    next_phase: Some(next),
+                    facts: Facts { next_phase: Some(next), ..Facts::default() },
                     ..phase
                 }));
             }
@@ -256,8 +262,8 @@ impl Pairing for Spans {
 fn name(naming: &Option<Labelled>, hit: &Hit) -> String {
     let name = naming.as_ref().and_then(|Labelled(point, label)| match label {
         None => Some(point.name.clone()),
-        Some(label) if label.is_text() => hit.text(0).map(str::to_owned),
-        Some(_) => hit.values[0].map(|number| (number as i64).to_string()),
+        Some(label) if label.is_text() => hit.get(LABEL_TEXT).map(str::to_owned),
+        Some(_) => hit.get(LABEL_NUMBER).map(|number| number.to_string()),
     });
     name.unwrap_or_else(|| "?".into())
 }
@@ -283,11 +289,14 @@ mod tests {
         ];
         let done = pair(
             spans,
-            roles.into_iter().zip(0..).map(|((role, label), time)| (role, hit(time, 1, &[label]))),
+            roles
+                .into_iter()
+                .zip(0..)
+                .map(|((role, label), time)| (role, hit(time, 1).with(LABEL_NUMBER, label))),
         );
         let found: Vec<_> = done
             .iter()
-            .map(|c| (&*c.name, c.start_ns, c.end_ns(), c.next_phase.as_deref()))
+            .map(|c| (&*c.name, c.start_ns, c.end_ns(), c.facts.next_phase.as_deref()))
             .collect();
         assert_eq!(found, [("2", 3, 4, None), ("7", 1, 5, Some("8")), ("1", 2, 6, None)]);
     }

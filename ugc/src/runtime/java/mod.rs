@@ -1,13 +1,17 @@
 //! HotSpot. This module chooses the probes; [`pauses`] pairs their hits.
 
+mod manager;
 mod pauses;
-mod span;
+mod probes;
 
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
-use self::pauses::{Names, Pauses, Role};
+use self::{
+    pauses::{Names, Pauses},
+    probes::*,
+};
 use super::{
     INSTALL_SYMBOLS, Runtime, Wants, major_minor,
     plan::{Operands, Plan, Planner, Probe, Route},
@@ -20,13 +24,14 @@ const KNOWN_RELEASES: std::ops::RangeInclusive<u32> = 8..=25;
 const LAST_WITH_CMS: u32 = 13;
 /// Before Java 10 a virtual function gives the name.
 const FIRST_WITH_MANAGER_NAME: u32 = 10;
-const MANAGER_NAME: i32 = 96;
-const POOL_NAME: i32 = 8;
+const MANAGER_NAME_OFFSET: i32 = 96;
+const POOL_NAME_OFFSET: i32 = 8;
 /// Used, committed and maximum, in a `MemoryUsage`.
-const USAGE: [i32; 3] = [8, 16, 24];
-const HEAP_SUMMARY_USED: i32 = 32;
+const USAGE_OFFSETS: [i32; 3] = [8, 16, 24];
+const HEAP_SUMMARY_USED_OFFSET: i32 = 32;
 
-/// Goes on with whether all pools are affected, which marks G1's mixed pauses.
+/// A prefix, because later JDKs add parameters. Argument 6, `allMemoryPoolsAffected`, is true for
+/// G1's mixed pauses.
 const MANAGER_END: &str = "_ZN15GCMemoryManager6gc_endEbbbbN7GCCause5CauseEb";
 const CAUSE_TO_STRING: &str = "_ZN7GCCause9to_stringENS_5CauseE";
 /// G1 calls this for each region of a humongous object that it frees. The function that frees the
@@ -108,16 +113,18 @@ impl Jvm<'_> {
         let operation = self.operation_probe();
         let planner = &mut self.planner;
         planner.usdt("hotspot", "vmops__begin", |operands| {
-            operation(Role::OperationBegin).text(operands.get(0))
+            operation(Role::OperationBegin).read(OPERATION_NAME, operands.get(0))
         })?;
         planner.usdt("hotspot", "vmops__end", |_| operation(Role::OperationEnd))?;
         planner.usdt("hotspot", "gc__begin", |_| Probe::edge(Role::GcBegin))?;
         planner.usdt("hotspot", "gc__end", |_| Probe::edge(Role::GcEnd))?;
         let pool = |role, operands: &Operands| {
             Probe::edge(role)
-                .text(operands.get(0))
-                .text(operands.get(2))
-                .values([5, 6, 7].map(|n| operands.get(n)))
+                .read(MANAGER_NAME, operands.get(0))
+                .read(POOL_NAME, operands.get(2))
+                .read(POOL_USED, operands.get(5))
+                .read(POOL_COMMITTED, operands.get(6))
+                .read(POOL_MAX, operands.get(7))
         };
         planner
             .usdt("hotspot", "mem__pool__gc__begin", |operands| pool(Role::PoolBefore, operands))?;
@@ -132,8 +139,9 @@ impl Jvm<'_> {
             (self.planner.binary, self.has_manager_names(), self.known);
         let operation = self.operation_probe();
         let planner = &mut self.planner;
-        let begin =
-            operation(Role::OperationBegin).values([argument(0).load(0), Value::address(0)]);
+        let begin = operation(Role::OperationBegin)
+            .read(VTABLE, argument(0).load(0))
+            .read(LOAD_ADDRESS, Value::address(0));
         planner.call(
             &binary.symbol("_ZN12VM_Operation8evaluateEv")?,
             begin,
@@ -155,10 +163,12 @@ impl Jvm<'_> {
                 has_names,
                 "without USDT probes, ugc can name collectors only in Java 10 to 25"
             );
-            Ok(argument(0).load(MANAGER_NAME))
+            Ok(argument(0).load(MANAGER_NAME_OFFSET))
         });
-        let begin = Probe::edge(Role::ManagerBegin).text(name.unwrap_or(Value::UNREADABLE));
-        let begin = begin.values([argument(0), argument(2).byte()]);
+        let begin = Probe::edge(Role::ManagerBegin)
+            .read(MANAGER_NAME, name.unwrap_or(Value::UNREADABLE))
+            .read(MANAGER, argument(0))
+            .read(RECORDS_POOLS, argument(2).byte());
         planner.entry(&binary.symbol("_ZN15GCMemoryManager8gc_beginEbbb")?, begin)?;
         planner.entry(
             &binary.function_with_prefix(MANAGER_END)?,
@@ -186,13 +196,19 @@ impl Jvm<'_> {
                 let summary = binary.symbol(
                     "_ZNK8GCTracer22report_gc_heap_summaryEN6GCWhen4TypeERK13GCHeapSummary",
                 )?;
-                let values = [argument(1).int(), argument(2).load(HEAP_SUMMARY_USED), argument(0)];
-                planner.entry(&summary, Probe::new(Role::HeapSummary).values(values))?;
+                let probe = Probe::new(Role::HeapSummary)
+                    .read(IS_AFTER, argument(1).int())
+                    .read(HEAP_USED, argument(2).load(HEAP_SUMMARY_USED_OFFSET))
+                    .read(TRACER, argument(0));
+                planner.entry(&summary, probe)?;
                 // Without G1 there is no such function, and no need for it.
                 let retire = binary
                     .function_with_prefix("_ZN15G1CollectedHeap27retire_mutator_alloc_regionE");
                 retire.iter().try_for_each(|retire| {
-                    planner.entry(retire, Probe::new(Role::RegionRetired).values([argument(2)]))
+                    planner.entry(
+                        retire,
+                        Probe::new(Role::RegionRetired).read(REGION_BYTES, argument(2)),
+                    )
                 })
             });
         }
@@ -237,7 +253,11 @@ fn known_release(known: Option<u32>) -> Result<()> {
 }
 
 fn manager_end(probe: Probe<Role>) -> Probe<Role> {
-    probe.values([argument(0), argument(1).byte(), argument(5).int(), argument(6).byte()])
+    probe
+        .read(MANAGER, argument(0))
+        .read(RECORDS_POOLS, argument(1).byte())
+        .read(CAUSE, argument(5).int())
+        .read(ALL_POOLS_AFFECTED, argument(6).byte())
 }
 
 /// A manager asks each pool for its usage, before and after a collection.
@@ -254,8 +274,12 @@ fn pools(planner: &mut Planner<Role>) -> Result<()> {
     ensure!(!getters.is_empty(), "no symbol MemoryPool::get_memory_usage");
     for getter in getters {
         // The result is a structure, so its address is argument 0, and `this` argument 1.
-        let usage = Probe::new(Role::PoolUsage).text(Value::KEPT.load(POOL_NAME));
-        let usage = usage.values(USAGE.map(|offset| Value::RETURNED.load(offset)));
+        let [used, committed, max] = USAGE_OFFSETS.map(|offset| Value::RETURNED.load(offset));
+        let usage = Probe::new(Role::PoolUsage)
+            .read(POOL_NAME, Value::KEPT.load(POOL_NAME_OFFSET))
+            .read(POOL_USED, used)
+            .read(POOL_COMMITTED, committed)
+            .read(POOL_MAX, max);
         planner.call(&getter, Probe::new(Role::PoolAsked).keeping(1), usage)?;
     }
     Ok(())

@@ -6,45 +6,18 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::span::{Span, Usage};
+use super::{
+    manager::{ManagerSpan, PoolSize},
+    probes::*,
+};
 use crate::{
     hit::{Hit, Mark},
-    record::Collection,
     runtime::{pending::Pending, plan::Pairing, words::EnumNames},
+    span::Span,
 };
 
 /// More operations inside one another, or spans in one, than HotSpot ever has.
 const MAX_NESTED: usize = 16;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Role {
-    /// The VM thread starts to stop the others.
-    Safepoint,
-    /// Texts: its name. Or values: its object's first word, and where the JVM is loaded.
-    OperationBegin,
-    OperationEnd,
-    GcBegin,
-    GcEnd,
-    /// Texts: the manager, the pool. Then values: used, committed, maximum.
-    PoolBefore,
-    PoolAfter,
-    /// Texts: its name. Then values: its address, whether it reads its pools.
-    ManagerBegin,
-    /// Values: its address, whether it reads its pools, the cause, whether all pools are affected.
-    ManagerEnd,
-    /// As [`Self::ManagerEnd`], for a span that [`Self::PoolAfter`] is about to end.
-    Cause,
-    PoolAsked,
-    /// Texts: the pool. Then values: used, committed, maximum.
-    PoolUsage,
-    /// Values: 0 before or 1 after, the bytes used, the tracer that reports them.
-    HeapSummary,
-    /// Values: the bytes in a region that G1 was allocating from, which its summary leaves out.
-    RegionRetired,
-    HumongousFreed,
-    CycleBegin,
-    CycleEnd,
-}
 
 /// What was learnt from the file.
 #[derive(Default)]
@@ -64,11 +37,11 @@ pub struct Pauses {
     vm_thread: Option<u32>,
     safepoint_begin: Option<u64>,
     operations: Vec<Operation>,
-    spans: Pending<SpanKey, Span>,
+    spans: Pending<SpanKey, ManagerSpan>,
     /// The span for which a thread is reading pools.
     reading: Pending<u32, SpanKey>,
     /// What [`Role::Cause`] said on a thread.
-    causes: Pending<u32, [Option<u64>; 2]>,
+    causes: Pending<u32, Ending>,
     cycle_begin: Option<Mark>,
 }
 
@@ -79,10 +52,23 @@ struct Operation {
     safepoint_ns: Option<u64>,
     gc_begin: Option<Mark>,
     gc_spans: Vec<(Mark, Mark)>,
-    spans: Vec<Span>,
+    spans: Vec<ManagerSpan>,
     heap_before: Vec<HeapReport>,
     heap_after: Vec<HeapReport>,
     freed_humongous: bool,
+}
+
+/// What a manager is told about its collection when its span ends.
+#[derive(Clone, Copy, Default)]
+struct Ending {
+    cause: Option<u64>,
+    is_mixed: Option<bool>,
+}
+
+impl Ending {
+    fn at(hit: &Hit) -> Self {
+        Self { cause: hit.get(CAUSE), is_mixed: hit.get(ALL_POOLS_AFFECTED) }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -102,7 +88,7 @@ impl HeapReport {
 impl Pairing for Pauses {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         let tid = hit.tid();
         match role {
             Role::Safepoint => self.safepoint_begin = Some(hit.mark.time),
@@ -130,20 +116,23 @@ impl Pairing for Pauses {
             Role::PoolBefore => self.pool_before(hit).unwrap_or(()),
             Role::PoolAfter => self.pool_after(hit, done).unwrap_or(()),
             Role::ManagerBegin => {
-                if let [_, Some(manager), Some(1..), ..] = hit.values {
-                    self.spans.begin((manager, Some(tid)), Span::new(hit.text(0), hit.mark));
+                if let Some(manager) = recording_manager(hit) {
+                    self.spans.begin(
+                        (manager, Some(tid)),
+                        ManagerSpan::new(hit.get(MANAGER_NAME), hit.mark),
+                    );
                     self.reading.begin(tid, (manager, Some(tid)));
                 }
             }
             Role::ManagerEnd => {
-                if let [Some(manager), Some(1..), cause, is_mixed, ..] = hit.values {
+                if let Some(manager) = recording_manager(hit) {
                     let key = self.span_ending(manager, tid);
-                    self.end_span(key, hit, [cause, is_mixed]);
+                    self.end_span(key, hit, Ending::at(hit));
                     self.reading.begin(tid, key);
                     self.deliver(key, done);
                 }
             }
-            Role::Cause => self.causes.begin(tid, [hit.values[2], hit.values[3]]),
+            Role::Cause => self.causes.begin(tid, Ending::at(hit)),
             Role::PoolAsked => {}
             Role::PoolUsage => self.pool_usage(hit, done).unwrap_or(()),
             Role::CycleBegin => self.cycle_begin = Some(hit.mark),
@@ -160,10 +149,14 @@ impl Pauses {
     }
 
     fn begin_operation(&mut self, hit: &Hit) {
-        let by_class =
-            || self.names.operations.get(&hit.values[0]?.wrapping_sub(hit.values[1]?)).cloned();
+        let by_class = || {
+            self.names
+                .operations
+                .get(&hit.get(VTABLE)?.wrapping_sub(hit.get(LOAD_ADDRESS)?))
+                .cloned()
+        };
         let operation = Operation {
-            name: hit.text(0).map(str::to_owned).or_else(by_class),
+            name: hit.get(OPERATION_NAME).map(str::to_owned).or_else(by_class),
             begin: hit.mark,
             safepoint_ns: self
                 .safepoint_begin
@@ -177,27 +170,27 @@ impl Pauses {
 
     /// The probe passes the manager's name, whose address will do to tell managers apart.
     fn pool_before(&mut self, hit: &Hit) -> Option<()> {
-        let (key, pool) = ((hit.values[0]?, Some(hit.tid())), hit.text(1)?);
+        let (key, pool) = ((hit.address(MANAGER_NAME)?, Some(hit.tid())), hit.get(POOL_NAME)?);
         if self.spans.get(key).is_none_or(|span| span.end.is_some() || span.has_pool(pool)) {
-            self.spans.begin(key, Span::new(hit.text(0), hit.mark));
+            self.spans.begin(key, ManagerSpan::new(hit.get(MANAGER_NAME), hit.mark));
         }
-        self.spans.get(key)?.add_reading(pool, usage(hit, 2)?);
+        self.spans.get(key)?.add_reading(pool, pool_size(hit)?);
         Some(())
     }
 
-    fn pool_after(&mut self, hit: &Hit, done: &mut Vec<Collection>) -> Option<()> {
-        let key = self.span_ending(hit.values[0]?, hit.tid());
+    fn pool_after(&mut self, hit: &Hit, done: &mut Vec<Span>) -> Option<()> {
+        let key = self.span_ending(hit.address(MANAGER_NAME)?, hit.tid());
         if self.spans.get(key)?.end.is_none() {
-            let cause = self.causes.end(hit.tid()).unwrap_or_default();
-            self.end_span(key, hit, cause);
+            let ending = self.causes.end(hit.tid()).unwrap_or_default();
+            self.end_span(key, hit, ending);
         }
-        self.spans.get(key)?.add_reading(hit.text(1)?, usage(hit, 2)?);
+        self.spans.get(key)?.add_reading(hit.get(POOL_NAME)?, pool_size(hit)?);
         self.deliver(key, done)
     }
 
-    fn pool_usage(&mut self, hit: &Hit, done: &mut Vec<Collection>) -> Option<()> {
+    fn pool_usage(&mut self, hit: &Hit, done: &mut Vec<Span>) -> Option<()> {
         let key = *self.reading.get(hit.tid())?;
-        self.spans.get(key)?.add_reading(hit.text(0)?, usage(hit, 1)?);
+        self.spans.get(key)?.add_reading(hit.get(POOL_NAME)?, pool_size(hit)?);
         self.deliver(key, done)
     }
 
@@ -205,16 +198,16 @@ impl Pauses {
         (manager, self.spans.get((manager, Some(tid))).map(|_| tid))
     }
 
-    fn end_span(&mut self, key: SpanKey, hit: &Hit, [cause, is_mixed]: [Option<u64>; 2]) {
+    fn end_span(&mut self, key: SpanKey, hit: &Hit, Ending { cause, is_mixed }: Ending) {
         let Some(span) = self.spans.get(key) else { return };
         let cause = self.names.causes.of(cause);
         span.end = Some(hit.mark);
         span.cause = cause.filter(|cause| cause != "No GC");
-        span.is_mixed = is_mixed.map(|flag| flag != 0);
+        span.is_mixed = is_mixed;
     }
 
     /// Hands a manager's span to its operation, or reports it as concurrent, once it is complete.
-    fn deliver(&mut self, key: SpanKey, done: &mut Vec<Collection>) -> Option<()> {
+    fn deliver(&mut self, key: SpanKey, done: &mut Vec<Span>) -> Option<()> {
         let span = self.spans.get(key)?.is_complete().then(|| self.spans.end(key))??;
         let end = span.end?;
         // Until the VM thread is known, this may be a pause whose operation began unseen.
@@ -230,7 +223,7 @@ impl Pauses {
                 // The heap is not as this cycle leaves it. In Java 11, ZGC has yet to relocate, and
                 // a full collection that cuts CMS short reports for itself.
                 if ends_in_operation {
-                    (cycle.heap_before_bytes, cycle.heap_after_bytes) = (None, None);
+                    (cycle.facts.heap_before_bytes, cycle.facts.heap_after_bytes) = (None, None);
                 }
                 done.push(with_description(cycle));
             }
@@ -241,18 +234,24 @@ impl Pauses {
 
 impl Operation {
     fn add(&mut self, role: Role, hit: &Hit) {
-        match (role, hit.values) {
-            (Role::GcBegin, _) => self.gc_begin = Some(hit.mark),
-            (Role::GcEnd, _) => {
+        match role {
+            Role::GcBegin => self.gc_begin = Some(hit.mark),
+            Role::GcEnd => {
                 if let Some(begin) = self.gc_begin.take() {
                     push_bounded(&mut self.gc_spans, (begin, hit.mark));
                 }
             }
-            (Role::HeapSummary, [Some(when), Some(used), Some(tracer), ..]) => {
-                let reports = if when == 0 { &mut self.heap_before } else { &mut self.heap_after };
+            Role::HeapSummary => {
+                let (Some(is_after), Some(used), Some(tracer)) =
+                    (hit.get(IS_AFTER), hit.get(HEAP_USED), hit.get(TRACER))
+                else {
+                    return;
+                };
+                let reports = if is_after { &mut self.heap_after } else { &mut self.heap_before };
                 push_bounded(reports, HeapReport { time: hit.mark.time, used, tracer });
             }
-            (Role::RegionRetired, [Some(bytes), ..]) => {
+            Role::RegionRetired => {
+                let Some(bytes) = hit.get(REGION_BYTES) else { return };
                 for before in self
                     .heap_before
                     .iter_mut()
@@ -261,14 +260,14 @@ impl Operation {
                     before.used = before.used.saturating_add(bytes);
                 }
             }
-            (Role::HumongousFreed, _) => self.freed_humongous = true,
+            Role::HumongousFreed => self.freed_humongous = true,
             _ => {}
         }
     }
 
-    fn finish(self, end: &Mark, sees_humongous_frees: bool, done: &mut Vec<Collection>) {
+    fn finish(self, end: &Mark, sees_humongous_frees: bool, done: &mut Vec<Span>) {
         let name = self.name.clone().unwrap_or_else(|| "VM operation".into());
-        let mut pauses: Vec<Collection> = self
+        let mut pauses: Vec<Span> = self
             .spans
             .iter()
             .filter_map(|span| {
@@ -281,8 +280,8 @@ impl Operation {
                 span.clone().describe(&mut pause, self.freed_humongous || !sees_humongous_frees);
                 if let Some((before, after)) = self.heap_around(span) {
                     // The pools are read first: CMS may finish a sweep before it reports the heap.
-                    pause.heap_before_bytes.get_or_insert(before);
-                    pause.heap_after_bytes = Some(after);
+                    pause.facts.heap_before_bytes.get_or_insert(before);
+                    pause.facts.heap_after_bytes = Some(after);
                 }
                 Some(pause)
             })
@@ -297,19 +296,19 @@ impl Operation {
             pauses.push(self.begin.pause_until(end, name, ""));
         }
         if let Some(first) = pauses.first_mut() {
-            first.safepoint_ns = self.safepoint_ns;
+            first.facts.safepoint_ns = self.safepoint_ns;
         }
         done.extend(pauses.into_iter().map(with_description));
     }
 
     /// A gc span is closer to what the JVM logs, if it holds only this one collection.
-    fn bounds(&self, span: &Span, operation_end: &Mark) -> Option<(Mark, Mark)> {
+    fn bounds(&self, span: &ManagerSpan, operation_end: &Mark) -> Option<(Mark, Mark)> {
         // Some builds inline Serial's gc span. A heap dump's operation is more than its collection.
         let only_collects = self.name.as_ref().is_some_and(|name| name.contains("Collect"));
         if only_collects && self.gc_spans.is_empty() && self.spans.len() == 1 {
             return Some((self.begin, *operation_end));
         }
-        let holds = |(begin, end): &(Mark, Mark), span: &Span| {
+        let holds = |(begin, end): &(Mark, Mark), span: &ManagerSpan| {
             (begin.time..=end.time).contains(&span.begin.time)
         };
         let around = self.gc_spans.iter().find(|gc_span| holds(gc_span, span));
@@ -319,7 +318,7 @@ impl Operation {
     }
 
     /// Some collectors report the heap just inside their manager's span, some just outside.
-    fn heap_around(&self, span: &Span) -> Option<(u64, u64)> {
+    fn heap_around(&self, span: &ManagerSpan) -> Option<(u64, u64)> {
         let end = span.end?.time;
         // A pause may also report, through another tracer, the begin or the end of a cycle.
         let mut earlier = self.heap_before.iter().rev().filter(|before| before.time <= end);
@@ -329,21 +328,25 @@ impl Operation {
     }
 }
 
-/// The three values from `first` on.
-fn usage(hit: &Hit, first: usize) -> Option<Usage> {
-    Some(Usage {
-        used: hit.count(first)?,
-        committed: hit.count(first + 1),
-        max: hit.count(first + 2),
+/// The manager at `hit`, if it records its pools there. Other calls are no end of a span.
+fn recording_manager(hit: &Hit) -> Option<u64> {
+    hit.get(MANAGER).filter(|_| hit.get(RECORDS_POOLS) == Some(true))
+}
+
+fn pool_size(hit: &Hit) -> Option<PoolSize> {
+    Some(PoolSize {
+        used: hit.get(POOL_USED)?,
+        committed: hit.get(POOL_COMMITTED),
+        max: hit.get(POOL_MAX),
     })
 }
 
-fn with_description(mut collection: Collection) -> Collection {
-    collection.description = match collection.heap_before_bytes.zip(collection.heap_after_bytes) {
-        Some((before, after)) => format!("{} used={before}->{after}", collection.name).into(),
-        None => collection.name.clone(),
+fn with_description(mut span: Span) -> Span {
+    span.description = match span.facts.heap_before_bytes.zip(span.facts.heap_after_bytes) {
+        Some((before, after)) => format!("{} used={before}->{after}", span.name).into(),
+        None => span.name.clone(),
     };
-    collection
+    span
 }
 
 fn push_bounded<T>(list: &mut Vec<T>, item: T) {
@@ -368,8 +371,12 @@ mod tests {
         let pool = |role, time, name, used| {
             (
                 role,
-                hit(time, tid, &[manager.len() as u64, 0, used, 400, u64::MAX])
-                    .with_texts(&[manager, name]),
+                hit(time, tid)
+                    .with_text(MANAGER_NAME, manager)
+                    .with_text(POOL_NAME, name)
+                    .with(POOL_USED, used)
+                    .with(POOL_COMMITTED, 400)
+                    .with(POOL_MAX, u64::MAX),
             )
         };
         vec![
@@ -385,11 +392,10 @@ mod tests {
     /// An operation whose gc span runs from `begin` to `end`.
     fn operation(begin: u64, end: u64, inside: Hits) -> Hits {
         let opening = vec![
-            (OperationBegin, hit(begin - 1, VM, &[]).with_texts(&["Op"])),
-            (GcBegin, hit(begin, VM, &[])),
+            (OperationBegin, hit(begin - 1, VM).with_text(OPERATION_NAME, "Op")),
+            (GcBegin, hit(begin, VM)),
         ];
-        [opening, inside, vec![(GcEnd, hit(end, VM, &[])), (OperationEnd, hit(end + 1, VM, &[]))]]
-            .concat()
+        [opening, inside, vec![(GcEnd, hit(end, VM)), (OperationEnd, hit(end + 1, VM))]].concat()
     }
 
     fn workload() -> Hits {
@@ -420,10 +426,14 @@ mod tests {
         ];
         assert_eq!(found, expected);
         assert_eq!(
-            (done[0].nursery_bytes, done[0].promoted_bytes, done[0].promotion_rate),
+            (
+                done[0].facts.nursery_bytes,
+                done[0].facts.promoted_bytes,
+                done[0].facts.promotion_rate
+            ),
             (Some(400), Some(25), Some(0.25))
         );
-        assert_eq!((done[2].promoted_bytes, done[2].pools[2].max_bytes), (None, None));
+        assert_eq!((done[2].facts.promoted_bytes, done[2].facts.pools[2].max_bytes), (None, None));
     }
 
     #[test]
@@ -442,8 +452,9 @@ mod tests {
     #[test]
     fn the_heap_before_a_pause_includes_what_a_sweep_frees_during_it() {
         let full = span(VM, "ConcurrentMarkSweep", 11, 19);
-        let reports = [(15, 0, 120), (18, 1, 75)]
-            .map(|(time, when, used)| (HeapSummary, hit(time, VM, &[when, used, 1])));
+        let reports = [(15, 0, 120), (18, 1, 75)].map(|(time, when, used)| {
+            (HeapSummary, hit(time, VM).with(IS_AFTER, when).with(HEAP_USED, used).with(TRACER, 1))
+        });
         let done =
             pair(Pauses::default(), operation(10, 20, [&full[..3], &reports, &full[3..]].concat()));
         assert_eq!(done[0].description, "ConcurrentMarkSweep used=150->75");
@@ -456,7 +467,7 @@ mod tests {
         fn a_trace_that_starts_anywhere_invents_no_pause(skipped in 0..workload().len()) {
             let all = pair(Pauses::default(), workload());
             for found in pair(Pauses::default(), workload().into_iter().skip(skipped)) {
-                let is_same = |c: &Collection| (c.start_ns, c.duration_ns, c.pause) == (found.start_ns, found.duration_ns, found.pause);
+                let is_same = |c: &Span| (c.start_ns, c.duration_ns, c.pause) == (found.start_ns, found.duration_ns, found.pause);
                 prop_assert!(all.iter().any(is_same), "{found:?}");
                 prop_assert!(!found.pause || all.contains(&found));
             }

@@ -3,6 +3,7 @@
 
 mod planner;
 mod probe;
+mod reads;
 
 use std::fmt;
 
@@ -10,9 +11,9 @@ pub use self::{
     planner::{Operands, Planner},
     probe::{Probe, Site},
 };
-use crate::{hit::Hit, record::Collection};
+use crate::{hit::Hit, span::Span};
 
-/// Turns the hits of one process into collections.
+/// Turns the hits of one process into spans.
 ///
 /// A missed hit must never cause a wrong duration. Hits are missed before the attach, and when the
 /// ring buffer is full; after such a gap the pairing starts again from a fresh copy.
@@ -20,11 +21,20 @@ pub trait Pairing: Clone + Send + Sync + 'static {
     /// What a probe means to this runtime.
     type Role: Copy + fmt::Debug + Send + Sync + 'static;
 
-    fn hit(&mut self, role: Self::Role, hit: &Hit, done: &mut Vec<Collection>);
+    fn hit(&mut self, role: Self::Role, hit: &Hit, done: &mut Vec<Span>);
 }
 
-/// A pairing at work, which takes the number of the site that fired.
-pub type Pair = Box<dyn FnMut(usize, &Hit, &mut Vec<Collection>)>;
+/// The pairing of one process, whatever its runtime.
+pub struct ActivePairing(Box<TakeHit>);
+
+type TakeHit = dyn FnMut(usize, &Hit, &mut Vec<Span>) + Send;
+
+impl ActivePairing {
+    /// Takes a hit of `plan.sites[site]`, and adds the spans that it completes to `done`.
+    pub fn hit(&mut self, site: usize, hit: &Hit, done: &mut Vec<Span>) {
+        (self.0)(site, hit, done);
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -49,12 +59,12 @@ pub struct Plan {
     pub version: Option<String>,
     pub sites: Vec<Site>,
     pub notes: Notes,
-    new_pair: Box<dyn Fn() -> Pair + Send + Sync>,
+    start_pairing: Box<dyn Fn() -> ActivePairing + Send + Sync>,
 }
 
 impl Plan {
-    pub fn new_pair(&self) -> Pair {
-        (self.new_pair)()
+    pub fn start_pairing(&self) -> ActivePairing {
+        (self.start_pairing)()
     }
 }
 

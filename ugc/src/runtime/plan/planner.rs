@@ -4,7 +4,7 @@ use std::{fmt, ops::Range, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Notes, Pair, Pairing, Plan, Probe, Route, Site};
+use super::{ActivePairing, Notes, Pairing, Plan, Probe, Route, Site};
 use crate::{
     arch,
     binary::{Binary, Symbol},
@@ -48,10 +48,11 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         ensure!(arch::is_safe_to_probe(self.binary, address), "{name} cannot be probed safely");
         ensure!(self.sites.len() < MAX_SITES, "it would take more than {MAX_SITES} probes");
 
-        let Probe { role, mut capture } = probe;
-        capture.sample &= self.wants.samples;
+        let Probe { role, mut reads } = probe;
+        reads.check().with_context(|| format!("cannot probe {name}"))?;
+        reads.sample &= self.wants.samples;
         let site =
-            Site { name, role: format!("{role:?}"), address, offset, semaphore: None, capture };
+            Site { name, role: format!("{role:?}"), address, offset, semaphore: None, reads };
         Ok(&mut self.sites.push_mut((site, role)).0)
     }
 
@@ -66,7 +67,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         let exits = self.bounds(function).and_then(|code| arch::exits(self.binary, &code));
         for exit in exits.with_context(|| format!("cannot find where {name} ends"))? {
             let mut probe = probe.clone();
-            for value in &mut probe.capture.values {
+            for value in probe.reads.values_mut() {
                 if value.base == Base::Returned && !exit.has_result {
                     *value = Value::UNREADABLE;
                 }
@@ -165,10 +166,10 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     ) -> Plan {
         let (sites, roles): (Vec<Site>, Vec<R>) = self.sites.into_iter().unzip();
         let roles: Arc<[R]> = roles.into();
-        let new_pair = move || -> Pair {
+        let start_pairing = move || -> ActivePairing {
             let (roles, mut pairing) = (roles.clone(), pairing.clone());
-            Box::new(move |site, hit, done| pairing.hit(roles[site], hit, done))
+            ActivePairing(Box::new(move |site, hit, done| pairing.hit(roles[site], hit, done)))
         };
-        Plan { route, version, sites, notes: self.notes, new_pair: Box::new(new_pair) }
+        Plan { route, version, sites, notes: self.notes, start_pairing: Box::new(start_pairing) }
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     arch,
     binary::Binary,
-    hit::Hit,
+    hit::{Block, Field, Hit, Word},
     runtime::{plan::Probe, words},
     value::Value,
 };
@@ -41,6 +41,16 @@ const AREAS: usize = 0x2f0;
 const AREA_STARTS: usize = 0x20;
 const AREA_ENDS: usize = AREA_STARTS + TABLE;
 
+/// `S_G` from [`CLOSED`] to the end of [`BITMAPS`].
+const CLOSED_TABLES: Field<Block<{ BITMAPS - CLOSED + GENERATIONS * WORD }>> =
+    Field::new("closed_tables");
+const PHANTOM_TABLE: Field<Block<{ (GENERATIONS - 1) * PHANTOM_STRIDE + WORD }>> =
+    Field::new("phantom_table");
+const AREA_TABLES: Field<Block<{ AREA_ENDS + TABLE }>> = Field::new("area_tables");
+/// The bounds of the unused part of the nursery.
+const NURSERY_NEXT: Field<Word> = Field::new("nursery_next");
+const NURSERY_END: Field<Word> = Field::new("nursery_end");
+
 pub struct Tables {
     globals: u64,
 }
@@ -72,17 +82,19 @@ impl Tables {
         let global = |offset: usize| Value::address(self.globals + offset as u64);
         let field = |offset: usize| thread.clone().load(offset as i32);
         Probe::new(role)
-            .block(global(CLOSED), (BITMAPS - CLOSED + GENERATIONS * WORD) as u16)
-            .block(global(PHANTOM), ((GENERATIONS - 1) * PHANTOM_STRIDE + WORD) as u16)
-            .block(field(AREAS), (AREA_ENDS + TABLE) as u16)
-            .values([field(ALLOCATION_POINTER), field(ALLOCATION_END)])
+            .read(CLOSED_TABLES, global(CLOSED))
+            .read(PHANTOM_TABLE, global(PHANTOM))
+            .read(AREA_TABLES, field(AREAS))
+            .read(NURSERY_NEXT, field(ALLOCATION_POINTER))
+            .read(NURSERY_END, field(ALLOCATION_END))
     }
 }
 
 /// The bytes in use at a hit of [`Tables::probe`].
 pub fn size(hit: &Hit) -> Option<u64> {
-    let (globals, phantom, areas) = (hit.blocks[0]?, hit.blocks[1]?, hit.blocks[2]?);
-    let mut bytes = i128::from(hit.values[3]?) - i128::from(hit.values[4]?);
+    let (globals, phantom, areas) =
+        (hit.get(CLOSED_TABLES)?, hit.get(PHANTOM_TABLE)?, hit.get(AREA_TABLES)?);
+    let mut bytes = i128::from(hit.get(NURSERY_NEXT)?) - i128::from(hit.get(NURSERY_END)?);
     for generation in 0..GENERATIONS {
         bytes += word(phantom, generation * PHANTOM_STRIDE)?;
         bytes -= word(globals, BITMAPS - CLOSED + generation * WORD)?;
@@ -111,17 +123,26 @@ pub mod tests {
     use super::*;
     use crate::testing::hit;
 
-    fn block(words: &[(usize, u64)]) -> Option<&'static [u8]> {
-        let block = vec![0; BLOCK_BYTES].leak();
+    fn block(words: &[(usize, u64)]) -> Vec<u8> {
+        let mut block = vec![0; BLOCK_BYTES];
         for &(offset, word) in words {
             block[offset..][..WORD].copy_from_slice(&word.to_le_bytes());
         }
-        Some(block)
+        block
+    }
+
+    fn tables(tid: u32, [closed, phantom, areas]: [Vec<u8>; 3]) -> Hit<'static> {
+        hit(0, tid)
+            .with_block(CLOSED_TABLES, closed)
+            .with_block(PHANTOM_TABLE, phantom)
+            .with_block(AREA_TABLES, areas)
     }
 
     /// A hit on thread `tid` that finds `bytes` in use.
     pub fn heap_of(tid: u32, bytes: u64) -> Hit<'static> {
-        Hit { blocks: [block(&[(0, bytes)]), block(&[]), block(&[])], ..hit(0, tid, &[0; 5]) }
+        tables(tid, [block(&[(0, bytes)]), block(&[]), block(&[])])
+            .with(NURSERY_NEXT, 0)
+            .with(NURSERY_END, 0)
     }
 
     #[test]
@@ -138,8 +159,9 @@ pub mod tests {
                 (AREA_ENDS + unsegmented, 0x20000 + 40_000),
             ]),
         ];
-        let whole = Hit { blocks, ..hit(0, 1, &[0, 0, 0, 100, 700]) };
-        assert_eq!(size(&whole), Some(1_000_000 - 2_000 + 500_000 + 30 + 40_000 - 600));
-        assert_eq!(size(&Hit { blocks: [blocks[0], None, blocks[2]], ..whole }), None);
+        let mut hit = tables(1, blocks).with(NURSERY_NEXT, 100).with(NURSERY_END, 700);
+        assert_eq!(size(&hit), Some(1_000_000 - 2_000 + 500_000 + 30 + 40_000 - 600));
+        hit.blocks[1] = None;
+        assert_eq!(size(&hit), None);
     }
 }

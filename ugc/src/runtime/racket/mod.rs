@@ -12,8 +12,9 @@ use super::{
 use crate::{
     arch::{self, argument},
     binary::Binary,
-    hit::{Hit, Mark},
-    record::{Collection, Kind},
+    hit::{Count, Field, Hit, Mark},
+    record::{Facts, Kind},
+    span::Span,
     value::Value,
 };
 
@@ -22,11 +23,13 @@ const OLDEST_GENERATION: u64 = 4;
 
 pub struct Racket;
 
+/// The oldest generation to collect.
+const GENERATION: Field<Count> = Field::new("generation");
+const TOTAL_MEMORY: Field<Count> = Field::new("total_memory");
+
 #[derive(Clone, Copy, Debug)]
 enum Role {
-    /// Values: the oldest generation to collect, and the total memory.
     Begin,
-    /// Values: the total memory.
     End,
     /// What [`heap::size`] adds up.
     HeapBefore,
@@ -62,8 +65,10 @@ impl Runtime for Racket {
             total = planner.optional(&["total memory"], |_| total_memory(binary));
             planner.optional(&["heap"], heap_sizes);
         }
-        let begin = Probe::edge(Role::Begin).values([argument(0).int()]).values(total.clone());
-        planner.call(&collector, begin, Probe::edge(Role::End).values(total))?;
+        let begin = Probe::edge(Role::Begin)
+            .read(GENERATION, argument(0).int())
+            .read(TOTAL_MEMORY, total.clone());
+        planner.call(&collector, begin, Probe::edge(Role::End).read(TOTAL_MEMORY, total))?;
         Ok(planner.finish(Route::Symbols, None, Collections::default()))
     }
 }
@@ -102,7 +107,7 @@ struct Open {
 impl Pairing for Collections {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         match (role, self.open.get(hit.tid())) {
             (Role::Begin, _) => self.open.begin(hit.tid(), Open::new(hit)),
             (Role::End, _) => done.extend(self.open.end(hit.tid()).map(|open| open.finish(hit))),
@@ -115,11 +120,11 @@ impl Pairing for Collections {
 
 impl Open {
     fn new(begin: &Hit) -> Self {
-        let (generation, total) = (begin.count(0), begin.count(1));
+        let (generation, total) = (begin.get(GENERATION), begin.get(TOTAL_MEMORY));
         Self { begin: begin.mark, generation, total, first_before: None, last_after: None }
     }
 
-    fn finish(self, end: &Hit) -> Collection {
+    fn finish(self, end: &Hit) -> Span {
         let kind_of = |g| if g < OLDEST_GENERATION { Kind::Minor } else { Kind::Major };
         let kind = self.generation.map(kind_of);
         let name = kind.map_or("pause", Kind::name);
@@ -127,15 +132,15 @@ impl Open {
             Some(generation) => format!("GC {name} gen {generation}"),
             None => format!("GC {name}"),
         };
-        Collection {
+        self.begin.pause_until(&end.mark, name, description).with(Facts {
             kind,
             generation: self.generation.map(|generation| generation as u32),
             heap_before_bytes: self.first_before.flatten(),
             heap_after_bytes: self.last_after,
             total_bytes: self.total,
-            total_after_bytes: end.count(0),
-            ..self.begin.pause_until(&end.mark, name, description)
-        }
+            total_after_bytes: end.get(TOTAL_MEMORY),
+            ..Facts::default()
+        })
     }
 }
 
@@ -149,18 +154,24 @@ mod tests {
         let done = pair(
             Collections::default(),
             [
-                (Begin, hit(10, 1, &[4, 9000])),
+                (Begin, hit(10, 1).with(GENERATION, 4).with(TOTAL_MEMORY, 9000)),
                 (HeapBefore, heap_of(1, 800)),
                 (HeapAfter, heap_of(1, 500)),
                 (HeapBefore, heap_of(1, 500)),
                 (HeapAfter, heap_of(1, 300)),
-                (End, hit(25, 1, &[7000])),
+                (End, hit(25, 1).with(TOTAL_MEMORY, 7000)),
             ],
         );
         let [major] = &done[..] else { panic!("{done:?}") };
         assert_eq!((&*major.description, major.duration_ns), ("GC major gen 4", 15));
-        assert_eq!((major.heap_before_bytes, major.heap_after_bytes), (Some(800), Some(300)));
-        assert_eq!((major.total_bytes, major.total_after_bytes), (Some(9000), Some(7000)));
+        assert_eq!(
+            (major.facts.heap_before_bytes, major.facts.heap_after_bytes),
+            (Some(800), Some(300))
+        );
+        assert_eq!(
+            (major.facts.total_bytes, major.facts.total_after_bytes),
+            (Some(9000), Some(7000))
+        );
     }
 
     #[test]
@@ -169,13 +180,13 @@ mod tests {
             Collections::default(),
             [
                 (HeapAfter, heap_of(1, 500)),
-                (End, hit(5, 1, &[7000])),
-                (Begin, hit(10, 1, &[3])),
-                (End, hit(12, 1, &[])),
+                (End, hit(5, 1).with(TOTAL_MEMORY, 7000)),
+                (Begin, hit(10, 1).with(GENERATION, 3)),
+                (End, hit(12, 1)),
             ],
         );
         let [minor] = &done[..] else { panic!("{done:?}") };
         assert_eq!((&*minor.description, minor.duration_ns), ("GC minor gen 3", 2));
-        assert_eq!((minor.heap_after_bytes, minor.total_bytes), (None, None));
+        assert_eq!((minor.facts.heap_after_bytes, minor.facts.total_bytes), (None, None));
     }
 }

@@ -3,6 +3,7 @@
 mod marking;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use ugc_common::MAX_LOADS;
 
 use super::{
     INSTALL_SYMBOLS, Runtime, Wants, major_minor,
@@ -11,8 +12,9 @@ use super::{
 use crate::{
     arch::{self, Flagged},
     binary::Binary,
-    hit::{Call, Hit, Mark},
-    record::{Collection, Kind},
+    hit::{Call, Field, Hit, Mark, Word},
+    record::Kind,
+    span::Span,
     value::Value,
 };
 
@@ -27,7 +29,30 @@ const TRIGGERED_BY: [(u64, &str); 5] =
 
 pub struct Ruby;
 
-/// Every probe's values: the count of cycles, the collector's flags, and `latest_gc_info`.
+/// The number of cycles so far.
+const CYCLE: Field<Word> = Field::new("cycle");
+/// The collector's flags, whose lowest two bits are the stage that the cycle is in.
+const FLAGS: Field<Word> = Field::new("flags");
+/// `latest_gc_info`: the bits of [`MAJOR_BY`] and [`TRIGGERED_BY`].
+const LATEST_INFO: Field<Word> = Field::new("latest_info");
+
+/// Where this build keeps the fields above, as far as that is known and wanted.
+#[derive(Default)]
+struct State {
+    cycle: Option<Value>,
+    flags: Option<Value>,
+    latest_info: Option<Value>,
+}
+
+impl State {
+    fn probe(&self, role: Role) -> Probe<Role> {
+        Probe::edge(role)
+            .read(CYCLE, self.cycle.clone())
+            .read(FLAGS, self.flags.clone())
+            .read(LATEST_INFO, self.latest_info.clone())
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Role {
     Begin(Stage),
@@ -67,28 +92,28 @@ impl Runtime for Ruby {
         let located = Objspace::locate(binary);
         let objspace = || located.as_ref().map_err(|error| anyhow!("{error:#}"));
 
-        let mut values = Vec::new();
+        let mut state = State::default();
         if let Ok(objspace) = &located {
-            values.extend([objspace.field(objspace.count), objspace.field(objspace.flags).byte()]);
+            state.cycle = Some(objspace.field(objspace.count));
+            state.flags = Some(objspace.field(objspace.flags).byte());
         }
         if wants.facts || wants.concurrent {
-            let info = planner.optional(&["cycle"], |_| objspace()).and_then(|objspace| {
+            state.latest_info = planner.optional(&["cycle"], |_| objspace()).and_then(|objspace| {
                 planner.optional(&["kind", "generation", "reason"], |_| {
                     objspace.latest_info(version.as_deref())
                 })
             });
-            values.extend(info);
         }
 
         // Symbols show the steps of incremental marking in any release, so they come first.
         let route = match planner
-            .attempt(|planner| objspace().and_then(|_| symbols(planner, &values)))
+            .attempt(|planner| objspace().and_then(|_| symbols(planner, &state)))
         {
             Ok(route) => route,
             Err(no_symbols) => {
                 let release = version.as_deref().and_then(major_minor);
                 let steps = |objspace: &Objspace| marking::steps(binary, release, objspace.flags);
-                usdt(&mut planner, &values, || objspace().and_then(steps))
+                usdt(&mut planner, &state, || objspace().and_then(steps))
                     .map_err(|error| anyhow!("{error:#}, and {no_symbols:#}: {INSTALL_SYMBOLS}"))?
             }
         };
@@ -96,9 +121,9 @@ impl Runtime for Ruby {
     }
 }
 
-fn symbols(planner: &mut Planner<Role>, values: &[Value]) -> Result<Route> {
+fn symbols(planner: &mut Planner<Role>, state: &State) -> Result<Route> {
     let binary = planner.binary;
-    let probe = |role| Probe::edge(role).values(values.to_vec());
+    let probe = |role| state.probe(role);
     for name in ["gc_start", "gc_continue", "gc_rest"] {
         for function in binary.function_with_clones(name)? {
             planner.call(&function, probe(Role::Enter), probe(Role::Return))?;
@@ -117,22 +142,23 @@ fn symbols(planner: &mut Planner<Role>, values: &[Value]) -> Result<Route> {
 
 fn usdt(
     planner: &mut Planner<Role>,
-    values: &[Value],
+    state: &State,
     marking_steps: impl FnOnce() -> Result<Vec<Flagged>>,
 ) -> Result<Route> {
-    let facts = if planner.wants.facts || planner.wants.concurrent { values } else { &[] };
+    let facts =
+        if planner.wants.facts || planner.wants.concurrent { state } else { &State::default() };
     for (name, role) in [
         ("gc__mark__begin", Role::Begin(Stage::Mark)),
         ("gc__mark__end", Role::End(Stage::Mark)),
         ("gc__sweep__begin", Role::Begin(Stage::Sweep)),
         ("gc__sweep__end", Role::End(Stage::Sweep)),
     ] {
-        planner.usdt("ruby", name, |_| Probe::edge(role).values(facts.to_vec()))?;
+        planner.usdt("ruby", name, |_| facts.probe(role))?;
     }
     let steps = planner.attempt(|planner| {
         for step in marking_steps()? {
-            let begin = Probe::edge(Role::Resume).values(values.to_vec());
-            let end = Probe::edge(Role::End(Stage::Mark)).values(facts.to_vec());
+            let begin = state.probe(Role::Resume);
+            let end = facts.probe(Role::End(Stage::Mark));
             planner.instruction("the begin of a pause".into(), step.raise, begin)?;
             planner.instruction("the end of a pause".into(), step.lower, end)?;
         }
@@ -170,6 +196,11 @@ impl Objspace {
             count.offset > flags.offset + INFO_BEFORE_COUNT,
             "the collector's state has an unknown layout"
         );
+        // Every probe reads this state, so a way to it that is too long must cost only the facts.
+        ensure!(
+            pointer.loads.len() < MAX_LOADS,
+            "the collector's state is behind too many pointers"
+        );
         Ok(Self { pointer, flags: flags.offset, count: count.offset })
     }
 
@@ -187,7 +218,7 @@ impl Objspace {
 
 /// The stage that the cycle is in at a hit; `None` between cycles.
 fn stage_at(hit: &Hit) -> Option<Stage> {
-    match hit.values[1]? & 3 {
+    match hit.get(FLAGS)? & 3 {
         0 => None,
         1 => Some(Stage::Mark),
         _ => Some(Stage::Sweep),
@@ -216,7 +247,7 @@ struct Open {
 impl Pairing for Pauses {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         let is_open = |stage| {
             self.open.is_some_and(|open| open.stage == stage && open.begin.tid == hit.tid())
         };
@@ -235,7 +266,7 @@ impl Pairing for Pauses {
             Role::End(_) | Role::Sweep => {}
             Role::Enter => {
                 let stage = stage_at(hit);
-                self.call = Some((hit.call(), hit.values[0]));
+                self.call = Some((hit.call(), hit.get(CYCLE)));
                 self.open = Some(Open {
                     begin: hit.mark,
                     stage: stage.unwrap_or(Stage::Mark),
@@ -244,7 +275,7 @@ impl Pairing for Pauses {
             }
             Role::Return => match self.call.take_if(|(call, _)| *call == hit.call()) {
                 Some((_, count))
-                    if count != hit.values[0] || self.open.is_some_and(|open| open.is_work) =>
+                    if count != hit.get(CYCLE) || self.open.is_some_and(|open| open.is_work) =>
                 {
                     self.close(hit, done);
                 }
@@ -256,9 +287,9 @@ impl Pairing for Pauses {
 }
 
 impl Pauses {
-    fn close(&mut self, end: &Hit, done: &mut Vec<Collection>) {
+    fn close(&mut self, end: &Hit, done: &mut Vec<Span>) {
         let Some(Open { begin, stage, .. }) = self.open.take() else { return };
-        let cycle = end.values[0];
+        let cycle = end.get(CYCLE);
         match stage {
             Stage::Mark => {
                 (self.marked, self.lazy_sweep) = (cycle, None);
@@ -280,20 +311,20 @@ impl Pauses {
     }
 }
 
-fn with_facts(mut collection: Collection, hit: &Hit) -> Collection {
-    collection.cycle = hit.values[0];
-    if let Some(info) = hit.values[2] {
+fn with_facts(mut span: Span, hit: &Hit) -> Span {
+    span.facts.cycle = hit.get(CYCLE);
+    if let Some(info) = hit.get(LATEST_INFO) {
         let first_of = |flags: [(u64, &'static str); 5]| {
             Some(flags.into_iter().find(|(bit, _)| info & bit != 0)?.1)
         };
-        collection.set_kind(Some(if first_of(MAJOR_BY).is_some() {
+        span.facts.set_kind(Some(if first_of(MAJOR_BY).is_some() {
             Kind::Major
         } else {
             Kind::Minor
         }));
-        collection.reason = first_of(TRIGGERED_BY).map(str::to_owned);
+        span.facts.reason = first_of(TRIGGERED_BY).map(str::to_owned);
     }
-    collection
+    span
 }
 
 #[cfg(test)]
@@ -302,7 +333,9 @@ mod tests {
     use crate::testing::{hit, pair};
 
     fn spans(hits: &[(Role, u64, [u64; 2])]) -> Vec<(String, u64, u64)> {
-        let hits = hits.iter().map(|(role, time, values)| (*role, hit(*time, 1, values)));
+        let hits = hits.iter().map(|&(role, time, [cycle, flags])| {
+            (role, hit(time, 1).with(CYCLE, cycle).with(FLAGS, flags))
+        });
         pair(Pauses::default(), hits)
             .into_iter()
             .map(|c| (c.name.to_string(), c.start_ns, c.end_ns()))

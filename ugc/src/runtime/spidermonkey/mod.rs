@@ -17,8 +17,9 @@ use super::{
 use crate::{
     arch::{self, argument},
     binary::Binary,
-    hit::{Hit, Mark},
-    record::{Collection, Kind},
+    hit::{Count, Field, Hit, Mark, Word},
+    record::{Facts, Heap, Kind},
+    span::Span,
     value::Value,
 };
 
@@ -26,12 +27,16 @@ const EXPLAIN_REASON: &str = "_ZN2JS15ExplainGCReasonENS_8GCReasonE";
 
 pub struct SpiderMonkey;
 
+/// A `JS::GCReason`, read at the end of a minor collection and at the begin of a slice.
+const REASON: Field<Word> = Field::new("reason");
+const NURSERY_CAPACITY: Field<Count> = Field::new("nursery_capacity");
+const NURSERY_USED: Field<Count> = Field::new("nursery_used");
+const TENURED: Field<Count> = Field::new("tenured");
+
 #[derive(Clone, Copy, Debug)]
 enum Role {
     MinorBegin,
-    /// Values: the reason, the nursery's capacity, the bytes used in it, and the bytes tenured.
     MinorEnd,
-    /// Values: the reason.
     SliceBegin,
     SliceEnd,
 }
@@ -47,6 +52,10 @@ impl Runtime for SpiderMonkey {
 
     fn has_workers(&self) -> bool {
         true
+    }
+
+    fn heap_of(&self, tid: u32) -> Heap {
+        Heap::OfThread(tid)
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
@@ -74,10 +83,15 @@ fn version(binary: &Binary) -> Option<String> {
 }
 
 fn minor_collections(planner: &mut Planner<Role>, minor: &locate::Minor) -> Result<()> {
-    let mut end = Probe::edge(Role::MinorEnd).values([argument(1).unsigned()]);
+    let mut end = Probe::edge(Role::MinorEnd).read(REASON, argument(1).unsigned());
     if planner.wants.facts {
         let sizes = planner.optional(&["nursery", "promoted"], |p| nursery_sizes(p.binary));
-        end = end.values(sizes.into_iter().flatten());
+        if let Some([capacity, used, tenured]) = sizes {
+            end = end
+                .read(NURSERY_CAPACITY, capacity)
+                .read(NURSERY_USED, used)
+                .read(TENURED, tenured);
+        }
     }
     planner.entry(&minor.collect, Probe::edge(Role::MinorBegin))?;
     planner.entry(&minor.report, end)
@@ -100,7 +114,8 @@ fn slices(planner: &mut Planner<Role>, slice: &locate::Slice) -> Result<()> {
     if planner.wants.facts && slice.reason.is_none() {
         planner.warn("no reason for major slices: beginSlice takes unknown arguments");
     }
-    planner.entry(&slice.begin, Probe::edge(Role::SliceBegin).values(slice.reason.clone()))?;
+    planner
+        .entry(&slice.begin, Probe::edge(Role::SliceBegin).read(REASON, slice.reason.clone()))?;
     planner.entry(&slice.end, Probe::edge(Role::SliceEnd))
 }
 
@@ -114,38 +129,35 @@ struct Pauses {
 impl Pairing for Pauses {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Collection>) {
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         match role {
             Role::MinorBegin => self.minors.begin(hit.tid(), hit.mark),
             Role::MinorEnd => done.extend(self.end_minor(hit)),
-            Role::SliceBegin => self.slices.begin(hit.tid(), (hit.mark, hit.values[0])),
+            Role::SliceBegin => self.slices.begin(hit.tid(), (hit.mark, hit.get(REASON))),
             Role::SliceEnd => done.extend(self.end_slice(hit)),
         }
     }
 }
 
 impl Pauses {
-    fn end_minor(&mut self, end: &Hit) -> Option<Collection> {
+    fn end_minor(&mut self, end: &Hit) -> Option<Span> {
         let begin = self.minors.end(end.tid())?;
-        let mut minor = Collection {
-            reason: self.reasons.of(end.values[0]),
-            nursery_bytes: end.count(1),
-            nursery_used_bytes: end.count(2),
-            ..begin.pause_until(&end.mark, "minor", "GC minor")
+        let mut facts = Facts {
+            reason: self.reasons.of(end.get(REASON)),
+            nursery_bytes: end.get(NURSERY_CAPACITY),
+            nursery_used_bytes: end.get(NURSERY_USED),
+            ..Facts::default()
         };
-        minor.set_kind(Some(Kind::Minor));
-        minor.set_promoted(end.count(3));
-        Some(minor)
+        facts.set_kind(Some(Kind::Minor));
+        facts.set_promoted(end.get(TENURED));
+        Some(begin.pause_until(&end.mark, "minor", "GC minor").with(facts))
     }
 
-    fn end_slice(&mut self, end: &Hit) -> Option<Collection> {
+    fn end_slice(&mut self, end: &Hit) -> Option<Span> {
         let (begin, reason) = self.slices.end(end.tid())?;
-        let mut slice = Collection {
-            reason: self.reasons.of(reason),
-            ..begin.pause_until(&end.mark, "major slice", "GC major slice")
-        };
-        slice.set_kind(Some(Kind::Major));
-        Some(slice)
+        let mut facts = Facts { reason: self.reasons.of(reason), ..Facts::default() };
+        facts.set_kind(Some(Kind::Major));
+        Some(begin.pause_until(&end.mark, "major slice", "GC major slice").with(facts))
     }
 }
 
@@ -165,19 +177,26 @@ mod tests {
         let done = pair(
             pauses(),
             [
-                (SliceBegin, hit(10, 1, &[0])),
-                (MinorBegin, hit(12, 1, &[])),
-                (MinorEnd, hit(15, 1, &[2, 1024, 800, 200])),
-                (SliceEnd, hit(30, 1, &[])),
+                (SliceBegin, hit(10, 1).with(REASON, 0)),
+                (MinorBegin, hit(12, 1)),
+                (
+                    MinorEnd,
+                    hit(15, 1)
+                        .with(REASON, 2)
+                        .with(NURSERY_CAPACITY, 1024)
+                        .with(NURSERY_USED, 800)
+                        .with(TENURED, 200),
+                ),
+                (SliceEnd, hit(30, 1)),
             ],
         );
         let [minor, slice] = &done[..] else { panic!("{done:?}") };
-        assert_eq!((minor.duration_ns, minor.reason.as_deref()), (3, Some("EVICT_NURSERY")));
+        assert_eq!((minor.duration_ns, minor.facts.reason.as_deref()), (3, Some("EVICT_NURSERY")));
         assert_eq!(
-            (minor.nursery_bytes, minor.promoted_bytes, minor.promotion_rate),
+            (minor.facts.nursery_bytes, minor.facts.promoted_bytes, minor.facts.promotion_rate),
             (Some(1024), Some(200), Some(0.25))
         );
-        assert_eq!((slice.duration_ns, slice.reason.as_deref()), (20, Some("API")));
+        assert_eq!((slice.duration_ns, slice.facts.reason.as_deref()), (20, Some("API")));
     }
 
     #[test]
@@ -185,14 +204,17 @@ mod tests {
         let done = pair(
             pauses(),
             [
-                (SliceEnd, hit(1, 1, &[])),
-                (MinorBegin, hit(2, 1, &[])),
-                (MinorBegin, hit(50, 1, &[])),
-                (MinorEnd, hit(51, 2, &[0])),
-                (MinorEnd, hit(54, 1, &[77])),
+                (SliceEnd, hit(1, 1)),
+                (MinorBegin, hit(2, 1)),
+                (MinorBegin, hit(50, 1)),
+                (MinorEnd, hit(51, 2).with(REASON, 0)),
+                (MinorEnd, hit(54, 1).with(REASON, 77)),
             ],
         );
         let [minor] = &done[..] else { panic!("{done:?}") };
-        assert_eq!((minor.duration_ns, &minor.reason, minor.promoted_bytes), (4, &None, None));
+        assert_eq!(
+            (minor.duration_ns, &minor.facts.reason, minor.facts.promoted_bytes),
+            (4, &None, None)
+        );
     }
 }

@@ -2,7 +2,8 @@
 
 use crate::{
     hit::Mark,
-    record::{Collection, Kind, Pool},
+    record::{Kind, Pool},
+    span::Span,
 };
 
 /// HotSpot allows a manager 10.
@@ -10,24 +11,24 @@ const MAX_POOLS: usize = 16;
 
 /// A pool's size at one moment.
 #[derive(Clone, Copy)]
-pub struct Usage {
+pub struct PoolSize {
     pub used: u64,
     pub committed: Option<u64>,
     pub max: Option<u64>,
 }
 
 #[derive(Clone, Default)]
-pub struct Span {
+pub struct ManagerSpan {
     pub manager: Option<String>,
     pub begin: Mark,
     pub end: Option<Mark>,
     pub cause: Option<String>,
     /// For G1: whether the pause may have collected old regions too.
     pub is_mixed: Option<bool>,
-    pools: Vec<(String, Usage, Option<Usage>)>,
+    pools: Vec<(String, PoolSize, Option<PoolSize>)>,
 }
 
-impl Span {
+impl ManagerSpan {
     pub fn new(manager: Option<&str>, begin: Mark) -> Self {
         Self { manager: manager.map(str::to_owned), begin, ..Self::default() }
     }
@@ -37,7 +38,7 @@ impl Span {
     }
 
     /// The first reading of a pool before the end is its size before, the first after it its size after.
-    pub fn add_reading(&mut self, name: &str, usage: Usage) {
+    pub fn add_reading(&mut self, name: &str, usage: PoolSize) {
         match self.pools.iter().position(|(other, ..)| other == name) {
             Some(known) if self.end.is_some() => drop(self.pools[known].2.get_or_insert(usage)),
             None if self.end.is_none() && self.pools.len() < MAX_POOLS => {
@@ -51,11 +52,12 @@ impl Span {
         self.end.is_some() && self.pools.iter().all(|(.., after)| after.is_some())
     }
 
-    /// Fills in `collection`. G1's old pool shrinks when it frees a humongous object.
-    pub fn describe(self, collection: &mut Collection, may_have_freed_humongous: bool) {
-        collection.set_kind(self.manager.as_deref().and_then(kind_of));
-        collection.reason = self.cause;
-        collection.pools.extend(self.pools.into_iter().filter_map(|(name, before, after)| {
+    /// Fills in the facts of `span`. G1's old pool shrinks when it frees a humongous object.
+    pub fn describe(self, span: &mut Span, may_have_freed_humongous: bool) {
+        let facts = &mut span.facts;
+        facts.set_kind(self.manager.as_deref().and_then(kind_of));
+        facts.reason = self.cause;
+        facts.pools.extend(self.pools.into_iter().filter_map(|(name, before, after)| {
             Some(Pool {
                 name,
                 used_before_bytes: before.used,
@@ -67,8 +69,7 @@ impl Span {
             })
         }));
 
-        let heap: Vec<&Pool> =
-            collection.pools.iter().filter(|pool| is_in_heap(&pool.name)).collect();
+        let heap: Vec<&Pool> = facts.pools.iter().filter(|pool| is_in_heap(&pool.name)).collect();
         let sum = |size: fn(&Pool) -> Option<u64>| {
             heap.iter()
                 .try_fold(0u64, |sum, pool| sum.checked_add(size(pool)?))
@@ -76,17 +77,17 @@ impl Span {
         };
         // G1's pools leave out the regions that it is allocating from.
         if !heap.iter().any(|pool| pool.name.starts_with("G1 ")) {
-            collection.heap_before_bytes = sum(|pool| Some(pool.used_before_bytes));
-            collection.heap_after_bytes = sum(|pool| Some(pool.used_after_bytes));
+            facts.heap_before_bytes = sum(|pool| Some(pool.used_before_bytes));
+            facts.heap_after_bytes = sum(|pool| Some(pool.used_after_bytes));
         }
-        collection.total_bytes = sum(|pool| pool.committed_before_bytes);
+        facts.total_bytes = sum(|pool| pool.committed_before_bytes);
 
-        if collection.kind != Some(Kind::Minor) || !collection.pause {
+        if facts.kind != Some(Kind::Minor) || !span.pause {
             return;
         }
         if let Some(eden) = heap.iter().find(|pool| pool.name.contains("Eden")) {
-            collection.nursery_bytes = eden.committed_before_bytes;
-            collection.nursery_used_bytes = Some(eden.used_before_bytes);
+            facts.nursery_bytes = eden.committed_before_bytes;
+            facts.nursery_used_bytes = Some(eden.used_before_bytes);
         }
         // Only where nothing is freed from the old pool meanwhile is its growth what was promoted.
         let only_grows = |pool: &&&Pool| match &*pool.name {
@@ -95,7 +96,7 @@ impl Span {
             _ => false,
         };
         let old = heap.iter().find(only_grows);
-        collection.set_promoted(
+        facts.set_promoted(
             old.and_then(|old| old.used_after_bytes.checked_sub(old.used_before_bytes)),
         );
     }

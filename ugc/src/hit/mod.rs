@@ -1,0 +1,58 @@
+//! One firing of one probe, as a runtime's pairing sees it.
+
+mod field;
+
+use std::borrow::Cow;
+
+use ugc_common::{MAX_BLOCKS, MAX_TEXTS, MAX_VALUES, Sample};
+
+pub use self::field::{Block, Count, Field, FieldType, Flag, Float, Pointee, Signed, Str, Word};
+
+/// When a probe fired, on which thread, and the scheduler's counters at that moment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mark {
+    pub time: u64,
+    pub tid: u32,
+    pub sample: Option<Sample>,
+}
+
+/// The arrays are indexed by slot, as the kernel program sends them, and hold `None` for whatever
+/// could not be read. A pairing reads them through [`Self::get`].
+#[derive(Clone, Debug, Default)]
+pub struct Hit<'a> {
+    pub mark: Mark,
+    pub stack_pointer: u64,
+    /// The name of the field in each slot; empty for a slot that the probe does not use.
+    pub names: [&'static str; MAX_VALUES],
+    pub values: [Option<u64>; MAX_VALUES],
+    pub texts: [Option<Cow<'a, str>>; MAX_TEXTS],
+    pub blocks: [Option<&'a [u8]>; MAX_BLOCKS],
+}
+
+/// A thread and its stack pointer.
+pub type Call = (u32, u64);
+
+impl Hit<'_> {
+    pub fn tid(&self) -> u32 {
+        self.mark.tid
+    }
+
+    /// Identifies a call in progress: this is the same at a function's entry and at its exits.
+    pub fn call(&self) -> Call {
+        (self.mark.tid, self.stack_pointer)
+    }
+
+    /// The value of `field`, unless this probe does not read it or the read failed.
+    pub fn get<T: FieldType>(&self, field: Field<T>) -> Option<T::Decoded<'_>> {
+        T::decode(self, self.slot(field.name)?)
+    }
+
+    /// Identifies a string by where it lies in the target, even if its text could not be read.
+    pub fn address(&self, field: Field<Str>) -> Option<u64> {
+        self.values[self.slot(field.name)?]
+    }
+
+    fn slot(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|&other| other == name)
+    }
+}

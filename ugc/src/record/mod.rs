@@ -1,0 +1,96 @@
+//! What ugc reports. Every output is a function of these records, and as JSON Lines they are also
+//! the recording that `--replay` reads, so their fields are a contract: see docs/output.md.
+
+mod collection;
+mod summary;
+
+use std::{borrow::Cow, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+pub use self::{
+    collection::{Bottleneck, Collection, Facts, Heap, Kind, Pool},
+    summary::{BottleneckSummary, Bucket, KindSummary, PoolSummary, Summary, Transition},
+};
+
+/// Raised only by a change that an older ugc would misread.
+pub const SCHEMA: u64 = 1;
+
+pub type Text = Cow<'static, str>;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "nearly every record is the large one")]
+pub enum Record {
+    Start(Start),
+    Process(TracedProcess),
+    Gc(Collection),
+    Lost(Lost),
+    Usage(Usage),
+    Exit(Usage),
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub schema: u64,
+    pub ugc_version: Option<String>,
+    /// The moment from which all other times count.
+    pub time: Option<Timestamp>,
+    /// Whether the trace was of several processes, or could become so.
+    pub wide: Option<bool>,
+}
+
+/// One runtime in one process.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TracedProcess {
+    pub pid: u32,
+    pub comm: Arc<str>,
+    pub language: Arc<str>,
+    pub route: Option<Text>,
+    pub version: Option<String>,
+    pub container: Option<String>,
+    pub ns_pid: Option<u32>,
+    /// When it was attached, and the CPU time that it had used by then.
+    pub time_ns: Option<u64>,
+    pub cpu_ns: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Lost {
+    pub count: u64,
+}
+
+/// The CPU time that a process had used at some moment.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    pub pid: u32,
+    pub time_ns: Option<u64>,
+    pub cpu_ns: Option<u64>,
+}
+
+impl Record {
+    /// Its time: for a collection, that of its begin.
+    pub fn time_mut(&mut self) -> Option<&mut u64> {
+        match self {
+            Self::Gc(collection) => Some(&mut collection.start_ns),
+            Self::Process(TracedProcess { time_ns, .. }) => time_ns.as_mut(),
+            Self::Usage(usage) | Self::Exit(usage) => usage.time_ns.as_mut(),
+            Self::Start(_) | Self::Lost(_) => None,
+        }
+    }
+
+    /// When it became known: for a collection, at its end.
+    pub fn known_at(&self) -> Option<u64> {
+        match self {
+            Self::Gc(collection) => Some(collection.end_ns()),
+            Self::Process(process) => process.time_ns,
+            Self::Usage(usage) | Self::Exit(usage) => usage.time_ns,
+            Self::Start(_) | Self::Lost(_) => None,
+        }
+    }
+}

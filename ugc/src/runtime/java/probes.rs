@@ -1,0 +1,58 @@
+//! What HotSpot's probes mean, and what they read. The plan and the pairing share these.
+
+use crate::hit::{Count, Field, Flag, Str, Word};
+
+/// A USDT probe passes the name of a VM operation.
+pub const OPERATION_NAME: Field<Str> = Field::new("operation_name");
+/// Without one, the operation's class is known by its vtable, less the address of libjvm.
+pub const VTABLE: Field<Word> = Field::new("vtable");
+pub const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
+
+pub const MANAGER_NAME: Field<Str> = Field::new("manager_name");
+/// The address of the `GCMemoryManager`.
+pub const MANAGER: Field<Word> = Field::new("manager");
+/// Whether the manager records its pools' sizes at this end of its span.
+pub const RECORDS_POOLS: Field<Flag> = Field::new("records_pools");
+/// A `GCCause::Cause`.
+pub const CAUSE: Field<Word> = Field::new("cause");
+/// True for G1's mixed pauses.
+pub const ALL_POOLS_AFFECTED: Field<Flag> = Field::new("all_pools_affected");
+
+pub const POOL_NAME: Field<Str> = Field::new("pool_name");
+pub const POOL_USED: Field<Count> = Field::new("pool_used");
+pub const POOL_COMMITTED: Field<Count> = Field::new("pool_committed");
+pub const POOL_MAX: Field<Count> = Field::new("pool_max");
+
+/// Whether a heap summary is that after a collection, and not that before it.
+pub const IS_AFTER: Field<Flag> = Field::new("is_after");
+pub const HEAP_USED: Field<Word> = Field::new("heap_used");
+/// The address of the `GCTracer` that reports the summary.
+pub const TRACER: Field<Word> = Field::new("tracer");
+pub const REGION_BYTES: Field<Word> = Field::new("region_bytes");
+
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    /// The VM thread starts to bring the other threads to a safepoint.
+    Safepoint,
+    OperationBegin,
+    OperationEnd,
+    GcBegin,
+    GcEnd,
+    /// The USDT probes that fire for each pool, at the two ends of a manager's span.
+    PoolBefore,
+    PoolAfter,
+    /// The two ends of a manager's span, where the route is by symbols.
+    ManagerBegin,
+    ManagerEnd,
+    /// The same function as [`Self::ManagerEnd`], probed beside the USDT probes for its arguments.
+    Cause,
+    /// The entry of a pool's `get_memory_usage`, which only keeps `this` for [`Self::PoolUsage`].
+    PoolAsked,
+    PoolUsage,
+    HeapSummary,
+    /// G1 retires a region that it was allocating from, which its heap summary leaves out.
+    RegionRetired,
+    HumongousFreed,
+    CycleBegin,
+    CycleEnd,
+}

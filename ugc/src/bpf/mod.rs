@@ -6,6 +6,7 @@
 mod attach;
 mod layout;
 mod object;
+mod preemption;
 mod recipes;
 mod ring;
 mod support;

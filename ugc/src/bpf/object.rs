@@ -17,7 +17,7 @@ use aya_obj::{
 };
 use ugc_common::Settings;
 
-use super::{LinkKind, Options, sys};
+use super::{LinkKind, Options, preemption, sys};
 use crate::arch;
 
 /// Written by `cargo xtask ebpf`.
@@ -50,6 +50,7 @@ pub fn load(options: &Options, link_kind: LinkKind) -> Result<Loaded> {
     let definitions = std::mem::take(&mut object.maps);
     let mut maps = HashMap::new();
     for (name, definition) in &definitions {
+        preemption::refuse_per_cpu_map(name, definition)?;
         let map =
             MapData::create(definition.clone(), name, None).context("cannot create a BPF map")?;
         if definition.section_kind() == EbpfSectionKind::Rodata {

@@ -3,12 +3,14 @@
 use std::{
     ffi::CStr,
     io, mem,
-    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
 };
 
 use aya_obj::generated::{
-    bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn, bpf_prog_type, perf_event_attr,
+    bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn, bpf_map_type, bpf_prog_type, perf_event_attr,
 };
+
+use super::preemption;
 
 fn empty() -> bpf_attr {
     // SAFETY: the union holds only integers.
@@ -43,16 +45,31 @@ pub struct Program<'a> {
     pub license: &'a CStr,
 }
 
-/// Loads a program. The verifier explains itself in `log`, unless that is empty.
+fn empty_program_array() -> io::Result<OwnedFd> {
+    let mut attr = empty();
+    // SAFETY: the union holds only integers, and none of them is an address.
+    unsafe {
+        let map = &mut attr.__bindgen_anon_1;
+        map.map_type = bpf_map_type::BPF_MAP_TYPE_PROG_ARRAY as u32;
+        (map.key_size, map.value_size, map.max_entries) = (4, 4, 1);
+        bpf_open(bpf_cmd::BPF_MAP_CREATE, &mut attr)
+    }
+}
+
+/// Loads a program so that it is safe under [`preemption`]. The verifier explains itself in `log`,
+/// unless that is empty.
 pub fn load_program(program: &Program, log: &mut [u8]) -> io::Result<OwnedFd> {
+    // An array serves only one type of program, so each has its own, and keeps it alive.
+    let array = empty_program_array()?;
+    let instructions = preemption::on_thread_stack(program.instructions, array.as_fd());
     let mut attr = empty();
     // SAFETY: the union holds only integers, and the addresses outlive the call.
     unsafe {
         let load = &mut attr.__bindgen_anon_3;
         load.prog_type = program.kind as u32;
         load.expected_attach_type = program.attach_type.map_or(0, |kind| kind as u32);
-        load.insns = program.instructions.as_ptr() as u64;
-        load.insn_cnt = program.instructions.len() as u32;
+        load.insns = instructions.as_ptr() as u64;
+        load.insn_cnt = instructions.len() as u32;
         load.license = program.license.as_ptr() as u64;
         for (slot, byte) in load.prog_name[..15].iter_mut().zip(program.name.bytes()) {
             *slot = byte as _;

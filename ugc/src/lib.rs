@@ -14,6 +14,7 @@ pub mod cli;
 mod diagnostics;
 mod discover;
 mod hit;
+mod launch;
 mod list;
 mod output;
 mod process;

@@ -3,13 +3,24 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use nix::sys::signal::Signal;
 
 use super::Session;
 use crate::{
-    discover::{Command, Event},
+    launch::{Command, Event, Verdict},
     process::Process,
+    trace::signals::Signals,
 };
+
+pub(super) async fn next_event(
+    command: &mut Option<Command>,
+    signals: &Option<Signals>,
+) -> Result<Event> {
+    match (command, signals) {
+        (Some(command), _) => Ok(command.next_event().await),
+        (None, Some(signals)) => signals.next().await.map(|()| Event::Interrupted),
+        (None, None) => bail!("there is no command"),
+    }
+}
 
 impl Session<'_> {
     pub(super) fn watch_callable(&mut self, callable: u32) -> Option<Arc<Process>> {
@@ -18,60 +29,46 @@ impl Session<'_> {
     }
 
     /// Probes what the command's processes have loaded, while they stand still.
-    pub(super) fn serve_command(&mut self) {
-        while let Some(event) = self.command.as_mut().and_then(Command::next_event) {
-            let (Event::Loaded(callable)
-            | Event::Forked(callable)
-            | Event::Exited { pid: callable, .. }) = event;
-            let mut has_runtime = false;
-            match event {
-                Event::Exited { .. } => {
-                    self.namespace.shown_pid(callable).map_or((), |pid| self.tracer.forget(pid))
-                }
-                // Without --follow, only what wrappers start counts as the command.
-                Event::Forked(_) if !self.config.follow && self.is_child_of_runtime(callable) => {
-                    self.command.iter_mut().for_each(|command| command.hold.release(callable));
-                    continue;
-                }
-                Event::Loaded(_) | Event::Forked(_) => {
-                    if let Some(process) = self.watch_callable(callable) {
-                        self.look_at(&process);
-                        has_runtime = self.tracer.is_tracing_program_of(process.pid());
-                    }
+    pub(super) fn on_event(&mut self, event: Event) {
+        match event {
+            Event::Stopped(stop) => {
+                if let Some(process) = self.watch_callable(stop.pid) {
+                    self.look_at(&process);
+                    let has_runtime = self.tracer.is_tracing_program_of(process.pid());
+                    stop.resume(if has_runtime { Verdict::Runtime } else { Verdict::NoRuntime });
                 }
             }
-            self.command.iter_mut().for_each(|command| command.hold.resume(event, has_runtime));
+            Event::Exited { pid, .. } => {
+                self.namespace.shown_pid(pid).map_or((), |pid| self.tracer.forget(pid))
+            }
+            event => self.on_late_event(event),
         }
     }
 
-    fn is_child_of_runtime(&self, callable: u32) -> bool {
-        let parent =
-            self.namespace.shown_pid(callable).and_then(|pid| Process::open(pid).ok()?.parent());
-        parent.is_some_and(|parent| self.tracer.is_tracing_program_of(parent))
+    pub(super) fn on_late_event(&mut self, event: Event) {
+        match event {
+            Event::Interrupted => self.was_interrupted = true,
+            Event::Finished { status, has_started, .. } => {
+                (self.status, self.has_started) = (Some(status), has_started)
+            }
+            Event::Stopped(_) | Event::Exited { .. } => {}
+        }
     }
 
     pub(super) fn has_outrun_hold(&self, process: &Process) -> bool {
         let is_held = |command: &Command| {
-            process
-                .ids(&self.namespace)
-                .is_ok_and(|ids| command.hold.catches_loads_of(ids.callable))
+            process.ids(&self.namespace).is_ok_and(|ids| command.catches_loads_of(ids.callable))
         };
         self.command.as_ref().is_some_and(|command| !is_held(command))
     }
 
     pub(super) async fn wait_for_command(&mut self) -> Result<u8> {
         loop {
-            let Some(command) = &mut self.command else { bail!("there is no command") };
-            while let Some(event) = command.next_event() {
-                command.hold.resume(event, false);
-            }
-            if let Some(status) = command.status {
+            if let Some(status) = self.status {
                 return Ok(status);
             }
-            let received = self.signals.next().await?;
-            if received.signal != Signal::SIGCHLD {
-                self.on_signal(received);
-            }
+            let event = next_event(&mut self.command, &self.signals).await?;
+            self.on_late_event(event);
         }
     }
 }

@@ -7,17 +7,13 @@ mod processes;
 use std::{os::fd::AsFd, process::ExitCode, time::Duration};
 
 use anyhow::{Error, Result};
-use nix::sys::signal::Signal;
 use tokio::time::{self, MissedTickBehavior};
 
-use super::{
-    Settings, Targets,
-    signals::{Received, Signals},
-    tracer::Tracer,
-};
+use super::{Settings, Targets, signals::Signals, tracer::Tracer};
 use crate::{
     bpf,
-    discover::{Command, Reach, Watch},
+    discover::{Reach, Watch},
+    launch::{self, Command},
     output::{self, Outlet, Report},
     process::Namespace,
     record::{Record, SCHEMA, Start, Usage},
@@ -34,12 +30,14 @@ pub struct Session<'a> {
     config: &'a Settings,
     interval: Option<Duration>,
     namespace: Namespace,
-    signals: Signals,
+    signals: Option<Signals>,
     watch: Watch,
     tracer: Tracer,
     report: Report,
     outlet: Outlet,
     command: Option<Command>,
+    status: Option<u8>,
+    has_started: bool,
     /// When the first probes were live. All times count from here.
     epoch: Option<u64>,
     intervals_done: u64,
@@ -57,7 +55,9 @@ impl<'a> Session<'a> {
             _ if config.follow => Reach::Descendants,
             _ => Reach::NoOthers,
         };
-        let (signals, original_mask) = Signals::block(matches!(targets, Targets::Command(_)))?;
+        let mask =
+            matches!(targets, Targets::Command(_)).then(launch::block_signals).transpose()?;
+        let signals = mask.is_none().then(Signals::block).transpose()?;
         Ok(Self {
             config,
             interval: output.interval,
@@ -68,12 +68,14 @@ impl<'a> Session<'a> {
             outlet: Outlet::open(output)?,
             report: Report::new(output)?,
             // Last, so that nothing is started which cannot be traced.
-            command: match targets {
-                Targets::Command(words) => {
-                    Some(Command::start(words, original_mask, config.follow)?)
+            command: match (targets, mask) {
+                (Targets::Command(words), Some(mask)) => {
+                    Some(Command::start(words, config.follow, mask)?)
                 }
                 _ => None,
             },
+            status: None,
+            has_started: false,
             epoch: None,
             intervals_done: 0,
             was_interrupted: false,
@@ -88,18 +90,16 @@ impl<'a> Session<'a> {
         match targets {
             Targets::Pids(pids) => self.attach_to_named(pids)?,
             Targets::Everything => self.begin(),
-            Targets::Command(_) => drop(
-                self.command.as_ref().map(Command::pid).and_then(|pid| self.watch_callable(pid)),
-            ),
+            Targets::Command(_) => {}
         }
         let traced = self.trace(matches!(targets, Targets::Everything)).await;
         let finished = self.finish().await;
-        let Some(command) = &mut self.command else {
+        let Some(command) = &self.command else {
             return traced.and(finished).and(self.failure.map_or(Ok(ExitCode::SUCCESS), Err));
         };
 
         let outcome = traced.and(finished).inspect_err(|error| log::error!("{error:#}"));
-        command.hold.release_all();
+        command.release_all();
         let status = self.wait_for_command().await?;
         // The command's success must not hide that its trace was lost.
         Ok(if status == 0 && outcome.is_err() { ExitCode::FAILURE } else { status.into() })
@@ -135,7 +135,7 @@ impl<'a> Session<'a> {
                 self.next_alarm().map(|at| Duration::from_nanos(at.saturating_sub(bpf::now())));
             tokio::select! {
                 biased;
-                received = self.signals.next() => self.on_signal(received?),
+                event = command::next_event(&mut self.command, &self.signals) => self.on_event(event?),
                 written = self.outlet.progress() => written?,
                 _ = ticks.tick() => {
                     self.on_tick()?;
@@ -160,7 +160,7 @@ impl<'a> Session<'a> {
             self.publish();
 
             let is_out_of_targets = match &self.command {
-                Some(command) => command.status.is_some(),
+                Some(_) => self.status.is_some(),
                 None => {
                     !outlives_processes
                         && !self.tracer.is_tracing_any()
@@ -169,7 +169,11 @@ impl<'a> Session<'a> {
             };
             let is_out_of_time = self.deadline().is_some_and(|deadline| bpf::now() >= deadline);
             let is_done = self.report.is_satisfied() || self.outlet.is_closed();
-            if is_out_of_targets || is_out_of_time || is_done || self.was_interrupted {
+            if is_out_of_targets
+                || is_out_of_time
+                || is_done
+                || (self.was_interrupted && self.command.is_none())
+            {
                 return Ok(());
             }
         }
@@ -191,22 +195,10 @@ impl<'a> Session<'a> {
         self.deadline().into_iter().chain(self.interval_end()).min()
     }
 
-    fn on_signal(&mut self, Received { signal, is_from_terminal }: Received) {
-        match &self.command {
-            Some(_) if signal == Signal::SIGCHLD => self.serve_command(),
-            Some(command) if !is_from_terminal => command.forward(signal),
-            Some(_) => {}
-            None => self.was_interrupted = true,
-        }
-    }
-
     fn on_tick(&mut self) -> Result<()> {
         // Ending a trace reads the whole ring buffer, for which there must be room.
         if self.watch.is_due() && self.outlet.has_room() {
             self.scan();
-        }
-        if let Some(command) = &mut self.command {
-            command.hold.release_overdue();
         }
         if self.outlet.has_room() {
             self.tracer.maintain();
@@ -262,9 +254,10 @@ impl<'a> Session<'a> {
     }
 
     async fn finish(&mut self) -> Result<()> {
+        self.command.iter().for_each(Command::release_all);
         self.tracer.stop();
-        if let Some(command) = self.command.as_ref().filter(|_| self.epoch.is_none()) {
-            if command.has_started && self.failure.is_none() {
+        if self.command.is_some() && self.epoch.is_none() {
+            if self.has_started && self.failure.is_none() {
                 log::warn!("nothing was traced: {}", self.tracer.catalog.explain_empty_trace());
             }
             self.report.discard_summaries();
@@ -281,11 +274,7 @@ impl<'a> Session<'a> {
         while !self.outlet.is_idle() {
             tokio::select! {
                 written = self.outlet.progress() => written?,
-                received = self.signals.next() => {
-                    let received = received?;
-                    self.was_interrupted |= received.signal != Signal::SIGCHLD;
-                    self.on_signal(received);
-                }
+                event = command::next_event(&mut self.command, &self.signals) => self.on_late_event(event?),
                 () = time::sleep(PATIENCE), if self.was_interrupted && self.outlet.is_pipe() => {
                     log::warn!("the reader is not reading: the last rows were not written");
                     break;

@@ -33,6 +33,10 @@ impl Session<'_> {
     }
 
     pub(super) fn scan(&mut self) {
+        for member in self.command.iter().flat_map(|command| command.members()).collect::<Vec<_>>()
+        {
+            self.watch_callable(member);
+        }
         for change in self.watch.scan() {
             match change {
                 Change::Code(process) => {

@@ -1,0 +1,128 @@
+//! The processes that descend from the command. The supervisor and the session both read this.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::Result;
+use nix::{sys::prctl, unistd::Pid};
+use procfs::{FromRead, process::Status};
+
+use crate::process::Namespace;
+
+/// What the hold says about a process that counts as the command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub catches_loads: bool,
+    /// Whether its children count as the command, although the hold does not see them start.
+    pub has_unseen_children: bool,
+}
+
+#[derive(Clone)]
+pub struct Family {
+    namespace: Namespace,
+    /// Never locked across a system call, so that the supervisor does not wait for it.
+    members: Arc<Mutex<HashMap<Pid, Standing>>>,
+    /// The children that ugc was started with, such as a shell's process substitutions.
+    strangers: Vec<Pid>,
+}
+
+impl Family {
+    /// Makes ugc the parent of the command's orphans. A daemon could not be found otherwise.
+    pub fn adopt_orphans() -> Result<Self> {
+        let namespace = Namespace::of_proc()?;
+        let mut family = Self { namespace, members: Arc::default(), strangers: Vec::new() };
+        family.strangers = family.children_of(Pid::this());
+        prctl::set_child_subreaper(true)?;
+        Ok(family)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<Pid, Standing>> {
+        self.members.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set(&self, pid: Pid, standing: Standing) {
+        self.lock().insert(pid, standing);
+    }
+
+    pub fn remove(&self, pid: Pid) {
+        self.lock().remove(&pid);
+    }
+
+    pub fn catches_loads_of(&self, pid: Pid) -> bool {
+        self.lock().get(&pid).is_some_and(|standing| standing.catches_loads)
+    }
+
+    pub fn members(&self) -> BTreeSet<Pid> {
+        let known = self.lock().clone();
+        let parents = known.iter().filter(|(_, standing)| standing.has_unseen_children);
+        let children = parents.flat_map(|(&pid, _)| self.children_of(pid));
+        let mut members = self.with_descendants(children.filter(|pid| !known.contains_key(pid)));
+        members.extend(known.keys());
+        members
+    }
+
+    /// All that descends from the command and still runs, whether or not it counts as the command.
+    pub fn survivors(&self, except: Option<Pid>) -> BTreeSet<Pid> {
+        let mut roots = self.children_of(Pid::this());
+        roots.retain(|&pid| !self.strangers.contains(&pid) && Some(pid) != except);
+        roots.extend(self.lock().keys());
+        self.with_descendants(roots)
+    }
+
+    fn with_descendants(&self, roots: impl IntoIterator<Item = Pid>) -> BTreeSet<Pid> {
+        let (mut found, mut queue) = (BTreeSet::new(), Vec::from_iter(roots));
+        while let Some(pid) = queue.pop() {
+            let is_running = |status: Status| !status.state.starts_with('Z') || status.threads > 1;
+            if self.status_of(pid).is_some_and(is_running) && found.insert(pid) {
+                queue.extend(self.children_of(pid));
+            }
+        }
+        found
+    }
+
+    /// The PID under which ugc's `/proc` shows a process.
+    pub fn shown_pid(&self, pid: Pid) -> Option<u32> {
+        self.namespace.shown_pid(pid.as_raw() as u32)
+    }
+
+    pub fn status_of(&self, pid: Pid) -> Option<Status> {
+        read_status(&self.shown_pid(pid)?.to_string())
+    }
+
+    pub fn threads_of(&self, pid: Pid) -> Vec<Pid> {
+        self.shown_threads(pid).iter().filter_map(|thread| self.callable_pid(thread)).collect()
+    }
+
+    pub fn children_of(&self, pid: Pid) -> Vec<Pid> {
+        let list =
+            |thread| fs::read_to_string(format!("/proc/{thread}/task/{thread}/children")).ok();
+        let lists: String = self.shown_threads(pid).into_iter().filter_map(list).collect();
+        lists.split_whitespace().filter_map(|child| self.callable_pid(child)).collect()
+    }
+
+    fn shown_threads(&self, pid: Pid) -> Vec<String> {
+        let entries =
+            self.shown_pid(pid).and_then(|pid| fs::read_dir(format!("/proc/{pid}/task")).ok());
+        let names = entries
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        names.collect()
+    }
+
+    /// The reverse of [`Self::shown_pid`], for a descendant of ugc or a thread of one.
+    fn callable_pid(&self, shown: &str) -> Option<Pid> {
+        let own_depth = read_status("self")?.nspid.map_or(0, |pids| pids.len().saturating_sub(1));
+        let nested = read_status(shown)?.nspid.or_else(|| Some(vec![shown.parse().ok()?]))?;
+        nested.get(own_depth).copied().map(Pid::from_raw)
+    }
+}
+
+fn read_status(shown: &str) -> Option<Status> {
+    // A process chooses its own name, which need not be UTF-8.
+    let bytes = fs::read(format!("/proc/{shown}/status")).ok()?;
+    Status::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
+}

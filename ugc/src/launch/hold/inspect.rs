@@ -1,0 +1,135 @@
+//! Reads from a program's files how it must be held. That can block, so it has its own thread.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    ops::Range,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use memchr::memmem;
+
+use crate::{binary::Binary, process::Process};
+
+/// The starts of the file names under which launchers look for a runtime.
+const RUNTIME_LIBRARIES: &[&str] = &[
+    "libjvm",
+    "libjli",
+    "libpython",
+    "libruby",
+    "libnode",
+    "libphp",
+    "libmozjs",
+    "libracket",
+    "libgc.",
+];
+/// LeakSanitizer, which is part of the other two, stops the program's threads with ptrace.
+const SANITIZER_SYMBOLS: &[&str] = &["__asan_init", "__hwasan_init", "__lsan_init"];
+/// A launcher is small. Searching a compiler's or a runtime's strings would delay its start.
+const MAX_LAUNCHER_STRINGS: u64 = 4 << 20;
+/// When it knows this many files, the inspector starts afresh.
+const CAPACITY: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traits {
+    /// It calls `dlopen` and names a runtime's library, or it is the dynamic loader run by name.
+    pub is_launcher: bool,
+    pub is_sanitized: bool,
+    pub calls_dlopen: bool,
+    pub calls_ptrace: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Inspection {
+    pub traits: Traits,
+    /// The addresses of the dynamic loader's code. They are looked for only after `exec`.
+    pub loader: Option<Range<u64>>,
+}
+
+/// A file's device, inode and time of change.
+type Version = (u64, u64, i64, i64);
+
+#[derive(Clone, Default)]
+pub struct Inspector {
+    known: Arc<Mutex<HashMap<Version, FileTraits>>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct FileTraits {
+    traits: Traits,
+    is_loader: bool,
+}
+
+impl Inspector {
+    /// Inspects a process that has just called `exec`, and will begin at `entry`.
+    pub fn executable(&self, shown_pid: u32, entry: u64) -> Option<Inspection> {
+        let FileTraits { mut traits, is_loader } =
+            self.file(File::open(format!("/proc/{shown_pid}/exe")).ok()?)?;
+        traits.is_launcher |= is_loader;
+        let auxv = procfs::process::Process::new(shown_pid as i32).ok()?.auxv().ok()?;
+        let has_loader = is_loader || auxv.get(&libc::AT_BASE).is_some_and(|&base| base != 0);
+        let loader = if has_loader { Some(mapping_around(shown_pid, entry)?) } else { None };
+        Some(Inspection { traits, loader })
+    }
+
+    /// Inspects the libraries of a process. Many can call `dlopen` or `ptrace` and never do, so
+    /// those traits count only in the executable.
+    pub fn libraries(&self, shown_pid: u32) -> Option<Inspection> {
+        let process = Process::open(shown_pid).ok()?;
+        let mut traits = Traits::default();
+        for mapped in process.mapped_files().ok()? {
+            if let Some(file) = process.open_mapped(&mapped).ok().and_then(|file| self.file(file)) {
+                traits.is_launcher |= file.traits.is_launcher;
+                traits.is_sanitized |= file.traits.is_sanitized;
+            }
+        }
+        Some(Inspection { traits, loader: None })
+    }
+
+    fn file(&self, file: File) -> Option<FileTraits> {
+        let metadata = file.metadata().ok()?;
+        let version = (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
+        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&traits) = known().get(&version) {
+            return Some(traits);
+        }
+        let traits =
+            Binary::open(file, Path::new(""), None).map(|binary| read(&binary)).unwrap_or_default();
+        let mut known = known();
+        if known.len() >= CAPACITY {
+            known.clear();
+        }
+        known.insert(version, traits);
+        Some(traits)
+    }
+}
+
+fn read(binary: &Binary) -> FileTraits {
+    let names = binary.section_contents(".dynstr").unwrap_or_default();
+    let links_to = |name: &str| memmem::find(&names, format!("\0{name}\0").as_bytes()).is_some();
+    let calls_dlopen = links_to("dlopen") || links_to("dlmopen");
+    let traits = Traits {
+        is_launcher: calls_dlopen && names_a_runtime(binary),
+        is_sanitized: SANITIZER_SYMBOLS.iter().any(|symbol| binary.defines(symbol)),
+        calls_dlopen,
+        calls_ptrace: links_to("ptrace"),
+    };
+    FileTraits { traits, is_loader: !binary.is_program() && binary.defines("__tls_get_addr") }
+}
+
+fn names_a_runtime(binary: &Binary) -> bool {
+    let section = binary.section(".rodata").filter(|section| section.size <= MAX_LAUNCHER_STRINGS);
+    let strings = section.and_then(|section| binary.contents(section)).unwrap_or_default();
+    RUNTIME_LIBRARIES.iter().any(|name| memmem::find(&strings, name.as_bytes()).is_some())
+}
+
+fn mapping_around(shown_pid: u32, address: u64) -> Option<Range<u64>> {
+    let maps = fs::read(format!("/proc/{shown_pid}/maps")).ok()?;
+    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+        let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        range.contains(&address).then_some(range)
+    })
+}

@@ -1,0 +1,90 @@
+//! A process that counts as the command, and when to stop holding it.
+
+use std::{
+    ffi::c_int,
+    os::fd::OwnedFd,
+    time::{Duration, Instant},
+};
+
+use super::run::Run;
+use crate::launch::Held;
+
+/// Without `--follow`, a runtime is held for this long, in case it only goes on to `exec` another...
+const GRACE: Duration = Duration::from_secs(2);
+/// ...or for this many signals. Some runtimes stop their threads with signals, and each signal to a
+/// tracee takes a detour through ugc.
+const GRACE_SIGNALS: u32 = 20;
+/// Any process is let go if it gets more signals than this in a second.
+pub const STORM_SIGNALS: u32 = 1000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Grip {
+    #[default]
+    Held,
+    /// Each of its threads is detached at its next stop, and seized again when ugc is continued.
+    Paused,
+    /// Each of its threads is detached at its next stop, for good.
+    Released,
+}
+
+#[derive(Default)]
+pub struct Member {
+    pub run: Run,
+    pub grip: Grip,
+    /// Reports its exit while it is not held.
+    pub pidfd: Option<OwnedFd>,
+    /// Whether it has yet to call `exec`, and until then is a copy of ugc or borrows its parent's
+    /// memory. The session must not probe it.
+    pub is_hidden: bool,
+    /// Whether the session was sent a stop for it, and so must hear of its exit.
+    pub was_reported: bool,
+    /// Its last stop, if that met its deadline. The verdict may still come.
+    pub overdue_stop: Option<Held>,
+    pub release_at: Option<Instant>,
+    pub signals: SignalCount,
+}
+
+impl Member {
+    /// Sets the time to let go, once it has a runtime. Under `--follow` every fork must be caught.
+    pub fn begin_grace(&mut self, follow: bool) {
+        if self.run.has_runtime() && !follow && self.grip != Grip::Released {
+            self.release_at.get_or_insert_with(|| Instant::now() + GRACE);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Traffic {
+    Light,
+    /// Enough to end the grace of a runtime.
+    Steady,
+    Storm,
+}
+
+#[derive(Default)]
+pub struct SignalCount {
+    total: u32,
+    this_second: u32,
+    second_began: Option<Instant>,
+}
+
+impl SignalCount {
+    pub fn add(&mut self, signal: c_int, now: Instant) -> Traffic {
+        // A shell gets one of these for each command, and must stay held.
+        if signal == libc::SIGCHLD {
+            return Traffic::Light;
+        }
+        if self.second_began.is_none_or(|began| now - began >= Duration::from_secs(1)) {
+            (self.second_began, self.this_second) = (Some(now), 0);
+        }
+        self.this_second += 1;
+        self.total = self.total.saturating_add(1);
+        if self.this_second > STORM_SIGNALS {
+            Traffic::Storm
+        } else if self.total >= GRACE_SIGNALS {
+            Traffic::Steady
+        } else {
+            Traffic::Light
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! Holds the command's processes still, for the moment that it takes to probe what they have loaded.
+//!
+//! This uses ptrace, because the kernel resumes a tracee whose tracer dies. Every thread is traced,
+//! so that each `exec` and `fork` is seen. System calls are stepped only while a library may be
+//! loaded, as `run` decides. Nothing here blocks, and a thread that waits for an answer from
+//! another part of ugc has a deadline.
+
+mod inspect;
+mod member;
+mod programs;
+mod questions;
+mod release;
+mod run;
+
+use std::{
+    collections::HashMap,
+    ffi::c_int,
+    time::{Duration, Instant},
+};
+
+use nix::{
+    sys::ptrace::{self, Options},
+    time::ClockId,
+    unistd::Pid,
+};
+use tokio::sync::mpsc::UnboundedSender;
+
+pub use self::inspect::Inspection;
+use self::{
+    inspect::Inspector,
+    member::{Grip, Member, STORM_SIGNALS, Traffic},
+    programs::{Program, Programs},
+    questions::Question,
+    run::{Call, Pace, Run},
+};
+use super::{
+    Cause, Event,
+    family::{Family, Standing},
+    mailbox::Mailbox,
+    sys::{self, Change, Restart},
+};
+
+/// The longest that a thread is kept in one stop.
+const DEADLINE: Duration = Duration::from_secs(3);
+
+const OPTIONS: Options = Options::PTRACE_O_TRACESYSGOOD
+    .union(Options::PTRACE_O_TRACEEXEC)
+    .union(Options::PTRACE_O_TRACEFORK)
+    .union(Options::PTRACE_O_TRACEVFORK)
+    .union(Options::PTRACE_O_TRACECLONE);
+
+struct Tracee {
+    /// The process of which it is a thread. One that is no member is detached at its next stop.
+    process: Pid,
+    /// Whether it is a new process, whose first stop the session must see.
+    is_unreported_fork: bool,
+}
+
+pub struct Hold {
+    follow: bool,
+    members: HashMap<Pid, Member>,
+    tracees: HashMap<Pid, Tracee>,
+    /// The threads that wait for an answer.
+    questions: HashMap<Pid, Question>,
+    /// New tracees that have stopped before their parents reported them, with their deadlines.
+    unclaimed: HashMap<Pid, (Change, Instant)>,
+    /// When the hold began to let go so that ugc can stop.
+    paused_at: Option<Instant>,
+    programs: Programs,
+    inspector: Inspector,
+    family: Family,
+    mailbox: Mailbox,
+    events: UnboundedSender<Event>,
+}
+
+impl Hold {
+    /// Seizes the command, which must not have called `exec` yet.
+    pub fn new(
+        command: Pid,
+        follow: bool,
+        family: Family,
+        mailbox: Mailbox,
+        events: UnboundedSender<Event>,
+    ) -> Self {
+        let mut hold = Self {
+            follow,
+            members: HashMap::from([(command, Member { is_hidden: true, ..Member::default() })]),
+            tracees: HashMap::new(),
+            questions: HashMap::new(),
+            unclaimed: HashMap::new(),
+            paused_at: None,
+            programs: Programs::default(),
+            inspector: Inspector::default(),
+            family,
+            mailbox,
+            events,
+        };
+        if let Err(error) = hold.seize(command, command) {
+            log::warn!(
+                "cannot hold the command while attaching (ptrace: {error}), so its first collections may be missed"
+            );
+            hold.let_go(command, Grip::Released);
+        }
+        hold
+    }
+
+    fn seize(&mut self, process: Pid, thread: Pid) -> nix::Result<()> {
+        ptrace::seize(thread, OPTIONS)?;
+        self.tracees.insert(thread, Tracee { process, is_unreported_fork: false });
+        Ok(())
+    }
+
+    /// Deals with a change that [`sys::peek`] has reported, so that it is not reported again.
+    pub fn on_change(&mut self, thread: Pid, change: Change) {
+        let Change::Trapped { signal, event } = change else {
+            if matches!(change, Change::Exited(_)) {
+                self.on_exit(thread);
+            }
+            return sys::acknowledge(thread, change);
+        };
+        if event != 0 {
+            sys::acknowledge(thread, change);
+        }
+        if event == libc::PTRACE_EVENT_EXEC {
+            return self.on_exec(thread);
+        }
+        let Some(tracee) = self.tracees.get_mut(&thread) else {
+            sys::acknowledge(thread, change);
+            self.unclaimed.insert(thread, (change, Instant::now() + DEADLINE));
+            return;
+        };
+        let process = tracee.process;
+        match event {
+            0 if signal == sys::SYSCALL_TRAP => self.on_system_call(process, thread),
+            0 => self.on_signal(process, thread, signal),
+            // Job control has stopped it, and it must stay so.
+            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP && self.holds(process) => {
+                sys::restart(thread, Restart::Listen, 0);
+            }
+            libc::PTRACE_EVENT_STOP => self.on_trap(thread),
+            _ => self.on_birth(process, thread, event),
+        }
+    }
+
+    /// A new tracee's first stop, the end of a group-stop, or the stop that `let_go` asked for.
+    fn on_trap(&mut self, thread: Pid) {
+        match self
+            .tracees
+            .get_mut(&thread)
+            .map(|tracee| std::mem::take(&mut tracee.is_unreported_fork))
+        {
+            Some(true) => self.ask(thread, thread, Cause::Fork),
+            _ => self.restart(thread, 0),
+        }
+    }
+
+    fn holds(&self, process: Pid) -> bool {
+        self.members.get(&process).is_some_and(|member| member.grip == Grip::Held)
+    }
+
+    fn on_exec(&mut self, process: Pid) {
+        // Whichever thread called `exec` now has the process's id, and the others are gone.
+        if let Ok(former) = ptrace::getevent(process) {
+            self.forget_thread(Pid::from_raw(former as i32));
+        }
+        self.forget_thread(process);
+        self.tracees.insert(process, Tracee { process, is_unreported_fork: false });
+        let Some(member) = self.members.get_mut(&process) else { return self.restart(process, 0) };
+
+        let program = self.family.shown_pid(process).and_then(Program::of);
+        let is_plain = program.as_ref().is_some_and(|program| self.programs.is_plain(program));
+        // The session may have probes in the old program, and must hear that it is gone.
+        let is_news = !is_plain || (member.was_reported && member.run.may_have_runtime());
+        member.run = if is_news { Run::after_exec(program) } else { Run::default() };
+        (member.is_hidden, member.release_at, member.overdue_stop) = (false, None, None);
+        member.signals = Default::default();
+        if is_news { self.ask(process, process, Cause::Exec) } else { self.restart(process, 0) }
+    }
+
+    /// `thread` has started a thread or a process, which the kernel has made a tracee.
+    fn on_birth(&mut self, process: Pid, thread: Pid, event: c_int) {
+        if let Ok(child) = ptrace::getevent(thread).map(|child| Pid::from_raw(child as i32)) {
+            let tracee = if event == libc::PTRACE_EVENT_CLONE && sys::is_thread_of(process, child) {
+                Tracee { process, is_unreported_fork: false }
+            } else {
+                let is_unreported_fork =
+                    self.admit(process, child, event == libc::PTRACE_EVENT_VFORK);
+                Tracee { process: child, is_unreported_fork }
+            };
+            self.tracees.insert(child, tracee);
+            if let Some((change, _)) = self.unclaimed.remove(&child) {
+                self.on_change(child, change);
+            }
+        }
+        self.restart(thread, 0);
+    }
+
+    /// Makes `child` a member if it counts as the command. Returns whether the session must see it.
+    fn admit(&mut self, parent: Pid, child: Pid, shares_memory: bool) -> bool {
+        // Without --follow, only what wrappers start counts.
+        let Some(parent) =
+            self.members.get(&parent).filter(|parent| self.follow || !parent.run.has_runtime())
+        else {
+            return false;
+        };
+        let (grip, is_hidden) = (parent.grip, shares_memory || parent.is_hidden);
+        let run = if is_hidden { Run::default() } else { parent.run.clone() };
+        let must_report = run.may_have_runtime();
+        self.members.insert(child, Member { run, is_hidden, ..Member::default() });
+        if grip != Grip::Held {
+            self.let_go(child, grip);
+        }
+        must_report
+    }
+
+    fn on_system_call(&mut self, process: Pid, thread: Pid) {
+        let run = self.members.get_mut(&process).map(|member| &mut member.run);
+        if run.zip(entered_call(thread)).is_some_and(|(run, call)| run.must_report(&call)) {
+            sys::acknowledge(thread, Change::Trapped { signal: sys::SYSCALL_TRAP, event: 0 });
+            self.ask(process, thread, Cause::Load);
+        } else {
+            self.restart(thread, 0);
+        }
+    }
+
+    fn on_signal(&mut self, process: Pid, thread: Pid, signal: c_int) {
+        if let Some(member) =
+            self.members.get_mut(&process).filter(|member| member.grip == Grip::Held)
+        {
+            match member.signals.add(signal, Instant::now()) {
+                Traffic::Steady | Traffic::Storm if member.release_at.is_some() => {
+                    self.let_go(process, Grip::Released);
+                }
+                Traffic::Storm => {
+                    log::warn!(
+                        "process {} gets over {STORM_SIGNALS} signals a second, which holding it would slow: \
+                         the first collections of what it starts from now on may be missed",
+                        self.shown(process)
+                    );
+                    self.let_go(process, Grip::Released);
+                }
+                Traffic::Light | Traffic::Steady => {}
+            }
+        }
+        self.restart(thread, signal);
+    }
+
+    /// A thread or a process has exited. A process that is held, or is ugc's child, is a zombie.
+    pub fn on_exit(&mut self, pid: Pid) {
+        self.forget_thread(pid);
+        let Some(member) = self.members.remove(&pid) else { return };
+        self.family.remove(pid);
+        if member.was_reported {
+            let time = ClockId::pid_cpu_clock_id(pid).and_then(ClockId::now).ok();
+            let time = time.filter(|_| !member.pidfd.as_ref().is_some_and(sys::is_reaped));
+            let cpu_ns = time.map(|time| Duration::from(time).as_nanos() as u64);
+            let _ = self.events.send(Event::Exited { pid: pid.as_raw() as u32, cpu_ns });
+        }
+    }
+
+    fn forget_thread(&mut self, thread: Pid) {
+        self.tracees.remove(&thread);
+        self.unclaimed.remove(&thread);
+        self.questions.remove(&thread);
+    }
+
+    /// Lets a stopped thread go on, with `signal` unless that is 0.
+    fn restart(&mut self, thread: Pid, signal: c_int) {
+        let process = self.tracees.get(&thread).map_or(thread, |tracee| tracee.process);
+        let member = self.members.get_mut(&process).filter(|member| member.grip == Grip::Held);
+        let how = match member.map(|member| member.run.pace(&mut self.programs)) {
+            Some(Pace::Step) => Restart::Step,
+            Some(Pace::Run) => Restart::Run,
+            Some(Pace::LetGo) => {
+                self.let_go(process, Grip::Released);
+                Restart::Detach
+            }
+            None => Restart::Detach,
+        };
+        if how == Restart::Detach {
+            self.tracees.remove(&thread);
+        }
+        self.publish(process);
+        sys::restart(thread, how, signal);
+    }
+
+    /// Tells the session's side what has become of a member.
+    fn publish(&self, process: Pid) {
+        let Some(member) = self.members.get(&process) else { return };
+        let is_held = member.grip == Grip::Held;
+        if !(member.is_hidden && is_held) {
+            let catches_loads = is_held && member.run.catches_loads();
+            let has_unseen_children = !is_held && (self.follow || !member.run.has_runtime());
+            self.family.set(process, Standing { catches_loads, has_unseen_children });
+        }
+    }
+
+    /// The PID for a message.
+    fn shown(&self, process: Pid) -> u32 {
+        self.family.shown_pid(process).unwrap_or(process.as_raw() as u32)
+    }
+}
+
+/// The system call that a stopped thread is entering. `None` if it is leaving one.
+fn entered_call(thread: Pid) -> Option<Call> {
+    let info = ptrace::syscall_info(thread)
+        .ok()
+        .filter(|info| info.op == libc::PTRACE_SYSCALL_INFO_ENTRY)?;
+    // SAFETY: `op` says which member of the union the kernel filled.
+    let entry = unsafe { info.u.entry };
+    Some(Call { number: entry.nr as i64, arguments: entry.args, address: info.instruction_pointer })
+}

@@ -1,0 +1,120 @@
+//! What earlier runs have shown about each program, so that a script's thousandth `grep` costs
+//! one stop.
+
+use std::{cell::Cell, collections::HashMap, fs, rc::Rc};
+
+use crate::launch::sys;
+
+/// A launcher loads its runtime long before this many system calls.
+const LAUNCHER_CALLS: u32 = 5000;
+/// Shells, make and compilers call `dlopen` too. Each such program is stepped for this many calls
+/// over all its runs, in case it is a launcher that is told its library's name...
+const TRIAL_CALLS: u32 = 500;
+/// ...less this many for each run, whose start is stepped and reported as well...
+const CALLS_PER_TRIAL_RUN: u32 = 50;
+/// ...and only this many programs are.
+const MAX_TRIALS: u32 = 4;
+/// When it knows this many programs, the hold starts afresh.
+const CAPACITY: usize = 4096;
+
+/// What decides which code a program starts with: its file, and the loader's variables.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Program {
+    mount: u64,
+    device: (u32, u32),
+    inode: u64,
+    changed: (i64, u32),
+    loader_variables: Vec<u8>,
+}
+
+impl Program {
+    /// That of a process which has just called `exec`. This reads only the kernel's memory and the
+    /// process's new stack, so it does not block.
+    pub fn of(shown_pid: u32) -> Option<Self> {
+        let file = sys::cached_status(format!("/proc/{shown_pid}/exe"))?;
+        let environment = fs::read(format!("/proc/{shown_pid}/environ")).ok()?;
+        let variables = environment.split_inclusive(|&byte| byte == 0);
+        Some(Self {
+            mount: file.stx_mnt_id,
+            device: (file.stx_dev_major, file.stx_dev_minor),
+            inode: file.stx_ino,
+            changed: (file.stx_ctime.tv_sec, file.stx_ctime.tv_nsec),
+            loader_variables: variables
+                .filter(|v| v.starts_with(b"LD_"))
+                .flatten()
+                .copied()
+                .collect(),
+        })
+    }
+}
+
+/// A number of system calls that may still be stepped. Its clones draw on the same number.
+#[derive(Clone, Debug, Default)]
+pub struct Allowance(Rc<Cell<u32>>);
+
+impl Allowance {
+    fn of(calls: u32) -> Self {
+        Self(Rc::new(Cell::new(calls)))
+    }
+
+    pub fn for_launcher() -> Self {
+        Self::of(LAUNCHER_CALLS)
+    }
+
+    pub fn spend(&self, calls: u32) {
+        self.0.set(self.0.get().saturating_sub(calls));
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.0.get() == 0
+    }
+}
+
+enum Known {
+    /// It starts without a runtime, and is stepped beyond its start while the allowance lasts.
+    Plain(Allowance),
+    /// It has loaded a runtime after its start.
+    Launcher,
+}
+
+#[derive(Default)]
+pub struct Programs {
+    known: HashMap<Program, Known>,
+    trials: u32,
+}
+
+impl Programs {
+    /// Whether `program` may run without being stepped or reported.
+    pub fn is_plain(&self, program: &Program) -> bool {
+        matches!(self.known.get(program), Some(Known::Plain(allowance)) if allowance.is_spent())
+    }
+
+    /// Notes that `program` has started without a runtime. Returns how far to step this run.
+    pub fn note_plain_start(&mut self, program: &Program, calls_dlopen: bool) -> Allowance {
+        match self.known.get(program) {
+            Some(Known::Launcher) => Allowance::for_launcher(),
+            Some(Known::Plain(allowance)) => {
+                allowance.spend(CALLS_PER_TRIAL_RUN);
+                allowance.clone()
+            }
+            None => {
+                let gets_trial = calls_dlopen && self.trials < MAX_TRIALS;
+                self.trials += u32::from(gets_trial);
+                let allowance = Allowance::of(if gets_trial { TRIAL_CALLS } else { 0 });
+                self.insert(program, Known::Plain(allowance.clone()));
+                allowance
+            }
+        }
+    }
+
+    pub fn note_launcher(&mut self, program: &Program) {
+        self.insert(program, Known::Launcher);
+    }
+
+    fn insert(&mut self, program: &Program, known: Known) {
+        if self.known.len() >= CAPACITY {
+            self.known.clear();
+        }
+        self.known.insert(program.clone(), known);
+    }
+}

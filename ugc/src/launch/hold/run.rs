@@ -1,0 +1,187 @@
+//! One run of a program, from its `exec` on: which of its system calls to stop at, and when it has
+//! loaded code that the session must see. It makes no system call itself.
+
+use std::{mem, ops::Range};
+
+use super::{
+    inspect::{Inspection, Traits},
+    programs::{Allowance, Program, Programs},
+};
+use crate::launch::{Cause, Verdict};
+
+/// musl's loader is also its C library, so its calls never end. A start counts as over after this
+/// many calls that do not look for a library.
+const MAX_IDLE_LOADER_CALLS: u32 = 200;
+
+/// A system call that a thread is about to make.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub number: i64,
+    pub arguments: [u64; 6],
+    /// Where in the process it is made from.
+    pub address: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// Stop at each system call.
+    Step,
+    /// Stop only at `exec`, `fork` and signals.
+    Run,
+    /// The program needs ptrace for itself.
+    LetGo,
+}
+
+#[derive(Clone, Debug, Default)]
+enum Phase {
+    /// The dynamic loader, whose code is at `loader`, is loading what the program is linked to.
+    Starting { loader: Range<u64>, idle_calls: u32 },
+    /// The start is over, and what follows is not decided yet.
+    Started,
+    /// It may load a runtime with `dlopen`.
+    Launching(Allowance),
+    #[default]
+    Running,
+}
+
+/// The default is a run that has no runtime and is not stepped.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    program: Option<Program>,
+    phase: Phase,
+    traits: Traits,
+    has_runtime: bool,
+    /// Whether a stop went without a verdict or an inspection.
+    is_in_doubt: bool,
+    /// The descriptor from which it has mapped code, until it closes that.
+    open_library: Option<u64>,
+    has_unreported_libraries: bool,
+}
+
+impl Run {
+    pub fn after_exec(program: Option<Program>) -> Self {
+        Self { program, phase: Phase::Started, ..Self::default() }
+    }
+
+    /// A run whose start the hold did not see.
+    pub fn unseen() -> Self {
+        Self { is_in_doubt: true, ..Self::default() }
+    }
+
+    pub fn has_runtime(&self) -> bool {
+        self.has_runtime
+    }
+
+    pub fn may_have_runtime(&self) -> bool {
+        self.has_runtime || self.is_in_doubt
+    }
+
+    pub fn catches_loads(&self) -> bool {
+        !matches!(self.phase, Phase::Running)
+    }
+
+    /// Gives up on catching libraries, because some may have been missed.
+    pub fn lose_track(&mut self) {
+        self.is_in_doubt |= self.catches_loads();
+        self.phase = Phase::Running;
+    }
+
+    /// Takes in what was found at a stop.
+    pub fn learn(&mut self, cause: Cause, verdict: Verdict, inspection: Option<Inspection>) {
+        self.has_runtime |= verdict == Verdict::Runtime;
+        self.is_in_doubt |= verdict == Verdict::Unknown || inspection.is_none();
+        let Inspection { traits, loader } = inspection.unwrap_or_default();
+        self.traits.is_launcher |= traits.is_launcher;
+        self.traits.is_sanitized |= traits.is_sanitized;
+        if cause == Cause::Exec {
+            self.traits.calls_dlopen = traits.calls_dlopen;
+            // php-fpm can trace its own workers, and must be followed all the same. gdb only has
+            // a runtime in a library.
+            self.traits.calls_ptrace = traits.calls_ptrace && !self.has_runtime;
+            if let Some(loader) = loader {
+                self.phase = Phase::Starting { loader, idle_calls: 0 };
+            }
+        }
+    }
+
+    /// Returns whether the session must see the process before it makes this call.
+    pub fn must_report(&mut self, call: &Call) -> bool {
+        let has_loaded = self.finishes_library(call);
+        match &mut self.phase {
+            Phase::Starting { loader, idle_calls } => {
+                self.has_unreported_libraries |= has_loaded;
+                *idle_calls =
+                    if has_loaded { 0 } else { *idle_calls + u32::from(!is_search(call)) };
+                let is_over =
+                    !loader.contains(&call.address) || *idle_calls > MAX_IDLE_LOADER_CALLS;
+                if is_over {
+                    self.phase = Phase::Started;
+                }
+                // The loader maps every library, then relocates each and makes its tables
+                // read-only, and only then runs constructors. So one report covers them all.
+                let is_relocating = call.number == libc::SYS_mprotect
+                    && call.arguments[2] == libc::PROT_READ as u64
+                    && self.open_library.is_none();
+                (is_over || is_relocating) && mem::take(&mut self.has_unreported_libraries)
+            }
+            Phase::Launching(allowance) => {
+                allowance.spend(1);
+                has_loaded
+            }
+            Phase::Started | Phase::Running => false,
+        }
+    }
+
+    /// A loader maps all of a library, and then closes it.
+    fn finishes_library(&mut self, call: &Call) -> bool {
+        let [first, _, protection, flags, descriptor, _] = call.arguments;
+        let maps_code =
+            protection as i32 & libc::PROT_EXEC != 0 && flags as i32 & libc::MAP_ANONYMOUS == 0;
+        if call.number == libc::SYS_mmap && maps_code {
+            self.open_library = Some(descriptor);
+        }
+        call.number == libc::SYS_close
+            && self.open_library.take_if(|open| *open as i32 == first as i32).is_some()
+    }
+
+    /// How the process goes on from here. What its start has shown goes into `programs`.
+    pub fn pace(&mut self, programs: &mut Programs) -> Pace {
+        if matches!(self.phase, Phase::Started) {
+            self.phase = self.allowance(programs).map_or(Phase::Running, Phase::Launching);
+        }
+        if let Phase::Launching(allowance) = &self.phase
+            && (self.has_runtime || allowance.is_spent())
+        {
+            if let Some(program) = self.program.as_ref().filter(|_| self.has_runtime) {
+                programs.note_launcher(program);
+            }
+            self.phase = Phase::Running;
+        }
+        match self.phase {
+            Phase::Running if self.needs_ptrace() => Pace::LetGo,
+            Phase::Running => Pace::Run,
+            _ => Pace::Step,
+        }
+    }
+
+    fn needs_ptrace(&self) -> bool {
+        self.traits.is_sanitized || self.traits.calls_ptrace
+    }
+
+    /// How far to step the program beyond its start.
+    fn allowance(&self, programs: &mut Programs) -> Option<Allowance> {
+        if self.has_runtime || self.needs_ptrace() {
+            return None;
+        }
+        if self.traits.is_launcher {
+            return Some(Allowance::for_launcher());
+        }
+        let program = self.program.as_ref().filter(|_| !self.is_in_doubt)?;
+        Some(programs.note_plain_start(program, self.traits.calls_dlopen))
+    }
+}
+
+/// Whether the call may be part of the search for a library, which a long path makes long.
+fn is_search(call: &Call) -> bool {
+    matches!(call.number, libc::SYS_openat | libc::SYS_newfstatat)
+}

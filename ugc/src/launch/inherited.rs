@@ -1,0 +1,70 @@
+//! The state that ugc was started with and then changes for its own use. The command gets it back.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use nix::sys::{
+    resource::{Resource, getrlimit, rlim_t, setrlimit},
+    signal::{self, SigHandler, SigSet, SigmaskHow, Signal},
+};
+
+use super::sys;
+
+/// The signal mask that ugc was given, with the dispositions and the limit that it changes too.
+#[derive(Clone, Copy)]
+pub struct SignalMask {
+    blocked: SigSet,
+    ignores_sigchld: bool,
+    open_files: (rlim_t, rlim_t),
+}
+
+static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
+
+/// Rust's runtime ignores SIGPIPE before it calls `main`, so only a constructor sees what was there.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        IGNORED_SIGPIPE.store(sys::is_ignored(Signal::SIGPIPE), Ordering::Relaxed);
+    }
+    note
+};
+
+/// The signals that the supervisor reads: all but those that report a fault in ugc itself.
+pub(super) fn supervised_signals() -> SigSet {
+    use Signal::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    let mut signals = SigSet::all();
+    for fault in [SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP] {
+        signals.remove(fault);
+    }
+    signals
+}
+
+/// Must be called before ugc starts any thread, and before it raises its limit on open files.
+pub fn block_signals() -> Result<SignalMask> {
+    let inherited = SignalMask {
+        blocked: supervised_signals().thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
+        ignores_sigchld: sys::is_ignored(Signal::SIGCHLD),
+        open_files: getrlimit(Resource::RLIMIT_NOFILE)?,
+    };
+    // If it stayed ignored, the kernel would reap the command and discard its status.
+    set_ignored(Signal::SIGCHLD, false)?;
+    Ok(inherited)
+}
+
+impl SignalMask {
+    /// This is async-signal-safe.
+    pub(super) fn restore(&self) -> nix::Result<()> {
+        let (soft, hard) = self.open_files;
+        setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+        set_ignored(Signal::SIGCHLD, self.ignores_sigchld)?;
+        set_ignored(Signal::SIGPIPE, IGNORED_SIGPIPE.load(Ordering::Relaxed))?;
+        self.blocked.thread_set_mask()
+    }
+}
+
+fn set_ignored(signal: Signal, is_ignored: bool) -> nix::Result<()> {
+    let disposition = if is_ignored { SigHandler::SigIgn } else { SigHandler::SigDfl };
+    // SAFETY: no handler is installed.
+    unsafe { signal::signal(signal, disposition) }.map(drop)
+}

@@ -1,0 +1,59 @@
+//! A channel to the supervisor, which waits in `poll`.
+
+use std::{
+    os::fd::{AsFd, BorrowedFd},
+    sync::{Arc, mpsc},
+};
+
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+use super::{Held, Verdict, hold::Inspection};
+
+pub enum Request {
+    Resume(Held, Verdict),
+    Inspected(Held, Option<Inspection>),
+    ReleaseAll,
+}
+
+#[derive(Clone)]
+pub struct Mailbox {
+    requests: mpsc::Sender<Request>,
+    bell: Arc<EventFd>,
+}
+
+pub struct Inbox {
+    requests: mpsc::Receiver<Request>,
+    mailbox: Mailbox,
+}
+
+pub fn open() -> nix::Result<(Mailbox, Inbox)> {
+    let bell = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?);
+    let (sender, requests) = mpsc::channel();
+    let mailbox = Mailbox { requests: sender, bell };
+    Ok((mailbox.clone(), Inbox { requests, mailbox }))
+}
+
+impl Mailbox {
+    pub fn send(&self, request: Request) {
+        if self.requests.send(request).is_ok() {
+            let _ = self.bell.write(1);
+        }
+    }
+}
+
+impl Inbox {
+    pub fn mailbox(&self) -> Mailbox {
+        self.mailbox.clone()
+    }
+
+    pub fn take(&self) -> Vec<Request> {
+        let _ = self.mailbox.bell.read();
+        self.requests.try_iter().collect()
+    }
+}
+
+impl AsFd for Inbox {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.mailbox.bell.as_fd()
+    }
+}

@@ -1,0 +1,113 @@
+//! Starts a command, holds its processes still while they are probed, and stands in for it: its
+//! signals, its stops and its exit status pass through ugc.
+//!
+//! One thread, the supervisor, does all of that. It only ever waits in `poll`, so whatever blocks
+//! the rest of ugc cannot block the command. It tells the session what happens through [`Event`]s.
+//!
+//! All PIDs here are those that ugc's own system calls take.
+
+mod bystander;
+mod family;
+mod hold;
+mod inherited;
+mod invoker;
+mod job;
+mod mailbox;
+mod relay;
+mod spawn;
+mod stop;
+mod supervisor;
+mod sys;
+
+use std::{ffi::OsString, sync::mpsc, thread};
+
+use anyhow::{Context, Result};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use self::{
+    family::Family,
+    mailbox::{Mailbox, Request},
+    spawn::Launch,
+    supervisor::Supervisor,
+};
+pub use self::{
+    inherited::{SignalMask, block_signals},
+    invoker::Invoker,
+    stop::{Cause, Held, Stop, Verdict},
+};
+
+pub enum Event {
+    /// A process stands still until [`Stop::resume`], or until its deadline.
+    Stopped(Stop),
+    /// A process for which there was a [`Stop`] has exited. Its CPU time is unknown if it was no
+    /// longer held, and its parent reaped it first.
+    Exited { pid: u32, cpu_ns: Option<u64> },
+    /// ugc got a signal that asks it to end. The command has it too.
+    Interrupted,
+    /// The command has exited. `has_started` is whether its `exec` succeeded, and `left` are its
+    /// descendants that still run. Those stay held until [`Command::release_all`].
+    Finished { status: u8, has_started: bool, left: Vec<u32> },
+}
+
+pub struct Command {
+    pid: u32,
+    events: UnboundedReceiver<Event>,
+    mailbox: Mailbox,
+    family: Family,
+}
+
+impl Command {
+    /// With `follow`, the children of a runtime count as the command too.
+    pub fn start(words: &[OsString], follow: bool, mask: SignalMask) -> Result<Self> {
+        let launch = Launch::prepare(words, mask)?;
+        let family = Family::adopt_orphans()?;
+        let (mailbox, inbox) = mailbox::open()?;
+        let (event_sender, events) = unbounded_channel();
+        let (outcome_sender, outcome) = mpsc::channel();
+
+        // A tracee obeys only the thread that seized it, so that thread starts the command.
+        let their_family = family.clone();
+        let supervise =
+            move || match Supervisor::start(&launch, follow, their_family, inbox, event_sender) {
+                Ok(supervisor) => {
+                    let _ = outcome_sender.send(Ok(supervisor.command_pid()));
+                    supervisor.run()
+                }
+                Err(error) => drop(outcome_sender.send(Err(error))),
+            };
+        thread::Builder::new().name("supervisor".into()).spawn(supervise)?;
+        let pid = outcome.recv()?.context("cannot start the command")?;
+        Ok(Self { pid: pid.as_raw() as u32, events, mailbox, family })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// This is cancel-safe.
+    pub async fn next_event(&mut self) -> Event {
+        self.events.recv().await.expect("the supervisor runs for as long as ugc does")
+    }
+
+    /// The live processes that count as the command. This reads `/proc` if the hold has let go of
+    /// a process whose children count.
+    pub fn members(&self) -> Vec<u32> {
+        self.family.members().into_iter().map(|pid| pid.as_raw() as u32).collect()
+    }
+
+    /// Whether `pid` cannot run code that it has just loaded before a [`Stop`] has reported it.
+    pub fn catches_loads_of(&self, pid: u32) -> bool {
+        self.family.catches_loads_of(nix::unistd::Pid::from_raw(pid as i32))
+    }
+
+    /// Ends the hold for good. Signals are still relayed, and [`Event::Finished`] still comes.
+    pub fn release_all(&self) {
+        self.mailbox.send(Request::ReleaseAll);
+    }
+}
+
+impl Drop for Command {
+    fn drop(&mut self) {
+        self.release_all();
+    }
+}

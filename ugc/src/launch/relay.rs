@@ -1,0 +1,72 @@
+//! Decides which of ugc's signals the command has had already. It makes no system call.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    ffi::c_int,
+    time::{Duration, Instant},
+};
+
+/// How far apart ugc and the bystander may get a signal that was meant for both. systemd signals
+/// the processes of a cgroup one by one, and `timeout` signals its child and then its group.
+const WINDOW: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Received {
+    pub signal: c_int,
+    /// What `sigqueue` sent with it.
+    pub value: Option<u64>,
+    pub is_from_terminal: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    UgcAlone,
+    /// Every process in ugc's group, at least.
+    Group,
+}
+
+#[derive(Default)]
+pub struct Relay {
+    /// ugc's signals in the order of their arrival, while their audience is not known.
+    waiting: VecDeque<(Received, Instant)>,
+    /// When the bystander last got each signal.
+    sightings: HashMap<c_int, Instant>,
+}
+
+pub fn is_stop_signal(signal: c_int) -> bool {
+    matches!(signal, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU)
+}
+
+impl Relay {
+    pub fn receive(&mut self, received: Received, now: Instant) {
+        // As in the kernel, SIGCONT and the stop signals cancel each other while they are pending.
+        let cancels = |stop, other| is_stop_signal(stop) && other == libc::SIGCONT;
+        self.waiting.retain(|(earlier, _)| {
+            !cancels(earlier.signal, received.signal) && !cancels(received.signal, earlier.signal)
+        });
+        self.waiting.push_back((received, now));
+    }
+
+    pub fn note_sighting(&mut self, signal: c_int, now: Instant) {
+        self.sightings.insert(signal, now);
+    }
+
+    /// The oldest signal that waits, and when it counts as sent to ugc alone.
+    pub fn next_due(&self) -> Option<(c_int, Instant)> {
+        self.waiting.front().map(|(received, at)| (received.signal, *at + WINDOW))
+    }
+
+    /// Takes the oldest signal that waits, if its audience is known by now.
+    pub fn decide(&mut self, now: Instant) -> Option<(Received, Audience)> {
+        let &(received, at) = self.waiting.front()?;
+        let was_sighted =
+            self.sightings.get(&received.signal).is_some_and(|&seen| seen + WINDOW >= at);
+        let audience = match was_sighted || received.is_from_terminal {
+            true => Audience::Group,
+            false if now >= at + WINDOW => Audience::UgcAlone,
+            false => return None,
+        };
+        self.waiting.pop_front();
+        Some((received, audience))
+    }
+}

@@ -1,0 +1,266 @@
+//! The loop of the thread that is the command's parent and its tracer.
+
+use std::{
+    os::fd::AsFd,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use nix::{
+    poll::{PollFd, PollFlags, ppoll},
+    sys::{
+        signal::Signal,
+        signalfd::{SfdFlags, SignalFd, siginfo},
+    },
+    unistd::{self, Pid},
+};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{
+    Event,
+    bystander::Bystander,
+    family::Family,
+    hold::Hold,
+    inherited::supervised_signals,
+    job::{self, Job},
+    mailbox::{Inbox, Request},
+    relay::{Audience, Received, Relay},
+    spawn::{Child, Launch},
+    sys::{self, Change},
+};
+
+/// How long the command's descendants get to exit after it, before they count as left behind.
+const LINGER: Duration = Duration::from_millis(200);
+/// How often the supervisor looks again at what no descriptor reports.
+const RECHECK: Duration = Duration::from_millis(5);
+/// After this many stops of tracees in a row, signals and deadlines get their turn.
+const BATCH: usize = 64;
+
+enum Life {
+    Running,
+    Lingering { status: u8, until: Instant },
+    Finished,
+}
+
+pub struct Supervisor {
+    command: Child,
+    life: Life,
+    hold: Hold,
+    relay: Relay,
+    job: Job,
+    bystander: Option<Bystander>,
+    family: Family,
+    signals: SignalFd,
+    inbox: Inbox,
+    events: UnboundedSender<Event>,
+}
+
+impl Supervisor {
+    pub fn start(
+        launch: &Launch,
+        follow: bool,
+        family: Family,
+        inbox: Inbox,
+        events: UnboundedSender<Event>,
+    ) -> Result<Self> {
+        let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
+        let signals = SignalFd::with_flags(&supervised_signals(), flags)?;
+        let (command, gate) = launch.fork()?;
+        let hold = Hold::new(command.pid, follow, family.clone(), inbox.mailbox(), events.clone());
+        drop(gate);
+        // It comes second, so that it cannot get a signal that the command was too late for.
+        let bystander = Bystander::start()
+            .inspect_err(|error| {
+                log::info!("a signal to ugc's group will reach the command twice: {error}")
+            })
+            .ok();
+        let (life, relay, job) = (Life::Running, Relay::default(), Job::default());
+        Ok(Self { command, life, hold, relay, job, bystander, family, signals, inbox, events })
+    }
+
+    pub fn command_pid(&self) -> Pid {
+        self.command.pid
+    }
+
+    /// It never returns: a command that has asked for a signal at its parent's death would get
+    /// that when this thread ends.
+    pub fn run(mut self) -> ! {
+        loop {
+            while let Ok(Some(info)) = self.signals.read_signal() {
+                self.on_signal(&info);
+            }
+            let is_drained = self.serve_children();
+            self.hold.enforce_deadlines(Instant::now());
+            self.relay_signals();
+            self.follow_job_control();
+            self.finish_if_due();
+            self.wait(if is_drained { self.next_alarm() } else { Some(Instant::now()) });
+        }
+    }
+
+    fn next_alarm(&self) -> Option<Instant> {
+        let must_recheck = matches!(self.life, Life::Lingering { .. })
+            || self.job.stop_signal().is_some()
+            || self.relay.next_due().is_some();
+        let recheck = must_recheck.then(|| Instant::now() + RECHECK);
+        recheck.into_iter().chain(self.hold.next_deadline()).min()
+    }
+
+    /// Sleeps until there is work, and does the part of it that descriptors other than the
+    /// signals' announce.
+    fn wait(&mut self, alarm: Option<Instant>) {
+        let (released, pidfds): (Vec<_>, Vec<_>) = self.hold.released().unzip();
+        let descriptors = [self.signals.as_fd(), self.inbox.as_fd()].into_iter().chain(pidfds);
+        let mut polled: Vec<_> = descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let timeout = alarm.map(|at| at.saturating_duration_since(Instant::now()).into());
+        let _ = ppoll(&mut polled, timeout, None);
+        let ready: Vec<bool> = polled.iter().map(|fd| fd.any() == Some(true)).collect();
+
+        for (pid, _) in released.into_iter().zip(&ready[2..]).filter(|(_, has_exited)| **has_exited)
+        {
+            self.hold.on_exit(pid);
+        }
+        for request in if ready[1] { self.inbox.take() } else { Vec::new() } {
+            match request {
+                Request::Resume(held, verdict) => self.hold.on_verdict(&held, verdict),
+                Request::Inspected(held, inspection) => self.hold.on_inspection(&held, inspection),
+                Request::ReleaseAll => self.hold.release_all(),
+            }
+        }
+    }
+
+    /// Returns false if more changes may be waiting.
+    fn serve_children(&mut self) -> bool {
+        for _ in 0..BATCH {
+            let Some((pid, change)) = sys::peek() else { return true };
+            match self.bystander.as_ref().filter(|bystander| bystander.pid == pid) {
+                Some(_) if matches!(change, Change::Exited(_)) => {
+                    sys::acknowledge(pid, change);
+                    self.bystander = None;
+                }
+                Some(bystander) => {
+                    if let Some(signal) = bystander.restart(change) {
+                        self.relay.note_sighting(signal, Instant::now());
+                    }
+                }
+                None => {
+                    self.hold.on_change(pid, change);
+                    if pid == self.command.pid && matches!(self.life, Life::Running) {
+                        self.on_command_change(change);
+                    }
+                }
+            }
+        }
+        false
+    }
+
+    fn on_command_change(&mut self, change: Change) {
+        match change {
+            Change::Exited(status) => {
+                self.life = Life::Lingering { status, until: Instant::now() + LINGER };
+                self.job = Job::default();
+            }
+            Change::Trapped { event: libc::PTRACE_EVENT_STOP, signal: libc::SIGTRAP } => {}
+            Change::Trapped { event: libc::PTRACE_EVENT_STOP, signal }
+            | Change::Stopped(signal) => {
+                self.job.note_command_stopped(signal, Instant::now());
+            }
+            Change::Trapped { .. } | Change::Continued => {}
+        }
+    }
+
+    fn on_signal(&mut self, info: &siginfo) {
+        let (signal, sender) = (info.ssi_signo as i32, Pid::from_raw(info.ssi_pid as i32));
+        let is_from_kernel = info.ssi_code == libc::SI_KERNEL;
+        let is_about_ugc = signal == libc::SIGCHLD || (is_from_kernel && signal == libc::SIGXCPU);
+        if is_about_ugc || sender == Pid::this() {
+            return;
+        }
+        self.job.note_signal(signal, Instant::now());
+        if sender == self.command.pid {
+            // The command meant it for its parent, or for its group and so has it already.
+            return self.announce(signal);
+        }
+        // A hangup goes only to the session's leader, and an alarm only to the process that set it.
+        let is_from_terminal =
+            is_from_kernel && !matches!(signal, libc::SIGHUP | libc::SIGCONT | libc::SIGALRM);
+        let value = (info.ssi_code == libc::SI_QUEUE).then_some(info.ssi_ptr);
+        self.relay.receive(Received { signal, value, is_from_terminal }, Instant::now());
+    }
+
+    fn relay_signals(&mut self) {
+        while let Some((signal, due)) = self.relay.next_due() {
+            let now = Instant::now();
+            if now >= due && self.may_yet_be_sighted(signal) {
+                return;
+            }
+            let Some((received, audience)) = self.relay.decide(now) else { return };
+            // Until the command has been reaped, its PID is its own.
+            if matches!(self.life, Life::Running) {
+                self.pass_on(received, audience);
+            }
+            self.announce(signal);
+        }
+    }
+
+    /// On a busy machine the bystander may have had no CPU since it was sent `signal`.
+    fn may_yet_be_sighted(&self, signal: i32) -> bool {
+        let status =
+            self.bystander.as_ref().and_then(|bystander| self.family.status_of(bystander.pid));
+        status.is_some_and(|status| {
+            status.shdpnd & 1 << (signal - 1) != 0 || status.state.starts_with('t')
+        })
+    }
+
+    fn pass_on(&self, Received { signal, value, .. }: Received, audience: Audience) {
+        let command = self.command.pid;
+        match (audience, unistd::getpgid(Some(command))) {
+            (Audience::Group, Ok(group)) if group == unistd::getpgrp() => {}
+            // Without ugc, the group that it leads would be the one that was signalled.
+            (Audience::Group, Ok(group)) if group == command => {
+                sys::send_signal(Pid::from_raw(-group.as_raw()), signal, None);
+            }
+            _ => sys::send_signal(command, signal, value),
+        }
+    }
+
+    fn announce(&self, signal: i32) {
+        use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+        if let Ok(signal @ (SIGHUP | SIGINT | SIGQUIT | SIGTERM)) = Signal::try_from(signal)
+            && !sys::is_ignored(signal)
+        {
+            let _ = self.events.send(Event::Interrupted);
+        }
+    }
+
+    /// Stops ugc if the command has stopped. No tracee may be left to wait for a stopped tracer.
+    fn follow_job_control(&mut self) {
+        if self.job.stop_signal().is_some() && sys::has_left_its_stop(self.command.pid) {
+            self.job = Job::default();
+        }
+        if let Some(signal) = self.job.stop_signal() {
+            if !self.hold.pause(Instant::now()) || self.relay.next_due().is_some() {
+                return;
+            }
+            job::suspend(signal, self.command.pid);
+            self.job = Job::default();
+        }
+        self.hold.unpause();
+    }
+
+    fn finish_if_due(&mut self) {
+        let Life::Lingering { status, until } = self.life else { return };
+        let left = self.family.survivors(self.bystander.as_ref().map(|bystander| bystander.pid));
+        if !left.is_empty() && Instant::now() < until {
+            return;
+        }
+        self.life = Life::Finished;
+        // Otherwise it would outlive ugc, as a zombie where no init process reaps orphans.
+        if let Some(bystander) = self.bystander.take() {
+            bystander.dismiss();
+        }
+        let failure = self.command.failure_to_start().inspect(|failure| log::error!("{failure}"));
+        let left = left.into_iter().map(|pid| pid.as_raw() as u32).collect();
+        let _ = self.events.send(Event::Finished { status, has_started: failure.is_none(), left });
+    }
+}

@@ -1,0 +1,177 @@
+//! The system calls that nix lacks, or whose nix form knows no real-time signals. A tracee may stop
+//! with one of those, and a command may be sent one, like any other.
+
+use std::{
+    ffi::{CString, c_int, c_uint},
+    mem,
+    os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd},
+    ptr,
+};
+
+use nix::{errno::Errno, sys::signal::Signal, unistd::Pid};
+
+/// What `waitid` says about a child or a tracee.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// It is a zombie. The status is as a shell reports it.
+    Exited(u8),
+    /// A tracee is in a ptrace stop. The event is 0 for a signal or a system call.
+    Trapped {
+        signal: c_int,
+        event: c_int,
+    },
+    /// A child that is not traced has been stopped by this signal.
+    Stopped(c_int),
+    Continued,
+}
+
+/// The signal of a stop at a system call, under `PTRACE_O_TRACESYSGOOD`.
+pub const SYSCALL_TRAP: c_int = libc::SIGTRAP | 0x80;
+
+/// The next change in any child or tracee. It stays to be reported again, until the tracee is
+/// restarted or [`acknowledge`] is called. So a zombie's CPU time can still be read, and a signal
+/// that a tracee has stopped for is still delivered if ugc dies.
+pub fn peek() -> Option<(Pid, Change)> {
+    wait(libc::P_ALL, 0, libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT)
+}
+
+/// Takes a change that [`peek`] has reported. That reaps a zombie.
+pub fn acknowledge(pid: Pid, change: Change) {
+    let kind = if matches!(change, Change::Exited(_)) { libc::WEXITED } else { libc::WSTOPPED };
+    wait(libc::P_PID, pid.as_raw(), kind);
+}
+
+/// Whether a child has been continued, or has exited, since it last stopped.
+pub fn has_left_its_stop(pid: Pid) -> bool {
+    let change = wait(libc::P_PID, pid.as_raw(), libc::WCONTINUED | libc::WEXITED | libc::WNOWAIT);
+    matches!(change, Some((_, Change::Continued | Change::Exited(_))))
+}
+
+fn wait(kind: libc::idtype_t, id: libc::pid_t, flags: c_int) -> Option<(Pid, Change)> {
+    // SAFETY: the kernel fills `info` as for SIGCHLD, or leaves it zero.
+    let (pid, code, status) = unsafe {
+        let mut info: libc::siginfo_t = mem::zeroed();
+        libc::waitid(kind, id as libc::id_t, &mut info, flags | libc::WNOHANG | libc::__WALL);
+        (info.si_pid(), info.si_code, info.si_status())
+    };
+    let change = match code {
+        libc::CLD_EXITED => Change::Exited(status as u8),
+        libc::CLD_KILLED | libc::CLD_DUMPED => Change::Exited(128 + status as u8),
+        libc::CLD_TRAPPED => Change::Trapped { signal: status & 0xff, event: status >> 8 },
+        libc::CLD_STOPPED => Change::Stopped(status),
+        libc::CLD_CONTINUED => Change::Continued,
+        _ => return None,
+    };
+    Some((Pid::from_raw(pid), change))
+}
+
+/// How a tracee leaves a ptrace stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restart {
+    Run,
+    /// It runs until it enters or leaves a system call.
+    Step,
+    /// It stays in its group-stop, as it would if it were not traced.
+    Listen,
+    Detach,
+}
+
+/// Restarts a tracee, and delivers `signal` unless that is 0. This fails only if the tracee was
+/// killed meanwhile, which is reported in its turn.
+pub fn restart(thread: Pid, how: Restart, signal: c_int) {
+    let request = match how {
+        Restart::Run => libc::PTRACE_CONT,
+        Restart::Step => libc::PTRACE_SYSCALL,
+        Restart::Listen => libc::PTRACE_LISTEN,
+        Restart::Detach => libc::PTRACE_DETACH,
+    };
+    // SAFETY: these requests take no address.
+    unsafe { libc::ptrace(request, thread.as_raw(), 0usize, signal as usize) };
+}
+
+/// Sends a signal to a process, or with a negative PID to a group. `value` is that of `sigqueue`.
+pub fn send_signal(pid: Pid, signal: c_int, value: Option<u64>) {
+    // SAFETY: the kernel passes the value on, and never follows it.
+    unsafe {
+        match value.map(|value| libc::sigval { sival_ptr: value as *mut _ }) {
+            Some(value) => libc::sigqueue(pid.as_raw(), signal, value),
+            None => libc::kill(pid.as_raw(), signal),
+        };
+    }
+}
+
+pub fn is_thread_of(process: Pid, thread: Pid) -> bool {
+    // SAFETY: it takes no address, and signal 0 is not sent.
+    let result = unsafe { libc::syscall(libc::SYS_tgkill, process.as_raw(), thread.as_raw(), 0) };
+    Errno::result(result) != Err(Errno::ESRCH)
+}
+
+pub fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: without a new action, this only fills in the old one.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal as c_int, ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// A descriptor that can be read once the process has exited.
+pub fn pidfd_open(pid: Pid) -> nix::Result<OwnedFd> {
+    // SAFETY: it takes no address, and the descriptor that it returns is new.
+    unsafe {
+        let descriptor = Errno::result(libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0))?;
+        Ok(OwnedFd::from_raw_fd(descriptor as RawFd))
+    }
+}
+
+/// Whether the process has been reaped, so that its PID may be another's.
+pub fn is_reaped(pidfd: &OwnedFd) -> bool {
+    // SAFETY: the only address is null, and signal 0 is not sent.
+    let result =
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), 0, 0usize, 0) };
+    Errno::result(result) == Err(Errno::ESRCH)
+}
+
+/// What the kernel has cached about a file. Unlike `stat`, this asks no file server.
+pub fn cached_status(path: String) -> Option<libc::statx> {
+    let path = CString::new(path).ok()?;
+    let wanted = libc::STATX_INO | libc::STATX_CTIME | libc::STATX_MNT_ID;
+    // SAFETY: the path is a C string, and the kernel fills `status`.
+    unsafe {
+        let mut status: libc::statx = mem::zeroed();
+        let flags = libc::AT_STATX_DONT_SYNC;
+        (libc::statx(libc::AT_FDCWD, path.as_ptr(), flags, wanted, &mut status) == 0)
+            .then_some(status)
+    }
+}
+
+/// Empties the inheritable capabilities, and with them the ambient ones, which the kernel keeps a
+/// subset of those. No others pass through `exec`. This is async-signal-safe.
+pub fn clear_inheritable_capabilities() -> nix::Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    #[repr(C)]
+    #[derive(Clone, Copy, Default)]
+    struct Sets {
+        effective: u32,
+        permitted: u32,
+        inheritable: u32,
+    }
+    let mut header = [VERSION_3, 0];
+    let mut halves = [Sets::default(); 2];
+    // SAFETY: both calls take a version and a PID, and for this version two of these structures.
+    unsafe {
+        Errno::result(libc::syscall(libc::SYS_capget, &raw mut header, &raw mut halves))?;
+        if halves.iter().any(|half| half.inheritable != 0) {
+            halves = halves.map(|half| Sets { inheritable: 0, ..half });
+            Errno::result(libc::syscall(libc::SYS_capset, &raw mut header, &raw const halves))?;
+        }
+    }
+    Ok(())
+}
+
+/// # Safety
+/// Nothing may use or drop those descriptors afterwards.
+pub unsafe fn close_descriptors_from(first: c_uint) {
+    // SAFETY: it takes no address.
+    unsafe { libc::syscall(libc::SYS_close_range, first, c_uint::MAX, 0) };
+}

@@ -6,54 +6,44 @@ use jiff::Timestamp;
 
 use super::{Encoder, Settings, units};
 use crate::{
-    record::{Collection, Record},
+    record::{Collection, Fact, Record, Scalar, Shown},
     text::printable,
 };
 
-type Cell = fn(&Collection) -> Option<String>;
+/// Makes a cell from a collection and the description of one of its rows.
+type Cell = fn(&Collection, &str) -> String;
 
-fn number(value: Option<impl ToString>) -> Option<String> {
-    value.map(|value| value.to_string())
-}
-
-/// A spreadsheet runs a cell that starts like a formula.
-fn text(text: &str) -> Option<String> {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
-    Some(format!("{}{}", if is_formula { "'" } else { "" }, printable(text)))
-}
-
-/// Scripts count on the order, so new columns go last.
-const COLUMNS: [(&str, Cell); 29] = [
-    ("start_ns", |c| number(Some(c.start_ns))),
-    ("duration_ns", |c| number(Some(c.duration_ns))),
-    ("pid", |c| number(Some(c.pid))),
-    ("tid", |c| number(Some(c.tid))),
-    ("comm", |c| text(&c.comm)),
-    ("language", |c| text(&c.language)),
-    ("pause", |c| number(Some(c.pause))),
-    ("name", |c| text(&c.name)),
-    ("description", |_| None),
-    ("kind", |c| Some(c.kind?.name().into())),
-    ("generation", |c| number(c.generation)),
-    ("reason", |c| text(c.reason.as_ref()?)),
-    ("cycle", |c| number(c.cycle)),
-    ("collected_objects", |c| number(c.collected_objects)),
-    ("heap_before_bytes", |c| number(c.heap_before_bytes)),
-    ("heap_after_bytes", |c| number(c.heap_after_bytes)),
-    ("total_bytes", |c| number(c.total_bytes)),
-    ("total_after_bytes", |c| number(c.total_after_bytes)),
-    ("nursery_bytes", |c| number(c.nursery_bytes)),
-    ("nursery_used_bytes", |c| number(c.nursery_used_bytes)),
-    ("promoted_bytes", |c| number(c.promoted_bytes)),
-    ("promotion_rate", |c| number(c.promotion_rate)),
-    ("cpu_ns", |c| number(c.cpu_ns)),
-    ("runqueue_ns", |c| number(c.runqueue_ns)),
-    ("throttled_ns", |c| number(c.throttled_ns)),
-    ("blocked_ns", |c| number(c.blocked_ns)),
-    ("major_faults", |c| number(c.major_faults)),
-    ("safepoint_ns", |c| number(c.safepoint_ns)),
-    ("bottleneck", |c| Some(c.bottleneck?.name().into())),
+/// The columns that every collection fills. The facts follow them.
+const FIRST_COLUMNS: [(&str, Cell); 9] = [
+    ("start_ns", |c, _| c.start_ns.to_string()),
+    ("duration_ns", |c, _| c.duration_ns.to_string()),
+    ("pid", |c, _| c.pid.to_string()),
+    ("tid", |c, _| c.tid.to_string()),
+    ("comm", |c, _| text(&c.comm)),
+    ("language", |c, _| text(&c.language)),
+    ("pause", |c, _| c.pause.to_string()),
+    ("name", |c, _| text(&c.name)),
+    ("description", |_, description| text(description)),
 ];
+
+fn fact_columns() -> impl Iterator<Item = Fact> {
+    Fact::ALL.iter().copied().filter(|fact| fact.shown() != Shown::JsonOnly)
+}
+
+fn fact_cell(value: Option<Scalar>) -> String {
+    match value {
+        Some(Scalar::Text(words)) => text(words),
+        Some(Scalar::Integer(number)) => number.to_string(),
+        Some(Scalar::Fraction(number)) => number.to_string(),
+        None => String::new(),
+    }
+}
+
+/// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+fn text(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    format!("{}{}", if is_formula { "'" } else { "" }, printable(text))
+}
 
 pub struct Csv {
     needs_header: bool,
@@ -86,20 +76,16 @@ impl Encoder for Csv {
         let time = units::wall_clock(self.epoch.filter(|_| self.timestamps), collection.start_ns)
             .unwrap_or_default();
         for description in rows {
-            let cell = |(name, cell): &(&str, Cell)| {
-                if *name == "description" { text(description) } else { cell(collection) }
-            };
-            self.write(
-                COLUMNS.iter().map(|column| cell(column).unwrap_or_default().into()),
-                &time,
-                out,
-            );
+            let first = FIRST_COLUMNS.iter().map(|(_, cell)| cell(collection, description));
+            let facts = fact_columns().map(|fact| fact_cell(fact.of(collection)));
+            self.write(first.chain(facts).map(Cow::Owned), &time, out);
         }
     }
 
     fn flush(&mut self, out: &mut Vec<u8>) {
         if std::mem::take(&mut self.needs_header) {
-            self.write(COLUMNS.iter().map(|&(name, _)| name.into()), "time", out);
+            let first = FIRST_COLUMNS.iter().map(|&(name, _)| name);
+            self.write(first.chain(fact_columns().map(Fact::name)).map(Cow::Borrowed), "time", out);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt::Write};
 
 use super::{Format, Rows, Settings};
 use crate::{
-    record::{Collection, Pool, Record},
+    record::{Collection, Fact, Pool, Record, Scalar, Shown},
     text::word,
 };
 
@@ -66,47 +66,42 @@ fn pool_description(collection: &Collection, pool: &Pool) -> String {
     format!("{} {name} used={before}->{after} max={max_before}->{max_after}", collection.name)
 }
 
-/// The known facts as ` key=value`, under their names in JSON. No value holds white space.
-fn appendix(c: &Collection, settings: &Settings) -> String {
-    let mut text = String::new();
-    let mut add = |key: &str, value: Option<String>| {
-        if let Some(value) = value {
-            write!(text, " {key}={value}").expect("a string takes all that is written");
-        }
+/// The known facts as ` key=value`, under their names in JSON, except that times are in the unit
+/// of the table. No value holds white space.
+fn appendix(collection: &Collection, settings: &Settings) -> String {
+    let known = |shown: Shown| {
+        let facts = Fact::ALL.iter().filter(move |fact| fact.shown() == shown);
+        facts.filter_map(|fact| Some((fact.name(), fact.of(collection)?)))
     };
-    add("pause", c.is_concurrent().then(|| "false".into()));
-    if settings.details {
-        add("kind", c.kind.map(|kind| kind.name().into()));
-        add("generation", c.generation.map(|generation| generation.to_string()));
-        add("reason", c.reason.as_deref().map(|reason| word(reason).into()));
-        for (key, value) in [
-            ("cycle", c.cycle),
-            ("collected_objects", c.collected_objects),
-            ("heap_before_bytes", c.heap_before_bytes),
-            ("heap_after_bytes", c.heap_after_bytes),
-            ("total_bytes", c.total_bytes),
-            ("total_after_bytes", c.total_after_bytes),
-            ("nursery_bytes", c.nursery_bytes),
-            ("nursery_used_bytes", c.nursery_used_bytes),
-            ("promoted_bytes", c.promoted_bytes),
-        ] {
-            add(key, value.map(|value| value.to_string()));
-        }
-        add("promotion_rate", c.promotion_rate.map(|rate| format!("{rate:.4}")));
+    let mut facts = Vec::new();
+    if collection.is_concurrent() {
+        facts.push(("pause", Scalar::Text("false")));
     }
-    if c.major_faults.is_some() || c.safepoint_ns.is_some() {
-        let (unit, scale) = if settings.milliseconds { ("ms", 1e6) } else { ("us", 1e3) };
-        add("bottleneck", c.bottleneck.map(|bottleneck| bottleneck.name().into()));
-        for (key, time) in [
-            ("cpu", c.cpu_ns),
-            ("runqueue", c.runqueue_ns),
-            ("throttled", c.throttled_ns),
-            ("blocked", c.blocked_ns),
-            ("safepoint", c.safepoint_ns),
-        ] {
-            add(&format!("{key}_{unit}"), time.map(|time| format!("{:.2}", time as f64 / scale)));
-        }
-        add("major_faults", c.major_faults.map(|faults| faults.to_string()));
+    if settings.details {
+        facts.extend(known(Shown::Details));
+    }
+    // A summary measures CPU time too, so only these two facts show that `--why` was given.
+    if collection.major_faults.is_some() || collection.safepoint_ns.is_some() {
+        let first = facts.len();
+        facts.extend(known(Shown::Why));
+        // The verdict comes first, then the times that support it, then the counts.
+        facts[first..].sort_by_key(|(name, value)| {
+            (!matches!(value, Scalar::Text(_)), !name.ends_with("_ns"))
+        });
+    }
+
+    let (unit, scale) = if settings.milliseconds { ("ms", 1e6) } else { ("us", 1e3) };
+    let mut text = String::new();
+    for (name, value) in facts {
+        let written = match (value, name.strip_suffix("_ns")) {
+            (Scalar::Integer(time), Some(name)) => {
+                write!(text, " {name}_{unit}={:.2}", time as f64 / scale)
+            }
+            (Scalar::Integer(number), None) => write!(text, " {name}={number}"),
+            (Scalar::Fraction(number), _) => write!(text, " {name}={number:.4}"),
+            (Scalar::Text(words), _) => write!(text, " {name}={}", word(words)),
+        };
+        written.expect("a string takes all that is written");
     }
     text
 }

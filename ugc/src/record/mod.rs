@@ -2,6 +2,8 @@
 //! the recording that `--replay` reads, so their fields are a contract: see docs/output.md.
 
 mod collection;
+mod declare;
+mod facts;
 mod summary;
 
 use std::{borrow::Cow, sync::Arc};
@@ -11,7 +13,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 pub use self::{
-    collection::{Bottleneck, Collection, Facts, Heap, Kind, Pool},
+    collection::{Bottleneck, Heap, Kind, Pool},
+    declare::{Scalar, Shown},
+    facts::{Collection, Fact, Facts},
     summary::{BottleneckSummary, Bucket, KindSummary, PoolSummary, Summary, Transition},
 };
 

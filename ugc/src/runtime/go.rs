@@ -16,7 +16,7 @@ use crate::{
     arch::{self, Landmark},
     binary::{Binary, Symbol, go_table::GoTable},
     hit::{Field, Hit, Mark, Word},
-    record::Facts,
+    record::{Fact, Facts},
     span::Span,
     value::Value,
 };
@@ -96,10 +96,13 @@ fn probes(planner: &mut Planner<Role>, version: Option<&str>) -> Result<()> {
     let (mut cycle, mut heap) = (None, None);
     if planner.wants.facts {
         if version.and_then(major_minor).is_some_and(|release| KNOWN_RELEASES.contains(&release)) {
-            cycle = planner.optional(&["cycle"], |_| cycle_number(&code));
-            heap = planner.optional(&["heap"], |_| heap_sizes(&code));
+            cycle = planner.optional(&[Fact::Cycle], |_| cycle_number(&code));
+            heap = planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], |_| heap_sizes(&code));
         } else {
-            planner.warn("no cycle, heap: ugc knows only the variables of Go 1.19 to 1.26");
+            planner.lacks(
+                &[Fact::Cycle, Fact::HeapBefore, Fact::HeapAfter],
+                "ugc knows only the variables of Go 1.19 to 1.26",
+            );
         }
     }
     let cycle = cycle.unwrap_or(Value::UNREADABLE);
@@ -112,7 +115,7 @@ fn probes(planner: &mut Planner<Role>, version: Option<&str>) -> Result<()> {
     let marked = Probe::edge(Role::MarkTerminated).read(CYCLE, cycle.clone());
     let marked = marked.read(HEAP_BEFORE, before).read(HEAP_AFTER, after);
     planner.entry(&code.restarter(MARK_TERMINATION)?, marked)?;
-    planner.optional(&["retries of mark termination"], |planner| {
+    planner.optional_spans("retries of mark termination", |planner| {
         planner.entry(&code.restarter(MARK_DONE)?, Probe::new(Role::MarkResumed).read(CYCLE, cycle))
     });
 

@@ -11,7 +11,7 @@ use crate::{
     arch::{self, argument},
     binary::{Binary, Symbol},
     hit::{Call, Count, Field, Float, Hit, Mark, Str, Word},
-    record::{Heap, Kind},
+    record::{Fact, Heap, Kind},
     span::Span,
     value::Value,
 };
@@ -116,7 +116,7 @@ impl Runtime for Node {
             .ok()
             .and_then(|s| binary.value_at(s.address));
         let mut planner = Planner::new(binary, wants);
-        planner.provides(&["kind", "generation"]);
+        planner.provides(&[Fact::Kind, Fact::Generation]);
         planner.limit(
             "V8's own log leaves out the steps of incremental marking; --concurrent shows them",
         );
@@ -180,26 +180,32 @@ fn symbols(planner: &mut Planner<Role>, major: Option<u32>) -> Result<Route> {
         );
         Ok(())
     };
-    planner.optional(&["incremental mark and weak callback pauses"], |planner| {
+    planner.optional_spans("incremental mark and weak callback pauses", |planner| {
         is_known()?;
         let probe = |role| Probe::edge(role).read(GC_TYPE, argument(1).int());
         planner.entry(&v8(binary, "4Heap23CallGCPrologueCallbacksE")?, probe(Role::Prologue))?;
         planner.entry(&v8(binary, "4Heap23CallGCEpilogueCallbacksE")?, probe(Role::Epilogue))
     });
     if planner.wants.concurrent {
-        planner.optional(&["marking steps"], |planner| {
+        planner.optional_spans("marking steps", |planner| {
             let step = v8(binary, "18IncrementalMarking4StepE")?;
             planner.call(&step, Probe::edge(Role::StepBegin), Probe::edge(Role::StepEnd))
         });
     }
     if planner.wants.facts {
-        planner.optional(&["reason"], |planner| {
+        planner.optional(&[Fact::Reason], |planner| {
             let scope = v8(binary, "4Heap23DevToolsTraceEventScopeC1EPS1_PKcS5_")?;
             planner.entry(&scope, Probe::new(Role::Reason).read(REASON, argument(3)))
         });
-        planner.optional(&["heap", "nursery", "promoted"], |planner| {
-            is_known().and_then(|()| sizes(planner, &collector))
-        });
+        let facts = [
+            Fact::HeapBefore,
+            Fact::HeapAfter,
+            Fact::NurseryCapacity,
+            Fact::NurseryUsed,
+            Fact::Promoted,
+            Fact::PromotionRate,
+        ];
+        planner.optional(&facts, |planner| is_known().and_then(|()| sizes(planner, &collector)));
     }
     Ok(Route::Symbols)
 }

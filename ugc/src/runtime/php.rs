@@ -16,7 +16,7 @@ use crate::{
     arch::{self, Landmark},
     binary::{Binary, Symbol},
     hit::{Call, Count, Field, Hit, Mark, Word},
-    record::Facts,
+    record::{Fact, Facts},
     span::Span,
     value::Value,
 };
@@ -56,7 +56,7 @@ impl Runtime for Php {
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let collector = binary.symbol(COLLECTOR)?;
         let mut planner = Planner::new(binary, wants);
-        planner.provides(&["collected_objects"]);
+        planner.provides(&[Fact::CollectedObjects]);
         planner.limit("a collection that a fatal error in a destructor cuts short has no row");
 
         planner.entry(&collector, Probe::edge(Role::Enter))?;

@@ -12,7 +12,7 @@ use crate::{
     arch::{self, argument},
     binary::{Binary, Symbol},
     hit::{Call, Count, Field, Flag, Hit, Mark, Word},
-    record::{Facts, Kind},
+    record::{Fact, Facts, Kind},
     span::Span,
     value::Value,
 };
@@ -63,7 +63,7 @@ impl Runtime for Python {
         let version = version(binary);
         let release = version.as_deref().and_then(major_minor);
         let mut planner = Planner::new(binary, wants);
-        planner.provides(&["collected_objects"]);
+        planner.provides(&[Fact::CollectedObjects]);
 
         // The USDT probes give no reason, and the first releases of 3.14 never fire them.
         let prefers_calls = release.is_some_and(|r| r >= (3, 14) || (r == (3, 13) && wants.facts));
@@ -94,7 +94,7 @@ fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
     planner.usdt("python", "gc__done", |operands| {
         Probe::edge(Role::Done).read(COLLECTED, operands.get(0))
     })?;
-    planner.provides(&["kind", "generation"]);
+    planner.provides(&[Fact::Kind, Fact::Generation]);
     Ok(Route::Usdt)
 }
 
@@ -134,7 +134,7 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
             Probe::edge(Role::Return).read(COLLECTED, Value::RETURNED),
         )?;
     }
-    planner.provides(&["kind", "generation"]);
+    planner.provides(&[Fact::Kind, Fact::Generation]);
     Ok(route)
 }
 
@@ -181,7 +181,7 @@ fn counted_calls(
         let exit = state.read(exit, Value::KEPT);
         planner.call(collector, entry.keeping(0), exit)?;
     }
-    planner.provides(&["kind", "generation", "reason"]);
+    planner.provides(&[Fact::Kind, Fact::Generation, Fact::Reason]);
     Ok(())
 }
 

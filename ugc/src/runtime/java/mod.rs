@@ -17,7 +17,7 @@ use super::{
     plan::{Operands, Plan, Planner, Probe, Route},
     words::{self, EnumNames},
 };
-use crate::{arch::argument, binary::Binary, value::Value};
+use crate::{arch::argument, binary::Binary, record::Fact, value::Value};
 
 /// The releases in which the offsets below are known to hold. No table in the JVM exports them.
 const KNOWN_RELEASES: std::ops::RangeInclusive<u32> = 8..=25;
@@ -39,6 +39,10 @@ const CAUSE_TO_STRING: &str = "_ZN7GCCause9to_stringENS_5CauseE";
 const CLEAR_HUMONGOUS: [&str; 2] =
     ["_ZN12G1HeapRegion15clear_humongousEv", "_ZN10HeapRegion15clear_humongousEv"];
 const POOLS_OUTSIDE_HEAP: [&str; 3] = ["CodeHeapPool", "MetaspacePool", "CompressedKlassSpacePool"];
+
+/// The facts that follow from the sizes of the pools.
+const POOL_FACTS: [Fact; 5] =
+    [Fact::Pools, Fact::NurseryCapacity, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
 
 pub struct Java;
 
@@ -130,7 +134,8 @@ impl Jvm<'_> {
             .usdt("hotspot", "mem__pool__gc__begin", |operands| pool(Role::PoolBefore, operands))?;
         planner
             .usdt("hotspot", "mem__pool__gc__end", |operands| pool(Role::PoolAfter, operands))?;
-        planner.provides(&["kind", "generation", "pools", "nursery", "promoted"]);
+        planner.provides(&[Fact::Kind, Fact::Generation]);
+        planner.provides(&POOL_FACTS);
         Ok(Route::Usdt)
     }
 
@@ -158,7 +163,7 @@ impl Jvm<'_> {
         planner.entry(&begin, Probe::edge(Role::GcBegin))?;
         planner.entry(&end, Probe::edge(Role::GcEnd))?;
 
-        let name = planner.optional(&["kind", "generation"], |_| {
+        let name = planner.optional(&[Fact::Kind, Fact::Generation], |_| {
             ensure!(
                 has_names,
                 "without USDT probes, ugc can name collectors only in Java 10 to 25"
@@ -176,7 +181,7 @@ impl Jvm<'_> {
         )?;
 
         if planner.wants.pools || planner.wants.heap {
-            planner.optional(&["pools", "nursery", "promoted"], |planner| {
+            planner.optional(&POOL_FACTS, |planner| {
                 known_release(known).and_then(|()| pools(planner))
             });
         }
@@ -191,7 +196,7 @@ impl Jvm<'_> {
             "ZGC's and Shenandoah's pauses, and G1's Remark and Cleanup, have no heap sizes",
         );
         if wants.heap {
-            planner.optional(&["heap"], |planner| {
+            planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], |planner| {
                 known_release(*known)?;
                 let summary = binary.symbol(
                     "_ZNK8GCTracer22report_gc_heap_summaryEN6GCWhen4TypeERK13GCHeapSummary",
@@ -213,7 +218,7 @@ impl Jvm<'_> {
             });
         }
         if wants.facts {
-            planner.optional(&["reason"], |planner| {
+            planner.optional(&[Fact::Reason], |planner| {
                 if route == Route::Usdt {
                     planner.entry(
                         &binary.function_with_prefix(MANAGER_END)?,
@@ -229,13 +234,13 @@ impl Jvm<'_> {
             });
         }
         if wants.concurrent {
-            planner.optional(&["G1's concurrent cycles"], g1_cycles);
+            planner.optional_spans("G1's concurrent cycles", g1_cycles);
             if known.is_some_and(|release| release <= LAST_WITH_CMS) {
                 planner.limit("a CMS cycle that a full collection cuts short has no row");
             }
         }
         if wants.why {
-            planner.optional(&["safepoint"], |planner| match route {
+            planner.optional(&[Fact::Safepoint], |planner| match route {
                 Route::Usdt => {
                     planner.usdt("hs_private", "safepoint__begin", |_| Probe::new(Role::Safepoint))
                 }

@@ -71,6 +71,7 @@ impl Plan {
 /// What a plan can and cannot show.
 #[derive(Clone, Default)]
 pub struct Notes {
+    /// The facts and the optional kinds of span that the plan shows, in the words of `--list`.
     pub facts: Vec<&'static str>,
     /// Missed pauses and lost facts that are peculiar to this build. Said once in every trace.
     pub warnings: Vec<String>,

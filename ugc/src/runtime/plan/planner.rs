@@ -8,6 +8,7 @@ use super::{ActivePairing, Notes, Pairing, Plan, Probe, Route, Site};
 use crate::{
     arch,
     binary::{Binary, Symbol},
+    record::Fact,
     runtime::Wants,
     value::{Base, Value},
 };
@@ -132,22 +133,48 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         })
     }
 
-    /// Adds the probes for `facts`. If this build does not allow that, the trace goes on without.
+    /// Adds the probes for `facts`. If this build does not allow that, the trace goes on without
+    /// those facts, and warns of it.
     pub fn optional<T>(
         &mut self,
-        facts: &[&'static str],
+        facts: &[Fact],
+        add: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Option<T> {
+        self.attempt_or_warn(&listed(facts), add)
+    }
+
+    /// As [`Self::optional`], for a kind of span that the trace can do without.
+    pub fn optional_spans(
+        &mut self,
+        spans: &'static str,
+        add: impl FnOnce(&mut Self) -> Result<()>,
+    ) {
+        self.attempt_or_warn(&[spans], add);
+    }
+
+    fn attempt_or_warn<T>(
+        &mut self,
+        words: &[&'static str],
         add: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Option<T> {
         let added = self.attempt(add);
         match &added {
-            Ok(_) => self.provides(facts),
-            Err(error) => self.warn(format!("no {}: {error:#}", facts.join(", "))),
+            Ok(_) => self.notes.facts.extend(words),
+            Err(error) => self.warn_of_missing(words, error),
         }
         added.ok()
     }
 
-    pub fn provides(&mut self, facts: &[&'static str]) {
-        self.notes.facts.extend(facts);
+    pub fn provides(&mut self, facts: &[Fact]) {
+        self.notes.facts.extend(listed(facts));
+    }
+
+    pub fn lacks(&mut self, facts: &[Fact], cause: &str) {
+        self.warn_of_missing(&listed(facts), cause);
+    }
+
+    fn warn_of_missing(&mut self, words: &[&str], cause: impl fmt::Display) {
+        self.warn(format!("no {}: {cause:#}", words.join(", ")));
     }
 
     pub fn warn(&mut self, warning: impl Into<String>) {
@@ -172,4 +199,11 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         };
         Plan { route, version, sites, notes: self.notes, start_pairing: Box::new(start_pairing) }
     }
+}
+
+/// The words for `facts` in `--list`.
+fn listed(facts: &[Fact]) -> Vec<&'static str> {
+    let mut words: Vec<_> = facts.iter().map(|fact| fact.listed_as()).collect();
+    words.dedup();
+    words
 }

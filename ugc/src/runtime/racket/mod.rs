@@ -13,7 +13,7 @@ use crate::{
     arch::{self, argument},
     binary::Binary,
     hit::{Count, Field, Hit, Mark},
-    record::{Facts, Kind},
+    record::{Fact, Facts, Kind},
     span::Span,
     value::Value,
 };
@@ -54,7 +54,7 @@ impl Runtime for Racket {
         let collector = binary.symbol("S_do_gc");
         let collector = collector.map_err(|error| anyhow::anyhow!("{error}: {INSTALL_SYMBOLS}"))?;
         let mut planner = Planner::new(binary, wants);
-        planner.provides(&["kind", "generation"]);
+        planner.provides(&[Fact::Kind, Fact::Generation]);
         planner.limit("the time that places take to stop for a collection is not part of it");
         planner.limit(
             "the compaction that makes the runtime's own objects static, at boot, is not shown",
@@ -62,8 +62,9 @@ impl Runtime for Racket {
 
         let mut total = None;
         if wants.facts {
-            total = planner.optional(&["total memory"], |_| total_memory(binary));
-            planner.optional(&["heap"], heap_sizes);
+            total =
+                planner.optional(&[Fact::TotalBefore, Fact::TotalAfter], |_| total_memory(binary));
+            planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], heap_sizes);
         }
         let begin = Probe::edge(Role::Begin)
             .read(GENERATION, argument(0).int())

@@ -13,7 +13,7 @@ use crate::{
     arch::{self, Flagged},
     binary::Binary,
     hit::{Call, Field, Hit, Mark, Word},
-    record::Kind,
+    record::{Fact, Kind},
     span::Span,
     value::Value,
 };
@@ -98,11 +98,12 @@ impl Runtime for Ruby {
             state.flags = Some(objspace.field(objspace.flags).byte());
         }
         if wants.facts || wants.concurrent {
-            state.latest_info = planner.optional(&["cycle"], |_| objspace()).and_then(|objspace| {
-                planner.optional(&["kind", "generation", "reason"], |_| {
-                    objspace.latest_info(version.as_deref())
-                })
-            });
+            state.latest_info =
+                planner.optional(&[Fact::Cycle], |_| objspace()).and_then(|objspace| {
+                    planner.optional(&[Fact::Kind, Fact::Generation, Fact::Reason], |_| {
+                        objspace.latest_info(version.as_deref())
+                    })
+                });
         }
 
         // Symbols show the steps of incremental marking in any release, so they come first.

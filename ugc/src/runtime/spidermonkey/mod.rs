@@ -18,7 +18,7 @@ use crate::{
     arch::{self, argument},
     binary::Binary,
     hit::{Count, Field, Hit, Mark, Word},
-    record::{Facts, Heap, Kind},
+    record::{Fact, Facts, Heap, Kind},
     span::Span,
     value::Value,
 };
@@ -66,12 +66,12 @@ impl Runtime for SpiderMonkey {
         }
 
         let mut planner = Planner::new(binary, wants);
-        planner.provides(&["kind", "generation"]);
+        planner.provides(&[Fact::Kind, Fact::Generation]);
         planner.limit("sweeping and freeing on helper threads, between slices, is not shown");
-        planner.optional(&["minor collections"], |planner| minor_collections(planner, &minor?));
-        planner.optional(&["major slices"], |planner| slices(planner, &slice?));
+        planner.optional_spans("minor collections", |planner| minor_collections(planner, &minor?));
+        planner.optional_spans("major slices", |planner| slices(planner, &slice?));
         let names = |_: &mut _| EnumNames::read(binary, EXPLAIN_REASON, "OUT_OF_NURSERY");
-        let reasons = wants.facts.then(|| planner.optional(&["reason"], names)).flatten();
+        let reasons = wants.facts.then(|| planner.optional(&[Fact::Reason], names)).flatten();
         let pauses = Pauses { reasons: Arc::new(reasons.unwrap_or_default()), ..Pauses::default() };
         Ok(planner.finish(route, version, pauses))
     }
@@ -85,7 +85,8 @@ fn version(binary: &Binary) -> Option<String> {
 fn minor_collections(planner: &mut Planner<Role>, minor: &locate::Minor) -> Result<()> {
     let mut end = Probe::edge(Role::MinorEnd).read(REASON, argument(1).unsigned());
     if planner.wants.facts {
-        let sizes = planner.optional(&["nursery", "promoted"], |p| nursery_sizes(p.binary));
+        let facts = [Fact::NurseryCapacity, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
+        let sizes = planner.optional(&facts, |p| nursery_sizes(p.binary));
         if let Some([capacity, used, tenured]) = sizes {
             end = end
                 .read(NURSERY_CAPACITY, capacity)

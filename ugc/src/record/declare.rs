@@ -1,0 +1,165 @@
+//! Turns the table of facts into types, and gives the outputs one way to read any fact.
+
+use super::{Bottleneck, Kind, Pool};
+
+/// Where a fact appears. All of them are in JSON and in trace events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shown {
+    JsonOnly,
+    /// Also in CSV, and in the table with `-x`.
+    Details,
+    /// Also in CSV, and in the table with `--why`.
+    Why,
+}
+
+/// A fact as a cell of CSV or a `key=value` in the table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scalar<'a> {
+    Text(&'a str),
+    Integer(u64),
+    Fraction(f64),
+}
+
+/// A type that a fact can have. Its default value means that the fact is not known.
+pub trait FactType: Default + PartialEq {
+    fn scalar(&self) -> Option<Scalar<'_>>;
+
+    fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl FactType for Option<u64> {
+    fn scalar(&self) -> Option<Scalar<'_>> {
+        self.map(Scalar::Integer)
+    }
+}
+
+impl FactType for Option<u32> {
+    fn scalar(&self) -> Option<Scalar<'_>> {
+        self.map(|number| Scalar::Integer(number.into()))
+    }
+}
+
+impl FactType for Option<f64> {
+    fn scalar(&self) -> Option<Scalar<'_>> {
+        self.map(Scalar::Fraction)
+    }
+}
+
+impl FactType for Option<String> {
+    fn scalar(&self) -> Option<Scalar<'_>> {
+        self.as_deref().map(Scalar::Text)
+    }
+}
+
+impl FactType for Option<Kind> {
+    fn scalar(&self) -> Option<Scalar<'_>> {
+        self.map(|kind| Scalar::Text(kind.name()))
+    }
+}
+
+impl FactType for Option<Bottleneck> {
+    fn scalar(&self) -> Option<Scalar<'_>> {
+        self.map(|bottleneck| Scalar::Text(bottleneck.name()))
+    }
+}
+
+impl FactType for Vec<Pool> {
+    fn scalar(&self) -> Option<Scalar<'_>> {
+        None
+    }
+}
+
+/// Declares `Fact`, `Facts` and `Collection` from entries of this form:
+///
+/// ```text
+/// Variant => name_in_json: Type, Shown[, listed as "word for --list"];
+/// ```
+///
+/// `Collection` has the facts as its own fields. Holding a `Facts` would take serde's `flatten`,
+/// which buffers every line of a replay before it parses the values.
+macro_rules! facts {
+    ($(
+        $(#[$doc:meta])*
+        $variant:ident => $name:ident: $type:ty, $shown:ident $(, listed as $listed:literal)?;
+    )*) => {
+        use std::sync::Arc;
+
+        use serde::{Deserialize, Serialize};
+
+        use super::{Heap, Scalar, Shown, Text, declare::FactType};
+
+        /// Names one fact, for plans that provide it and outputs that show it.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Fact {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl Fact {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// Its key in JSON and with `-x`, and its column in CSV.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($name),)*
+                }
+            }
+
+            /// The word for it in `--list` and in warnings, which related facts share.
+            pub fn listed_as(self) -> &'static str {
+                match self {
+                    $(Self::$variant => [$($listed,)? stringify!($name)][0],)*
+                }
+            }
+
+            pub fn shown(self) -> Shown {
+                match self {
+                    $(Self::$variant => Shown::$shown,)*
+                }
+            }
+
+            pub fn of(self, collection: &Collection) -> Option<Scalar<'_>> {
+                match self {
+                    $(Self::$variant => collection.$name.scalar(),)*
+                }
+            }
+        }
+
+        /// What a pairing has learnt about a span, beyond its times and its name.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct Facts {
+            $($(#[$doc])* pub $name: $type,)*
+        }
+
+        /// The `gc` record: a pause, or a concurrent span. A fact that is not known is `None`.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        pub struct Collection {
+            pub pid: u32,
+            pub tid: u32,
+            pub comm: Arc<str>,
+            pub language: Arc<str>,
+            pub start_ns: u64,
+            pub duration_ns: u64,
+            pub pause: bool,
+            pub name: Text,
+            pub description: Text,
+            /// This is not part of the schema. A replay asks the runtime for it.
+            #[serde(skip)]
+            pub heap: Heap,
+            $(
+                $(#[$doc])*
+                #[serde(default, skip_serializing_if = "FactType::is_unknown")]
+                pub $name: $type,
+            )*
+        }
+
+        impl Collection {
+            pub fn with(self, facts: Facts) -> Self {
+                Self { $($name: facts.$name,)* ..self }
+            }
+        }
+    };
+}
+
+pub(super) use facts;

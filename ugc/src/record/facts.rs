@@ -1,0 +1,75 @@
+//! The table of facts: everything that a collection may say beyond its process, times and name.
+//!
+//! To add a fact, add one entry at the end of the table, and describe it in docs/output.md. JSON,
+//! trace events, CSV, the table's rows and `--list` all follow from the entry. The order of the
+//! entries is that of CSV's columns, which scripts rely on.
+
+use super::{Bottleneck, Kind, Pool, declare::facts};
+
+facts! {
+    /// For a span from `--phase`, the phase that follows it.
+    NextPhase => next_phase: Option<String>, JsonOnly;
+    Kind => kind: Option<Kind>, Details;
+    /// The oldest generation that was collected.
+    Generation => generation: Option<u32>, Details;
+    /// Why it ran, in the runtime's own words.
+    Reason => reason: Option<String>, Details;
+    /// A number that the steps of one collection share.
+    Cycle => cycle: Option<u64>, Details;
+    CollectedObjects => collected_objects: Option<u64>, Details;
+    HeapBefore => heap_before_bytes: Option<u64>, Details, listed as "heap";
+    HeapAfter => heap_after_bytes: Option<u64>, Details, listed as "heap";
+    /// All the memory that the heap had taken from the system, before the collection.
+    TotalBefore => total_bytes: Option<u64>, Details, listed as "total memory";
+    TotalAfter => total_after_bytes: Option<u64>, Details, listed as "total memory";
+    NurseryCapacity => nursery_bytes: Option<u64>, Details, listed as "nursery";
+    NurseryUsed => nursery_used_bytes: Option<u64>, Details, listed as "nursery";
+    Promoted => promoted_bytes: Option<u64>, Details, listed as "promoted";
+    PromotionRate => promotion_rate: Option<f64>, Details, listed as "promoted";
+    Pools => pools: Vec<Pool>, JsonOnly;
+    /// The CPU time of all the process's threads.
+    Cpu => cpu_ns: Option<u64>, Why;
+    Runqueue => runqueue_ns: Option<u64>, Why;
+    Throttled => throttled_ns: Option<u64>, Why;
+    Blocked => blocked_ns: Option<u64>, Why;
+    MajorFaults => major_faults: Option<u64>, Why;
+    /// How long the threads took to reach the safepoint. This comes before the pause's start.
+    Safepoint => safepoint_ns: Option<u64>, Why, listed as "safepoint";
+    Bottleneck => bottleneck: Option<Bottleneck>, Why;
+}
+
+impl Facts {
+    /// Sets the kind, and the generation that follows from it in a heap of two generations.
+    pub fn set_kind(&mut self, kind: Option<Kind>) {
+        self.kind = kind;
+        self.generation = kind.map(|kind| u32::from(kind == Kind::Major));
+    }
+
+    /// Sets the bytes promoted, and the rate if they are a share of `nursery_used_bytes`.
+    pub fn set_promoted(&mut self, bytes: Option<u64>) {
+        self.promoted_bytes = bytes;
+        let rate =
+            bytes.zip(self.nursery_used_bytes).map(|(bytes, used)| bytes as f64 / used as f64);
+        self.promotion_rate = rate.filter(|rate| (0.0..=1.0).contains(rate));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_docs_list_every_fact_and_no_other() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/output.md");
+        let docs = std::fs::read_to_string(path).unwrap();
+        let (_, from_table) = docs.split_once("| Field | Meaning |\n").expect("the table of facts");
+        let first_cells = from_table.lines().map_while(|row| row.split('|').nth(1));
+        let in_backticks = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
+
+        let mut documented: Vec<_> = in_backticks.collect();
+        let mut declared: Vec<_> = Fact::ALL.iter().map(|fact| fact.name()).collect();
+        documented.sort_unstable();
+        declared.sort_unstable();
+        assert_eq!(documented, declared);
+    }
+}

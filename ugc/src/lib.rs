@@ -16,6 +16,7 @@ mod discover;
 mod hit;
 mod launch;
 mod list;
+mod locate;
 mod output;
 mod process;
 mod record;

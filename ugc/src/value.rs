@@ -1,8 +1,26 @@
 //! A description of one value to read from a target when a probe fires.
 
-use ugc_common::Capture;
+/// A general register. `arch` has the ones that this CPU has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Register {
+    offset: u8,
+    name: &'static str,
+}
 
-use crate::arch::{self, Register};
+impl Register {
+    pub const fn new(offset: u8, name: &'static str) -> Self {
+        Self { offset, name }
+    }
+
+    /// Where the kernel saves it, in bytes from the start of `struct pt_regs`.
+    pub fn offset(self) -> u8 {
+        self.offset
+    }
+
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Base {
@@ -79,35 +97,6 @@ impl Value {
 
     pub fn byte(self) -> Self {
         self.sized(1, false)
-    }
-
-    /// The kernel's form of this value, for the probe at `site`.
-    pub fn capture(&self, site: u64) -> Capture {
-        let mut displacement = self.displacement;
-        let base = match self.base {
-            Base::Zero => Capture::NONE,
-            Base::Register(register) => register.offset(),
-            Base::File => {
-                // The site's own address is the one address known both here and in the target.
-                displacement = displacement.wrapping_sub(site as i64);
-                arch::INSTRUCTION_POINTER.offset()
-            }
-            Base::Returned => arch::RETURN_REGISTER.offset(),
-            Base::Kept => Capture::KEPT,
-            Base::Unreadable => Capture::UNREADABLE,
-        };
-        Capture {
-            displacement,
-            offsets: std::array::from_fn(|i| self.loads.get(i).copied().unwrap_or(0)),
-            base,
-            index: self.index.map_or(Capture::NONE, |(register, _)| register.offset()),
-            scale: self.index.map_or(0, |(_, scale)| scale.trailing_zeros() as u8),
-            loads: self.loads.len() as u8,
-            shift: self.shift,
-            size: self.size,
-            signed: self.signed.into(),
-            _padding: 0,
-        }
     }
 }
 

@@ -10,7 +10,12 @@ use object::{
     read::elf::FileHeader,
 };
 
-use crate::arch;
+/// The kind of file that can run on this machine, and its relocation for a plain pointer.
+#[cfg(target_arch = "x86_64")]
+mod native {
+    pub const MACHINE: u16 = object::elf::EM_X86_64;
+    pub const RELATIVE_RELOCATION: u32 = object::elf::R_X86_64_RELATIVE;
+}
 
 /// The most that is read for one table. The largest in a supported runtime is under 20 MiB.
 pub const MAX_TABLE_BYTES: u64 = 256 << 20;
@@ -77,7 +82,7 @@ impl Elf {
         };
         let bytes = this.read_file(0, size_of::<Header>() as u64).context("it is too short")?;
         let header = Header::parse(&*bytes).ok().context("it is not a 64-bit ELF file")?;
-        ensure!(header.e_machine(LE) == arch::ELF_MACHINE, "it is built for another CPU");
+        ensure!(header.e_machine(LE) == native::MACHINE, "it is built for another CPU");
         this.has_fixed_address = header.e_type(LE) == elf::ET_EXEC;
 
         let program_headers: Vec<ProgramHeader64<LE>> =
@@ -215,7 +220,7 @@ impl Elf {
             self.relocations.get_or_init(|| self.section_contents(".rela.dyn").unwrap_or_default());
         let relocations: &[Rela64<LE>] = pod::slice_from_all_bytes(table).ok()?;
         let relocation = relocations.iter().find(|entry| entry.r_offset.get(LE) == address)?;
-        (relocation.r_type(LE, false) == arch::RELATIVE_RELOCATION)
+        (relocation.r_type(LE, false) == native::RELATIVE_RELOCATION)
             .then(|| relocation.r_addend.get(LE) as u64)
     }
 

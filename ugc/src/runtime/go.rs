@@ -13,9 +13,10 @@ use super::{
     plan::{Pairing, Plan, Planner, Probe, Route},
 };
 use crate::{
-    arch::{self, Landmark},
+    arch::Landmark,
     binary::{Binary, Symbol, go_table::GoTable},
     hit::{Field, Hit, Mark, Word},
+    locate,
     record::{Fact, Facts},
     span::Span,
     value::Value,
@@ -91,13 +92,14 @@ fn version(binary: &Binary) -> Option<String> {
 fn probes(planner: &mut Planner<Role>, version: Option<&str>) -> Result<()> {
     let binary = planner.binary;
     let table = GoTable::read(binary).context("cannot read its table of functions")?;
-    let code = Code { binary, table };
+    let functions = Functions { binary, table };
 
     let (mut cycle, mut heap) = (None, None);
     if planner.wants.facts {
         if version.and_then(major_minor).is_some_and(|release| KNOWN_RELEASES.contains(&release)) {
-            cycle = planner.optional(&[Fact::Cycle], |_| cycle_number(&code));
-            heap = planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], |_| heap_sizes(&code));
+            cycle = planner.optional(&[Fact::Cycle], |_| cycle_number(&functions));
+            heap =
+                planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], |_| heap_sizes(&functions));
         } else {
             planner.lacks(
                 &[Fact::Cycle, Fact::HeapBefore, Fact::HeapAfter],
@@ -108,20 +110,25 @@ fn probes(planner: &mut Planner<Role>, version: Option<&str>) -> Result<()> {
     let cycle = cycle.unwrap_or(Value::UNREADABLE);
     let (before, after) = heap.map(<(_, _)>::from).unzip();
 
-    planner
-        .entry(&code.table.function("runtime.stopTheWorldWithSema")?, Probe::edge(Role::Stop))?;
+    planner.entry(
+        &functions.table.function("runtime.stopTheWorldWithSema")?,
+        Probe::edge(Role::Stop),
+    )?;
     let swept = Probe::new(Role::SweepTerminated).read(CYCLE, cycle.clone());
-    planner.entry(&code.restarter(GC_START)?, swept)?;
+    planner.entry(&functions.restarter(GC_START)?, swept)?;
     let marked = Probe::edge(Role::MarkTerminated).read(CYCLE, cycle.clone());
     let marked = marked.read(HEAP_BEFORE, before).read(HEAP_AFTER, after);
-    planner.entry(&code.restarter(MARK_TERMINATION)?, marked)?;
+    planner.entry(&functions.restarter(MARK_TERMINATION)?, marked)?;
     planner.optional_spans("retries of mark termination", |planner| {
-        planner.entry(&code.restarter(MARK_DONE)?, Probe::new(Role::MarkResumed).read(CYCLE, cycle))
+        planner.entry(
+            &functions.restarter(MARK_DONE)?,
+            Probe::new(Role::MarkResumed).read(CYCLE, cycle),
+        )
     });
 
     // Its last act is to wake a spare thread, which may take its CPU. The world runs by then.
-    let start = code.table.function(START_THE_WORLD)?;
-    match code.call(&start, "runtime.wakep") {
+    let start = functions.table.function(START_THE_WORLD)?;
+    match functions.call(&start, "runtime.wakep") {
         Ok(call) => {
             let name = format!("the last call of {START_THE_WORLD}");
             planner.instruction(name, call, Probe::edge(Role::Running)).map(drop)
@@ -131,13 +138,13 @@ fn probes(planner: &mut Planner<Role>, version: Option<&str>) -> Result<()> {
 }
 
 /// `work.cycles`: `gcStart` raises it as soon as the pools are cleared, and triggers test it.
-fn cycle_number(code: &Code) -> Result<Value> {
-    let start = code.table.function(GC_START)?;
-    let between = code.call(&start, "runtime.clearpools")?
-        ..code.call(&start, "runtime.(*gcControllerState).startCycle")?;
-    let test = code.table.function("runtime.gcTrigger.test")?;
-    let tested = arch::referenced_addresses(code.binary, &test.range())?;
-    match arch::referenced_addresses(code.binary, &between)?.first() {
+fn cycle_number(functions: &Functions) -> Result<Value> {
+    let start = functions.table.function(GC_START)?;
+    let between = functions.call(&start, "runtime.clearpools")?
+        ..functions.call(&start, "runtime.(*gcControllerState).startCycle")?;
+    let test = functions.table.function("runtime.gcTrigger.test")?;
+    let tested = locate::referenced_addresses(functions.binary, &test.range())?;
+    match locate::referenced_addresses(functions.binary, &between)?.first() {
         Some(cycles) if tested.contains(cycles) => Ok(Value::address(*cycles).load(0).unsigned()),
         _ => bail!("{GC_START} counts cycles in a way that ugc does not know"),
     }
@@ -145,26 +152,30 @@ fn cycle_number(code: &Code) -> Result<Value> {
 
 /// The last two of the three sizes that `gctrace` prints: the heap when marking ended, and what
 /// was marked. They lie side by side, and the first two are copies of one variable.
-fn heap_sizes(code: &Code) -> Result<[Value; 2]> {
+fn heap_sizes(functions: &Functions) -> Result<[Value; 2]> {
     let unknown = || format!("{MARK_TERMINATION} keeps its sizes in a way that ugc does not know");
-    let termination = code.table.function(MARK_TERMINATION)?;
-    let &(live, before) = code.copies(&termination)?.first().with_context(unknown)?;
+    let termination = functions.table.function(MARK_TERMINATION)?;
+    let &(live, before) = functions.copies(&termination)?.first().with_context(unknown)?;
     let (at_start, after) = (before.wrapping_sub(8), before.wrapping_add(8));
 
-    let sets_first = code.copies(&code.table.function(GC_START)?)?.contains(&(live, at_start));
-    let mut later =
-        code.closures(MARK_TERMINATION).into_iter().flat_map(|f| code.copies(&f)).flatten();
+    let sets_first =
+        functions.copies(&functions.table.function(GC_START)?)?.contains(&(live, at_start));
+    let mut later = functions
+        .closures(MARK_TERMINATION)
+        .into_iter()
+        .flat_map(|f| functions.copies(&f))
+        .flatten();
     ensure!(sets_first && later.any(|(_, to)| to == after), unknown());
     Ok([before, after].map(|size| Value::address(size).load(0)))
 }
 
 /// The runtime's functions, by name.
-struct Code<'a> {
+struct Functions<'a> {
     binary: &'a Binary,
     table: GoTable,
 }
 
-impl Code<'_> {
+impl Functions<'_> {
     fn closures(&self, parent: &str) -> Vec<Symbol<'_>> {
         self.table.with_prefix(&format!("{parent}.func")).take(MAX_CLOSURES).collect()
     }
@@ -182,7 +193,7 @@ impl Code<'_> {
     /// The address of the one call of `callee` in `caller`.
     fn call(&self, caller: &Symbol, callee: &str) -> Result<u64> {
         let wanted = Landmark::Call { function: self.table.function(callee)?.address };
-        let mut calls = arch::landmarks(self.binary, &caller.range())?;
+        let mut calls = locate::decode(self.binary, &caller.range())?.landmarks();
         calls.retain(|(_, landmark)| *landmark == wanted);
         let [(address, _)] = calls[..] else {
             bail!("{} does not call {callee} once", caller.name)
@@ -196,7 +207,11 @@ impl Code<'_> {
             Landmark::Copy { from, to } => Some((from, to)),
             _ => None,
         };
-        Ok(arch::landmarks(self.binary, &function.range())?.into_iter().filter_map(copy).collect())
+        Ok(locate::decode(self.binary, &function.range())?
+            .landmarks()
+            .into_iter()
+            .filter_map(copy)
+            .collect())
     }
 }
 

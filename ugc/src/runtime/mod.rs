@@ -12,7 +12,6 @@ mod python;
 mod racket;
 mod ruby;
 mod spidermonkey;
-mod words;
 
 use anyhow::Result;
 

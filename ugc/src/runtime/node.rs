@@ -8,9 +8,10 @@ use super::{
     plan::{Pairing, Plan, Planner, Probe, Route},
 };
 use crate::{
-    arch::{self, argument},
+    arch::argument,
     binary::{Binary, Symbol},
     hit::{Call, Count, Field, Float, Hit, Mark, Str, Word},
+    locate,
     record::{Fact, Heap, Kind},
     span::Span,
     value::Value,
@@ -138,7 +139,7 @@ impl Runtime for Node {
 /// The structure that Node-API hands out.
 fn version(binary: &Binary) -> Option<String> {
     let code = binary.symbol("napi_get_node_version").ok()?.range();
-    arch::referenced_addresses(binary, &code).ok()?.into_iter().find_map(|address| {
+    locate::referenced_addresses(binary, &code).ok()?.into_iter().find_map(|address| {
         let [major, minor, patch] = binary.value_at::<[u32; 3]>(address)?;
         let release = binary.literal_at(binary.pointer_at(address + 16)?)?;
         (release == "node").then(|| format!("{major}.{minor}.{patch}"))
@@ -235,7 +236,7 @@ fn sizes(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
             .exits(&capacity, Probe::new(Role::Capacity).read(NURSERY_CAPACITY, Value::RETURNED));
     }
     // Before Node 20 that getter is inlined. This one starts from the same field.
-    let loads = arch::loads(binary, &v8(binary, "4Heap16NewSpaceCapacityEv")?.range())?;
+    let loads = locate::decode(binary, &v8(binary, "4Heap16NewSpaceCapacityEv")?.range())?.loads();
     let capacity = loads.get(1).and_then(|load| Some(load.structure.clone()?.load(load.offset)));
     planner.entry(
         collector,
@@ -249,7 +250,8 @@ fn survival_offsets(binary: &Binary) -> Result<[i32; 4]> {
     let clones = binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
     let update =
         clones.iter().max_by_key(|clone| clone.size).context("no survival statistics")?.range();
-    let (loads, used) = (arch::loads(binary, &update)?, arch::displacements(binary, &update)?);
+    let code = locate::decode(binary, &update)?;
+    let (loads, used) = (code.loads(), code.displacements());
     let first = loads.first().filter(|load| load.structure == Some(argument(0)));
     let offsets =
         first.map(|first| [0, 8, 24, 40].map(|distance| first.offset.wrapping_add(distance)));

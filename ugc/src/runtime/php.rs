@@ -10,12 +10,12 @@ use super::{
     Runtime, Wants,
     pending::Pending,
     plan::{Pairing, Plan, Planner, Probe, Route},
-    words,
 };
 use crate::{
-    arch::{self, Landmark},
+    arch::Landmark,
     binary::{Binary, Symbol},
     hit::{Call, Count, Field, Hit, Mark, Word},
+    locate::{self, words},
     record::{Fact, Facts},
     span::Span,
     value::Value,
@@ -83,12 +83,12 @@ fn version(binary: &Binary) -> Option<String> {
 
 fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
     let binary = planner.binary;
-    let landmarks = arch::landmarks(binary, &collector.range())?;
+    let landmarks = locate::decode(binary, &collector.range())?.landmarks();
     let places = |wanted| landmarks.iter().filter(move |(_, landmark)| *landmark == wanted);
 
     // Of what `gc_status()` reads, `runs` goes up by one, and `collected`, next to it, by any number.
     let status = binary.symbol("zend_gc_get_status")?.range();
-    let mut counters = arch::referenced_addresses(binary, &status)?;
+    let mut counters = locate::referenced_addresses(binary, &status)?;
     counters.truncate(64);
     counters.retain(|&counter| {
         places(Landmark::Increment { counter }).next().is_some()

@@ -6,12 +6,12 @@ use super::{
     INSTALL_SYMBOLS, Runtime, Wants, major_minor,
     pending::Pending,
     plan::{Pairing, Plan, Planner, Probe, Route},
-    words,
 };
 use crate::{
-    arch::{self, argument},
+    arch::argument,
     binary::{Binary, Symbol},
     hit::{Call, Count, Field, Flag, Hit, Mark, Word},
+    locate::{self, words},
     record::{Fact, Facts, Kind},
     span::Span,
     value::Value,
@@ -122,7 +122,7 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
     }
     for collector in &collectors {
         // The only constant that callers pass for the generation is the oldest.
-        let generation = match arch::first_int_argument(binary, &collector.range())? {
+        let generation = match locate::decode(binary, &collector.range())?.first_int_argument() {
             Some(n) => argument(n).int(),
             None if !collector.keeps_arguments() => Value::constant(OLDEST_GENERATION as i64),
             None => bail!("{} takes no generation: {INSTALL_SYMBOLS}", collector.name),
@@ -149,8 +149,9 @@ fn unnamed_collector(binary: &Binary, release: (u32, u32)) -> Result<Symbol<'sta
     );
     let mut function = binary.symbol("PyGC_Collect")?.range();
     for _ in 0..3 {
-        let private =
-            arch::callees(binary, &function)?.into_iter().filter(|f| !binary.is_exported(f.start));
+        let private = locate::callees(binary, &function)?
+            .into_iter()
+            .filter(|f| !binary.is_exported(f.start));
         function =
             private.max_by_key(|f| f.end - f.start).context("PyGC_Collect calls no collector")?;
         let candidate = Symbol::unnamed("the collector", &function);

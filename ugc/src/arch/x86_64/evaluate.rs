@@ -5,18 +5,26 @@ use std::collections::HashMap;
 
 use iced_x86::{ConditionCode, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use super::decode_one;
-use crate::binary::Binary;
+use super::decode_first;
 
 const MAX_STEPS: usize = 64;
 
+/// The code and the constant data of a file, by address.
+pub trait Memory {
+    /// The bytes from `address` on, enough for any one instruction.
+    fn instruction_at(&self, address: u64) -> Vec<u8>;
+    /// The word at `address`, as it will be once the file is relocated.
+    fn pointer_at(&self, address: u64) -> Option<u64>;
+    fn u32_at(&self, address: u64) -> Option<u32>;
+}
+
 /// The result of the function at `address`, or `None` if it does anything but choose a constant.
-pub fn evaluate(binary: &Binary, address: u64, argument: u64) -> Option<u64> {
+pub fn evaluate(memory: &dyn Memory, address: u64, argument: u64) -> Option<u64> {
     let registers = HashMap::from([(Register::RDI, argument)]);
-    let mut machine = Machine { binary, registers, compared: None };
+    let mut machine = Machine { memory, registers, compared: None };
     let mut next = address;
     for _ in 0..MAX_STEPS {
-        let instruction = decode_one(binary, next)?;
+        let instruction = decode_first(&memory.instruction_at(next), next)?;
         next = match instruction.flow_control() {
             FlowControl::Return => return machine.register(Register::RAX),
             FlowControl::UnconditionalBranch => instruction.near_branch_target(),
@@ -32,7 +40,7 @@ pub fn evaluate(binary: &Binary, address: u64, argument: u64) -> Option<u64> {
 }
 
 struct Machine<'a> {
-    binary: &'a Binary,
+    memory: &'a dyn Memory,
     /// The registers whose values are known.
     registers: HashMap<Register, u64>,
     /// The operands of the `cmp` that last set the flags.
@@ -103,8 +111,8 @@ impl Machine<'_> {
         match instruction.op_kinds().nth(n as usize)? {
             OpKind::Register => self.register(instruction.op_register(n)),
             OpKind::Memory => match instruction.memory_size().size() {
-                8 => self.binary.pointer_at(self.address(instruction)?),
-                4 => self.binary.value_at::<u32>(self.address(instruction)?).map(u64::from),
+                8 => self.memory.pointer_at(self.address(instruction)?),
+                4 => self.memory.u32_at(self.address(instruction)?).map(u64::from),
                 _ => None,
             },
             _ => instruction.try_immediate(n).ok(),

@@ -1,47 +1,58 @@
 mod evaluate;
-mod flagged;
+mod flag;
 mod flow;
 mod inspect;
 mod landmarks;
 mod operand;
 mod register;
 
-use anyhow::{Context, Result, ensure};
-use iced_x86::{Decoder, DecoderOptions, Instruction};
+use anyhow::{Result, bail};
+use iced_x86::{Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic};
 
 pub use self::{
-    evaluate::evaluate,
-    flagged::{Flagged, flagged},
-    flow::{Exit, callees, exits, is_nop, is_safe_to_probe},
-    inspect::{Load, displacements, first_int_argument, loads, named_fields, referenced_addresses},
-    landmarks::{Landmark, landmarks},
+    evaluate::{Memory, evaluate},
+    flag::{FlagBit, FlagChange},
+    flow::Branch,
+    inspect::Load,
+    landmarks::Landmark,
     operand::parse_operands,
-    register::{INSTRUCTION_POINTER, RETURN_REGISTER, Register, STACK_POINTER, argument},
+    register::{INSTRUCTION_POINTER, RETURN_REGISTER, STACK_POINTER, argument},
 };
-use crate::binary::Binary;
 
-pub const ELF_MACHINE: u16 = object::elf::EM_X86_64;
-pub const RELATIVE_RELOCATION: u32 = object::elf::R_X86_64_RELATIVE;
+pub const MAX_INSTRUCTION_BYTES: u64 = 15;
 
-const MAX_FUNCTION_BYTES: u64 = 1 << 20;
-
-/// Decodes a whole function. Anything in it that is not code fails it: every boundary after that
-/// would be a guess.
-fn decode(binary: &Binary, code: &std::ops::Range<u64>) -> Result<Vec<Instruction>> {
-    let size = code.end.saturating_sub(code.start);
-    ensure!((1..=MAX_FUNCTION_BYTES).contains(&size), "its size is given as {size} bytes");
-    let bytes = binary.read(code.start, size).context("its code is not in the file")?;
-    let decoder = Decoder::with_ip(64, &bytes, code.start, DecoderOptions::NONE);
-    let instructions: Vec<Instruction> = decoder.into_iter().collect();
-    if let Some(invalid) = instructions.iter().find(|instruction| instruction.is_invalid()) {
-        anyhow::bail!("the bytes at {:#x} are not an instruction", invalid.ip());
-    }
-    Ok(instructions)
+/// The decoded instructions of a function, or of a part of one.
+pub struct Code {
+    instructions: Vec<Instruction>,
 }
 
-fn decode_one(binary: &Binary, address: u64) -> Option<Instruction> {
-    const LONGEST_INSTRUCTION: u64 = 15;
-    let bytes = binary.read_up_to(address, LONGEST_INSTRUCTION)?;
-    let instruction = Decoder::with_ip(64, &bytes, address, DecoderOptions::NONE).decode();
+impl Code {
+    /// Decodes `bytes`, which lie at `address`. Bytes that are no instruction are an error, because
+    /// every instruction boundary after them would be a guess.
+    pub fn decode(bytes: &[u8], address: u64) -> Result<Self> {
+        let decoder = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE);
+        let instructions: Vec<Instruction> = decoder.into_iter().collect();
+        if let Some(invalid) = instructions.iter().find(|instruction| instruction.is_invalid()) {
+            bail!("the bytes at {:#x} are not an instruction", invalid.ip());
+        }
+        Ok(Self { instructions })
+    }
+}
+
+fn decode_first(bytes: &[u8], address: u64) -> Option<Instruction> {
+    let instruction = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode();
     (!instruction.is_invalid()).then_some(instruction)
+}
+
+/// Whether `bytes` start with a `nop`, as the site of a USDT probe does.
+pub fn is_nop(bytes: &[u8]) -> bool {
+    decode_first(bytes, 0).is_some_and(|instruction| instruction.mnemonic() == Mnemonic::Nop)
+}
+
+/// Whether every supported kernel can step over the instruction that `bytes` start with. Older
+/// kernels take some vector instructions for a `nop` or a branch, and skip them.
+pub fn is_safe_to_probe(bytes: &[u8]) -> bool {
+    decode_first(bytes, 0).is_some_and(|instruction| {
+        instruction.encoding() == EncodingKind::Legacy && instruction.mnemonic() != Mnemonic::Int3
+    })
 }

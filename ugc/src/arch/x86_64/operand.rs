@@ -1,6 +1,6 @@
 //! The operands of a USDT probe: `SIZE@OPERAND`, in the assembler's AT&T syntax.
 
-use super::register::{INSTRUCTION_POINTER, Register};
+use super::register::{self, INSTRUCTION_POINTER};
 use crate::value::{Base, Value};
 
 /// Finds the address of a symbol, unless it is missing or ambiguous.
@@ -28,7 +28,7 @@ fn parse(text: &str, resolve: Resolve) -> Option<Value> {
         size.parse().ok().filter(|size: &i8| matches!(size.unsigned_abs(), 1 | 2 | 4 | 8))?;
 
     let value = if let Some(name) = operand.strip_prefix('%') {
-        let (register, shift) = Register::named(name)?;
+        let (register, shift) = register::named(name)?;
         Value { shift, ..Value::of(Base::Register(register)) }
     } else if let Some(immediate) = operand.strip_prefix('$') {
         expression(immediate, resolve)?
@@ -49,7 +49,7 @@ fn memory_address(text: &str, resolve: Resolve) -> Option<Value> {
     };
     let whole_register = |text: &str| {
         let name = text.strip_prefix('%')?;
-        Register::named(name).map(|(register, _)| register).filter(|r| r.name() == name)
+        register::named(name).map(|(register, _)| register).filter(|r| r.name() == name)
     };
 
     let parts: Vec<&str> = registers.strip_suffix(')')?.split(',').map(str::trim).collect();
@@ -183,9 +183,9 @@ mod tests {
         ) {
             let text = format!("{size}@{displacement}(%{base},%{index},{scale})");
             let expected = Value {
-                index: Some((Register::named(&index).unwrap().0, scale)),
+                index: Some((register::named(&index).unwrap().0, scale)),
                 displacement: displacement.into(),
-                ..Value::of(Base::Register(Register::named(&base).unwrap().0))
+                ..Value::of(Base::Register(register::named(&base).unwrap().0))
             };
             let expected = expected.load(0).sized(size.unsigned_abs(), size < 0);
             prop_assert_eq!(parse_operands(&text, &|_| None), [expected]);

@@ -1,10 +1,6 @@
 //! Registers, and the calling conventions that use them.
 
-use crate::value::{Base, Value};
-
-/// A general register, by its position in the kernel's `struct pt_regs`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Register(u8);
+use crate::value::{Base, Register, Value};
 
 /// The names of each register's low 8, 4, 2 and 1 bytes, in the order of `struct pt_regs`.
 const NAMES: [[&str; 4]; 20] = [
@@ -30,37 +26,32 @@ const NAMES: [[&str; 4]; 20] = [
     ["rsp", "esp", "sp", "spl"],
 ];
 
-const RBX: Register = Register(5);
-const R9: Register = Register(8);
-const R8: Register = Register(9);
-const RAX: Register = Register(10);
-const RCX: Register = Register(11);
-const RDX: Register = Register(12);
-const RSI: Register = Register(13);
-const RDI: Register = Register(14);
+const RBX: Register = at(5);
+const R9: Register = at(8);
+const R8: Register = at(9);
+const RAX: Register = at(10);
+const RCX: Register = at(11);
+const RDX: Register = at(12);
+const RSI: Register = at(13);
+const RDI: Register = at(14);
 
-pub const INSTRUCTION_POINTER: Register = Register(16);
-pub const STACK_POINTER: Register = Register(19);
+pub const INSTRUCTION_POINTER: Register = at(16);
+pub const STACK_POINTER: Register = at(19);
 pub const RETURN_REGISTER: Register = RAX;
 
-impl Register {
-    pub fn offset(self) -> u8 {
-        self.0 * 8
-    }
+/// The register at `position` in `struct pt_regs`.
+const fn at(position: usize) -> Register {
+    Register::new(position as u8 * 8, NAMES[position][0])
+}
 
-    pub fn name(self) -> &'static str {
-        NAMES[usize::from(self.0)][0]
+/// The register that `name` is part of, and how many bits lie below that part.
+pub(super) fn named(name: &str) -> Option<(Register, u8)> {
+    let high_byte = [("ah", RAX), ("bh", RBX), ("ch", RCX), ("dh", RDX)];
+    if let Some((_, register)) = high_byte.into_iter().find(|(high, _)| *high == name) {
+        return Some((register, 8));
     }
-
-    /// The register that `name` is part of, and the bits below that part.
-    pub(super) fn named(name: &str) -> Option<(Self, u8)> {
-        let high_byte = [("ah", RAX), ("bh", RBX), ("ch", RCX), ("dh", RDX)];
-        if let Some((_, register)) = high_byte.into_iter().find(|(high, _)| *high == name) {
-            return Some((register, 8));
-        }
-        let position = NAMES.iter().position(|names| !name.is_empty() && names.contains(&name))?;
-        Some((Self(position as u8), 0))
-    }
+    let position = NAMES.iter().position(|names| !name.is_empty() && names.contains(&name))?;
+    Some((at(position), 0))
 }
 
 /// Argument `n` of a C function, at its entry.

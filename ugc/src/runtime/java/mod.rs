@@ -15,9 +15,14 @@ use self::{
 use super::{
     INSTALL_SYMBOLS, Runtime, Wants, major_minor,
     plan::{Operands, Plan, Planner, Probe, Route},
-    words::{self, EnumNames},
 };
-use crate::{arch::argument, binary::Binary, record::Fact, value::Value};
+use crate::{
+    arch::argument,
+    binary::Binary,
+    locate::words::{self, EnumNames},
+    record::Fact,
+    value::Value,
+};
 
 /// The releases in which the offsets below are known to hold. No table in the JVM exports them.
 const KNOWN_RELEASES: std::ops::RangeInclusive<u32> = 8..=25;

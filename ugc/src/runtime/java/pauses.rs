@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     hit::{Hit, Mark},
-    runtime::{pending::Pending, plan::Pairing, words::EnumNames},
+    locate::words::EnumNames,
+    runtime::{pending::Pending, plan::Pairing},
     span::Span,
 };
 

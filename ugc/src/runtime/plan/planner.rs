@@ -8,6 +8,7 @@ use super::{ActivePairing, Notes, Pairing, Plan, Probe, Route, Site};
 use crate::{
     arch,
     binary::{Binary, Symbol},
+    locate,
     record::Fact,
     runtime::Wants,
     value::{Base, Value},
@@ -46,7 +47,8 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     ) -> Result<&mut Site> {
         let offset = self.binary.code_offset(address);
         let offset = offset.with_context(|| format!("{name} is not in the file's code"))?;
-        ensure!(arch::is_safe_to_probe(self.binary, address), "{name} cannot be probed safely");
+        let bytes = locate::instruction_bytes(self.binary, address);
+        ensure!(arch::is_safe_to_probe(&bytes), "{name} cannot be probed safely");
         ensure!(self.sites.len() < MAX_SITES, "it would take more than {MAX_SITES} probes");
 
         let Probe { role, mut reads } = probe;
@@ -65,7 +67,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
 
     pub fn exits(&mut self, function: &Symbol, probe: Probe<R>) -> Result<()> {
         let name = function.readable_name();
-        let exits = self.bounds(function).and_then(|code| arch::exits(self.binary, &code));
+        let exits = self.bounds(function).and_then(|code| locate::exits(self.binary, &code));
         for exit in exits.with_context(|| format!("cannot find where {name} ends"))? {
             let mut probe = probe.clone();
             for value in probe.reads.values_mut() {
@@ -104,7 +106,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         ensure!(binary.has_usdt(provider, name), "no USDT probe {label}");
         for note in binary.usdt_sites(provider, name) {
             ensure!(
-                arch::is_nop(binary, note.address),
+                arch::is_nop(&locate::instruction_bytes(binary, note.address)),
                 "the note of USDT probe {label} points at no probe"
             );
             let locate = |semaphore| {

@@ -7,9 +7,9 @@ use bytemuck::Zeroable;
 use ugc_common::{BLOCK_BYTES, Capture, MAX_BLOCKS, MAX_LOADS, MAX_TEXTS, MAX_VALUES, Recipe};
 
 use crate::{
-    arch::Register,
+    arch,
     hit::{Field, FieldType, Pointee},
-    value::Value,
+    value::{Base, Register, Value},
 };
 
 /// What to read when a probe fires.
@@ -98,10 +98,39 @@ impl Reads {
             sample: self.sample.into(),
             ..Recipe::zeroed()
         };
-        for (capture, slot) in recipe.captures.iter_mut().zip(&self.slots) {
-            *capture = slot.value.capture(site);
+        for (entry, slot) in recipe.captures.iter_mut().zip(&self.slots) {
+            *entry = capture(&slot.value, site);
         }
         recipe
+    }
+}
+
+/// The kernel's form of `value`, for the probe at `site`.
+fn capture(value: &Value, site: u64) -> Capture {
+    let mut displacement = value.displacement;
+    let base = match value.base {
+        Base::Zero => Capture::NONE,
+        Base::Register(register) => register.offset(),
+        Base::File => {
+            // The site's own address is the one address known both here and in the target.
+            displacement = displacement.wrapping_sub(site as i64);
+            arch::INSTRUCTION_POINTER.offset()
+        }
+        Base::Returned => arch::RETURN_REGISTER.offset(),
+        Base::Kept => Capture::KEPT,
+        Base::Unreadable => Capture::UNREADABLE,
+    };
+    Capture {
+        displacement,
+        offsets: std::array::from_fn(|i| value.loads.get(i).copied().unwrap_or(0)),
+        base,
+        index: value.index.map_or(Capture::NONE, |(register, _)| register.offset()),
+        scale: value.index.map_or(0, |(_, scale)| scale.trailing_zeros() as u8),
+        loads: value.loads.len() as u8,
+        shift: value.shift,
+        size: value.size,
+        signed: value.signed.into(),
+        _padding: 0,
     }
 }
 

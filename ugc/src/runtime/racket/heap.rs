@@ -6,10 +6,10 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    arch,
     binary::Binary,
     hit::{Block, Field, Hit, Word},
-    runtime::{plan::Probe, words},
+    locate::{self, words},
+    runtime::plan::Probe,
     value::Value,
 };
 
@@ -67,7 +67,7 @@ impl Tables {
 
         let globals = binary.symbol("S_G")?;
         let sum = binary.symbol("S_compute_bytes_allocated")?;
-        let used = arch::displacements(binary, &sum.range())?;
+        let used = locate::decode(binary, &sum.range())?.displacements();
         let offsets =
             [CLOSED, PHANTOM, ALLOCATION_POINTER, ALLOCATION_END, AREAS, AREA_STARTS, AREA_ENDS];
         ensure!(

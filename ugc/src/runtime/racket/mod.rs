@@ -10,9 +10,10 @@ use super::{
     plan::{Pairing, Plan, Planner, Probe, Route},
 };
 use crate::{
-    arch::{self, argument},
+    arch::argument,
     binary::Binary,
     hit::{Count, Field, Hit, Mark},
+    locate,
     record::{Fact, Facts, Kind},
     span::Span,
     value::Value,
@@ -77,7 +78,7 @@ impl Runtime for Racket {
 /// The variable behind `(current-memory-bytes)`.
 fn total_memory(binary: &Binary) -> Result<Value> {
     let getter = binary.symbol("S_curmembytes")?.range();
-    let variables = <[u64; 1]>::try_from(arch::referenced_addresses(binary, &getter)?);
+    let variables = <[u64; 1]>::try_from(locate::referenced_addresses(binary, &getter)?);
     let [variable] = variables.ok().context("S_curmembytes is no plain getter")?;
     Ok(Value::address(variable).load(0))
 }

@@ -4,8 +4,9 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    arch::{self, Flagged},
+    arch::FlagBit,
     binary::Binary,
+    locate::{self, Flagged},
 };
 
 /// The release whose collector is known to be compiled as described below.
@@ -21,7 +22,8 @@ pub fn steps(binary: &Binary, release: Option<(u32, u32)>, flags: i32) -> Result
     };
     let (starter, sweeper) =
         (function_with("gc__mark__begin")?, function_with("gc__sweep__begin")?);
-    let mut pauses = arch::flagged(binary, flags.try_into()?, DURING_GC)?;
+    let mut pauses =
+        locate::flagged(binary, FlagBit { offset: flags.try_into()?, mask: DURING_GC })?;
 
     // When the heap is full, one function takes a step of sweeping, or else one of marking.
     let sweeps = |pause: &Flagged| pause.calls.contains(&sweeper.start);

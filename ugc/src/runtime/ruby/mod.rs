@@ -10,9 +10,9 @@ use super::{
     plan::{Pairing, Plan, Planner, Probe, Route},
 };
 use crate::{
-    arch::{self, Flagged},
     binary::Binary,
     hit::{Call, Field, Hit, Mark, Word},
+    locate::{self, Flagged},
     record::{Fact, Kind},
     span::Span,
     value::Value,
@@ -183,7 +183,7 @@ struct Objspace {
 impl Objspace {
     fn locate(binary: &Binary) -> Result<Self> {
         let last_load = |name| {
-            let loads = arch::loads(binary, &binary.symbol(name)?.range())?;
+            let loads = locate::decode(binary, &binary.symbol(name)?.range())?.loads();
             loads.last().cloned().with_context(|| format!("{name} reads no field"))
         };
         let (flags, count) = (last_load("rb_during_gc")?, last_load("rb_gc_count")?);

@@ -1,8 +1,7 @@
 //! SpiderMonkey. A minor collection empties the nursery, and a major one is done in slices, which
 //! may hold a minor one. Each thread that runs JavaScript has a heap of its own.
 
-mod calls;
-mod locate;
+mod functions;
 
 use std::sync::Arc;
 
@@ -12,12 +11,15 @@ use super::{
     INSTALL_SYMBOLS, Runtime, Wants,
     pending::Pending,
     plan::{Pairing, Plan, Planner, Probe},
-    words::{self, EnumNames},
 };
 use crate::{
-    arch::{self, argument},
+    arch::argument,
     binary::Binary,
     hit::{Count, Field, Hit, Mark, Word},
+    locate::{
+        self,
+        words::{self, EnumNames},
+    },
     record::{Fact, Facts, Heap, Kind},
     span::Span,
     value::Value,
@@ -60,7 +62,7 @@ impl Runtime for SpiderMonkey {
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let version = version(binary);
-        let (route, minor, slice) = locate::pauses(binary, version.as_deref());
+        let (route, minor, slice) = functions::pauses(binary, version.as_deref());
         if let (Err(error), Err(_)) = (&minor, &slice) {
             anyhow::bail!("{error:#}: {INSTALL_SYMBOLS}");
         }
@@ -82,7 +84,7 @@ fn version(binary: &Binary) -> Option<String> {
     text.strip_prefix("JavaScript-C").map(str::to_owned)
 }
 
-fn minor_collections(planner: &mut Planner<Role>, minor: &locate::Minor) -> Result<()> {
+fn minor_collections(planner: &mut Planner<Role>, minor: &functions::Minor) -> Result<()> {
     let mut end = Probe::edge(Role::MinorEnd).read(REASON, argument(1).unsigned());
     if planner.wants.facts {
         let facts = [Fact::NurseryCapacity, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
@@ -102,16 +104,16 @@ fn minor_collections(planner: &mut Planner<Role>, minor: &locate::Minor) -> Resu
 /// writes them as JSON names each field.
 fn nursery_sizes(binary: &Binary) -> Result<[Value; 3]> {
     let sizes_in = |function: &_| {
-        let fields = arch::named_fields(binary, function).ok()?;
+        let fields = locate::named_fields(binary, function).ok()?;
         let field = |name| Some(argument(0).load(*fields.get(name)?));
         Some([field("cur_capacity")?, field("bytes_used")?, field("bytes_tenured")?])
     };
     let to_json = binary.symbol("_ZN2JS13MinorGcToJSONEP9JSContext")?.range();
-    let chain = calls::chain(binary, to_json, 2, |function| sizes_in(function).is_some());
+    let chain = locate::call_chain(binary, to_json, 2, |function| sizes_in(function).is_some());
     chain.and_then(|chain| sizes_in(chain.last()?)).context("JS::MinorGcToJSON names no sizes")
 }
 
-fn slices(planner: &mut Planner<Role>, slice: &locate::Slice) -> Result<()> {
+fn slices(planner: &mut Planner<Role>, slice: &functions::Slice) -> Result<()> {
     if planner.wants.facts && slice.reason.is_none() {
         planner.warn("no reason for major slices: beginSlice takes unknown arguments");
     }

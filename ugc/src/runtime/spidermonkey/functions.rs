@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::calls::{self, Function};
 use crate::{
     arch::argument,
     binary::{Binary, Symbol},
-    runtime::{major_minor, plan::Route, words},
+    locate::{self, Function, words},
+    runtime::{major_minor, plan::Route},
     value::Value,
 };
 
@@ -90,7 +90,7 @@ fn way_to_log(binary: &Binary, root: &str, format: &str) -> Result<[Function; 3]
         words::mentioned_by(binary, function).any(|text| text.starts_with(format))
     };
     let root = binary.symbol(root)?;
-    calls::chain(binary, root.range(), MAX_CALLS, prints_it)
+    locate::call_chain(binary, root.range(), MAX_CALLS, prints_it)
         .and_then(|chain| chain.last_chunk().cloned())
         .with_context(|| format!("no symbols, and {} leads to no collector", root.readable_name()))
 }
@@ -99,9 +99,9 @@ fn way_to_log(binary: &Binary, root: &str, format: &str) -> Result<[Function; 3]
 /// otherwise than expected there is none, or it is `other`, which has another part to play.
 fn telemetry_sender(binary: &Binary, caller: &Function, other: &Function) -> Result<Function> {
     let add_telemetry = binary.symbol("_ZN9JSRuntime12addTelemetryEijPKc")?.address;
-    let sends =
-        |f: &Function| calls::callees(binary, f).any(|callee| callee.start == add_telemetry);
-    let mut senders: Vec<Function> = calls::callees(binary, caller).filter(sends).collect();
+    let callees = |f: &Function| locate::callees(binary, f).into_iter().flatten();
+    let sends = |f: &Function| callees(f).any(|callee| callee.start == add_telemetry);
+    let mut senders: Vec<Function> = callees(caller).filter(sends).collect();
     ensure!(
         senders.len() == 1 && senders[0] != *other,
         "no symbols, and its collector is compiled in a way that ugc does not know"

@@ -1,17 +1,33 @@
 //! A runtime's own words, such as its version and its reasons, as this very build has them.
 
-use std::ops::Range;
-
 use anyhow::{Result, ensure};
 
-use crate::{arch, binary::Binary};
+use super::{Function, instruction_bytes, referenced_addresses};
+use crate::{
+    arch::{self, Memory},
+    binary::{Binary, Elf},
+};
 
 /// More values than any enum of reasons has.
 const MAX_NAMES: u64 = 128;
 
+impl Memory for Binary {
+    fn instruction_at(&self, address: u64) -> Vec<u8> {
+        instruction_bytes(self, address)
+    }
+
+    fn pointer_at(&self, address: u64) -> Option<u64> {
+        Elf::pointer_at(self, address)
+    }
+
+    fn u32_at(&self, address: u64) -> Option<u32> {
+        self.value_at(address)
+    }
+}
+
 /// The constant strings that `function` mentions, in the order of its code.
-pub fn mentioned_by(binary: &Binary, function: &Range<u64>) -> impl Iterator<Item = String> {
-    let addresses = arch::referenced_addresses(binary, function).unwrap_or_default();
+pub fn mentioned_by(binary: &Binary, function: &Function) -> impl Iterator<Item = String> {
+    let addresses = referenced_addresses(binary, function).unwrap_or_default();
     addresses.into_iter().filter_map(|address| binary.literal_at(address))
 }
 
@@ -22,7 +38,7 @@ pub fn returned_by(binary: &Binary, getter: &str) -> Option<String> {
 
 /// The names of an enum's values.
 #[derive(Clone, Default)]
-pub struct EnumNames(pub(super) Vec<Option<String>>);
+pub struct EnumNames(pub Vec<Option<String>>);
 
 impl EnumNames {
     /// Reads them from the function that names them. One of them must be `well_known`.

@@ -63,6 +63,15 @@ fn update_package_lists(shell: &Shell) {
     let _ = apt_get(shell).arg("update").run();
 }
 
+/// The address of the mirror from which apt takes Debian's main archive.
+pub fn debian_mirror(shell: &Shell) -> Result<String> {
+    update_package_lists(shell);
+    let mirrors =
+        cmd!(shell, "apt-get indextargets --format '$(REPO_URI)' 'Label: Debian'").read()?;
+    let first = mirrors.lines().next().map(str::to_owned);
+    first.context("apt knows no mirror of Debian: this task needs Debian 12")
+}
+
 /// The name, starting with `prefix`, of a package that `package` now depends on.
 pub fn debian_dependency(shell: &Shell, package: &str, prefix: &str) -> Result<String> {
     update_package_lists(shell);

@@ -32,8 +32,8 @@ enum Task {
         /// Run only the tests whose names contain one of these
         filters: Vec<String>,
     },
-    /// Boot Debian's 6.1 kernel under qemu, and test perf uprobes, cgroup v2 and lockdown there
-    Vm,
+    /// Boot Debian's kernels from 5.10 on under qemu, and test ugc on each
+    Vm(vm::Options),
     /// Measure ugc beside BCC, libbpf-tools and bpftrace
     Bench(bench::Options),
     /// Make a tarball with a statically linked binary, a man page and shell completions
@@ -62,7 +62,7 @@ fn run() -> Result<()> {
         Task::Demo => demo::run(&shell),
         Task::Test { filters } => test::run(&shell, &filters),
         Task::Matrix { filters } => matrix::run(&shell, &filters),
-        Task::Vm => vm::run(&shell),
+        Task::Vm(options) => vm::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, &options),
         Task::Dist => dist::run(&shell),
         Task::CheckInstall => install::run(),

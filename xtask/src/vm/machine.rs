@@ -1,0 +1,65 @@
+//! Builds a guest's files, and runs it under qemu.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+/// BusyBox's own cannot change the bounding set.
+const SETPRIV: &str = "/usr/bin/setpriv";
+/// With a thread for each CPU, qemu can go on running the `int3` that the kernel puts in its own
+/// code for a moment when it flips a static key, and the guest then panics.
+const EMULATOR: &str = "tcg,thread=single";
+/// An emulated guest on a busy host is twenty times slower than on an idle one.
+const TIMEOUT: &str = "20m";
+
+pub fn build_initramfs(shell: &Shell, dir: &Path, ugc: &Path) -> Result<PathBuf> {
+    let root = dir.join("root");
+    let bin = shell.create_dir(root.join("bin"))?;
+    cmd!(shell, "cp xtask/vm/init {root}").run()?;
+    cmd!(shell, "cp /bin/busybox {SETPRIV} {bin}").run()?;
+    // A debug build's symbols would take much of the guest's memory.
+    cmd!(shell, "strip -o {bin}/ugc {ugc}").run()?;
+    for name in ["collector", "list_programs"] {
+        cmd!(shell, "gcc -O2 -Wall -Wextra -Werror -o {bin}/{name} xtask/vm/{name}.c").run()?;
+    }
+    // The C programs need only libc, which is among these.
+    let linked = cmd!(shell, "ldd {ugc} {SETPRIV}").read()?;
+    let libraries: BTreeSet<&str> = linked
+        .split_whitespace()
+        .filter(|word| word.contains(".so") && word.starts_with('/'))
+        .collect();
+    cmd!(shell, "cp --parents {libraries...} {root}").run()?;
+
+    let initramfs = dir.join("initramfs");
+    let _inside = shell.push_dir(root);
+    let files = cmd!(shell, "find .").read()?;
+    cmd!(shell, "cpio --quiet --create --format newc -O {initramfs}").stdin(files).run()?;
+    Ok(initramfs)
+}
+
+/// Runs a guest until it powers off, and unpacks the results that it sent into `dir`.
+pub fn boot(
+    shell: &Shell,
+    dir: &Path,
+    kernel: &Path,
+    initramfs: &Path,
+    parameters: &[&str],
+) -> Result<()> {
+    let _inside = shell.push_dir(shell.create_dir(dir)?);
+    // After an oops the guest stops at once, and so sends no results.
+    let parameters = format!("console=ttyS0 oops=panic panic=-1 quiet {}", parameters.join(" "));
+    cmd!(shell, "timeout --foreground {TIMEOUT} qemu-system-x86_64 -accel {EMULATOR} -smp 2 -m 512")
+        .args(["-nodefaults", "-display", "none", "-no-reboot", "-append", &parameters])
+        .args([Path::new("-kernel"), kernel, Path::new("-initrd"), initramfs])
+        .args(["-serial", "file:console", "-serial", "file:results.tar.gz"])
+        .quiet()
+        .run()
+        .and_then(|()| {
+            cmd!(shell, "tar --extract --touch --gzip --file results.tar.gz").quiet().run()
+        })
+        .with_context(|| format!("the guest did not finish: see {}/console", dir.display()))
+}

@@ -1,0 +1,116 @@
+//! Boots Debian's kernels under qemu, to test ugc with other verifiers, JITs and kinds of
+//! preemption than the host's, and with restrictions that no test may put on its host.
+
+mod kernel;
+mod machine;
+mod scenario;
+
+use std::{env, path::Path, time::Instant};
+
+use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
+use xshell::Shell;
+
+use self::{kernel::Kernel, scenario::*};
+use crate::host;
+
+const PACKAGES: &[&str] = &[
+    "busybox-static",
+    "cpio",
+    "gcc",
+    "libc6-dev",
+    "qemu-system-x86",
+    "systemtap-sdt-dev",
+    "util-linux",
+];
+
+struct Guest {
+    kernel: Kernel,
+    boot_parameters: &'static [&'static str],
+    /// They run in this order.
+    scenarios: &'static [Scenario],
+}
+
+const GUESTS: [Guest; 5] = [
+    Guest {
+        kernel: Kernel { series: "5.10", suite: "bullseye", package_stem: "linux-image" },
+        boot_parameters: &[],
+        scenarios: &[TOO_OLD],
+    },
+    Guest {
+        kernel: Kernel { series: "6.1", suite: "bookworm", package_stem: "linux-image" },
+        boot_parameters: &[],
+        scenarios: &[PID_BY_PERF, KILLED, COMMAND, UNLIMITED, THROTTLED, PARANOID, LOCKDOWN],
+    },
+    Guest {
+        kernel: Kernel { series: "6.12", suite: "trixie", package_stem: "linux-image" },
+        boot_parameters: &[],
+        scenarios: &[PID_BY_MULTI, KILLED, COMMAND, UNLIMITED, THROTTLED, LOCKDOWN],
+    },
+    Guest {
+        kernel: Kernel { series: "6.18", suite: "trixie-backports", package_stem: "linux-image" },
+        boot_parameters: &["preempt=full"],
+        scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF],
+    },
+    Guest {
+        kernel: Kernel { series: "7.3", suite: "trixie-backports", package_stem: "linux-binary" },
+        boot_parameters: &["preempt=full"],
+        scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF],
+    },
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Boot only these kernels
+    #[arg(value_parser = PossibleValuesParser::new(GUESTS.map(|guest| guest.kernel.series)))]
+    guests: Vec<String>,
+}
+
+pub fn run(shell: &Shell, Options { guests }: &Options) -> Result<()> {
+    host::install_debian_packages(shell, PACKAGES)?;
+    let ugc = match env::var_os("UGC") {
+        Some(path) => std::path::absolute(path)?,
+        None => host::build_ugc(shell)?,
+    };
+    ensure!(ugc.is_file(), "{} is not a file: unset UGC, or point it at ugc", ugc.display());
+    let dir = host::target_dir().join("vm");
+    shell.remove_path(&dir)?;
+    let initramfs = machine::build_initramfs(shell, &dir, &ugc)?;
+
+    let mut failures = 0;
+    for guest in &GUESTS {
+        let series = guest.kernel.series;
+        if guests.is_empty() || guests.iter().any(|name| name == series) {
+            failures += guest.count_failures(shell, &dir.join(series), &initramfs)?;
+        }
+    }
+    ensure!(failures == 0, "{failures} of the scenarios failed: see {}", dir.display());
+    Ok(())
+}
+
+impl Guest {
+    /// Runs the scenarios, leaves their files in `dir`, and prints each verdict.
+    fn count_failures(&self, shell: &Shell, dir: &Path, initramfs: &Path) -> Result<usize> {
+        let image = self.kernel.image(shell)?;
+        // The kernel passes what follows `--` to init.
+        let names = self.scenarios.iter().map(|scenario| scenario.name);
+        let parameters: Vec<&str> =
+            self.boot_parameters.iter().copied().chain(["--"]).chain(names).collect();
+        let start = Instant::now();
+        machine::boot(shell, dir, &image, initramfs, &parameters)?;
+        let release = shell.read_file(dir.join("release"))?;
+        println!("Linux {} ran for {:.0?}", release.trim(), start.elapsed());
+
+        let mut failures = 0;
+        for scenario in self.scenarios {
+            match scenario.judge(dir) {
+                Ok(()) => println!("  {} ... ok", scenario.name),
+                Err(error) => {
+                    println!("  {} ... FAILED: {error:#}", scenario.name);
+                    failures += 1;
+                }
+            }
+        }
+        Ok(failures)
+    }
+}

@@ -1,0 +1,189 @@
+//! Judges the files that each scenario of `xtask/vm/init` left.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value;
+
+/// Asked to collect, the collector does three generations on each of two threads.
+const COLLECTIONS: usize = 6;
+/// Asked to contend, it does 128 collections on each of 16 threads.
+const CONTENDED_COLLECTIONS: usize = 16 * 128;
+
+pub struct Scenario {
+    /// The function of `xtask/vm/init` that runs it is `scenario_NAME`.
+    pub name: &'static str,
+    check: fn(&Results) -> Result<()>,
+}
+
+/// On a kernel without multi links, ugc must choose perf uprobes.
+pub const PID_BY_PERF: Scenario =
+    Scenario { name: "pid", check: |results| results.traces_by("perf uprobes") };
+pub const PID_BY_MULTI: Scenario =
+    Scenario { name: "pid", check: |results| results.traces_by("multi links") };
+pub const KILLED: Scenario = Scenario {
+    name: "killed",
+    check: |results| {
+        results.expect("status", &["137"])?;
+        results.restores_semaphores()
+    },
+};
+pub const COMMAND: Scenario = Scenario { name: "command", check: Results::agrees_with_log };
+pub const UNLIMITED: Scenario =
+    Scenario { name: "unlimited", check: |results| results.blames("gc-work") };
+pub const THROTTLED: Scenario =
+    Scenario { name: "throttled", check: |results| results.blames("cpu-throttled") };
+pub const PROGRAMS: Scenario = Scenario { name: "programs", check: Results::has_nothing_per_cpu };
+pub const PREEMPTED_MULTI: Scenario = Scenario {
+    name: "preempted_multi",
+    check: |results| results.survives_preemption("multi links"),
+};
+pub const PREEMPTED_PERF: Scenario = Scenario {
+    name: "preempted_perf",
+    check: |results| results.survives_preemption("perf uprobes"),
+};
+pub const TOO_OLD: Scenario =
+    Scenario { name: "too_old", check: |results| results.refuses(&["too old", "Linux 5.15"]) };
+pub const PARANOID: Scenario = Scenario {
+    name: "paranoid",
+    check: |results| results.refuses(&["perf_event_paranoid is 3", "sudo"]),
+};
+/// A guest must run this last, because it cannot be undone.
+pub const LOCKDOWN: Scenario = Scenario {
+    name: "lockdown",
+    check: |results| results.refuses(&["lockdown forbids", "lockdown=integrity"]),
+};
+
+impl Scenario {
+    /// `dir` holds a guest's results. A failure ends with ugc's last words.
+    pub fn judge(&self, dir: &Path) -> Result<()> {
+        let results = Results { dir: dir.join(self.name) };
+        (self.check)(&results).map_err(|error| {
+            let mut stderr = results.lines("stderr").unwrap_or_default();
+            // The indented lines are the listings of `-v`.
+            stderr.retain(|line| !line.starts_with(' '));
+            anyhow!("{error:#}\n{}", stderr[stderr.len().saturating_sub(20)..].join("\n"))
+        })
+    }
+}
+
+/// The files that one scenario left.
+struct Results {
+    dir: PathBuf,
+}
+
+impl Results {
+    fn lines(&self, file: &str) -> Result<Vec<String>> {
+        let text = fs::read_to_string(self.dir.join(file))
+            .with_context(|| format!("the guest left no {file}"))?;
+        Ok(text.lines().map(str::to_owned).collect())
+    }
+
+    fn expect(&self, file: &str, expected: &[&str]) -> Result<()> {
+        let lines = self.lines(file)?;
+        ensure!(lines == expected, "{file} is {lines:#?}, not {expected:#?}");
+        Ok(())
+    }
+
+    fn mentions(&self, file: &str, words: &str) -> Result<()> {
+        ensure!(self.lines(file)?.iter().any(|line| line.contains(words)), "{file} lacks {words}");
+        Ok(())
+    }
+
+    fn collections(&self) -> Result<Vec<Value>> {
+        let lines = self.lines("records")?;
+        let mut records: Vec<Value> =
+            lines.iter().map(|line| serde_json::from_str(line)).collect::<Result<_, _>>()?;
+        records.retain(|record| record["type"] == "gc");
+        Ok(records)
+    }
+
+    fn agrees_with_log(&self) -> Result<()> {
+        let traced: Vec<String> = self.collections()?.iter().map(as_logged).collect();
+        let logged = self.lines("log")?;
+        ensure!(logged.len() == COLLECTIONS, "the target logged {logged:#?}");
+        ensure!(traced == logged, "traced {traced:#?}, but the target logged {logged:#?}");
+        self.expect("status", &["0"])
+    }
+
+    /// The collector reads both semaphores before, during and after the trace.
+    fn restores_semaphores(&self) -> Result<()> {
+        self.expect("semaphores", &["0 0", "1 1", "0 0"])
+    }
+
+    fn traces_by(&self, links: &str) -> Result<()> {
+        self.mentions("stderr", &format!("attaching with {links}"))?;
+        self.agrees_with_log()?;
+        self.restores_semaphores()
+    }
+
+    /// One message with all of `words`, no data, and a target that is as it was.
+    fn refuses(&self, words: &[&str]) -> Result<()> {
+        let stderr = self.lines("stderr")?;
+        let has_words = |message: &str| words.iter().all(|word| message.contains(word));
+        ensure!(matches!(&stderr[..], [only] if has_words(only)), "not one message with {words:?}");
+        self.expect("records", &[])?;
+        self.expect("semaphores", &["0 0", "0 0"])?;
+        self.expect("status", &["1"])
+    }
+
+    fn blames(&self, bottleneck: &str) -> Result<()> {
+        self.agrees_with_log()?;
+        for gc in self.collections()? {
+            ensure!(gc["bottleneck"] == bottleneck, "expected {bottleneck}: {gc}");
+        }
+        Ok(())
+    }
+
+    /// No program but the control has a per-CPU stack or map. That the control is seen to have
+    /// both shows that `list_programs` can recognise them on this kernel.
+    fn has_nothing_per_cpu(&self) -> Result<()> {
+        self.mentions("programs", "ugc_hit:")?;
+        self.mentions("programs", "ugc_calibrate:")?;
+        let mut per_cpu = self.lines("programs")?;
+        per_cpu.retain(|line| !line.ends_with(": per_cpu_stack=0 per_cpu_maps=0"));
+        ensure!(
+            per_cpu == ["control: per_cpu_stack=1 per_cpu_maps=1"],
+            "the control, and only it, must have a per-CPU stack and map: {per_cpu:#?}"
+        );
+        Ok(())
+    }
+
+    /// Every hit is intact, although threads took one CPU from each other inside the program.
+    fn survives_preemption(&self, links: &str) -> Result<()> {
+        self.mentions("preemption", "(full)")?;
+        self.mentions("stderr", &format!("attaching with {links}"))?;
+        let collections = self.collections()?;
+        let mut traced: Vec<String> = collections.iter().map(as_logged).collect();
+        let mut logged = self.lines("log")?;
+        ensure!(logged.len() == CONTENDED_COLLECTIONS, "the target logged {}", logged.len());
+        // A thread can also be preempted between its probe and its line in the log.
+        traced.sort();
+        logged.sort();
+        ensure!(
+            traced == logged,
+            "of {} collections in the log, {} were not traced as logged; {} were traced",
+            logged.len(),
+            logged.iter().filter(|line| traced.binary_search(line).is_err()).count(),
+            traced.len()
+        );
+
+        // The program reads the clock first and sends the hit last. So on one CPU, a hit arrives
+        // after a later one only if its thread was preempted inside the program.
+        let end = |gc: &Value| Some(gc["start_ns"].as_u64()? + gc["duration_ns"].as_u64()?);
+        let ends: Vec<u64> =
+            collections.iter().map(end).collect::<Option<_>>().context("no time")?;
+        ensure!(!ends.is_sorted(), "no thread was preempted inside the program");
+        self.restores_semaphores()?;
+        self.expect("status", &["0"])
+    }
+}
+
+/// A collection as the collector logs it.
+fn as_logged(gc: &Value) -> String {
+    let fields = ["pid", "tid", "generation", "collected_objects"];
+    fields.map(|field| format!("{field}={}", gc[field])).join(" ")
+}

@@ -1,4 +1,4 @@
-//! Says what ugc would do, without doing it: `--list` and `--ebpf`.
+//! `--list` and `--ebpf`, which say what ugc would trace without attaching anything.
 
 use std::{fmt::Write, process::ExitCode};
 
@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub struct Settings {
-    /// Without any, every process.
+    /// The processes to examine. An empty list means every process.
     pub pids: Vec<u32>,
     /// The runtimes to look for.
     pub runtimes: Vec<&'static dyn Runtime>,

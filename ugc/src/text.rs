@@ -1,8 +1,9 @@
-//! Text from a target stays text: it cannot steer a terminal, or add a row or a column.
+//! Escapes text that comes from a target, so that it cannot control a terminal, or add a row or a
+//! column to the output.
 
 use std::borrow::Cow;
 
-/// Control characters, and those that reorder or break the line that they are in.
+/// Whether `c` is a control character, or one that reorders or breaks the line that it is in.
 pub fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -17,7 +18,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(escape).collect()
 }
 
-/// One field of a table whose columns are told apart by white space.
+/// Makes `text` one field of a table whose columns are separated by white space.
 pub fn word(text: &str) -> Cow<'_, str> {
     match printable(text) {
         empty if empty.is_empty() => "-".into(),

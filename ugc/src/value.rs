@@ -26,11 +26,12 @@ impl Register {
 pub enum Base {
     Zero,
     Register(Register),
-    /// Where the probed file was loaded, so that the displacement is an address in that file.
+    /// The address at which the probed file was loaded. The displacement is then an address in that
+    /// file.
     File,
     /// The result of the function that is returning.
     Returned,
-    /// What the probe at the entry of the returning function kept.
+    /// The argument that was saved by the probe at the entry of the function that is now returning.
     Kept,
     /// Nothing that ugc can read. The value is absent from every hit.
     Unreadable,
@@ -44,7 +45,7 @@ pub struct Value {
     pub displacement: i64,
     /// The offset added before each load.
     pub loads: Vec<i32>,
-    /// Low bits to drop.
+    /// How many low bits to drop, for registers such as `%ah`.
     pub shift: u8,
     pub size: u8,
     pub signed: bool,
@@ -86,7 +87,7 @@ impl Value {
         Self { size, signed, ..self }
     }
 
-    /// As C's `int`.
+    /// This value as a C `int`: 32 bits, signed.
     pub fn int(self) -> Self {
         self.sized(4, true)
     }

@@ -1,7 +1,8 @@
 //! Says where a pause's time went, from the scheduler's totals at its two ends.
 //!
-//! The probed thread either ran, waited for a CPU, or slept. While it slept, the collector's
-//! workers may have run or waited in its place. Only what is left of its sleep was truly blocked.
+//! During a pause, the probed thread runs, waits on a run queue, or sleeps. While it sleeps, the
+//! collector's worker threads may run or wait on its behalf. Only the rest of its sleep counts as
+//! blocked.
 
 use anyhow::Result;
 
@@ -11,12 +12,13 @@ use crate::{
     span::Samples,
 };
 
-/// No disk takes longer than this for a page, so faults cannot explain more.
+/// No disk takes longer than this to read a page, so one major fault cannot explain a longer sleep.
 const SLOWEST_FAULT_NS: u64 = 50_000_000;
-/// About what the kernel spends on a major fault. With a fast disk, that is as much as the wait.
+/// When it picks the bottleneck, ugc also counts this much CPU time for each major fault. It is
+/// about what the kernel spends on one, and with a fast disk that is as long as the wait.
 const FAULT_CPU_NS: u64 = 10_000;
 
-/// Warns of what this kernel cannot tell, and returns the counters that it keeps.
+/// Warns of each fact that this kernel has no counter for, and returns the counters that it has.
 pub fn check(counters: Result<Counters>, wants_all: bool) -> Option<Counters> {
     match counters {
         Err(ref error) => log::warn!("no CPU time or bottleneck for pauses: {error:#}"),
@@ -56,7 +58,8 @@ pub fn explain(pause: &mut Collection, samples: &Samples, counters: Counters, ha
     let working = own_cpu + delegated - delegated_wait;
     let waiting = own_wait + delegated_wait;
     let blocked = asleep - delegated;
-    // The kernel counts throttled time as waiting too, and sums it over CPUs.
+    // The kernel counts throttled time as run-queue time too, and sums it over all CPUs, so it is
+    // capped at the time spent waiting.
     let throttled = if counters.throttling { change(|s| s.throttled).min(waiting) } else { 0 };
 
     let sleeps_were_faults = faults.saturating_mul(2) >= change(|s| s.own_sleeps)

@@ -97,7 +97,7 @@ impl Elf {
             flags: h.p_flags.get(LE),
         }));
 
-        // A program runs without its section headers, so their loss is no error here.
+        // A program can run without its section headers, so it is not an error if they are missing.
         let section_headers: Vec<SectionHeader64<LE>> =
             this.read_table(header.e_shoff(LE), header.e_shnum(LE)).unwrap_or_default();
         this.sections.extend(section_headers.iter().map(|h| Section {

@@ -13,7 +13,8 @@ use super::{Elf, Symbol, elf::c_string};
 /// The formats of Go 1.18 and of 1.20, which agree in all that is read here.
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
 const MAX_NAME_BYTES: usize = 256;
-/// Data that looks like a `moduledata` is rare, and each costs a search of the relocations.
+/// Data that looks like a `moduledata` is rare, and checking each candidate costs a search of the
+/// relocations.
 const MAX_CANDIDATES: usize = 64;
 
 /// The positions of fields, in words.
@@ -108,7 +109,7 @@ impl GoTable {
         let pair = self.index.start + 8 * n;
         let record = self.index.start + self.u32_at(pair + 4)? as usize;
         let name = self.bytes.get(self.names..)?.get(self.u32_at(record + 4)? as usize..)?;
-        // A record opens with its function's offset again.
+        // A valid record starts with the same code offset as its entry in the index.
         if !name.starts_with(prefix.as_bytes()) || self.u32_at(record) != self.u32_at(pair) {
             return None;
         }

@@ -31,7 +31,7 @@ pub type Opener = Box<dyn Fn(&Path) -> io::Result<File> + Send>;
 pub struct Binary {
     elf: Elf,
     path: PathBuf,
-    /// For a separate debug file.
+    /// Opens the separate debug file, if the symbols turn out to be in one.
     opener: Option<Opener>,
     exported: OnceCell<SymbolTable>,
     internal: OnceCell<SymbolTable>,
@@ -111,13 +111,15 @@ impl Binary {
         self.only(name, |symbol| symbol.name == name)
     }
 
-    /// The one function whose name starts with `prefix`. A C++ name goes on with the types of the
-    /// arguments, which change between versions. Clones are left out: they may take others.
+    /// The one function whose name starts with `prefix`. A mangled C++ name ends with the types of
+    /// its parameters, which change between versions. Compiler-made clones are left out, because
+    /// they may take different arguments.
     pub fn function_with_prefix(&self, prefix: &str) -> Result<Symbol<'_>> {
         self.only(prefix, |symbol| symbol.is_function && symbol.keeps_arguments())
     }
 
-    /// An exported symbol comes before private ones, several of which may share a name.
+    /// The one symbol that starts with `prefix` and `fits`. An exported symbol is preferred to
+    /// private ones, several of which may share a name.
     fn only(&self, prefix: &str, fits: impl Fn(&Symbol) -> bool) -> Result<Symbol<'_>> {
         let mut by_table =
             self.tables().map(|table| distinct(table.with_prefix(prefix).filter(&fits)));
@@ -140,7 +142,7 @@ impl Binary {
 
     /// The bounds of the function, or the cold part of one, that holds `address`.
     pub fn function_around(&self, address: u64) -> Option<Range<u64>> {
-        // The stubs that lead to other files have unwind entries, but are no functions.
+        // PLT stubs have unwind entries, but they are not functions.
         if self.section_around(address).is_some_and(|name| name.starts_with(".plt")) {
             return None;
         }

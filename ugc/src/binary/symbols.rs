@@ -106,7 +106,8 @@ impl SymbolTable {
         self.defined().filter_map(|entry| self.symbol(entry))
     }
 
-    /// Searching all names at once is many times faster than following each entry to its name.
+    /// One search through the whole string table is many times faster than looking up the name of
+    /// each entry.
     pub fn with_prefix(&self, prefix: &str) -> impl Iterator<Item = Symbol<'_>> + use<'_> {
         let starts: Vec<usize> = memchr::memmem::find_iter(&self.names, prefix).collect();
         let entries = self.defined().take(if starts.is_empty() { 0 } else { usize::MAX });

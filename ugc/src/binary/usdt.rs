@@ -5,7 +5,7 @@ use object::{LittleEndian as LE, read::elf::NoteIterator};
 use super::elf::{Elf, Header};
 
 const NT_STAPSDT: u32 = 3;
-/// A JVM has 600.
+/// Bounds the memory that a hostile file can cost. A JVM has about 600 notes.
 const MAX_NOTES: usize = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,4 +1,5 @@
-//! A runtime's own words, such as its version and its reasons, as this very build has them.
+//! Reads a runtime's own strings, such as its version and the names of its GC reasons, from the
+//! build at hand.
 
 use anyhow::{Result, ensure};
 
@@ -41,7 +42,8 @@ pub fn returned_by(binary: &Binary, getter: &str) -> Option<String> {
 pub struct EnumNames(pub Vec<Option<String>>);
 
 impl EnumNames {
-    /// Reads them from the function that names them. One of them must be `well_known`.
+    /// Gets the names by evaluating `function`, which maps a value to its name. As a check that
+    /// this worked, one of the names must be `well_known`.
     pub fn read(binary: &Binary, function: &str, well_known: &str) -> Result<Self> {
         let function = binary.symbol(function)?;
         let name = |value| binary.literal_at(arch::evaluate(binary, function.address, value)?);

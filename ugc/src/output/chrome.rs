@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::{Encoder, json::write};
 use crate::record::{Collection, Record};
 
-/// The tracks of concurrent spans take ids above any thread's.
+/// The tracks of concurrent spans get ids from here on, above the highest possible thread id.
 const FIRST_SPAN_TRACK: u32 = 1 << 22;
-/// Beyond this many tracks in a process, its tracks are named anew.
+/// Bounds memory: when a process has this many tracks, ugc forgets them and announces each again.
 const MAX_TRACKS: usize = 4096;
 
 #[derive(Default)]
@@ -45,7 +45,8 @@ impl TraceEvents {
         }
     }
 
-    /// Spans of different names may overlap without nesting, which one track cannot show.
+    /// The track for `collection`. Concurrent spans get a track for each name, because spans of
+    /// different names may overlap without nesting, which one track cannot show.
     fn track(&mut self, collection: &Collection, out: &mut Vec<u8>) -> u32 {
         let Collection { pid, tid, comm, name, pause, .. } = collection;
         self.name_process(*pid, comm, &collection.language, out);

@@ -13,7 +13,8 @@ use crate::{
 
 pub struct JsonLines;
 
-/// Also escapes the control characters that JSON allows, and a terminal would obey.
+/// A JSON formatter that also escapes the control characters that JSON allows in strings, since a
+/// terminal would obey them.
 struct Printable;
 
 impl Formatter for Printable {
@@ -42,7 +43,7 @@ fn line(value: &impl Serialize, out: &mut Vec<u8>) {
     out.push(b'\n');
 }
 
-/// A record that is not held in a [`Record`].
+/// Serialises as a [`Record`] does, for a collection or a summary that is only borrowed.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 enum Borrowed<'a> {

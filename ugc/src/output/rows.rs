@@ -27,7 +27,7 @@ impl Selector {
     /// The descriptions of the rows to show.
     pub fn rows<'a>(&self, collection: &'a Collection) -> Vec<Cow<'a, str>> {
         let settings = &self.settings;
-        // A short pause after a long wait for a safepoint is a long stall.
+        // `-M` includes the time to reach the safepoint, because the program stalls for that too.
         if u128::from(collection.stall_ns()) < settings.minimum.as_nanos() {
             return Vec::new();
         }

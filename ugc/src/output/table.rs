@@ -1,4 +1,5 @@
-//! BCC's table. With several processes it gains columns, after the first two.
+//! The table, in the layout of BCC's `ugc`. With several processes, it gains the columns PID, LANG
+//! and COMM after the first two.
 
 use std::borrow::Cow;
 
@@ -116,7 +117,7 @@ impl Encoder for Table {
     }
 
     fn flush(&mut self, out: &mut Vec<u8>) {
-        // The classic banner waits for its process.
+        // The banner of a single-process trace names the process, so it waits for that record.
         let is_nameable =
             self.is_wide || self.announced.as_ref().is_some_and(|all| !all.is_empty());
         if self.has_started && is_nameable {
@@ -125,8 +126,8 @@ impl Encoder for Table {
     }
 }
 
-/// `%-WIDTH.PLACESf ` of a number whose last place is worth `unit`. Formatting a float would take
-/// longer than all the rest of a row.
+/// Writes `number` as printf's `%-WIDTH.PLACESf ` would, where the last decimal place is worth
+/// `unit`. It uses integers, because formatting a float takes longer than the rest of a row.
 fn decimal(number: u64, unit: u64, places: usize, width: usize, out: &mut Vec<u8>) {
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(number.saturating_add(unit / 2) / unit).as_bytes();

@@ -76,7 +76,7 @@ impl Collection {
         !self.pause && self.next_phase.is_none()
     }
 
-    /// How long the program stood still, as far as that is known.
+    /// How long the program stood still: the pause, and the time to reach its safepoint if known.
     pub fn stall_ns(&self) -> u64 {
         self.duration_ns.saturating_add(self.safepoint_ns.unwrap_or(0))
     }

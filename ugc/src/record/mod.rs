@@ -19,7 +19,7 @@ pub use self::{
     summary::{BottleneckSummary, Bucket, KindSummary, PoolSummary, Summary, Transition},
 };
 
-/// Raised only by a change that an older ugc would misread.
+/// The version of the format. It is raised only for a change that an older ugc would misread.
 pub const SCHEMA: u64 = 1;
 
 pub type Text = Cow<'static, str>;
@@ -58,7 +58,7 @@ pub struct TracedProcess {
     pub version: Option<String>,
     pub container: Option<String>,
     pub ns_pid: Option<u32>,
-    /// When it was attached, and the CPU time that it had used by then.
+    /// When ugc attached to the process, and the CPU time that the process had used by then.
     pub time_ns: Option<u64>,
     pub cpu_ns: Option<u64>,
 }
@@ -78,7 +78,7 @@ pub struct Usage {
 }
 
 impl Record {
-    /// Its time: for a collection, that of its begin.
+    /// The record's timestamp. For a collection, that is its start.
     pub fn time_mut(&mut self) -> Option<&mut u64> {
         match self {
             Self::Gc(collection) => Some(&mut collection.start_ns),
@@ -88,7 +88,7 @@ impl Record {
         }
     }
 
-    /// When it became known: for a collection, at its end.
+    /// When the record became known. For a collection, that is its end.
     pub fn known_at(&self) -> Option<u64> {
         match self {
             Self::Gc(collection) => Some(collection.end_ns()),

@@ -21,7 +21,7 @@ pub struct Summary {
     pub gc_cpu_ns: Option<u64>,
     pub gc_fraction: Option<f64>,
     pub gc_cpu_fraction: Option<f64>,
-    /// Hits lost in this time, from any process.
+    /// The hits that were lost during this summary's time, from any process.
     pub lost_hits: u64,
 
     pub allocated_bytes: Option<u64>,
@@ -71,7 +71,8 @@ pub struct PoolSummary {
     pub last_used_bytes: u64,
     pub committed_bytes: Option<u64>,
     pub max_bytes: Option<u64>,
-    /// Used after the last collection, over the maximum, or over the committed size without one.
+    /// The bytes in use after the last collection, divided by the maximum size, or by the committed
+    /// size if the pool has no maximum.
     pub utilisation: Option<f64>,
 }
 

@@ -13,7 +13,7 @@ use crate::{
     runtime,
 };
 
-/// A collection takes under 4 KiB, and the largest summary under 1 MiB.
+/// A `gc` record takes under 4 KiB, and the largest summary under 1 MiB.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const READ_BYTES: usize = 64 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -37,12 +37,12 @@ impl<R: Read> Lines<R> {
         }
     }
 
-    /// Whether it has had any record, even one that it passed over.
+    /// Whether the input has had any record, even one of a type that is ignored.
     pub fn has_had_records(&self) -> bool {
         self.records > 0
     }
 
-    /// Whether all that has come so far is read, so that the next line may be long in coming.
+    /// Whether all the input that has arrived is consumed, so that the next read may block.
     pub fn has_caught_up(&self) -> bool {
         self.input.buffer().is_empty() && self.number > 0
     }
@@ -128,7 +128,7 @@ enum Fault {
     Newer(u64),
 }
 
-/// `None` for a type that is unknown, or that follows from the others.
+/// Returns `None` for a record of an unknown type, and for a summary, which a replay computes anew.
 fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
     #[derive(Deserialize)]
     struct Tag<'a> {
@@ -143,7 +143,7 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
         serde_json::from_slice(line).map_err(Fault::Json)
     }
 
-    // Most lines start like this, and need not be parsed twice.
+    // Nearly all lines start like this, and need no extra pass to find their type.
     let tag =
         if line.starts_with(br#"{"type":"gc","#) { "gc".into() } else { read::<Tag>(line)?.r#type };
     Ok(Some(match &*tag {

@@ -45,7 +45,7 @@ pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) 
     let mut latest = 0;
 
     let outcome = loop {
-        // Rows from a live stream must not wait for the next.
+        // When the input is a live pipe, write the rows at hand before blocking on the next line.
         if (lines.has_caught_up() || report.buffered_bytes() >= WRITE_BYTES)
             && !destination.write(&report.take_output())?
         {
@@ -71,7 +71,7 @@ pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) 
         report.refresh(latest)?;
         std::thread::sleep(Duration::from_millis(40));
     }
-    // A summary of half a recording would pass for that of the whole.
+    // A summary of part of a recording could be mistaken for a summary of all of it.
     if outcome.is_err() {
         report.discard_summaries();
     }

@@ -1,8 +1,9 @@
 //! Go. A cycle stops the world twice, and marks concurrently in between.
 //!
-//! Every stop begins in one function, whatever it is for. What tells the collector's stops from the
-//! rest is who starts the world again: a closure of `gcStart`, `gcMarkDone` or `gcMarkTermination`.
-//! All of these run on the system stack, which never grows, so no entry fires twice.
+//! Every stop-the-world begins in the same function, whatever its purpose. The collector's stops
+//! are recognised by the function that starts the world again: a closure of `gcStart`, `gcMarkDone`
+//! or `gcMarkTermination`. All of these run on the system stack, which never grows, so no entry
+//! probe fires twice for one call.
 
 use std::ops::RangeInclusive;
 
@@ -24,7 +25,7 @@ use crate::{
 
 /// The releases whose variables ugc has been checked against.
 const KNOWN_RELEASES: RangeInclusive<(u32, u32)> = (1, 19)..=(1, 26);
-/// No function of the collector has half as many.
+/// No function of the collector has even half this many closures.
 const MAX_CLOSURES: usize = 32;
 
 const START_THE_WORLD: &str = "runtime.startTheWorldWithSema";
@@ -42,7 +43,7 @@ const HEAP_AFTER: Field<Word> = Field::new("heap_after");
 
 #[derive(Clone, Copy, Debug)]
 enum Role {
-    /// Any stop begins.
+    /// A stop-the-world begins, for the collector or for any other purpose.
     Stop,
     /// The collector is about to start the world, and to mark concurrently.
     SweepTerminated,
@@ -50,7 +51,7 @@ enum Role {
     MarkResumed,
     /// Marking is finished.
     MarkTerminated,
-    /// Any stop is over.
+    /// A stop-the-world is over, whatever its purpose.
     Running,
 }
 
@@ -85,7 +86,7 @@ fn version(binary: &Binary) -> Option<String> {
     let info = binary.read_up_to(binary.section(".go.buildinfo")?.address, 160)?;
     let (&length, rest) = info.get(32..)?.split_first()?;
     let text = str::from_utf8(rest.get(..length.into())?).ok()?.strip_prefix("go")?;
-    // Experiments and vendors add to it.
+    // GOEXPERIMENT and vendors append their own suffixes to the version.
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').next().map(str::to_owned)
 }
 
@@ -126,7 +127,8 @@ fn probes(planner: &mut Planner<Role>, version: Option<&str>) -> Result<()> {
         )
     });
 
-    // Its last act is to wake a spare thread, which may take its CPU. The world runs by then.
+    // This function ends by waking a spare thread, which may preempt it. The world is already
+    // running by then, so the pause ends at that call.
     let start = functions.table.function(START_THE_WORLD)?;
     match functions.call(&start, "runtime.wakep") {
         Ok(call) => {
@@ -137,7 +139,8 @@ fn probes(planner: &mut Planner<Role>, version: Option<&str>) -> Result<()> {
     }
 }
 
-/// `work.cycles`: `gcStart` raises it as soon as the pools are cleared, and triggers test it.
+/// Finds `work.cycles`. It is the first global that `gcStart` uses after `clearpools`, and
+/// `gcTrigger.test` reads it too.
 fn cycle_number(functions: &Functions) -> Result<Value> {
     let start = functions.table.function(GC_START)?;
     let between = functions.call(&start, "runtime.clearpools")?
@@ -150,8 +153,9 @@ fn cycle_number(functions: &Functions) -> Result<Value> {
     }
 }
 
-/// The last two of the three sizes that `gctrace` prints: the heap when marking ended, and what
-/// was marked. They lie side by side, and the first two are copies of one variable.
+/// Finds the last two of the three sizes that `gctrace` prints: the heap when marking ended, and
+/// the bytes that were marked. The three are adjacent in memory, and the first two are both copied
+/// from the size of the live heap.
 fn heap_sizes(functions: &Functions) -> Result<[Value; 2]> {
     let unknown = || format!("{MARK_TERMINATION} keeps its sizes in a way that ugc does not know");
     let termination = functions.table.function(MARK_TERMINATION)?;
@@ -201,7 +205,7 @@ impl Functions<'_> {
         Ok(address)
     }
 
-    /// From which global to which `function` copies.
+    /// The assignments of one global to another in `function`, as the addresses `(from, to)`.
     fn copies(&self, function: &Symbol) -> Result<Vec<(u64, u64)>> {
         let copy = |(_, landmark)| match landmark {
             Landmark::Copy { from, to } => Some((from, to)),
@@ -236,7 +240,7 @@ impl Pairing for Cycles {
                 self.ending = Some(("GC sweep termination", cycle));
             }
             Role::MarkResumed => self.ending = Some(("GC mark termination retry", cycle)),
-            // By Go's own clock, this pause ends before the world is started.
+            // Go's own trace ends this pause here, before it starts the world.
             Role::MarkTerminated => {
                 done.extend(self.stop.take().map(|stop| {
                     pause(&stop, &hit.mark, "GC mark termination").with(Facts {

@@ -39,7 +39,7 @@ pub trait Runtime: Sync {
     /// Chooses the probes. An error says what was looked for, and what to do.
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan>;
 
-    /// Whether other threads may work on a pause while the probed one sleeps.
+    /// Whether the collector has worker threads that may run while the probed thread sleeps.
     fn has_workers(&self) -> bool;
 
     /// The heap that a collection on thread `tid` works on.
@@ -47,12 +47,14 @@ pub trait Runtime: Sync {
         Heap::Shared
     }
 
-    /// Whether it stands for what the user typed, which must not fit more than one file.
+    /// Whether the user defined this runtime on the command line. If so, its probes must match only
+    /// one file of a process.
     fn is_named_by_user(&self) -> bool {
         false
     }
 
-    /// What there is to say, beyond the fact, about its being in none of `binaries`.
+    /// Advice for the user when none of `binaries` holds this runtime, such as near matches for a
+    /// name.
     fn explain_absence(&self, _binaries: &[Binary]) -> Option<String> {
         None
     }

@@ -136,7 +136,7 @@ impl Runtime for Node {
     }
 }
 
-/// The structure that Node-API hands out.
+/// Reads the version from the structure that `napi_get_node_version` returns.
 fn version(binary: &Binary) -> Option<String> {
     let code = binary.symbol("napi_get_node_version").ok()?.range();
     locate::referenced_addresses(binary, &code).ok()?.into_iter().find_map(|address| {
@@ -235,7 +235,8 @@ fn sizes(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
         return planner
             .exits(&capacity, Probe::new(Role::Capacity).read(NURSERY_CAPACITY, Value::RETURNED));
     }
-    // Before Node 20 that getter is inlined. This one starts from the same field.
+    // Before Node 20, `TotalCapacity` is inlined. `NewSpaceCapacity` loads the same field, so its
+    // code shows where that is.
     let loads = locate::decode(binary, &v8(binary, "4Heap16NewSpaceCapacityEv")?.range())?.loads();
     let capacity = loads.get(1).and_then(|load| Some(load.structure.clone()?.load(load.offset)));
     planner.entry(
@@ -244,8 +245,9 @@ fn sizes(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
     )
 }
 
-/// Where the heap keeps the values of [`Role::SafepointEnd`]. The function that updates them may
-/// be inlined and never called, but it shows where they are: the first field it reads, and on.
+/// The offsets in `Heap` of the four fields that [`Role::SafepointEnd`] reads. V8 may inline
+/// `UpdateSurvivalStatistics` and never call it, but its code still shows the offsets: they start
+/// at the first field that it loads.
 fn survival_offsets(binary: &Binary) -> Result<[i32; 4]> {
     let clones = binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
     let update =
@@ -263,20 +265,21 @@ fn survival_offsets(binary: &Binary) -> Result<[i32; 4]> {
 #[derive(Clone, Default)]
 struct Pauses {
     types: &'static [GcType],
-    /// Whether collections come from the tracer, so that their callbacks are to be ignored.
+    /// Whether the tracer's probes time the collections. If so, the callbacks count only for the
+    /// pauses that the tracer does not see.
     has_tracer: bool,
     collections: Pending<u32, Gathered>,
     callbacks: Pending<(u32, GcType), Mark>,
     steps: Pending<Call, Mark>,
 }
 
-/// What is known of a thread's next collection. Some of it comes before the begin.
+/// The facts gathered for a thread's current collection. Its reason may arrive before its begin.
 #[derive(Clone, Default)]
 struct Gathered {
     begin: Option<Mark>,
     collector: Option<GcType>,
     reason: Option<String>,
-    /// Before and after, and which of the two the next size is.
+    /// The heap's size before and after, and which of the two the next [`Role::HeapSize`] gives.
     heap: [Option<u64>; 2],
     next_size: Option<usize>,
     nursery: Option<u64>,
@@ -331,7 +334,8 @@ impl Gathered {
                     Self { begin: Some(hit.mark), reason: self.reason.take(), ..Self::default() }
             }
             Role::Collector => self.collector = hit.get(COLLECTOR).and_then(GcType::of_collector),
-            // Later scopes are those of the collection's parts.
+            // The trace scopes that open once the collector is chosen name its phases, not its
+            // reason.
             Role::Reason if self.collector.is_none() => {
                 self.reason = hit.get(REASON).map(str::to_owned)
             }
@@ -367,7 +371,8 @@ impl Gathered {
     }
 }
 
-/// V8 keeps only the percentages, which have the precision to give back their whole.
+/// The bytes that were in the young generation. V8 does not keep that number, but it keeps two
+/// parts of it and their percentages, which are precise enough to recover it.
 fn young_size(hit: &Hit) -> Option<u64> {
     let bytes = hit.get(PROMOTED)? as f64 + hit.get(SURVIVED)? as f64;
     let percent = hit.get(PROMOTED_PERCENT)? + hit.get(SURVIVED_PERCENT)?;

@@ -1,4 +1,4 @@
-//! What has begun and not yet ended.
+//! The spans that have begun and not yet ended.
 
 /// Far more than any runtime has open at once.
 const CAPACITY: usize = 256;

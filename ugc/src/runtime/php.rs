@@ -1,8 +1,9 @@
 //! PHP. Reference counting frees most things at once; one function collects the cycles.
 //!
-//! A call of it is not a collection. It does nothing when no cycle is suspected, or when a
-//! destructor calls it during a collection, and it runs twice when destructors may have left more
-//! garbage. So a collection begins where it raises the count of `runs` that `gc_status()` reports.
+//! A call of that function is not always one collection. It does nothing when no cycle is
+//! suspected, or when a destructor calls it during a collection, and it collects twice when
+//! destructors may have left more garbage. So a collection begins where the function increments
+//! `runs`, the counter that `gc_status()` reports.
 
 use anyhow::{Result, bail};
 
@@ -72,7 +73,7 @@ impl Runtime for Php {
     }
 }
 
-/// The first thing that `phpinfo()` prints.
+/// The version is the first thing that `phpinfo()` prints.
 fn version(binary: &Binary) -> Option<String> {
     let prints_it = binary.symbol("php_print_info").ok()?.range();
     let is_version = |text: &String| {
@@ -86,7 +87,8 @@ fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
     let landmarks = locate::decode(binary, &collector.range())?.landmarks();
     let places = |wanted| landmarks.iter().filter(move |(_, landmark)| *landmark == wanted);
 
-    // Of what `gc_status()` reads, `runs` goes up by one, and `collected`, next to it, by any number.
+    // Among the globals that `gc_status()` reads, `runs` is the one that the collector increments,
+    // and whose neighbour, `collected`, it adds to.
     let status = binary.symbol("zend_gc_get_status")?.range();
     let mut counters = locate::referenced_addresses(binary, &status)?;
     counters.truncate(64);
@@ -113,7 +115,7 @@ struct Runs {
 
 #[derive(Clone)]
 struct Open {
-    /// The call's entry, and then the begin of its second run.
+    /// Where the current run began: at the entry of the call, or where the second run started.
     begin: Mark,
     is_running: bool,
     collected_before: Option<u64>,

@@ -103,7 +103,8 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
     let release = release.context("no USDT probe python:gc__start, and its version is unknown")?;
     let names: &[&str] =
         if release < (3, 10) { &["collect"] } else { &["gc_collect_main", "_PyGC_Collect"] };
-    // In 3.13 `_PyGC_Collect` only forwards, and may be exported where the rest is stripped.
+    // In 3.13, `_PyGC_Collect` is only a small wrapper, and may be exported from a build whose real
+    // collector is stripped.
     let named = (names.iter().filter_map(|name| binary.function_with_clones(name).ok()))
         .find(|clones| clones.iter().any(|clone| clone.size >= SMALLEST_COLLECTOR));
     let (route, collectors) = match named {
@@ -121,7 +122,8 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
         return Ok(route);
     }
     for collector in &collectors {
-        // The only constant that callers pass for the generation is the oldest.
+        // If the compiler specialised a clone for a constant generation, that is the oldest:
+        // callers pass no other constant.
         let generation = match locate::decode(binary, &collector.range())?.first_int_argument() {
             Some(n) => argument(n).int(),
             None if !collector.keeps_arguments() => Value::constant(OLDEST_GENERATION as i64),
@@ -174,7 +176,8 @@ fn counted_calls(
     for collector in collectors {
         ensure!(collector.keeps_arguments(), "the arguments of {} are unknown", collector.name);
         let entry = Probe::edge(Role::EnterCounted).read(REASON, argument(2).int());
-        // Under the GIL a call is never refused unseen.
+        // With the GIL, the `collecting` flag at entry always shows whether the call will be
+        // refused, so the generation asked for can stand in when no count rises.
         let entry = state
             .read(entry, argument(0))
             .read(GENERATION, state.has_gil.then(|| argument(1).int()));
@@ -186,7 +189,7 @@ fn counted_calls(
     Ok(())
 }
 
-/// The way from a thread's state to its interpreter's `collecting` flag.
+/// The offsets that lead from a thread's state to its interpreter's `collecting` flag.
 struct GcState {
     interpreter: i32,
     collecting: i32,
@@ -194,7 +197,7 @@ struct GcState {
 }
 
 impl GcState {
-    /// Reads `_Py_DebugOffsets`, with which `_PyRuntime` opens.
+    /// Reads the offsets from `_Py_DebugOffsets`, the first member of `_PyRuntime`.
     fn locate(binary: &Binary, release: (u32, u32)) -> Result<Self> {
         // The positions of `thread_state.interp`, `interpreter_state.gc` and `gc.collecting`.
         let positions = match release {
@@ -220,7 +223,8 @@ impl GcState {
         })
     }
 
-    /// The flag, and the counts: each opens one of the three structures before the flag.
+    /// Makes `probe` read the flag and the counts. Three structures of statistics, one for each
+    /// generation, lie just before the flag, and each starts with its count.
     fn read(&self, probe: Probe<Role>, thread: Value) -> Probe<Role> {
         let field =
             |offset: i32| thread.clone().load(self.interpreter).load(self.collecting + offset);
@@ -291,7 +295,8 @@ impl Collections {
         let asked =
             open.generation.filter(|&generation| generation <= OLDEST_GENERATION && !was_busy);
         let generation = counted.map(|generation| generation as u64).or(asked)?;
-        // The calls that began beside this one have collected only if they raise the counts again.
+        // Other calls that began with the same counts must not claim this collection too. They have
+        // collected only if the counts rise again.
         for other in self.open.values_mut().filter(|other| other.counts == open.counts) {
             other.counts = counts;
         }

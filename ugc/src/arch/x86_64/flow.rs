@@ -44,7 +44,7 @@ impl Code {
     }
 }
 
-/// Tells the indirect jump that ends `code` from the jump of a `switch`.
+/// Whether the indirect jump that ends `code` is a tail call, and not the jump of a `switch`.
 fn is_tail_call(code: &[Instruction]) -> bool {
     let Some((jump, before)) = code.split_last() else { return false };
     if jump.is_ip_rel_memory_operand() {

@@ -66,7 +66,8 @@ fn memory_address(text: &str, resolve: Resolve) -> Option<Value> {
         return index.map(|_| address);
     }
     match (whole_register(base)?, address.base, index) {
-        // `symbol(%rip)` means the symbol itself. A bare number has lost its meaning.
+        // `symbol(%rip)` means the symbol itself. `number(%rip)` is relative to an instruction that
+        // the note does not identify, so it cannot be read.
         (INSTRUCTION_POINTER, Base::File, None) => {}
         (INSTRUCTION_POINTER, ..) => return None,
         (register, Base::File, None) => address.index = Some((register, 1)),

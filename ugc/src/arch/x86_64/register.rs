@@ -59,7 +59,7 @@ pub fn argument(n: usize) -> Value {
     const IN_REGISTERS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
     match IN_REGISTERS.get(n) {
         Some(&register) => Value::of(Base::Register(register)),
-        // The rest lie above the return address.
+        // Further arguments are on the stack, above the return address.
         None => Value::of(Base::Register(STACK_POINTER)).load(8 * (n as i32 - 5)),
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 
-/// The most recent stretches that are kept apart. Older ones are merged, two at a time.
+/// Bounds memory: beyond this many stretches, the older half are merged in pairs.
 const MAX_STRETCHES: usize = 512;
 
-/// A stretch of time, and how much of it is covered: all, until it is merged with a neighbour.
+/// A stretch of time, and how much of it spans cover. A stretch is wholly covered until it is
+/// merged with a neighbour, which brings in the gap between the two.
 #[derive(Clone, Copy, Default)]
 struct Stretch {
     start: u64,

@@ -28,7 +28,8 @@ impl Durations {
         }
     }
 
-    /// The duration that `fraction` of them do not exceed (nearest rank). There must be one.
+    /// The duration that `fraction` of all durations do not exceed, by nearest rank. The set must
+    /// not be empty.
     pub fn quantile(&self, fraction: f64) -> u64 {
         let bucket_top = self.histogram.value_at_quantile(fraction);
         let middle = if bucket_top >= self.max {

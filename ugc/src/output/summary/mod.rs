@@ -14,7 +14,7 @@ pub use self::{coverage::Coverage, durations::Durations, text::render};
 use super::Settings;
 use crate::record::{Record, Summary};
 
-/// A recording may skip any stretch of time. No more empty intervals than this are shown for it.
+/// A recording may have a gap of any length. At most this many empty intervals are shown for one.
 const MAX_EMPTY_INTERVALS: u64 = 1000;
 
 pub struct Summaries {
@@ -47,7 +47,8 @@ impl Summaries {
                 done.extend(replaced.map(|mut tally| tally.close(time, None, self.histogram)));
             }
             Record::Gc(c) => {
-                // Its `process` record was filtered out of the recording.
+                // If the `process` record was filtered out of a recording, the tally starts with
+                // the current interval.
                 let start = self.interval.map_or(0, |interval| time - time % interval);
                 let unannounced = || Tally::new(c.pid, &c.comm, &c.language, start, None);
                 self.tallies.entry((c.pid, c.language.clone())).or_insert_with(unannounced).add(c);
@@ -87,7 +88,8 @@ impl Summaries {
         })
     }
 
-    /// Closes the intervals for which no `usage` record came, so whose CPU time is unknown.
+    /// Closes the intervals that ended before `time` without a `usage` record. Their CPU time is
+    /// unknown.
     fn close_intervals_before(&mut self, time: u64, done: &mut Vec<Summary>) {
         let Some(interval) = self.interval else { return };
         let ends = self.latest.div_ceil(interval).max(1)..time.div_ceil(interval);

@@ -7,7 +7,8 @@ use crate::record::{
     Bottleneck, BottleneckSummary, Bucket, Collection, KindSummary, Summary, Transition,
 };
 
-/// A target chooses its own labels. Those beyond this many are counted together.
+/// A target chooses the names of its spans, so their number must be bounded. Any further names are
+/// counted together.
 const MAX_KINDS: usize = 64;
 const OTHER_KINDS: &str = "(other)";
 /// The histogram's buckets double from here.
@@ -25,7 +26,7 @@ pub struct Tally {
     totals: Totals,
 }
 
-/// What starts from nothing in each interval.
+/// The totals that are reset at the start of each interval.
 #[derive(Default)]
 struct Totals {
     kinds: Vec<KindTotals>,
@@ -72,7 +73,8 @@ impl Tally {
 
     pub fn add_lost(&mut self, count: u64) {
         self.totals.lost = self.totals.lost.saturating_add(count);
-        // The next collection need not be the one that followed.
+        // Collections are missing here, so the next one must not count as a transition from the
+        // last.
         self.totals.previous_kind = None;
     }
 
@@ -108,7 +110,8 @@ impl Tally {
         }
     }
 
-    /// Sums up until `end`, when the process had used `end_cpu`, and goes on from there.
+    /// Returns the summary up to `end`, when the process had used `end_cpu`, and starts the next
+    /// interval there.
     pub fn close(&mut self, end: u64, end_cpu: Option<u64>, with_histogram: bool) -> Summary {
         let totals = std::mem::take(&mut self.totals);
         let elapsed = end.saturating_sub(self.start);

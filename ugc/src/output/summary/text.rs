@@ -43,7 +43,7 @@ pub fn render(summary: &Summary) -> String {
     text
 }
 
-/// The first column to the left, the others to the right.
+/// Lays out `grid` with its first column aligned left, and the others aligned right.
 fn aligned(grid: &Grid) -> String {
     let width = |column: usize| {
         grid.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)

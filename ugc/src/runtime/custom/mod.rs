@@ -23,13 +23,14 @@ use crate::{
 const MAX_DEPTH: usize = 256;
 const MAX_SUGGESTIONS: usize = 5;
 
-/// A point, and what names its hits. Without a label, that is its own name.
+/// A probe point, and the label that names its spans. Without a label, they take the name of the
+/// point.
 #[derive(Clone)]
 pub struct Labelled(pub Point, pub Option<Label>);
 
 pub struct Custom {
     pub begin: Option<Labelled>,
-    /// Without it, a span ends when the function of its begin returns.
+    /// Where a span ends. Without this, it ends when the function that began it returns.
     pub end: Option<Point>,
     pub phase: Option<Labelled>,
 }

@@ -6,7 +6,7 @@ use crate::{
     span::Span,
 };
 
-/// HotSpot allows a manager 10.
+/// HotSpot allows a manager at most 10 pools.
 const MAX_POOLS: usize = 16;
 
 /// A pool's size at one moment.
@@ -37,7 +37,8 @@ impl ManagerSpan {
         self.pools.iter().any(|(other, ..)| other == name)
     }
 
-    /// The first reading of a pool before the end is its size before, the first after it its size after.
+    /// Keeps a pool's first reading before the span's end as its size before, and its first reading
+    /// after the end as its size after.
     pub fn add_reading(&mut self, name: &str, usage: PoolSize) {
         match self.pools.iter().position(|(other, ..)| other == name) {
             Some(known) if self.end.is_some() => drop(self.pools[known].2.get_or_insert(usage)),
@@ -52,7 +53,8 @@ impl ManagerSpan {
         self.end.is_some() && self.pools.iter().all(|(.., after)| after.is_some())
     }
 
-    /// Fills in the facts of `span`. G1's old pool shrinks when it frees a humongous object.
+    /// Fills in the facts of `span`. If G1 may have freed a humongous object, the growth of its old
+    /// pool does not tell what was promoted.
     pub fn describe(self, span: &mut Span, may_have_freed_humongous: bool) {
         let facts = &mut span.facts;
         facts.set_kind(self.manager.as_deref().and_then(kind_of));
@@ -89,7 +91,8 @@ impl ManagerSpan {
             facts.nursery_bytes = eden.committed_before_bytes;
             facts.nursery_used_bytes = Some(eden.used_before_bytes);
         }
-        // Only where nothing is freed from the old pool meanwhile is its growth what was promoted.
+        // The old pool's growth is what was promoted only if the pause freed nothing from that
+        // pool.
         let only_grows = |pool: &&&Pool| match &*pool.name {
             "Tenured Gen" | "PS Old Gen" => true,
             "G1 Old Gen" => self.is_mixed == Some(false) && !may_have_freed_humongous,
@@ -106,7 +109,8 @@ fn is_in_heap(pool: &str) -> bool {
     !(pool.starts_with("Code") || pool == "Metaspace" || pool == "Compressed Class Space")
 }
 
-/// The `full` operand of `gc__begin` says what was asked for, not what was done.
+/// The kind follows from the manager's name. The `full` operand of `gc__begin` is no use for this:
+/// it says what was asked for, not what was done.
 fn kind_of(manager: &str) -> Option<Kind> {
     match manager {
         "Copy" | "ParNew" | "PS Scavenge" | "G1 Young Generation" | "ZGC Minor Cycles" => {

@@ -27,7 +27,7 @@ use crate::{
 /// The releases in which the offsets below are known to hold. No table in the JVM exports them.
 const KNOWN_RELEASES: std::ops::RangeInclusive<u32> = 8..=25;
 const LAST_WITH_CMS: u32 = 13;
-/// Before Java 10 a virtual function gives the name.
+/// Before Java 10, a manager's name comes from a virtual function, and cannot be read from a field.
 const FIRST_WITH_MANAGER_NAME: u32 = 10;
 const MANAGER_NAME_OFFSET: i32 = 96;
 const POOL_NAME_OFFSET: i32 = 8;
@@ -73,7 +73,8 @@ impl Runtime for Java {
         let known = release.filter(|release| KNOWN_RELEASES.contains(release));
         let mut jvm = Jvm { planner: Planner::new(binary, wants), known, names: Names::default() };
 
-        // A USDT probe fires once for each pool, and would take a sample every time.
+        // The managers' USDT probes fire once for each pool, and each hit would sample the
+        // scheduler's counters. Their functions are entered once for each collection.
         let prefers_symbols = wants.samples
             && jvm.has_manager_names()
             && binary.function_with_prefix(MANAGER_END).is_ok();
@@ -112,7 +113,8 @@ impl Jvm<'_> {
         self.known.is_some_and(|release| release >= FIRST_WITH_MANAGER_NAME)
     }
 
-    /// An operation itself is the pause only where a build has no gc span for it.
+    /// How to make the probes at the ends of a VM operation. They sample the scheduler's counters
+    /// only in builds where an operation may have no gc span, and so be the pause itself.
     fn operation_probe(&self) -> fn(Role) -> Probe<Role> {
         let has_usdt = self.planner.binary.has_usdt("hotspot", "gc__begin");
         if self.known == Some(8) || !has_usdt { Probe::edge } else { Probe::new }
@@ -193,7 +195,8 @@ impl Jvm<'_> {
         Ok(Route::Symbols)
     }
 
-    /// What the USDT probes do not give. Even a build that has them keeps its symbols.
+    /// Adds the facts that need symbols on either route. Builds with USDT probes keep their symbols
+    /// too.
     fn facts(&mut self, route: Route) {
         let Self { planner, known, names } = self;
         let (binary, wants) = (planner.binary, planner.wants);
@@ -275,7 +278,8 @@ fn pools(planner: &mut Planner<Role>) -> Result<()> {
     let binary = planner.binary;
     let mut getters: Vec<_> =
         binary.symbols().filter(|s| s.name.ends_with("Pool16get_memory_usageEv")).collect();
-    // They are most of the pools, and each costs a pause two single steps.
+    // Most pools are outside the heap, and each one that is probed adds two single-stepped uprobes
+    // to a pause. So they are probed only if their rows are shown.
     if !planner.wants.pools {
         getters.retain(|getter| !POOLS_OUTSIDE_HEAP.iter().any(|pool| getter.name.contains(pool)));
     }
@@ -295,7 +299,8 @@ fn pools(planner: &mut Planner<Role>) -> Result<()> {
     Ok(())
 }
 
-/// G1 is the one concurrent collector with no manager for its cycles.
+/// Probes G1's concurrent cycles. Every other concurrent collector reports its cycles through a
+/// memory manager.
 fn g1_cycles(planner: &mut Planner<Role>) -> Result<()> {
     for (role, names) in [
         (
@@ -319,7 +324,7 @@ fn g1_cycles(planner: &mut Planner<Role>) -> Result<()> {
     Ok(())
 }
 
-/// The operations, by the address that their objects' first word holds.
+/// The names of the VM operations, by the vtable pointer that their objects start with.
 fn operation_names(binary: &Binary) -> HashMap<u64, String> {
     const VTABLE_HEADER: u64 = 16;
     let named = binary.symbols_with_prefix("_ZTV").into_iter().filter_map(|vtable| {

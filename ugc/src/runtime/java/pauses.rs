@@ -1,8 +1,9 @@
 //! Turns HotSpot's hits into pauses.
 //!
-//! On the VM thread they nest: an operation holds gc spans, which hold managers' spans. No one
-//! level has every pause, so the rule is: **in each operation, one pause for each manager's span;
-//! if it has none, one for each gc span.** A manager's span outside operations is a concurrent cycle.
+//! Three kinds of span nest on the VM thread. A VM operation holds gc spans (`gc__begin` to
+//! `gc__end`), which hold the spans of memory managers. No one kind covers every pause, so the rule
+//! is: **in each operation, one pause for each manager's span; if it has none, one for each gc
+//! span.** A manager's span outside any operation is a concurrent cycle.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -20,7 +21,7 @@ use crate::{
 /// More operations inside one another, or spans in one, than HotSpot ever has.
 const MAX_NESTED: usize = 16;
 
-/// What was learnt from the file.
+/// What the plan learnt from libjvm, for the pairing to use.
 #[derive(Default)]
 pub struct Names {
     pub operations: HashMap<u64, String>,
@@ -28,8 +29,9 @@ pub struct Names {
     pub sees_humongous_frees: bool,
 }
 
-/// A manager, and the thread that began its span. A span that outlives its operation is a cycle,
-/// which any thread may end, even while the same manager is in a full collection: CMS does that.
+/// A manager, and the thread that began its span. A span that outlives its operation is a
+/// concurrent cycle, and loses its thread, because any thread may end it. In CMS, that can happen
+/// while the same manager has a second span open for a full collection.
 type SpanKey = (u64, Option<u32>);
 
 #[derive(Clone, Default)]
@@ -80,7 +82,7 @@ struct HeapReport {
 }
 
 impl HeapReport {
-    /// The report among `after` that closes this one.
+    /// The report among `after` that belongs to the same collection as this one.
     fn answer<'a>(&self, after: &'a [Self]) -> Option<&'a Self> {
         after.iter().find(|after| after.tracer == self.tracer && after.time >= self.time)
     }
@@ -169,7 +171,8 @@ impl Pauses {
         push_bounded(&mut self.operations, operation);
     }
 
-    /// The probe passes the manager's name, whose address will do to tell managers apart.
+    /// The USDT probe does not pass the manager's address, so the address of its name identifies
+    /// it.
     fn pool_before(&mut self, hit: &Hit) -> Option<()> {
         let (key, pool) = ((hit.address(MANAGER_NAME)?, Some(hit.tid())), hit.get(POOL_NAME)?);
         if self.spans.get(key).is_none_or(|span| span.end.is_some() || span.has_pool(pool)) {
@@ -221,8 +224,8 @@ impl Pauses {
                 let name = span.manager.clone().unwrap_or_else(|| "concurrent cycle".into());
                 let mut cycle = span.begin.concurrent_until(&end, name, "");
                 span.describe(&mut cycle, true);
-                // The heap is not as this cycle leaves it. In Java 11, ZGC has yet to relocate, and
-                // a full collection that cuts CMS short reports for itself.
+                // The sizes at this point are not the cycle's result. In Java 11, ZGC has yet to
+                // relocate, and a full collection that cuts a CMS cycle short has its own row.
                 if ends_in_operation {
                     (cycle.facts.heap_before_bytes, cycle.facts.heap_after_bytes) = (None, None);
                 }
@@ -280,7 +283,8 @@ impl Operation {
                 );
                 span.clone().describe(&mut pause, self.freed_humongous || !sees_humongous_frees);
                 if let Some((before, after)) = self.heap_around(span) {
-                    // The pools are read first: CMS may finish a sweep before it reports the heap.
+                    // Prefer the pools' size before, which is read earlier: CMS may finish a sweep
+                    // before it reports the heap.
                     pause.facts.heap_before_bytes.get_or_insert(before);
                     pause.facts.heap_after_bytes = Some(after);
                 }
@@ -292,7 +296,7 @@ impl Operation {
                 self.gc_spans.iter().map(|(begin, end)| begin.pause_until(end, name.clone(), "")),
             );
         }
-        // G1's Cleanup in Java 8 is the one pause with neither.
+        // G1's Cleanup in Java 8 is the one pause that has neither a manager's span nor a gc span.
         if pauses.is_empty() && name == "CGC_Operation" {
             pauses.push(self.begin.pause_until(end, name, ""));
         }
@@ -302,9 +306,11 @@ impl Operation {
         done.extend(pauses.into_iter().map(with_description));
     }
 
-    /// A gc span is closer to what the JVM logs, if it holds only this one collection.
+    /// Where the pause for `span` begins and ends. The gc span around it is closer to what the JVM
+    /// logs, so that is used if it holds no other collection.
     fn bounds(&self, span: &ManagerSpan, operation_end: &Mark) -> Option<(Mark, Mark)> {
-        // Some builds inline Serial's gc span. A heap dump's operation is more than its collection.
+        // Some builds inline the functions that mark Serial's gc span. The operation can then stand
+        // in for it, unless it does more than collect, as a heap dump does.
         let only_collects = self.name.as_ref().is_some_and(|name| name.contains("Collect"));
         if only_collects && self.gc_spans.is_empty() && self.spans.len() == 1 {
             return Some((self.begin, *operation_end));
@@ -318,7 +324,8 @@ impl Operation {
         alone.copied().or(Some((span.begin, span.end?)))
     }
 
-    /// Some collectors report the heap just inside their manager's span, some just outside.
+    /// The heap's size before and after `span`. Some collectors report those just inside their
+    /// manager's span, and some just outside.
     fn heap_around(&self, span: &ManagerSpan) -> Option<(u64, u64)> {
         let end = span.end?.time;
         // A pause may also report, through another tracer, the begin or the end of a cycle.

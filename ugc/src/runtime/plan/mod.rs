@@ -40,7 +40,7 @@ impl ActivePairing {
 pub enum Route {
     Usdt,
     Symbols,
-    /// Code that has no symbol, found by following code that has.
+    /// Functions that have no symbol, found by following calls from functions that have one.
     Code,
 }
 
@@ -73,8 +73,8 @@ impl Plan {
 pub struct Notes {
     /// The facts and the optional kinds of span that the plan shows, in the words of `--list`.
     pub facts: Vec<&'static str>,
-    /// Missed pauses and lost facts that are peculiar to this build. Said once in every trace.
+    /// The pauses and facts that ugc misses in this particular build. A trace prints each once.
     pub warnings: Vec<String>,
-    /// What no build of this runtime shows. Said by `--list`.
+    /// What ugc misses in every build of this runtime. Only `--list` prints these.
     pub limits: Vec<&'static str>,
 }

@@ -1,4 +1,4 @@
-//! Builds a plan, and lets no probe into it that is not on a known instruction.
+//! Builds a plan, and checks that every probe in it is on a known instruction.
 
 use std::{fmt, ops::Range, sync::Arc};
 
@@ -14,7 +14,7 @@ use crate::{
     value::{Base, Value},
 };
 
-/// A JVM takes about 60.
+/// A JVM takes about 60 sites.
 const MAX_SITES: usize = 1024;
 
 /// The operands of one site of a USDT probe.
@@ -110,7 +110,8 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
                 "the note of USDT probe {label} points at no probe"
             );
             let locate = |semaphore| {
-                // The kernel adds to it, so it had better be a counter.
+                // The kernel increments the semaphore in the target, so it must be an aligned
+                // counter in writable data.
                 let offset = binary
                     .data_offset(semaphore)
                     .filter(|offset| offset % 2 == 0 && *offset < 1 << 32);
@@ -126,7 +127,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         Ok(())
     }
 
-    /// Adds all that `add` adds, or nothing.
+    /// Runs `add`. If it fails, the probes and notes that it added are taken out again.
     pub fn attempt<T>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (sites, notes) = (self.sites.len(), self.notes.clone());
         add(self).inspect_err(|_| {

@@ -23,7 +23,8 @@ impl<R> Probe<R> {
         Self { role, reads: Reads::default() }
     }
 
-    /// A probe that may be where a pause begins or ends.
+    /// A probe at which a pause may begin or end. It also samples the scheduler's counters, if the
+    /// output wants them.
     pub fn edge(role: R) -> Self {
         Self { role, reads: Reads::sampled() }
     }

@@ -1,7 +1,7 @@
 //! The size of the heap, as `(bytes-allocated)` gives it.
 //!
-//! The function behind that is too hot to probe: the scheduler calls it all the time. So ugc copies
-//! the tables that it reads, twice in a collection, and does the same sum.
+//! The function that computes it is too hot to probe, because the scheduler calls it all the time.
+//! So ugc copies the tables that the function reads, twice in a collection, and does the same sum.
 
 use anyhow::{Context, Result, ensure};
 
@@ -22,7 +22,8 @@ const SPACES: usize = 19;
 /// A table has a word for each space of each generation.
 const TABLE: usize = GENERATIONS * SPACES * WORD;
 const SEGMENT_BYTES: i128 = 0x4000;
-/// In any other space, the filled segments of an open area already count as closed.
+/// In every space but this one, the full segments of an open allocation area are already counted in
+/// the table of closed areas.
 const UNSEGMENTED_SPACE: usize = 6;
 
 /// In `S_G`: the table of bytes in closed areas, the bytes of each generation's mark bitmaps, and
@@ -33,11 +34,12 @@ const BITMAPS: usize = 0x2a58;
 const PHANTOM: usize = 0x3540;
 const PHANTOM_STRIDE: usize = 30 * WORD;
 
-/// In a thread's context: the unused part of its nursery, and the way to its open areas.
+/// Offsets in a thread's context: the bounds of the unused part of its nursery, and the pointer to
+/// its open allocation areas.
 const ALLOCATION_POINTER: usize = 0x50;
 const ALLOCATION_END: usize = 0x90;
 const AREAS: usize = 0x2f0;
-/// From there: the tables of where each open area starts, and how far it is filled.
+/// Offsets from that pointer: the tables of where each open area starts, and how far it is filled.
 const AREA_STARTS: usize = 0x20;
 const AREA_ENDS: usize = AREA_STARTS + TABLE;
 
@@ -111,7 +113,7 @@ pub fn size(hit: &Hit) -> Option<u64> {
     bytes.try_into().ok()
 }
 
-/// Wide enough that no sum of a target's words overflows.
+/// The word at `offset`, in a type so wide that no sum of such words overflows.
 fn word(block: &[u8], offset: usize) -> Option<i128> {
     Some(i64::from_le_bytes(*block.get(offset..)?.first_chunk()?).into())
 }

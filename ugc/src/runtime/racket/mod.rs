@@ -101,7 +101,8 @@ struct Open {
     begin: Mark,
     generation: Option<u64>,
     total: Option<u64>,
-    /// The heap before and after each run of `S_gc`. Retiring a generation takes a second one.
+    /// The heap before the first run of `S_gc`, and after the last. A collection that retires a
+    /// generation runs it twice.
     first_before: Option<Option<u64>>,
     last_after: Option<u64>,
 }

@@ -1,5 +1,6 @@
-//! The steps of incremental marking, in a build without symbols. They fire no USDT probe, and are
-//! often the longest pauses. But Ruby raises `during_gc` for every pause, and that can be found.
+//! Finds the steps of incremental marking in a build without symbols. They fire no USDT probe, and
+//! are often the longest pauses. But Ruby sets the flag `during_gc` for every pause, and the
+//! instructions that set and clear it can be found.
 
 use anyhow::{Context, Result, ensure};
 
@@ -13,7 +14,8 @@ use crate::{
 const KNOWN_RELEASE: (u32, u32) = (3, 1);
 const DURING_GC: u8 = 0x20;
 
-/// The pauses that may go on with marking. `flags` is their offset in the collector's state.
+/// The pauses that may be a step of marking. `flags` is the offset of the byte that holds
+/// `during_gc` in the collector's state.
 pub fn steps(binary: &Binary, release: Option<(u32, u32)>, flags: i32) -> Result<Vec<Flagged>> {
     ensure!(release == Some(KNOWN_RELEASE), "ugc can find them without symbols only in Ruby 3.1");
     let function_with = |probe| {
@@ -33,7 +35,8 @@ pub fn steps(binary: &Binary, release: Option<(u32, u32)>, flags: i32) -> Result
     let choice = pauses.array_windows().position(is_choice);
     let choice = choice.context("its collector is compiled in a way that ugc does not know")?;
 
-    // USDT probes cover the start of a cycle, and at less cost the many steps of sweeping.
+    // Leave out the start of a cycle and the many steps of sweeping, which the USDT probes cover at
+    // less cost.
     pauses.remove(choice + usize::from(sweeps(&pauses[choice + 1])));
     pauses.retain(|pause| pause.function != starter);
     Ok(pauses)

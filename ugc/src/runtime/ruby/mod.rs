@@ -18,7 +18,8 @@ use crate::{
     value::Value,
 };
 
-/// The releases whose `latest_gc_info` is known to lie this far before the count of cycles.
+/// The releases in which `latest_gc_info` is known to lie [`INFO_BEFORE_COUNT`] bytes before the
+/// count of cycles.
 const KNOWN_RELEASES: std::ops::RangeInclusive<(u32, u32)> = (3, 1)..=(4, 0);
 const INFO_BEFORE_COUNT: i32 = 0x64;
 
@@ -61,7 +62,7 @@ enum Role {
     Resume,
     /// The entry of a function that pauses the program if there is work to do.
     Enter,
-    /// Within that, marking is over and sweeping starts.
+    /// Inside such a function, marking is over and sweeping starts.
     Sweep,
     Return,
 }
@@ -232,7 +233,7 @@ struct Pauses {
     open: Option<Open>,
     /// The outermost call on the way to a pause, and the cycle count at its entry.
     call: Option<(Call, Option<u64>)>,
-    /// The latest cycle that was seen marking, and where its sweep began.
+    /// The latest cycle whose marking was seen, and where its lazy sweep began.
     marked: Option<u64>,
     lazy_sweep: Option<Mark>,
 }
@@ -253,7 +254,8 @@ impl Pairing for Pauses {
             self.open.is_some_and(|open| open.stage == stage && open.begin.tid == hit.tid())
         };
         match role {
-            // A sweep may start inside a mark stage. That ends there, so no time counts twice.
+            // A sweep may start inside a mark stage. The mark stage then ends here, so that no time
+            // is counted twice.
             Role::Begin(Stage::Sweep) | Role::Sweep if is_open(Stage::Mark) => {
                 self.close(hit, done);
                 self.open = Some(Open { begin: hit.mark, stage: Stage::Sweep, is_work: true });

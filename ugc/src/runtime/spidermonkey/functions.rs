@@ -23,7 +23,7 @@ pub struct Minor<'a> {
 pub struct Slice<'a> {
     pub begin: Symbol<'a>,
     pub end: Symbol<'a>,
-    /// As read at the entry of `begin`.
+    /// Where the reason is at the entry of `begin`, if its parameters are known.
     pub reason: Option<Value>,
 }
 
@@ -48,7 +48,8 @@ fn named_minor(binary: &Binary) -> Result<Minor<'_>> {
 fn named_slice(binary: &Binary) -> Result<Slice<'_>> {
     let begin = binary.function_with_prefix("_ZN2js7gcstats10Statistics10beginSliceE")?;
     let end = binary.function_with_prefix("_ZN2js7gcstats10Statistics8endSliceE")?;
-    // The budget has moved between namespaces, which splits the mangled arguments in two.
+    // `SliceBudget` has moved between namespaces, so the mangled parameters are matched in two
+    // parts, on either side of its namespace.
     let known_arguments =
         ["ERKNS0_11ZoneGCStatsEN2JS9GCOptionsERKNS", "11SliceBudgetENS5_8GCReason"];
     let is_known = known_arguments.iter().all(|part| begin.name.contains(part));
@@ -95,8 +96,8 @@ fn way_to_log(binary: &Binary, root: &str, format: &str) -> Result<[Function; 3]
         .with_context(|| format!("no symbols, and {} leads to no collector", root.readable_name()))
 }
 
-/// The one function that `caller` calls and that itself sends telemetry. If the compiler inlined
-/// otherwise than expected there is none, or it is `other`, which has another part to play.
+/// The one callee of `caller` that itself sends telemetry. If the compiler inlined differently than
+/// expected, there is none, or it is `other`, which is known to be a different function.
 fn telemetry_sender(binary: &Binary, caller: &Function, other: &Function) -> Result<Function> {
     let add_telemetry = binary.symbol("_ZN9JSRuntime12addTelemetryEijPKc")?.address;
     let callees = |f: &Function| locate::callees(binary, f).into_iter().flatten();

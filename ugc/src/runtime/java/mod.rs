@@ -1,7 +1,8 @@
-//! HotSpot. This module chooses the probes; [`pauses`] pairs their hits.
+//! HotSpot. This module chooses the probes; [`pairing`] pairs their hits.
 
 mod manager;
-mod pauses;
+mod operation;
+mod pairing;
 mod probes;
 
 use std::{collections::HashMap, sync::Arc};
@@ -9,7 +10,7 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::{Context, Result, ensure};
 
 use self::{
-    pauses::{Names, Pauses},
+    pairing::{Names, Pauses},
     probes::*,
 };
 use super::{

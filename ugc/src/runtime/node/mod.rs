@@ -1,19 +1,20 @@
 //! Node. V8's tracer brackets every pause, and each worker thread has a heap of its own.
 
+mod pairing;
+
 use anyhow::{Context, Result, ensure};
 
+use self::pairing::Pauses;
 use super::{
     INSTALL_SYMBOLS, Runtime, Wants,
-    pending::Pending,
-    plan::{Pairing, Plan, Planner, Probe, Route},
+    plan::{Plan, Planner, Probe, Route},
 };
 use crate::{
     arch::argument,
     binary::{Binary, Symbol},
-    hit::{Call, Count, Field, Float, Hit, Mark, Str, Word},
+    hit::{Count, Field, Float, Str, Word},
     locate,
-    record::{Fact, Heap, Kind},
-    span::Span,
+    record::{Fact, Heap},
     value::Value,
 };
 
@@ -53,47 +54,6 @@ enum Role {
     Capacity,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum GcType {
-    Scavenge,
-    MinorMarkSweep,
-    MarkSweepCompact,
-    IncrementalMark,
-    WeakCallbacks,
-}
-
-impl GcType {
-    /// In the order of their bits in `v8::GCType`.
-    fn in_v8(major: Option<u32>) -> &'static [Self] {
-        use GcType::*;
-        match major {
-            Some(10..) => {
-                &[Scavenge, MinorMarkSweep, MarkSweepCompact, IncrementalMark, WeakCallbacks]
-            }
-            _ => &[Scavenge, MarkSweepCompact, IncrementalMark, WeakCallbacks],
-        }
-    }
-
-    fn of_collector(collector: u64) -> Option<Self> {
-        [Self::Scavenge, Self::MarkSweepCompact, Self::MinorMarkSweep]
-            .get(collector as usize)
-            .copied()
-    }
-
-    fn pause(self, begin: &Mark, end: &Mark) -> Span {
-        let (description, kind) = match self {
-            Self::Scavenge => ("GC scavenge", Some(Kind::Minor)),
-            Self::MinorMarkSweep => ("GC minor mark-sweep", Some(Kind::Minor)),
-            Self::MarkSweepCompact => ("GC mark-sweep-compact", Some(Kind::Major)),
-            Self::IncrementalMark => ("GC incremental mark", None),
-            Self::WeakCallbacks => ("GC weak callbacks", None),
-        };
-        let mut span = begin.pause_until(end, &description["GC ".len()..], description);
-        span.facts.set_kind(kind);
-        span
-    }
-}
-
 impl Runtime for Node {
     fn language(&self) -> &'static str {
         "node"
@@ -130,8 +90,7 @@ impl Runtime for Node {
                 anyhow::anyhow!("no USDT probe node:gc__start, and {error:#}: {INSTALL_SYMBOLS}")
             }),
         }?;
-        let types = GcType::in_v8(major);
-        let pauses = Pauses { types, has_tracer: route == Route::Symbols, ..Pauses::default() };
+        let pauses = Pauses::new(major, route == Route::Symbols);
         Ok(planner.finish(route, wants.facts.then(|| version(binary)).flatten(), pauses))
     }
 }
@@ -260,177 +219,4 @@ fn survival_offsets(binary: &Binary) -> Result<[i32; 4]> {
     offsets
         .filter(|offsets| offsets.iter().all(|offset| used.contains(offset)))
         .context("V8 keeps its survival statistics elsewhere")
-}
-
-#[derive(Clone, Default)]
-struct Pauses {
-    types: &'static [GcType],
-    /// Whether the tracer's probes time the collections. If so, the callbacks count only for the
-    /// pauses that the tracer does not see.
-    has_tracer: bool,
-    collections: Pending<u32, Gathered>,
-    callbacks: Pending<(u32, GcType), Mark>,
-    steps: Pending<Call, Mark>,
-}
-
-/// The facts gathered for a thread's current collection. Its reason may arrive before its begin.
-#[derive(Clone, Default)]
-struct Gathered {
-    begin: Option<Mark>,
-    collector: Option<GcType>,
-    reason: Option<String>,
-    /// The heap's size before and after, and which of the two the next [`Role::HeapSize`] gives.
-    heap: [Option<u64>; 2],
-    next_size: Option<usize>,
-    nursery: Option<u64>,
-    nursery_used: Option<u64>,
-    promoted: Option<u64>,
-}
-
-impl Pairing for Pauses {
-    type Role = Role;
-
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        match role {
-            Role::End => {
-                done.extend(self.collections.end(hit.tid()).and_then(|all| all.finish(&hit.mark)))
-            }
-            Role::Prologue => {
-                if let Some(gc_type) = self.callback_type(hit) {
-                    self.callbacks.begin((hit.tid(), gc_type), hit.mark);
-                }
-            }
-            Role::Epilogue => done.extend(self.callback_type(hit).and_then(|gc_type| {
-                Some(gc_type.pause(&self.callbacks.end((hit.tid(), gc_type))?, &hit.mark))
-            })),
-            Role::StepBegin => self.steps.begin(hit.call(), hit.mark),
-            Role::StepEnd => done.extend(
-                self.steps
-                    .end(hit.call())
-                    .map(|begin| begin.pause_until(&hit.mark, "marking step", "GC marking step")),
-            ),
-            _ => self.collections.get_or_begin(hit.tid()).add(role, hit),
-        }
-    }
-}
-
-impl Pauses {
-    fn callback_type(&self, hit: &Hit) -> Option<GcType> {
-        let bit = hit.get(GC_TYPE).filter(|value| value.is_power_of_two())?.trailing_zeros();
-        let is_no_collection =
-            |gc_type: &GcType| matches!(gc_type, GcType::IncrementalMark | GcType::WeakCallbacks);
-        self.types
-            .get(bit as usize)
-            .copied()
-            .filter(|gc_type| !self.has_tracer || is_no_collection(gc_type))
-    }
-}
-
-impl Gathered {
-    fn add(&mut self, role: Role, hit: &Hit) {
-        match role {
-            Role::Begin => {
-                *self =
-                    Self { begin: Some(hit.mark), reason: self.reason.take(), ..Self::default() }
-            }
-            Role::Collector => self.collector = hit.get(COLLECTOR).and_then(GcType::of_collector),
-            // The trace scopes that open once the collector is chosen name its phases, not its
-            // reason.
-            Role::Reason if self.collector.is_none() => {
-                self.reason = hit.get(REASON).map(str::to_owned)
-            }
-            Role::SafepointBegin => self.next_size = Some(0),
-            Role::SafepointEnd => {
-                self.next_size = Some(1);
-                (self.promoted, self.nursery_used) = (hit.get(PROMOTED), young_size(hit));
-            }
-            Role::HeapSize => {
-                if let Some(which) = self.next_size.take() {
-                    self.heap[which] = hit.get(HEAP_SIZE);
-                }
-            }
-            Role::Capacity => self.nursery = hit.get(NURSERY_CAPACITY),
-            _ => {}
-        }
-    }
-
-    fn finish(self, end: &Mark) -> Option<Span> {
-        let begin = self.begin?;
-        let mut span = match self.collector {
-            Some(collector) => collector.pause(&begin, end),
-            None => begin.pause_until(end, "pause", "GC pause"),
-        };
-        let facts = &mut span.facts;
-        facts.reason = self.reason;
-        [facts.heap_before_bytes, facts.heap_after_bytes] = self.heap;
-        if facts.kind == Some(Kind::Minor) {
-            (facts.nursery_bytes, facts.nursery_used_bytes) = (self.nursery, self.nursery_used);
-            facts.set_promoted(self.promoted);
-        }
-        Some(span)
-    }
-}
-
-/// The bytes that were in the young generation. V8 does not keep that number, but it keeps two
-/// parts of it and their percentages, which are precise enough to recover it.
-fn young_size(hit: &Hit) -> Option<u64> {
-    let bytes = hit.get(PROMOTED)? as f64 + hit.get(SURVIVED)? as f64;
-    let percent = hit.get(PROMOTED_PERCENT)? + hit.get(SURVIVED_PERCENT)?;
-    (bytes > 0.0 && percent > 0.0).then(|| (bytes * 100.0 / percent).round() as u64)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Role::*, *};
-    use crate::testing::{hit, pair};
-
-    #[test]
-    fn workers_keep_their_own_facts_and_sizes_outside_a_safepoint_are_ignored() {
-        let pauses =
-            Pauses { types: GcType::in_v8(Some(11)), has_tracer: true, ..Pauses::default() };
-        let done = pair(
-            pauses,
-            [
-                (End, hit(0, 1)),
-                (Prologue, hit(1, 1).with(GC_TYPE, 1)),
-                (Begin, hit(2, 1)),
-                (Begin, hit(3, 2)),
-                (Reason, hit(4, 1).with_text(REASON, "task")),
-                (Collector, hit(5, 1).with(COLLECTOR, 0)),
-                (Collector, hit(6, 2).with(COLLECTOR, 1)),
-                (HeapSize, hit(7, 1).with(HEAP_SIZE, 999)),
-                (SafepointBegin, hit(8, 1)),
-                (HeapSize, hit(9, 1).with(HEAP_SIZE, 500)),
-                (HeapSize, hit(10, 1).with(HEAP_SIZE, 888)),
-                (
-                    SafepointEnd,
-                    hit(11, 1)
-                        .with(PROMOTED, 100)
-                        .with(PROMOTED_PERCENT, 25f64.to_bits())
-                        .with(SURVIVED, 40)
-                        .with(SURVIVED_PERCENT, 10f64.to_bits()),
-                ),
-                (End, hit(12, 1)),
-                (Epilogue, hit(13, 1).with(GC_TYPE, 1)),
-                (End, hit(14, 2)),
-            ],
-        );
-        let [minor, major] = &done[..] else { panic!("{done:?}") };
-        assert_eq!(
-            (&*minor.description, minor.duration_ns, minor.facts.reason.as_deref()),
-            ("GC scavenge", 10, Some("task"))
-        );
-        assert_eq!(
-            (
-                minor.facts.heap_before_bytes,
-                minor.facts.heap_after_bytes,
-                minor.facts.promotion_rate
-            ),
-            (Some(500), None, Some(0.25))
-        );
-        assert_eq!(
-            (&*major.description, major.duration_ns, &major.facts.reason),
-            ("GC mark-sweep-compact", 11, &None)
-        );
-    }
 }

@@ -9,6 +9,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     manager::{ManagerSpan, PoolSize},
+    operation::{Operation, push_bounded, with_description},
     probes::*,
 };
 use crate::{
@@ -17,9 +18,6 @@ use crate::{
     runtime::{pending::Pending, plan::Pairing},
     span::Span,
 };
-
-/// More operations inside one another, or spans in one, than HotSpot ever has.
-const MAX_NESTED: usize = 16;
 
 /// What the plan learnt from libjvm, for the pairing to use.
 #[derive(Default)]
@@ -48,19 +46,6 @@ pub struct Pauses {
     cycle_begin: Option<Mark>,
 }
 
-#[derive(Clone, Default)]
-struct Operation {
-    name: Option<String>,
-    begin: Mark,
-    safepoint_ns: Option<u64>,
-    gc_begin: Option<Mark>,
-    gc_spans: Vec<(Mark, Mark)>,
-    spans: Vec<ManagerSpan>,
-    heap_before: Vec<HeapReport>,
-    heap_after: Vec<HeapReport>,
-    freed_humongous: bool,
-}
-
 /// What a manager is told about its collection when its span ends.
 #[derive(Clone, Copy, Default)]
 struct Ending {
@@ -71,20 +56,6 @@ struct Ending {
 impl Ending {
     fn at(hit: &Hit) -> Self {
         Self { cause: hit.get(CAUSE), is_mixed: hit.get(ALL_POOLS_AFFECTED) }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct HeapReport {
-    time: u64,
-    used: u64,
-    tracer: u64,
-}
-
-impl HeapReport {
-    /// The report among `after` that belongs to the same collection as this one.
-    fn answer<'a>(&self, after: &'a [Self]) -> Option<&'a Self> {
-        after.iter().find(|after| after.tracer == self.tracer && after.time >= self.time)
     }
 }
 
@@ -158,15 +129,10 @@ impl Pauses {
                 .get(&hit.get(VTABLE)?.wrapping_sub(hit.get(LOAD_ADDRESS)?))
                 .cloned()
         };
-        let operation = Operation {
-            name: hit.get(OPERATION_NAME).map(str::to_owned).or_else(by_class),
-            begin: hit.mark,
-            safepoint_ns: self
-                .safepoint_begin
-                .take()
-                .map(|begin| hit.mark.time.saturating_sub(begin)),
-            ..Operation::default()
-        };
+        let name = hit.get(OPERATION_NAME).map(str::to_owned).or_else(by_class);
+        let safepoint_ns =
+            self.safepoint_begin.take().map(|begin| hit.mark.time.saturating_sub(begin));
+        let operation = Operation::new(name, hit.mark, safepoint_ns);
         self.vm_thread = Some(hit.tid());
         push_bounded(&mut self.operations, operation);
     }
@@ -236,106 +202,6 @@ impl Pauses {
     }
 }
 
-impl Operation {
-    fn add(&mut self, role: Role, hit: &Hit) {
-        match role {
-            Role::GcBegin => self.gc_begin = Some(hit.mark),
-            Role::GcEnd => {
-                if let Some(begin) = self.gc_begin.take() {
-                    push_bounded(&mut self.gc_spans, (begin, hit.mark));
-                }
-            }
-            Role::HeapSummary => {
-                let (Some(is_after), Some(used), Some(tracer)) =
-                    (hit.get(IS_AFTER), hit.get(HEAP_USED), hit.get(TRACER))
-                else {
-                    return;
-                };
-                let reports = if is_after { &mut self.heap_after } else { &mut self.heap_before };
-                push_bounded(reports, HeapReport { time: hit.mark.time, used, tracer });
-            }
-            Role::RegionRetired => {
-                let Some(bytes) = hit.get(REGION_BYTES) else { return };
-                for before in self
-                    .heap_before
-                    .iter_mut()
-                    .filter(|before| before.answer(&self.heap_after).is_none())
-                {
-                    before.used = before.used.saturating_add(bytes);
-                }
-            }
-            Role::HumongousFreed => self.freed_humongous = true,
-            _ => {}
-        }
-    }
-
-    fn finish(self, end: &Mark, sees_humongous_frees: bool, done: &mut Vec<Span>) {
-        let name = self.name.clone().unwrap_or_else(|| "VM operation".into());
-        let mut pauses: Vec<Span> = self
-            .spans
-            .iter()
-            .filter_map(|span| {
-                let (begin, end) = self.bounds(span, end)?;
-                let mut pause = begin.pause_until(
-                    &end,
-                    span.manager.clone().unwrap_or_else(|| name.clone()),
-                    "",
-                );
-                span.clone().describe(&mut pause, self.freed_humongous || !sees_humongous_frees);
-                if let Some((before, after)) = self.heap_around(span) {
-                    // Prefer the pools' size before, which is read earlier: CMS may finish a sweep
-                    // before it reports the heap.
-                    pause.facts.heap_before_bytes.get_or_insert(before);
-                    pause.facts.heap_after_bytes = Some(after);
-                }
-                Some(pause)
-            })
-            .collect();
-        if pauses.is_empty() {
-            pauses.extend(
-                self.gc_spans.iter().map(|(begin, end)| begin.pause_until(end, name.clone(), "")),
-            );
-        }
-        // G1's Cleanup in Java 8 is the one pause that has neither a manager's span nor a gc span.
-        if pauses.is_empty() && name == "CGC_Operation" {
-            pauses.push(self.begin.pause_until(end, name, ""));
-        }
-        if let Some(first) = pauses.first_mut() {
-            first.facts.safepoint_ns = self.safepoint_ns;
-        }
-        done.extend(pauses.into_iter().map(with_description));
-    }
-
-    /// Where the pause for `span` begins and ends. The gc span around it is closer to what the JVM
-    /// logs, so that is used if it holds no other collection.
-    fn bounds(&self, span: &ManagerSpan, operation_end: &Mark) -> Option<(Mark, Mark)> {
-        // Some builds inline the functions that mark Serial's gc span. The operation can then stand
-        // in for it, unless it does more than collect, as a heap dump does.
-        let only_collects = self.name.as_ref().is_some_and(|name| name.contains("Collect"));
-        if only_collects && self.gc_spans.is_empty() && self.spans.len() == 1 {
-            return Some((self.begin, *operation_end));
-        }
-        let holds = |(begin, end): &(Mark, Mark), span: &ManagerSpan| {
-            (begin.time..=end.time).contains(&span.begin.time)
-        };
-        let around = self.gc_spans.iter().find(|gc_span| holds(gc_span, span));
-        let alone = around
-            .filter(|gc_span| self.spans.iter().filter(|other| holds(gc_span, other)).count() == 1);
-        alone.copied().or(Some((span.begin, span.end?)))
-    }
-
-    /// The heap's size before and after `span`. Some collectors report those just inside their
-    /// manager's span, and some just outside.
-    fn heap_around(&self, span: &ManagerSpan) -> Option<(u64, u64)> {
-        let end = span.end?.time;
-        // A pause may also report, through another tracer, the begin or the end of a cycle.
-        let mut earlier = self.heap_before.iter().rev().filter(|before| before.time <= end);
-        let (before, after) =
-            earlier.find_map(|before| Some((before, before.answer(&self.heap_after)?)))?;
-        (after.time >= span.begin.time).then_some((before.used, after.used))
-    }
-}
-
 /// The manager at `hit`, if it records its pools there. Other calls are no end of a span.
 fn recording_manager(hit: &Hit) -> Option<u64> {
     hit.get(MANAGER).filter(|_| hit.get(RECORDS_POOLS) == Some(true))
@@ -347,21 +213,6 @@ fn pool_size(hit: &Hit) -> Option<PoolSize> {
         committed: hit.get(POOL_COMMITTED),
         max: hit.get(POOL_MAX),
     })
-}
-
-fn with_description(mut span: Span) -> Span {
-    span.description = match span.facts.heap_before_bytes.zip(span.facts.heap_after_bytes) {
-        Some((before, after)) => format!("{} used={before}->{after}", span.name).into(),
-        None => span.name.clone(),
-    };
-    span
-}
-
-fn push_bounded<T>(list: &mut Vec<T>, item: T) {
-    if list.len() == MAX_NESTED {
-        list.remove(0);
-    }
-    list.push(item);
 }
 
 #[cfg(test)]

@@ -1,0 +1,188 @@
+//! Turns CPython's hits into pauses.
+
+use super::{COLLECTED, COUNTS, GENERATION, IS_COLLECTING, OLDEST_GENERATION, REASON, Role};
+use crate::{
+    hit::{Call, Hit, Mark},
+    record::{Facts, Kind},
+    runtime::{pending::Pending, plan::Pairing},
+    span::Span,
+};
+
+const REASONS: [&str; 3] = ["heap", "shutdown", "manual"];
+
+#[derive(Clone, Default)]
+pub(super) struct Collections {
+    open: Pending<Call, Open>,
+}
+
+#[derive(Clone)]
+struct Open {
+    begin: Mark,
+    generation: Option<u64>,
+    reason: Option<u64>,
+    was_collecting: Option<bool>,
+    counts: [Option<u64>; 3],
+}
+
+impl Open {
+    fn new(hit: &Hit) -> Self {
+        Self {
+            begin: hit.mark,
+            generation: hit.get(GENERATION),
+            reason: hit.get(REASON),
+            was_collecting: hit.get(IS_COLLECTING),
+            counts: COUNTS.map(|count| hit.get(count)),
+        }
+    }
+}
+
+impl Pairing for Collections {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
+        let key =
+            if matches!(role, Role::Start | Role::Done) { (hit.tid(), 0) } else { hit.call() };
+        match role {
+            Role::Start | Role::Enter | Role::EnterCounted => {
+                self.open.begin(key, Open::new(hit));
+            }
+            Role::Done | Role::Return => {
+                done.extend(self.open.end(key).map(|open| collection(&open, open.generation, hit)));
+            }
+            Role::ReturnCounted => done.extend(self.end_counted(key, hit)),
+        }
+    }
+}
+
+impl Collections {
+    fn end_counted(&mut self, key: Call, hit: &Hit) -> Option<Span> {
+        let open = self.open.end(key)?;
+        let (was_busy, is_busy) =
+            (open.was_collecting != Some(false), hit.get(IS_COLLECTING) != Some(false));
+        // Without the GIL, the counts may have been raised by the collection that refused this one.
+        if was_busy && is_busy && hit.get(COLLECTED) == Some(0) {
+            return None;
+        }
+        let counts = COUNTS.map(|count| hit.get(count));
+        let counted = (0..counts.len()).rfind(|&g| counts[g] > open.counts[g]);
+        // The incremental collector of 3.14.0 does not count all that it does.
+        let asked =
+            open.generation.filter(|&generation| generation <= OLDEST_GENERATION && !was_busy);
+        let generation = counted.map(|generation| generation as u64).or(asked)?;
+        // Other calls that began with the same counts must not claim this collection too. They have
+        // collected only if the counts rise again.
+        for other in self.open.values_mut().filter(|other| other.counts == open.counts) {
+            other.counts = counts;
+        }
+        let reason = open.reason.and_then(|reason| REASONS.get(reason as usize));
+        let mut span = collection(&open, Some(generation), hit);
+        span.facts.reason = reason.map(|&reason| reason.to_owned());
+        Some(span)
+    }
+}
+
+fn collection(open: &Open, generation: Option<u64>, end: &Hit) -> Span {
+    let generation = generation.filter(|&generation| generation <= OLDEST_GENERATION);
+    let name =
+        generation.map_or("gen ?", |generation| ["gen 0", "gen 1", "gen 2"][generation as usize]);
+    let mut digits = itoa::Buffer::new();
+    let objects = end.get(COLLECTED).map_or("?", |objects| digits.format(objects));
+    let description = [name, " GC collected ", objects, " objects"].concat();
+    open.begin.pause_until(&end.mark, name, description).with(Facts {
+        kind: generation.map(|g| if g == OLDEST_GENERATION { Kind::Major } else { Kind::Minor }),
+        generation: generation.map(|generation| generation as u32),
+        collected_objects: end.get(COLLECTED),
+        ..Facts::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{hit, pair, seeded};
+
+    fn state(time: u64, tid: u32, is_collecting: u64, counts: [u64; 3]) -> Hit<'static> {
+        let hit = hit(time, tid).with(IS_COLLECTING, is_collecting);
+        COUNTS.into_iter().zip(counts).fold(hit, |hit, (field, count)| hit.with(field, count))
+    }
+
+    #[test]
+    fn a_pause_may_outlast_32_bits_of_nanoseconds() {
+        let done = pair(
+            Collections::default(),
+            [
+                (Role::Start, hit(1, 1).with(GENERATION, 2)),
+                (Role::Done, hit(5_000_000_001, 1).with(COLLECTED, 7)),
+            ],
+        );
+        assert_eq!(
+            (done[0].duration_ns, &*done[0].description),
+            (5_000_000_000, "gen 2 GC collected 7 objects")
+        );
+    }
+
+    #[test]
+    fn refused_calls_are_no_collections() {
+        let done = pair(
+            Collections::default(),
+            [
+                (Role::EnterCounted, state(10, 1, 0, [5, 1, 0]).with(REASON, 0)),
+                (Role::EnterCounted, state(11, 2, 0, [5, 1, 0]).with(REASON, 0)),
+                (Role::EnterCounted, state(12, 3, 1, [5, 1, 0]).with(REASON, 0)),
+                (Role::ReturnCounted, state(20, 1, 0, [5, 2, 0]).with(COLLECTED, 9)),
+                (Role::ReturnCounted, state(21, 2, 0, [5, 2, 0]).with(COLLECTED, 0)),
+                (Role::ReturnCounted, state(22, 3, 0, [5, 2, 0]).with(COLLECTED, 0)),
+                (Role::EnterCounted, state(30, 1, 0, [5, 2, 0]).with(REASON, 0)),
+                (Role::ReturnCounted, state(31, 1, 0, [5, 2, 0]).with(COLLECTED, 0)),
+            ],
+        );
+        let [only] = &done[..] else { panic!("{done:?}") };
+        assert_eq!(
+            (only.facts.generation, only.duration_ns, only.facts.reason.as_deref()),
+            (Some(1), 10, Some("heap"))
+        );
+    }
+
+    #[test]
+    fn a_call_that_begins_as_another_collection_ends_may_yet_collect() {
+        let done = pair(
+            Collections::default(),
+            [
+                (Role::EnterCounted, state(10, 1, 0, [5, 1, 0]).with(REASON, 0)),
+                (Role::EnterCounted, state(19, 2, 1, [5, 1, 0]).with(REASON, 2)),
+                (Role::ReturnCounted, state(20, 1, 0, [5, 2, 0]).with(COLLECTED, 9)),
+                (Role::ReturnCounted, state(40, 2, 0, [6, 2, 0]).with(COLLECTED, 0)),
+            ],
+        );
+        assert_eq!(
+            done.iter().map(|c| (c.tid, c.facts.generation)).collect::<Vec<_>>(),
+            [(1, Some(1)), (2, Some(0))]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        /// Threads take turns at random, and the trace starts and stops anywhere.
+        #[test]
+        fn every_whole_collection_in_a_window_is_found_and_no_other(
+            turns in prop::collection::vec(0..4u32, 0..100),
+            skipped in 0..50usize,
+        ) {
+            let (mut begun, mut hits, mut expected) = ([None; 4], Vec::new(), Vec::new());
+            for (time, &tid) in turns.iter().enumerate() {
+                let begin = begun[tid as usize].take();
+                match begin {
+                    None => begun[tid as usize] = Some(time),
+                    Some(begin) if begin >= skipped => expected.push((tid, begin as u64, time as u64)),
+                    Some(_) => {}
+                }
+                hits.push((if begin.is_none() { Role::Start } else { Role::Done }, hit(time as u64, tid).with(GENERATION, 0)));
+            }
+            let done = pair(Collections::default(), hits.into_iter().skip(skipped));
+            prop_assert_eq!(done.iter().map(|c| (c.tid, c.start_ns, c.end_ns())).collect::<Vec<_>>(), expected);
+        }
+    }
+}

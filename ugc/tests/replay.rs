@@ -166,6 +166,23 @@ fn nested_and_concurrent_spans_add_no_paused_time_and_lost_hits_are_stated() {
 }
 
 #[test]
+fn each_thread_of_node_has_its_own_heap_though_the_recording_does_not_say_so() {
+    let allocated = |language: &str| {
+        let lines = [(7, 100, 40), (8, 500, 300), (7, 90, 10)].map(|(tid, before, after)| {
+            let mut record = pause(1, 2, "a");
+            (record["language"], record["tid"]) = (language.into(), tid.into());
+            record["heap_before_bytes"] = before.into();
+            record["heap_after_bytes"] = after.into();
+            format!("{record}\n")
+        });
+        let summary = records(&replay("-S --format json", lines.concat()).stdout).pop().unwrap();
+        summary["allocated_bytes"].clone()
+    };
+    assert_eq!(allocated("node"), 100 + 500 + (90 - 40));
+    assert_eq!(allocated("java"), 100 + (500 - 40) + (90 - 300));
+}
+
+#[test]
 fn java_has_a_row_for_each_pool_or_each_pause() {
     let pauses = records(SCHEMA_1)
         .into_iter()

@@ -182,3 +182,27 @@ pub struct KernelLayout {
     pub group_parent: u32,
     pub group_throttled_time: u32,
 }
+
+/// Conditions that one tripwire can have.
+pub const MAX_CONDITIONS: usize = 4;
+/// Tripwires that can be set at once. Each traced Node or PHP has one.
+pub const MAX_TRIPWIRES: u32 = 8192;
+
+/// When a tripwire stops its process: if every condition holds, or cannot be read.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Trigger {
+    pub conditions: [RawCondition; MAX_CONDITIONS],
+    /// Set by the kernel program just before it stops the process, which it does only once.
+    pub has_fired: u64,
+}
+
+/// Holds if `(value & mask == expected) != negated`. So one that is all zeros always holds.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct RawCondition {
+    pub value: Capture,
+    pub mask: u64,
+    pub expected: u64,
+    pub negated: u64,
+}

@@ -66,7 +66,7 @@ pub fn blocks(recipe: &Recipe, RawHitWith { hit, contents }: &mut RawHitWith<Blo
 }
 
 #[inline(always)]
-fn evaluate(registers: &Registers, call: &Call, capture: &Capture, result: &mut u64) -> bool {
+pub fn evaluate(registers: &Registers, call: &Call, capture: &Capture, result: &mut u64) -> bool {
     let mut value = match capture.base {
         Capture::NONE => 0,
         Capture::UNREADABLE => return false,

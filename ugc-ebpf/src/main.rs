@@ -1,4 +1,5 @@
-//! The kernel side of ugc: one uprobe program that follows a recipe and reports what it read.
+//! The kernel side of ugc: one uprobe program that follows a recipe and reports what it read, and
+//! a small one that guards programs which copy their own code.
 //!
 //! It runs on the target's thread, so it decides nothing that userspace can decide later, and it
 //! never writes to the target. It calls as few helpers as it can: on a CPU whose returns are
@@ -16,6 +17,7 @@ mod registers;
 mod ring;
 mod sample;
 mod settings;
+mod tripwire;
 mod words;
 
 use core::mem::MaybeUninit;
@@ -57,6 +59,16 @@ fn ugc_hit(context: ProbeContext) -> u32 {
     if !ring::send(recipe, hit, registers.get(setting!(instruction_pointer))) {
         debug!(&context, "the ring buffer is full: lost a hit of site {}", cookie.site);
     }
+    0
+}
+
+/// Its attach cookie is the attachment whose probes it guards.
+#[uprobe]
+fn ugc_tripwire(context: ProbeContext) -> u32 {
+    // SAFETY: the helper only reads this program's own context.
+    let attachment = unsafe { bpf_get_attach_cookie(context.regs.cast()) } as u32;
+    let mut storage = MaybeUninit::uninit();
+    tripwire::check(attachment, &Registers::copy(&context, &mut storage));
     0
 }
 

@@ -14,10 +14,12 @@ pub mod cli;
 mod diagnostics;
 mod discover;
 mod hit;
+mod invoker;
 mod launch;
 mod list;
 mod locate;
 mod output;
+mod patient;
 mod process;
 mod record;
 pub mod replay;
@@ -28,6 +30,7 @@ mod static_glibc;
 #[cfg(test)]
 mod testing;
 mod text;
+mod threads;
 mod trace;
 mod value;
 mod why;
@@ -41,8 +44,5 @@ pub fn main() -> ExitCode {
     static_glibc::use_builtin_name_services();
     let invocation = Invocation::from_words(std::env::args_os().collect());
     diagnostics::init(invocation.verbose);
-    invocation.run().unwrap_or_else(|error| {
-        log::error!("{:#}", diagnostics::with_remedy(error));
-        ExitCode::FAILURE
-    })
+    invocation.run().unwrap_or_else(diagnostics::fail)
 }

@@ -25,7 +25,7 @@ pub fn runtimes(
     Settings { pids, runtimes }: &Settings,
     output: &output::Settings,
 ) -> Result<ExitCode> {
-    let mut catalog = Catalog::new(runtimes, Wants { samples: false, ..Wants::EVERYTHING });
+    let catalog = Catalog::new(runtimes, Wants { samples: false, ..Wants::EVERYTHING });
     let (mut text, mut has_failed, mut closed) = (String::new(), false, 0);
     if pids.is_empty() {
         for process in process::list()?.into_iter().filter_map(|(pid, _)| Process::open(pid).ok()) {
@@ -48,7 +48,7 @@ pub fn runtimes(
         }
     }
     for &pid in pids {
-        match examine(&mut catalog, pid) {
+        match examine(&catalog, pid) {
             Ok((process, all)) => {
                 has_failed |= all.iter().any(|found| found.usable_plan().is_err());
                 all.iter().for_each(|found| text += &entry(&process, found));
@@ -69,10 +69,10 @@ pub fn program(
     wants: Wants,
     output: &output::Settings,
 ) -> Result<ExitCode> {
-    let mut catalog = Catalog::new(runtimes, wants);
+    let catalog = Catalog::new(runtimes, wants);
     let mut text = String::new();
     for &pid in pids {
-        for found in examine(&mut catalog, pid)?.1 {
+        for found in examine(&catalog, pid)?.1 {
             writeln!(text, "{}", probe_plan(pid, &found, &*found.usable_plan()?))?;
         }
     }
@@ -81,10 +81,10 @@ pub fn program(
 }
 
 fn print(output: &output::Settings, text: &str) -> Result<()> {
-    Destination::open(output)?.write(text.as_bytes()).map(drop)
+    Destination::new(output).write(text.as_bytes()).map(drop)
 }
 
-fn examine(catalog: &mut Catalog, pid: u32) -> Result<(Process, Vec<Found>)> {
+fn examine(catalog: &Catalog, pid: u32) -> Result<(Process, Vec<Found>)> {
     let process = Process::named_by_user(pid)?;
     let found = catalog.examine(&process, &process.mapped_files().unwrap_or_default()).found;
     if found.is_empty() {

@@ -103,7 +103,10 @@ fn no_modules_import_each_other() {
 fn each_layer_keeps_to_what_it_may_know() {
     let is_forbidden = |module: &str, used: &str| match (module, used) {
         (_, "cli") | ("arch", "binary") | ("binary", "arch" | "process") => true,
-        ("output", _) => !matches!(used, "record" | "text" | "diagnostics"),
+        // Beyond records, only plumbing that knows nothing of targets.
+        ("output", _) => {
+            !matches!(used, "record" | "text" | "diagnostics" | "invoker" | "patient" | "threads")
+        }
         _ => false,
     };
     let graph = graph();

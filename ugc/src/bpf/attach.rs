@@ -10,8 +10,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use aya_obj::generated::{bpf_attach_type, bpf_prog_type};
 
-use super::sys::{self, Uprobe};
-use crate::runtime::Site;
+use super::{
+    support,
+    sys::{self, PerfEvent, Uprobe},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum LinkKind {
@@ -22,7 +24,24 @@ pub enum LinkKind {
 }
 
 /// Keeps probes in place. Dropping it blocks until the kernel has removed them.
-pub struct Links(#[expect(dead_code, reason = "held to be closed")] Vec<OwnedFd>);
+pub struct Links {
+    /// One of the perf events behind the links, if they are of that kind. Dropped first, because
+    /// closing a link removes its probe only if nothing else keeps the event.
+    event: Option<PerfEvent>,
+    links: Vec<OwnedFd>,
+}
+
+impl Links {
+    /// The kernel ties probes to a process's first thread. An `exec` by another thread replaces
+    /// that one, and the probes never fire again. This takes no lock of the process.
+    pub fn are_orphaned(&self) -> bool {
+        match (&self.event, self.links.first()) {
+            (Some(event), _) => event.has_lost_its_thread(),
+            (None, Some(link)) => sys::has_lost_its_thread(link.as_fd()),
+            (None, None) => false,
+        }
+    }
+}
 
 impl fmt::Display for LinkKind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -35,7 +54,12 @@ impl fmt::Display for LinkKind {
 
 impl LinkKind {
     pub(super) fn best() -> Self {
-        if multi_links_are_sound() { Self::Multi } else { Self::Perf }
+        // The multi links of these versions cannot tell that they are orphaned.
+        if multi_links_are_sound() && !support::is_one_of(&[(6, 6), (6, 7)]) {
+            Self::Multi
+        } else {
+            Self::Perf
+        }
     }
 
     pub(super) fn attach_type(self) -> Option<bpf_attach_type> {
@@ -47,35 +71,34 @@ impl LinkKind {
         program: BorrowedFd,
         pid: u32,
         file: &File,
-        sites: &[Site],
-        cookies: &[u64],
+        named_probes: &[(&str, Uprobe)],
     ) -> Result<Links> {
         // To the kernel, PID 0 is every process that maps the file.
         ensure!(pid != 0, "it has no PID in ugc's namespace");
         // The file that was analysed, whatever has become of its name.
         let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
-        let probes: Vec<Uprobe> = (sites.iter().zip(cookies))
-            .map(|(site, &cookie)| Uprobe {
-                offset: site.offset,
-                semaphore: site.semaphore.unwrap_or(0),
-                cookie,
-            })
-            .collect();
-        let links = match self {
-            Self::Multi => vec![
-                sys::link_uprobes(program, pid, &path, &probes)
-                    .context("cannot attach the probes")?,
-            ],
+        let mut attached = Links { event: None, links: Vec::new() };
+        match self {
+            Self::Multi => {
+                let probes: Vec<Uprobe> = named_probes.iter().map(|&(_, probe)| probe).collect();
+                let link = sys::link_uprobes(program, pid, &path, &probes);
+                attached.links.push(link.context("cannot attach the probes")?);
+            }
             Self::Perf => {
                 let pmu = uprobe_pmu()?;
-                let link = |(site, probe): (&Site, Uprobe)| {
-                    sys::link_perf_uprobe(program, pmu, pid, &path, probe)
-                        .with_context(|| format!("cannot attach a perf uprobe to {}", site.name))
-                };
-                sites.iter().zip(probes).map(link).collect::<Result<_>>()?
+                for &(name, probe) in named_probes {
+                    let (event, link) = sys::link_perf_uprobe(program, pmu, pid, &path, probe)
+                        .with_context(|| format!("cannot attach a perf uprobe to {name}"))?;
+                    attached.links.push(link);
+                    if attached.event.is_none() {
+                        attached.event = Some(PerfEvent::watch(event).context(
+                            "cannot map a page of a perf event (raise `ulimit -l`, or use sudo)",
+                        )?);
+                    }
+                }
             }
-        };
-        Ok(Links(links))
+        }
+        Ok(attached)
     }
 }
 

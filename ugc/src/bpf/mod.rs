@@ -11,10 +11,12 @@ mod recipes;
 mod ring;
 mod support;
 mod sys;
+mod tripwire;
 
 use std::{
     fs::File,
     os::fd::{AsFd, OwnedFd},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result};
@@ -29,11 +31,16 @@ pub use self::{
     object::disassembly,
     ring::{Delivery, Ring},
     support::check_support,
+    tripwire::{Trips, Tripwire, Tripwires},
 };
-use self::{attach::Links, layout::Layout, object::Loaded, recipes::Slots, support::explain};
+use self::{
+    attach::Links, layout::Layout, object::Loaded, recipes::Slots, support::explain, sys::Uprobe,
+};
 use crate::{
+    diagnostics,
     process::{Ids, Namespace},
     runtime::Site,
+    threads::lock,
 };
 
 /// Lets aya store a type of `ugc-common` in a map.
@@ -53,125 +60,139 @@ pub struct Options {
     pub logging: bool,
 }
 
+/// Any thread may use it. No lock of its own is held while the kernel attaches or removes probes.
 pub struct Kernel {
+    pub tripwires: Tripwires,
     link_kind: LinkKind,
     program: OwnedFd,
     calibration: Option<OwnedFd>,
-    recipes: Array<MapData, Plain<Recipe>>,
-    slots: Slots,
-    layout_map: Array<MapData, Plain<KernelLayout>>,
+    recipes: Mutex<Array<MapData, Plain<Recipe>>>,
+    slots: Arc<Mutex<Slots>>,
+    layout_map: Mutex<Array<MapData, Plain<KernelLayout>>>,
     /// Read on first need: most traces have none.
-    layout: Option<Layout>,
+    layout: Mutex<Option<Layout>>,
     in_initial_namespace: bool,
-    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+    logger: Option<Mutex<EbpfLogger<&'static dyn log::Log>>>,
 }
 
-/// The probes of one attachment, until they are given to [`Kernel::detach`].
-pub struct Probes {
-    links: Links,
+/// The probes of one attachment. Dropping them blocks until the kernel has removed them.
+pub struct SiteLinks {
+    links: Option<Links>,
     recipes: Vec<Recipe>,
+    slots: Arc<Mutex<Slots>>,
 }
 
 impl Kernel {
-    pub fn load(options: Options) -> Result<(Self, Ring)> {
+    pub fn load(options: Options) -> Result<(Self, Ring, Trips)> {
         let link_kind = options.link_kind.unwrap_or_else(LinkKind::best);
-        let Loaded { program, calibration, mut maps } =
+        let Loaded { program, tripwire, calibration, mut maps } =
             object::load(&options, link_kind).map_err(explain)?;
-        let logger = options.logging.then(|| logger(&program)).flatten();
+        let logger = options.logging.then(|| logger(&program)).flatten().map(Mutex::new);
         let mut take =
             |name| maps.remove(name).with_context(|| format!("the program has no map {name}"));
-        let ring = Ring::new(take("HITS")?, take("LOST")?)?;
+        let (ring, trips) = (Ring::new(take("HITS")?, take("LOST")?)?, Trips::new(take("TRIPS")?)?);
         let kernel = Self {
+            tripwires: Tripwires::new(tripwire, link_kind, take("TRIGGERS")?)?,
             link_kind,
             program,
             calibration,
-            recipes: Map::Array(take("RECIPES")?).try_into()?,
-            slots: Slots::new(),
-            layout_map: Map::Array(take("LAYOUT")?).try_into()?,
-            layout: None,
+            recipes: Mutex::new(Map::Array(take("RECIPES")?).try_into()?),
+            slots: Arc::new(Mutex::new(Slots::new())),
+            layout_map: Mutex::new(Map::Array(take("LAYOUT")?).try_into()?),
+            layout: Mutex::default(),
             in_initial_namespace: options.namespace.id.is_none(),
             logger,
         };
         log::info!("attaching with {link_kind}");
-        Ok((kernel, ring))
+        Ok((kernel, ring, trips))
     }
 
     pub fn link_kind(&self) -> LinkKind {
         self.link_kind
     }
 
-    fn layout(&mut self) -> Result<&Layout> {
-        match &mut self.layout {
-            Some(layout) => Ok(layout),
-            missing => {
+    /// Tells the program where this kernel keeps its fields, and returns the counters that it has.
+    fn load_layout(&self) -> Result<Result<Counters, String>> {
+        let known = &mut *lock(&self.layout);
+        let layout = match known {
+            Some(layout) => layout,
+            None => {
                 let layout = Layout::of_running_kernel()?;
-                self.layout_map.set(0, Plain(layout.offsets), 0)?;
-                Ok(missing.insert(layout))
+                lock(&self.layout_map).set(0, Plain(layout.offsets), 0)?;
+                known.insert(layout)
             }
-        }
+        };
+        Ok(layout.counters.clone())
     }
 
     /// Prepares for samples, and says which of their counters this kernel keeps.
-    pub fn start_sampling(&mut self) -> Result<Counters> {
-        let counters = self.layout()?.counters.clone().map_err(anyhow::Error::msg)?;
+    pub fn start_sampling(&self) -> Result<Counters> {
+        let counters = self.load_layout()?.map_err(anyhow::Error::msg)?;
         self.calibrate()?;
         Ok(counters)
     }
 
     /// Measures the scheduler's clock against the monotonic one, from which it drifts.
-    pub fn calibrate(&self) -> Result<()> {
+    fn calibrate(&self) -> Result<()> {
         let Some(calibration) = &self.calibration else { return Ok(()) };
         // Reading this clock makes the kernel update the run queue's.
         ClockId::CLOCK_THREAD_CPUTIME_ID.now()?;
         sys::run_once(calibration.as_fd()).context("cannot read the scheduler's clock")
     }
 
+    /// Periodic work: recalibrates the clock, and passes on what the kernel program has logged.
+    pub fn maintain(&self) {
+        if let Err(error) = self.calibrate() {
+            diagnostics::warn_once(format!("{error:#}"));
+        }
+        self.logger.iter().for_each(|logger| lock(logger).flush());
+    }
+
     /// Puts probes on `sites` of `file`, for one process. Its hits will carry `attachment`.
     pub fn attach(
-        &mut self,
+        &self,
         attachment: u32,
         ids: Ids,
         file: &File,
         sites: &[Site],
-    ) -> Result<Probes> {
+    ) -> Result<SiteLinks> {
         let depth = if self.in_initial_namespace { 0 } else { ids.depth };
         if depth > 0 {
-            self.layout().context(
+            let _counters = self.load_layout().context(
                 "cannot name its threads from outside its PID namespace: \
                  run ugc in that namespace, or in the host's",
             )?;
         }
-        let mut recipes = Vec::new();
-        let cookies = (0..).zip(sites).map(|(number, site)| {
+        let mut attached =
+            SiteLinks { links: None, recipes: Vec::new(), slots: self.slots.clone() };
+        let mut probes = Vec::new();
+        for (number, site) in (0..).zip(sites) {
             let recipe = Recipe { namespace_depth: depth, ..site.recipe() };
-            let store = |slot: u16| Ok(self.recipes.set(slot.into(), Plain(recipe), 0)?);
-            let slot = self.slots.take(recipe, store)?;
-            recipes.push(recipe);
-            Ok(bytemuck::cast(Cookie { attachment, site: number, recipe: slot }))
-        });
-        let links = cookies.collect::<Result<Vec<u64>>>().and_then(|cookies| {
-            self.link_kind.attach(self.program.as_fd(), ids.callable, file, sites, &cookies)
-        });
-        match links {
-            Ok(links) => Ok(Probes { links, recipes }),
-            Err(error) => {
-                recipes.into_iter().for_each(|recipe| self.slots.give_back(recipe));
-                Err(explain(error))
-            }
+            let store = |slot: u16| Ok(lock(&self.recipes).set(slot.into(), Plain(recipe), 0)?);
+            let slot = lock(&self.slots).take(recipe, store)?;
+            attached.recipes.push(recipe);
+            let cookie = bytemuck::cast(Cookie { attachment, site: number, recipe: slot });
+            let probe =
+                Uprobe { offset: site.offset, semaphore: site.semaphore.unwrap_or(0), cookie };
+            probes.push((&*site.name, probe));
         }
+        let links = self.link_kind.attach(self.program.as_fd(), ids.callable, file, &probes);
+        attached.links = Some(links.map_err(explain)?);
+        Ok(attached)
     }
+}
 
-    /// Returns the rest of the job, which blocks until the kernel has removed the probes.
-    pub fn detach(&mut self, Probes { links, recipes }: Probes) -> impl FnOnce() + Send + use<> {
-        recipes.into_iter().for_each(|recipe| self.slots.give_back(recipe));
-        move || drop(links)
+impl SiteLinks {
+    pub fn are_orphaned(&self) -> bool {
+        self.links.as_ref().is_none_or(Links::are_orphaned)
     }
+}
 
-    /// Passes on what the kernel program has logged.
-    pub fn flush_log(&mut self) {
-        if let Some(logger) = &mut self.logger {
-            logger.flush();
-        }
+impl Drop for SiteLinks {
+    fn drop(&mut self) {
+        self.links = None;
+        let mut slots = lock(&self.slots);
+        self.recipes.drain(..).for_each(|recipe| slots.give_back(recipe));
     }
 }
 

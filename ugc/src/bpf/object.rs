@@ -24,10 +24,12 @@ use crate::arch;
 static OBJECT: &[u8] = aya::include_bytes_aligned!("program.o");
 
 const HIT: &str = "ugc_hit";
+const TRIPWIRE: &str = "ugc_tripwire";
 const CALIBRATE: &str = "ugc_calibrate";
 
 pub struct Loaded {
     pub program: OwnedFd,
+    pub tripwire: OwnedFd,
     pub calibration: Option<OwnedFd>,
     pub maps: HashMap<String, MapData>,
 }
@@ -65,11 +67,18 @@ pub fn load(options: &Options, link_kind: LinkKind) -> Result<Loaded> {
     object.relocate_maps(descriptors, &code_sections)?;
     object.relocate_calls(&code_sections)?;
 
-    let program =
-        load_program(&object, HIT, bpf_prog_type::BPF_PROG_TYPE_KPROBE, link_kind.attach_type())?;
+    let for_uprobes = |name| {
+        load_program(&object, name, bpf_prog_type::BPF_PROG_TYPE_KPROBE, link_kind.attach_type())
+    };
+    let (program, tripwire) = (for_uprobes(HIT)?, for_uprobes(TRIPWIRE)?);
     let calibration =
         || load_program(&object, CALIBRATE, bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, None);
-    Ok(Loaded { program, calibration: options.sampling.then(calibration).transpose()?, maps })
+    Ok(Loaded {
+        program,
+        tripwire,
+        calibration: options.sampling.then(calibration).transpose()?,
+        maps,
+    })
 }
 
 fn instructions<'a>(object: &'a Object, name: &str) -> Result<&'a [bpf_insn]> {

@@ -34,8 +34,6 @@ impl Slots {
         Ok(*slot)
     }
 
-    /// A probe that is still being removed may then follow the slot's next recipe. That does no
-    /// harm: a recipe only reads, and nobody takes that attachment's hits any more.
     pub fn give_back(&mut self, recipe: Recipe) {
         if let Entry::Occupied(mut known) = self.taken.entry(recipe) {
             known.get_mut().1 -= 1;

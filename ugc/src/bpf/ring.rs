@@ -9,7 +9,6 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use ugc_common::{BLOCK_BYTES, Cookie, LOSS_COUNTERS, RawHit, TEXT_BYTES, TOTAL_LOSS};
 
 use crate::{
-    binary::Elf,
     hit::{Hit, Mark},
     runtime::Site,
 };
@@ -21,9 +20,9 @@ pub struct Ring {
 
 /// A hit as it came from the kernel.
 pub struct Delivery<'a> {
-    raw: RawHit,
+    pub raw: RawHit,
     /// Its texts or its blocks.
-    contents: &'a [u8],
+    pub contents: &'a [u8],
 }
 
 impl Ring {
@@ -75,8 +74,12 @@ impl Delivery<'_> {
         self.raw.lost
     }
 
-    /// Decodes the hit of `site`, which lies in `file`.
-    pub fn decode(&self, site: &Site, file: Option<&Elf>) -> Hit<'_> {
+    /// Decodes the hit of `site`. `literal_at` gives the string at an address of the probed file.
+    pub fn decode(
+        &self,
+        site: &Site,
+        mut literal_at: impl FnMut(u64) -> Option<String>,
+    ) -> Hit<'_> {
         let raw = &self.raw;
         let value = |i: usize| (raw.present >> i & 1 == 1).then_some(raw.values[i]);
         let contents = |i: usize, size: usize| {
@@ -89,7 +92,7 @@ impl Delivery<'_> {
                 Some(text) => text.split(|&byte| byte == 0).next().map(String::from_utf8_lossy),
                 // The kernel program takes no page faults, and a target need not have touched a
                 // literal that it passes around.
-                None => file?.literal_at(site.address.wrapping_add(address)).map(Into::into),
+                None => literal_at(site.address.wrapping_add(address)).map(Into::into),
             }
         };
         Hit {

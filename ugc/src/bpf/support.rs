@@ -3,6 +3,7 @@
 use std::{fs, sync::LazyLock};
 
 use anyhow::{Error, Result, anyhow, bail};
+use nix::sys::utsname::uname;
 use procfs::KernelVersion;
 
 use crate::diagnostics::{os_error, with_remedy};
@@ -44,12 +45,21 @@ pub fn explain(error: Error) -> Error {
     }
 }
 
+/// Whether the kernel's version is one of `versions`.
+pub(super) fn is_one_of(versions: &[(u8, u8)]) -> bool {
+    KernelVersion::from_str(&release()).is_ok_and(|v| versions.contains(&(v.major, v.minor)))
+}
+
+fn release() -> String {
+    uname().map(|names| names.release().to_string_lossy().into_owned()).unwrap_or_default()
+}
+
 impl Host {
     fn current() -> Self {
         let read = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
         let status = crate::process::own_status();
         Self {
-            release: rustix::system::uname().release().to_string_lossy().into_owned(),
+            release: release(),
             // If they are unknown, the kernel will judge.
             capabilities: status.map_or(u64::MAX, |status| status.capeff),
             lockdown: read("/sys/kernel/security/lockdown"),

@@ -3,11 +3,17 @@
 use std::{
     ffi::CStr,
     io, mem,
+    num::NonZeroUsize,
     os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
 };
 
 use aya_obj::generated::{
-    bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn, bpf_map_type, bpf_prog_type, perf_event_attr,
+    bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn, bpf_link_info, bpf_map_type, bpf_prog_type,
+    perf_event_attr,
+};
+use nix::{
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::mman::{MapFlags, ProtFlags, mmap},
 };
 
 use super::preemption;
@@ -153,14 +159,15 @@ pub fn link_uprobes(
     }
 }
 
-/// Opens a perf event on the uprobe PMU, and links the program to it. The link keeps the event.
+/// Opens a perf event on the uprobe PMU, and links the program to it. Returns the event, and the
+/// link, which keeps it too.
 pub fn link_perf_uprobe(
     program: BorrowedFd,
     pmu: u32,
     pid: u32,
     path: &CStr,
     probe: Uprobe,
-) -> io::Result<OwnedFd> {
+) -> io::Result<(OwnedFd, OwnedFd)> {
     const ANY_CPU: i32 = -1;
     const NO_GROUP: i32 = -1;
     const PERF_FLAG_FD_CLOEXEC: libc::c_ulong = 8;
@@ -189,5 +196,48 @@ pub fn link_perf_uprobe(
     attr.link_create.__bindgen_anon_2.target_fd = event.as_raw_fd() as u32;
     attr.link_create.__bindgen_anon_3.perf_event.bpf_cookie = probe.cookie;
     // SAFETY: `attr` holds no address.
-    unsafe { bpf_open(bpf_cmd::BPF_LINK_CREATE, &mut attr) }
+    let link = unsafe { bpf_open(bpf_cmd::BPF_LINK_CREATE, &mut attr) }?;
+    Ok((event, link))
+}
+
+/// Whether the thread that a multi link was made for is gone. Its PID then reads as 0.
+pub fn has_lost_its_thread(multi_link: BorrowedFd) -> bool {
+    // SAFETY: the structure holds only integers. Its addresses are null, so the kernel follows none.
+    unsafe {
+        let mut info: bpf_link_info = mem::zeroed();
+        let mut attr = empty();
+        attr.info.bpf_fd = multi_link.as_raw_fd() as u32;
+        attr.info.info = &raw mut info as u64;
+        attr.info.info_len = size_of_val(&info) as u32;
+        let is_filled = bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, &mut attr).is_ok();
+        let multi = info.__bindgen_anon_1.uprobe_multi;
+        is_filled && multi.count > 0 && multi.pid == 0
+    }
+}
+
+/// A perf event that can tell when its thread is gone. Only one with a mapped page does that.
+pub struct PerfEvent {
+    event: OwnedFd,
+    page: usize,
+}
+
+impl PerfEvent {
+    pub fn watch(event: OwnedFd) -> io::Result<Self> {
+        let (length, shared) = (NonZeroUsize::MIN, MapFlags::MAP_SHARED);
+        // SAFETY: it is a new mapping, which nothing reads.
+        let page = unsafe { mmap(None, length, ProtFlags::PROT_READ, shared, &event, 0) }?;
+        Ok(Self { event, page: page.as_ptr() as usize })
+    }
+
+    pub fn has_lost_its_thread(&self) -> bool {
+        let hangup = &mut [PollFd::new(self.event.as_fd(), PollFlags::empty())];
+        poll(hangup, PollTimeout::ZERO) == Ok(1)
+    }
+}
+
+impl Drop for PerfEvent {
+    fn drop(&mut self) {
+        // SAFETY: the page is this event's own, and nothing points into it.
+        unsafe { libc::munmap(self.page as *mut _, 1) };
+    }
 }

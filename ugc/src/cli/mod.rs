@@ -10,6 +10,7 @@ use clap::{CommandFactory, Parser, error::ErrorKind};
 
 pub use self::arguments::Arguments;
 use crate::{
+    invoker::Invoker,
     list,
     output::{self, Format, Origin, Rows},
     replay,
@@ -103,6 +104,7 @@ fn output_settings(arguments: &Arguments) -> output::Settings {
         },
         format: arguments.format,
         file: arguments.output.clone(),
+        owner: arguments.output.as_ref().and_then(|_| Invoker::from_sudo()),
         milliseconds: arguments.milliseconds,
         minimum: arguments.minimum.unwrap_or_default(),
         filter: arguments.filter.clone(),

@@ -1,29 +1,43 @@
 //! Which runtime a mapped file holds, and its plan. A file is analysed once, however many
-//! processes map it.
+//! processes map it, and only those processes wait for that.
 
-use std::{collections::HashMap, fs::File, os::unix::fs::MetadataExt, sync::Arc};
+use std::{
+    collections::HashMap,
+    fs::File,
+    os::unix::fs::MetadataExt,
+    sync::{Arc, Mutex, OnceLock},
+};
 
 use anyhow::{Result, anyhow, bail};
 
 use crate::{
     binary::{Binary, Opener},
     process::{FileId, MappedFile, Process, Root},
-    runtime::{self, Plan, Runtime, Wants},
+    runtime::{self, Copier, Plan, Runtime, Wants},
+    threads::lock,
 };
 
 /// When it knows this many files, the catalog starts afresh.
 const CAPACITY: usize = 4096;
+
+/// A plan, or why the runtime cannot be traced.
+type PlanOrReason = Result<Arc<Plan>, String>;
 
 /// A runtime in a process.
 pub struct Found {
     pub runtime: &'static dyn Runtime,
     pub mapped: MappedFile,
     pub file: File,
-    /// Or why it cannot be traced.
-    pub plan: Result<Arc<Plan>, String>,
+    pub plan: PlanOrReason,
+    /// Set if the file may copy its own code.
+    pub copier: Option<Arc<Copier>>,
 }
 
-type Analysis = Vec<(&'static dyn Runtime, Result<Arc<Plan>, String>)>;
+#[derive(Default)]
+struct Analysis {
+    plans: Vec<(&'static dyn Runtime, PlanOrReason)>,
+    copier: Option<Arc<Copier>>,
+}
 
 /// An inode's number may pass to a new file. And a plan may rest on a debug file in one root,
 /// which the processes of another have no reason to trust.
@@ -37,9 +51,9 @@ struct Key {
 pub struct Catalog {
     runtimes: Vec<&'static dyn Runtime>,
     wants: Wants,
-    known: HashMap<Key, Analysis>,
+    known: Mutex<HashMap<Key, Arc<OnceLock<Analysis>>>>,
     /// The last program that lacked what the user named, to suggest from once it has exited.
-    last_miss: Option<Binary>,
+    last_miss: Mutex<Option<Binary>>,
 }
 
 /// What a look at some of a process's files found.
@@ -52,11 +66,16 @@ pub struct Findings {
 
 impl Catalog {
     pub fn new(runtimes: &[&'static dyn Runtime], wants: Wants) -> Self {
-        Self { runtimes: runtimes.to_vec(), wants, known: HashMap::new(), last_miss: None }
+        Self {
+            runtimes: runtimes.to_vec(),
+            wants,
+            known: Mutex::default(),
+            last_miss: Mutex::default(),
+        }
     }
 
     pub fn examine<'a>(
-        &mut self,
+        &self,
         process: &Process,
         files: impl IntoIterator<Item = &'a MappedFile>,
     ) -> Findings {
@@ -76,7 +95,7 @@ impl Catalog {
     }
 
     fn examine_file(
-        &mut self,
+        &self,
         process: &Process,
         root: Option<&Root>,
         mapped: &MappedFile,
@@ -85,35 +104,50 @@ impl Catalog {
         let metadata = file.metadata()?;
         let changed = (metadata.ctime(), metadata.ctime_nsec());
         let key = Key { file: mapped.id, changed, root: root.map(Root::id) };
-        if !self.known.contains_key(&key) {
+        let entry = self.entry(key);
+        let copy = file.try_clone()?;
+        let Analysis { plans, copier } = entry.get_or_init(|| {
             // Code may be mapped from a file that is not ELF. No runtime is in it.
-            let binary = Binary::open(file.try_clone()?, &mapped.path, root.cloned().map(opener));
-            let analysis = binary.map(|binary| self.analyse(binary)).unwrap_or_default();
-            if self.known.len() == CAPACITY {
-                self.known.clear();
-            }
-            self.known.insert(key, analysis);
-        }
+            let binary = Binary::open(copy, &mapped.path, root.cloned().map(opener));
+            binary.map(|binary| self.analyse(binary)).unwrap_or_default()
+        });
         let found = |(runtime, plan)| {
-            Ok(Found { runtime, mapped: mapped.clone(), file: file.try_clone()?, plan })
+            let (mapped, copier) = (mapped.clone(), copier.clone());
+            Ok(Found { runtime, mapped, file: file.try_clone()?, plan, copier })
         };
-        self.known[&key].iter().cloned().map(found).collect()
+        plans.iter().cloned().map(found).collect()
     }
 
-    fn analyse(&mut self, binary: Binary) -> Analysis {
-        let plan = |runtime: &dyn Runtime| {
-            runtime.plan(&binary, self.wants).map(Arc::new).map_err(|error| format!("{error:#}"))
-        };
-        let present = self.runtimes.iter().filter(|runtime| runtime.recognises(&binary));
-        let analysis: Analysis = present.map(|&runtime| (runtime, plan(runtime))).collect();
+    fn entry(&self, key: Key) -> Arc<OnceLock<Analysis>> {
+        let mut known = lock(&self.known);
+        if known.len() == CAPACITY {
+            known.clear();
+        }
+        known.entry(key).or_default().clone()
+    }
 
-        let is_miss =
-            analysis.is_empty() && self.runtimes.iter().any(|runtime| runtime.is_named_by_user());
+    fn analyse(&self, binary: Binary) -> Analysis {
+        let present: Vec<_> =
+            self.runtimes.iter().copied().filter(|runtime| runtime.recognises(&binary)).collect();
+        if present.is_empty() {
+            self.note_miss(binary);
+            return Analysis::default();
+        }
+        let copier = Copier::in_file(&binary).map_err(|error| format!("{error:#}"));
+        let plan = |runtime: &dyn Runtime| {
+            let plan = runtime.plan(&binary, self.wants).map_err(|error| format!("{error:#}"))?;
+            copier.as_ref().map(|_| Arc::new(plan)).map_err(String::clone)
+        };
+        let plans = present.into_iter().map(|runtime| (runtime, plan(runtime))).collect();
+        Analysis { plans, copier: copier.ok().flatten().map(Arc::new) }
+    }
+
+    fn note_miss(&self, binary: Binary) {
+        let is_miss = self.runtimes.iter().any(|runtime| runtime.is_named_by_user());
         // The C library can be run too, but is never the program.
         if is_miss && binary.is_program() && !binary.defines("__libc_start_main") {
-            self.last_miss = Some(binary);
+            *lock(&self.last_miss) = Some(binary);
         }
-        analysis
     }
 
     /// Why nothing was found in a command that has exited.
@@ -122,7 +156,7 @@ impl Catalog {
         (self
             .runtimes
             .iter()
-            .find_map(|runtime| runtime.explain_absence(self.last_miss.as_slice())))
+            .find_map(|runtime| runtime.explain_absence(lock(&self.last_miss).as_slice())))
         .unwrap_or_else(|| {
             format!("the command ran no known runtime (ugc looked for {})", languages.join(", "))
         })

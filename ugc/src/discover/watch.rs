@@ -65,6 +65,13 @@ impl Watch {
         process
     }
 
+    /// Stops watching a process that is known to have exited.
+    pub fn remove(&mut self, process: &Arc<Process>) {
+        if self.watched.get(&process.pid()).is_some_and(|old| Arc::ptr_eq(&old.process, process)) {
+            self.watched.remove(&process.pid());
+        }
+    }
+
     pub fn get(&self, pid: u32) -> Option<Arc<Process>> {
         self.watched
             .get(&pid)

@@ -10,7 +10,6 @@ mod bystander;
 mod family;
 mod hold;
 mod inherited;
-mod invoker;
 mod job;
 mod mailbox;
 mod relay;
@@ -32,7 +31,6 @@ use self::{
 };
 pub use self::{
     inherited::{SignalMask, block_signals},
-    invoker::Invoker,
     stop::{Cause, Held, Stop, Verdict},
 };
 

@@ -18,7 +18,8 @@ use nix::{
     unistd::{self, ForkResult, Pid},
 };
 
-use super::{Invoker, SignalMask, sys};
+use super::{SignalMask, sys};
+use crate::invoker::Invoker;
 
 const NOT_EXECUTABLE: i32 = 126;
 const NOT_FOUND: i32 = 127;

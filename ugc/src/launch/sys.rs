@@ -4,7 +4,7 @@
 use std::{
     ffi::{CString, c_int, c_uint},
     mem,
-    os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd},
+    os::fd::{AsRawFd, OwnedFd},
     ptr,
 };
 
@@ -112,15 +112,6 @@ pub fn is_ignored(signal: Signal) -> bool {
         let mut action: libc::sigaction = mem::zeroed();
         libc::sigaction(signal as c_int, ptr::null(), &mut action);
         action.sa_sigaction == libc::SIG_IGN
-    }
-}
-
-/// A descriptor that can be read once the process has exited.
-pub fn pidfd_open(pid: Pid) -> nix::Result<OwnedFd> {
-    // SAFETY: it takes no address, and the descriptor that it returns is new.
-    unsafe {
-        let descriptor = Errno::result(libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0))?;
-        Ok(OwnedFd::from_raw_fd(descriptor as RawFd))
     }
 }
 

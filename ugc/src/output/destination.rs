@@ -4,135 +4,108 @@ use std::{
     fs::File,
     io::{self, Write},
     os::fd::AsFd,
-    sync::Arc,
+    path::{Path, PathBuf},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use tokio::task::JoinHandle;
 
 use super::Settings;
+use crate::{invoker::Invoker, patient::Patient};
 
-/// With this much waiting for the reader, no more is produced.
-const BACKLOG_BYTES: usize = 256 << 10;
-/// Written at once, so that a slow reader is seen to make progress.
-const CHUNK_BYTES: usize = 64 << 10;
-
+/// A file is emptied by the first write and no sooner, so a trace that fails to start leaves the
+/// previous one as it was.
 pub struct Destination {
+    /// `None` is stdout.
+    path: Option<PathBuf>,
+    owner: Option<Invoker>,
+    opened: OnceLock<Opened>,
+    is_written: AtomicBool,
+}
+
+struct Opened {
     file: File,
-    name: String,
+    is_regular: bool,
 }
 
 impl Destination {
-    pub fn open(settings: &Settings) -> Result<Self> {
-        let Some(path) = settings.file.as_ref().filter(|path| path.as_os_str() != "-") else {
-            let file =
-                io::stdout().as_fd().try_clone_to_owned().context("cannot write to stdout")?;
-            return Ok(Self { file: file.into(), name: "stdout".into() });
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            path: settings.file.clone().filter(|path| path.as_os_str() != "-"),
+            owner: settings.owner.clone(),
+            opened: OnceLock::new(),
+            is_written: AtomicBool::new(false),
+        }
+    }
+
+    /// Fails now if the first write would, and leaves what the file holds.
+    pub fn check(&self) -> Result<()> {
+        self.open().map(drop)
+    }
+
+    fn open(&self) -> Result<&Opened> {
+        if let Some(opened) = self.opened.get() {
+            return Ok(opened);
+        }
+        let file = match &self.path {
+            Some(path) => create(path, self.owner.as_ref())?,
+            None => {
+                io::stdout().as_fd().try_clone_to_owned().context("cannot write to stdout")?.into()
+            }
         };
-        let name = path.display().to_string();
-        let file = File::create(path)
-            .with_context(|| format!("cannot create {name} (give -o a writable path)"))?;
-        Ok(Self { file, name })
+        let is_regular = file.metadata()?.is_file();
+        Ok(self.opened.get_or_init(|| Opened { file, is_regular }))
     }
 
     /// Returns false if the reader has gone.
-    pub fn write(&self, mut bytes: &[u8]) -> Result<bool> {
-        while !bytes.is_empty() {
-            match (&self.file).write(bytes) {
-                Ok(written) => bytes = &bytes[written..],
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(false),
-                // A command that shares the pipe may have made it non-blocking. Node does.
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
-                    ) =>
-                {
-                    self.poll(PollFlags::POLLOUT, PollTimeout::NONE);
-                }
-                Err(error) => {
-                    return Err(error).context(format!(
-                        "cannot write to {}, which is now incomplete",
-                        self.name
-                    ));
-                }
-            }
+    pub fn write(&self, bytes: &[u8]) -> Result<bool> {
+        let Opened { file, is_regular } = self.open()?;
+        let is_first = !self.is_written.swap(true, Relaxed);
+        let emptied =
+            if is_first && *is_regular && self.path.is_some() { file.set_len(0) } else { Ok(()) };
+        match emptied.and_then(|()| Patient(file).write_all(bytes)) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+            written => written.map(|()| true).with_context(|| {
+                let name = self.path.as_deref().unwrap_or("stdout".as_ref()).display();
+                format!("cannot write to {name}, which is now incomplete")
+            }),
         }
-        Ok(true)
     }
 
-    fn poll(&self, events: PollFlags, timeout: PollTimeout) -> PollFlags {
-        let mut descriptors = [PollFd::new(self.file.as_fd(), events)];
-        poll(&mut descriptors, timeout)
-            .ok()
-            .and(descriptors[0].revents())
-            .unwrap_or(PollFlags::empty())
-    }
-}
-
-/// Writes on another thread, so that a stalled reader cannot keep ugc from its signals.
-pub struct Outlet {
-    destination: Arc<Destination>,
-    waiting: Vec<u8>,
-    writing: Option<JoinHandle<Result<bool>>>,
-    is_closed: bool,
-}
-
-impl Outlet {
-    pub fn open(settings: &Settings) -> Result<Self> {
-        Ok(Self {
-            destination: Arc::new(Destination::open(settings)?),
-            waiting: Vec::new(),
-            writing: None,
-            is_closed: false,
+    /// Whether the other end of a pipe or a terminal is closed. This does not block.
+    pub fn has_lost_its_reader(&self) -> bool {
+        self.opened.get().filter(|opened| !opened.is_regular).is_some_and(|opened| {
+            let mut descriptors = [PollFd::new(opened.file.as_fd(), PollFlags::empty())];
+            let events =
+                poll(&mut descriptors, PollTimeout::ZERO).ok().and(descriptors[0].revents());
+            events.is_some_and(|events| events.intersects(PollFlags::POLLERR | PollFlags::POLLHUP))
         })
     }
 
-    pub fn send(&mut self, bytes: Vec<u8>) {
-        if self.is_closed {
-            return;
-        }
-        self.waiting.extend(bytes);
-        if self.writing.is_none() && !self.waiting.is_empty() {
-            let limit = &self.waiting[..self.waiting.len().min(CHUNK_BYTES)];
-            let whole_lines = memchr::memrchr(b'\n', limit).map_or(limit.len(), |last| last + 1);
-            let chunk: Vec<u8> = self.waiting.drain(..whole_lines).collect();
-            let destination = self.destination.clone();
-            self.writing = Some(tokio::task::spawn_blocking(move || destination.write(&chunk)));
-        }
+    /// Whether a write may wait for ever. Opening a FIFO may too.
+    pub fn may_stall(&self) -> bool {
+        !self.opened.get().is_some_and(|opened| opened.is_regular)
     }
 
-    /// Completes when a write does, and never while there is none.
-    pub async fn progress(&mut self) -> Result<()> {
-        let Some(writing) = &mut self.writing else { return std::future::pending().await };
-        let is_open = writing.await.context("the writer failed").flatten();
-        self.writing = None;
-        self.is_closed |= !matches!(is_open, Ok(true));
-        self.send(Vec::new());
-        is_open.map(drop)
+    pub fn is_file(&self) -> bool {
+        self.path.is_some()
     }
+}
 
-    /// Notices that the reader has gone, even if there is nothing to write.
-    pub fn check_reader(&mut self) {
-        let events = self.destination.poll(PollFlags::empty(), PollTimeout::ZERO);
-        self.is_closed |= events.intersects(PollFlags::POLLERR | PollFlags::POLLHUP);
-    }
-
-    pub fn has_room(&self) -> bool {
-        self.waiting.len() < BACKLOG_BYTES
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.writing.is_none()
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.is_closed
-    }
-
-    /// Whether a write may wait for ever.
-    pub fn is_pipe(&self) -> bool {
-        !self.destination.file.metadata().is_ok_and(|metadata| metadata.is_file())
+/// Under sudo, root's rights would let a symbolic link lead the output over any file.
+fn create(path: &Path, owner: Option<&Invoker>) -> Result<File> {
+    let (name, path) = (path.display(), path.to_owned());
+    let open = move || File::options().write(true).create(true).truncate(false).open(path);
+    match owner {
+        None => open().with_context(|| format!("cannot create {name} (give -o a writable path)")),
+        Some(owner) => owner.with_rights(open).with_context(|| {
+            format!(
+                "cannot create {name} (give -o a path that is writable for the user who ran sudo)"
+            )
+        }),
     }
 }

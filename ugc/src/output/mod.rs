@@ -1,12 +1,17 @@
 //! Everything that ugc makes of records. Nothing here knows whether they are live or replayed.
+//!
+//! There are three sinks: the stream of rows, the metrics, and the full-screen view. Giving one a
+//! record only changes memory. Each has a thread of its own for its reader, so none delays another.
 
 mod chrome;
 mod csv;
 mod destination;
 mod json;
 mod metrics;
+mod outlet;
 mod rows;
 mod settings;
+mod stream;
 mod summary;
 mod table;
 mod top;
@@ -17,10 +22,11 @@ use std::{borrow::Cow, io::Write};
 use anyhow::Result;
 
 pub use self::{
-    destination::{Destination, Outlet},
+    destination::Destination,
+    outlet::Outlet,
     settings::{Format, Origin, Rows, Settings},
 };
-use self::{metrics::Metrics, rows::Selector, summary::Summaries, top::Top};
+use self::{metrics::Metrics, rows::Selector, stream::Stream, summary::Summaries, top::Top};
 use crate::{
     diagnostics,
     record::{Collection, Record, Summary},
@@ -53,14 +59,13 @@ fn put(out: &mut Vec<u8>, text: std::fmt::Arguments) {
 pub struct Report {
     settings: Settings,
     selector: Selector,
-    format: Box<dyn Encoder>,
+    stream: Stream,
     summaries: Option<Summaries>,
     metrics: Option<Metrics>,
     top: Option<Top>,
     shown: u64,
     lost: u64,
     has_summarised: bool,
-    out: Vec<u8>,
 }
 
 impl Report {
@@ -72,19 +77,18 @@ impl Report {
         }
         Ok(Self {
             selector: Selector::new(&settings),
-            format: match settings.format {
+            stream: Stream::new(match settings.format {
                 Format::Text => Box::new(table::Table::new(&settings)),
                 Format::Json => Box::new(json::JsonLines),
                 Format::Csv => Box::new(csv::Csv::new(&settings)),
                 Format::Trace => Box::new(chrome::TraceEvents::default()),
-            },
+            }),
             summaries: settings.summary.then(|| Summaries::new(&settings)),
             metrics: settings.listen.map(Metrics::serve).transpose()?,
             top: settings.top.then(|| Top::new(settings.origin != Origin::Command)),
             shown: 0,
             lost: 0,
             has_summarised: false,
-            out: Vec::new(),
             settings,
         })
     }
@@ -113,10 +117,10 @@ impl Report {
                 let rows = self.selector.rows(collection);
                 self.shown += u64::from(!rows.is_empty());
                 if !rows.is_empty() && !self.settings.hide_rows {
-                    self.format.collection(collection, &rows, &mut self.out);
+                    self.stream.collection(collection, &rows);
                 }
             }
-            _ => self.format.note(record, &mut self.out),
+            _ => self.stream.note(record),
         }
         if let Record::Lost(lost) = record {
             self.lost = self.lost.saturating_add(lost.count);
@@ -132,7 +136,7 @@ impl Report {
     fn write_summaries(&mut self, summaries: &[Summary]) {
         for summary in summaries {
             self.has_summarised = true;
-            if !self.format.summary(summary, &mut self.out) {
+            if !self.stream.summary(summary) {
                 diagnostics::write(&summary::render(summary));
             }
         }
@@ -168,7 +172,7 @@ impl Report {
                 log::warn!("no process was traced, so there is nothing to summarise");
             }
         }
-        self.format.finish(&mut self.out);
+        self.stream.finish();
     }
 
     /// Text would tear the full-screen view, so it waits for the end.
@@ -178,12 +182,21 @@ impl Report {
 
     /// How much [`Self::take_output`] has to give.
     pub fn buffered_bytes(&self) -> usize {
-        if self.is_holding_output() { 0 } else { self.out.len() }
+        if self.is_holding_output() { 0 } else { self.stream.buffered_bytes() }
     }
 
     pub fn take_output(&mut self) -> Vec<u8> {
-        self.format.flush(&mut self.out);
-        if self.is_holding_output() { Vec::new() } else { std::mem::take(&mut self.out) }
+        if self.is_holding_output() { Vec::new() } else { self.stream.take() }
+    }
+
+    /// Tells how much of the output that was taken still waits for its reader.
+    pub fn set_backlog(&mut self, bytes: usize) {
+        self.stream.set_backlog(bytes);
+    }
+
+    /// Whether nothing else would go without records, if the trace waited for the rows' reader.
+    pub fn has_only_rows(&self) -> bool {
+        self.metrics.is_none() && self.top.is_none()
     }
 }
 
@@ -195,7 +208,7 @@ mod tests {
     #[test]
     fn output_that_waits_behind_the_full_screen_view_is_no_backlog() {
         let mut report = Report::new(&Settings { top: true, ..Settings::default() }).unwrap();
-        report.out.extend(b"a summary");
+        report.stream.encoded.extend(b"a summary");
         assert_eq!((report.buffered_bytes(), report.take_output()), (0, Vec::new()));
         report.finish();
         assert_eq!(report.take_output(), b"a summary");

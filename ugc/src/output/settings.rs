@@ -4,12 +4,16 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::ValueEnum;
 
+use crate::invoker::Invoker;
+
 #[derive(Clone, Default)]
 pub struct Settings {
     pub origin: Origin,
     pub format: Format,
     /// `None` is stdout.
     pub file: Option<PathBuf>,
+    /// The user with whose rights `file` is opened, if not ugc's own.
+    pub owner: Option<Invoker>,
     pub milliseconds: bool,
     pub minimum: Duration,
     pub filter: Option<String>,

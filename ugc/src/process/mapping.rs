@@ -26,14 +26,20 @@ pub struct MappedFile {
     pub path: PathBuf,
     /// The addresses of one of its mappings.
     addresses: Range<u64>,
-    /// The parts of the file that are mapped as code.
-    code: Vec<Range<u64>>,
+    /// The parts of the file that are mapped as code, each with the address of its start.
+    code: Vec<(Range<u64>, u64)>,
 }
 
 impl MappedFile {
     /// Whether the process runs the code at this offset from the file, and not from a copy.
     pub fn backs(&self, offset: u64) -> bool {
-        self.code.iter().any(|part| part.contains(&offset))
+        self.address_of(offset).is_some()
+    }
+
+    /// Where the process has the code at this offset of the file.
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        let (part, address) = self.code.iter().find(|(part, _)| part.contains(&offset))?;
+        Some(address + (offset - part.start))
     }
 }
 
@@ -65,10 +71,10 @@ fn parse_code_mapping(line: &[u8]) -> Option<MappedFile> {
     Some(MappedFile {
         id: FileId { device, inode },
         path: OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),
-        code: vec![Range {
-            start: offset,
-            end: offset.saturating_add(addresses.end - addresses.start),
-        }],
+        code: vec![(
+            offset..offset.saturating_add(addresses.end - addresses.start),
+            addresses.start,
+        )],
         addresses,
     })
 }
@@ -118,5 +124,6 @@ mod tests {
             [0xfff, 0x1000, 0x2fff, 0x3000, 0x4000].map(|at| file.backs(at)),
             [false, true, true, false, true]
         );
+        assert_eq!(file.address_of(0x4010), Some(0x5010));
     }
 }

@@ -8,12 +8,17 @@ mod root;
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, IoSliceMut, Read},
     os::unix::fs::{DirEntryExt, FileExt},
+    path::Path,
     sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
+use nix::{
+    sys::uio::{RemoteIoVec, process_vm_readv},
+    unistd::Pid,
+};
 use procfs::{
     FromRead, ProcError,
     process::{Stat, StatFlags, Status},
@@ -22,7 +27,7 @@ use procfs::{
 pub use self::{
     cpu_time::CpuTime,
     mapping::{FileId, MappedFile},
-    namespace::Namespace,
+    namespace::{Namespace, pidfd_open},
     root::Root,
 };
 
@@ -37,6 +42,10 @@ pub struct Process {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CodeFingerprint([u64; 2]);
 
+/// Where `exec` put a process's code and stack. The kernel chooses both at random.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Image([u64; 2]);
+
 /// A process's ids.
 #[derive(Clone, Copy, Debug)]
 pub struct Ids {
@@ -45,6 +54,16 @@ pub struct Ids {
     /// Its PID in its own namespace, and how far that lies below the namespace of ugc's `/proc`.
     pub inner: u32,
     pub depth: u8,
+}
+
+impl Ids {
+    /// The byte at `address` in the process's memory.
+    pub fn read_byte(&self, address: u64) -> Option<u8> {
+        let (mut byte, remote) = ([0], [RemoteIoVec { base: address as usize, len: 1 }]);
+        let pid = Pid::from_raw(self.callable as i32);
+        process_vm_readv(pid, &mut [IoSliceMut::new(&mut byte)], &remote).ok()?;
+        Some(byte[0])
+    }
 }
 
 impl Process {
@@ -103,6 +122,12 @@ impl Process {
         self.stat().ok().map(|stat| stat.ppid as u32)
     }
 
+    /// The thread that controls it through ptrace, unless that is one of ugc's own.
+    pub fn debugger(&self) -> Option<u32> {
+        let tracer = self.status().ok()?.tracerpid as u32;
+        (tracer != 0 && !Path::new(&format!("/proc/self/task/{tracer}")).exists()).then_some(tracer)
+    }
+
     pub fn comm(&self) -> Option<Arc<str>> {
         let comm = self.read_text("comm").ok()?;
         Some(comm.strip_suffix('\n').unwrap_or(&comm).into())
@@ -127,6 +152,10 @@ impl Process {
         let mut pages = str::from_utf8(&buffer[..length]).ok()?.split(' ').map(str::parse::<u64>);
         let (size, text, data) = (pages.next()?.ok()?, pages.nth(2)?.ok()?, pages.nth(1)?.ok()?);
         (size != 0).then_some(CodeFingerprint([text, size.wrapping_sub(data)]))
+    }
+
+    pub fn image(&self) -> Option<Image> {
+        self.stat().ok().map(|stat| Image([stat.startcode, stat.startstack]))
     }
 
     /// Whether any of its threads is still running.

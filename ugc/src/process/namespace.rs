@@ -2,11 +2,14 @@
 
 use std::{
     fs,
-    os::{fd::AsRawFd, unix::fs::MetadataExt},
+    os::{
+        fd::{AsRawFd, FromRawFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
 };
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use nix::{errno::Errno, unistd::Pid};
 
 use super::FileId;
 
@@ -63,7 +66,15 @@ impl Namespace {
 }
 
 fn shown_pid(callable: u32) -> Option<u32> {
-    let pidfd = pidfd_open(Pid::from_raw(callable as i32)?, PidfdFlags::empty()).ok()?;
+    let pidfd = pidfd_open(Pid::from_raw(callable as i32)).ok()?;
     let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?;
     info.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+}
+
+pub fn pidfd_open(pid: Pid) -> nix::Result<OwnedFd> {
+    // SAFETY: the call takes no address, and the descriptor that it returns is ours alone.
+    unsafe {
+        let descriptor = Errno::result(libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0))?;
+        Ok(OwnedFd::from_raw_fd(descriptor as i32))
+    }
 }

@@ -8,11 +8,14 @@ use std::{
     sync::Arc,
 };
 
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+use nix::{
+    fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2},
+    sys::stat::Mode,
+};
 
 use super::{FileId, Process};
 
-const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 /// A process's root directory. No path or symbolic link leads out of it.
 #[derive(Clone)]
@@ -27,8 +30,10 @@ impl Root {
     }
 
     pub fn open(&self, path: &Path) -> io::Result<File> {
-        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        open_if_regular(&openat2(&self.dir, path, HANDLE, Mode::empty(), resolve)?.into())
+        let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
+        open_if_regular(
+            &openat2(&self.dir, path, OpenHow::new().flags(HANDLE).resolve(resolve))?.into(),
+        )
     }
 }
 
@@ -44,7 +49,8 @@ impl Process {
 
     /// A handle on what a link in the process's folder leads to. It is not opened for reading.
     pub(super) fn open_path(&self, name: &str) -> io::Result<File> {
-        self.dir.open_relative_flags(name, HANDLE).map_err(super::io_error)
+        let folder = self.dir.open_relative(".").map_err(super::io_error)?;
+        Ok(openat(folder, name, HANDLE, Mode::empty())?.into())
     }
 }
 

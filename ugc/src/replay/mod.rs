@@ -39,7 +39,7 @@ pub(crate) fn run(settings: &Settings, output: &output::Settings) -> Result<Exit
 }
 
 pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) -> Result<()> {
-    let destination = Destination::open(output)?;
+    let destination = Destination::new(output);
     let mut report = Report::new(output)?;
     let mut lines = Lines::new(input);
     let mut latest = 0;
@@ -47,6 +47,7 @@ pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) 
     let outcome = loop {
         // When the input is a live pipe, write the rows at hand before blocking on the next line.
         if (lines.has_caught_up() || report.buffered_bytes() >= WRITE_BYTES)
+            && lines.has_had_records()
             && !destination.write(&report.take_output())?
         {
             return Ok(());
@@ -76,7 +77,10 @@ pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) 
         report.discard_summaries();
     }
     report.finish();
-    destination.write(&report.take_output())?;
+    // What is no recording must not cost the user an older output.
+    if lines.has_had_records() || !destination.is_file() {
+        destination.write(&report.take_output())?;
+    }
     outcome
 }
 

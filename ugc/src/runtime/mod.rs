@@ -1,6 +1,7 @@
 //! The runtimes that ugc knows. Each says how to recognise it, where to probe it, and how its hits
 //! become collections. None does any I/O on a process, and none reads a clock.
 
+mod copier;
 pub mod custom;
 mod go;
 mod java;
@@ -15,6 +16,7 @@ mod spidermonkey;
 
 use anyhow::Result;
 
+pub use self::copier::Copier;
 pub use self::plan::{ActivePairing, Pairing, Plan, Site};
 use crate::{binary::Binary, record::Heap};
 

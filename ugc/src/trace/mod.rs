@@ -1,15 +1,27 @@
 //! A live trace, from the first attach to the last record.
+//!
+//! The event loop in [`session`] owns the [`tracer`], which keeps the books, and the [`reader`],
+//! which turns hits into records. Whatever may block has another thread: a [`look`] at a process's
+//! files, the removal of probes, the [`guard`] of programs that copy their code, and each sink.
 
+mod guard;
+mod kernel;
+mod literals;
+mod look;
 mod reader;
 mod session;
 mod settings;
 mod signals;
 mod subject;
+#[cfg(test)]
+mod tests;
 mod tracer;
+mod workers;
 
 use std::{
     os::fd::{BorrowedFd, OwnedFd},
     process::ExitCode,
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -18,15 +30,15 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 use self::session::Session;
 pub use self::settings::{Settings, Targets};
-use crate::{bpf, output, process::Process};
+use crate::{bpf, diagnostics, output, process::Process};
 
 /// Removing probes mostly waits for the kernel, so many processes are let go at once.
 const MAX_DETACHING_THREADS: usize = 512;
-const DETACHING_STACK_BYTES: usize = 128 << 10;
+/// After a signal, how long a reader may take nothing before ugc leaves without it.
+const PATIENCE: Duration = Duration::from_secs(1);
 
-pub fn run(config: &Settings, output: &output::Settings) -> Result<ExitCode> {
-    let targets = &config.targets;
-    if let Targets::Pids(pids) = targets
+pub fn run(settings: &Settings, output: &output::Settings) -> Result<ExitCode> {
+    if let Targets::Pids(pids) = &settings.targets
         && let [pid] = pids[..]
     {
         // A mistyped PID is worth hearing of before a password is asked for.
@@ -36,18 +48,25 @@ pub fn run(config: &Settings, output: &output::Settings) -> Result<ExitCode> {
 
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .max_blocking_threads(MAX_DETACHING_THREADS)
-        .thread_stack_size(DETACHING_STACK_BYTES)
+        .max_blocking_threads(MAX_DETACHING_THREADS + workers::MAX_THREADS)
         .build()?;
-    let outcome = runtime.block_on(async {
-        let session = Session::new(config, output)?;
-        // Only now, so that a command has the limit that ugc was given.
-        raise_file_limit();
-        session.run(targets).await
+    let status = runtime.block_on(async {
+        match Session::new(settings, output) {
+            Ok(session) => {
+                // Only now, so that a command has the limit that ugc was given.
+                raise_file_limit();
+                session.run().await
+            }
+            Err(error) => {
+                let status = diagnostics::fail(error);
+                diagnostics::flush(PATIENCE);
+                status
+            }
+        }
     });
-    // A thread may be stuck on a reader that has stopped reading.
+    // A thread may be stuck on a reader that has stopped reading, or on a file.
     runtime.shutdown_background();
-    outcome
+    Ok(status)
 }
 
 /// Lets the event loop wait until `descriptor` can be read.

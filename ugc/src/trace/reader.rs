@@ -3,15 +3,14 @@
 use std::{
     collections::BTreeMap,
     mem,
-    os::fd::{AsFd, BorrowedFd},
     sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
+use super::{kernel::Hits, literals::Literals};
 use crate::{
-    binary::Elf,
-    bpf::{Counters, Delivery, Ring},
+    bpf::{self, Counters, Delivery},
     diagnostics,
     record::{Collection, Lost, Record},
     runtime::{ActivePairing, Plan, Runtime},
@@ -31,7 +30,7 @@ pub struct Options {
 }
 
 pub struct Reader {
-    ring: Ring,
+    hits: Box<dyn Hits>,
     options: Options,
     /// By the attachment that their hits carry.
     streams: BTreeMap<u32, Stream>,
@@ -50,14 +49,14 @@ pub struct Source {
     pub runtime: &'static dyn Runtime,
     pub plan: Arc<Plan>,
     /// For the strings that the kernel could not read.
-    pub literals: Option<Elf>,
-    /// Probes go in one by one. Only from this time on are all sure to fire.
-    pub live_since: u64,
+    pub literals: Option<Literals>,
 }
 
 struct Stream {
     source: Source,
     language: Arc<str>,
+    /// Probes go in one by one. Only from this time on are all sure to fire.
+    live_since: u64,
     losses: u32,
     pairing: ActivePairing,
     /// The process's CPU time at its latest pause.
@@ -65,9 +64,9 @@ struct Stream {
 }
 
 impl Reader {
-    pub fn new(ring: Ring, options: Options) -> Self {
+    pub fn new(hits: Box<dyn Hits>, options: Options) -> Self {
         Self {
-            ring,
+            hits,
             options,
             streams: BTreeMap::new(),
             done: Vec::new(),
@@ -77,14 +76,11 @@ impl Reader {
         }
     }
 
-    /// How many hits have been lost that count against `attachment`.
-    pub fn losses_of(&self, attachment: u32) -> u32 {
-        self.ring.losses_of(attachment)
-    }
-
-    /// Starts to take the hits of `attachment`. `losses` must be from before its probes went in.
-    pub fn open(&mut self, attachment: u32, losses: u32, source: Source) {
+    /// Starts to take the hits of `attachment`, whose probes are all in. Returns the time.
+    pub fn open(&mut self, attachment: u32, source: Source) -> u64 {
+        let (losses, live_since) = (self.hits.losses_of(attachment), bpf::now());
         let stream = Stream {
+            live_since,
             language: source.runtime.language().into(),
             losses,
             pairing: source.plan.start_pairing(),
@@ -92,6 +88,7 @@ impl Reader {
             source,
         };
         self.streams.insert(attachment, stream);
+        live_since
     }
 
     pub fn rename(&mut self, attachment: u32, comm: &Arc<str>) {
@@ -100,9 +97,9 @@ impl Reader {
         }
     }
 
-    /// Takes no more hits of `attachment`. Returns its process's CPU time at its last pause.
-    pub fn close(&mut self, attachment: u32) -> Option<u64> {
-        self.streams.remove(&attachment)?.cpu_ns
+    /// Takes no more hits of `attachment`. Also returns its process's CPU time at its last pause.
+    pub fn close(&mut self, attachment: u32) -> Option<(Source, Option<u64>)> {
+        self.streams.remove(&attachment).map(|stream| (stream.source, stream.cpu_ns))
     }
 
     /// Turns hits from before `until` into records, until there are `limit` of those.
@@ -124,7 +121,7 @@ impl Reader {
         loop {
             match self.next() {
                 Some(time) if time <= until => {}
-                None if !self.ring.is_empty() && Instant::now() < deadline => thread::yield_now(),
+                None if !self.hits.is_empty() && Instant::now() < deadline => thread::yield_now(),
                 _ => break,
             }
         }
@@ -134,20 +131,19 @@ impl Reader {
 
     /// Takes one hit, and returns its time.
     fn next(&mut self) -> Option<u64> {
-        let Self { ring, options, streams, done, records, .. } = self;
-        let (time, follows_gap) = ring.next(|delivery| {
-            let Some(stream) = streams.get_mut(&delivery.cookie().attachment) else {
-                return (delivery.time(), false);
-            };
-            let follows_gap = stream.restart_after_gap(delivery);
+        let Self { hits, options, streams, done, records, .. } = self;
+        let (mut time, mut follows_gap) = (None, false);
+        hits.next(&mut |delivery| {
+            time = Some(delivery.time());
+            let Some(stream) = streams.get_mut(&delivery.cookie().attachment) else { return };
+            follows_gap = stream.restart_after_gap(delivery);
             stream.receive(delivery, done);
             records.extend(done.drain(..).map(|span| Record::Gc(stream.complete(span, options))));
-            (delivery.time(), follows_gap)
-        })?;
+        });
         if follows_gap {
             self.report_losses();
         }
-        Some(time)
+        time
     }
 
     /// Lets losses be reported once more: at the next gap, or when all has been read.
@@ -159,17 +155,11 @@ impl Reader {
         if !mem::take(&mut self.may_report_losses) {
             return;
         }
-        let lost = self.ring.lost();
+        let lost = self.hits.lost();
         if lost > self.reported_losses {
             self.records.push(Record::Lost(Lost { count: lost - self.reported_losses }));
             self.reported_losses = lost;
         }
-    }
-}
-
-impl AsFd for Reader {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.ring.as_fd()
     }
 }
 
@@ -184,12 +174,14 @@ impl Stream {
     }
 
     fn receive(&mut self, delivery: &Delivery, done: &mut Vec<Span>) {
-        let Source { plan, literals, live_since, .. } = &self.source;
+        let Source { plan, literals, .. } = &mut self.source;
         let index = usize::from(delivery.cookie().site);
-        let Some(site) = plan.sites.get(index).filter(|_| delivery.time() >= *live_since) else {
+        let Some(site) = plan.sites.get(index).filter(|_| delivery.time() >= self.live_since)
+        else {
             return;
         };
-        self.pairing.hit(index, &delivery.decode(site, literals.as_ref()), done);
+        let hit = delivery.decode(site, |address| literals.as_mut()?.at(address));
+        self.pairing.hit(index, &hit, done);
     }
 
     /// Adds what a pairing does not know.

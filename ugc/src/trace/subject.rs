@@ -1,39 +1,36 @@
-//! A process that has been looked at: which of its files are known, and which have probes.
+//! A process that ugc watches: what is known of it, and which of its files have probes.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{sync::Arc, time::Instant};
 
-use anyhow::Error;
-
+use super::{
+    kernel::Probes,
+    look::{Attachment, Seen},
+    workers::SLOW,
+};
 use crate::{
-    bpf::Probes,
     diagnostics,
-    discover::{Catalog, Found},
-    process::{CpuTime, FileId, MappedFile, Process},
+    launch::Stop,
+    process::{CpuTime, Process},
     record::Usage,
-    runtime::Plan,
 };
 
 pub struct Subject {
     pub process: Arc<Process>,
     pub comm: Arc<str>,
-    pub attachments: Vec<Attachment>,
+    pub attachments: Vec<(Attachment, Box<dyn Probes>)>,
     /// The runtimes that have had their `process` record.
     pub languages: Vec<&'static str>,
     pub cpu_time: CpuTime,
-    /// The files that need no second look.
-    examined: HashSet<FileId>,
-    unread: HashSet<FileId>,
-    /// Whether the user has heard that it cannot be inspected.
-    is_reported: bool,
-}
-
-/// One plan at work in one process.
-pub struct Attachment {
-    pub id: u32,
-    pub language: &'static str,
-    pub file: FileId,
-    pub plan: Arc<Plan>,
-    pub probes: Probes,
+    /// `None` while a look has it. A process gets one look at a time.
+    pub seen: Option<Seen>,
+    /// The stops that end with the present look.
+    pub stops: Vec<Stop>,
+    /// The stops that came during the present look, if another look must follow it.
+    pub next_stops: Option<Vec<Stop>>,
+    /// Since when it has had a runtime that is too young to probe.
+    pub starting_since: Option<Instant>,
+    /// Whether its probes have stopped firing, and nothing has taken their place yet.
+    pub has_lost_probes: bool,
 }
 
 impl Subject {
@@ -44,45 +41,11 @@ impl Subject {
             attachments: Vec::new(),
             languages: Vec::new(),
             cpu_time: CpuTime::default(),
-            examined: HashSet::new(),
-            unread: HashSet::new(),
-            is_reported: false,
-        }
-    }
-
-    /// Its files of code, and the runtimes in those that are new since the last look.
-    pub fn examine(
-        &mut self,
-        catalog: &mut Catalog,
-        failures: &mut Vec<Error>,
-    ) -> Option<(Vec<MappedFile>, Vec<Found>)> {
-        let pid = self.process.pid();
-        let files = match self.process.mapped_files() {
-            Ok(files) => files,
-            Err(error) => {
-                self.report(error.context(format!("cannot trace process {pid}")), failures);
-                return None;
-            }
-        };
-        let new = files.iter().filter(|file| !self.examined.contains(&file.id));
-        let findings = catalog.examine(&self.process, new);
-        self.examined = files.iter().map(|file| file.id).collect();
-        self.unread.retain(|file| self.examined.contains(file));
-        self.comm = self.process.comm().unwrap_or(self.comm.clone());
-        for (file, error) in findings.unread {
-            self.examined.remove(&file);
-            // A file that seems gone may only have been unmapped meanwhile.
-            if !self.unread.insert(file) || diagnostics::os_error(&error).is_some() {
-                let error = error.context(format!("a runtime in process {pid} may be missed"));
-                self.report(error, failures);
-            }
-        }
-        Some((files, findings.found))
-    }
-
-    fn report(&mut self, failure: Error, failures: &mut Vec<Error>) {
-        if !std::mem::replace(&mut self.is_reported, true) {
-            failures.push(failure);
+            seen: Some(Seen::default()),
+            stops: Vec::new(),
+            next_stops: None,
+            starting_since: None,
+            has_lost_probes: false,
         }
     }
 
@@ -90,18 +53,55 @@ impl Subject {
         !self.languages.is_empty()
     }
 
-    pub fn is_attached_to(&self, found: &Found) -> bool {
-        let wanted = (found.mapped.id, found.runtime.language());
-        self.attachments.iter().any(|attachment| (attachment.file, attachment.language) == wanted)
+    /// Whether rows may come from it, as far as is known.
+    pub fn is_traced(&self) -> bool {
+        !self.attachments.is_empty() || self.has_lost_probes
+    }
+
+    /// Whether it is not yet known if it can be traced.
+    pub fn is_undecided(&self) -> bool {
+        self.seen.is_none() || self.starting_since.is_some()
+    }
+
+    pub fn is_slow_to_start(&self) -> bool {
+        self.starting_since.is_some_and(|since| since.elapsed() >= SLOW)
     }
 
     /// Whether the program that it runs now has probes, and not only one before an `exec`.
     pub fn runs_probed_code(&self) -> bool {
-        self.attachments.iter().any(|attachment| self.examined.contains(&attachment.file))
+        let is_mapped = |file| self.seen.as_ref().is_some_and(|seen| seen.files.contains(file));
+        self.attachments.iter().any(|(attachment, _)| is_mapped(&attachment.file))
+    }
+
+    /// Whether it needs a look, though what it maps may seem the same.
+    pub fn needs_look(&self) -> bool {
+        let Some(seen) = &self.seen else { return false };
+        let has_reason = self.starting_since.is_some()
+            || self.attachments.iter().any(|(_, probes)| !probes.are_live())
+            || seen.has_refusal_to_retry(&self.process);
+        has_reason && self.process.code_fingerprint().is_some()
+    }
+
+    /// Whether `language` was traced in it, and has no probes now.
+    pub fn has_gap_in(&self, language: &'static str) -> bool {
+        self.languages.contains(&language)
+            && !self.attachments.iter().any(|(old, _)| old.runtime.language() == language)
     }
 
     pub fn usage(&mut self, time: u64) -> Usage {
         let cpu_ns = self.cpu_time.read(&self.process);
         Usage { pid: self.process.pid(), time_ns: Some(time), cpu_ns }
+    }
+
+    /// A debugger saves the byte that its breakpoint replaces, and writes it back later. If that
+    /// was a uprobe's breakpoint which has gone by then, the kernel no longer knows it.
+    pub fn warn_of_debugger(&self) {
+        if let Some(debugger) = self.process.debugger() {
+            diagnostics::warn_once(format!(
+                "a debugger (PID {debugger}) is attached to process {}: delete its breakpoints in \
+                 the collector before ugc ends, or the process may die of SIGTRAP",
+                self.process.pid()
+            ));
+        }
     }
 }

@@ -1,194 +1,253 @@
-//! Puts probes into processes, and takes them out again.
+//! Keeps the books of a trace: which processes have probes, and which await a look. Nothing here
+//! blocks. Looks and the removal of probes run on other threads.
 
-use std::{collections::BTreeMap, mem, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Error, Result, bail};
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time};
 
 use super::{
-    Settings,
-    reader::{self, Reader, Source},
-    subject::{Attachment, Subject},
+    kernel::Probes,
+    look::{Attachment, Inspector, Look, Request, Started},
+    reader::{Reader, Source},
+    subject::Subject,
+    workers::Workers,
 };
 use crate::{
-    binary::Elf,
-    bpf::{self, Kernel, LinkKind},
-    diagnostics,
-    discover::{Catalog, Found, check_backing},
-    list,
-    process::{self, CpuTime, Namespace, Process},
-    record::{self, Record, Usage},
-    why,
+    bpf, diagnostics,
+    discover::Catalog,
+    launch::{Stop, Verdict},
+    process::{self, CpuTime, Process},
+    record::{Record, TracedProcess, Usage},
 };
 
+/// How many processes each [`Tracer::review`] checks for a debugger.
+const DEBUGGER_CHECKS: usize = 4;
+/// How long the end of a trace waits for a look, which may be about to attach.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Why a process gets a look.
+pub enum Occasion {
+    /// What it maps may have changed.
+    Change,
+    /// The user named it, so it must have a runtime.
+    Named,
+    /// It stands still until the look is over.
+    Held(Stop),
+}
+
 /// What a look at a process changed.
-#[derive(Default)]
-pub struct Look {
+pub struct Outcome {
+    pub process: Arc<Process>,
+    /// The runtimes that have got probes, unless that only made up for lost ones.
     pub attached: Vec<&'static str>,
+    pub was_held: bool,
     pub failures: Vec<Error>,
+    /// The process stands still until these are resumed, with `verdict`.
+    pub stops: Vec<Stop>,
+    pub verdict: Verdict,
 }
 
 pub struct Tracer {
-    kernel: Kernel,
     pub reader: Reader,
-    pub catalog: Catalog,
-    namespace: Namespace,
-    verbose: bool,
+    workers: Workers,
     subjects: BTreeMap<u32, Subject>,
-    next_attachment: u32,
     detaching: JoinSet<()>,
+    /// The PID from which the search for debuggers goes on.
+    debugger_cursor: u32,
 }
 
 impl Tracer {
-    pub fn new(config: &Settings, namespace: Namespace) -> Result<Self> {
-        let mut wants = config.wants;
-        let options = bpf::Options {
-            namespace,
-            link_kind: config.link_kind,
-            sampling: wants.samples,
-            logging: config.verbose,
-        };
-        let (mut kernel, ring) = Kernel::load(options)?;
-        let counters =
-            wants.samples.then(|| why::check(kernel.start_sampling(), wants.why)).flatten();
-        wants.samples = counters.is_some();
-        let options = reader::Options { why: wants.why, counters };
-        Ok(Self {
-            kernel,
-            reader: Reader::new(ring, options),
-            catalog: Catalog::new(&config.runtimes, wants),
-            namespace,
-            verbose: config.verbose,
+    pub fn new(inspector: Inspector, reader: Reader) -> Self {
+        Self {
+            reader,
+            workers: Workers::new(inspector),
             subjects: BTreeMap::new(),
-            next_attachment: 0,
             detaching: JoinSet::new(),
-        })
+            debugger_cursor: 0,
+        }
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.workers.inspector.catalog
     }
 
     pub fn is_tracing_any(&self) -> bool {
-        self.subjects.values().any(|subject| !subject.attachments.is_empty())
+        self.subjects.values().any(Subject::is_traced)
     }
 
-    /// Whether the program that `pid` runs now is traced, and not only one before an `exec`.
-    pub fn is_tracing_program_of(&self, pid: u32) -> bool {
-        self.subjects.get(&pid).is_some_and(Subject::runs_probed_code)
+    /// Whether any process is traced, or may be once its look is over.
+    pub fn may_trace_any(&self) -> bool {
+        self.subjects.values().any(|subject| subject.is_traced() || subject.is_undecided())
     }
 
-    /// Attaches to the runtimes that `process` has mapped since the last look.
-    pub fn look_at(&mut self, process: &Arc<Process>) -> Look {
+    /// Whether every process has had its look, but for those that were reported as slow.
+    pub fn has_settled(&self) -> bool {
+        let is_starting =
+            |subject: &Subject| subject.starting_since.is_some() && !subject.is_slow_to_start();
+        self.workers.have_settled() && !self.subjects.values().any(is_starting)
+    }
+
+    /// Attaches to the runtimes that `process` has mapped since the last look. That happens on
+    /// another thread, and [`Self::next_outcome`] tells what came of it.
+    pub fn look_at(&mut self, process: &Arc<Process>, occasion: Occasion) {
         let pid = process.pid();
         if self.subjects.get(&pid).is_some_and(|subject| !Arc::ptr_eq(&subject.process, process)) {
-            self.forget(pid);
+            self.forget(pid, None);
         }
-        let mut subject = self.subjects.remove(&pid).unwrap_or_else(|| Subject::new(process));
-        let mut look = self.update(&mut subject);
-        self.subjects.insert(pid, subject);
-        // Most things fail in a process that is exiting.
-        look.failures.retain(|_| process.code_fingerprint().is_some());
-        look
+        let subject = self.subjects.entry(pid).or_insert_with(|| Subject::new(process));
+        let needs_runtime = matches!(occasion, Occasion::Named);
+        let stops = subject.next_stops.get_or_insert_default();
+        if let Occasion::Held(stop) = occasion {
+            stops.push(stop);
+            self.workers.hurry(pid);
+        }
+        self.start_next_look(pid, needs_runtime);
     }
 
-    fn update(&mut self, subject: &mut Subject) -> Look {
-        let mut look = Look::default();
-        let Some((files, found)) = subject.examine(&mut self.catalog, &mut look.failures) else {
-            return look;
-        };
-        let (pid, comm) = (subject.process.pid(), subject.comm.clone());
-        let failure = |language, error: Error| {
-            error.context(format!("cannot trace {language} in process {pid} ({comm})"))
-        };
+    fn start_next_look(&mut self, pid: u32, needs_runtime: bool) {
+        let is_due = |subject: &&mut Subject| subject.next_stops.is_some();
+        let Some(subject) = self.subjects.get_mut(&pid).filter(is_due) else { return };
+        let Some(mut seen) = subject.seen.take() else { return };
+        subject.stops = subject.next_stops.take().unwrap_or_default();
 
-        for attachment in mem::take(&mut subject.attachments) {
-            let stays = match files.iter().find(|file| file.id == attachment.file) {
-                Some(mapped) => check_backing(&attachment.plan, mapped)
-                    .map_err(|error| look.failures.push(failure(attachment.language, error)))
-                    .is_ok(),
-                // Probes outlive an `exec`, and fire again if the file comes back.
-                None => found.is_empty(),
-            };
-            if stays {
-                self.reader.rename(attachment.id, &comm);
-                subject.attachments.push(attachment);
-            } else {
-                self.reader.drain_all(bpf::now());
-                self.detach(subject, attachment);
-            }
-        }
-        for found in found {
-            let language = found.runtime.language();
-            if !subject.is_attached_to(&found) {
-                match self.attach(subject, found) {
-                    Ok(()) => look.attached.push(language),
-                    Err(error) => look.failures.push(failure(language, error)),
-                }
-            }
-        }
-        look
+        let dead: Vec<_> =
+            subject.attachments.extract_if(.., |(_, probes)| !probes.are_live()).collect();
+        subject.has_lost_probes |= !dead.is_empty();
+        dead.iter().for_each(|(attachment, _)| _ = seen.files.remove(&attachment.file));
+        let request = Request {
+            process: subject.process.clone(),
+            seen,
+            attachments: subject
+                .attachments
+                .iter()
+                .map(|(attachment, _)| attachment.clone())
+                .collect(),
+            held: subject.stops.last().map(Stop::witness),
+            needs_runtime,
+        };
+        self.detach(pid, dead);
+        self.workers.submit(request);
     }
 
-    fn attach(&mut self, subject: &mut Subject, found: Found) -> Result<()> {
-        let (process, plan) = (subject.process.clone(), found.usable_plan()?);
-        let (pid, language) = (process.pid(), found.runtime.language());
-        if self.verbose {
-            log::info!("{}", list::probe_plan(pid, &found, &plan));
+    /// Completes when a look does, and never while there is none.
+    pub async fn next_outcome(&mut self) -> Outcome {
+        loop {
+            let Some(look) = self.workers.next().await else { return std::future::pending().await };
+            let subject = self.subjects.get(&look.process.pid());
+            if subject.is_some_and(|subject| Arc::ptr_eq(&subject.process, &look.process)) {
+                return self.adopt(look);
+            }
+            self.detaching.spawn_blocking(move || drop(look));
         }
-        let ids = process.ids(&self.namespace)?;
-        let id = self.next_attachment;
-        self.next_attachment = id.wrapping_add(1);
-        let losses = self.reader.losses_of(id);
-        let probes = self.kernel.attach(id, ids, &found.file, &plan.sites)?;
-        let live_since = bpf::now();
-        if !process.holds_its_pid() {
-            self.detaching.spawn_blocking(self.kernel.detach(probes));
-            bail!("it has exited, and its PID may be another's");
+    }
+
+    fn adopt(&mut self, look: Look) -> Outcome {
+        let Look { process, seen, comm, started, ended, is_starting, has_no_runtime, failures } =
+            look;
+        let pid = process.pid();
+        let subject = self.subjects.get_mut(&pid).expect("the caller has found it");
+        subject.seen = Some(seen);
+        subject.comm = comm.unwrap_or(subject.comm.clone());
+        subject.starting_since =
+            is_starting.then(|| subject.starting_since.unwrap_or_else(Instant::now));
+        let stale: Vec<_> =
+            subject.attachments.extract_if(.., |(old, _)| ended.contains(&old.id)).collect();
+        for (attachment, _) in &subject.attachments {
+            self.reader.rename(attachment.id, &subject.comm);
         }
-        let file = found.mapped.id;
-        subject.attachments.push(Attachment { id, language, file, plan: plan.clone(), probes });
+
+        let was_held = subject.stops.last().is_some_and(|stop| stop.witness().is_still_stopped());
+        let languages = started.iter().map(|new| new.attachment.runtime.language());
+        let (resumed, attached): (Vec<_>, Vec<_>) =
+            languages.partition(|language| subject.has_gap_in(language));
+        if !resumed.is_empty() && !was_held {
+            log::warn!(
+                "process {pid} has started a program, and is traced again: \
+                 its collections until now were missed"
+            );
+        }
+        subject.has_lost_probes &= started.is_empty() && failures.is_empty();
+        self.detach(pid, stale);
+
+        let subject = self.subjects.get_mut(&pid).expect("the caller has found it");
+        started.into_iter().for_each(|started| Self::open(&mut self.reader, subject, started));
+        let verdict = match (subject.runs_probed_code(), has_no_runtime) {
+            (true, _) => Verdict::Runtime,
+            (false, true) => Verdict::NoRuntime,
+            (false, false) => Verdict::Unknown,
+        };
+        let stops = mem::take(&mut subject.stops);
+        self.start_next_look(pid, false);
+        Outcome { process, attached, was_held, failures, stops, verdict }
+    }
+
+    fn open(reader: &mut Reader, subject: &mut Subject, started: Started) {
+        let Started { attachment, probes, ids, container, literals } = started;
+        let Attachment { id, runtime, ref plan, .. } = attachment;
+        let (pid, comm, language) =
+            (subject.process.pid(), subject.comm.clone(), runtime.language());
+        let source = Source { pid, comm: comm.clone(), runtime, plan: plan.clone(), literals };
+        let live_since = reader.open(id, source);
         subject.cpu_time = CpuTime::of(ids);
-        let cpu_ns = subject.cpu_time.read(&process);
-
-        for warning in &plan.notes.warnings {
-            diagnostics::warn_once(format!("{}: {warning}", found.mapped.path.display()));
-        }
+        let cpu_ns = subject.cpu_time.read(&subject.process);
         if !subject.languages.contains(&language) {
             subject.languages.push(language);
-            self.reader.records.push(Record::Process(record::TracedProcess {
+            reader.records.push(Record::Process(TracedProcess {
                 pid,
-                comm: subject.comm.clone(),
+                comm,
                 language: language.into(),
                 route: Some(plan.route.name().into()),
                 version: plan.version.clone(),
-                container: process.container(),
+                container,
                 ns_pid: (ids.depth > 0).then_some(ids.inner),
                 time_ns: Some(live_since),
                 cpu_ns,
             }));
         }
-        let reads_text = plan.sites.iter().any(|site| site.reads.texts() > 0);
-        let literals = reads_text.then(|| Elf::open(found.file).ok()).flatten();
-        let (comm, runtime) = (subject.comm.clone(), found.runtime);
-        self.reader.open(id, losses, Source { pid, comm, runtime, plan, literals, live_since });
-        Ok(())
+        subject.attachments.push((attachment, probes));
+        subject.warn_of_debugger();
     }
 
     /// Fails, once, if the probes have stopped firing now that the process's first thread is gone.
     pub fn check_headless(&mut self, pid: u32) -> Result<()> {
-        let is_traced = self.subjects.get(&pid).is_some_and(|s| !s.attachments.is_empty());
-        if is_traced && self.kernel.link_kind() == LinkKind::Perf {
-            self.forget(pid);
+        let is_traced = self.subjects.get(&pid).is_some_and(Subject::is_traced);
+        if is_traced && !self.workers.inspector.prober.outlives_first_thread() {
+            self.forget(pid, None);
             bail!(process::first_thread_gone(pid));
         }
         Ok(())
     }
 
-    /// The chores that need no precise moment.
+    /// Periodic work: starts looks in the place of stuck ones, and reaps finished detach tasks.
     pub fn maintain(&mut self) {
-        self.reader.allow_loss_report();
-        if let Err(error) = self.kernel.calibrate() {
-            diagnostics::warn_once(format!("{error:#}"));
-        }
-        self.kernel.flush_log();
+        self.workers.maintain();
         while self.detaching.try_join_next().is_some() {}
+    }
+
+    /// Finds what a scan of `/proc` does not: dead probes, runtimes that have finished starting,
+    /// a refused program that has started anew, and debuggers.
+    pub fn review(&mut self) {
+        let due = self.subjects.values().filter(|subject| subject.needs_look());
+        for process in due.map(|subject| subject.process.clone()).collect::<Vec<_>>() {
+            if self.subjects[&process.pid()].is_slow_to_start() {
+                diagnostics::warn_once(format!(
+                    "process {} has not finished starting: until it has, probes could kill it, so it has none",
+                    process.pid()
+                ));
+            }
+            self.look_at(&process, Occasion::Change);
+        }
+
+        let rest = self.subjects.range(self.debugger_cursor..).map(|(_, subject)| subject);
+        let mut probed = rest.filter(|subject| !subject.attachments.is_empty());
+        probed.by_ref().take(DEBUGGER_CHECKS).for_each(Subject::warn_of_debugger);
+        self.debugger_cursor = probed.next().map_or(0, |subject| subject.process.pid());
     }
 
     /// Reads each traced process's CPU time, which is gone once its parent has reaped it.
@@ -197,15 +256,19 @@ impl Tracer {
         traced.map(|subject| subject.usage(bpf::now())).collect()
     }
 
-    /// Ends the trace of a process, after its last collection.
-    pub fn forget(&mut self, pid: u32) {
-        let subject = self.subjects.remove(&pid);
+    /// Ends the trace of a process, after its last collection. `cpu_ns` is its final CPU time.
+    pub fn forget(&mut self, pid: u32, cpu_ns: Option<u64>) {
+        let mut subject = self.subjects.remove(&pid);
+        subject.iter_mut().for_each(|subject| subject.cpu_time.note(cpu_ns));
         self.end(subject);
     }
 
     /// Ends every trace.
     pub fn stop(&mut self) {
+        self.workers.cancel_waiting();
         let subjects = mem::take(&mut self.subjects);
+        let probed = subjects.values().filter(|subject| !subject.attachments.is_empty());
+        probed.for_each(Subject::warn_of_debugger);
         self.end(subjects.into_values());
     }
 
@@ -213,23 +276,38 @@ impl Tracer {
         let mut traced = subjects.into_iter().filter(Subject::was_traced).peekable();
         if traced.peek().is_some() {
             self.reader.drain_all(bpf::now());
-            self.maintain();
         }
         let time = bpf::now();
         for mut subject in traced {
-            for attachment in mem::take(&mut subject.attachments) {
-                self.detach(&mut subject, attachment);
+            for attached in mem::take(&mut subject.attachments) {
+                subject.cpu_time.note(self.close(attached));
             }
             self.reader.records.push(Record::Exit(subject.usage(time)));
         }
     }
 
-    fn detach(&mut self, subject: &mut Subject, Attachment { id, probes, .. }: Attachment) {
-        subject.cpu_time.note(self.reader.close(id));
-        self.detaching.spawn_blocking(self.kernel.detach(probes));
+    /// Ends some attachments of a process, after their last collections.
+    fn detach(&mut self, pid: u32, attachments: Vec<(Attachment, Box<dyn Probes>)>) {
+        for attached in attachments {
+            self.reader.drain_all(bpf::now());
+            let cpu_ns = self.close(attached);
+            self.subjects.entry(pid).and_modify(|subject| subject.cpu_time.note(cpu_ns));
+        }
     }
 
+    /// Returns the process's CPU time at its last pause.
+    fn close(&mut self, (attachment, probes): (Attachment, Box<dyn Probes>)) -> Option<u64> {
+        let (source, cpu_ns) = self.reader.close(attachment.id).unzip();
+        // Closing the source's file may block too.
+        self.detaching.spawn_blocking(move || drop((probes, source)));
+        cpu_ns.flatten()
+    }
+
+    /// Waits until the kernel has removed all probes, after [`Self::stop`].
     pub async fn wait_until_detached(&mut self) {
+        while let Ok(Some(look)) = time::timeout(PATIENCE, self.workers.next()).await {
+            self.detaching.spawn_blocking(move || drop(look));
+        }
         while self.detaching.join_next().await.is_some() {}
     }
 }

@@ -20,6 +20,8 @@ pub use self::{
 };
 
 pub const MAX_INSTRUCTION_BYTES: u64 = 15;
+/// What a uprobe writes over the first byte of its instruction: `int3`.
+pub const BREAKPOINT: u8 = 0xcc;
 
 /// The decoded instructions of a function, or of a part of one.
 pub struct Code {

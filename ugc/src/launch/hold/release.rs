@@ -24,7 +24,7 @@ impl Hold {
         member.grip = grip;
         member.run.lose_track();
         member.release_at.take_if(|_| grip == Grip::Released);
-        member.pidfd = member.pidfd.take().or_else(|| sys::pidfd_open(process).ok());
+        member.pidfd = member.pidfd.take().or_else(|| crate::process::pidfd_open(process).ok());
         self.tracees.retain(|&thread, tracee| {
             tracee.process != process || ptrace::interrupt(thread) != Err(Errno::ESRCH)
         });

@@ -41,7 +41,6 @@ struct Series {
 }
 
 impl Metrics {
-    /// Must be called inside the tokio runtime.
     pub fn serve(address: SocketAddr) -> Result<Self> {
         let metrics = Self {
             pauses: Family::new_with_constructor(|| Histogram::new(BUCKETS)),

@@ -7,9 +7,12 @@ use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
+    runtime,
     task::JoinSet,
     time,
 };
+
+use crate::{diagnostics, threads};
 
 const MAX_REQUEST_BYTES: usize = 8192;
 const MAX_CONNECTIONS: usize = 64;
@@ -20,8 +23,15 @@ pub fn start(address: SocketAddr, registry: Registry) -> Result<()> {
         format!("cannot listen on {address} (give --listen a free port of this machine)")
     })?;
     listener.set_nonblocking(true)?;
-    crate::diagnostics::write(&format!("ugc: serving http://{}/metrics\n", listener.local_addr()?));
-    tokio::spawn(accept(TcpListener::from_std(listener)?, Arc::new(registry)));
+    let address = listener.local_addr()?;
+    // On a thread of its own, a scrape and the trace never wait for each other.
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let listener = {
+        let _context = runtime.enter();
+        TcpListener::from_std(listener)?
+    };
+    threads::spawn("ugc-metrics", move || runtime.block_on(accept(listener, Arc::new(registry))))?;
+    diagnostics::write(&format!("ugc: serving http://{address}/metrics\n"));
     Ok(())
 }
 

@@ -7,6 +7,7 @@ mod reads;
 
 use std::fmt;
 
+pub(super) use self::reads::capture;
 pub use self::{
     planner::{Operands, Planner},
     probe::{Probe, Site},

@@ -106,7 +106,7 @@ impl Reads {
 }
 
 /// The kernel's form of `value`, for the probe at `site`.
-fn capture(value: &Value, site: u64) -> Capture {
+pub fn capture(value: &Value, site: u64) -> Capture {
     let mut displacement = value.displacement;
     let base = match value.base {
         Base::Zero => Capture::NONE,

@@ -1,91 +1,123 @@
-//! The session's dealings with processes: which to attach to, and what a failure means.
+//! The session's dealings with processes: which to look at, and what a failure means.
 
-use std::sync::Arc;
+use std::mem;
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, anyhow};
 
 use super::Session;
-use crate::{diagnostics, discover::Change, process::Process};
+use crate::{
+    diagnostics::with_remedy,
+    discover::Change,
+    process::Process,
+    trace::{
+        Targets,
+        tracer::{Occasion, Outcome},
+    },
+};
 
 impl Session<'_> {
-    /// Fails unless something among `pids` can be traced, now or under `--follow` later.
-    pub(super) fn attach_to_named(&mut self, pids: &[u32]) -> Result<()> {
-        let mut failures = Vec::new();
-        for &pid in pids {
-            match Process::named_by_user(pid) {
-                Ok(process) if self.watch.get(process.pid()).is_some() => {}
-                Ok(process) => {
-                    let process = self.watch.add(process);
-                    let look = self.tracer.look_at(&process);
-                    if look.attached.is_empty() && look.failures.is_empty() && !self.config.follow {
-                        failures.push(self.tracer.catalog.explain_absence(&process));
+    /// Starts the looks at the processes that are in reach from the outset.
+    pub(super) fn look_at_targets(&mut self) {
+        if let Targets::Pids(pids) = &self.settings.targets {
+            for &pid in pids {
+                match Process::named_by_user(pid) {
+                    Ok(process) if self.watch.get(process.pid()).is_some() => {}
+                    Ok(process) => {
+                        let follow = self.settings.follow;
+                        let occasion = if follow { Occasion::Change } else { Occasion::Named };
+                        self.tracer.look_at(&self.watch.add(process), occasion);
                     }
-                    failures.extend(look.failures);
+                    Err(error) => self.early_failures.push((pid, error)),
                 }
-                Err(error) => failures.push(error),
             }
         }
-        let may_trace =
-            self.tracer.is_tracing_any() || (self.config.follow && !self.watch.is_empty());
-        let fatal = failures.pop_if(|_| !may_trace);
-        failures.iter().for_each(|failure| log::warn!("{failure:#}"));
-        fatal.map_or(Ok(()), Err).map(|()| self.begin())
+        self.scan();
+    }
+
+    /// A trace without a command begins when the first looks are over. It fails then, unless
+    /// something can be traced, now or later.
+    pub(super) fn begin_if_ready(&mut self) -> Result<()> {
+        if self.clock.epoch.is_some() || self.command().is_some() || !self.tracer.has_settled() {
+            return Ok(());
+        }
+        let waits_for_new = match self.settings.targets {
+            Targets::Pids(_) => self.settings.follow && !self.watch.is_empty(),
+            _ => true,
+        };
+        let has_attached = !self.tracer.reader.records.is_empty();
+        let is_in_vain = !has_attached && !waits_for_new;
+        if is_in_vain && self.tracer.may_trace_any() {
+            return Ok(());
+        }
+        let mut failures = mem::take(&mut self.early_failures);
+        failures.sort_by_key(|(pid, _)| *pid);
+        let fatal = failures.pop_if(|_| is_in_vain);
+        failures.into_iter().for_each(|(_, failure)| log::warn!("{:#}", with_remedy(failure)));
+        if is_in_vain {
+            let exited = || anyhow!("the process exited before it could be traced");
+            return Err(fatal.map_or_else(exited, |(_, failure)| failure));
+        }
+        if !self.tracer.may_trace_any() && waits_for_new {
+            log::warn!("no process with a known runtime yet: waiting for one");
+        }
+        self.begin();
+        Ok(())
     }
 
     pub(super) fn scan(&mut self) {
-        for member in self.command.iter().flat_map(|command| command.members()).collect::<Vec<_>>()
-        {
-            self.watch_callable(member);
-        }
+        self.watch_members();
         for change in self.watch.scan() {
             match change {
-                Change::Code(process) => {
-                    let attached = self.look_at(&process);
-                    if !attached.is_empty() && self.has_outrun_hold(&process) {
-                        let (pid, languages) = (process.pid(), attached.join(" and "));
-                        log::warn!(
-                            "process {pid} loaded {languages} late: collections before this moment were missed"
-                        );
-                    }
-                }
+                Change::Code(process) => self.tracer.look_at(&process, Occasion::Change),
                 Change::Headless(pid) => {
-                    self.tracer.check_headless(pid).unwrap_or_else(|error| self.fail(error))
+                    self.tracer.check_headless(pid).unwrap_or_else(|error| self.fail(pid, error))
                 }
-                Change::Gone(pid) => self.tracer.forget(pid),
+                Change::Gone(pid) if self.expects_exit_of(pid) => {}
+                Change::Gone(pid) => self.tracer.forget(pid, None),
             }
         }
-        if self.config.wants.facts {
+        self.tracer.review();
+        if self.settings.wants.facts {
             self.tracer.read_usage();
         }
     }
 
-    /// Returns the runtimes that it attached to.
-    pub(super) fn look_at(&mut self, process: &Arc<Process>) -> Vec<&'static str> {
-        let look = self.tracer.look_at(process);
-        look.failures.into_iter().for_each(|failure| self.fail(failure));
-        match self.epoch {
-            _ if look.attached.is_empty() => {}
-            None if self.command.is_some() => self.begin(),
-            Some(_) if !self.config.is_wide => {
-                log::warn!(
-                    "rows now come from {} in process {} too",
-                    look.attached.join(" and "),
-                    process.pid()
-                );
-            }
-            _ => {}
+    pub(super) fn on_outcome(&mut self, outcome: Outcome) {
+        let Outcome { process, attached, was_held, failures, stops, verdict } = outcome;
+        failures.into_iter().for_each(|failure| self.fail(process.pid(), failure));
+        if !attached.is_empty() {
+            self.on_attach(&process, &attached.join(" and "), was_held);
         }
-        look.attached
+        // Only now, when its hits are taken and the clock runs, may the process go on.
+        stops.into_iter().for_each(|stop| stop.resume(verdict));
     }
 
-    fn fail(&mut self, failure: Error) {
-        let failure = diagnostics::with_remedy(failure);
+    fn on_attach(&mut self, process: &Process, languages: &str, was_held: bool) {
+        let pid = process.pid();
+        if self.clock.epoch.is_some() && !self.settings.is_wide {
+            log::warn!("rows now come from {languages} in process {pid} too");
+        }
+        if !was_held && self.has_outrun_hold(process) {
+            log::warn!(
+                "process {pid} loaded {languages} late: collections before this moment were missed"
+            );
+        }
+        if self.clock.epoch.is_none() && self.command().is_some() {
+            self.begin();
+        }
+    }
+
+    fn fail(&mut self, pid: u32, failure: Error) {
+        if self.clock.epoch.is_none() && self.command().is_none() {
+            return self.early_failures.push((pid, failure));
+        }
+        let failure = with_remedy(failure);
         let ends_the_trace =
-            self.command.is_none() && !self.config.is_wide && !self.tracer.is_tracing_any();
+            self.command().is_none() && !self.settings.is_wide && !self.tracer.is_tracing_any();
         if !ends_the_trace {
             log::warn!("{failure:#}");
         }
-        if ends_the_trace || self.command.is_some() {
+        if ends_the_trace || self.command().is_some() {
             self.failure = Some(failure);
         }
     }

@@ -1,15 +1,24 @@
 //! Everything that is not data goes to stderr, through `log`.
 
+mod queue;
+
 use std::{
     collections::{BTreeSet, VecDeque},
     io::{self, Write},
-    sync::{Mutex, MutexGuard, PoisonError},
+    process::ExitCode,
+    sync::{Arc, Mutex, OnceLock},
+    time::Duration,
 };
 
 use anyhow::{Error, anyhow};
 use log::{Level, LevelFilter, Log, Metadata};
 
-use crate::text::printable;
+use self::queue::Queue;
+use crate::{
+    patient::Patient,
+    text::printable,
+    threads::{self, lock},
+};
 
 const MAX_HELD: usize = 100;
 /// A bound on what [`warn_once`] remembers, and so says.
@@ -17,6 +26,8 @@ const MAX_WARNINGS: usize = 1000;
 
 /// Messages that wait while a full-screen view has the terminal.
 static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
+/// Set while there are targets. Until then, messages are written by the thread that logs them.
+static QUEUE: OnceLock<Arc<Queue>> = OnceLock::new();
 
 struct Stderr;
 
@@ -34,7 +45,7 @@ impl Log for Stderr {
         let lines: Vec<_> = message.lines().map(printable).collect();
         let prefix = if record.level() == Level::Warn { "ugc: warning" } else { "ugc" };
         let message = format!("{prefix}: {}\n", lines.join("\n"));
-        match &mut *held() {
+        match &mut *lock(&HELD) {
             Some(held) => {
                 held.drain(..(held.len() + 1).saturating_sub(MAX_HELD));
                 held.push_back(message);
@@ -46,13 +57,36 @@ impl Log for Stderr {
     fn flush(&self) {}
 }
 
-fn held() -> MutexGuard<'static, Option<VecDeque<String>>> {
-    HELD.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Unlike `eprint!`, this does not panic if nobody is listening.
 pub fn write(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
+    match QUEUE.get() {
+        Some(queue) => queue.push(text.to_owned()),
+        None => drop(io::stderr().write_all(text.as_bytes())),
+    }
+}
+
+/// From now on no message waits for stderr, and ugc must call [`flush`] before it exits.
+pub fn write_in_background() -> io::Result<()> {
+    let queue = Arc::<Queue>::default();
+    let shared = queue.clone();
+    threads::spawn("ugc-stderr", move || {
+        loop {
+            let _ = shared.write_next(&mut Patient(io::stderr()));
+        }
+    })?;
+    let _ = QUEUE.set(queue);
+    Ok(())
+}
+
+/// Waits until every message is written. Returns false if stderr takes nothing for `patience`.
+pub fn flush(patience: Duration) -> bool {
+    QUEUE.get().is_none_or(|queue| queue.flush(patience))
+}
+
+/// Reports the error that ends ugc.
+pub fn fail(error: Error) -> ExitCode {
+    log::error!("{:#}", with_remedy(error));
+    ExitCode::FAILURE
 }
 
 pub fn init(verbose: bool) {
@@ -63,7 +97,7 @@ pub fn init(verbose: bool) {
 
 pub fn warn_once(warning: String) {
     static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    let mut warned = WARNED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut warned = lock(&WARNED);
     if warned.len() < MAX_WARNINGS && warned.insert(warning.clone()) {
         log::warn!("{warning}");
     }
@@ -85,14 +119,15 @@ pub fn with_remedy(error: Error) -> Error {
     }
 }
 
+/// Keeps messages back until [`release`], for a full-screen view.
 pub fn hold() {
-    held().get_or_insert_default();
+    lock(&HELD).get_or_insert_default();
 }
 
 pub fn latest_held() -> Option<String> {
-    held().as_ref()?.back().cloned()
+    lock(&HELD).as_ref()?.back().cloned()
 }
 
 pub fn release() {
-    held().take().into_iter().flatten().for_each(|message| write(&message));
+    lock(&HELD).take().into_iter().flatten().for_each(|message| write(&message));
 }

@@ -1,33 +1,24 @@
-//! A full-screen view: processes ranked by their share of the last seconds in GC.
+//! What the full-screen view shows: processes ranked by their share of the last seconds in GC.
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    io::{self, Stdout},
     sync::Arc,
-    time::{Duration, Instant},
 };
 
-use anyhow::Result;
 use ratatui::{
-    Frame, Terminal,
-    backend::CrosstermBackend,
-    crossterm::{
-        cursor,
-        event::{self, Event, KeyCode, KeyModifiers},
-        execute, terminal,
-    },
+    Frame,
     layout::{Constraint, Layout},
     style::Stylize,
     text::Line,
     widgets::{Row, Table},
 };
 
-use super::{
-    summary::{Coverage, Durations},
-    units,
-};
 use crate::{
     diagnostics,
+    output::{
+        summary::{Coverage, Durations},
+        units,
+    },
     record::{Collection, Record},
     text::{printable, word},
 };
@@ -37,18 +28,14 @@ const SECOND: u64 = 1_000_000_000;
 const WINDOW: u64 = 10;
 /// The seconds that a sparkline can show.
 const HISTORY: u64 = 120;
-const REDRAW: Duration = Duration::from_millis(500);
 const COLUMNS: [(&str, u16); 7] =
     [("PID", 7), ("LANG", 12), ("COMM", 15), ("%GC", 6), ("GC/s", 7), ("P99", 8), ("WORST", 8)];
 
-pub struct Top {
+#[derive(Default)]
+pub struct Board {
     processes: BTreeMap<(u32, Arc<str>), Activity>,
     lost: u64,
-    /// False when a command has the keyboard.
-    takes_keys: bool,
-    screen: Option<Screen>,
-    drawn_at: Option<Instant>,
-    was_quit: bool,
+    now: u64,
 }
 
 #[derive(Default)]
@@ -61,22 +48,7 @@ struct Activity {
     seconds: VecDeque<(u64, u64, Coverage)>,
 }
 
-impl Top {
-    pub fn new(takes_keys: bool) -> Self {
-        Self {
-            processes: BTreeMap::new(),
-            lost: 0,
-            takes_keys,
-            screen: None,
-            drawn_at: None,
-            was_quit: false,
-        }
-    }
-
-    pub fn was_quit(&self) -> bool {
-        self.was_quit
-    }
-
+impl Board {
     pub fn record(&mut self, record: &Record) {
         match record {
             Record::Process(p) => {
@@ -99,36 +71,18 @@ impl Top {
         }
     }
 
-    /// Takes keys, and redraws if it is time.
-    pub fn refresh(&mut self, now: u64) -> Result<()> {
-        let mut screen = self.screen.take().map_or_else(|| Screen::enter(self.takes_keys), Ok)?;
-        while self.takes_keys && event::poll(Duration::ZERO)? {
-            match event::read()? {
-                Event::Key(key) if key.modifiers == KeyModifiers::CONTROL => {
-                    self.was_quit |= key.code == KeyCode::Char('c')
-                }
-                Event::Key(key) => {
-                    self.was_quit |= matches!(key.code, KeyCode::Char('q') | KeyCode::Esc)
-                }
-                _ => self.drawn_at = None,
-            }
-        }
-        if self.drawn_at.is_none_or(|at| at.elapsed() >= REDRAW) {
-            // One that has exited stays for as long as it counts in the window.
-            self.processes
-                .retain(|_, activity| !activity.has_exited || activity.recent(now).1 > 0.0);
-            screen.terminal.draw(|frame| self.draw(frame, now))?;
-            self.drawn_at = Some(Instant::now());
-        }
-        self.screen = Some(screen);
-        Ok(())
+    pub fn advance_to(&mut self, now: u64) {
+        self.now = now;
+        // A process that has exited stays for as long as it counts in the window.
+        self.processes.retain(|_, activity| !activity.has_exited || activity.recent(now).1 > 0.0);
     }
 
-    fn draw(&self, frame: &mut Frame, now: u64) {
+    pub fn draw(&self, frame: &mut Frame, takes_keys: bool) {
+        let now = self.now;
         let [head, body, foot] =
             Layout::vertical([Constraint::Length(2), Constraint::Fill(1), Constraint::Length(1)])
                 .areas(frame.area());
-        let quit = if self.takes_keys { "q quits" } else { "Ctrl-C goes to the command" };
+        let quit = if takes_keys { "q quits" } else { "Ctrl-C goes to the command" };
         let title = format!(
             "ugc: {} traced, {} s, {} hits lost. %GC and GC/s cover {WINDOW} s. {quit}",
             self.processes.len(),
@@ -228,35 +182,5 @@ impl Activity {
         let times: Vec<u64> = (end.saturating_sub(width)..end).map(paused).collect();
         let highest = times.iter().copied().max().unwrap_or(0).max(1);
         times.iter().map(|time| BARS[(time * 8).div_ceil(highest) as usize]).collect()
-    }
-}
-
-/// Has the terminal, and gives it back when dropped, also by a panic.
-struct Screen {
-    terminal: Terminal<CrosstermBackend<Stdout>>,
-}
-
-impl Screen {
-    fn enter(takes_keys: bool) -> Result<Self> {
-        let screen = Self { terminal: Terminal::new(CrosstermBackend::new(io::stdout()))? };
-        diagnostics::hold();
-        if takes_keys {
-            terminal::enable_raw_mode()?;
-        }
-        execute!(
-            io::stdout(),
-            terminal::EnterAlternateScreen,
-            terminal::Clear(terminal::ClearType::All)
-        )?;
-        Ok(screen)
-    }
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
-        // If these fail, the terminal is gone.
-        let _ = terminal::disable_raw_mode();
-        let _ = execute!(io::stdout(), terminal::LeaveAlternateScreen, cursor::Show);
-        diagnostics::release();
     }
 }

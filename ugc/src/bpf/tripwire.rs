@@ -1,0 +1,90 @@
+//! A uprobe that stops its process with `SIGSTOP`, and tells ugc so. Whoever sets one must resume
+//! the process.
+
+use std::{
+    fs::File,
+    os::fd::{AsFd, OwnedFd},
+    sync::{Arc, Mutex},
+};
+
+use anyhow::{Context, Result};
+use aya::maps::{HashMap, Map, MapData, RingBuf};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use ugc_common::{MAX_TRIPWIRES, Trigger};
+
+use super::{LinkKind, Plain, attach::Links, support::explain, sys::Uprobe};
+use crate::{runtime::Copier, threads::lock};
+
+type Triggers = Arc<Mutex<HashMap<MapData, u32, Plain<Trigger>>>>;
+
+pub struct Tripwires {
+    program: OwnedFd,
+    link_kind: LinkKind,
+    triggers: Triggers,
+}
+
+pub struct Tripwire {
+    attachment: u32,
+    links: Option<Links>,
+    triggers: Triggers,
+}
+
+/// Tells which tripwires have fired.
+pub struct Trips(RingBuf<MapData>);
+
+impl Tripwires {
+    pub(super) fn new(program: OwnedFd, link_kind: LinkKind, triggers: MapData) -> Result<Self> {
+        let triggers = Arc::new(Mutex::new(Map::HashMap(triggers).try_into()?));
+        Ok(Self { program, link_kind, triggers })
+    }
+
+    pub fn set(&self, attachment: u32, pid: u32, file: &File, copier: &Copier) -> Result<Tripwire> {
+        lock(&self.triggers).insert(attachment, Plain(copier.trigger), 0).with_context(|| {
+            format!("over {MAX_TRIPWIRES} processes of Node and PHP are traced: choose some by PID")
+        })?;
+        let mut tripwire = Tripwire { attachment, links: None, triggers: self.triggers.clone() };
+        let probe = Uprobe { offset: copier.offset, semaphore: 0, cookie: attachment.into() };
+        let links = self.link_kind.attach(self.program.as_fd(), pid, file, &[("its start", probe)]);
+        tripwire.links = Some(links.map_err(explain)?);
+        Ok(tripwire)
+    }
+}
+
+impl Tripwire {
+    pub fn has_fired(&self) -> bool {
+        let trigger = lock(&self.triggers).get(&self.attachment, 0);
+        trigger.is_ok_and(|Plain(trigger)| trigger.has_fired != 0)
+    }
+
+    pub fn is_orphaned(&self) -> bool {
+        self.links.as_ref().is_none_or(Links::are_orphaned)
+    }
+
+    /// Blocks until the probe is gone, and no thread runs its program. From then on
+    /// [`Self::has_fired`] is final, and the signal has been sent if it says so.
+    pub fn take_out(&mut self) {
+        self.links = None;
+    }
+}
+
+impl Drop for Tripwire {
+    fn drop(&mut self) {
+        let _ = lock(&self.triggers).remove(&self.attachment);
+    }
+}
+
+impl Trips {
+    pub(super) fn new(ring: MapData) -> Result<Self> {
+        Ok(Self(Map::RingBuf(ring).try_into()?))
+    }
+
+    /// Waits for a tripwire to fire, and returns its attachment.
+    pub fn wait(&mut self) -> u32 {
+        loop {
+            if let Some(entry) = self.0.next() {
+                return bytemuck::pod_read_unaligned(&entry);
+            }
+            let _ = poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE);
+        }
+    }
+}

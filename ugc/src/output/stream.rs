@@ -1,0 +1,91 @@
+//! The sink of rows: encodes them for stdout or a file. If their reader falls too far behind, it
+//! drops them, and says so at the gap.
+
+use std::{borrow::Cow, mem};
+
+use super::Encoder;
+use crate::record::{Collection, Lost, Record, Summary};
+
+/// With this much waiting for the reader, collections are dropped...
+const MAX_BYTES: usize = 8 << 20;
+/// ...and with this much, also the rare records, such as summaries.
+const MAX_BYTES_OF_ANY: usize = 2 * MAX_BYTES;
+
+pub struct Stream {
+    encoder: Box<dyn Encoder>,
+    pub(super) encoded: Vec<u8>,
+    /// The bytes that were taken, and still wait for the reader.
+    backlog: usize,
+    /// The events that are missing at the present end of the stream.
+    gap: u64,
+}
+
+impl Stream {
+    pub fn new(encoder: Box<dyn Encoder>) -> Self {
+        Self { encoder, encoded: Vec::new(), backlog: 0, gap: 0 }
+    }
+
+    pub fn collection(&mut self, collection: &Collection, rows: &[Cow<str>]) {
+        if self.gap > 0 || self.waiting_bytes() >= MAX_BYTES {
+            self.gap += 1;
+        } else {
+            self.encoder.collection(collection, rows, &mut self.encoded);
+        }
+    }
+
+    pub fn note(&mut self, record: &Record) {
+        match record {
+            _ if self.waiting_bytes() < MAX_BYTES_OF_ANY => {
+                self.mark_gap();
+                self.encoder.note(record, &mut self.encoded);
+            }
+            Record::Lost(lost) => self.gap = self.gap.saturating_add(lost.count),
+            _ => self.gap += 1,
+        }
+    }
+
+    /// Returns false if the format has no place for a summary.
+    pub fn summary(&mut self, summary: &Summary) -> bool {
+        let (length, is_full) = (self.encoded.len(), self.waiting_bytes() >= MAX_BYTES_OF_ANY);
+        let has_place = self.encoder.summary(summary, &mut self.encoded);
+        if has_place && is_full {
+            self.encoded.truncate(length);
+            self.gap += 1;
+        }
+        has_place
+    }
+
+    pub fn finish(&mut self) {
+        self.mark_gap();
+        self.encoder.finish(&mut self.encoded);
+    }
+
+    /// Rows resume once the reader has taken half of the backlog, so that gaps are few.
+    pub fn set_backlog(&mut self, bytes: usize) {
+        self.backlog = bytes;
+        if self.waiting_bytes() < MAX_BYTES / 2 {
+            self.mark_gap();
+        }
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.encoded.len()
+    }
+
+    pub fn take(&mut self) -> Vec<u8> {
+        self.encoder.flush(&mut self.encoded);
+        mem::take(&mut self.encoded)
+    }
+
+    fn waiting_bytes(&self) -> usize {
+        self.backlog + self.encoded.len()
+    }
+
+    fn mark_gap(&mut self) {
+        let count = mem::take(&mut self.gap);
+        if count > 0 {
+            self.encoder.note(&Record::Lost(Lost { count }), &mut self.encoded);
+            log::warn!("{count} records are missing from the output here, because it was not read");
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Programs that move their own code to large pages while they start: Node and PHP.
+//!
+//! They copy the code from memory, with any breakpoint in it, and the first that they then reach
+//! kills them. The kernel puts a process's probes back after its `exec`, so it is not enough to
+//! attach late. Such a file gets a tripwire, at a point that it passes shortly before it copies.
+
+use anyhow::{Context, Result, ensure};
+use bytemuck::Zeroable;
+use ugc_common::{MAX_CONDITIONS, RawCondition, Trigger};
+
+use super::plan::capture;
+use crate::{arch, binary::Binary, locate, value::Value};
+
+const PHP_SETTING_HANDLER: &str = "OnUpdateBool";
+
+/// A file of code that may copy itself.
+pub struct Copier {
+    /// The tripwire's instruction, as an address and as an offset in the file.
+    pub address: u64,
+    pub offset: u64,
+    /// What tells there that a copy will follow.
+    pub trigger: Trigger,
+    /// The address of a byte that is zero until the program is past the time for copying.
+    pub started_flag: Option<u64>,
+}
+
+impl Copier {
+    /// An error means that `binary` may copy itself, and cannot be guarded.
+    pub fn in_file(binary: &Binary) -> Result<Option<Self>> {
+        let found = match binary.section("lpstub") {
+            Some(stub) => Some(Self::node(binary, stub.address)),
+            None => binary.defines(PHP_SETTING_HANDLER).then(|| Self::php(binary)),
+        };
+        found.transpose().context("it may copy its own code, and ugc cannot tell when")
+    }
+
+    /// The function that copies has a section to itself, so that it is not among the code that it
+    /// moves. Node calls it before it sets up V8, and only under `--use-largepages`.
+    fn node(binary: &Binary, copying_function: u64) -> Result<Self> {
+        let flag = binary.symbol("_ZN4node11per_process14v8_initializedE").ok();
+        Self::new(binary, copying_function, &[], flag.map(|flag| flag.address))
+    }
+
+    /// OPcache copies right after it has registered its settings. It is often in another file, so
+    /// the tripwire is on PHP's handler of Boolean settings, and waits for this one to be on.
+    fn php(binary: &Binary) -> Result<Self> {
+        const SETTING: &[u8; 23] = b"opcache.huge_code_pages";
+        /// Offsets in a `zend_string`.
+        const LENGTH: i32 = 16;
+        const TEXT: i32 = 24;
+
+        let getter = binary.symbol("php_get_module_initialized")?.range();
+        let flag = *locate::referenced_addresses(binary, &getter)?.first().context("no flag")?;
+        let (name, new_value) = (arch::argument(0).load(0), arch::argument(1));
+        let conditions = [
+            Condition::Is(name.clone().load(LENGTH), SETTING.len() as u64),
+            Condition::Is(name.load(TEXT + 8), bytemuck::pod_read_unaligned(&SETTING[8..16])),
+            // PHP's parser has turned every word for "off" into "" or "0".
+            Condition::HasAnyOf(new_value.load(TEXT).byte(), u64::from(!b'0')),
+            // A pool of php-fpm may set it later, in its workers, to no effect.
+            Condition::Is(Value::address(flag).load(0).byte(), 0),
+        ];
+        Self::new(binary, binary.symbol(PHP_SETTING_HANDLER)?.address, &conditions, Some(flag))
+    }
+
+    fn new(
+        binary: &Binary,
+        address: u64,
+        conditions: &[Condition],
+        started_flag: Option<u64>,
+    ) -> Result<Self> {
+        let offset = binary.code_offset(address).context("the place is not in the file's code")?;
+        let bytes = locate::instruction_bytes(binary, address);
+        ensure!(arch::is_safe_to_probe(&bytes), "the place cannot be probed safely");
+        ensure!(conditions.len() <= MAX_CONDITIONS, "it takes too many conditions");
+        let mut trigger = Trigger::zeroed();
+        for (slot, condition) in trigger.conditions.iter_mut().zip(conditions) {
+            *slot = condition.for_probe_at(address);
+        }
+        Ok(Self { address, offset, trigger, started_flag })
+    }
+}
+
+enum Condition {
+    Is(Value, u64),
+    /// At least one of these bits is set.
+    HasAnyOf(Value, u64),
+}
+
+impl Condition {
+    fn for_probe_at(&self, address: u64) -> RawCondition {
+        let (value, mask, expected, negated) = match self {
+            Self::Is(value, expected) => (value, u64::MAX, *expected, false),
+            Self::HasAnyOf(value, bits) => (value, *bits, 0, true),
+        };
+        RawCondition { value: capture(value, address), mask, expected, negated: negated.into() }
+    }
+}

@@ -1,0 +1,53 @@
+//! Strings in a target's file. The kernel program takes no page faults, so it cannot read a literal
+//! that the target passes around without ever touching it.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    sync::{Arc, Mutex, mpsc},
+    time::Duration,
+};
+
+use crate::{
+    binary::Elf,
+    threads::{self, lock},
+};
+
+/// The file may be on a mount that has stalled. Then the string is left out.
+const PATIENCE: Duration = Duration::from_millis(250);
+const MAX_KNOWN: usize = 1024;
+
+pub struct Literals {
+    /// Shared only with a read that has not returned.
+    file: Arc<Mutex<Elf>>,
+    known: HashMap<u64, Option<String>>,
+}
+
+impl Literals {
+    pub fn open(file: File) -> Option<Self> {
+        Some(Self { file: Arc::new(Mutex::new(Elf::open(file).ok()?)), known: HashMap::new() })
+    }
+
+    /// Each string is read once, on another thread.
+    pub fn at(&mut self, address: u64) -> Option<String> {
+        if let Some(known) = self.known.get(&address) {
+            return known.clone();
+        }
+        if Arc::strong_count(&self.file) > 1 || !lock(&self.file).contains(address) {
+            return None;
+        }
+        let (file, (sender, answer)) = (self.file.clone(), mpsc::channel());
+        let read = move || {
+            let literal = lock(&file).literal_at(address);
+            drop(file);
+            sender.send(literal)
+        };
+        threads::spawn("ugc-literal", read).ok()?;
+        let literal = answer.recv_timeout(PATIENCE).ok()?;
+        if self.known.len() == MAX_KNOWN {
+            self.known.clear();
+        }
+        self.known.insert(address, literal.clone());
+        literal
+    }
+}

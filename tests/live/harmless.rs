@@ -1,7 +1,9 @@
 //! The target is never harmed, and what is missed is said.
 
 use std::{
+    fs,
     io::{BufRead, BufReader, Read},
+    path::Path,
     process::Command,
     time::Duration,
 };
@@ -9,7 +11,7 @@ use std::{
 use nix::sys::signal::Signal;
 use ugc_tests::{
     Child, Fields, Trace, attach, command, compile, harm, program, rows, runtimes::java::Jvm,
-    scratch, status_of, stop, trace, ugc,
+    scratch, status_of, stop, trace, ugc, wait_until,
 };
 
 use crate::{PYTHON, python, tell};
@@ -98,6 +100,51 @@ fn a_strict_seccomp_filter_is_not_tripped() {
         );
         assert_eq!(trace.pauses().len(), 300);
     }
+}
+
+#[test]
+fn a_debugger_is_warned_of_whether_it_comes_first_or_second() {
+    let target = python();
+    let early = attach(&target, "");
+    let mut gdb =
+        command!("gdb", "--quiet", "--nx", "--readnever", "--pid", target.pid().to_string());
+    let debugger = Child::spawn(gdb.env_remove("DEBUGINFOD_URLS"));
+    wait_until("gdb has attached", || {
+        status_of(target.pid(), "TracerPid").filter(|pid| pid != "0")
+    });
+    for mut tracer in [early, attach(&target, "")] {
+        let warning = tracer.wait_for_stderr("debugger");
+        assert!(warning.contains(&format!("(PID {})", debugger.pid())), "{warning}");
+    }
+    debugger.finish();
+}
+
+#[test]
+fn what_stays_in_a_target_is_what_the_docs_say() {
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/architecture.md");
+    let docs = fs::read_to_string(docs).unwrap();
+    let mut target = python();
+    let maps = format!("/proc/{}/maps", target.pid());
+    let mappings = || fs::read_to_string(&maps).unwrap();
+    tell(&mut target, "import time");
+    let (before, tracer) = (mappings(), attach(&target, "--begin PyGC_Collect"));
+    tell(
+        &mut target,
+        "import ctypes; collect = ctypes.pythonapi.PyGC_Collect; gc.enable(); collect()",
+    );
+
+    // The child collects, and exits with 7, when the pipe is closed.
+    let child = "os.close(w), os.read(r, 1), collect(), os._exit(7)";
+    target.send(&format!("r, w = os.pipe(); print('child', os.fork() or ({child}))"));
+    let child = target.wait_for("child")["child ".len()..].parse().unwrap();
+    assert!(harm::has_breakpoints(child) && docs.contains("forked"));
+
+    tracer.end_with(Signal::SIGINT).succeeded();
+    assert!(!harm::has_breakpoints(target.pid()) && !harm::has_breakpoints(child));
+    assert!(!before.contains("[uprobes]") && mappings().contains("[uprobes]"));
+    assert!(docs.contains("`[uprobes]`") && docs.contains("CRIU"));
+    target.send("os.close(w); print('status', os.waitstatus_to_exitcode(os.wait()[1]))");
+    assert_eq!(target.wait_for("status"), "status 7");
 }
 
 const FLOOD: u64 = 150_000;

@@ -1,10 +1,13 @@
 //! Traces Debian's runtimes, and C fixtures, with the real binary: `cargo xtask test`.
 
+mod blocked;
 mod command;
 mod containers;
+mod copying;
 mod custom;
 mod elf;
 mod errors;
+mod files;
 mod harmless;
 mod host;
 mod metrics;

@@ -15,7 +15,7 @@ use ugc_tests::{
 
 use crate::{host::python_in, python, tell};
 
-fn get(address: &str, path: &str) -> Option<String> {
+pub fn get(address: &str, path: &str) -> Option<String> {
     let (mut stream, mut response) = (TcpStream::connect(address).ok()?, String::new());
     write!(stream, "GET {path} HTTP/1.0\r\n\r\n")
         .and_then(|()| stream.read_to_string(&mut response))
@@ -23,7 +23,7 @@ fn get(address: &str, path: &str) -> Option<String> {
     Some(response.split_once("\r\n\r\n").filter(|(head, _)| head.contains(" 200 "))?.1.to_owned())
 }
 
-fn address_of(tracer: &mut Child) -> String {
+pub fn address_of(tracer: &mut Child) -> String {
     tracer.wait_for_stderr("serving").split('/').nth(2).unwrap().to_owned()
 }
 

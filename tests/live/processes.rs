@@ -158,3 +158,36 @@ fn the_program_after_an_exec_is_traced() {
         4
     );
 }
+
+#[test]
+fn the_program_after_an_exec_by_another_thread_is_traced() {
+    for way in ["multi", "perf"] {
+        let mut target = python();
+        // Each must notice for itself, although the other's breakpoints may be back already.
+        let tracers = [0, 1].map(|_| attach(&target, &format!("--attach {way}")));
+        let exec = format!("os.execv, args=({PYTHON:?}, [{PYTHON:?}, *sys.argv])");
+        target.send(&format!("import threading; threading.Thread(target={exec}).start()"));
+        target.wait_for("ready");
+        let tracers = tracers.map(|mut tracer| {
+            tracer.wait_for_stderr("collections until now were missed");
+            tracer
+        });
+        tell(&mut target, "for _ in range(7): gc.collect(2)");
+        target.finish();
+        for tracer in tracers {
+            assert_eq!(tracer.finish().succeeded().stdout.matches("gen 2 GC").count(), 7);
+        }
+    }
+}
+
+#[test]
+fn a_daemon_that_a_command_leaves_behind_is_named() {
+    // The daemon lives until the test closes the stdin that it has inherited.
+    let daemon = "import os\nif os.fork(): os._exit(0)\nos.setsid()\nif os.fork(): os._exit(0)\n\
+                  print('daemon', os.getpid(), flush=True)\nos.read(0, 1)";
+    let mut tracer = Child::spawn(ugc("-f -M 1000s --").args([PYTHON, "-c", daemon]));
+    let pid = tracer.wait_for("daemon ")["daemon ".len()..].to_owned();
+    let warning = tracer.wait_for_stderr("the command has exited");
+    assert!(warning.contains("ugc -f") && warning.split(' ').any(|word| word == pid), "{warning}");
+    tracer.finish().succeeded();
+}

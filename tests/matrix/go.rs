@@ -116,3 +116,19 @@ fn growing_stacks_survive_200_rounds_of_attach_and_detach() {
     let finished = target.finish().succeeded();
     assert_eq!((finished.stdout.contains("cycles "), &*finished.stderr), (true, ""));
 }
+
+#[test]
+fn the_program_after_an_exec_from_a_goroutine_is_traced() {
+    let dir = scratch();
+    let mut target =
+        Child::ready(&mut command!(go::compile_program(&dir, "reexec.go", NEWEST, &[])));
+    let mut tracer = attach(&target, "--format json");
+    target.send("exec");
+    target.wait_for("ready");
+    tracer.wait_for_stderr("is traced again");
+    target.send("one\ntwo\nthree");
+    let log = target.finish().succeeded().stdout;
+    let trace = Trace::from(tracer.finish());
+    assert!(log.ends_with("cycles 3\n"), "{log}");
+    assert_eq!(go::named(&trace, "mark termination").len(), 3);
+}

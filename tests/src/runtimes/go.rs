@@ -36,7 +36,12 @@ pub fn cycles(stderr: &str) -> Vec<Cycle> {
 /// Builds `collect.go` into `dir` with a release such as `1.19`. Settings are flags, or variables
 /// of the environment.
 pub fn compile(dir: &TempDir, release: &str, settings: &[&str]) -> PathBuf {
-    let output = dir.path().join("collect");
+    compile_program(dir, "collect.go", release, settings)
+}
+
+/// As [`compile`], for any Go program of `tests/programs`.
+pub fn compile_program(dir: &TempDir, source: &str, release: &str, settings: &[&str]) -> PathBuf {
+    let output = dir.path().join(source.trim_end_matches(".go"));
     let mut go = command!(build(&format!("go-{release}/bin/go")), "build", "-o", &output);
     go.env("CGO_ENABLED", "0").env("CC", "gcc");
     for setting in settings {
@@ -45,7 +50,7 @@ pub fn compile(dir: &TempDir, release: &str, settings: &[&str]) -> PathBuf {
             _ => go.arg(setting),
         };
     }
-    go.arg(program("collect.go")).args(settings.contains(&CGO).then(|| program("cgo.go")));
+    go.arg(program(source)).args(settings.contains(&CGO).then(|| program("cgo.go")));
     run(go.env("GOCACHE", build("go-cache")).env("GOTOOLCHAIN", "local").env_remove("GOROOT"));
     output
 }

@@ -74,7 +74,7 @@ fn metrics_stay_exact_while_the_rows_are_not_read() {
 fn map_a_stalling_file(target: &mut Child, dir: &tempfile::TempDir) {
     let path = dir.path().join("library");
     fs::copy("/bin/true", &path).unwrap();
-    let lease = "signal.signal(signal.SIGIO, lambda *_: print('opened', flush=True)); \
+    let lease = "signal.signal(signal.SIGIO, lambda *_: os.write(1, b'opened\\n')); \
                  fcntl.fcntl(f, fcntl.F_SETLEASE, fcntl.F_WRLCK)";
     let map = "m = mmap.mmap(f.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)";
     target.send(&format!("import fcntl, mmap, signal; f = open({path:?}); {lease}; {map}; print('mapped', flush=True)"));

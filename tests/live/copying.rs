@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use ugc_tests::{
     Child, attach, command, compile,
     namespace::{Namespace, child_of},
-    program, rows, run, scratch, status_of, ugc, wait_until, wrapped,
+    program, rows, run, scratch, signal, status_of, ugc, wait_until, wrapped,
 };
 
 use crate::{host::python_in, python};
@@ -186,14 +186,17 @@ fn php_fpm_survives_its_reloads() {
     );
     fs::write(&pool, config).unwrap();
     let mut fpm = command!("/usr/sbin/php-fpm8.2", "--nodaemonize", "--allow-to-run-as-root");
-    let fpm =
-        Child::spawn(fpm.arg("-c").arg(&ini).arg("-y").arg(&pool).env("PHP_INI_SCAN_DIR", ""));
+    fpm.arg("-c").arg(&ini).arg("-y").arg(&pool).env("PHP_INI_SCAN_DIR", "");
+    // If the master dies, the namespace still ends its workers.
+    let namespace = Namespace::create();
+    let fpm = Child::spawn(&mut namespace.inside(&fpm));
+    let master = child_of(fpm.pid());
 
     let mut starts = 0;
     let mut wait_for_answer = || {
         starts += 1;
         wait_until("php-fpm is ready", || {
-            assert!(!status_of(fpm.pid(), "State").unwrap().starts_with('Z'), "php-fpm has died");
+            assert!(status_of(master, "State").is_some(), "php-fpm has died");
             let ready = fs::read_to_string(&log).ok()?.matches("ready to handle").count();
             (ready == starts).then_some(())
         });
@@ -204,10 +207,10 @@ fn php_fpm_survives_its_reloads() {
     wait_for_answer();
     // A second process keeps the trace going while php-fpm is refused.
     let other = python();
-    let mut tracer = attach(&fpm, &other.pid().to_string());
+    let mut tracer = attach(&other, &master.to_string());
     let mut reload_with_large_pages = |on| {
         set_large_pages(on);
-        fpm.signal(Signal::SIGUSR2);
+        signal(master, Signal::SIGUSR2);
         wait_for_answer();
     };
     repeat(|_| {
@@ -217,6 +220,7 @@ fn php_fpm_survives_its_reloads() {
         is_refused.then(|| tracer.wait_for_stderr(TRACED_AGAIN));
         is_refused
     });
-    fpm.end_with(Signal::SIGTERM).succeeded();
+    signal(master, Signal::SIGTERM);
+    fpm.finish().succeeded();
     assert!(!fs::read_to_string(log).unwrap().contains("SIGTRAP"));
 }

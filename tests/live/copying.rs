@@ -221,6 +221,7 @@ fn php_fpm_survives_its_reloads() {
         is_refused
     });
     signal(master, Signal::SIGTERM);
-    fpm.finish().succeeded();
+    // nsenter stopped itself when it saw its child stop.
+    fpm.end_with(Signal::SIGCONT).succeeded();
     assert!(!fs::read_to_string(log).unwrap().contains("SIGTRAP"));
 }

@@ -8,15 +8,17 @@
 use std::{
     ffi::c_int,
     io::{self, PipeReader, PipeWriter, Read, Write},
-    os::fd::FromRawFd,
+    os::fd::{AsFd, FromRawFd},
     ptr,
 };
 
 use nix::{
+    fcntl::{self, OFlag},
     sys::{
         prctl,
         ptrace::{self, Options},
         signal::{self, SigSet, Signal},
+        stat::Mode,
         wait::{self, Id, WaitPidFlag},
     },
     unistd::{self, ForkResult, Pid},
@@ -67,13 +69,16 @@ impl Bystander {
 fn stand_by(input: PipeReader) -> ! {
     let _ = prctl::set_name(c"cat");
     let _ = sys::clear_inheritable_capabilities();
-    // Signals stay blocked until it is traced. It must keep none of ugc's pipes or probes open.
-    let _ = (unistd::dup2_stdin(&input), unistd::dup2_stdout(&input), unistd::dup2_stderr(&input));
+    // It must keep none of ugc's pipes or probes open.
+    let null = fcntl::open(c"/dev/null", OFlag::O_WRONLY, Mode::empty());
+    let output = null.as_ref().map_or(input.as_fd(), AsFd::as_fd);
+    let _ = (unistd::dup2_stdin(&input), unistd::dup2_stdout(output), unistd::dup2_stderr(output));
     // SAFETY: from here on only descriptor 0 is used, and nothing is dropped.
     let mut input = unsafe {
         sys::close_descriptors_from(3);
         PipeReader::from_raw_fd(libc::STDIN_FILENO)
     };
+    // Its signals stay blocked until the byte that says that it is traced.
     if input.read_exact(&mut [0]).is_ok() {
         let _ = SigSet::empty().thread_set_mask();
         let (arguments, environment) = ([c"cat".as_ptr(), ptr::null()], [ptr::null()]);

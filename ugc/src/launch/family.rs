@@ -23,6 +23,8 @@ pub struct Standing {
 #[derive(Clone)]
 pub struct Family {
     namespace: Namespace,
+    /// How far ugc's PID namespace lies below that of its `/proc`.
+    own_depth: usize,
     /// Never locked across a system call, so that the supervisor does not wait for it.
     members: Arc<Mutex<HashMap<Pid, Standing>>>,
     /// The children that ugc was started with, such as a shell's process substitutions.
@@ -33,7 +35,10 @@ impl Family {
     /// Makes ugc the parent of the command's orphans. A daemon could not be found otherwise.
     pub fn adopt_orphans() -> Result<Self> {
         let namespace = Namespace::of_proc()?;
-        let mut family = Self { namespace, members: Arc::default(), strangers: Vec::new() };
+        let own_pids = read_status("self").and_then(|status| status.nspid);
+        let own_depth = own_pids.map_or(0, |pids| pids.len().saturating_sub(1));
+        let mut family =
+            Self { namespace, own_depth, members: Arc::default(), strangers: Vec::new() };
         family.strangers = family.children_of(Pid::this());
         prctl::set_child_subreaper(true)?;
         Ok(family)
@@ -115,9 +120,11 @@ impl Family {
 
     /// The reverse of [`Self::shown_pid`], for a descendant of ugc or a thread of one.
     fn callable_pid(&self, shown: &str) -> Option<Pid> {
-        let own_depth = read_status("self")?.nspid.map_or(0, |pids| pids.len().saturating_sub(1));
-        let nested = read_status(shown)?.nspid.or_else(|| Some(vec![shown.parse().ok()?]))?;
-        nested.get(own_depth).copied().map(Pid::from_raw)
+        match self.own_depth {
+            0 => shown.parse().ok(),
+            depth => read_status(shown)?.nspid?.get(depth).copied(),
+        }
+        .map(Pid::from_raw)
     }
 }
 

@@ -17,6 +17,8 @@ mod spawn;
 mod stop;
 mod supervisor;
 mod sys;
+#[cfg(test)]
+mod tests;
 
 use std::{ffi::OsString, sync::mpsc, thread};
 

@@ -70,3 +70,57 @@ impl Relay {
         Some((received, audience))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use libc::{SIGCONT, SIGHUP, SIGTERM, SIGTSTP};
+
+    use super::*;
+
+    fn sent(signal: c_int) -> Received {
+        Received { signal, value: None, is_from_terminal: false }
+    }
+
+    fn decisions(relay: &mut Relay, now: Instant) -> Vec<(c_int, Audience)> {
+        std::iter::from_fn(|| relay.decide(now))
+            .map(|(received, audience)| (received.signal, audience))
+            .collect()
+    }
+
+    #[test]
+    fn a_signal_is_ugcs_alone_unless_the_bystander_gets_it_at_about_the_same_time() {
+        let start = Instant::now();
+        let received_at = start + 2 * WINDOW;
+        for (sighted, at, audience) in [
+            (SIGTERM, received_at - WINDOW / 2, Audience::Group),
+            (SIGTERM, received_at + WINDOW / 2, Audience::Group),
+            (SIGTERM, start, Audience::UgcAlone),
+            (SIGHUP, received_at, Audience::UgcAlone),
+        ] {
+            let mut relay = Relay::default();
+            relay.receive(sent(SIGTERM), received_at);
+            assert_eq!(decisions(&mut relay, received_at), []);
+            relay.note_sighting(sighted, at);
+            assert_eq!(decisions(&mut relay, received_at + WINDOW), [(SIGTERM, audience)]);
+        }
+    }
+
+    #[test]
+    fn a_terminals_signal_needs_no_bystander() {
+        let (mut relay, now) = (Relay::default(), Instant::now());
+        relay.receive(Received { is_from_terminal: true, ..sent(SIGTSTP) }, now);
+        assert_eq!(decisions(&mut relay, now), [(SIGTSTP, Audience::Group)]);
+    }
+
+    #[test]
+    fn signals_keep_their_order_and_the_later_of_stop_and_continue_wins() {
+        for [earlier, later] in [[SIGTSTP, SIGCONT], [SIGCONT, SIGTSTP]] {
+            let (mut relay, now) = (Relay::default(), Instant::now());
+            for signal in [SIGTERM, earlier, SIGHUP, later] {
+                relay.receive(sent(signal), now);
+            }
+            let expected = [SIGTERM, SIGHUP, later].map(|signal| (signal, Audience::UgcAlone));
+            assert_eq!(decisions(&mut relay, now + WINDOW), expected);
+        }
+    }
+}

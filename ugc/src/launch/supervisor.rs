@@ -22,7 +22,7 @@ use super::{
     family::Family,
     hold::Hold,
     inherited::supervised_signals,
-    job::{self, Job},
+    job::{self, Action, Job, Report},
     mailbox::{Inbox, Request},
     relay::{Audience, Received, Relay},
     spawn::{Child, Launch},
@@ -33,6 +33,8 @@ use super::{
 const LINGER: Duration = Duration::from_millis(200);
 /// How often the supervisor looks again at what no descriptor reports.
 const RECHECK: Duration = Duration::from_millis(5);
+/// The longest that a signal waits for a bystander that gets no CPU.
+const BYSTANDER_PATIENCE: Duration = Duration::from_secs(2);
 /// After this many stops of tracees in a row, signals and deadlines get their turn.
 const BATCH: usize = 64;
 
@@ -92,15 +94,15 @@ impl Supervisor {
             let is_drained = self.serve_children();
             self.hold.enforce_deadlines(Instant::now());
             self.relay_signals();
-            self.follow_job_control();
+            let action = self.follow_job_control();
             self.finish_if_due();
-            self.wait(if is_drained { self.next_alarm() } else { Some(Instant::now()) });
+            self.wait(if is_drained { self.next_alarm(action) } else { Some(Instant::now()) });
         }
     }
 
-    fn next_alarm(&self) -> Option<Instant> {
+    fn next_alarm(&self, action: Action) -> Option<Instant> {
         let must_recheck = matches!(self.life, Life::Lingering { .. })
-            || self.job.stop_signal().is_some()
+            || action != Action::Hold
             || self.relay.next_due().is_some();
         let recheck = must_recheck.then(|| Instant::now() + RECHECK);
         recheck.into_iter().chain(self.hold.next_deadline()).min()
@@ -158,14 +160,11 @@ impl Supervisor {
         match change {
             Change::Exited(status) => {
                 self.life = Life::Lingering { status, until: Instant::now() + LINGER };
-                self.job = Job::default();
             }
-            Change::Trapped { event: libc::PTRACE_EVENT_STOP, signal: libc::SIGTRAP } => {}
-            Change::Trapped { event: libc::PTRACE_EVENT_STOP, signal }
-            | Change::Stopped(signal) => {
-                self.job.note_command_stopped(signal, Instant::now());
+            Change::Trapped { event: libc::PTRACE_EVENT_STOP, signal } => {
+                self.job.note_trap(signal)
             }
-            Change::Trapped { .. } | Change::Continued => {}
+            _ => {}
         }
     }
 
@@ -191,7 +190,7 @@ impl Supervisor {
     fn relay_signals(&mut self) {
         while let Some((signal, due)) = self.relay.next_due() {
             let now = Instant::now();
-            if now >= due && self.may_yet_be_sighted(signal) {
+            if (due..due + BYSTANDER_PATIENCE).contains(&now) && self.may_yet_be_sighted() {
                 return;
             }
             let Some((received, audience)) = self.relay.decide(now) else { return };
@@ -203,13 +202,11 @@ impl Supervisor {
         }
     }
 
-    /// On a busy machine the bystander may have had no CPU since it was sent `signal`.
-    fn may_yet_be_sighted(&self, signal: i32) -> bool {
+    /// Unless the bystander is asleep, it may have a signal that it has had no CPU to report.
+    fn may_yet_be_sighted(&self) -> bool {
         let status =
             self.bystander.as_ref().and_then(|bystander| self.family.status_of(bystander.pid));
-        status.is_some_and(|status| {
-            status.shdpnd & 1 << (signal - 1) != 0 || status.state.starts_with('t')
-        })
+        status.is_some_and(|status| !status.state.starts_with('S'))
     }
 
     fn pass_on(&self, Received { signal, value, .. }: Received, audience: Audience) {
@@ -233,19 +230,39 @@ impl Supervisor {
         }
     }
 
-    /// Stops ugc if the command has stopped. No tracee may be left to wait for a stopped tracer.
-    fn follow_job_control(&mut self) {
-        if self.job.stop_signal().is_some() && sys::has_left_its_stop(self.command.pid) {
-            self.job = Job::default();
-        }
-        if let Some(signal) = self.job.stop_signal() {
-            if !self.hold.pause(Instant::now()) || self.relay.next_due().is_some() {
-                return;
+    fn follow_job_control(&mut self) -> Action {
+        let now = Instant::now();
+        let action = self.job.next_action(self.job_report(), now);
+        match action {
+            Action::Hold => self.hold.unpause(),
+            Action::Pause => _ = self.hold.pause(now),
+            Action::Suspend(signal) => {
+                if self.hold.pause(now) && self.relay.next_due().is_none() {
+                    self.suspend(signal);
+                }
             }
-            job::suspend(signal, self.command.pid);
-            self.job = Job::default();
         }
-        self.hold.unpause();
+        action
+    }
+
+    fn job_report(&self) -> Report {
+        if !matches!(self.life, Life::Running) {
+            return Report::Gone;
+        }
+        match sys::peek_at(self.command.pid) {
+            Some(Change::Stopped(signal)) => Report::Stopped(signal),
+            Some(Change::Continued) => Report::Continued,
+            Some(Change::Exited(_)) => Report::Gone,
+            Some(Change::Trapped { .. }) | None => Report::Nothing,
+        }
+    }
+
+    fn suspend(&mut self, signal: i32) {
+        if matches!(self.life, Life::Running) {
+            sys::acknowledge(self.command.pid, Change::Stopped(signal));
+        }
+        job::suspend(signal, || self.job_report() == Report::Continued);
+        self.job.note_suspension();
     }
 
     fn finish_if_due(&mut self) {

@@ -20,7 +20,8 @@ pub enum Change {
         signal: c_int,
         event: c_int,
     },
-    /// A child that is not traced has been stopped by this signal.
+    /// A child that is not traced has been stopped by this signal. Only [`peek_at`] reports this
+    /// and the next.
     Stopped(c_int),
     Continued,
 }
@@ -28,11 +29,11 @@ pub enum Change {
 /// The signal of a stop at a system call, under `PTRACE_O_TRACESYSGOOD`.
 pub const SYSCALL_TRAP: c_int = libc::SIGTRAP | 0x80;
 
-/// The next change in any child or tracee. It stays to be reported again, until the tracee is
+/// The next exit or ptrace stop of any child or tracee. It stays to be reported again, until the tracee is
 /// restarted or [`acknowledge`] is called. So a zombie's CPU time can still be read, and a signal
 /// that a tracee has stopped for is still delivered if ugc dies.
 pub fn peek() -> Option<(Pid, Change)> {
-    wait(libc::P_ALL, 0, libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT)
+    wait(libc::P_ALL, 0, libc::WEXITED | libc::WNOWAIT)
 }
 
 /// Takes a change that [`peek`] has reported. That reaps a zombie.
@@ -41,10 +42,10 @@ pub fn acknowledge(pid: Pid, change: Change) {
     wait(libc::P_PID, pid.as_raw(), kind);
 }
 
-/// Whether a child has been continued, or has exited, since it last stopped.
-pub fn has_left_its_stop(pid: Pid) -> bool {
-    let change = wait(libc::P_PID, pid.as_raw(), libc::WCONTINUED | libc::WEXITED | libc::WNOWAIT);
-    matches!(change, Some((_, Change::Continued | Change::Exited(_))))
+/// The state of one child, including what job control has done to it.
+pub fn peek_at(child: Pid) -> Option<Change> {
+    let flags = libc::WEXITED | libc::WSTOPPED | libc::WCONTINUED | libc::WNOWAIT;
+    wait(libc::P_PID, child.as_raw(), flags).map(|(_, change)| change)
 }
 
 fn wait(kind: libc::idtype_t, id: libc::pid_t, flags: c_int) -> Option<(Pid, Change)> {

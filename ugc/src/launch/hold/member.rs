@@ -88,3 +88,22 @@ impl SignalCount {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn traffic(signal: c_int, count: u32, gap: Duration) -> Traffic {
+        let (mut signals, start) = (SignalCount::default(), Instant::now());
+        (0..count).fold(Traffic::Light, |_, n| signals.add(signal, start + n * gap))
+    }
+
+    #[test]
+    fn a_storm_is_a_rate_and_children_raise_none() {
+        let (fast, slow) = (Duration::from_micros(500), Duration::from_millis(2));
+        assert_eq!(traffic(libc::SIGURG, GRACE_SIGNALS - 1, fast), Traffic::Light);
+        assert_eq!(traffic(libc::SIGURG, STORM_SIGNALS + 1, slow), Traffic::Steady);
+        assert_eq!(traffic(libc::SIGURG, STORM_SIGNALS + 1, fast), Traffic::Storm);
+        assert_eq!(traffic(libc::SIGCHLD, STORM_SIGNALS + 1, fast), Traffic::Light);
+    }
+}

@@ -73,8 +73,8 @@ impl Allowance {
 enum Known {
     /// It starts without a runtime, and is stepped beyond its start while the allowance lasts.
     Plain(Allowance),
-    /// It has loaded a runtime after its start.
-    Launcher,
+    /// One of its runs has had a runtime, so a run that starts without may load one later.
+    HasRuntime,
 }
 
 #[derive(Default)]
@@ -92,7 +92,7 @@ impl Programs {
     /// Notes that `program` has started without a runtime. Returns how far to step this run.
     pub fn note_plain_start(&mut self, program: &Program, calls_dlopen: bool) -> Allowance {
         match self.known.get(program) {
-            Some(Known::Launcher) => Allowance::for_launcher(),
+            Some(Known::HasRuntime) => Allowance::for_launcher(),
             Some(Known::Plain(allowance)) => {
                 allowance.spend(CALLS_PER_TRIAL_RUN);
                 allowance.clone()
@@ -107,8 +107,8 @@ impl Programs {
         }
     }
 
-    pub fn note_launcher(&mut self, program: &Program) {
-        self.insert(program, Known::Launcher);
+    pub fn note_runtime(&mut self, program: &Program) {
+        self.insert(program, Known::HasRuntime);
     }
 
     fn insert(&mut self, program: &Program, known: Known) {

@@ -28,6 +28,11 @@ impl Hold {
         self.tracees.retain(|&thread, tracee| {
             tracee.process != process || ptrace::interrupt(thread) != Err(Errno::ESRCH)
         });
+        if member.pidfd.is_none() {
+            // Its exit would go unseen, and its PID might then be another's.
+            self.members.remove(&process);
+            self.family.remove(process);
+        }
         self.publish(process);
     }
 
@@ -75,7 +80,7 @@ impl Hold {
         while let Some(process) = queue.pop() {
             let Some(member) = self.members.get(&process) else { continue };
             let children_count = self.follow || !member.run.has_runtime();
-            if member.pidfd.as_ref().is_none_or(sys::is_reaped) {
+            if member.pidfd.as_ref().is_some_and(sys::is_reaped) {
                 self.on_exit(process);
                 continue;
             }

@@ -149,12 +149,11 @@ impl Run {
         if matches!(self.phase, Phase::Started) {
             self.phase = self.allowance(programs).map_or(Phase::Running, Phase::Launching);
         }
-        if let Phase::Launching(allowance) = &self.phase
-            && (self.has_runtime || allowance.is_spent())
+        if let Some(program) = self.program.take_if(|_| self.has_runtime) {
+            programs.note_runtime(&program);
+        }
+        if matches!(&self.phase, Phase::Launching(allowance) if self.has_runtime || allowance.is_spent())
         {
-            if let Some(program) = self.program.as_ref().filter(|_| self.has_runtime) {
-                programs.note_launcher(program);
-            }
             self.phase = Phase::Running;
         }
         match self.phase {
@@ -185,3 +184,6 @@ impl Run {
 fn is_search(call: &Call) -> bool {
     matches!(call.number, libc::SYS_openat | libc::SYS_newfstatat)
 }
+
+#[cfg(test)]
+mod tests;

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     fs,
+    path::Path,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -10,12 +11,17 @@ use anyhow::Result;
 use nix::{sys::prctl, unistd::Pid};
 use procfs::{FromRead, process::Status};
 
+use super::executable::Executable;
 use crate::process::Namespace;
 
 /// What the hold says about a process that counts as the command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Standing {
+    /// Whether the session must not probe it, because its memory is still another process's.
+    pub is_hidden: bool,
     pub catches_loads: bool,
+    /// What it runs, if the hold will report its next `exec`.
+    pub held_executable: Option<Executable>,
     /// Whether its children count as the command, although the hold does not see them start.
     pub has_unseen_children: bool,
 }
@@ -57,7 +63,19 @@ impl Family {
     }
 
     pub fn catches_loads_of(&self, pid: Pid) -> bool {
-        self.lock().get(&pid).is_some_and(|standing| standing.catches_loads)
+        let running = self.shown_pid(pid).and_then(Executable::of);
+        let is_tracee = self.is_tracee(pid);
+        // A tracee that is not listed is new, and runs nothing until the hold has seen it.
+        let Some(standing) = self.lock().get(&pid).copied() else { return is_tracee };
+        // The kernel maps a new program before it tells the hold of the `exec`.
+        let executables = standing.held_executable.zip(running);
+        standing.catches_loads
+            || executables.is_some_and(|(held, running)| !held.is_same_file(&running))
+    }
+
+    fn is_tracee(&self, pid: Pid) -> bool {
+        let is_own_thread = |thread| Path::new(&format!("/proc/self/task/{thread}")).exists();
+        self.status_of(pid).is_some_and(|status| is_own_thread(status.tracerpid))
     }
 
     pub fn members(&self) -> BTreeSet<Pid> {
@@ -65,7 +83,8 @@ impl Family {
         let parents = known.iter().filter(|(_, standing)| standing.has_unseen_children);
         let children = parents.flat_map(|(&pid, _)| self.children_of(pid));
         let mut members = self.with_descendants(children.filter(|pid| !known.contains_key(pid)));
-        members.extend(known.keys());
+        members
+            .extend(known.iter().filter(|(_, standing)| !standing.is_hidden).map(|(pid, _)| pid));
         members
     }
 

@@ -7,6 +7,7 @@
 //! All PIDs here are those that ugc's own system calls take.
 
 mod bystander;
+mod executable;
 mod family;
 mod hold;
 mod inherited;
@@ -44,7 +45,7 @@ pub enum Event {
     Exited { pid: u32, cpu_ns: Option<u64> },
     /// ugc got a signal that asks it to end. The command has it too.
     Interrupted,
-    /// The command has exited. `has_started` is whether its `exec` succeeded, and `left` are its
+    /// The command has exited. `has_started` is false if its `exec` failed, and `left` are its
     /// descendants that still run. Those stay held until [`Command::release_all`].
     Finished { status: u8, has_started: bool, left: Vec<u32> },
 }

@@ -72,7 +72,7 @@ impl Held {
     }
 
     /// If true, the process has stood still ever since the stop, and so during all that the caller
-    /// did before asking.
+    /// did before asking. After `dlopen`, that holds only for the thread that called it.
     pub fn is_still_stopped(&self) -> bool {
         self.0.load(Ordering::SeqCst)
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::run::Run;
-use crate::launch::Held;
+use crate::launch::{Held, executable::Executable, family::Standing};
 
 /// Without `--follow`, a runtime is held for this long, in case it only goes on to `exec` another...
 const GRACE: Duration = Duration::from_secs(2);
@@ -30,6 +30,7 @@ pub enum Grip {
 #[derive(Default)]
 pub struct Member {
     pub run: Run,
+    pub executable: Option<Executable>,
     pub grip: Grip,
     /// Reports its exit while it is not held.
     pub pidfd: Option<OwnedFd>,
@@ -45,6 +46,21 @@ pub struct Member {
 }
 
 impl Member {
+    /// Without `--follow`, only what wrappers start counts as the command.
+    pub fn children_count(&self, follow: bool) -> bool {
+        follow || !self.run.has_runtime()
+    }
+
+    pub fn standing(&self, follow: bool) -> Standing {
+        let is_held = self.grip == Grip::Held;
+        Standing {
+            is_hidden: is_held && self.is_hidden,
+            catches_loads: is_held && (self.is_hidden || self.run.catches_loads()),
+            held_executable: self.executable.filter(|_| is_held),
+            has_unseen_children: !is_held && self.children_count(follow),
+        }
+    }
+
     /// Sets the time to let go, once it has a runtime. Under `--follow` every fork must be caught.
     pub fn begin_grace(&mut self, follow: bool) {
         if self.run.has_runtime() && !follow && self.grip != Grip::Released {

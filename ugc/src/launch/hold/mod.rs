@@ -35,7 +35,7 @@ use self::{
 };
 use super::{
     Cause, Event,
-    family::{Family, Standing},
+    family::Family,
     mailbox::Mailbox,
     sys::{self, Change, Restart},
 };
@@ -171,6 +171,7 @@ impl Hold {
         let is_plain = program.as_ref().is_some_and(|program| self.programs.is_plain(program));
         // The session may have probes in the old program, and must hear that it is gone.
         let is_news = !is_plain || (member.was_reported && member.run.may_have_runtime());
+        member.executable = program.as_ref().map(|program| program.executable);
         member.run = if is_news { Run::after_exec(program) } else { Run::default() };
         (member.is_hidden, member.release_at, member.overdue_stop) = (false, None, None);
         member.signals = Default::default();
@@ -197,16 +198,16 @@ impl Hold {
 
     /// Makes `child` a member if it counts as the command. Returns whether the session must see it.
     fn admit(&mut self, parent: Pid, child: Pid, shares_memory: bool) -> bool {
-        // Without --follow, only what wrappers start counts.
         let Some(parent) =
-            self.members.get(&parent).filter(|parent| self.follow || !parent.run.has_runtime())
+            self.members.get(&parent).filter(|parent| parent.children_count(self.follow))
         else {
             return false;
         };
         let (grip, is_hidden) = (parent.grip, shares_memory || parent.is_hidden);
         let run = if is_hidden { Run::default() } else { parent.run.clone() };
         let must_report = run.may_have_runtime();
-        self.members.insert(child, Member { run, is_hidden, ..Member::default() });
+        let executable = parent.executable;
+        self.members.insert(child, Member { run, executable, is_hidden, ..Member::default() });
         if grip != Grip::Held {
             self.let_go(child, grip);
         }
@@ -286,12 +287,8 @@ impl Hold {
 
     /// Tells the session's side what has become of a member.
     fn publish(&self, process: Pid) {
-        let Some(member) = self.members.get(&process) else { return };
-        let is_held = member.grip == Grip::Held;
-        if !(member.is_hidden && is_held) {
-            let catches_loads = is_held && member.run.catches_loads();
-            let has_unseen_children = !is_held && (self.follow || !member.run.has_runtime());
-            self.family.set(process, Standing { catches_loads, has_unseen_children });
+        if let Some(member) = self.members.get(&process) {
+            self.family.set(process, member.standing(self.follow));
         }
     }
 

@@ -3,7 +3,7 @@
 
 use std::{cell::Cell, collections::HashMap, fs, rc::Rc};
 
-use crate::launch::sys;
+use crate::launch::executable::Executable;
 
 /// A launcher loads its runtime long before this many system calls.
 const LAUNCHER_CALLS: u32 = 5000;
@@ -20,10 +20,7 @@ const CAPACITY: usize = 4096;
 /// What decides which code a program starts with: its file, and the loader's variables.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Program {
-    mount: u64,
-    device: (u32, u32),
-    inode: u64,
-    changed: (i64, u32),
+    pub executable: Executable,
     loader_variables: Vec<u8>,
 }
 
@@ -31,14 +28,11 @@ impl Program {
     /// That of a process which has just called `exec`. This reads only the kernel's memory and the
     /// process's new stack, so it does not block.
     pub fn of(shown_pid: u32) -> Option<Self> {
-        let file = sys::cached_status(format!("/proc/{shown_pid}/exe"))?;
+        let executable = Executable::of(shown_pid)?;
         let environment = fs::read(format!("/proc/{shown_pid}/environ")).ok()?;
         let variables = environment.split_inclusive(|&byte| byte == 0);
         Some(Self {
-            mount: file.stx_mnt_id,
-            device: (file.stx_dev_major, file.stx_dev_minor),
-            inode: file.stx_ino,
-            changed: (file.stx_ctime.tv_sec, file.stx_ctime.tv_nsec),
+            executable,
             loader_variables: variables
                 .filter(|v| v.starts_with(b"LD_"))
                 .flatten()

@@ -79,7 +79,7 @@ impl Hold {
         let mut queue = self.members_with(|grip| grip == Grip::Paused);
         while let Some(process) = queue.pop() {
             let Some(member) = self.members.get(&process) else { continue };
-            let children_count = self.follow || !member.run.has_runtime();
+            let children_count = member.children_count(self.follow);
             if member.pidfd.as_ref().is_some_and(sys::is_reaped) {
                 self.on_exit(process);
                 continue;
@@ -109,8 +109,9 @@ impl Hold {
             return self.let_go(process, Grip::Released);
         }
         if let Some(member) = self.members.get_mut(&process) {
+            (member.grip, member.pidfd) = (Grip::Held, None);
             // It may have called `exec` meanwhile.
-            (member.grip, member.pidfd, member.is_hidden) = (Grip::Held, None, false);
+            (member.is_hidden, member.executable) = (false, None);
         }
         self.publish(process);
     }

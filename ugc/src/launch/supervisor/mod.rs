@@ -1,5 +1,7 @@
 //! The loop of the thread that is the command's parent and its tracer.
 
+mod signals;
+
 use std::{
     os::fd::AsFd,
     time::{Duration, Instant},
@@ -8,11 +10,8 @@ use std::{
 use anyhow::Result;
 use nix::{
     poll::{PollFd, PollFlags, ppoll},
-    sys::{
-        signal::Signal,
-        signalfd::{SfdFlags, SignalFd, siginfo},
-    },
-    unistd::{self, Pid},
+    sys::signalfd::{SfdFlags, SignalFd},
+    unistd::Pid,
 };
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -22,9 +21,9 @@ use super::{
     family::Family,
     hold::Hold,
     inherited::supervised_signals,
-    job::{self, Action, Job, Report},
+    job::{Action, Job},
     mailbox::{Inbox, Request},
-    relay::{Audience, Received, Relay},
+    relay::Relay,
     spawn::{Child, Launch},
     sys::{self, Change},
 };
@@ -33,8 +32,6 @@ use super::{
 const LINGER: Duration = Duration::from_millis(200);
 /// How often the supervisor looks again at what no descriptor reports.
 const RECHECK: Duration = Duration::from_millis(5);
-/// The longest that a signal waits for a bystander that gets no CPU.
-const BYSTANDER_PATIENCE: Duration = Duration::from_secs(2);
 /// After this many stops of tracees in a row, signals and deadlines get their turn.
 const BATCH: usize = 64;
 
@@ -69,7 +66,6 @@ impl Supervisor {
         let signals = SignalFd::with_flags(&supervised_signals(), flags)?;
         let (command, gate) = launch.fork()?;
         let hold = Hold::new(command.pid, follow, family.clone(), inbox.mailbox(), events.clone());
-        drop(gate);
         // It comes second, so that it cannot get a signal that the command was too late for.
         let bystander = Bystander::start()
             .inspect_err(|error| {
@@ -77,7 +73,11 @@ impl Supervisor {
             })
             .ok();
         let (life, relay, job) = (Life::Running, Relay::default(), Job::default());
-        Ok(Self { command, life, hold, relay, job, bystander, family, signals, inbox, events })
+        let mut supervisor =
+            Self { command, life, hold, relay, job, bystander, family, signals, inbox, events };
+        supervisor.relay_early_signals();
+        drop(gate);
+        Ok(supervisor)
     }
 
     pub fn command_pid(&self) -> Pid {
@@ -88,9 +88,7 @@ impl Supervisor {
     /// that when this thread ends.
     pub fn run(mut self) -> ! {
         loop {
-            while let Ok(Some(info)) = self.signals.read_signal() {
-                self.on_signal(&info);
-            }
+            self.read_signals();
             let is_drained = self.serve_children();
             self.hold.enforce_deadlines(Instant::now());
             self.relay_signals();
@@ -108,8 +106,8 @@ impl Supervisor {
         recheck.into_iter().chain(self.hold.next_deadline()).min()
     }
 
-    /// Sleeps until there is work, and does the part of it that descriptors other than the
-    /// signals' announce.
+    /// Sleeps until there is work. Then it serves the inbox, and notes which released members have
+    /// exited.
     fn wait(&mut self, alarm: Option<Instant>) {
         let (released, pidfds): (Vec<_>, Vec<_>) = self.hold.released().unzip();
         let descriptors = [self.signals.as_fd(), self.inbox.as_fd()].into_iter().chain(pidfds);
@@ -160,109 +158,14 @@ impl Supervisor {
         match change {
             Change::Exited(status) => {
                 self.life = Life::Lingering { status, until: Instant::now() + LINGER };
+                // A stop signal that the command has outlived must not stop ugc now.
+                self.job = Job::default();
             }
             Change::Trapped { event: libc::PTRACE_EVENT_STOP, signal } => {
                 self.job.note_trap(signal)
             }
             _ => {}
         }
-    }
-
-    fn on_signal(&mut self, info: &siginfo) {
-        let (signal, sender) = (info.ssi_signo as i32, Pid::from_raw(info.ssi_pid as i32));
-        let is_from_kernel = info.ssi_code == libc::SI_KERNEL;
-        let is_about_ugc = signal == libc::SIGCHLD || (is_from_kernel && signal == libc::SIGXCPU);
-        if is_about_ugc || sender == Pid::this() {
-            return;
-        }
-        self.job.note_signal(signal, Instant::now());
-        if sender == self.command.pid {
-            // The command meant it for its parent, or for its group and so has it already.
-            return self.announce(signal);
-        }
-        // A hangup goes only to the session's leader, and an alarm only to the process that set it.
-        let is_from_terminal =
-            is_from_kernel && !matches!(signal, libc::SIGHUP | libc::SIGCONT | libc::SIGALRM);
-        let value = (info.ssi_code == libc::SI_QUEUE).then_some(info.ssi_ptr);
-        self.relay.receive(Received { signal, value, is_from_terminal }, Instant::now());
-    }
-
-    fn relay_signals(&mut self) {
-        while let Some((signal, due)) = self.relay.next_due() {
-            let now = Instant::now();
-            if (due..due + BYSTANDER_PATIENCE).contains(&now) && self.may_yet_be_sighted() {
-                return;
-            }
-            let Some((received, audience)) = self.relay.decide(now) else { return };
-            // Until the command has been reaped, its PID is its own.
-            if matches!(self.life, Life::Running) {
-                self.pass_on(received, audience);
-            }
-            self.announce(signal);
-        }
-    }
-
-    /// Unless the bystander is asleep, it may have a signal that it has had no CPU to report.
-    fn may_yet_be_sighted(&self) -> bool {
-        let status =
-            self.bystander.as_ref().and_then(|bystander| self.family.status_of(bystander.pid));
-        status.is_some_and(|status| !status.state.starts_with('S'))
-    }
-
-    fn pass_on(&self, Received { signal, value, .. }: Received, audience: Audience) {
-        let command = self.command.pid;
-        match (audience, unistd::getpgid(Some(command))) {
-            (Audience::Group, Ok(group)) if group == unistd::getpgrp() => {}
-            // Without ugc, the group that it leads would be the one that was signalled.
-            (Audience::Group, Ok(group)) if group == command => {
-                sys::send_signal(Pid::from_raw(-group.as_raw()), signal, None);
-            }
-            _ => sys::send_signal(command, signal, value),
-        }
-    }
-
-    fn announce(&self, signal: i32) {
-        use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-        if let Ok(signal @ (SIGHUP | SIGINT | SIGQUIT | SIGTERM)) = Signal::try_from(signal)
-            && !sys::is_ignored(signal)
-        {
-            let _ = self.events.send(Event::Interrupted);
-        }
-    }
-
-    fn follow_job_control(&mut self) -> Action {
-        let now = Instant::now();
-        let action = self.job.next_action(self.job_report(), now);
-        match action {
-            Action::Hold => self.hold.unpause(),
-            Action::Pause => _ = self.hold.pause(now),
-            Action::Suspend(signal) => {
-                if self.hold.pause(now) && self.relay.next_due().is_none() {
-                    self.suspend(signal);
-                }
-            }
-        }
-        action
-    }
-
-    fn job_report(&self) -> Report {
-        if !matches!(self.life, Life::Running) {
-            return Report::Gone;
-        }
-        match sys::peek_at(self.command.pid) {
-            Some(Change::Stopped(signal)) => Report::Stopped(signal),
-            Some(Change::Continued) => Report::Continued,
-            Some(Change::Exited(_)) => Report::Gone,
-            Some(Change::Trapped { .. }) | None => Report::Nothing,
-        }
-    }
-
-    fn suspend(&mut self, signal: i32) {
-        if matches!(self.life, Life::Running) {
-            sys::acknowledge(self.command.pid, Change::Stopped(signal));
-        }
-        job::suspend(signal, || self.job_report() == Report::Continued);
-        self.job.note_suspension();
     }
 
     fn finish_if_due(&mut self) {

@@ -1,0 +1,142 @@
+//! The supervisor's dealings with ugc's own signals: it relays them, and stops when the command does.
+
+use std::{
+    iter, process,
+    time::{Duration, Instant},
+};
+
+use nix::{
+    sys::{signal::Signal, signalfd::siginfo},
+    unistd::{self, Pid},
+};
+
+use super::{Life, Supervisor};
+use crate::launch::{
+    Event,
+    job::{self, Action, Report},
+    relay::{Audience, Received},
+    sys::{self, Change},
+};
+
+/// The longest that a signal waits for a bystander that gets no CPU.
+const BYSTANDER_PATIENCE: Duration = Duration::from_secs(2);
+
+impl Supervisor {
+    /// Passes on what ugc got before the command existed, such as an early Ctrl-C. The command
+    /// still blocks its signals, so a second copy of one merges with the first.
+    pub(super) fn relay_early_signals(&mut self) {
+        while let Some(info) = self.next_signal() {
+            sys::send_signal(self.command.pid, info.ssi_signo as i32, None);
+            self.announce(info.ssi_signo as i32);
+        }
+    }
+
+    pub(super) fn read_signals(&mut self) {
+        while let Some(info) = self.next_signal() {
+            self.on_signal(&info);
+        }
+    }
+
+    /// Skips the signals that concern only ugc itself.
+    fn next_signal(&self) -> Option<siginfo> {
+        iter::from_fn(|| self.signals.read_signal().ok()?).find(|info| {
+            match info.ssi_signo as i32 {
+                libc::SIGCHLD => false,
+                libc::SIGXCPU if info.ssi_code == libc::SI_KERNEL => false,
+                _ => info.ssi_pid != process::id(),
+            }
+        })
+    }
+
+    fn on_signal(&mut self, info: &siginfo) {
+        let (signal, sender) = (info.ssi_signo as i32, Pid::from_raw(info.ssi_pid as i32));
+        self.job.note_signal(signal, Instant::now());
+        if sender == self.command.pid {
+            // The command meant it for its parent, or for its group and so has it already.
+            return self.announce(signal);
+        }
+        // A hangup goes only to the session's leader, and an alarm only to the process that set it.
+        let is_from_terminal = info.ssi_code == libc::SI_KERNEL
+            && !matches!(signal, libc::SIGHUP | libc::SIGCONT | libc::SIGALRM);
+        let value = (info.ssi_code == libc::SI_QUEUE).then_some(info.ssi_ptr);
+        self.relay.receive(Received { signal, value, is_from_terminal }, Instant::now());
+    }
+
+    pub(super) fn relay_signals(&mut self) {
+        while let Some((signal, due)) = self.relay.next_due() {
+            let now = Instant::now();
+            if (due..due + BYSTANDER_PATIENCE).contains(&now) && self.may_yet_be_sighted() {
+                return;
+            }
+            let Some((received, audience)) = self.relay.decide(now) else { return };
+            // Until the command has been reaped, its PID is its own.
+            if matches!(self.life, Life::Running) {
+                self.pass_on(received, audience);
+            }
+            self.announce(signal);
+        }
+    }
+
+    /// Unless the bystander is asleep, it may have a signal that it has had no CPU to report.
+    fn may_yet_be_sighted(&self) -> bool {
+        let status =
+            self.bystander.as_ref().and_then(|bystander| self.family.status_of(bystander.pid));
+        status.is_some_and(|status| !status.state.starts_with('S'))
+    }
+
+    fn pass_on(&self, Received { signal, value, .. }: Received, audience: Audience) {
+        let command = self.command.pid;
+        match (audience, unistd::getpgid(Some(command))) {
+            (Audience::Group, Ok(group)) if group == unistd::getpgrp() => {}
+            // Without ugc, the group that it leads would be the one that was signalled.
+            (Audience::Group, Ok(group)) if group == command => {
+                sys::send_signal(Pid::from_raw(-group.as_raw()), signal, None);
+            }
+            _ => sys::send_signal(command, signal, value),
+        }
+    }
+
+    fn announce(&self, signal: i32) {
+        use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+        if let Ok(signal @ (SIGHUP | SIGINT | SIGQUIT | SIGTERM)) = Signal::try_from(signal)
+            && !sys::is_ignored(signal)
+        {
+            let _ = self.events.send(Event::Interrupted);
+        }
+    }
+
+    pub(super) fn follow_job_control(&mut self) -> Action {
+        let now = Instant::now();
+        let action = self.job.next_action(self.job_report(), now);
+        match action {
+            Action::Hold => self.hold.unpause(),
+            Action::Pause => _ = self.hold.pause(now),
+            Action::Suspend(signal) => {
+                if self.hold.pause(now) && self.relay.next_due().is_none() {
+                    self.suspend(signal);
+                }
+            }
+        }
+        action
+    }
+
+    fn job_report(&self) -> Report {
+        if !matches!(self.life, Life::Running) {
+            return Report::Gone;
+        }
+        match sys::peek_at(self.command.pid) {
+            Some(Change::Stopped(signal)) => Report::Stopped(signal),
+            Some(Change::Continued) => Report::Continued,
+            Some(Change::Exited(_)) => Report::Gone,
+            Some(Change::Trapped { .. }) | None => Report::Nothing,
+        }
+    }
+
+    fn suspend(&mut self, signal: i32) {
+        if matches!(self.life, Life::Running) {
+            sys::acknowledge(self.command.pid, Change::Stopped(signal));
+        }
+        job::suspend(signal, || self.job_report() == Report::Continued);
+        self.job.note_suspension();
+    }
+}

@@ -11,13 +11,13 @@ use ugc_tests::{
 use crate::{PYTHON, obedient, tell};
 
 /// Prints how often Python has collected since its start.
-const COUNT: &str = "import gc, os; gc.disable(); print(sum(s['collections'] for s in gc.get_stats()), flush=True); os._exit(0)";
+pub const COUNT: &str = "import gc, os; gc.disable(); print(sum(s['collections'] for s in gc.get_stats()), flush=True); os._exit(0)";
 
-fn start(options: &str, command: &Command) -> Child {
+pub fn start(options: &str, command: &Command) -> Child {
     Child::spawn(ugc(options).arg("--").arg(command.get_program()).args(command.get_args()))
 }
 
-fn record(options: &str, command: &Command) -> (Trace, Finished) {
+pub fn record(options: &str, command: &Command) -> (Trace, Finished) {
     let dir = scratch();
     let path = dir.path().join("trace.json");
     let finished = start(&format!("{options} --format json -o {}", path.display()), command)
@@ -26,7 +26,7 @@ fn record(options: &str, command: &Command) -> (Trace, Finished) {
     (Trace::parse(&fs::read_to_string(path).unwrap(), finished.stderr.clone()), finished)
 }
 
-fn pid_of_obedient(tracer: &mut Child) -> u32 {
+pub fn pid_of_obedient(tracer: &mut Child) -> u32 {
     tracer.wait_for("ready")["ready ".len()..].parse().unwrap()
 }
 

@@ -15,10 +15,12 @@ mod php;
 mod processes;
 mod racket;
 mod runtimes;
+mod signals;
 mod spidermonkey;
 mod summary;
 mod table;
 mod top;
+mod transparent;
 mod why;
 
 use std::process::Command;

@@ -32,6 +32,10 @@ impl Screen {
         run(&mut self.tmux(&format!("send-keys {key}")));
     }
 
+    pub fn type_line(&self, line: &str) {
+        run(self.tmux("send-keys -l").arg(format!("{line}\n")));
+    }
+
     fn wait_until(&self, what: &str, test: impl Fn(&str) -> bool) -> String {
         wait_until(what, || {
             Some(run(&mut self.tmux("capture-pane -p"))).filter(|shown| test(shown))

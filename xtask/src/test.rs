@@ -28,6 +28,7 @@ const PACKAGES: &[&str] = &[
     "python3-greenlet",
     "racket",
     "ruby",
+    "strace",
     "systemd",
     "systemtap-sdt-dev",
     "tmux",

@@ -1,6 +1,7 @@
 //! Measures ugc beside BCC's `ugc`, libbpf-tools' `javagc` and bpftrace. What is compared takes
 //! turns within one run, so that a slow minute of the machine slows all alike.
 
+mod command;
 mod cost;
 mod replay;
 mod report;
@@ -44,6 +45,8 @@ enum Measure {
     Cost,
     /// What tracing adds to an allocation-heavy program, in each runtime
     Slowdown,
+    /// What `ugc -- COMMAND` adds to programs without a runtime
+    Command,
     /// What --why adds to one pause
     Why,
     /// Hundreds of processes at once, and thousands in turn
@@ -100,6 +103,7 @@ impl Measure {
             Self::Start => start::measure(rounds_or(7)),
             Self::Cost => cost::measure(rounds_or(15)),
             Self::Slowdown => slowdown::measure(rounds_or(45)),
+            Self::Command => command::measure(rounds_or(11)),
             Self::Why => why::measure(rounds_or(7)),
             Self::Scale => scale::measure(rounds_or(3)),
             Self::Replay => replay::measure(rounds_or(3)),

@@ -22,7 +22,10 @@ pub fn built(name: &str) -> PathBuf {
 
 pub fn prepare(shell: &Shell, measures: &[Measure]) -> Result<()> {
     test::install_packages(shell)?;
-    host::install_debian_packages(shell, &["bpfcc-tools", "bpftrace", "libbpf-tools", "time"])?;
+    host::install_debian_packages(
+        shell,
+        &["bpfcc-tools", "bpftrace", "libbpf-tools", "make", "time"],
+    )?;
     host::build_ugc(shell)?;
 
     let classes = shell.create_dir(built("classes"))?;

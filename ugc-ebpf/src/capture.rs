@@ -15,16 +15,16 @@ use crate::registers::Registers;
 /// A call in progress: its attachment and stack pointer, the same at its entry and at its `ret`.
 type Call = [u64; 2];
 
-/// Arguments that outlive their registers. Entries are never removed, only pushed out.
+/// Arguments that outlive their registers. Old entries are pushed out by new ones.
 #[map]
 static KEPT: LruHashMap<Call, u64> = LruHashMap::with_max_entries(8192, 0);
 
 #[inline(always)]
 pub fn values(registers: &Registers, recipe: &Recipe, hit: &mut RawHit) {
     let call = [hit.cookie.attachment.into(), hit.stack_pointer];
-    if recipe.keep != Capture::NONE {
-        // If this fails, what depends on it is absent.
-        let _ = KEPT.insert(call, registers.get(recipe.keep), 0);
+    if recipe.keep != Capture::NONE && KEPT.insert(call, registers.get(recipe.keep), 0).is_err() {
+        // What depends on it must be absent, and not taken from an earlier call.
+        let _ = KEPT.remove(call);
     }
 
     for i in 0..MAX_VALUES {

@@ -98,7 +98,27 @@ static void contend_for_one_cpu(void) {
   for (int rank = 0; rank < CONTENDERS; rank++) pthread_join(threads[rank], NULL);
 }
 
-int main(void) {
+// Not inlined, because a process runs its tripwire's own instruction before it stops.
+__attribute__((noinline)) static void peek(void) {
+  printf("%d %d\n", python_gc__start_semaphore, python_gc__done_semaphore);
+}
+
+// ugc knows Node's copying of its code by this section and this flag, and so sets a tripwire here.
+__attribute__((section("lpstub"), noinline)) static void pretend_to_copy_code(void) { peek(); }
+volatile char has_started __asm__("_ZN4node11per_process14v8_initializedE");
+
+static void *restart(void *mode) {
+  execl("/proc/self/exe", "collector", mode, NULL);
+  err(1, "cannot restart");
+}
+
+int main(int argc, char **argv) {
+  if (argc > 1 && strcmp(argv[1], "copy") == 0)
+    pretend_to_copy_code();
+  else if (argc > 1)
+    puts("done");
+  fflush(stdout);
+  has_started = 1;
   for (char request[32]; fgets(request, sizeof request, stdin); fflush(stdout)) {
     if (strcmp(request, "collect\n") == 0) {
       collect_on_two_threads();
@@ -107,7 +127,13 @@ int main(void) {
       contend_for_one_cpu();
       puts("done");
     } else if (strcmp(request, "peek\n") == 0) {
-      printf("%d %d\n", python_gc__start_semaphore, python_gc__done_semaphore);
+      peek();
+    } else if (strcmp(request, "restart-to-copy\n") == 0) {
+      restart("copy");
+    } else if (strcmp(request, "restart-on-thread\n") == 0) {
+      pthread_t second;
+      if (pthread_create(&second, NULL, restart, "plain") != 0) errx(1, "no thread");
+      pthread_join(second, NULL);
     }
   }
   return 0;

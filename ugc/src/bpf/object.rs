@@ -106,7 +106,7 @@ fn load_program(
     })
 }
 
-/// The instructions of the program that probes run.
+/// The instructions of the program that probes run, without the prologue that the loader adds.
 pub fn disassembly() -> Result<String> {
     let object = Object::parse(OBJECT)?;
     let mut bytes = Vec::new();

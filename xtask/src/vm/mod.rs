@@ -40,12 +40,21 @@ const GUESTS: [Guest; 5] = [
     Guest {
         kernel: Kernel { series: "6.1", suite: "bookworm", package_stem: "linux-image" },
         boot_parameters: &[],
-        scenarios: &[PID_BY_PERF, KILLED, COMMAND, UNLIMITED, THROTTLED, PARANOID, LOCKDOWN],
+        scenarios: &[
+            PID_BY_PERF,
+            RESTARTED,
+            KILLED,
+            COMMAND,
+            UNLIMITED,
+            THROTTLED,
+            PARANOID,
+            LOCKDOWN,
+        ],
     },
     Guest {
         kernel: Kernel { series: "6.12", suite: "trixie", package_stem: "linux-image" },
         boot_parameters: &[],
-        scenarios: &[PID_BY_MULTI, KILLED, COMMAND, UNLIMITED, THROTTLED, LOCKDOWN],
+        scenarios: &[PID_BY_MULTI, RESTARTED, KILLED, COMMAND, UNLIMITED, THROTTLED, LOCKDOWN],
     },
     Guest {
         kernel: Kernel { series: "6.18", suite: "trixie-backports", package_stem: "linux-image" },

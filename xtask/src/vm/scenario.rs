@@ -24,6 +24,17 @@ pub const PID_BY_PERF: Scenario =
     Scenario { name: "pid", check: |results| results.traces_by("perf uprobes") };
 pub const PID_BY_MULTI: Scenario =
     Scenario { name: "pid", check: |results| results.traces_by("multi links") };
+/// It calls `exec` from a second thread, which orphans its probes, and then to trip its tripwire.
+pub const RESTARTED: Scenario = Scenario {
+    name: "restarted",
+    check: |results| {
+        results.expect("semaphores_at_copy", &["0 0"])?;
+        let stderr = results.lines("stderr")?;
+        ensure!(stderr.len() == 3, "not one warning for the trip, and one for each gap");
+        results.agrees_with_log()?;
+        results.restores_semaphores()
+    },
+};
 pub const KILLED: Scenario = Scenario {
     name: "killed",
     check: |results| {
@@ -142,6 +153,7 @@ impl Results {
     /// both shows that `list_programs` can recognise them on this kernel.
     fn has_nothing_per_cpu(&self) -> Result<()> {
         self.mentions("programs", "ugc_hit:")?;
+        self.mentions("programs", "ugc_tripwire:")?;
         self.mentions("programs", "ugc_calibrate:")?;
         let mut per_cpu = self.lines("programs")?;
         per_cpu.retain(|line| !line.ends_with(": per_cpu_stack=0 per_cpu_maps=0"));

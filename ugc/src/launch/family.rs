@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeSet, HashMap},
     fs,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::Result;
@@ -12,7 +12,7 @@ use nix::{sys::prctl, unistd::Pid};
 use procfs::{FromRead, process::Status};
 
 use super::executable::Executable;
-use crate::process::Namespace;
+use crate::{process::Namespace, threads::lock};
 
 /// What the hold says about a process that counts as the command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,23 +50,19 @@ impl Family {
         Ok(family)
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<Pid, Standing>> {
-        self.members.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn set(&self, pid: Pid, standing: Standing) {
-        self.lock().insert(pid, standing);
+        lock(&self.members).insert(pid, standing);
     }
 
     pub fn remove(&self, pid: Pid) {
-        self.lock().remove(&pid);
+        lock(&self.members).remove(&pid);
     }
 
     pub fn catches_loads_of(&self, pid: Pid) -> bool {
         let running = self.shown_pid(pid).and_then(Executable::of);
         let is_tracee = self.is_tracee(pid);
         // A tracee that is not listed is new, and runs nothing until the hold has seen it.
-        let Some(standing) = self.lock().get(&pid).copied() else { return is_tracee };
+        let Some(standing) = lock(&self.members).get(&pid).copied() else { return is_tracee };
         // The kernel maps a new program before it tells the hold of the `exec`.
         let executables = standing.held_executable.zip(running);
         standing.catches_loads
@@ -79,7 +75,7 @@ impl Family {
     }
 
     pub fn members(&self) -> BTreeSet<Pid> {
-        let known = self.lock().clone();
+        let known = lock(&self.members).clone();
         let parents = known.iter().filter(|(_, standing)| standing.has_unseen_children);
         let children = parents.flat_map(|(&pid, _)| self.children_of(pid));
         let mut members = self.with_descendants(children.filter(|pid| !known.contains_key(pid)));
@@ -92,7 +88,7 @@ impl Family {
     pub fn survivors(&self, except: Option<Pid>) -> BTreeSet<Pid> {
         let mut roots = self.children_of(Pid::this());
         roots.retain(|&pid| !self.strangers.contains(&pid) && Some(pid) != except);
-        roots.extend(self.lock().keys());
+        roots.extend(lock(&self.members).keys());
         self.with_descendants(roots)
     }
 

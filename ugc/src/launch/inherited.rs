@@ -12,7 +12,7 @@ use super::sys;
 
 /// The signal mask that ugc was given, with the dispositions and the limit that it changes too.
 #[derive(Clone, Copy)]
-pub struct SignalMask {
+pub struct Inherited {
     blocked: SigSet,
     ignores_sigchld: bool,
     open_files: (rlim_t, rlim_t),
@@ -40,9 +40,9 @@ pub(super) fn supervised_signals() -> SigSet {
     signals
 }
 
-/// Must be called before ugc starts any thread, and before it raises its limit on open files.
-pub fn block_signals() -> Result<SignalMask> {
-    let inherited = SignalMask {
+/// ugc's other threads must block all signals, and it must not have raised its limit on open files.
+pub fn block_signals() -> Result<Inherited> {
+    let inherited = Inherited {
         blocked: supervised_signals().thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
         ignores_sigchld: sys::is_ignored(Signal::SIGCHLD),
         open_files: getrlimit(Resource::RLIMIT_NOFILE)?,
@@ -52,7 +52,7 @@ pub fn block_signals() -> Result<SignalMask> {
     Ok(inherited)
 }
 
-impl SignalMask {
+impl Inherited {
     /// This is async-signal-safe.
     pub(super) fn restore(&self) -> nix::Result<()> {
         let (soft, hard) = self.open_files;

@@ -21,7 +21,7 @@ mod sys;
 #[cfg(test)]
 mod tests;
 
-use std::{ffi::OsString, sync::mpsc, thread};
+use std::{ffi::OsString, sync::mpsc};
 
 use anyhow::{Context, Result};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -33,9 +33,10 @@ use self::{
     supervisor::Supervisor,
 };
 pub use self::{
-    inherited::{SignalMask, block_signals},
+    inherited::{Inherited, block_signals},
     stop::{Cause, Held, Stop, Verdict},
 };
+use crate::threads;
 
 pub enum Event {
     /// A process stands still until [`Stop::resume`], or until its deadline.
@@ -51,7 +52,6 @@ pub enum Event {
 }
 
 pub struct Command {
-    pid: u32,
     events: UnboundedReceiver<Event>,
     mailbox: Mailbox,
     family: Family,
@@ -59,8 +59,8 @@ pub struct Command {
 
 impl Command {
     /// With `follow`, the children of a runtime count as the command too.
-    pub fn start(words: &[OsString], follow: bool, mask: SignalMask) -> Result<Self> {
-        let launch = Launch::prepare(words, mask)?;
+    pub fn start(words: &[OsString], follow: bool, inherited: Inherited) -> Result<Self> {
+        let launch = Launch::prepare(words, inherited)?;
         let family = Family::adopt_orphans()?;
         let (mailbox, inbox) = mailbox::open()?;
         let (event_sender, events) = unbounded_channel();
@@ -71,18 +71,14 @@ impl Command {
         let supervise =
             move || match Supervisor::start(&launch, follow, their_family, inbox, event_sender) {
                 Ok(supervisor) => {
-                    let _ = outcome_sender.send(Ok(supervisor.command_pid()));
+                    let _ = outcome_sender.send(Ok(()));
                     supervisor.run()
                 }
                 Err(error) => drop(outcome_sender.send(Err(error))),
             };
-        thread::Builder::new().name("supervisor".into()).spawn(supervise)?;
-        let pid = outcome.recv()?.context("cannot start the command")?;
-        Ok(Self { pid: pid.as_raw() as u32, events, mailbox, family })
-    }
-
-    pub fn pid(&self) -> u32 {
-        self.pid
+        threads::spawn("ugc-supervisor", supervise)?;
+        outcome.recv()?.context("cannot start the command")?;
+        Ok(Self { events, mailbox, family })
     }
 
     /// This is cancel-safe.

@@ -18,7 +18,7 @@ use nix::{
     unistd::{self, ForkResult, Pid},
 };
 
-use super::{SignalMask, sys};
+use super::{Inherited, sys};
 use crate::invoker::Invoker;
 
 const NOT_EXECUTABLE: i32 = 126;
@@ -29,7 +29,7 @@ pub struct Launch {
     arguments: Vec<CString>,
     environment: Vec<CString>,
     invoker: Option<Invoker>,
-    inherited: SignalMask,
+    inherited: Inherited,
 }
 
 pub struct Child {
@@ -45,7 +45,7 @@ pub struct Gate {
 }
 
 impl Launch {
-    pub fn prepare(words: &[OsString], inherited: SignalMask) -> Result<Self> {
+    pub fn prepare(words: &[OsString], inherited: Inherited) -> Result<Self> {
         anyhow::ensure!(!words.is_empty(), "there is no command to start");
         let invoker = Invoker::from_sudo();
         let own: Vec<_> = invoker.iter().flat_map(Invoker::environment).collect();

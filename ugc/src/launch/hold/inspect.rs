@@ -6,12 +6,12 @@ use std::{
     ops::Range,
     os::unix::fs::MetadataExt,
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use memchr::memmem;
 
-use crate::{binary::Binary, process::Process};
+use crate::{binary::Binary, process::Process, threads::lock};
 
 /// The starts of the file names under which launchers look for a runtime.
 const RUNTIME_LIBRARIES: &[&str] = &[
@@ -91,13 +91,12 @@ impl Inspector {
     fn file(&self, file: File) -> Option<FileTraits> {
         let metadata = file.metadata().ok()?;
         let version = (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
-        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&traits) = known().get(&version) {
+        if let Some(&traits) = lock(&self.known).get(&version) {
             return Some(traits);
         }
         let traits =
             Binary::open(file, Path::new(""), None).map(|binary| read(&binary)).unwrap_or_default();
-        let mut known = known();
+        let mut known = lock(&self.known);
         if known.len() >= CAPACITY {
             known.clear();
         }

@@ -1,6 +1,6 @@
 //! The stops at which a thread waits: for the session's verdict, and for an inspection of its files.
 
-use std::{thread, time::Instant};
+use std::time::Instant;
 
 use nix::{sys::ptrace, unistd::Pid};
 
@@ -8,7 +8,10 @@ use super::{
     DEADLINE, Hold, Inspection,
     member::{Grip, Member},
 };
-use crate::launch::{Cause, Event, Held, Stop, Verdict, mailbox::Request};
+use crate::{
+    launch::{Cause, Event, Held, Stop, Verdict, mailbox::Request},
+    threads,
+};
 
 pub struct Question {
     process: Pid,
@@ -72,7 +75,7 @@ impl Hold {
             };
             mailbox.send(Request::Inspected(held, inspection));
         };
-        thread::Builder::new().name("inspector".into()).spawn(inspect).ok().map(drop)
+        threads::spawn("ugc-inspector", inspect).ok().map(drop)
     }
 
     pub fn on_verdict(&mut self, held: &Held, verdict: Verdict) {

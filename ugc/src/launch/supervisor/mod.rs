@@ -11,7 +11,6 @@ use anyhow::Result;
 use nix::{
     poll::{PollFd, PollFlags, ppoll},
     sys::signalfd::{SfdFlags, SignalFd},
-    unistd::Pid,
 };
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -78,10 +77,6 @@ impl Supervisor {
         supervisor.relay_early_signals();
         drop(gate);
         Ok(supervisor)
-    }
-
-    pub fn command_pid(&self) -> Pid {
-        self.command.pid
     }
 
     /// It never returns: a command that has asked for a signal at its parent's death would get

@@ -56,6 +56,7 @@ impl Session<'_> {
         match event {
             Event::Stopped(stop) => {
                 if let Some(process) = self.watch_callable(stop.pid) {
+                    log::info!("holding process {} at its {:?}", process.pid(), stop.cause);
                     self.held.insert(stop.pid, process.clone());
                     self.tracer.look_at(&process, Occasion::Held(stop));
                 }

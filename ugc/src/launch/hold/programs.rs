@@ -1,7 +1,7 @@
 //! What earlier runs have shown about each program, so that a script's thousandth `grep` costs
 //! one stop.
 
-use std::{cell::Cell, collections::HashMap, fs, rc::Rc};
+use std::{cell::Cell, collections::HashMap, fs::File, io::Read, rc::Rc};
 
 use crate::launch::executable::Executable;
 
@@ -29,7 +29,12 @@ impl Program {
     /// process's new stack, so it does not block.
     pub fn of(shown_pid: u32) -> Option<Self> {
         let executable = Executable::of(shown_pid)?;
-        let environment = fs::read(format!("/proc/{shown_pid}/environ")).ok()?;
+        // The file claims to be empty, so without room to start with it takes many small reads.
+        let mut environment = Vec::with_capacity(8192);
+        File::open(format!("/proc/{shown_pid}/environ"))
+            .ok()?
+            .read_to_end(&mut environment)
+            .ok()?;
         let variables = environment.split_inclusive(|&byte| byte == 0);
         Some(Self {
             executable,

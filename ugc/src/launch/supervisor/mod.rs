@@ -1,6 +1,7 @@
 //! The loop of the thread that is the command's parent and its tracer.
 
 mod signals;
+mod spinner;
 
 use std::{
     os::fd::AsFd,
@@ -14,6 +15,7 @@ use nix::{
 };
 use tokio::sync::mpsc::UnboundedSender;
 
+use self::spinner::Spinner;
 use super::{
     Event,
     bystander::Bystander,
@@ -48,6 +50,7 @@ pub struct Supervisor {
     job: Job,
     bystander: Option<Bystander>,
     family: Family,
+    spinner: Spinner,
     signals: SignalFd,
     inbox: Inbox,
     events: UnboundedSender<Event>,
@@ -72,8 +75,19 @@ impl Supervisor {
             })
             .ok();
         let (life, relay, job) = (Life::Running, Relay::default(), Job::default());
-        let mut supervisor =
-            Self { command, life, hold, relay, job, bystander, family, signals, inbox, events };
+        let mut supervisor = Self {
+            command,
+            life,
+            hold,
+            relay,
+            job,
+            bystander,
+            family,
+            spinner: Spinner::new(),
+            signals,
+            inbox,
+            events,
+        };
         supervisor.relay_early_signals();
         drop(gate);
         Ok(supervisor)
@@ -126,8 +140,9 @@ impl Supervisor {
 
     /// Returns false if more changes may be waiting.
     fn serve_children(&mut self) -> bool {
-        for _ in 0..BATCH {
-            let Some((pid, change)) = sys::peek() else { return true };
+        for served in 0..BATCH {
+            let next = if served == 0 { sys::peek() } else { self.spinner.wait_for(sys::peek) };
+            let Some((pid, change)) = next else { return true };
             match self.bystander.as_ref().filter(|bystander| bystander.pid == pid) {
                 Some(_) if matches!(change, Change::Exited(_)) => {
                     sys::acknowledge(pid, change);

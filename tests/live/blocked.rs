@@ -105,7 +105,10 @@ fn a_file_that_stalls_at_the_start_delays_only_its_process() {
     let (dir, mut slow, mut other) = (scratch(), python(), python());
     map_a_stalling_file(&mut slow, &dir);
     slow.wait_for("mapped");
-    let mut tracer = attach(&slow, &format!("--format json {}", other.pid()));
+    // Their records wait for the start, and are more than ugc handles in one batch.
+    let crowd = [(); 70].map(|()| python());
+    let pids = crowd.iter().chain([&other]).map(|python| python.pid().to_string());
+    let mut tracer = attach(&slow, &format!("--format json {}", Vec::from_iter(pids).join(" ")));
     tracer.wait_for_stderr(&format!("the files of process {} are slow", slow.pid()));
     tell(&mut other, "gc.collect(1)");
     tracer.wait_for("gen 1 GC");

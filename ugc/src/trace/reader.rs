@@ -102,10 +102,11 @@ impl Reader {
         self.streams.remove(&attachment).map(|stream| (stream.source, stream.cpu_ns))
     }
 
-    /// Turns hits from before `until` into records, until there are `limit` of those.
+    /// Turns hits from before `until` into records, until there are `limit` more of those.
     /// Returns whether it got through all that can be read now.
     pub fn drain(&mut self, until: u64, limit: usize) -> bool {
-        while self.records.len() < limit {
+        let enough = self.records.len() + limit;
+        while self.records.len() < enough {
             if self.next().is_none_or(|time| time > until) {
                 self.report_losses();
                 return true;

@@ -87,14 +87,17 @@ impl Watch {
         Instant::now() >= self.next_scan
     }
 
+    /// Sets the time of the next scan, by how long the last took with the work that goes with it.
+    pub fn schedule_after(&mut self, started: Instant) {
+        self.next_scan = started + (started.elapsed() * BUDGET).min(LONGEST_WAIT);
+    }
+
     pub fn scan(&mut self) -> Vec<Change> {
-        let started = Instant::now();
         let mut changes = Vec::new();
         self.watched.retain(|&pid, watched| watched.check(pid, &mut changes));
         if self.reach != Reach::NoOthers {
             self.add_new(&mut changes);
         }
-        self.next_scan = started + (started.elapsed() * BUDGET).min(LONGEST_WAIT);
         changes
     }
 

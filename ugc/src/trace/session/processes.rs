@@ -1,6 +1,6 @@
 //! The session's dealings with processes: which to look at, and what a failure means.
 
-use std::mem;
+use std::{mem, time::Instant};
 
 use anyhow::{Error, Result, anyhow};
 
@@ -65,6 +65,7 @@ impl Session<'_> {
     }
 
     pub(super) fn scan(&mut self) {
+        let started = Instant::now();
         self.watch_members();
         for change in self.watch.scan() {
             match change {
@@ -80,6 +81,7 @@ impl Session<'_> {
         if self.settings.wants.facts {
             self.tracer.read_usage();
         }
+        self.watch.schedule_after(started);
     }
 
     pub(super) fn on_outcome(&mut self, outcome: Outcome) {

@@ -23,7 +23,7 @@ const MAX_STRING_BYTES: u64 = 256;
 
 pub type Header = FileHeader64<LE>;
 
-enum Source {
+enum Backing {
     File(File),
     Memory(Vec<u8>),
 }
@@ -48,7 +48,7 @@ pub struct Section {
 }
 
 pub struct Elf {
-    source: Source,
+    source: Backing,
     length: u64,
     has_fixed_address: bool,
     has_interpreter: bool,
@@ -61,15 +61,15 @@ pub struct Elf {
 impl Elf {
     pub fn open(file: File) -> Result<Self> {
         let length = file.metadata()?.len();
-        Self::parse(Source::File(file), length)
+        Self::parse(Backing::File(file), length)
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
         let length = bytes.len() as u64;
-        Self::parse(Source::Memory(bytes), length)
+        Self::parse(Backing::Memory(bytes), length)
     }
 
-    fn parse(source: Source, length: u64) -> Result<Self> {
+    fn parse(source: Backing, length: u64) -> Result<Self> {
         let mut this = Self {
             source,
             length,
@@ -118,8 +118,8 @@ impl Elf {
             return None;
         }
         match &self.source {
-            Source::Memory(bytes) => Some(bytes[offset as usize..][..size as usize].to_vec()),
-            Source::File(file) => {
+            Backing::Memory(bytes) => Some(bytes[offset as usize..][..size as usize].to_vec()),
+            Backing::File(file) => {
                 let mut bytes = vec![0; size as usize];
                 file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
             }

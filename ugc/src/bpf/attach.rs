@@ -117,7 +117,7 @@ fn multi_links_are_sound() -> bool {
     let Ok(instructions) = aya_obj::copy_instructions(bytemuck::bytes_of(&RETURN_ZERO)) else {
         return false;
     };
-    let program = sys::Program {
+    let program = sys::BpfProgram {
         name: "ugc_check",
         kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
         attach_type: LinkKind::Multi.attach_type(),

@@ -93,7 +93,8 @@ fn load_program(
     attach_type: Option<bpf_attach_type>,
 ) -> Result<OwnedFd> {
     let instructions = instructions(object, name)?;
-    let program = sys::Program { name, kind, attach_type, instructions, license: &object.license };
+    let program =
+        sys::BpfProgram { name, kind, attach_type, instructions, license: &object.license };
     sys::load_program(&program, &mut []).or_else(|error| {
         // Asking for the verifier's reasons slows it down, so that waits until there are some.
         let mut log = vec![0; 1 << 20];

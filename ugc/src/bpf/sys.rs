@@ -43,7 +43,7 @@ fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-pub struct Program<'a> {
+pub struct BpfProgram<'a> {
     pub name: &'a str,
     pub kind: bpf_prog_type,
     pub attach_type: Option<bpf_attach_type>,
@@ -64,7 +64,7 @@ fn empty_program_array() -> io::Result<OwnedFd> {
 
 /// Loads a program so that it is safe under [`preemption`]. The verifier explains itself in `log`,
 /// unless that is empty.
-pub fn load_program(program: &Program, log: &mut [u8]) -> io::Result<OwnedFd> {
+pub fn load_program(program: &BpfProgram, log: &mut [u8]) -> io::Result<OwnedFd> {
     // An array serves only one type of program, so each has its own, and keeps it alive.
     let array = empty_program_array()?;
     let instructions = preemption::on_thread_stack(program.instructions, array.as_fd());

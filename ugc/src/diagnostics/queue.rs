@@ -16,12 +16,12 @@ const CAPACITY_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Queue {
-    state: Mutex<State>,
+    state: Mutex<Backlog>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct Backlog {
     waiting: VecDeque<String>,
     /// Counts the message that is being written too.
     bytes: usize,
@@ -75,7 +75,7 @@ impl Queue {
     }
 }
 
-impl State {
+impl Backlog {
     fn append(&mut self, message: String) {
         self.bytes += message.len();
         self.waiting.push_back(message);

@@ -24,7 +24,7 @@ use nix::{
     unistd::{self, ForkResult, Pid},
 };
 
-use super::sys::{self, Change, Restart};
+use super::sys::{self, Restart, WaitStatus};
 
 pub struct Bystander {
     pub pid: Pid,
@@ -50,10 +50,10 @@ impl Bystander {
     }
 
     /// Restarts it after a ptrace stop, and returns the signal that it stopped for, if any.
-    pub fn restart(&self, change: Change) -> Option<c_int> {
+    pub fn restart(&self, change: WaitStatus) -> Option<c_int> {
         sys::restart(self.pid, Restart::Run, 0);
         match change {
-            Change::Trapped { signal, event: 0 } => Some(signal),
+            WaitStatus::Trapped { signal, event: 0 } => Some(signal),
             _ => None,
         }
     }

@@ -19,7 +19,7 @@ const TIME_TO_REPORT: Duration = Duration::from_secs(5);
 
 /// What the kernel tells the command's parent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Report {
+pub enum JobReport {
     Nothing,
     /// It was stopped by this signal. That is reported until ugc has acted on it.
     Stopped(c_int),
@@ -28,7 +28,7 @@ pub enum Report {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum JobStep {
     Hold,
     /// Let go of every tracee for now.
     Pause,
@@ -37,7 +37,7 @@ pub enum Action {
 }
 
 #[derive(Clone, Copy, Default)]
-enum State {
+enum JobState {
     #[default]
     Running,
     /// The command is a tracee, in a group-stop for this signal.
@@ -51,7 +51,7 @@ enum State {
 
 #[derive(Default)]
 pub struct Job {
-    state: State,
+    state: JobState,
     /// The last stop signal that ugc got, unless SIGCONT came after it.
     asked_to_stop: Option<(c_int, Instant)>,
 }
@@ -62,8 +62,8 @@ impl Job {
             self.asked_to_stop = Some((signal, now));
         } else if signal == libc::SIGCONT {
             self.asked_to_stop = None;
-            if let State::Pausing { .. } = self.state {
-                self.state = State::Running;
+            if let JobState::Pausing { .. } = self.state {
+                self.state = JobState::Running;
             }
         }
     }
@@ -71,38 +71,38 @@ impl Job {
     /// Notes a `PTRACE_EVENT_STOP` of the command. Outside a group-stop, its signal is SIGTRAP.
     pub fn note_trap(&mut self, signal: c_int) {
         match self.state {
-            _ if signal == libc::SIGTRAP => self.state = State::Running,
-            State::Running | State::Trapped(_) => self.state = State::Trapped(signal),
-            State::Pausing { .. } | State::Suspended => {}
+            _ if signal == libc::SIGTRAP => self.state = JobState::Running,
+            JobState::Running | JobState::Trapped(_) => self.state = JobState::Trapped(signal),
+            JobState::Pausing { .. } | JobState::Suspended => {}
         }
     }
 
     pub fn note_suspension(&mut self) {
-        *self = Self { state: State::Suspended, asked_to_stop: None };
+        *self = Self { state: JobState::Suspended, asked_to_stop: None };
     }
 
-    pub fn next_action(&mut self, report: Report, now: Instant) -> Action {
+    pub fn next_action(&mut self, report: JobReport, now: Instant) -> JobStep {
         let own_signal = match report {
-            Report::Stopped(signal) => self.own_signal(signal, now),
+            JobReport::Stopped(signal) => self.own_signal(signal, now),
             // With no command to stand in for, ugc stops as any program does.
-            Report::Gone => self.own_signal(libc::SIGSTOP, now),
-            Report::Nothing | Report::Continued => None,
+            JobReport::Gone => self.own_signal(libc::SIGSTOP, now),
+            JobReport::Nothing | JobReport::Continued => None,
         };
         if let Some(signal) = own_signal {
-            return Action::Suspend(signal);
+            return JobStep::Suspend(signal);
         }
         self.state = match self.state {
-            _ if report == Report::Gone => State::Running,
-            State::Trapped(signal) if self.own_signal(signal, now).is_some() => {
-                State::Pausing { since: now }
+            _ if report == JobReport::Gone => JobState::Running,
+            JobState::Trapped(signal) if self.own_signal(signal, now).is_some() => {
+                JobState::Pausing { since: now }
             }
-            State::Pausing { since } if now >= since + TIME_TO_REPORT => State::Running,
-            State::Suspended if report != Report::Nothing => State::Running,
+            JobState::Pausing { since } if now >= since + TIME_TO_REPORT => JobState::Running,
+            JobState::Suspended if report != JobReport::Nothing => JobState::Running,
             unchanged => unchanged,
         };
         match self.state {
-            State::Running | State::Trapped(_) => Action::Hold,
-            State::Pausing { .. } | State::Suspended => Action::Pause,
+            JobState::Running | JobState::Trapped(_) => JobStep::Hold,
+            JobState::Pausing { .. } | JobState::Suspended => JobStep::Pause,
         }
     }
 
@@ -136,32 +136,32 @@ mod tests {
         let (mut job, now) = (Job::default(), Instant::now());
         job.note_trap(SIGTTIN);
         // An earlier stop's end is reported until every thread has joined this one.
-        assert_eq!(job.next_action(Report::Continued, now), Action::Pause);
-        assert_eq!(job.next_action(Report::Stopped(SIGTTIN), now), Action::Suspend(SIGTTIN));
+        assert_eq!(job.next_action(JobReport::Continued, now), JobStep::Pause);
+        assert_eq!(job.next_action(JobReport::Stopped(SIGTTIN), now), JobStep::Suspend(SIGTTIN));
         job.note_suspension();
         job.note_signal(SIGCONT, now);
-        assert_eq!(job.next_action(Report::Nothing, now), Action::Pause);
-        assert_eq!(job.next_action(Report::Continued, now), Action::Hold);
+        assert_eq!(job.next_action(JobReport::Nothing, now), JobStep::Pause);
+        assert_eq!(job.next_action(JobReport::Continued, now), JobStep::Hold);
     }
 
     #[test]
     fn a_stop_signal_stops_ugc_only_with_the_command_or_after_it() {
         let (mut job, now) = (Job::default(), Instant::now());
         job.note_signal(SIGTSTP, now);
-        assert_eq!(job.next_action(Report::Nothing, now), Action::Hold);
-        assert_eq!(job.next_action(Report::Gone, now), Action::Suspend(SIGTSTP));
+        assert_eq!(job.next_action(JobReport::Nothing, now), JobStep::Hold);
+        assert_eq!(job.next_action(JobReport::Gone, now), JobStep::Suspend(SIGTSTP));
     }
 
     #[test]
     fn sigstop_counts_only_in_answer_to_a_stop_signal() {
         let (mut job, now) = (Job::default(), Instant::now());
-        let stopped = Report::Stopped(SIGSTOP);
-        assert_eq!(job.next_action(stopped, now), Action::Hold);
+        let stopped = JobReport::Stopped(SIGSTOP);
+        assert_eq!(job.next_action(stopped, now), JobStep::Hold);
         job.note_signal(SIGTSTP, now);
-        assert_eq!(job.next_action(stopped, now), Action::Suspend(SIGTSTP));
-        assert_eq!(job.next_action(stopped, now + 2 * TIME_TO_ANSWER), Action::Hold);
+        assert_eq!(job.next_action(stopped, now), JobStep::Suspend(SIGTSTP));
+        assert_eq!(job.next_action(stopped, now + 2 * TIME_TO_ANSWER), JobStep::Hold);
         job.note_signal(SIGCONT, now);
-        assert_eq!(job.next_action(stopped, now), Action::Hold);
+        assert_eq!(job.next_action(stopped, now), JobStep::Hold);
     }
 
     #[test]
@@ -169,9 +169,9 @@ mod tests {
         let (mut job, now) = (Job::default(), Instant::now());
         job.note_trap(SIGTSTP);
         job.note_trap(SIGTRAP);
-        assert_eq!(job.next_action(Report::Continued, now), Action::Hold);
+        assert_eq!(job.next_action(JobReport::Continued, now), JobStep::Hold);
         job.note_trap(SIGTSTP);
-        assert_eq!(job.next_action(Report::Continued, now), Action::Pause);
-        assert_eq!(job.next_action(Report::Continued, now + TIME_TO_REPORT), Action::Hold);
+        assert_eq!(job.next_action(JobReport::Continued, now), JobStep::Pause);
+        assert_eq!(job.next_action(JobReport::Continued, now + TIME_TO_REPORT), JobStep::Hold);
     }
 }

@@ -9,7 +9,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::{Held, Verdict, hold::Inspection};
 
-pub enum Request {
+pub enum Message {
     Resume(Held, Verdict),
     Inspected(Held, Option<Inspection>),
     ReleaseAll,
@@ -17,12 +17,12 @@ pub enum Request {
 
 #[derive(Clone)]
 pub struct Mailbox {
-    requests: mpsc::Sender<Request>,
+    requests: mpsc::Sender<Message>,
     bell: Arc<EventFd>,
 }
 
 pub struct Inbox {
-    requests: mpsc::Receiver<Request>,
+    requests: mpsc::Receiver<Message>,
     mailbox: Mailbox,
 }
 
@@ -34,7 +34,7 @@ pub fn open() -> nix::Result<(Mailbox, Inbox)> {
 }
 
 impl Mailbox {
-    pub fn send(&self, request: Request) {
+    pub fn send(&self, request: Message) {
         if self.requests.send(request).is_ok() {
             let _ = self.bell.write(1);
         }
@@ -46,7 +46,7 @@ impl Inbox {
         self.mailbox.clone()
     }
 
-    pub fn take(&self) -> Vec<Request> {
+    pub fn take(&self) -> Vec<Message> {
         let _ = self.mailbox.bell.read();
         self.requests.try_iter().collect()
     }

@@ -28,7 +28,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use self::{
     family::Family,
-    mailbox::{Mailbox, Request},
+    mailbox::{Mailbox, Message},
     spawn::Launch,
     supervisor::Supervisor,
 };
@@ -99,7 +99,7 @@ impl Command {
 
     /// Ends the hold for good. Signals are still relayed, and [`Event::Finished`] still comes.
     pub fn release_all(&self) {
-        self.mailbox.send(Request::ReleaseAll);
+        self.mailbox.send(Message::ReleaseAll);
     }
 }
 

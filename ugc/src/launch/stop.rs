@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use super::mailbox::{Mailbox, Request};
+use super::mailbox::{Mailbox, Message};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -53,7 +53,7 @@ impl Stop {
 impl Drop for Stop {
     fn drop(&mut self) {
         self.held.end();
-        self.mailbox.send(Request::Resume(self.witness(), self.verdict));
+        self.mailbox.send(Message::Resume(self.witness(), self.verdict));
     }
 }
 

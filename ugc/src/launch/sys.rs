@@ -12,7 +12,7 @@ use nix::{errno::Errno, sys::signal::Signal, unistd::Pid};
 
 /// What `waitid` says about a child or a tracee.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
+pub enum WaitStatus {
     /// It is a zombie. The status is as a shell reports it.
     Exited(u8),
     /// A tracee is in a ptrace stop. The event is 0 for a signal or a system call.
@@ -32,23 +32,23 @@ pub const SYSCALL_TRAP: c_int = libc::SIGTRAP | 0x80;
 /// The next exit or ptrace stop of any child or tracee. It stays to be reported again, until the tracee is
 /// restarted or [`acknowledge`] is called. So a zombie's CPU time can still be read, and a signal
 /// that a tracee has stopped for is still delivered if ugc dies.
-pub fn peek() -> Option<(Pid, Change)> {
+pub fn peek() -> Option<(Pid, WaitStatus)> {
     wait(libc::P_ALL, 0, libc::WEXITED | libc::WNOWAIT)
 }
 
 /// Takes a change that [`peek`] has reported. That reaps a zombie.
-pub fn acknowledge(pid: Pid, change: Change) {
-    let kind = if matches!(change, Change::Exited(_)) { libc::WEXITED } else { libc::WSTOPPED };
+pub fn acknowledge(pid: Pid, change: WaitStatus) {
+    let kind = if matches!(change, WaitStatus::Exited(_)) { libc::WEXITED } else { libc::WSTOPPED };
     wait(libc::P_PID, pid.as_raw(), kind);
 }
 
 /// The state of one child, including what job control has done to it.
-pub fn peek_at(child: Pid) -> Option<Change> {
+pub fn peek_at(child: Pid) -> Option<WaitStatus> {
     let flags = libc::WEXITED | libc::WSTOPPED | libc::WCONTINUED | libc::WNOWAIT;
     wait(libc::P_PID, child.as_raw(), flags).map(|(_, change)| change)
 }
 
-fn wait(kind: libc::idtype_t, id: libc::pid_t, flags: c_int) -> Option<(Pid, Change)> {
+fn wait(kind: libc::idtype_t, id: libc::pid_t, flags: c_int) -> Option<(Pid, WaitStatus)> {
     // SAFETY: the kernel fills `info` as for SIGCHLD, or leaves it zero.
     let (pid, code, status) = unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();
@@ -56,11 +56,11 @@ fn wait(kind: libc::idtype_t, id: libc::pid_t, flags: c_int) -> Option<(Pid, Cha
         (info.si_pid(), info.si_code, info.si_status())
     };
     let change = match code {
-        libc::CLD_EXITED => Change::Exited(status as u8),
-        libc::CLD_KILLED | libc::CLD_DUMPED => Change::Exited(128 + status as u8),
-        libc::CLD_TRAPPED => Change::Trapped { signal: status & 0xff, event: status >> 8 },
-        libc::CLD_STOPPED => Change::Stopped(status),
-        libc::CLD_CONTINUED => Change::Continued,
+        libc::CLD_EXITED => WaitStatus::Exited(status as u8),
+        libc::CLD_KILLED | libc::CLD_DUMPED => WaitStatus::Exited(128 + status as u8),
+        libc::CLD_TRAPPED => WaitStatus::Trapped { signal: status & 0xff, event: status >> 8 },
+        libc::CLD_STOPPED => WaitStatus::Stopped(status),
+        libc::CLD_CONTINUED => WaitStatus::Continued,
         _ => return None,
     };
     Some((Pid::from_raw(pid), change))

@@ -26,7 +26,7 @@ pub use self::{
     outlet::Outlet,
     settings::{Format, Origin, Rows, Settings},
 };
-use self::{metrics::Metrics, rows::Selector, stream::Stream, summary::Summaries, top::Top};
+use self::{metrics::Metrics, rows::Selector, stream::RowStream, summary::Summaries, top::Top};
 use crate::{
     diagnostics,
     record::{Collection, Record, Summary},
@@ -59,7 +59,7 @@ fn put(out: &mut Vec<u8>, text: std::fmt::Arguments) {
 pub struct Report {
     settings: Settings,
     selector: Selector,
-    stream: Stream,
+    stream: RowStream,
     summaries: Option<Summaries>,
     metrics: Option<Metrics>,
     top: Option<Top>,
@@ -77,7 +77,7 @@ impl Report {
         }
         Ok(Self {
             selector: Selector::new(&settings),
-            stream: Stream::new(match settings.format {
+            stream: RowStream::new(match settings.format {
                 Format::Text => Box::new(table::Table::new(&settings)),
                 Format::Json => Box::new(json::JsonLines),
                 Format::Csv => Box::new(csv::Csv::new(&settings)),

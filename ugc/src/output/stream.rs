@@ -11,7 +11,7 @@ const MAX_BYTES: usize = 8 << 20;
 /// ...and with this much, also the rare records, such as summaries.
 const MAX_BYTES_OF_ANY: usize = 2 * MAX_BYTES;
 
-pub struct Stream {
+pub struct RowStream {
     encoder: Box<dyn Encoder>,
     pub(super) encoded: Vec<u8>,
     /// The bytes that were taken, and still wait for the reader.
@@ -20,7 +20,7 @@ pub struct Stream {
     gap: u64,
 }
 
-impl Stream {
+impl RowStream {
     pub fn new(encoder: Box<dyn Encoder>) -> Self {
         Self { encoder, encoded: Vec::new(), backlog: 0, gap: 0 }
     }

@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What to do with a collection, beyond what its pairing does.
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct Extras {
     pub why: bool,
     /// `None` if hits carry no samples.
     pub counters: Option<Counters>,
@@ -31,7 +31,7 @@ pub struct Options {
 
 pub struct Reader {
     hits: Box<dyn Hits>,
-    options: Options,
+    extras: Extras,
     /// By the attachment that their hits carry.
     streams: BTreeMap<u32, Stream>,
     done: Vec<Span>,
@@ -64,10 +64,10 @@ struct Stream {
 }
 
 impl Reader {
-    pub fn new(hits: Box<dyn Hits>, options: Options) -> Self {
+    pub fn new(hits: Box<dyn Hits>, extras: Extras) -> Self {
         Self {
             hits,
-            options,
+            extras,
             streams: BTreeMap::new(),
             done: Vec::new(),
             reported_losses: 0,
@@ -132,14 +132,14 @@ impl Reader {
 
     /// Takes one hit, and returns its time.
     fn next(&mut self) -> Option<u64> {
-        let Self { hits, options, streams, done, records, .. } = self;
+        let Self { hits, extras, streams, done, records, .. } = self;
         let (mut time, mut follows_gap) = (None, false);
         hits.next(&mut |delivery| {
             time = Some(delivery.time());
             let Some(stream) = streams.get_mut(&delivery.cookie().attachment) else { return };
             follows_gap = stream.restart_after_gap(delivery);
             stream.receive(delivery, done);
-            records.extend(done.drain(..).map(|span| Record::Gc(stream.complete(span, options))));
+            records.extend(done.drain(..).map(|span| Record::Gc(stream.complete(span, extras))));
         });
         if follows_gap {
             self.report_losses();
@@ -186,12 +186,12 @@ impl Stream {
     }
 
     /// Adds what a pairing does not know.
-    fn complete(&mut self, span: Span, options: &Options) -> Collection {
+    fn complete(&mut self, span: Span, extras: &Extras) -> Collection {
         let Source { pid, ref comm, runtime, .. } = self.source;
         let (samples, heap) = (span.samples, runtime.heap_of(span.tid));
         let mut collection = span.into_record(pid, comm.clone(), self.language.clone(), heap);
 
-        let Some((samples, counters)) = samples.zip(options.counters) else {
+        let Some((samples, counters)) = samples.zip(extras.counters) else {
             return collection;
         };
         if samples.begin.complete == 0 || samples.end.complete == 0 {
@@ -203,7 +203,7 @@ impl Stream {
         }
         self.cpu_ns = self.cpu_ns.max(Some(samples.end.cpu));
         collection.cpu_ns = Some(samples.end.cpu.saturating_sub(samples.begin.cpu));
-        if options.why && collection.pause {
+        if extras.why && collection.pause {
             why::explain(&mut collection, &samples, counters, runtime.has_workers());
         }
         collection

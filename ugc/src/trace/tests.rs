@@ -17,7 +17,7 @@ use ugc_common::{Cookie, RawHit};
 use super::{
     kernel::{Hits, Order, Prober, Probes},
     look::Inspector,
-    reader::{Options, Reader},
+    reader::{Extras, Reader},
     tracer::{Occasion, Outcome, Tracer},
 };
 use crate::{
@@ -130,7 +130,7 @@ fn tracer(kernel: &FakeKernel) -> Tracer {
         verbose: false,
         next_attachment: 0.into(),
     };
-    let options = Options { why: false, counters: None };
+    let options = Extras { why: false, counters: None };
     Tracer::new(inspector, Reader::new(Box::new(kernel.clone()), options))
 }
 

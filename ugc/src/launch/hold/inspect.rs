@@ -52,7 +52,7 @@ pub struct Inspection {
 type Version = (u64, u64, i64, i64);
 
 #[derive(Clone, Default)]
-pub struct Inspector {
+pub struct FileInspector {
     known: Arc<Mutex<HashMap<Version, FileTraits>>>,
 }
 
@@ -62,7 +62,7 @@ struct FileTraits {
     is_loader: bool,
 }
 
-impl Inspector {
+impl FileInspector {
     /// Inspects a process that has just called `exec`, and will begin at `entry`.
     pub fn executable(&self, shown_pid: u32, entry: u64) -> Option<Inspection> {
         let FileTraits { mut traits, is_loader } =

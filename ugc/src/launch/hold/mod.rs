@@ -27,17 +27,17 @@ use tokio::sync::mpsc::UnboundedSender;
 
 pub use self::inspect::Inspection;
 use self::{
-    inspect::Inspector,
+    inspect::FileInspector,
     member::{Grip, Member, STORM_SIGNALS, Traffic},
     programs::{Program, Programs},
     questions::Question,
-    run::{Call, Pace, Run},
+    run::{Pace, Run, SystemCall},
 };
 use super::{
     Cause, Event,
     family::Family,
     mailbox::Mailbox,
-    sys::{self, Change, Restart},
+    sys::{self, Restart, WaitStatus},
 };
 
 /// The longest that a thread is kept in one stop.
@@ -63,11 +63,11 @@ pub struct Hold {
     /// The threads that wait for an answer.
     questions: HashMap<Pid, Question>,
     /// New tracees that have stopped before their parents reported them, with their deadlines.
-    unclaimed: HashMap<Pid, (Change, Instant)>,
+    unclaimed: HashMap<Pid, (WaitStatus, Instant)>,
     /// When the hold began to let go so that ugc can stop.
     paused_at: Option<Instant>,
     programs: Programs,
-    inspector: Inspector,
+    inspector: FileInspector,
     family: Family,
     mailbox: Mailbox,
     events: UnboundedSender<Event>,
@@ -90,7 +90,7 @@ impl Hold {
             unclaimed: HashMap::new(),
             paused_at: None,
             programs: Programs::default(),
-            inspector: Inspector::default(),
+            inspector: FileInspector::default(),
             family,
             mailbox,
             events,
@@ -111,9 +111,9 @@ impl Hold {
     }
 
     /// Deals with a change that [`sys::peek`] has reported, so that it is not reported again.
-    pub fn on_change(&mut self, thread: Pid, change: Change) {
-        let Change::Trapped { signal, event } = change else {
-            if matches!(change, Change::Exited(_)) {
+    pub fn on_change(&mut self, thread: Pid, change: WaitStatus) {
+        let WaitStatus::Trapped { signal, event } = change else {
+            if matches!(change, WaitStatus::Exited(_)) {
                 self.on_exit(thread);
             }
             return sys::acknowledge(thread, change);
@@ -217,7 +217,7 @@ impl Hold {
     fn on_system_call(&mut self, process: Pid, thread: Pid) {
         let run = self.members.get_mut(&process).map(|member| &mut member.run);
         if run.zip(entered_call(thread)).is_some_and(|(run, call)| run.must_report(&call)) {
-            sys::acknowledge(thread, Change::Trapped { signal: sys::SYSCALL_TRAP, event: 0 });
+            sys::acknowledge(thread, WaitStatus::Trapped { signal: sys::SYSCALL_TRAP, event: 0 });
             self.ask(process, thread, Cause::Load);
         } else {
             self.restart(thread, 0);
@@ -299,11 +299,15 @@ impl Hold {
 }
 
 /// The system call that a stopped thread is entering. `None` if it is leaving one.
-fn entered_call(thread: Pid) -> Option<Call> {
+fn entered_call(thread: Pid) -> Option<SystemCall> {
     let info = ptrace::syscall_info(thread)
         .ok()
         .filter(|info| info.op == libc::PTRACE_SYSCALL_INFO_ENTRY)?;
     // SAFETY: `op` says which member of the union the kernel filled.
     let entry = unsafe { info.u.entry };
-    Some(Call { number: entry.nr as i64, arguments: entry.args, address: info.instruction_pointer })
+    Some(SystemCall {
+        number: entry.nr as i64,
+        arguments: entry.args,
+        address: info.instruction_pointer,
+    })
 }

@@ -9,7 +9,7 @@ use super::{
     member::{Grip, Member},
 };
 use crate::{
-    launch::{Cause, Event, Held, Stop, Verdict, mailbox::Request},
+    launch::{Cause, Event, Held, Stop, Verdict, mailbox::Message},
     threads,
 };
 
@@ -73,7 +73,7 @@ impl Hold {
                 Some(entry) => inspector.executable(shown_pid, entry),
                 None => inspector.libraries(shown_pid),
             };
-            mailbox.send(Request::Inspected(held, inspection));
+            mailbox.send(Message::Inspected(held, inspection));
         };
         threads::spawn("ugc-inspector", inspect).ok().map(drop)
     }

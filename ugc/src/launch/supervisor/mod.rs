@@ -22,11 +22,11 @@ use super::{
     family::Family,
     hold::Hold,
     inherited::supervised_signals,
-    job::{Action, Job},
-    mailbox::{Inbox, Request},
+    job::{Job, JobStep},
+    mailbox::{Inbox, Message},
     relay::Relay,
     spawn::{Child, Launch},
-    sys::{self, Change},
+    sys::{self, WaitStatus},
 };
 
 /// How long the command's descendants get to exit after it, before they count as left behind.
@@ -107,9 +107,9 @@ impl Supervisor {
         }
     }
 
-    fn next_alarm(&self, action: Action) -> Option<Instant> {
+    fn next_alarm(&self, action: JobStep) -> Option<Instant> {
         let must_recheck = matches!(self.life, Life::Lingering { .. })
-            || action != Action::Hold
+            || action != JobStep::Hold
             || self.relay.next_due().is_some();
         let recheck = must_recheck.then(|| Instant::now() + RECHECK);
         recheck.into_iter().chain(self.hold.next_deadline()).min()
@@ -131,9 +131,9 @@ impl Supervisor {
         }
         for request in if ready[1] { self.inbox.take() } else { Vec::new() } {
             match request {
-                Request::Resume(held, verdict) => self.hold.on_verdict(&held, verdict),
-                Request::Inspected(held, inspection) => self.hold.on_inspection(&held, inspection),
-                Request::ReleaseAll => self.hold.release_all(),
+                Message::Resume(held, verdict) => self.hold.on_verdict(&held, verdict),
+                Message::Inspected(held, inspection) => self.hold.on_inspection(&held, inspection),
+                Message::ReleaseAll => self.hold.release_all(),
             }
         }
     }
@@ -144,7 +144,7 @@ impl Supervisor {
             let next = if served == 0 { sys::peek() } else { self.spinner.wait_for(sys::peek) };
             let Some((pid, change)) = next else { return true };
             match self.bystander.as_ref().filter(|bystander| bystander.pid == pid) {
-                Some(_) if matches!(change, Change::Exited(_)) => {
+                Some(_) if matches!(change, WaitStatus::Exited(_)) => {
                     sys::acknowledge(pid, change);
                     self.bystander = None;
                 }
@@ -164,14 +164,14 @@ impl Supervisor {
         false
     }
 
-    fn on_command_change(&mut self, change: Change) {
+    fn on_command_change(&mut self, change: WaitStatus) {
         match change {
-            Change::Exited(status) => {
+            WaitStatus::Exited(status) => {
                 self.life = Life::Lingering { status, until: Instant::now() + LINGER };
                 // A stop signal that the command has outlived must not stop ugc now.
                 self.job = Job::default();
             }
-            Change::Trapped { event: libc::PTRACE_EVENT_STOP, signal } => {
+            WaitStatus::Trapped { event: libc::PTRACE_EVENT_STOP, signal } => {
                 self.job.note_trap(signal)
             }
             _ => {}

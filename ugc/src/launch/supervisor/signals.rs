@@ -13,9 +13,9 @@ use nix::{
 use super::{Life, Supervisor};
 use crate::launch::{
     Event,
-    job::{self, Action, Report},
+    job::{self, JobReport, JobStep},
     relay::{Audience, Received},
-    sys::{self, Change},
+    sys::{self, WaitStatus},
 };
 
 /// The longest that a signal waits for a bystander that gets no CPU.
@@ -105,13 +105,13 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn follow_job_control(&mut self) -> Action {
+    pub(super) fn follow_job_control(&mut self) -> JobStep {
         let now = Instant::now();
         let action = self.job.next_action(self.job_report(), now);
         match action {
-            Action::Hold => self.hold.unpause(),
-            Action::Pause => _ = self.hold.pause(now),
-            Action::Suspend(signal) => {
+            JobStep::Hold => self.hold.unpause(),
+            JobStep::Pause => _ = self.hold.pause(now),
+            JobStep::Suspend(signal) => {
                 if self.hold.pause(now) && self.relay.next_due().is_none() {
                     self.suspend(signal);
                 }
@@ -120,23 +120,23 @@ impl Supervisor {
         action
     }
 
-    fn job_report(&self) -> Report {
+    fn job_report(&self) -> JobReport {
         if !matches!(self.life, Life::Running) {
-            return Report::Gone;
+            return JobReport::Gone;
         }
         match sys::peek_at(self.command.pid) {
-            Some(Change::Stopped(signal)) => Report::Stopped(signal),
-            Some(Change::Continued) => Report::Continued,
-            Some(Change::Exited(_)) => Report::Gone,
-            Some(Change::Trapped { .. }) | None => Report::Nothing,
+            Some(WaitStatus::Stopped(signal)) => JobReport::Stopped(signal),
+            Some(WaitStatus::Continued) => JobReport::Continued,
+            Some(WaitStatus::Exited(_)) => JobReport::Gone,
+            Some(WaitStatus::Trapped { .. }) | None => JobReport::Nothing,
         }
     }
 
     fn suspend(&mut self, signal: i32) {
         if matches!(self.life, Life::Running) {
-            sys::acknowledge(self.command.pid, Change::Stopped(signal));
+            sys::acknowledge(self.command.pid, WaitStatus::Stopped(signal));
         }
-        job::suspend(signal, || self.job_report() == Report::Continued);
+        job::suspend(signal, || self.job_report() == JobReport::Continued);
         self.job.note_suspension();
     }
 }

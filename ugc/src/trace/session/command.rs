@@ -25,7 +25,7 @@ pub enum Control {
 }
 
 #[derive(Clone, Copy)]
-pub struct Exit {
+pub struct CommandExit {
     pub status: u8,
     /// Whether the command's `exec` succeeded.
     pub has_started: bool,
@@ -79,7 +79,7 @@ impl Session<'_> {
         match event {
             Event::Interrupted => self.interrupted_at = Some(Instant::now()),
             Event::Finished { status, has_started, .. } => {
-                self.exit = Some(Exit { status, has_started });
+                self.exit = Some(CommandExit { status, has_started });
                 self.interrupted_at.take_if(|at| at.elapsed() > SIGNAL_MEMORY);
             }
             Event::Stopped(_) | Event::Exited { .. } => {}

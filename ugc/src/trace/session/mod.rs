@@ -23,7 +23,7 @@ use tokio::{
 
 use self::{
     clock::Clock,
-    command::{Control, Exit},
+    command::{CommandExit, Control},
 };
 use super::{Settings, Targets, tracer::Tracer};
 use crate::{
@@ -57,7 +57,7 @@ pub struct Session<'a> {
     /// The processes that the command's hold has reported, by the PIDs that it uses.
     held: HashMap<u32, Arc<Process>>,
     /// How the command ended.
-    exit: Option<Exit>,
+    exit: Option<CommandExit>,
     interrupted_at: Option<Instant>,
     /// The failures at named PIDs, which wait until it is known whether any can be traced.
     early_failures: Vec<(u32, Error)>,

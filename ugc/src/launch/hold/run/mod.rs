@@ -15,7 +15,7 @@ const MAX_IDLE_LOADER_CALLS: u32 = 200;
 
 /// A system call that a thread is about to make.
 #[derive(Clone, Copy, Debug)]
-pub struct Call {
+pub struct SystemCall {
     pub number: i64,
     pub arguments: [u64; 6],
     /// Where in the process it is made from.
@@ -105,7 +105,7 @@ impl Run {
     }
 
     /// Returns whether the session must see the process before it makes this call.
-    pub fn must_report(&mut self, call: &Call) -> bool {
+    pub fn must_report(&mut self, call: &SystemCall) -> bool {
         let has_loaded = self.finishes_library(call);
         match &mut self.phase {
             Phase::Starting { loader, idle_calls } => {
@@ -133,7 +133,7 @@ impl Run {
     }
 
     /// A loader maps all of a library, and then closes it.
-    fn finishes_library(&mut self, call: &Call) -> bool {
+    fn finishes_library(&mut self, call: &SystemCall) -> bool {
         let [first, _, protection, flags, descriptor, _] = call.arguments;
         let maps_code =
             protection as i32 & libc::PROT_EXEC != 0 && flags as i32 & libc::MAP_ANONYMOUS == 0;
@@ -181,7 +181,7 @@ impl Run {
 }
 
 /// Whether the call may be part of the search for a library, which a long path makes long.
-fn is_search(call: &Call) -> bool {
+fn is_search(call: &SystemCall) -> bool {
     matches!(call.number, libc::SYS_openat | libc::SYS_newfstatat)
 }
 

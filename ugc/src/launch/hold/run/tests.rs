@@ -6,13 +6,13 @@ const LOADER: Range<u64> = 0x1000..0x2000;
 const DLOPEN: Traits = Traits { calls_dlopen: true, ..PLAIN };
 const PLAIN: Traits =
     Traits { is_launcher: false, is_sanitized: false, calls_dlopen: false, calls_ptrace: false };
-const OWN_CALL: Call = Call { number: SYS_write, arguments: [0; 6], address: 0x9000 };
+const OWN_CALL: SystemCall = SystemCall { number: SYS_write, arguments: [0; 6], address: 0x9000 };
 
-fn loader_call(number: i64, first: u64, protection: i32) -> Call {
-    Call { number, arguments: [first, 0, protection as u64, 0, 3, 0], address: LOADER.start }
+fn loader_call(number: i64, first: u64, protection: i32) -> SystemCall {
+    SystemCall { number, arguments: [first, 0, protection as u64, 0, 3, 0], address: LOADER.start }
 }
 
-fn library() -> [Call; 3] {
+fn library() -> [SystemCall; 3] {
     [
         loader_call(SYS_mmap, 0, PROT_EXEC),
         loader_call(SYS_mprotect, 0, PROT_NONE),
@@ -20,7 +20,7 @@ fn library() -> [Call; 3] {
     ]
 }
 
-fn reports(run: &mut Run, calls: &[Call]) -> Vec<bool> {
+fn reports(run: &mut Run, calls: &[SystemCall]) -> Vec<bool> {
     calls.iter().map(|call| run.must_report(call)).collect()
 }
 

@@ -166,17 +166,18 @@ impl Tracer {
         let languages = started.iter().map(|new| new.attachment.runtime.language());
         let (resumed, attached): (Vec<_>, Vec<_>) =
             languages.partition(|language| subject.has_gap_in(language));
+        subject.has_lost_probes &= started.is_empty() && failures.is_empty();
+        self.detach(pid, stale);
+
+        let subject = self.subjects.get_mut(&pid).expect("the caller has found it");
+        started.into_iter().for_each(|started| Self::open(&mut self.reader, subject, started));
+        // Only now is it true that nothing further is missed.
         if !resumed.is_empty() && !was_held {
             log::warn!(
                 "process {pid} has started a program, and is traced again: \
                  its collections until now were missed"
             );
         }
-        subject.has_lost_probes &= started.is_empty() && failures.is_empty();
-        self.detach(pid, stale);
-
-        let subject = self.subjects.get_mut(&pid).expect("the caller has found it");
-        started.into_iter().for_each(|started| Self::open(&mut self.reader, subject, started));
         let verdict = match (subject.runs_probed_code(), has_no_runtime) {
             (true, _) => Verdict::Runtime,
             (false, true) => Verdict::NoRuntime,

@@ -3,16 +3,18 @@
 use std::{
     collections::{BTreeSet, HashMap},
     fs,
-    path::Path,
     sync::{Arc, Mutex},
 };
 
 use anyhow::Result;
 use nix::{sys::prctl, unistd::Pid};
-use procfs::{FromRead, process::Status};
+use procfs::process::Status;
 
 use super::executable::Executable;
-use crate::{process::Namespace, threads::lock};
+use crate::{
+    process::{self, Namespace},
+    threads::lock,
+};
 
 /// What the hold says about a process that counts as the command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +31,6 @@ pub struct Standing {
 #[derive(Clone)]
 pub struct Family {
     namespace: Namespace,
-    /// How far ugc's PID namespace lies below that of its `/proc`.
-    own_depth: usize,
     /// Never locked across a system call, so that the supervisor does not wait for it.
     members: Arc<Mutex<HashMap<Pid, Standing>>>,
     /// The children that ugc was started with, such as a shell's process substitutions.
@@ -41,10 +41,7 @@ impl Family {
     /// Makes ugc the parent of the command's orphans. A daemon could not be found otherwise.
     pub fn adopt_orphans() -> Result<Self> {
         let namespace = Namespace::of_proc()?;
-        let own_pids = read_status("self").and_then(|status| status.nspid);
-        let own_depth = own_pids.map_or(0, |pids| pids.len().saturating_sub(1));
-        let mut family =
-            Self { namespace, own_depth, members: Arc::default(), strangers: Vec::new() };
+        let mut family = Self { namespace, members: Arc::default(), strangers: Vec::new() };
         family.strangers = family.children_of(Pid::this());
         prctl::set_child_subreaper(true)?;
         Ok(family)
@@ -70,8 +67,7 @@ impl Family {
     }
 
     fn is_tracee(&self, pid: Pid) -> bool {
-        let is_own_thread = |thread| Path::new(&format!("/proc/self/task/{thread}")).exists();
-        self.status_of(pid).is_some_and(|status| is_own_thread(status.tracerpid))
+        self.status_of(pid).is_some_and(|status| process::is_own_thread(status.tracerpid as u32))
     }
 
     pub fn members(&self) -> BTreeSet<Pid> {
@@ -109,7 +105,7 @@ impl Family {
     }
 
     pub fn status_of(&self, pid: Pid) -> Option<Status> {
-        read_status(&self.shown_pid(pid)?.to_string())
+        process::status_of(self.shown_pid(pid)?).ok()
     }
 
     pub fn threads_of(&self, pid: Pid) -> Vec<Pid> {
@@ -133,18 +129,7 @@ impl Family {
         names.collect()
     }
 
-    /// The reverse of [`Self::shown_pid`], for a descendant of ugc or a thread of one.
     fn callable_pid(&self, shown: &str) -> Option<Pid> {
-        match self.own_depth {
-            0 => shown.parse().ok(),
-            depth => read_status(shown)?.nspid?.get(depth).copied(),
-        }
-        .map(Pid::from_raw)
+        self.namespace.callable_descendant(shown.parse().ok()?)
     }
-}
-
-fn read_status(shown: &str) -> Option<Status> {
-    // A process chooses its own name, which need not be UTF-8.
-    let bytes = fs::read(format!("/proc/{shown}/status")).ok()?;
-    Status::from_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
 }

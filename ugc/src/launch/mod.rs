@@ -35,6 +35,7 @@ use self::{
 pub use self::{
     inherited::{Inherited, block_signals},
     stop::{Cause, Held, Stop, Verdict},
+    sys::is_ignored,
 };
 use crate::threads;
 

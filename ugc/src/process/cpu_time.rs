@@ -19,10 +19,14 @@ impl CpuTime {
         Self { clock, latest_ns: None }
     }
 
+    /// One reading, in nanoseconds, of whichever process has this callable PID now.
+    pub fn read_once(pid: Pid) -> Option<u64> {
+        read_ns(ClockId::pid_cpu_clock_id(pid).ok()?)
+    }
+
     /// In nanoseconds. Read for every process at every scan, this takes one system call if it slept.
     pub fn read(&mut self, process: &Process) -> Option<u64> {
-        let now = self.clock.and_then(|clock| clock.now().ok());
-        let now_ns = now.map(|time| Duration::from(time).as_nanos() as u64);
+        let now_ns = self.clock.and_then(read_ns);
         // The clock goes by the PID, which may be another's by now.
         if now_ns > self.latest_ns && process.holds_its_pid() {
             self.latest_ns = now_ns;
@@ -34,4 +38,8 @@ impl CpuTime {
     pub fn note(&mut self, reading_ns: Option<u64>) {
         self.latest_ns = self.latest_ns.max(reading_ns);
     }
+}
+
+fn read_ns(clock: ClockId) -> Option<u64> {
+    clock.now().ok().map(|time| Duration::from(time).as_nanos() as u64)
 }

@@ -41,6 +41,13 @@ impl MappedFile {
         let (part, address) = self.code.iter().find(|(part, _)| part.contains(&offset))?;
         Some(address + (offset - part.start))
     }
+
+    /// The addresses of the mapping that holds `address`, if that is code of this file.
+    pub fn code_around(&self, address: u64) -> Option<Range<u64>> {
+        let mut mappings =
+            self.code.iter().map(|(part, start)| *start..start + (part.end - part.start));
+        mappings.find(|addresses| addresses.contains(&address))
+    }
 }
 
 /// Parses `/proc/PID/maps`. procfs cannot: it fails on paths that are not UTF-8.
@@ -125,5 +132,6 @@ mod tests {
             [false, true, true, false, true]
         );
         assert_eq!(file.address_of(0x4010), Some(0x5010));
+        assert_eq!([0x4fff, 0x5000].map(|at| file.code_around(at)), [None, Some(0x5000..0x6000)]);
     }
 }

@@ -7,7 +7,8 @@ mod namespace;
 mod root;
 
 use std::{
-    fs::File,
+    fmt::Display,
+    fs::{self, File},
     io::{self, IoSliceMut, Read},
     os::unix::fs::{DirEntryExt, FileExt},
     path::Path,
@@ -105,17 +106,16 @@ impl Process {
         Ok(bytes)
     }
 
-    /// A process chooses its own name, which need not be UTF-8.
     fn read_text(&self, name: &str) -> io::Result<String> {
         Ok(String::from_utf8_lossy(&self.read(name)?).into_owned())
     }
 
     fn stat(&self) -> io::Result<Stat> {
-        Stat::from_read(self.read_text("stat")?.as_bytes()).map_err(io_error)
+        parse(&self.read("stat")?)
     }
 
     fn status(&self) -> io::Result<Status> {
-        Status::from_read(self.read_text("status")?.as_bytes()).map_err(io_error)
+        parse(&self.read("status")?)
     }
 
     pub fn parent(&self) -> Option<u32> {
@@ -125,7 +125,7 @@ impl Process {
     /// The thread that controls it through ptrace, unless that is one of ugc's own.
     pub fn debugger(&self) -> Option<u32> {
         let tracer = self.status().ok()?.tracerpid as u32;
-        (tracer != 0 && !Path::new(&format!("/proc/self/task/{tracer}")).exists()).then_some(tracer)
+        (tracer != 0 && !is_own_thread(tracer)).then_some(tracer)
     }
 
     pub fn comm(&self) -> Option<Arc<str>> {
@@ -197,8 +197,22 @@ pub fn first_thread_gone(pid: u32) -> String {
     )
 }
 
+/// The status of whichever process or thread has this id now.
+pub fn status_of(id: impl Display) -> io::Result<Status> {
+    parse(&fs::read(format!("/proc/{id}/status"))?)
+}
+
 pub fn own_status() -> io::Result<Status> {
-    Status::from_file("/proc/self/status").map_err(io_error)
+    status_of("self")
+}
+
+pub fn is_own_thread(id: u32) -> bool {
+    Path::new(&format!("/proc/self/task/{id}")).exists()
+}
+
+/// A process chooses its own name, which need not be UTF-8.
+fn parse<T: FromRead>(contents: &[u8]) -> io::Result<T> {
+    T::from_read(String::from_utf8_lossy(contents).as_bytes()).map_err(io_error)
 }
 
 pub fn is_gone(error: &io::Error) -> bool {
@@ -207,7 +221,7 @@ pub fn is_gone(error: &io::Error) -> bool {
 
 /// The PIDs in `/proc`, each with the inode of its folder.
 pub fn list() -> io::Result<Vec<(u32, u64)>> {
-    let entries = std::fs::read_dir("/proc")?.filter_map(Result::ok);
+    let entries = fs::read_dir("/proc")?.filter_map(Result::ok);
     Ok(entries
         .filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino())))
         .collect())

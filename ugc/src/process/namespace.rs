@@ -59,6 +59,15 @@ impl Namespace {
         )
     }
 
+    /// The reverse of [`Self::shown_pid`], for a descendant of ugc or a thread of one.
+    pub fn callable_descendant(&self, shown: u32) -> Option<Pid> {
+        match self.own_depth {
+            0 => Some(shown as i32),
+            depth => super::status_of(shown).ok()?.nspid?.get(depth).copied(),
+        }
+        .map(Pid::from_raw)
+    }
+
     /// The PID that `/proc` shows for one that a system call returned.
     pub fn shown_pid(&self, callable: u32) -> Option<u32> {
         if self.own_depth == 0 { Some(callable) } else { shown_pid(callable) }

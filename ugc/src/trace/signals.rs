@@ -9,6 +9,8 @@ use nix::sys::{
 };
 use tokio::io::unix::AsyncFd;
 
+use crate::launch::is_ignored;
+
 pub struct Signals(AsyncFd<OwnedFd>, SignalFd);
 
 impl Signals {
@@ -16,8 +18,7 @@ impl Signals {
     pub fn block() -> Result<Self> {
         let mut signals = Signal::SIGINT | Signal::SIGTERM | Signal::SIGQUIT;
         // Under nohup it must stay ignored, and a blocked signal is not.
-        let ignored = crate::process::own_status()?.sigign;
-        if ignored & 1 << (Signal::SIGHUP as u64 - 1) == 0 {
+        if !is_ignored(Signal::SIGHUP) {
             signals.add(Signal::SIGHUP);
         }
         signals.thread_block()?;

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
+    fs::File,
     ops::Range,
     os::unix::fs::MetadataExt,
     path::Path,
@@ -70,7 +70,7 @@ impl FileInspector {
         traits.is_launcher |= is_loader;
         let auxv = procfs::process::Process::new(shown_pid as i32).ok()?.auxv().ok()?;
         let has_loader = is_loader || auxv.get(&libc::AT_BASE).is_some_and(|&base| base != 0);
-        let loader = if has_loader { Some(mapping_around(shown_pid, entry)?) } else { None };
+        let loader = if has_loader { Some(code_around(shown_pid, entry)?) } else { None };
         Some(Inspection { traits, loader })
     }
 
@@ -124,11 +124,7 @@ fn names_a_runtime(binary: &Binary) -> bool {
     RUNTIME_LIBRARIES.iter().any(|name| memmem::find(&strings, name.as_bytes()).is_some())
 }
 
-fn mapping_around(shown_pid: u32, address: u64) -> Option<Range<u64>> {
-    let maps = fs::read(format!("/proc/{shown_pid}/maps")).ok()?;
-    String::from_utf8_lossy(&maps).lines().find_map(|line| {
-        let (start, end) = line.split_once(' ')?.0.split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        range.contains(&address).then_some(range)
-    })
+fn code_around(shown_pid: u32, address: u64) -> Option<Range<u64>> {
+    let files = Process::open(shown_pid).ok()?.mapped_files().ok()?;
+    files.iter().find_map(|file| file.code_around(address))
 }

@@ -20,7 +20,6 @@ use std::{
 
 use nix::{
     sys::ptrace::{self, Options},
-    time::ClockId,
     unistd::Pid,
 };
 use tokio::sync::mpsc::UnboundedSender;
@@ -39,6 +38,7 @@ use super::{
     mailbox::Mailbox,
     sys::{self, Restart, WaitStatus},
 };
+use crate::process::CpuTime;
 
 /// The longest that a thread is kept in one stop.
 const DEADLINE: Duration = Duration::from_secs(3);
@@ -252,9 +252,8 @@ impl Hold {
         let Some(member) = self.members.remove(&pid) else { return };
         self.family.remove(pid);
         if member.was_reported {
-            let time = ClockId::pid_cpu_clock_id(pid).and_then(ClockId::now).ok();
-            let time = time.filter(|_| !member.pidfd.as_ref().is_some_and(sys::is_reaped));
-            let cpu_ns = time.map(|time| Duration::from(time).as_nanos() as u64);
+            let cpu_ns = CpuTime::read_once(pid)
+                .filter(|_| !member.pidfd.as_ref().is_some_and(sys::is_reaped));
             let _ = self.events.send(Event::Exited { pid: pid.as_raw() as u32, cpu_ns });
         }
     }

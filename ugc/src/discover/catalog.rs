@@ -2,13 +2,14 @@
 //! processes map it, and only those processes wait for that.
 
 use std::{
-    collections::HashMap,
     fs::File,
+    num::NonZeroUsize,
     os::unix::fs::MetadataExt,
     sync::{Arc, Mutex, OnceLock},
 };
 
 use anyhow::{Result, anyhow, bail};
+use lru::LruCache;
 
 use crate::{
     binary::{Binary, Opener},
@@ -17,8 +18,7 @@ use crate::{
     threads::lock,
 };
 
-/// When it knows this many files, the catalog starts afresh.
-const CAPACITY: usize = 4096;
+const MAX_KNOWN: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 /// A plan, or why the runtime cannot be traced.
 type PlanOrReason = Result<Arc<Plan>, String>;
@@ -51,7 +51,7 @@ struct Key {
 pub struct Catalog {
     runtimes: Vec<&'static dyn Runtime>,
     wants: Wants,
-    known: Mutex<HashMap<Key, Arc<OnceLock<Analysis>>>>,
+    known: Mutex<LruCache<Key, Arc<OnceLock<Analysis>>>>,
     /// The last program that lacked what the user named, to suggest from once it has exited.
     last_miss: Mutex<Option<Binary>>,
 }
@@ -69,7 +69,7 @@ impl Catalog {
         Self {
             runtimes: runtimes.to_vec(),
             wants,
-            known: Mutex::default(),
+            known: Mutex::new(LruCache::sparse(MAX_KNOWN)),
             last_miss: Mutex::default(),
         }
     }
@@ -104,7 +104,7 @@ impl Catalog {
         let metadata = file.metadata()?;
         let changed = (metadata.ctime(), metadata.ctime_nsec());
         let key = Key { file: mapped.id, changed, root: root.map(Root::id) };
-        let entry = self.entry(key);
+        let entry = lock(&self.known).get_or_insert(key, Arc::default).clone();
         let copy = file.try_clone()?;
         let Analysis { plans, copier } = entry.get_or_init(|| {
             // Code may be mapped from a file that is not ELF. No runtime is in it.
@@ -116,14 +116,6 @@ impl Catalog {
             Ok(Found { runtime, mapped, file: file.try_clone()?, plan, copier })
         };
         plans.iter().cloned().map(found).collect()
-    }
-
-    fn entry(&self, key: Key) -> Arc<OnceLock<Analysis>> {
-        let mut known = lock(&self.known);
-        if known.len() == CAPACITY {
-            known.clear();
-        }
-        known.entry(key).or_default().clone()
     }
 
     fn analyse(&self, binary: Binary) -> Analysis {

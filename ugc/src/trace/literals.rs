@@ -2,11 +2,13 @@
 //! that the target passes around without ever touching it.
 
 use std::{
-    collections::HashMap,
     fs::File,
+    num::NonZeroUsize,
     sync::{Arc, Mutex, mpsc},
     time::Duration,
 };
+
+use lru::LruCache;
 
 use crate::{
     binary::Elf,
@@ -15,17 +17,18 @@ use crate::{
 
 /// The file may be on a mount that has stalled. Then the string is left out.
 const PATIENCE: Duration = Duration::from_millis(250);
-const MAX_KNOWN: usize = 1024;
+const MAX_KNOWN: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 pub struct Literals {
     /// Shared only with a read that has not returned.
     file: Arc<Mutex<Elf>>,
-    known: HashMap<u64, Option<String>>,
+    known: LruCache<u64, Option<String>>,
 }
 
 impl Literals {
     pub fn open(file: File) -> Option<Self> {
-        Some(Self { file: Arc::new(Mutex::new(Elf::open(file).ok()?)), known: HashMap::new() })
+        let file = Arc::new(Mutex::new(Elf::open(file).ok()?));
+        Some(Self { file, known: LruCache::sparse(MAX_KNOWN) })
     }
 
     /// Each string is read once, on another thread.
@@ -44,10 +47,7 @@ impl Literals {
         };
         threads::spawn("ugc-literal", read).ok()?;
         let literal = answer.recv_timeout(PATIENCE).ok()?;
-        if self.known.len() == MAX_KNOWN {
-            self.known.clear();
-        }
-        self.known.insert(address, literal.clone());
+        self.known.put(address, literal.clone());
         literal
     }
 }

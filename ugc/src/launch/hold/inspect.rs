@@ -1,14 +1,15 @@
 //! Reads from a program's files how it must be held. That can block, so it has its own thread.
 
 use std::{
-    collections::HashMap,
     fs::File,
+    num::NonZeroUsize,
     ops::Range,
     os::unix::fs::MetadataExt,
     path::Path,
     sync::{Arc, Mutex},
 };
 
+use lru::LruCache;
 use memchr::memmem;
 
 use crate::{binary::Binary, process::Process, threads::lock};
@@ -29,8 +30,7 @@ const RUNTIME_LIBRARIES: &[&str] = &[
 const SANITIZER_SYMBOLS: &[&str] = &["__asan_init", "__hwasan_init", "__lsan_init"];
 /// A launcher is small. Searching a compiler's or a runtime's strings would delay its start.
 const MAX_LAUNCHER_STRINGS: u64 = 4 << 20;
-/// When it knows this many files, the inspector starts afresh.
-const CAPACITY: usize = 4096;
+const MAX_KNOWN: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Traits {
@@ -51,9 +51,9 @@ pub struct Inspection {
 /// A file's device, inode and time of change.
 type Version = (u64, u64, i64, i64);
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct FileInspector {
-    known: Arc<Mutex<HashMap<Version, FileTraits>>>,
+    known: Arc<Mutex<LruCache<Version, FileTraits>>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -63,6 +63,10 @@ struct FileTraits {
 }
 
 impl FileInspector {
+    pub fn new() -> Self {
+        Self { known: Arc::new(Mutex::new(LruCache::sparse(MAX_KNOWN))) }
+    }
+
     /// Inspects a process that has just called `exec`, and will begin at `entry`.
     pub fn executable(&self, shown_pid: u32, entry: u64) -> Option<Inspection> {
         let FileTraits { mut traits, is_loader } =
@@ -96,11 +100,7 @@ impl FileInspector {
         }
         let traits =
             Binary::open(file, Path::new(""), None).map(|binary| read(&binary)).unwrap_or_default();
-        let mut known = lock(&self.known);
-        if known.len() >= CAPACITY {
-            known.clear();
-        }
-        known.insert(version, traits);
+        lock(&self.known).put(version, traits);
         Some(traits)
     }
 }

@@ -90,7 +90,7 @@ impl Hold {
             unclaimed: HashMap::new(),
             paused_at: None,
             programs: Programs::default(),
-            inspector: FileInspector::default(),
+            inspector: FileInspector::new(),
             family,
             mailbox,
             events,

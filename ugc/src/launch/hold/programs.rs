@@ -1,7 +1,9 @@
 //! What earlier runs have shown about each program, so that a script's thousandth `grep` costs
 //! one stop.
 
-use std::{cell::Cell, collections::HashMap, fs::File, io::Read, rc::Rc};
+use std::{cell::Cell, fs::File, io::Read, num::NonZeroUsize, rc::Rc};
+
+use lru::LruCache;
 
 use crate::launch::executable::Executable;
 
@@ -14,8 +16,7 @@ const TRIAL_CALLS: u32 = 500;
 const CALLS_PER_TRIAL_RUN: u32 = 50;
 /// ...and only this many programs are.
 const MAX_TRIALS: u32 = 4;
-/// When it knows this many programs, the hold starts afresh.
-const CAPACITY: usize = 4096;
+const MAX_KNOWN: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 /// What decides which code a program starts with: its file, and the loader's variables.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -76,15 +77,20 @@ enum Known {
     HasRuntime,
 }
 
-#[derive(Default)]
 pub struct Programs {
-    known: HashMap<Program, Known>,
+    known: LruCache<Program, Known>,
     trials: u32,
+}
+
+impl Default for Programs {
+    fn default() -> Self {
+        Self { known: LruCache::sparse(MAX_KNOWN), trials: 0 }
+    }
 }
 
 impl Programs {
     /// Whether `program` may run without being stepped or reported.
-    pub fn is_plain(&self, program: &Program) -> bool {
+    pub fn is_plain(&mut self, program: &Program) -> bool {
         matches!(self.known.get(program), Some(Known::Plain(allowance)) if allowance.is_spent())
     }
 
@@ -100,20 +106,13 @@ impl Programs {
                 let gets_trial = calls_dlopen && self.trials < MAX_TRIALS;
                 self.trials += u32::from(gets_trial);
                 let allowance = Allowance::of(if gets_trial { TRIAL_CALLS } else { 0 });
-                self.insert(program, Known::Plain(allowance.clone()));
+                self.known.put(program.clone(), Known::Plain(allowance.clone()));
                 allowance
             }
         }
     }
 
     pub fn note_runtime(&mut self, program: &Program) {
-        self.insert(program, Known::HasRuntime);
-    }
-
-    fn insert(&mut self, program: &Program, known: Known) {
-        if self.known.len() >= CAPACITY {
-            self.known.clear();
-        }
-        self.known.insert(program.clone(), known);
+        self.known.put(program.clone(), Known::HasRuntime);
     }
 }

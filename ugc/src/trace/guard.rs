@@ -162,6 +162,7 @@ fn is_safe_now(order: &Order, copier: &Copier) -> Result<bool> {
 }
 
 /// What to add to an address in `file` to get the process's, by code at `address` and `offset`.
+/// This reads the maps again, because an `exec` since the look has loaded the file elsewhere.
 fn load_bias(process: &Process, file: FileId, address: u64, offset: u64) -> Option<u64> {
     let mapped = process.mapped_files().ok()?.into_iter().find(|mapped| mapped.id == file)?;
     Some(mapped.address_of(offset)?.wrapping_sub(address))

@@ -289,8 +289,10 @@ impl Tracer {
 
     /// Ends some attachments of a process, after their last collections.
     fn detach(&mut self, pid: u32, attachments: Vec<(Attachment, Box<dyn Probes>)>) {
-        for attached in attachments {
+        if !attachments.is_empty() {
             self.reader.drain_all(bpf::now());
+        }
+        for attached in attachments {
             let cpu_ns = self.close(attached);
             self.subjects.entry(pid).and_modify(|subject| subject.cpu_time.note(cpu_ns));
         }

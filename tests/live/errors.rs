@@ -3,6 +3,7 @@
 use std::{fs, process::Command};
 
 use nix::sys::signal::Signal;
+use tempfile::TempDir;
 use ugc_tests::{
     Child, Finished, attach, command, program, rows, scratch, ugc, wait_for_state, wrapped,
 };
@@ -77,9 +78,8 @@ fn machines_that_cannot_trace() {
     failures.iter().for_each(|failure| failure.assert_failed(1, &["RLIMIT_NOFILE"]));
 }
 
-#[test]
-fn three_capabilities_are_enough() {
-    let (dir, mut target) = (scratch(), python());
+/// Starts a copy of ugc in `dir`, as another user than the target's, and waits until it traces.
+fn attach_with_three_capabilities(dir: &TempDir, target: &Child) -> Child {
     let copy = dir.path().join("ugc");
     fs::copy(ugc("").get_program(), &copy).unwrap();
     fs::set_permissions(dir.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
@@ -96,12 +96,31 @@ fn three_capabilities_are_enough() {
     let mut tracer =
         Child::spawn(&mut wrapped(&as_nobody, &command!(copy, "--why", target.pid().to_string())));
     tracer.wait_for("START");
+    tracer
+}
+
+#[test]
+fn three_capabilities_are_enough() {
+    let (dir, mut target) = (scratch(), python());
+    let tracer = attach_with_three_capabilities(&dir, &target);
     tell(&mut target, "gc.collect()");
     let finished = tracer.end_with(Signal::SIGINT).succeeded();
     assert!(
         rows(&finished.stdout).len() == 1 && finished.stdout.contains("bottleneck="),
         "{finished:?}"
     );
+}
+
+/// ugc could not resume such a process, so a tripwire would leave it stopped for good.
+#[test]
+fn a_process_that_ugc_may_not_signal_is_traced_without_a_tripwire() {
+    let (dir, mut target) = (scratch(), Child::ready(&mut command!("php", program("reload.php"))));
+    let mut tracer = attach_with_three_capabilities(&dir, &target);
+    tracer.wait_for_stderr("without CAP_KILL, ugc cannot guard");
+    target.send("0");
+    target.wait_for("collected 1");
+    target.finish().succeeded();
+    assert_eq!(rows(&tracer.finish().succeeded().stdout).len(), 1);
 }
 
 #[test]

@@ -1,10 +1,22 @@
 //! `--top`, in tmux.
 
-use std::process::Command;
+use std::{
+    fs::{self, File},
+    os::unix::fs::OpenOptionsExt,
+    process::Command,
+};
 
-use nix::sys::signal::Signal;
+use nix::{
+    libc,
+    sys::{
+        signal::Signal,
+        termios::{FlowArg, tcflow},
+    },
+};
 use tempfile::TempDir;
-use ugc_tests::{command, namespace::child_of, rows, run, scratch, signal, ugc, wait_until};
+use ugc_tests::{
+    command, namespace::child_of, rows, run, scratch, signal, status_of, ugc, wait_until,
+};
 
 use crate::{python, tell};
 
@@ -48,6 +60,18 @@ impl Screen {
 
     fn show(&self, format: &str) -> String {
         run(&mut self.tmux(&format!("display-message -p {format}"))).trim().into()
+    }
+
+    fn command_pid(&self) -> u32 {
+        child_of(self.show("#{pane_pid}").parse().unwrap())
+    }
+
+    /// Makes every write to the terminal wait, as a dead SSH connection does.
+    fn stall(&self) {
+        let mut options = File::options();
+        let terminal =
+            options.write(true).custom_flags(libc::O_NOCTTY).open(self.show("#{pane_tty}"));
+        tcflow(terminal.unwrap(), FlowArg::TCOOFF).unwrap();
     }
 
     fn assert_restored(&self) {
@@ -95,11 +119,36 @@ fn every_exit_restores_the_terminal() {
         screen.wait_for("1 traced");
         match ending {
             "ctrl-c" => screen.press("C-c"),
-            "sigterm" => {
-                signal(child_of(screen.show("#{pane_pid}").parse().unwrap()), Signal::SIGTERM)
-            }
+            "sigterm" => signal(screen.command_pid(), Signal::SIGTERM),
             _ => drop(target.finish()),
         }
         screen.assert_restored();
     }
+}
+
+/// Whether a thread of `pid` is asleep in a write to its stdout.
+fn waits_for_stdout(pid: u32) -> bool {
+    let write = format!("{} 0x1 ", libc::SYS_write);
+    fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().any(|thread| {
+        fs::read_to_string(thread.path().join("syscall")).is_ok_and(|call| call.starts_with(&write))
+    })
+}
+
+#[test]
+fn a_stalled_terminal_delays_neither_the_recording_nor_the_end() {
+    let (dir, mut target) = (scratch(), python());
+    let path = dir.path().join("recording");
+    let options = format!("--top --format json -o {} {}", path.display(), target.pid());
+    let screen = Screen::running(&ugc(&options));
+    screen.wait_for("1 traced");
+    let tracer = screen.command_pid();
+    screen.stall();
+    wait_until("ugc waits for the terminal", || waits_for_stdout(tracer).then_some(()));
+
+    tell(&mut target, "gc.collect(1)");
+    wait_until("the collection is recorded", || {
+        fs::read_to_string(&path).unwrap().contains("gen 1 GC").then_some(())
+    });
+    signal(tracer, Signal::SIGTERM);
+    wait_until("ugc has ended", || status_of(tracer, "State").is_none().then_some(()));
 }

@@ -5,7 +5,11 @@ mod kernel;
 mod machine;
 mod scenario;
 
-use std::{env, path::Path, time::Instant};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
@@ -68,14 +72,20 @@ const GUESTS: [Guest; 5] = [
     },
 ];
 
+/// What must hold on every kernel that ugc supports, however it was patched.
+const ANY_KERNEL: &[Scenario] = &[RESTARTED, KILLED, COMMAND, UNLIMITED, THROTTLED, LOCKDOWN];
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Boot only these kernels
     #[arg(value_parser = PossibleValuesParser::new(GUESTS.map(|guest| guest.kernel.series)))]
     guests: Vec<String>,
+    /// Boot this kernel instead of Debian's
+    #[arg(long, value_name = "VMLINUZ", conflicts_with = "guests")]
+    image: Option<PathBuf>,
 }
 
-pub fn run(shell: &Shell, Options { guests }: &Options) -> Result<()> {
+pub fn run(shell: &Shell, Options { guests, image }: &Options) -> Result<()> {
     host::install_debian_packages(shell, PACKAGES)?;
     let ugc = match env::var_os("UGC") {
         Some(path) => std::path::absolute(path)?,
@@ -87,39 +97,50 @@ pub fn run(shell: &Shell, Options { guests }: &Options) -> Result<()> {
     let initramfs = machine::build_initramfs(shell, &dir, &ugc)?;
 
     let mut failures = 0;
-    for guest in &GUESTS {
-        let series = guest.kernel.series;
-        if guests.is_empty() || guests.iter().any(|name| name == series) {
-            failures += guest.count_failures(shell, &dir.join(series), &initramfs)?;
+    if let Some(image) = image {
+        ensure!(image.is_file(), "{} is not a file: name a kernel's vmlinuz", image.display());
+        let image = std::path::absolute(image)?;
+        failures += count_failures(shell, &dir.join("image"), &image, &initramfs, &[], ANY_KERNEL)?;
+    } else {
+        for Guest { kernel, boot_parameters, scenarios } in &GUESTS {
+            if guests.is_empty() || guests.iter().any(|name| name == kernel.series) {
+                let (dir, image) = (dir.join(kernel.series), kernel.image(shell)?);
+                failures +=
+                    count_failures(shell, &dir, &image, &initramfs, boot_parameters, scenarios)?;
+            }
         }
     }
     ensure!(failures == 0, "{failures} of the scenarios failed: see {}", dir.display());
     Ok(())
 }
 
-impl Guest {
-    /// Runs the scenarios, leaves their files in `dir`, and prints each verdict.
-    fn count_failures(&self, shell: &Shell, dir: &Path, initramfs: &Path) -> Result<usize> {
-        let image = self.kernel.image(shell)?;
-        // The kernel passes what follows `--` to init.
-        let names = self.scenarios.iter().map(|scenario| scenario.name);
-        let parameters: Vec<&str> =
-            self.boot_parameters.iter().copied().chain(["--"]).chain(names).collect();
-        let start = Instant::now();
-        machine::boot(shell, dir, &image, initramfs, &parameters)?;
-        let release = shell.read_file(dir.join("release"))?;
-        println!("Linux {} ran for {:.0?}", release.trim(), start.elapsed());
+/// Runs the scenarios, leaves their files in `dir`, and prints each verdict.
+fn count_failures(
+    shell: &Shell,
+    dir: &Path,
+    image: &Path,
+    initramfs: &Path,
+    boot_parameters: &[&str],
+    scenarios: &[Scenario],
+) -> Result<usize> {
+    // The kernel passes what follows `--` to init.
+    let names = scenarios.iter().map(|scenario| scenario.name);
+    let parameters: Vec<&str> =
+        boot_parameters.iter().copied().chain(["--"]).chain(names).collect();
+    let start = Instant::now();
+    machine::boot(shell, dir, image, initramfs, &parameters)?;
+    let release = shell.read_file(dir.join("release"))?;
+    println!("Linux {} ran for {:.0?}", release.trim(), start.elapsed());
 
-        let mut failures = 0;
-        for scenario in self.scenarios {
-            match scenario.judge(dir) {
-                Ok(()) => println!("  {} ... ok", scenario.name),
-                Err(error) => {
-                    println!("  {} ... FAILED: {error:#}", scenario.name);
-                    failures += 1;
-                }
+    let mut failures = 0;
+    for scenario in scenarios {
+        match scenario.judge(dir) {
+            Ok(()) => println!("  {} ... ok", scenario.name),
+            Err(error) => {
+                println!("  {} ... FAILED: {error:#}", scenario.name);
+                failures += 1;
             }
         }
-        Ok(failures)
     }
+    Ok(failures)
 }

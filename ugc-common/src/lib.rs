@@ -46,7 +46,7 @@ pub struct Cookie {
 pub struct Capture {
     pub displacement: i64,
     pub offsets: [i32; MAX_LOADS],
-    /// An offset into `struct pt_regs`, or one of the constants below.
+    /// A register's position in `struct pt_regs`, or one of the constants below.
     pub base: u8,
     pub index: u8,
     pub scale: u8,
@@ -144,7 +144,7 @@ pub struct Settings {
     /// The PID namespace that ugc reports in; both 0 for the initial one.
     pub namespace_device: u64,
     pub namespace_inode: u64,
-    /// Offsets into `struct pt_regs`.
+    /// Positions in `struct pt_regs`.
     pub instruction_pointer: u8,
     pub stack_pointer: u8,
     /// Whether any recipe will ask for a [`Sample`].

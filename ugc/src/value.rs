@@ -3,18 +3,18 @@
 /// A general register. `arch` has the ones that this CPU has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Register {
-    offset: u8,
+    position: u8,
     name: &'static str,
 }
 
 impl Register {
-    pub const fn new(offset: u8, name: &'static str) -> Self {
-        Self { offset, name }
+    pub const fn new(position: u8, name: &'static str) -> Self {
+        Self { position, name }
     }
 
-    /// Where the kernel saves it, in bytes from the start of `struct pt_regs`.
-    pub fn offset(self) -> u8 {
-        self.offset
+    /// Where the kernel saves it, in words from the start of `struct pt_regs`.
+    pub fn position(self) -> u8 {
+        self.position
     }
 
     pub fn name(self) -> &'static str {

@@ -39,8 +39,8 @@ pub fn load(options: &Options, link_kind: LinkKind) -> Result<Loaded> {
     let settings = Settings {
         namespace_device: options.namespace.id.map_or(0, |id| id.device),
         namespace_inode: options.namespace.id.map_or(0, |id| id.inode),
-        instruction_pointer: arch::INSTRUCTION_POINTER.offset(),
-        stack_pointer: arch::STACK_POINTER.offset(),
+        instruction_pointer: arch::INSTRUCTION_POINTER.position(),
+        stack_pointer: arch::STACK_POINTER.position(),
         sampling: options.sampling.into(),
         _padding: [0; 5],
     };

@@ -41,7 +41,7 @@ pub const RETURN_REGISTER: Register = RAX;
 
 /// The register at `position` in `struct pt_regs`.
 const fn at(position: usize) -> Register {
-    Register::new(position as u8 * 8, NAMES[position][0])
+    Register::new(position as u8, NAMES[position][0])
 }
 
 /// The register that `name` is part of, and how many bits lie below that part.

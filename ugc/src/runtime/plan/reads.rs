@@ -94,7 +94,7 @@ impl Reads {
             block_lengths: std::array::from_fn(|_| lengths.next().unwrap_or(0) as u16),
             values: self.slots.len() as u8,
             texts: self.texts() as u8,
-            keep: self.keep.map_or(Capture::NONE, Register::offset),
+            keep: self.keep.map_or(Capture::NONE, Register::position),
             sample: self.sample.into(),
             ..Recipe::zeroed()
         };
@@ -110,13 +110,13 @@ pub fn capture(value: &Value, site: u64) -> Capture {
     let mut displacement = value.displacement;
     let base = match value.base {
         Base::Zero => Capture::NONE,
-        Base::Register(register) => register.offset(),
+        Base::Register(register) => register.position(),
         Base::File => {
             // The site's own address is the one address known both here and in the target.
             displacement = displacement.wrapping_sub(site as i64);
-            arch::INSTRUCTION_POINTER.offset()
+            arch::INSTRUCTION_POINTER.position()
         }
-        Base::Returned => arch::RETURN_REGISTER.offset(),
+        Base::Returned => arch::RETURN_REGISTER.position(),
         Base::Kept => Capture::KEPT,
         Base::Unreadable => Capture::UNREADABLE,
     };
@@ -124,7 +124,7 @@ pub fn capture(value: &Value, site: u64) -> Capture {
         displacement,
         offsets: std::array::from_fn(|i| value.loads.get(i).copied().unwrap_or(0)),
         base,
-        index: value.index.map_or(Capture::NONE, |(register, _)| register.offset()),
+        index: value.index.map_or(Capture::NONE, |(register, _)| register.position()),
         scale: value.index.map_or(0, |(_, scale)| scale.trailing_zeros() as u8),
         loads: value.loads.len() as u8,
         shift: value.shift,

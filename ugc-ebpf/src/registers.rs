@@ -18,9 +18,10 @@ impl<'a> Registers<'a> {
         Self(unsafe { words::copy(context.regs.cast(), storage) })
     }
 
-    /// The register at `position` in `struct pt_regs`, counted in words. An offset in bytes would be
-    /// checked before it is rounded down. The verifier of Linux 5.15 then takes the read to reach up
-    /// to 7 bytes past the copy, and refuses the program unless those happen to have been written.
+    /// The register at `position` in `struct pt_regs`, counted in words. An offset in bytes would
+    /// be checked before it is rounded down. The verifier of Linux 5.15 then takes the read to
+    /// reach up to 7 bytes past the copy, and refuses the program unless those happen to have been
+    /// written.
     #[inline(always)]
     pub fn get(&self, position: u8) -> u64 {
         self.0.get(usize::from(position)).copied().unwrap_or(0)

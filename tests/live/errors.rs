@@ -1,11 +1,12 @@
 //! Each failure gets one message, with its cause and its remedy.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 use ugc_tests::{
-    Child, Finished, attach, command, program, rows, scratch, ugc, wait_for_state, wrapped,
+    Child, Finished, attach, command, program, rows, scratch, ugc, ugc_as_nobody, wait_for_state,
+    wrapped,
 };
 
 use crate::{python, tell};
@@ -78,23 +79,10 @@ fn machines_that_cannot_trace() {
     failures.iter().for_each(|failure| failure.assert_failed(1, &["RLIMIT_NOFILE"]));
 }
 
-/// Starts a copy of ugc in `dir`, as another user than the target's, and waits until it traces.
+/// Starts ugc as another user than the target's, and waits until it traces.
 fn attach_with_three_capabilities(dir: &TempDir, target: &Child) -> Child {
-    let copy = dir.path().join("ugc");
-    fs::copy(ugc("").get_program(), &copy).unwrap();
-    fs::set_permissions(dir.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    let capabilities =
-        ["inh", "ambient"].map(|set| format!("--{set}-caps=+bpf,+perfmon,+sys_ptrace"));
-    let as_nobody = [
-        "setpriv",
-        "--reuid=65534",
-        "--regid=65534",
-        "--clear-groups",
-        &capabilities[0],
-        &capabilities[1],
-    ];
-    let mut tracer =
-        Child::spawn(&mut wrapped(&as_nobody, &command!(copy, "--why", target.pid().to_string())));
+    let mut ugc = ugc_as_nobody(dir, "+bpf,+perfmon,+sys_ptrace");
+    let mut tracer = Child::spawn(ugc.args(["--why", &target.pid().to_string()]));
     tracer.wait_for("START");
     tracer
 }

@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command};
 
 use ugc_tests::{
     Fields, Finished, Trace, command, compile, program, run, runtimes::java::Jvm, scratch, ugc,
-    wrapped,
+    ugc_as_nobody, wrapped,
 };
 
 use crate::{
@@ -60,17 +60,8 @@ fn debuggers_can_trace_their_own_children() {
 #[test]
 fn ambient_capabilities_stay_with_ugc() {
     let dir = scratch();
-    // The user may not be able to reach the folder of the build.
-    let copy = dir.path().join("ugc");
-    fs::copy(ugc("").get_program(), &copy).unwrap();
-    run(&mut command!("chmod", "755", dir.path()));
-    let granted = "+bpf,+perfmon,+sys_admin,+sys_ptrace";
-    let (inheritable, ambient) =
-        (format!("--inh-caps={granted}"), format!("--ambient-caps={granted}"));
-    let setpriv =
-        ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", &inheritable, &ambient];
-    let grep = command!(copy, "--", "grep", "-E", "^Cap(Inh|Prm|Eff|Amb)", "/proc/self/status");
-    let sets = run(&mut wrapped(&setpriv, &grep));
+    let mut ugc = ugc_as_nobody(&dir, "+bpf,+perfmon,+sys_admin,+sys_ptrace");
+    let sets = run(ugc.args(["--", "grep", "-E", "^Cap(Inh|Prm|Eff|Amb)", "/proc/self/status"]));
     assert_eq!(sets.matches(&"0".repeat(16)).count(), 4, "{sets}");
 }
 

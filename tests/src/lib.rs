@@ -70,6 +70,19 @@ pub fn wrapped(prefix: &[&str], inner: &Command) -> Command {
     command
 }
 
+/// ugc as the user `nobody`, with only `capabilities`. It runs from a copy in `dir`, because that
+/// user may not be able to reach the folder of the build.
+pub fn ugc_as_nobody(dir: &TempDir, capabilities: &str) -> Command {
+    let copy = dir.path().join("ugc");
+    fs::copy(ugc("").get_program(), &copy).unwrap();
+    run(&mut command!("chmod", "755", dir.path()));
+    let [inheritable, ambient] =
+        ["inh", "ambient"].map(|set| format!("--{set}-caps={capabilities}"));
+    let setpriv =
+        ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", &inheritable, &ambient];
+    wrapped(&setpriv, &command!(copy))
+}
+
 /// Compiles a C program of `tests/programs` into `dir`.
 pub fn compile(dir: &TempDir, source: &str, flags: &[&str]) -> PathBuf {
     let output = dir.path().join(source.trim_end_matches(".c"));

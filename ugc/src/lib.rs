@@ -17,7 +17,7 @@ mod hit;
 mod invoker;
 mod launch;
 mod list;
-mod locate;
+pub mod locate;
 mod output;
 mod patient;
 mod process;
@@ -32,7 +32,7 @@ mod testing;
 mod text;
 mod threads;
 mod trace;
-mod value;
+pub mod value;
 mod why;
 
 use std::process::ExitCode;

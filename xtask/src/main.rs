@@ -1,12 +1,14 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
 mod bench;
+mod debian;
 mod demo;
 mod dist;
 mod ebpf;
 mod host;
 mod install;
 mod matrix;
+mod sid;
 mod smoke;
 mod test;
 mod vm;
@@ -32,6 +34,8 @@ enum Task {
         /// Run only the tests whose names contain one of these
         filters: Vec<String>,
     },
+    /// Check the runtimes of Debian unstable against their own logs
+    Sid(sid::Options),
     /// Boot Debian's kernels from 5.10 on under qemu, and test ugc on each
     Vm(vm::Options),
     /// Measure ugc beside BCC, libbpf-tools and bpftrace
@@ -62,6 +66,7 @@ fn run() -> Result<()> {
         Task::Demo => demo::run(&shell),
         Task::Test { filters } => test::run(&shell, &filters),
         Task::Matrix { filters } => matrix::run(&shell, &filters),
+        Task::Sid(options) => sid::run(&shell, &options),
         Task::Vm(options) => vm::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, &options),
         Task::Dist => dist::run(&shell),

@@ -5,11 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{host, test};
+use crate::{debian::Runtimes, host, test};
 
 /// A folder in the cache, and what conda-forge installs there.
 const CONDA_BUILDS: &[(&str, &str)] = &[
     ("bun", "bun=1.3.11"),
+    ("go-1.13", "go-nocgo=1.13.15"),
+    ("go-1.15", "go-nocgo=1.15.11"),
+    ("go-1.16", "go-nocgo=1.16.10"),
+    ("go-1.17", "go-nocgo=1.17.8"),
+    ("go-1.18", "go-nocgo=1.18.5"),
     ("go-1.19", "go-nocgo=1.19.9"),
     ("go-1.20", "go-nocgo=1.20.14"),
     ("go-1.21", "go-nocgo=1.21.13"),
@@ -29,6 +34,8 @@ const CONDA_BUILDS: &[(&str, &str)] = &[
     ("node-22", "nodejs=22.22.3"),
     ("node-24", "nodejs=24.16.0"),
     ("node-26", "nodejs=26.10.0"),
+    ("php-7.4", "php=7.4.27"),
+    ("php-8.5", "php=8.5.9"),
     ("python-3.8", "python=3.8.20"),
     ("python-3.9", "python=3.9.23"),
     ("python-3.10", "python=3.10.22"),
@@ -39,10 +46,29 @@ const CONDA_BUILDS: &[(&str, &str)] = &[
     ("python-3.14.0", "python=3.14.0=*_cp314"),
     ("python-3.14", "python=3.14.8=*_cp314"),
     ("python-3.14t", "python=3.14.7=*_cp314t"),
+    ("python-3.15", "python=3.15.1=*_cp315"),
+    ("ruby-2.7", "ruby=2.7.2"),
+    ("ruby-3.1", "ruby=3.1.2"),
+    ("ruby-3.2", "ruby=3.2.2"),
     ("ruby-3.3", "ruby=3.3.6"),
     ("ruby-3.4", "ruby=3.4.8"),
     ("ruby-4.0", "ruby=4.0.6"),
 ];
+
+const DEBIAN_13: Runtimes = Runtimes {
+    suite: "trixie",
+    programs: &[
+        ("gjs", "gjs", "bin/gjs"),
+        ("go", "golang-1.24-go", "lib/go-1.24/bin/go"),
+        ("java-21", "openjdk-21-jre-headless", "lib/jvm/java-21-openjdk-amd64/bin/java"),
+        ("java-25", "openjdk-25-jre-headless", "lib/jvm/java-25-openjdk-amd64/bin/java"),
+        ("node", "nodejs", "bin/node"),
+        ("php", "php8.4-cli", "bin/php8.4"),
+        ("python", "python3.13", "bin/python3.13"),
+        ("racket", "racket", "bin/racket"),
+        ("ruby", "ruby3.3", "bin/ruby3.3"),
+    ],
+};
 
 /// From PyPI: a SpiderMonkey that has its symbols.
 const PYTHONMONKEY: &str = "pythonmonkey==1.5.1";
@@ -95,7 +121,13 @@ pub fn install(shell: &Shell) -> Result<PathBuf> {
             .run()?;
         Ok(cmd!(shell, "dpkg-deb --extract {package} {prefix}").run()?)
     })?;
+    unpack_once(shell, &builds, &DEBIAN_13)?;
     Ok(builds)
+}
+
+pub fn unpack_once(shell: &Shell, builds: &Path, runtimes: &Runtimes) -> Result<()> {
+    let wanted = format!("{:?}", runtimes.programs);
+    install_once(shell, &builds.join(runtimes.suite), &wanted, |root| runtimes.unpack(shell, root))
 }
 
 /// An install that was cut short, or is of another version, is done again.

@@ -1,6 +1,6 @@
 //! Bounded reads from an ELF file, by address or by section.
 
-use std::{cell::OnceCell, fs::File, os::unix::fs::FileExt};
+use std::{cell::OnceCell, fs::File, ops::Range, os::unix::fs::FileExt};
 
 use anyhow::{Context, Result, ensure};
 use object::{
@@ -20,6 +20,11 @@ mod native {
 /// The most that is read for one table. The largest in a supported runtime is under 20 MiB.
 pub const MAX_TABLE_BYTES: u64 = 256 << 20;
 const MAX_STRING_BYTES: u64 = 256;
+/// Small enough to stay in a CPU's own cache while it is searched.
+const PIECE_BYTES: usize = 64 << 10;
+/// A file has a handful of sections of code or of constants. A hostile one could list the same
+/// bytes thousands of times.
+const MAX_SEARCHED_SECTIONS: usize = 16;
 
 pub type Header = FileHeader64<LE>;
 
@@ -45,6 +50,13 @@ pub struct Section {
     pub link: u32,
     offset: u64,
     name: u32,
+    flags: u64,
+}
+
+impl Section {
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.size)
+    }
 }
 
 pub struct Elf {
@@ -107,6 +119,7 @@ impl Elf {
             link: h.sh_link.get(LE),
             offset: h.sh_offset.get(LE),
             name: h.sh_name.get(LE),
+            flags: h.sh_flags.get(LE),
         }));
         let names = this.sections.get(usize::from(header.e_shstrndx(LE)));
         this.section_names = names.and_then(|names| this.contents(names)).unwrap_or_default();
@@ -117,11 +130,16 @@ impl Elf {
         if size > MAX_TABLE_BYTES || offset.checked_add(size)? > self.length {
             return None;
         }
+        let mut bytes = vec![0; size as usize];
+        self.fill(&mut bytes, offset).map(|()| bytes)
+    }
+
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> Option<()> {
         match &self.source {
-            Backing::Memory(bytes) => Some(bytes[offset as usize..][..size as usize].to_vec()),
-            Backing::File(file) => {
-                let mut bytes = vec![0; size as usize];
-                file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+            Backing::File(file) => file.read_exact_at(buffer, offset).ok(),
+            Backing::Memory(bytes) => {
+                buffer.copy_from_slice(bytes.get(offset as usize..)?.get(..buffer.len())?);
+                Some(())
             }
         }
     }
@@ -155,6 +173,41 @@ impl Elf {
     pub fn section_around(&self, address: u64) -> Option<&str> {
         let holds = |s: &&Section| s.address != 0 && address.wrapping_sub(s.address) < s.size;
         self.name_of(self.sections.iter().find(holds)?)
+    }
+
+    /// The sections that hold functions. The stubs of the PLT are none.
+    pub fn code(&self) -> impl Iterator<Item = &Section> {
+        let is_stubs = |section| self.name_of(section).is_some_and(|name| name.starts_with(".plt"));
+        let is_code = move |section: &_| {
+            let &&Section { flags, .. } = section;
+            flags & u64::from(elf::SHF_EXECINSTR) != 0 && !is_stubs(section)
+        };
+        self.sections.iter().filter(is_code).take(MAX_SEARCHED_SECTIONS)
+    }
+
+    /// The sections that hold constant strings.
+    pub fn constants(&self) -> impl Iterator<Item = &Section> {
+        let holds_them = |s: &&Section| self.name_of(s).is_some_and(|name| name.contains("rodata"));
+        self.sections.iter().filter(holds_them).take(MAX_SEARCHED_SECTIONS)
+    }
+
+    /// Passes `section` to `visit` in pieces, each with its address. Each piece repeats the last
+    /// `overlap` bytes of the one before.
+    pub fn read_in_pieces(
+        &self,
+        section: &Section,
+        overlap: usize,
+        mut visit: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        ensure!(section.range().end < u64::MAX, "it has a section at an impossible address");
+        let mut buffer = vec![0; PIECE_BYTES + overlap];
+        for start in (0..section.size).step_by(PIECE_BYTES) {
+            let length = (section.size - start).min(buffer.len() as u64) as usize;
+            let offset = section.offset.saturating_add(start);
+            self.fill(&mut buffer[..length], offset).context("it is truncated")?;
+            visit(section.address + start, &buffer[..length])?;
+        }
+        Ok(())
     }
 
     pub fn contents(&self, section: &Section) -> Option<Vec<u8>> {

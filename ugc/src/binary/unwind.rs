@@ -10,19 +10,20 @@ use gimli::{
 use super::Elf;
 
 pub struct UnwindTable {
-    index: Vec<u8>,
+    /// A static program has none, and is searched from its first entry on.
+    index: Option<Vec<u8>>,
     frames: Vec<u8>,
     bases: BaseAddresses,
 }
 
 impl UnwindTable {
     pub fn read(elf: &Elf) -> Option<Self> {
-        let (index, frames) = (elf.section(".eh_frame_hdr")?, elf.section(".eh_frame")?);
-        let bases = BaseAddresses::default();
+        let (index, frames) = (elf.section(".eh_frame_hdr"), elf.section(".eh_frame")?);
+        let bases = BaseAddresses::default().set_eh_frame(frames.address);
         Some(Self {
-            index: elf.contents(index)?,
+            index: index.and_then(|index| elf.contents(index)),
             frames: elf.contents(frames)?,
-            bases: bases.set_eh_frame_hdr(index.address).set_eh_frame(frames.address),
+            bases: bases.set_eh_frame_hdr(index.map_or(0, |index| index.address)),
         })
     }
 
@@ -51,10 +52,11 @@ impl UnwindTable {
     }
 
     fn entry(&self, address: u64) -> Option<FrameDescriptionEntry<EndianSlice<'_, LittleEndian>>> {
-        let index = EhFrameHdr::new(&self.index, LittleEndian).parse(&self.bases, 8).ok()?;
-        index
-            .table()?
-            .fde_for_address(&self.frames(), &self.bases, address, EhFrame::cie_from_offset)
-            .ok()
+        let (frames, get_cie) = (self.frames(), EhFrame::cie_from_offset);
+        let Some(index) = &self.index else {
+            return frames.fde_for_address(&self.bases, address, get_cie).ok();
+        };
+        let index = EhFrameHdr::new(index, LittleEndian).parse(&self.bases, 8).ok()?;
+        index.table()?.fde_for_address(&frames, &self.bases, address, get_cie).ok()
     }
 }

@@ -4,6 +4,9 @@
 mod calls;
 mod exits;
 mod flagged;
+mod parts;
+mod scan;
+mod search;
 pub mod words;
 
 use std::{collections::HashMap, ops::Range};
@@ -14,6 +17,8 @@ pub use self::{
     calls::{call_chain, callees},
     exits::{exits, own_exits},
     flagged::{Flagged, flagged},
+    scan::MAX_TEXT_BYTES,
+    search::{Candidates, Found, report, symbol, users_of, users_of_whole},
 };
 use crate::{
     arch::{self, Code},

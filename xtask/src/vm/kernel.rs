@@ -1,15 +1,14 @@
-//! Downloads kernels from any of Debian's suites, without changing the host's own sources.
+//! Downloads Debian's kernels.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::host;
+use crate::{debian, host};
 
 /// The cloud kernels have all that the guests need, at a third of the size.
 const FLAVOUR: &str = "-cloud-amd64";
-const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// Only the series is pinned, because Debian withdraws a package once it has a successor.
 pub struct Kernel {
@@ -35,9 +34,8 @@ impl Kernel {
     }
 
     fn download(&self, shell: &Shell, dir: &Path) -> Result<PathBuf> {
-        let config = configure_apt(shell, dir, self.suite)?;
+        let config = debian::private_apt(shell, dir, self.suite)?;
         let _inside = shell.push_dir(dir);
-        cmd!(shell, "apt-get -c {config} -qq --error-on=any update").run()?;
         let prefix = format!("{}-{}.", self.package_stem, self.series);
         let names = cmd!(shell, "apt-cache -c {config} pkgnames {prefix}").read()?;
         let package = newest(&names).with_context(|| {
@@ -53,32 +51,6 @@ impl Kernel {
         cmd!(shell, "dpkg-deb --extract {archive...} {dir}/files").run()?;
         Ok(cmd!(shell, "find {dir}/files -type f -name 'vmlinuz*'").read()?.into())
     }
-}
-
-/// Returns the configuration of an apt that knows only `suite`, and writes only to `dir`.
-fn configure_apt(shell: &Shell, dir: &Path, suite: &str) -> Result<PathBuf> {
-    let mirror = host::debian_mirror(shell)?;
-    let source = format!("deb [arch=amd64 signed-by={KEYRING}] {mirror} {suite} main\n");
-    shell.write_file(dir.join("sources.list"), source)?;
-    shell.write_file(dir.join("status"), "")?;
-    shell.create_dir(dir.join("lists/partial"))?;
-    let config = dir.join("apt.conf");
-    let dir = dir.display();
-    // The host's hooks would act on the host's own cache.
-    let settings = format!(
-        r#"Dir::State "{dir}";
-        Dir::State::status "{dir}/status";
-        Dir::Cache "{dir}";
-        Dir::Etc::SourceList "{dir}/sources.list";
-        Dir::Etc::SourceParts "/dev/null";
-        Acquire::Languages "none";
-        Acquire::Retries "3";
-        #clear Acquire::IndexTargets::deb::DEP-11;
-        #clear APT::Update;
-        "#
-    );
-    shell.write_file(&config, settings)?;
-    Ok(config)
 }
 
 /// The package of [`FLAVOUR`] with the highest version, among `names`, one to a line.

@@ -38,6 +38,14 @@ impl Code {
         self.instructions.iter().enumerate().filter_map(branch).collect()
     }
 
+    /// Each direct jump: its address, and its target.
+    pub fn jumps(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.branches().into_iter().filter_map(|(address, branch)| match branch {
+            Branch::Jump { target, .. } => Some((address, target)),
+            _ => None,
+        })
+    }
+
     /// The targets of all direct calls and jumps.
     pub fn targets(&self) -> impl Iterator<Item = u64> {
         self.instructions.iter().map(Instruction::near_branch_target).filter(|&target| target != 0)

@@ -4,6 +4,7 @@ mod flow;
 mod inspect;
 mod landmarks;
 mod operand;
+mod reference;
 mod register;
 
 use anyhow::{Result, bail};
@@ -16,8 +17,9 @@ pub use self::{
     inspect::Load,
     landmarks::Landmark,
     operand::parse_operands,
+    reference::Use,
     register::{
-        INSTRUCTION_POINTER, RETURN_REGISTER, STACK_POINTER, argument, dwarf_register,
+        INSTRUCTION_POINTER, RETURN_REGISTER, STACK_POINTER, UNWIND_RULE_AT_ENTRY, argument, dwarf_register,
         first_go_argument, return_address, return_slot_at_entry,
     },
 };

@@ -70,6 +70,9 @@ pub fn return_slot_at_entry() -> Value {
     Value::of(Base::Register(STACK_POINTER))
 }
 
+/// The same in the terms of an unwind table: a register's number, and an offset from it.
+pub const UNWIND_RULE_AT_ENTRY: (u16, i64) = (gimli::X86_64::RSP.0, 0);
+
 /// The register that an unwind table calls `number`.
 pub fn dwarf_register(number: u16) -> Option<Value> {
     let (register, _) = named(gimli::X86_64::register_name(gimli::Register(number))?)?;

@@ -1,0 +1,54 @@
+//! The cold parts of functions.
+//!
+//! A compiler moves a function's unlikely branches, such as those that log, far away from the rest.
+//! The unwind table lists such a part as if it were a function. What gives it away is that it starts
+//! inside a stack frame, which no function does.
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Function, MAX_FUNCTION_BYTES, decode, scan};
+use crate::{
+    arch::{self, Use},
+    binary::Binary,
+};
+
+/// How many cold parts one search may meet.
+const MAX_PARTS: usize = 32;
+
+fn is_cold_part(binary: &Binary, code: &Function) -> bool {
+    binary.return_slot(code.start).is_some_and(|slot| slot != arch::UNWIND_RULE_AT_ENTRY)
+}
+
+/// `function`, followed by its cold parts.
+pub fn of(binary: &Binary, function: &Function) -> Result<Vec<Function>> {
+    let mut parts = vec![function.clone()];
+    for (_, target) in decode(binary, function)?.jumps() {
+        if !parts.iter().any(|part| part.contains(&target)) {
+            parts.extend(binary.function_around(target).filter(|to| is_cold_part(binary, to)));
+            ensure!(parts.len() <= MAX_PARTS, "it has more than {MAX_PARTS} parts");
+        }
+    }
+    Ok(parts)
+}
+
+/// Replaces each cold part in `pieces` by its function, which is the only one that jumps into it.
+pub fn whole_functions(binary: &Binary, pieces: Vec<Function>) -> Result<Vec<Function>> {
+    let (cold, mut functions): (Vec<_>, Vec<_>) =
+        pieces.into_iter().partition(|piece| is_cold_part(binary, piece));
+    ensure!(cold.len() <= MAX_PARTS, "more than {MAX_PARTS} cold parts do so");
+    ensure!(cold.iter().all(|part| part.end - part.start <= MAX_FUNCTION_BYTES), "one is too large");
+    // A doubt is harmless here: a function that is seen to jump into a part is that part's function.
+    let entering = scan::users(binary, &[Use::Branch], &cold)?.confirmed;
+    for part in &cold {
+        let mut owners = entering.iter().filter(|(code, targets)| {
+            !is_cold_part(binary, code) && targets.iter().any(|target| part.contains(target))
+        });
+        let (Some((owner, _)), None) = (owners.next(), owners.next()) else {
+            bail!("the code at {:#x} does, and belongs to no one function", part.start)
+        };
+        functions.push(owner.clone());
+    }
+    functions.sort_by_key(|function| function.start);
+    functions.dedup();
+    Ok(functions)
+}

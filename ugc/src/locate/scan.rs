@@ -1,0 +1,100 @@
+//! The two passes over a whole file: for a string, and for the instructions that use an address.
+//!
+//! Both read the file piece by piece, so their memory does not grow with it.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use memchr::memmem;
+
+use super::{Function, decode};
+use crate::{
+    arch::{self, Use},
+    binary::Binary,
+};
+
+/// These bound the work that a hostile or unusual file can cause.
+const MAX_STRINGS: usize = 16;
+const MAX_SUSPECTS: usize = 4096;
+/// The longest text that can be searched for, and how far into a string it may begin.
+pub const MAX_TEXT_BYTES: usize = 1024;
+
+/// Where a pointer to each constant string that contains `text` may point. A linker stores a string
+/// as the tail of a longer one if it can, so that is anywhere from the string's start to `text`.
+pub fn strings_containing(binary: &Binary, text: &str) -> Result<Vec<Range<u64>>> {
+    let is_text = |byte: &&u8| !byte.is_ascii_control() || b"\t\n\r\x1b".contains(byte);
+    let up_to = |place: u64| {
+        let section = binary.constants().find(|section| section.range().contains(&place))?;
+        let from = place.saturating_sub(MAX_TEXT_BYTES as u64).max(section.address);
+        let before = binary.read(from, place - from)?;
+        Some(place - before.iter().rev().take_while(is_text).count() as u64..place + 1)
+    };
+    Ok(places_of(binary, text.as_bytes())?.into_iter().filter_map(up_to).collect())
+}
+
+/// Where a pointer to the very string `text` may point.
+pub fn strings_equal_to(binary: &Binary, text: &str) -> Result<Vec<Range<u64>>> {
+    let places = places_of(binary, &[text.as_bytes(), b"\0"].concat())?;
+    Ok(places.into_iter().map(|place| place..place + 1).collect())
+}
+
+fn places_of(binary: &Binary, needle: &[u8]) -> Result<Vec<u64>> {
+    ensure!((1..=MAX_TEXT_BYTES).contains(&needle.len()), "it must have 1 to {MAX_TEXT_BYTES} bytes");
+    let (finder, mut places) = (memmem::Finder::new(needle), Vec::new());
+    for section in binary.constants() {
+        binary.read_in_pieces(section, needle.len() - 1, |address, bytes| {
+            places.extend(finder.find_iter(bytes).map(|at| address + at as u64));
+            ensure!(places.len() <= MAX_STRINGS, "more than {MAX_STRINGS} strings contain it");
+            Ok(())
+        })?;
+    }
+    Ok(places)
+}
+
+/// The code that is confirmed to use an address, and the first place that could not be checked.
+#[derive(Default)]
+pub struct Users {
+    /// Functions, and cold parts of functions, each with the addresses that it uses.
+    pub confirmed: Vec<(Function, Vec<u64>)>,
+    pub doubt: Option<anyhow::Error>,
+}
+
+/// The code that uses one of `targets` in one of the ways `kinds`.
+pub fn users(binary: &Binary, kinds: &[Use], targets: &[Range<u64>]) -> Result<Users> {
+    let (mut users, mut checked) = (Users::default(), 0..0);
+    for place in suspects(binary, kinds, targets)? {
+        if checked.contains(&place) {
+            continue;
+        }
+        let decoded = binary.function_around(place).context("no unwind table covers it").and_then(
+            |function| {
+                checked = function;
+                decode(binary, &checked)
+            },
+        );
+        match decoded.with_context(|| format!("the code at {place:#x} may be one")) {
+            Ok(code) => {
+                let used = kinds.iter().flat_map(|&kind| code.uses(kind)).map(|(_, to)| to);
+                let used: Vec<u64> = used.filter(|to| targets.iter().any(|t| t.contains(to))).collect();
+                users.confirmed.extend((!used.is_empty()).then(|| (checked.clone(), used)));
+            }
+            Err(error) => _ = users.doubt.get_or_insert(error),
+        }
+    }
+    Ok(users)
+}
+
+fn suspects(binary: &Binary, kinds: &[Use], targets: &[Range<u64>]) -> Result<Vec<u64>> {
+    let mut places = Vec::new();
+    for section in binary.code().filter(|_| !targets.is_empty()) {
+        binary.read_in_pieces(section, arch::MAX_INSTRUCTION_BYTES as usize, |address, bytes| {
+            for kind in kinds {
+                places.extend(targets.iter().flat_map(|to| kind.suspects(bytes, address, to)));
+            }
+            ensure!(places.len() <= MAX_SUSPECTS, "more than {MAX_SUSPECTS} places may do so");
+            Ok(())
+        })?;
+    }
+    places.sort_unstable();
+    Ok(places)
+}

@@ -1,0 +1,226 @@
+//! The steps from which a runtime builds its search for a function that has no symbol.
+//!
+//! ```text
+//! let print = locate::users_of(binary, "ms: %s%s%s").one()?;
+//! let stop = print.callers().one()?.named("GCTracer::Stop");
+//! ```
+//!
+//! A step gives [`Candidates`], and the only way to get at those is to say how many there must be.
+//! So a build that was compiled in an unforeseen way fails the search, and is never probed by guess.
+
+use std::{fmt, ops::RangeInclusive};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::{Function, decode, parts, referenced_addresses, scan};
+use crate::{
+    arch::{Code, Use},
+    binary::{Binary, Symbol},
+    value::Value,
+};
+
+/// The function that has the symbol `name`, or a C++ name that starts so.
+pub fn symbol<'a>(binary: &'a Binary, name: &str) -> Result<Found<'a>> {
+    let symbol = binary.symbol(name).or_else(|_| binary.function_with_prefix(name))?;
+    Ok(Found::of(binary, &symbol))
+}
+
+/// The functions that use a constant string which contains `text`.
+pub fn users_of<'a>(binary: &'a Binary, text: &str) -> Candidates<'a> {
+    users_of_strings(binary, text, scan::strings_containing(binary, text))
+}
+
+/// The functions that use the very string `text`.
+pub fn users_of_whole<'a>(binary: &'a Binary, text: &str) -> Candidates<'a> {
+    users_of_strings(binary, text, scan::strings_equal_to(binary, text))
+}
+
+fn users_of_strings<'a>(
+    binary: &'a Binary,
+    text: &str,
+    strings: Result<Vec<Function>>,
+) -> Candidates<'a> {
+    let kinds: &[Use] =
+        if binary.has_fixed_address() { &[Use::Pointer, Use::Constant] } else { &[Use::Pointer] };
+    let functions = strings.and_then(|strings| whole_users(binary, kinds, &strings));
+    Candidates { binary, functions, mark: format!("that uses the string {text:?}") }
+}
+
+fn whole_users(binary: &Binary, kinds: &[Use], targets: &[Function]) -> Result<Vec<Function>> {
+    let scan::Users { confirmed, doubt } = scan::users(binary, kinds, targets)?;
+    doubt.map_or(Ok(()), Err)?;
+    parts::whole_functions(binary, confirmed.into_iter().map(|(piece, _)| piece).collect())
+}
+
+/// The result of one step.
+pub struct Candidates<'a> {
+    binary: &'a Binary,
+    functions: Result<Vec<Function>>,
+    /// What they have in common, in words that can follow "the function".
+    mark: String,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn one(self) -> Result<Found<'a>> {
+        self.exactly().map(|[only]| only)
+    }
+
+    /// They come in the order of their addresses.
+    pub fn exactly<const N: usize>(self) -> Result<[Found<'a>; N]> {
+        Ok(self.between(N..=N)?.try_into().ok().expect("the count was checked"))
+    }
+
+    pub fn between(self, expected: RangeInclusive<usize>) -> Result<Vec<Found<'a>>> {
+        let Self { binary, functions, mark } = self;
+        let functions = functions.with_context(|| format!("cannot find the function {mark}"))?;
+        match functions.len() {
+            count if expected.contains(&count) => {}
+            0 => bail!("there is no function {mark}"),
+            count => bail!("there is not {} function {mark}, but {count}", in_words(&expected)),
+        }
+        let article = if functions.len() == 1 { "the" } else { "a" };
+        let found = |code| Found { binary, code, description: format!("{article} function {mark}") };
+        Ok(functions.into_iter().map(found).collect())
+    }
+
+    /// Those that are among `others` too, such as the callees that two functions share.
+    pub fn and(self, others: Self) -> Self {
+        let functions = self.functions.and_then(|mut functions| {
+            let others = others.functions?;
+            functions.retain(|function| others.contains(function));
+            Ok(functions)
+        });
+        Self { functions, mark: format!("{} and {}", self.mark, others.mark), ..self }
+    }
+
+    /// Those that pass `test`. `what` says what it tests, in words that can follow "that".
+    pub fn that(self, what: &str, test: impl Fn(&Found<'a>) -> bool) -> Self {
+        let Self { binary, mut functions, mark } = self;
+        if let Ok(functions) = &mut functions {
+            let found = |code: &Function| Found { binary, code: code.clone(), description: mark.clone() };
+            functions.retain(|code| test(&found(code)));
+        }
+        Self { binary, functions, mark: format!("{mark} and that {what}") }
+    }
+
+    pub fn using(self, text: &str) -> Self {
+        self.that(&format!("uses the string {text:?}"), |function| function.uses(text))
+    }
+
+    pub fn calling(self, callee: &Found) -> Self {
+        self.that(&format!("calls {callee}"), |function| function.calls(callee))
+    }
+
+    pub fn other_than(self, other: &Found) -> Self {
+        self.that(&format!("is not {other}"), |function| function.code != other.code)
+    }
+}
+
+fn in_words(count: &RangeInclusive<usize>) -> String {
+    match (count.start(), count.end()) {
+        (1, 1) => "one".into(),
+        (least, most) if least == most => least.to_string(),
+        (least, most) => format!("{least} to {most}"),
+    }
+}
+
+/// A function that a search has arrived at.
+#[derive(Clone)]
+pub struct Found<'a> {
+    binary: &'a Binary,
+    pub code: Function,
+    /// Its name if it has been given one, or else how it was found.
+    description: String,
+}
+
+impl fmt::Display for Found<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.description)
+    }
+}
+
+impl<'a> Found<'a> {
+    pub fn of(binary: &'a Binary, symbol: &Symbol) -> Self {
+        Self { binary, code: symbol.range(), description: symbol.readable_name() }
+    }
+
+    /// Gives it the name that it has in the runtime's source, which `-v` then shows.
+    pub fn named(self, name: &str) -> Self {
+        report(self.binary, name, self.code.start);
+        Self { description: name.to_owned(), ..self }
+    }
+
+    /// It as the planner takes a function.
+    pub fn as_symbol(&self) -> Symbol<'_> {
+        Symbol::unnamed(&self.description, &self.code)
+    }
+
+    /// The functions that call it directly, or end by jumping to it.
+    pub fn callers(&self) -> Candidates<'a> {
+        let entry = self.code.start..self.code.start.saturating_add(1);
+        let mut functions = whole_users(self.binary, &[Use::Branch], &[entry]);
+        functions.iter_mut().for_each(|all| all.retain(|caller| *caller != self.code));
+        Candidates { binary: self.binary, functions, mark: format!("that calls {self}") }
+    }
+
+    /// The functions that it calls directly, or ends by jumping to.
+    pub fn callees(&self) -> Candidates<'a> {
+        let functions = self.parts().and_then(|parts| {
+            let mut targets = self.targets(Use::Branch)?;
+            targets.retain(|target| !parts.iter().any(|part| part.contains(target)));
+            targets.sort_unstable();
+            targets.dedup();
+            let starting_at = |at| self.binary.function_around(at).filter(|code| code.start == at);
+            Ok(targets.into_iter().filter_map(starting_at).collect())
+        });
+        Candidates { binary: self.binary, functions, mark: format!("that {self} calls") }
+    }
+
+    /// Its own code, followed by its cold parts.
+    pub fn parts(&self) -> Result<Vec<Function>> {
+        parts::of(self.binary, &self.code)
+    }
+
+    /// The instructions of each of its [`Self::parts`].
+    pub fn decoded(&self) -> Result<Vec<Code>> {
+        self.parts()?.iter().map(|part| decode(self.binary, part)).collect()
+    }
+
+    pub fn calls(&self, callee: &Found) -> bool {
+        self.targets(Use::Branch).is_ok_and(|targets| targets.contains(&callee.code.start))
+    }
+
+    pub fn uses(&self, text: &str) -> bool {
+        let parts = self.parts().unwrap_or_default();
+        let mut strings = parts.iter().flat_map(|part| super::words::mentioned_by(self.binary, part));
+        strings.any(|string| string.contains(text))
+    }
+
+    fn targets(&self, kind: Use) -> Result<Vec<u64>> {
+        Ok(self.decoded()?.iter().flat_map(|code| code.uses(kind)).map(|(_, to)| to).collect())
+    }
+
+    /// The address of the one global that it, an accessor, refers to.
+    pub fn global(&self) -> Result<u64> {
+        match referenced_addresses(self.binary, &self.code)?[..] {
+            [global] => Ok(global),
+            _ => Err(anyhow!("{self} does not use exactly one global")),
+        }
+    }
+
+    /// The variable that it, an accessor, reads: a global, or a field that a global leads to. A
+    /// shared library may reach even its own globals through a pointer.
+    pub fn variable(&self) -> Result<Value> {
+        let Some(load) = decode(self.binary, &self.code)?.loads().pop() else {
+            return Ok(Value::address(self.global()?).load(0));
+        };
+        let structure = load.structure.with_context(|| format!("{self} is no plain accessor"))?;
+        ensure!(structure.base == Value::address(0).base, "{self} reads no global");
+        Ok(structure.load(load.offset))
+    }
+}
+
+/// Says under `-v` where a search has found the function or the variable that the source calls `name`.
+pub fn report(binary: &Binary, name: &str, address: u64) {
+    log::info!("{}: found {name} at {address:#x}", binary.path().display());
+}

@@ -10,10 +10,10 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"io/ioutil"
 	"os"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"runtime/pprof"
 	"sync"
 	"sync/atomic"
@@ -75,17 +75,8 @@ func stopWithoutCollecting() (stats runtime.MemStats) {
 // A cycle that looks for leaked goroutines is sure to retry. Few builds have that profile.
 func retryMarkTermination() {
 	if profile := pprof.Lookup("goroutineleak"); profile != nil {
-		profile.WriteTo(io.Discard, 1)
+		profile.WriteTo(ioutil.Discard, 1)
 	}
-}
-
-func countPauses() (total uint64) {
-	samples := []metrics.Sample{{Name: "/gc/pauses:seconds"}}
-	metrics.Read(samples)
-	for _, count := range samples[0].Value.Float64Histogram().Counts {
-		total += count
-	}
-	return total
 }
 
 func main() {
@@ -93,16 +84,16 @@ func main() {
 	fmt.Println("ready")
 	line, _ := input.ReadString('\n')
 
-	var busy atomic.Bool
+	var busy int32
 	if line == "busy\n" {
-		busy.Store(true)
+		busy = 1
 		go func() {
-			io.Copy(io.Discard, input)
-			busy.Store(false)
+			io.Copy(ioutil.Discard, input)
+			atomic.StoreInt32(&busy, 0)
 		}()
 	}
 	debug.SetGCPercent(100)
-	for round := 0; round < rounds || busy.Load(); round++ {
+	for round := 0; round < rounds || atomic.LoadInt32(&busy) != 0; round++ {
 		growStacks(round)
 		allocate(round)
 		stopWithoutCollecting()

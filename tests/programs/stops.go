@@ -7,11 +7,10 @@ package main
 import (
 	"bufio"
 	"fmt"
-	"io"
+	"io/ioutil"
 	"os"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"runtime/trace"
 	"sync/atomic"
 	"syscall"
@@ -57,10 +56,10 @@ func stopForEveryReason() {
 		timed("GoroutineProfile", func() { runtime.GoroutineProfile(make([]runtime.StackRecord, 99)) })
 		timed("WriteHeapDump", func() { debug.WriteHeapDump(null.Fd()) })
 		timed("GOMAXPROCS", func() { runtime.GOMAXPROCS(procs + round%2) })
-		timed("trace.Start", func() { trace.Start(io.Discard) })
+		timed("trace.Start", func() { trace.Start(ioutil.Discard) })
 		timed("trace.Stop", trace.Stop)
 	}
-	timed("AllThreadsSyscall", func() { syscall.AllThreadsSyscall(syscall.SYS_GETPID, 0, 0, 0) })
+	timed("AllThreadsSyscall", callOnAllThreads)
 
 	// No cycle may be cut short by the exit, and the last stop waits until the log is written.
 	debug.SetGCPercent(-1)
@@ -69,35 +68,20 @@ func stopForEveryReason() {
 	printOtherStops()
 }
 
-// printOtherStops prints the bounds of each stop's bucket. Go has this histogram from 1.22.
-func printOtherStops() {
-	samples := []metrics.Sample{{Name: "/sched/pauses/total/other:seconds"}}
-	metrics.Read(samples)
-	if samples[0].Value.Kind() == metrics.KindBad {
-		return
-	}
-	histogram := samples[0].Value.Float64Histogram()
-	for i, count := range histogram.Counts {
-		for ; count > 0; count-- {
-			fmt.Printf("bucket %.0f %.0f\n", histogram.Buckets[i]*1e9, histogram.Buckets[i+1]*1e9)
-		}
-	}
-}
-
 // hold keeps the stop that a call makes open, until a byte comes on stdin. The scheduler does not
 // know of a raw system call, so under GODEBUG=asyncpreemptoff=1 it waits for this goroutine.
 func hold(call func()) {
-	var isHeld atomic.Bool
+	var isHeld int32
 	done := make(chan bool)
 	go func() {
-		for !isHeld.Load() {
+		for atomic.LoadInt32(&isHeld) == 0 {
 			runtime.Gosched()
 		}
 		call()
 		close(done)
 	}()
 	input := new(byte)
-	isHeld.Store(true)
+	atomic.StoreInt32(&isHeld, 1)
 	syscall.RawSyscall(syscall.SYS_READ, 0, uintptr(unsafe.Pointer(input)), 1)
 	<-done
 

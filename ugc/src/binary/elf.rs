@@ -67,7 +67,8 @@ pub struct Elf {
     segments: Vec<Segment>,
     sections: Vec<Section>,
     section_names: Vec<u8>,
-    relocations: OnceCell<Vec<u8>>,
+    /// The address of each pointer that the loader fills in, and its value, in the order of the first.
+    relocations: OnceCell<Vec<(u64, u64)>>,
 }
 
 impl Elf {
@@ -269,12 +270,46 @@ impl Elf {
         if in_place != 0 {
             return Some(in_place);
         }
-        let table =
-            self.relocations.get_or_init(|| self.section_contents(".rela.dyn").unwrap_or_default());
-        let relocations: &[Rela64<LE>] = pod::slice_from_all_bytes(table).ok()?;
-        let relocation = relocations.iter().find(|entry| entry.r_offset.get(LE) == address)?;
-        (relocation.r_type(LE, false) == native::RELATIVE_RELOCATION)
-            .then(|| relocation.r_addend.get(LE) as u64)
+        let relocations = self.relocations();
+        relocations.binary_search_by_key(&address, |&(at, _)| at).ok().map(|n| relocations[n].1)
+    }
+
+    /// The addresses of the constant pointers to one of `targets`, such as those in vtables.
+    pub fn pointers_to(&self, targets: &[u64]) -> Vec<u64> {
+        let relocated = self.relocations().iter().filter(|(_, to)| targets.contains(to));
+        let mut found: Vec<u64> = relocated.map(|&(at, _)| at).collect();
+        // Packed relocations leave each value in its place.
+        if let Some(section) = self.section(".data.rel.ro") {
+            let bytes = self.contents(section).unwrap_or_default();
+            let words = section.range().step_by(8).zip(bytes.as_chunks().0);
+            let in_place = words.filter(|(_, word)| targets.contains(&u64::from_le_bytes(**word)));
+            found.extend(in_place.map(|(at, _)| at));
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// Fills in the pointers among `bytes`, which lie at `address`.
+    pub fn relocate(&self, address: u64, bytes: &mut [u8]) {
+        for (at, pointer) in self.relocations() {
+            let rest = bytes.get_mut(at.wrapping_sub(address) as usize..);
+            if let Some(place) = rest.and_then(|rest| rest.first_chunk_mut()) {
+                *place = pointer.to_le_bytes();
+            }
+        }
+    }
+
+    fn relocations(&self) -> &[(u64, u64)] {
+        self.relocations.get_or_init(|| {
+            let table = self.section_contents(".rela.dyn").unwrap_or_default();
+            let entries: &[Rela64<LE>] = pod::slice_from_all_bytes(&table).unwrap_or_default();
+            let relative = entries.iter().filter(|it| it.r_type(LE, false) == native::RELATIVE_RELOCATION);
+            let mut pointers: Vec<_> =
+                relative.map(|it| (it.r_offset.get(LE), it.r_addend.get(LE) as u64)).collect();
+            pointers.sort_unstable();
+            pointers
+        })
     }
 
     /// The string at `address`, if it is one that the target cannot have changed.

@@ -10,107 +10,142 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Elf, Symbol, elf::c_string};
 
-/// The formats of Go 1.18 and of 1.20, which agree in all that is read here.
-const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
 const MAX_NAME_BYTES: usize = 256;
-/// Data that looks like a `moduledata` is rare, and checking each candidate costs a search of the
-/// relocations.
+/// Data that looks like a `moduledata` is rare, and checking each candidate costs a read of the table.
 const MAX_CANDIDATES: usize = 64;
 
-/// The positions of fields, in words.
-mod header {
-    pub const FUNCTION_COUNT: usize = 1;
-    pub const NAMES: usize = 4;
-    pub const FUNCTIONS: usize = 8;
-    pub const WORDS: usize = 9;
+/// What differs between the table's formats. Positions are in words.
+struct Format {
+    magics: &'static [u32],
+    /// Where the header has the offsets of the names and of the index. In the first format the index
+    /// follows the header, and all other offsets count from the table's start.
+    parts: Option<[usize; 2]>,
+    /// The size of each number in the index: 8 bytes for an address, or 4 for an offset in the code.
+    width: usize,
+    module: Module,
 }
 
-mod module {
-    pub const HEADER: usize = 0;
-    /// Six slices follow the header's address: each an address, a length and a capacity.
-    pub const SLICES: std::ops::Range<usize> = 1..19;
-    /// The slice that ends the part of the table that is read here.
-    pub const FUNCTIONS: usize = 13;
-    pub const MIN_PC: usize = 20;
-    pub const MAX_PC: usize = 21;
-    pub const TEXT: usize = 22;
-    pub const WORDS: usize = 23;
+/// The start of a `moduledata`: the table's address, and slices, each an address, a length and a
+/// capacity. After those come a word that is not read here, and the bounds and the start of the code.
+#[derive(Clone, Copy)]
+struct Module {
+    /// In the first format, the table's address is itself the start of a slice.
+    first_slice: usize,
+    slice_count: usize,
+    /// The position of the slice that ends the part of the table that is read here.
+    functions: usize,
+}
+
+const MODULE_1_2: Module = Module { first_slice: 0, slice_count: 3, functions: 0 };
+const MODULE_1_16: Module = Module { first_slice: 1, slice_count: 6, functions: 13 };
+
+/// Those that came with Go 1.2 and 1.16, and with 1.18 and 1.20, which agree in all that is read here.
+const FORMATS: [Format; 3] = [
+    Format { magics: &[0xffff_fffb], parts: None, width: 8, module: MODULE_1_2 },
+    Format { magics: &[0xffff_fffa], parts: Some([3, 7]), width: 8, module: MODULE_1_16 },
+    Format { magics: &[0xffff_fff0, 0xffff_fff1], parts: Some([4, 8]), width: 4, module: MODULE_1_16 },
+];
+const FUNCTION_COUNT: usize = 1;
+const HEADER_WORDS: usize = 9;
+
+impl Format {
+    /// After the magic come padding, the size of the shortest instruction, and that of a pointer.
+    fn of(header: [u8; 8]) -> Result<&'static Self> {
+        let magic = u64::from_le_bytes(header) as u32;
+        let format = FORMATS.iter().find(|format| format.magics.contains(&magic));
+        format.filter(|_| header[4..] == [0, 0, 1, 8]).context("its format is unknown")
+    }
+}
+
+impl Module {
+    fn slices(self) -> Range<usize> {
+        self.first_slice..self.first_slice + 3 * self.slice_count
+    }
 }
 
 pub struct GoTable {
     bytes: Vec<u8>,
-    /// The address from which functions' offsets count.
-    text: u64,
+    width: usize,
+    /// The address from which the index counts its entries.
+    code: u64,
+    /// Where in `bytes` the offsets of names, and of records, count from.
     names: usize,
-    /// Two `u32` for each function: the offsets of its code and of its record, which counts from
-    /// the start of this index. One more pair marks the end of the code.
-    index: Range<usize>,
+    records: usize,
+    /// Two numbers for each function: its entry, and the offset of its record. One more entry marks
+    /// the end of the code.
+    index: usize,
+    count: usize,
 }
 
 impl GoTable {
     pub fn read(elf: &Elf) -> Result<Self> {
         let mut failure = None;
-        for module in candidate_modules(elf).take(MAX_CANDIDATES) {
+        let candidates = [MODULE_1_16, MODULE_1_2].into_iter().flat_map(|it| candidate_modules(elf, it));
+        for module in candidates.take(MAX_CANDIDATES) {
             match Self::of_module(elf, module) {
                 Ok(table) => return Ok(table),
-                Err(error) => failure = Some(error),
+                Err(error) => _ = failure.get_or_insert(error),
             }
         }
         Err(failure.unwrap_or_else(|| anyhow::anyhow!("nothing in its data points at one")))
     }
 
-    fn of_module(elf: &Elf, module: u64) -> Result<Self> {
+    fn of_module(elf: &Elf, address: u64) -> Result<Self> {
         let field = |position: usize| {
-            let address = module.checked_add(8 * position as u64);
-            address.and_then(|address| elf.pointer_at(address)).context("its module is incomplete")
+            let field = address.checked_add(8 * position as u64);
+            field.and_then(|field| elf.pointer_at(field)).context("its module is incomplete")
         };
-        let start = field(module::HEADER)?;
-        let end = field(module::FUNCTIONS)?.saturating_add(field(module::FUNCTIONS + 1)?);
-        let magic = elf.value_at::<u32>(start);
-        ensure!(magic.is_some_and(|magic| MAGICS.contains(&magic)), "its format is unknown");
-        let bytes = elf.read(start, end.saturating_sub(start)).context("it is not in the file")?;
-        let table = Self::parse(bytes, field(module::TEXT)?)?;
+        let start = field(0)?;
+        let Format { module, width, .. } = Format::of(elf.value_at(start).unwrap_or_default())?;
+        let end = field(module.functions)?.saturating_add(field(module.functions + 1)?);
+        let mut bytes = elf.read(start, end.saturating_sub(start)).context("it is not in the file")?;
+        if *width == 8 {
+            elf.relocate(start, &mut bytes);
+        }
+        let [min_pc, max_pc, text] = [1, 2, 3].map(|n| field(module.slices().end + n));
+        let table = Self::parse(bytes, text?)?;
 
         // The runtime makes the same check before it trusts the table.
-        let code = (Some(field(module::MIN_PC)?), Some(field(module::MAX_PC)?));
-        ensure!((table.entry(0), table.entry(table.count())) == code, "it is of other code");
+        let code = (Some(min_pc?), Some(max_pc?));
+        ensure!((table.entry(0), table.entry(table.count)) == code, "it is of other code");
         Ok(table)
     }
 
     /// Takes the table from its header on, and the address at which Go's code starts.
     pub fn parse(bytes: Vec<u8>, text: u64) -> Result<Self> {
-        let words = bytes.get(..8 * header::WORDS).context("it is truncated")?;
-        let words: [usize; header::WORDS] = bytemuck::pod_read_unaligned(words);
-        // After the magic: padding, the shortest instruction and the size of a pointer.
-        let is_known = MAGICS.contains(&(words[0] as u32)) && bytes[4..8] == [0, 0, 1, 8];
-        ensure!(is_known, "its format is unknown");
-
-        let start = words[header::FUNCTIONS];
-        let room = bytes.len().saturating_sub(start) / 8;
-        let count = words[header::FUNCTION_COUNT];
+        let header = bytes.get(..8 * HEADER_WORDS).context("it is truncated")?;
+        let header: [usize; HEADER_WORDS] = bytemuck::pod_read_unaligned(header);
+        let &Format { parts, width, .. } = Format::of(header[0].to_le_bytes())?;
+        let (names, index, records) = match parts {
+            Some([names, index]) => (header[names], header[index], header[index]),
+            None => (0, 8 * (FUNCTION_COUNT + 1), 0),
+        };
+        let (count, room) = (header[FUNCTION_COUNT], bytes.len().saturating_sub(index) / (2 * width));
         ensure!(count < room, "it has no room for {count} functions");
-        let index = start..start + 8 * (count + 1);
-        Ok(Self { bytes, text, names: words[header::NAMES], index })
+        Ok(Self { bytes, width, code: if width == 8 { 0 } else { text }, names, records, index, count })
     }
 
-    fn count(&self) -> usize {
-        self.index.len() / 8 - 1
+    fn number_at(&self, offset: usize, width: usize) -> Option<u64> {
+        let mut number = [0; 8];
+        number[..width].copy_from_slice(self.bytes.get(offset..)?.get(..width)?);
+        Some(u64::from_le_bytes(number))
     }
 
-    fn u32_at(&self, offset: usize) -> Option<u32> {
-        self.bytes.get(offset..)?.first_chunk().copied().map(u32::from_le_bytes)
+    fn in_index(&self, position: usize) -> Option<u64> {
+        self.number_at(self.index + self.width * position, self.width)
     }
 
     fn entry(&self, n: usize) -> Option<u64> {
-        self.text.checked_add(self.u32_at(self.index.start + 8 * n)?.into())
+        self.code.checked_add(self.in_index(2 * n)?)
     }
 
     fn function_if_prefixed(&self, n: usize, prefix: &str) -> Option<Symbol<'_>> {
-        let pair = self.index.start + 8 * n;
-        let record = self.index.start + self.u32_at(pair + 4)? as usize;
-        let name = self.bytes.get(self.names..)?.get(self.u32_at(record + 4)? as usize..)?;
-        // A valid record starts with the same code offset as its entry in the index.
-        if !name.starts_with(prefix.as_bytes()) || self.u32_at(record) != self.u32_at(pair) {
+        // A record starts with the same entry as the index has, and then the offset of its name.
+        let record = self.records.checked_add(self.in_index(2 * n + 1)? as usize)?;
+        let entry = self.number_at(record, self.width)?;
+        let name = self.number_at(record + self.width, 4)?;
+        let name = self.bytes.get(self.names..)?.get(name as usize..)?;
+        if !name.starts_with(prefix.as_bytes()) || entry != self.in_index(2 * n)? {
             return None;
         }
         let name = c_string(&name[..name.len().min(MAX_NAME_BYTES)])?;
@@ -121,7 +156,7 @@ impl GoTable {
 
     /// The functions whose names start with `prefix`. Each extends to the next, padding included.
     pub fn with_prefix(&self, prefix: &str) -> impl Iterator<Item = Symbol<'_>> {
-        (0..self.count()).filter_map(move |n| self.function_if_prefixed(n, prefix))
+        (0..self.count).filter_map(move |n| self.function_if_prefixed(n, prefix))
     }
 
     pub fn function(&self, name: &str) -> Result<Symbol<'_>> {
@@ -136,14 +171,14 @@ impl GoTable {
 
 /// The addresses of data with the shape of a `moduledata`. Only lengths are compared, because
 /// addresses may be blank until the file is relocated.
-fn candidate_modules(elf: &Elf) -> impl Iterator<Item = u64> {
+fn candidate_modules(elf: &Elf, module: Module) -> impl Iterator<Item = u64> {
     let sections = [".go.module", ".noptrdata"].into_iter().filter_map(|name| elf.section(name));
-    sections.flat_map(|section| {
+    sections.flat_map(move |section| {
         let bytes = elf.contents(section).unwrap_or_default();
-        let offsets = (0..(bytes.len() + 1).saturating_sub(8 * module::WORDS)).step_by(8);
+        let slices = 8 * module.slices().start..8 * module.slices().end;
+        let offsets = (0..bytes.len().saturating_sub(slices.end)).step_by(8);
         let is_module = move |&offset: &usize| {
-            let slices = &bytes[offset..][8 * module::SLICES.start..8 * module::SLICES.end];
-            slices.chunks_exact(24).all(|slice| {
+            bytes[offset..][slices.clone()].chunks_exact(24).all(|slice| {
                 let [address, length, capacity]: [u64; 3] = bytemuck::pod_read_unaligned(slice);
                 length != 0 && length == capacity && length != address
             })
@@ -171,11 +206,12 @@ mod tests {
         }
         index.extend([entry, 0]);
 
-        let mut words = [0; header::WORDS];
+        let mut words = [0; HEADER_WORDS];
         words[0] = 0x0801_0000_ffff_fff1;
-        words[header::FUNCTION_COUNT] = functions.len();
-        words[header::NAMES] = size_of_val(&words);
-        words[header::FUNCTIONS] = size_of_val(&words) + names.len();
+        words[FUNCTION_COUNT] = functions.len();
+        let [names_at, index_at] = FORMATS[2].parts.unwrap();
+        words[names_at] = size_of_val(&words);
+        words[index_at] = size_of_val(&words) + names.len();
         index.extend(records);
         [bytemuck::cast_slice(&words), &names[..], bytemuck::cast_slice(&index)].concat()
     }

@@ -112,7 +112,11 @@ impl SymbolTable {
         let starts: Vec<usize> = memchr::memmem::find_iter(&self.names, prefix).collect();
         let entries = self.defined().take(if starts.is_empty() { 0 } else { usize::MAX });
         entries
-            .filter(move |entry| starts.binary_search(&(entry.st_name.get(LE) as usize)).is_ok())
+            .filter(move |entry| {
+                let name = entry.st_name.get(LE) as usize;
+                (starts[0]..=starts[starts.len() - 1]).contains(&name)
+                    && starts.binary_search(&name).is_ok()
+            })
             .filter_map(|entry| self.symbol(entry))
     }
 

@@ -150,7 +150,7 @@ pub struct Arguments {
     #[arg(short, long, aliases = abbreviations("verbose", "v"), help_heading = OUTPUT)]
     pub(super) verbose: bool,
 
-    /// A span begins here: [FILE:]SYMBOL or usdt:[FILE:]PROVIDER:NAME
+    /// A span begins here: [FILE:]SYMBOL, [FILE:]string:TEXT or usdt:[FILE:]PROVIDER:NAME
     #[arg(long, value_name = "PROBE", conflicts_with_all = ["language", "replay"], help_heading = CUSTOM)]
     pub(super) begin: Option<Point>,
 

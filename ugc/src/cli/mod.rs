@@ -16,7 +16,7 @@ use crate::{
     replay,
     runtime::{
         self, Runtime, Wants,
-        custom::{Custom, Labelled},
+        custom::{Custom, Labelled, syntax::Kind},
     },
     trace::{self, Targets},
 };
@@ -163,7 +163,8 @@ fn custom(
     if !labels.is_empty() {
         return Err("each --label needs a --begin or a --phase to name".into());
     }
-    if end.is_none() && begin.as_ref().is_some_and(|Labelled(point, _)| point.provider.is_some()) {
+    let is_usdt = |Labelled(point, _): &Labelled| matches!(point.kind, Kind::Usdt { .. });
+    if end.is_none() && begin.as_ref().is_some_and(is_usdt) {
         return Err("a USDT probe does not return: say with --end where its span ends".into());
     }
     Ok((begin.is_some() || phase.is_some()).then(|| Custom { begin, end: end.clone(), phase }))

@@ -1,9 +1,9 @@
 //! Finds functions, variables and strings in a binary, even a stripped one, by reading its code.
-//! `binary` supplies the bytes and `arch` their meaning, so nothing here names a CPU.
+//! [`search`] has the steps that runtimes combine. `binary` supplies the bytes and `arch` their meaning, so nothing here names a CPU.
 
-mod calls;
 mod exits;
 mod flagged;
+mod order;
 mod parts;
 mod scan;
 mod search;
@@ -14,11 +14,10 @@ use std::{collections::HashMap, ops::Range};
 use anyhow::{Context, Result, ensure};
 
 pub use self::{
-    calls::{call_chain, callees},
     exits::{exits, own_exits},
     flagged::{Flagged, flagged},
-    scan::MAX_TEXT_BYTES,
-    search::{Candidates, Found, report, symbol, users_of, users_of_whole},
+    scan::{MAX_TEXT_BYTES, has_string},
+    search::{Candidates, Found, among, report, symbol, users_of, users_of_global, users_of_whole},
 };
 use crate::{
     arch::{self, Code},

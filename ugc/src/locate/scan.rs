@@ -38,6 +38,11 @@ pub fn strings_equal_to(binary: &Binary, text: &str) -> Result<Vec<Range<u64>>> 
     Ok(places.into_iter().map(|place| place..place + 1).collect())
 }
 
+/// Whether a constant string contains `text`. The search fails only if too many do.
+pub fn has_string(binary: &Binary, text: &str) -> bool {
+    !places_of(binary, text.as_bytes()).is_ok_and(|places| places.is_empty())
+}
+
 fn places_of(binary: &Binary, needle: &[u8]) -> Result<Vec<u64>> {
     ensure!((1..=MAX_TEXT_BYTES).contains(&needle.len()), "it must have 1 to {MAX_TEXT_BYTES} bytes");
     let (finder, mut places) = (memmem::Finder::new(needle), Vec::new());

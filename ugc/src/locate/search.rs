@@ -8,13 +8,13 @@
 //! A step gives [`Candidates`], and the only way to get at those is to say how many there must be.
 //! So a build that was compiled in an unforeseen way fails the search, and is never probed by guess.
 
-use std::{fmt, ops::RangeInclusive};
+use std::{collections::BTreeSet, fmt, ops::RangeInclusive};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::{Function, decode, parts, referenced_addresses, scan};
+use super::{Function, decode, order, parts, referenced_addresses, scan, words};
 use crate::{
-    arch::{Code, Use},
+    arch::{Code, Parameter, Use},
     binary::{Binary, Symbol},
     value::Value,
 };
@@ -33,6 +33,28 @@ pub fn users_of<'a>(binary: &'a Binary, text: &str) -> Candidates<'a> {
 /// The functions that use the very string `text`.
 pub fn users_of_whole<'a>(binary: &'a Binary, text: &str) -> Candidates<'a> {
     users_of_strings(binary, text, scan::strings_equal_to(binary, text))
+}
+
+/// The functions that use the variable at `address`.
+pub fn users_of_global(binary: &Binary, address: u64) -> Candidates<'_> {
+    let variable = address..address.saturating_add(1);
+    let functions = whole_users(binary, &[Use::Pointer, Use::Load], &[variable]);
+    Candidates { binary, functions, mark: format!("that uses the variable at {address:#x}") }
+}
+
+/// The functions that start at `addresses`, such as the methods in a vtable. `what` says what they
+/// are, in words that can follow "the function".
+pub fn among<'a>(
+    binary: &'a Binary,
+    what: &str,
+    addresses: impl IntoIterator<Item = u64>,
+) -> Candidates<'a> {
+    Candidates { binary, functions: Ok(starting_at(binary, addresses)), mark: what.to_owned() }
+}
+
+fn starting_at(binary: &Binary, addresses: impl IntoIterator<Item = u64>) -> Vec<Function> {
+    let function = |at| binary.function_around(at).filter(|code| code.start == at);
+    BTreeSet::from_iter(addresses).into_iter().filter_map(function).collect()
 }
 
 fn users_of_strings<'a>(
@@ -107,6 +129,11 @@ impl<'a> Candidates<'a> {
         self.that(&format!("uses the string {text:?}"), |function| function.uses(text))
     }
 
+    /// Those whose first parameters are these.
+    pub fn taking(self, parameters: &[Parameter]) -> Self {
+        self.that(&format!("takes {parameters:?}"), |function| function.takes(parameters))
+    }
+
     pub fn calling(self, callee: &Found) -> Self {
         self.that(&format!("calls {callee}"), |function| function.calls(callee))
     }
@@ -129,19 +156,19 @@ fn in_words(count: &RangeInclusive<usize>) -> String {
 pub struct Found<'a> {
     binary: &'a Binary,
     pub code: Function,
-    /// Its name if it has been given one, or else how it was found.
+    /// Its symbol, or the name that it has been given, or else how it was found.
     description: String,
 }
 
 impl fmt::Display for Found<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.description)
+        f.write_str(&self.as_symbol().readable_name())
     }
 }
 
 impl<'a> Found<'a> {
     pub fn of(binary: &'a Binary, symbol: &Symbol) -> Self {
-        Self { binary, code: symbol.range(), description: symbol.readable_name() }
+        Self { binary, code: symbol.range(), description: symbol.name.to_owned() }
     }
 
     /// Gives it the name that it has in the runtime's source, which `-v` then shows.
@@ -168,10 +195,7 @@ impl<'a> Found<'a> {
         let functions = self.parts().and_then(|parts| {
             let mut targets = self.targets(Use::Branch)?;
             targets.retain(|target| !parts.iter().any(|part| part.contains(target)));
-            targets.sort_unstable();
-            targets.dedup();
-            let starting_at = |at| self.binary.function_around(at).filter(|code| code.start == at);
-            Ok(targets.into_iter().filter_map(starting_at).collect())
+            Ok(starting_at(self.binary, targets))
         });
         Candidates { binary: self.binary, functions, mark: format!("that {self} calls") }
     }
@@ -179,6 +203,11 @@ impl<'a> Found<'a> {
     /// Its own code, followed by its cold parts.
     pub fn parts(&self) -> Result<Vec<Function>> {
         parts::of(self.binary, &self.code)
+    }
+
+    /// Its own instructions, without those of its cold parts.
+    pub fn decode(&self) -> Result<Code> {
+        decode(self.binary, &self.code)
     }
 
     /// The instructions of each of its [`Self::parts`].
@@ -191,9 +220,41 @@ impl<'a> Found<'a> {
     }
 
     pub fn uses(&self, text: &str) -> bool {
+        self.strings().iter().any(|string| string.contains(text))
+    }
+
+    /// The constant strings that it uses.
+    pub fn strings(&self) -> Vec<String> {
         let parts = self.parts().unwrap_or_default();
-        let mut strings = parts.iter().flat_map(|part| super::words::mentioned_by(self.binary, part));
-        strings.any(|string| string.contains(text))
+        parts.iter().flat_map(|part| words::mentioned_by(self.binary, part)).collect()
+    }
+
+    pub fn takes(&self, parameters: &[Parameter]) -> bool {
+        let fits = |code: Code| (0..).zip(parameters).all(|(n, &it)| code.parameter(n) == Some(it));
+        self.decode().is_ok_and(fits)
+    }
+
+    /// Sorts two of its callees: a call of the second may follow one of the first, and never the
+    /// other way round. This tells a function that begins something from its twin that ends it.
+    pub fn in_call_order(&self, [first, second]: [Self; 2]) -> Result<[Self; 2]> {
+        let code = self.decoded()?;
+        let precedes = |a: &Self, b: &Self| order::call_leads_to(&code, a.code.start, b.code.start);
+        match (precedes(&first, &second), precedes(&second, &first)) {
+            (true, false) => Ok([first, second]),
+            (false, true) => Ok([second, first]),
+            _ => bail!("{self} calls two functions in no certain order"),
+        }
+    }
+
+    /// The addresses of the variables that it uses.
+    pub fn globals(&self) -> Result<BTreeSet<u64>> {
+        let mut globals = BTreeSet::new();
+        for part in self.parts()? {
+            globals.extend(referenced_addresses(self.binary, &part)?);
+        }
+        let is_data = |name: &str| name == ".bss" || name == ".data";
+        globals.retain(|&address| self.binary.section_around(address).is_some_and(is_data));
+        Ok(globals)
     }
 
     fn targets(&self, kind: Use) -> Result<Vec<u64>> {
@@ -208,10 +269,15 @@ impl<'a> Found<'a> {
         }
     }
 
+    /// The offset of the field that it, an accessor, reads last.
+    pub fn field(&self) -> Result<i32> {
+        Ok(self.decode()?.loads().pop().with_context(|| format!("{self} reads no field"))?.offset)
+    }
+
     /// The variable that it, an accessor, reads: a global, or a field that a global leads to. A
     /// shared library may reach even its own globals through a pointer.
     pub fn variable(&self) -> Result<Value> {
-        let Some(load) = decode(self.binary, &self.code)?.loads().pop() else {
+        let Some(load) = self.decode()?.loads().pop() else {
             return Ok(Value::address(self.global()?).load(0));
         };
         let structure = load.structure.with_context(|| format!("{self} is no plain accessor"))?;

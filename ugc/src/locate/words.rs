@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use super::{Function, instruction_bytes, referenced_addresses};
 use crate::{
     arch::{self, Memory},
-    binary::{Binary, Elf},
+    binary::{Binary, Elf, Symbol},
 };
 
 /// More values than any enum of reasons has.
@@ -44,8 +44,7 @@ pub struct EnumNames(pub Vec<Option<String>>);
 impl EnumNames {
     /// Gets the names by evaluating `function`, which maps a value to its name. As a check that
     /// this worked, one of the names must be `well_known`.
-    pub fn read(binary: &Binary, function: &str, well_known: &str) -> Result<Self> {
-        let function = binary.symbol(function)?;
+    pub fn read(binary: &Binary, function: &Symbol, well_known: &str) -> Result<Self> {
         let name = |value| binary.literal_at(arch::evaluate(binary, function.address, value)?);
         let names: Vec<_> = (0..MAX_NAMES).map(name).collect();
         let is_sane = names.iter().flatten().any(|name| name == well_known);

@@ -49,8 +49,7 @@ impl Copier {
         const LENGTH: i32 = 16;
         const TEXT: i32 = 24;
 
-        let getter = binary.symbol("php_get_module_initialized")?.range();
-        let flag = *locate::referenced_addresses(binary, &getter)?.first().context("no flag")?;
+        let flag = locate::symbol(binary, "php_get_module_initialized")?.global()?;
         let (name, new_value) = (arch::argument(0).load(0), arch::argument(1));
         let conditions = [
             Condition::Is(name.clone().load(LENGTH), SETTING.len() as u64),

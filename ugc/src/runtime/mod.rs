@@ -14,7 +14,7 @@ mod racket;
 mod ruby;
 mod spidermonkey;
 
-use anyhow::Result;
+use anyhow::{Error, Result, anyhow};
 
 pub use self::copier::Copier;
 pub use self::plan::{ActivePairing, Anchor, LocatedFlag, Pairing, Plan, Site};
@@ -103,6 +103,17 @@ pub fn languages() -> String {
 fn major_minor(version: &str) -> Option<(u32, u32)> {
     let mut numbers = version.split(|c: char| !c.is_ascii_digit()).map(str::parse);
     Some((numbers.next()?.ok()?, numbers.next().and_then(Result::ok).unwrap_or(0)))
+}
+
+/// The result of a search that several facts rest on, and that should be done only once.
+fn shared<T>(result: &Result<T>) -> Result<&T> {
+    result.as_ref().map_err(|error| anyhow!("{error:#}"))
+}
+
+/// The refusal of a build that has neither USDT probes nor symbols, and whose code `error` says is
+/// not as ugc expects. Symbols would get round that.
+fn unrecognised_code(error: Error) -> Error {
+    anyhow!("it is stripped, and ugc cannot find its collector: {error:#}: {INSTALL_SYMBOLS}")
 }
 
 /// The remedy for a build that lacks the symbols which a route needs.

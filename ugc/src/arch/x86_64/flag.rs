@@ -44,6 +44,13 @@ impl FlagBit {
 }
 
 impl Code {
+    /// The mask of the bit that this code, the accessor of a flag, extracts from its byte.
+    pub fn extracted_bit(&self) -> Option<u8> {
+        let mut shifts = self.instructions.iter().filter(|it| it.mnemonic() == Mnemonic::Shr);
+        let (Some(shift), None) = (shifts.next(), shifts.next()) else { return None };
+        1u8.checked_shl(shift.try_immediate(1).ok()?.try_into().ok()?)
+    }
+
     /// The instructions that change `flag`, by their addresses.
     pub fn flag_changes(&self, flag: FlagBit) -> Vec<(u64, FlagChange)> {
         let change =

@@ -46,9 +46,19 @@ impl Code {
         })
     }
 
-    /// The targets of all direct calls and jumps.
-    pub fn targets(&self) -> impl Iterator<Item = u64> {
-        self.instructions.iter().map(Instruction::near_branch_target).filter(|&target| target != 0)
+    /// Each instruction's address, and those of the instructions that may run next in the same call.
+    /// The cases of a `switch` that jumps through a table are not among them.
+    pub fn successors(&self) -> impl Iterator<Item = (u64, [Option<u64>; 2])> {
+        self.instructions.iter().map(|instruction| {
+            let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
+            let successors = match instruction.flow_control() {
+                FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => [Some(next), None],
+                FlowControl::ConditionalBranch => [Some(next), Some(target)],
+                FlowControl::UnconditionalBranch => [None, Some(target)],
+                _ => [None, None],
+            };
+            (instruction.ip(), successors)
+        })
     }
 }
 

@@ -1,80 +1,62 @@
-//! Learns where a runtime keeps its data from the code that reads it, so that ugc needs no table
-//! of offsets by version.
-
-use std::collections::HashMap;
+//! What a function's code shows at a glance: its parameters, and the data that it refers to.
 
 use anyhow::{Context, Result};
-use iced_x86::{
-    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
-};
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register};
 
-use super::{Code, argument};
-use crate::value::Value;
+use super::{Code, track::ARGUMENTS};
 
-/// A field that a function loads into a register.
-#[derive(Clone, Debug)]
-pub struct Load {
-    /// The structure, where it is reached from a global or from the first argument.
-    pub structure: Option<Value>,
-    pub offset: i32,
+/// What a function takes an argument for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parameter {
+    /// A pointer, or a number of 64 bits.
+    Word,
+    /// An `int`, an enum or a `bool`.
+    Int,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct VirtualCall {
+    pub address: u64,
+    pub returns_to: u64,
+    /// The offset of the method in its vtable.
+    pub slot: u64,
 }
 
 impl Code {
-    /// The fields that the function loads before its first `ret`, if it takes no branch.
-    pub fn loads(&self) -> Vec<Load> {
-        let mut known = HashMap::from([(Register::RDI, argument(0))]);
-        let mut info = InstructionInfoFactory::new();
-        let mut loads = Vec::new();
-        for instruction in &self.instructions {
-            let global = || Value::address(instruction.ip_rel_memory_address());
-            let is_global = instruction.is_ip_rel_memory_operand();
-            let to_register =
-                instruction.op_count() == 2 && instruction.op0_kind() == OpKind::Register;
-            let result = match (instruction.mnemonic(), instruction.op1_kind()) {
-                (Mnemonic::Ret, _) => break,
-                _ if !to_register || instruction.memory_index() != Register::None => None,
-                (Mnemonic::Lea, _) if is_global => Some(global()),
-                (Mnemonic::Mov, OpKind::Memory) if is_global => Some(global().load(0)),
-                (Mnemonic::Mov, OpKind::Register) => {
-                    known.get(&instruction.op1_register()).cloned()
-                }
-                (Mnemonic::Mov | Mnemonic::Movzx, OpKind::Memory) if !is_global => {
-                    let structure = known.get(&instruction.memory_base()).cloned();
-                    let offset = instruction.memory_displacement64() as i32;
-                    loads.push(Load { structure: structure.clone(), offset });
-                    structure.map(|structure| structure.load(offset))
-                }
-                _ => None,
-            };
-
-            if matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall) {
-                known.clear();
-            }
-            for used in info.info(instruction).used_registers() {
-                if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead) {
-                    known.remove(&used.register().full_register());
-                }
-            }
-            known.extend(result.map(|value| (instruction.op0_register(), value)));
-        }
-        loads
+    /// What the function takes argument `n` for, by the first instruction that names its register.
+    /// It is `None` if that only overwrites it.
+    pub fn parameter(&self, n: usize) -> Option<Parameter> {
+        let (register, mut info) = (*ARGUMENTS.get(n)?, InstructionInfoFactory::new());
+        let is_call = |it: &Instruction| {
+            matches!(it.flow_control(), FlowControl::Call | FlowControl::IndirectCall)
+        };
+        // After a call the register holds something else.
+        self.instructions.iter().take_while(|it| !is_call(it)).find_map(|instruction| {
+            let uses = info.info(instruction).used_registers().iter();
+            let mut uses = uses.filter(|used| used.register().full_register() == register).peekable();
+            uses.peek()?;
+            let read = uses.find(|used| matches!(used.access(), OpAccess::Read | OpAccess::ReadWrite));
+            Some(read.map(|it| if it.register().size() == 8 { Parameter::Word } else { Parameter::Int }))
+        })?
     }
 
-    /// Which of the first two arguments the function uses as an `int` and not as a pointer.
-    /// The compiler drops constant arguments from a clone, which moves the others.
-    pub fn first_int_argument(&self) -> Option<usize> {
-        let code = &self.instructions;
-        let is_used_as_int = |argument: Register| {
-            let first_use = code.iter().find_map(|instruction| {
-                let mut info = InstructionInfoFactory::new();
-                let accesses = info.info(instruction);
-                let mut uses = accesses.used_registers().iter();
-                uses.find(|used| used.register().full_register() == argument).copied()
-            });
-            first_use
-                .is_some_and(|used| used.register().size() == 4 && used.access() == OpAccess::Read)
+    /// Whether the function does nothing but return.
+    pub fn is_empty(&self) -> bool {
+        self.instructions.iter().all(|instruction| match instruction.mnemonic() {
+            Mnemonic::Push | Mnemonic::Pop | Mnemonic::Mov => instruction.op0_register() == Register::RBP,
+            mnemonic => matches!(mnemonic, Mnemonic::Endbr64 | Mnemonic::Nop | Mnemonic::Ret),
+        })
+    }
+
+    /// Each call of a virtual method.
+    pub fn virtual_calls(&self) -> Vec<VirtualCall> {
+        let is_one = |it: &&Instruction| it.is_call_near_indirect() && it.memory_base().is_gpr64();
+        let call = |it: &Instruction| VirtualCall {
+            address: it.ip(),
+            returns_to: it.next_ip(),
+            slot: it.memory_displacement64(),
         };
-        [Register::RDI, Register::RSI].into_iter().position(is_used_as_int)
+        self.instructions.iter().filter(is_one).map(call).collect()
     }
 
     /// The addresses that the function takes or reads. Code with a fixed address, which is not

@@ -6,6 +6,7 @@ mod landmarks;
 mod operand;
 mod reference;
 mod register;
+mod track;
 
 use anyhow::{Result, bail};
 use iced_x86::{Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic};
@@ -14,7 +15,7 @@ pub use self::{
     evaluate::{Memory, evaluate},
     flag::{FlagBit, FlagChange},
     flow::Branch,
-    inspect::Load,
+    inspect::{Parameter, VirtualCall},
     landmarks::Landmark,
     operand::parse_operands,
     reference::Use,
@@ -22,6 +23,7 @@ pub use self::{
         INSTRUCTION_POINTER, RETURN_REGISTER, STACK_POINTER, UNWIND_RULE_AT_ENTRY, argument, dwarf_register,
         first_go_argument, return_address, return_slot_at_entry,
     },
+    track::{Load, Store},
 };
 
 pub const MAX_INSTRUCTION_BYTES: u64 = 15;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use iced_x86::{Instruction, Mnemonic};
+use iced_x86::{Instruction, Mnemonic, OpKind};
 use memchr::memmem;
 
 use super::Code;
@@ -13,6 +13,7 @@ const CALL: u8 = 0xe8;
 const JUMP: u8 = 0xe9;
 const SHORT_JUMP: u8 = 0xeb;
 const LEA: u8 = 0x8d;
+const LOAD: u8 = 0x8b;
 
 /// What an instruction does with an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,8 @@ pub enum Use {
     Pointer,
     /// The same by a constant, which only code that is not position-independent can do.
     Constant,
+    /// It loads the variable at the address.
+    Load,
 }
 
 impl Use {
@@ -43,7 +46,7 @@ impl Use {
     fn may_follow(self, before: &[u8]) -> bool {
         match (self, before) {
             (Self::Branch, [.., CALL | JUMP] | [.., 0x0f, 0x80..=0x8f]) => true,
-            (Self::Pointer, [.., LEA, mode]) => mode & 0xc7 == 5,
+            (Self::Pointer, [.., LEA, mode]) | (Self::Load, [.., LOAD, mode]) => mode & 0xc7 == 5,
             // The opcode of a store is some way before its constant, so any bytes may come between.
             (Self::Constant, _) => true,
             _ => false,
@@ -52,8 +55,9 @@ impl Use {
 
     fn target_of(self, instruction: &Instruction) -> Option<u64> {
         match (self, instruction.mnemonic()) {
+            (Self::Load, _) if instruction.op0_kind() != OpKind::Register => None,
             (Self::Branch, _) => Some(instruction.near_branch_target()).filter(|&to| to != 0),
-            (Self::Pointer, Mnemonic::Lea) if instruction.is_ip_rel_memory_operand() => {
+            (Self::Pointer, Mnemonic::Lea) | (Self::Load, Mnemonic::Mov) if instruction.is_ip_rel_memory_operand() => {
                 Some(instruction.ip_rel_memory_address())
             }
             (Self::Constant, Mnemonic::Mov) => instruction.try_immediate(1).ok(),
@@ -122,12 +126,13 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    /// The opcodes of `call`, `jmp`, `jne`, `lea …(%rip), %rdi`, `mov $…, %esi` and `push $…`.
-    const FORMS: [(Use, &[u8]); 6] = [
+    /// The opcodes of `call`, `jmp`, `jne`, `lea` and `mov` from `…(%rip)`, `mov $…` and `push $…`.
+    const FORMS: [(Use, &[u8]); 7] = [
         (Use::Branch, &[CALL]),
         (Use::Branch, &[JUMP]),
         (Use::Branch, &[0x0f, 0x85]),
         (Use::Pointer, &[0x48, LEA, 0x3d]),
+        (Use::Load, &[0x48, LOAD, 0x3d]),
         (Use::Constant, &[0xbe]),
         (Use::Constant, &[0x68]),
     ];

@@ -1,13 +1,14 @@
 //! A collector that ugc doesn't know, probed where the user points.
 
+mod absence;
 mod pairing;
 pub mod syntax;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use self::{
     pairing::Spans,
-    syntax::{Label, Point},
+    syntax::{Kind, Label, Point},
 };
 use super::{
     Runtime, Wants,
@@ -17,10 +18,9 @@ use crate::{
     arch::argument,
     binary::{Binary, Symbol},
     hit::{Field, Signed, Str},
+    locate,
     value::Value,
 };
-
-const MAX_SUGGESTIONS: usize = 5;
 
 /// A probe point, and the label that names its spans. Without a label, they take the name of the
 /// point.
@@ -60,12 +60,7 @@ impl Runtime for Custom {
     }
 
     fn recognises(&self, binary: &Binary) -> bool {
-        let point = self.first();
-        point.may_be_in(binary.path())
-            && match &point.provider {
-                Some(provider) => binary.has_usdt(provider, &point.name),
-                None => !functions(binary, &point.name).is_empty(),
-            }
+        self.first().may_be_in(binary.path()) && is_in(binary, self.first())
     }
 
     fn has_workers(&self) -> bool {
@@ -77,7 +72,7 @@ impl Runtime for Custom {
     }
 
     fn explain_absence(&self, binaries: &[Binary]) -> Option<String> {
-        Some(missing(self.first(), &binaries.iter().collect::<Vec<_>>()))
+        Some(absence::explain(self.first(), &binaries.iter().collect::<Vec<_>>()))
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
@@ -89,9 +84,7 @@ impl Runtime for Custom {
                 planner.limit("a span that is under way at the attach is not shown");
             }
             (Some(Labelled(begin, label)), None) => {
-                for function in add(&mut planner, begin, Role::Enter, *label)? {
-                    planner.exits(&function, Probe::edge(Role::Return))?;
-                }
+                add(&mut planner, begin, Role::Enter, *label)?;
                 planner.limit(PAUSE_AT_ATTACH);
             }
             (None, _) => {}
@@ -99,8 +92,20 @@ impl Runtime for Custom {
         if let Some(Labelled(phase, label)) = &self.phase {
             add(&mut planner, phase, Role::Phase, *label)?;
         }
-        let route = if self.first().provider.is_some() { Route::Usdt } else { Route::Symbols };
+        let route = match self.first().kind {
+            Kind::Symbol => Route::Symbols,
+            Kind::UserOfString => Route::Code,
+            Kind::Usdt { .. } => Route::Usdt,
+        };
         Ok(planner.finish(route, None, Spans::new(self.begin.clone(), self.phase.clone())))
+    }
+}
+
+fn is_in(binary: &Binary, point: &Point) -> bool {
+    match &point.kind {
+        Kind::Symbol => !functions(binary, &point.name).is_empty(),
+        Kind::UserOfString => locate::has_string(binary, &point.name),
+        Kind::Usdt { provider } => binary.has_usdt(provider, &point.name),
     }
 }
 
@@ -121,18 +126,14 @@ fn functions<'a>(binary: &'a Binary, name: &str) -> Vec<Symbol<'a>> {
     found
 }
 
-/// Probes `point`, and returns the functions that it stands for.
-fn add<'a>(
-    planner: &mut Planner<'a, Role>,
-    point: &Point,
-    role: Role,
-    label: Option<Label>,
-) -> Result<Vec<Symbol<'a>>> {
+/// Probes `point`. With [`Role::Enter`], it probes the function's exits too.
+fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Label>) -> Result<()> {
     let binary = planner.binary;
     ensure!(
         point.may_be_in(binary.path()),
         "{point} is in another file: all probes must be in one"
     );
+    ensure!(is_in(binary, point), absence::explain(point, &[binary]));
     let edge = || match role {
         Role::Enter => Probe::edge(role).anchored(),
         _ => Probe::edge(role),
@@ -143,79 +144,39 @@ fn add<'a>(
         }
         _ => edge().read(LABEL_NUMBER, label.map(|label| label.value(argument(label.argument)))),
     };
-    if let Some(provider) = &point.provider {
-        ensure!(binary.has_usdt(provider, &point.name), missing(point, &[binary]));
-        return planner
-            .usdt(provider, &point.name, |operands| probe(&|n| operands.get(n)))
-            .map(|()| Vec::new());
-    }
-
-    let found = functions(binary, &point.name);
-    match &found[..] {
-        [] => bail!(missing(point, &[binary])),
-        [only] if label.is_some() && !only.keeps_arguments() && only.name != point.name => {
-            bail!(
-                "the compiler may have changed the arguments of {point}: to probe it all the same, name it {}",
-                only.name
-            )
+    let mut probe_function = |function: &Symbol| match role {
+        Role::Enter => planner.call(function, probe(&argument), Probe::edge(Role::Return)),
+        _ => planner.entry(function, probe(&argument)),
+    };
+    match &point.kind {
+        Kind::Symbol => probe_function(&only_function(binary, point, label.is_some())?),
+        Kind::UserOfString => {
+            let user = locate::users_of(binary, &point.name).one();
+            let user = user.map_err(|error| anyhow!("{error:#}: give more of it, or another text"))?;
+            probe_function(&user.named(&point.to_string()).as_symbol())
         }
-        [only] => planner.entry(only, probe(&argument))?,
-        several => {
+        Kind::Usdt { provider } => {
+            planner.usdt(provider, &point.name, |operands| probe(&|n| operands.get(n)))
+        }
+    }
+}
+
+fn only_function<'a>(binary: &'a Binary, point: &Point, reads_arguments: bool) -> Result<Symbol<'a>> {
+    match functions(binary, &point.name)[..] {
+        [only] if reads_arguments && !only.keeps_arguments() && only.name != point.name => bail!(
+            "the compiler may have changed the arguments of {point}: to probe it all the same, \
+             name it {}",
+            only.name
+        ),
+        [only] => Ok(only),
+        ref several => {
             let list: Vec<String> =
                 several.iter().map(|s| format!("{} at {:#x}", s.name, s.address)).collect();
             bail!(
-                "{point} is ambiguous: it may be {}. Name one of them, or a function that has its name alone",
+                "{point} is ambiguous: it may be {}. Name one of them, or a function that has its \
+                 name alone",
                 list.join(", ")
             )
         }
-    }
-    Ok(found)
-}
-
-/// Says that `point` is in none of `binaries`, and what is there that comes close.
-fn missing(point: &Point, binaries: &[&Binary]) -> String {
-    let (searched, others): (Vec<&Binary>, Vec<&Binary>) =
-        binaries.iter().partition(|binary| point.may_be_in(binary.path()));
-    let (what, wanted, candidates): (_, _, Vec<String>) = match (&point.provider, &point.file) {
-        (_, Some(file)) if searched.is_empty() => {
-            let names = others.iter().filter_map(|binary| {
-                Some(binary.path().file_name()?.to_string_lossy().into_owned())
-            });
-            ("mapped file", file.clone(), names.collect())
-        }
-        (Some(provider), _) => {
-            let notes = searched.iter().flat_map(|binary| binary.usdt_notes());
-            (
-                "USDT probe",
-                format!("{provider}:{}", point.name),
-                notes.map(|note| format!("{}:{}", note.provider, note.name)).collect(),
-            )
-        }
-        (None, _) => {
-            let symbols = searched.iter().flat_map(|binary| binary.symbols());
-            let functions = symbols.filter(|symbol| symbol.is_function && symbol.is_entry_point());
-            (
-                "function",
-                point.name.clone(),
-                functions.map(|symbol| symbol.readable_name()).collect(),
-            )
-        }
-    };
-    let likeness = |name: &str| {
-        strsim::jaro_winkler(&wanted, name) + if name.contains(&wanted) { 1.0 } else { 0.0 }
-    };
-    let mut near: Vec<(f64, String)> = candidates
-        .into_iter()
-        .map(|name| (likeness(&name), name))
-        .filter(|(score, _)| *score > 0.8)
-        .collect();
-    near.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-    near.dedup();
-    let near: Vec<String> = near.into_iter().take(MAX_SUGGESTIONS).map(|(_, name)| name).collect();
-    match &near[..] {
-        [] => format!(
-            "no {what} {wanted}, and none like it: if it was stripped or inlined, install debug symbols or rebuild"
-        ),
-        _ => format!("no {what} {wanted}: near matches are {}", near.join(", ")),
     }
 }

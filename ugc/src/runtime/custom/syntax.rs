@@ -2,41 +2,63 @@
 
 use std::{fmt, path::Path, str::FromStr};
 
-use crate::value::Value;
+use crate::{locate::MAX_TEXT_BYTES, value::Value};
 
 /// The most operands that a USDT probe has.
 const MAX_ARGUMENTS: usize = 12;
 
-/// `[FILE:]SYMBOL` or `usdt:[FILE:]PROVIDER:NAME`.
+/// `[FILE:]SYMBOL`, `[FILE:]string:TEXT` or `usdt:[FILE:]PROVIDER:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Point {
     pub file: Option<String>,
-    /// Set for a USDT probe.
-    pub provider: Option<String>,
+    pub kind: Kind,
+    /// The symbol, the text, or the probe's name.
     pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Symbol,
+    /// The one function that uses a string which contains the text.
+    UserOfString,
+    Usdt {
+        provider: String,
+    },
 }
 
 impl FromStr for Point {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const FORMS: &str = "use [FILE:]SYMBOL or usdt:[FILE:]PROVIDER:NAME";
-        let (is_usdt, rest) = text.strip_prefix("usdt:").map_or((false, text), |rest| (true, rest));
-        let (before, name) = split_last(rest);
-        let (file, provider) = match before {
-            Some(before) if is_usdt => (split_last(before).0, Some(split_last(before).1)),
-            None if is_usdt => return Err(FORMS),
-            file => (file, None),
+        const FORMS: &str = "use [FILE:]SYMBOL, [FILE:]string:TEXT or usdt:[FILE:]PROVIDER:NAME";
+        let (file, kind, name) = if let Some(rest) = text.strip_prefix("usdt:") {
+            let (before, name) = split_last(rest);
+            let (file, provider) = split_last(before.ok_or(FORMS)?);
+            (file, Kind::Usdt { provider: provider.to_owned() }, name)
+        } else if let Some((file, text)) = split_at_string(text) {
+            (file, Kind::UserOfString, text)
+        } else {
+            let (file, symbol) = split_last(text);
+            (file, Kind::Symbol, symbol)
         };
-        if [file, provider, Some(name)].contains(&Some("")) {
+        if file == Some("") || name.is_empty() || kind == (Kind::Usdt { provider: String::new() }) {
             return Err(FORMS);
         }
-        Ok(Self {
-            file: file.map(str::to_owned),
-            provider: provider.map(str::to_owned),
-            name: name.to_owned(),
-        })
+        if kind == Kind::UserOfString && name.len() > MAX_TEXT_BYTES {
+            return Err("TEXT may have at most 1,024 bytes: any part of a string will do");
+        }
+        Ok(Self { file: file.map(str::to_owned), kind, name: name.to_owned() })
     }
+}
+
+/// The file and the text of `[FILE:]string:TEXT`. The text may hold colons, but a second one right
+/// after `string` makes that a C++ class.
+fn split_at_string(point: &str) -> Option<(Option<&str>, &str)> {
+    let (file, text) = match point.strip_prefix("string:") {
+        Some(text) => (None, text),
+        None => point.split_once(":string:").map(|(file, text)| (Some(file), text))?,
+    };
+    (!text.starts_with(':')).then_some((file, text))
 }
 
 /// Splits at the last colon that is not part of C++'s `::`.
@@ -50,8 +72,12 @@ fn split_last(text: &str) -> (Option<&str>, &str) {
 
 impl fmt::Display for Point {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let kind = self.provider.as_ref().map(|_| "usdt");
-        let parts = [kind, self.file.as_deref(), self.provider.as_deref(), Some(&self.name)];
+        let (first, third) = match &self.kind {
+            Kind::Symbol => (None, None),
+            Kind::UserOfString => (None, Some("string")),
+            Kind::Usdt { provider } => (Some("usdt"), Some(provider.as_str())),
+        };
+        let parts = [first, self.file.as_deref(), third, Some(&self.name)];
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(":"))
     }
 }
@@ -126,25 +152,26 @@ mod tests {
     use crate::{arch::argument, testing::seeded};
 
     #[test]
-    fn a_point_is_split_into_file_provider_and_name() {
-        for (text, file, provider, name) in [
-            ("mark", None, None, "mark"),
-            ("libgc.so:GC_gcollect", Some("libgc.so"), None, "GC_gcollect"),
-            ("/a:b/vm:gc::Heap::sweep", Some("/a:b/vm"), None, "gc::Heap::sweep"),
-            ("usdt:vm:gc__start", None, Some("vm"), "gc__start"),
-            ("usdt:./vm:vm:gc__start", Some("./vm"), Some("vm"), "gc__start"),
+    fn a_point_is_split_into_file_kind_and_name() {
+        let usdt = || Kind::Usdt { provider: "vm".into() };
+        for (text, file, kind, name) in [
+            ("mark", None, Kind::Symbol, "mark"),
+            ("libgc.so:GC_gcollect", Some("libgc.so"), Kind::Symbol, "GC_gcollect"),
+            ("/a:b/vm:gc::Heap::sweep", Some("/a:b/vm"), Kind::Symbol, "gc::Heap::sweep"),
+            ("usdt:vm:gc__start", None, usdt(), "gc__start"),
+            ("usdt:./vm:vm:gc__start", Some("./vm"), usdt(), "gc__start"),
+            ("string:GC: pause %d", None, Kind::UserOfString, "GC: pause %d"),
+            ("libR.so:string:a:string:b", Some("libR.so"), Kind::UserOfString, "a:string:b"),
+            ("string::append", None, Kind::Symbol, "string::append"),
+            ("vm:std::string::append", Some("vm"), Kind::Symbol, "std::string::append"),
+            ("./string:mark", Some("./string"), Kind::Symbol, "mark"),
         ] {
             let point: Point = text.parse().unwrap();
-            assert_eq!(
-                (point.file.as_deref(), point.provider.as_deref(), &*point.name),
-                (file, provider, name)
-            );
+            assert_eq!((point.file.as_deref(), point.kind, &*point.name), (file, kind, name));
         }
-        assert!(
-            ["", "file:", ":mark", "usdt:name", "usdt:p:"]
-                .iter()
-                .all(|text| text.parse::<Point>().is_err())
-        );
+        for text in ["", "file:", ":mark", "usdt:name", "usdt:p:", "usdt::n", "string:", ":string:a"] {
+            assert!(text.parse::<Point>().is_err(), "{text}");
+        }
     }
 
     #[test]
@@ -173,7 +200,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn what_parses_as_a_point_prints_as_it_was_typed(text in r"(usdt:)?[a:/é]{0,10}") {
+        fn what_parses_as_a_point_prints_as_it_was_typed(text in r"(usdt:)?([a:/é]|string:){0,10}") {
             prop_assert!(text.parse::<Point>().map_or(true, |point| point.to_string() == text));
         }
 

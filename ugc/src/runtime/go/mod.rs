@@ -11,23 +11,17 @@ mod other_stops;
 mod pairing;
 mod variables;
 
-use std::ops::RangeInclusive;
-
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use self::{functions::Functions, other_stops::Reasons, pairing::Cycles, variables::Variables};
 use super::{
-    Runtime, Wants, major_minor,
+    Runtime, Wants,
     plan::{Plan, Planner, Probe, Route},
 };
 use crate::{
     binary::Binary,
     hit::{Count, Field, Word},
 };
-
-/// The releases whose variables ugc has been checked against.
-const KNOWN_RELEASES: RangeInclusive<(u32, u32)> = (1, 19)..=(1, 26);
-const UNKNOWN_RELEASE: &str = "ugc knows only the variables of Go 1.19 to 1.26";
 
 /// The time that a program loses to the collector, and that ugc does not show.
 const LIMITS: [&str; 5] = [
@@ -92,36 +86,47 @@ impl Runtime for Go {
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
-        let version = version(binary);
-        let release = version.as_deref().and_then(major_minor);
-        let release = release.filter(|release| KNOWN_RELEASES.contains(release));
         let mut planner = Planner::new(binary, wants);
         LIMITS.into_iter().for_each(|limit| planner.limit(limit));
         planner.pause_flag(None);
-        let reasons = probes(&mut planner, release).map_err(|error| {
-            anyhow::anyhow!("{error:#}: ugc knows the runtime of Go 1.19 to 1.26")
-        })?;
-        Ok(planner.finish(Route::Symbols, version, Cycles::new(reasons)))
+        let reasons = probes(&mut planner).context("its runtime is not as ugc expects")?;
+        Ok(planner.finish(Route::Symbols, version(binary), Cycles::new(reasons)))
     }
 }
 
-/// From Go 1.18 the build information has a header of 32 bytes, a length, and the version.
+/// The build information has a header of 32 bytes. From Go 1.18 a flag in that is set, and a length
+/// and the version follow. Before, the header points at the version.
 fn version(binary: &Binary) -> Option<String> {
-    let info = binary.read_up_to(binary.section(".go.buildinfo")?.address, 160)?;
-    let (&length, rest) = info.get(32..)?.split_first()?;
-    let text = str::from_utf8(rest.get(..length.into())?).ok()?.strip_prefix("go")?;
+    const FLAGS: usize = 15;
+    const IS_INLINE: u8 = 2;
+    let address = binary.section(".go.buildinfo")?.address;
+    let info = binary.read_up_to(address, 160)?;
+    let text = if info.get(FLAGS)? & IS_INLINE == 0 {
+        string_at(binary, binary.pointer_at(address.wrapping_add(16))?)?
+    } else {
+        let (&length, rest) = info.get(32..)?.split_first()?;
+        str::from_utf8(rest.get(..length.into())?).ok()?.to_owned()
+    };
     // GOEXPERIMENT and vendors append their own suffixes to the version.
-    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').next().map(str::to_owned)
+    let mut parts = text.strip_prefix("go")?.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
+    parts.next().map(str::to_owned)
 }
 
-/// `release` is `None` if ugc does not know it.
-fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Reasons> {
+/// A Go string is an address and a length. Those that ugc reads are not even half this long.
+fn string_at(binary: &Binary, address: u64) -> Option<String> {
+    const MAX_BYTES: u64 = 64;
+    let length = binary.value_at(address.checked_add(8)?);
+    let length = length.filter(|length| (1..=MAX_BYTES).contains(length))?;
+    String::from_utf8(binary.read(binary.pointer_at(address)?, length)?).ok()
+}
+
+fn probes(planner: &mut Planner<Role>) -> Result<Reasons> {
     let functions = Functions::read(planner.binary)?;
     probe_stop(planner, &functions, GC_START, Probe::edge(Role::StopForSweep))?;
     probe_stop(planner, &functions, MARK_DONE, Probe::edge(Role::StopForMark))?;
 
     let Variables { cycle, heap, assist, background } =
-        Variables::find(planner, &functions, release);
+        Variables::find(planner, &functions);
     let swept = Probe::new(Role::SweepTerminated).read(CYCLE, cycle.clone());
     probe_start(planner, &functions, GC_START, swept)?;
     let (before, after) = heap.map(<(_, _)>::from).unzip();
@@ -142,7 +147,7 @@ fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Re
     let mut reasons = Reasons::default();
     if planner.wants.all_stops {
         planner.optional_spans("stops that are not GC", |planner| {
-            other_stops::probe(planner, &functions, release).map(|found| reasons = found)
+            other_stops::probe(planner, &functions).map(|found| reasons = found)
         });
     }
 

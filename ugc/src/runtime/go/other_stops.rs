@@ -7,12 +7,11 @@
 use anyhow::{Context, Result};
 
 use super::{
-    Role, STOP_THE_WORLD, UNKNOWN_RELEASE, functions::Functions, pairing::SWEEP_TERMINATION,
-    probe_start, probe_stop,
+    Role, STOP_THE_WORLD, functions::Functions, pairing::SWEEP_TERMINATION,
+    probe_start, probe_stop, string_at,
 };
 use crate::{
     arch::{self, Landmark},
-    binary::Binary,
     hit::{Field, Hit, Word},
     locate::{Function, words::EnumNames},
     record::Text,
@@ -23,22 +22,22 @@ use crate::{
 const STOP: &str = "runtime.stopTheWorld";
 const START: &str = "runtime.startTheWorld";
 
-const FIRST_WITH_NUMBERS: (u32, u32) = (1, 21);
 const SWEEP_TERMINATION_REASON: usize = 2;
-/// Go 1.26 has 17 reasons, and none has a name of even half this length.
+/// Go 1.26 has 17 reasons.
 const MAX_REASONS: u64 = 32;
-const MAX_NAME_BYTES: u64 = 64;
 /// `stopTheWorld` takes the addresses of three globals.
 const MAX_TABLES: usize = 8;
 
 /// The description of a stop whose purpose ugc did not see.
 pub(super) const UNNAMED: &str = "unknown operation";
 
-/// Each function of Go 1.19 and 1.20 that stops the world, and the later name of its reason.
-const CALLERS: [(&str, &str); 8] = [
+/// Each function that stops the world before Go 1.21, and the later name of its reason.
+const CALLERS: [(&str, &str); 10] = [
     ("runtime.ReadMemStats", "read mem stats"),
     ("runtime.Stack", "all goroutines stack trace"),
     ("runtime/debug.WriteHeapDump", "write heap dump"),
+    ("runtime.GoroutineProfile", "goroutine profile"),
+    ("runtime.goroutineProfileWithLabels", "goroutine profile"),
     ("runtime.goroutineProfileWithLabelsConcurrent", "goroutine profile"),
     ("runtime.GOMAXPROCS", "GOMAXPROCS"),
     ("runtime.StartTrace", "start trace"),
@@ -86,33 +85,24 @@ impl Reasons {
     }
 }
 
-/// Adds the probes for these stops. `release` is `None` if ugc does not know it.
-pub(super) fn probe(
-    planner: &mut Planner<Role>,
-    functions: &Functions,
-    release: Option<(u32, u32)>,
-) -> Result<Reasons> {
+/// Adds the probes for these stops.
+pub(super) fn probe(planner: &mut Planner<Role>, functions: &Functions) -> Result<Reasons> {
     probe_start(planner, functions, START, Probe::new(Role::OtherDone))?;
 
     let begin = Probe::edge(Role::StopForOther);
-    if release.is_some_and(|release| release < FIRST_WITH_NUMBERS) {
-        let [caller, outer_caller] = RETURN_ADDRESSES;
-        let begin = begin
-            .read(caller, arch::return_address(0))
-            .read(outer_caller, arch::return_address(1))
-            .read(LOAD_ADDRESS, Value::address(0));
-        // Once the closure runs, the collector may move the goroutine's stack, and its frames.
-        let call = functions.handover(STOP, &functions.closure_calling(STOP, STOP_THE_WORLD)?)?;
-        planner.instruction(format!("the stop in {STOP}"), call, begin)?;
-        return Ok(Reasons::ByCaller(linked_callers(functions)));
+    if let Ok(names) = reason_names(functions) {
+        probe_stop(planner, functions, STOP, begin.read(REASON, arch::first_go_argument().byte()))?;
+        return Ok(Reasons::ByNumber(names));
     }
-
-    probe_stop(planner, functions, STOP, begin.read(REASON, arch::first_go_argument().byte()))?;
-    let names = release.context(UNKNOWN_RELEASE).and_then(|_| reason_names(functions));
-    Ok(names.map(Reasons::ByNumber).unwrap_or_else(|error| {
-        planner.warn(format!("no names for stops that are not GC: {error:#}"));
-        Reasons::Unknown
-    }))
+    let [caller, outer_caller] = RETURN_ADDRESSES;
+    let begin = begin
+        .read(caller, arch::return_address(0))
+        .read(outer_caller, arch::return_address(1))
+        .read(LOAD_ADDRESS, Value::address(0));
+    // Once the closure runs, the collector may move the goroutine's stack, and its frames.
+    let call = functions.handover(STOP, &functions.closure_calling(STOP, STOP_THE_WORLD)?)?;
+    planner.instruction(format!("the stop in {STOP}"), call, begin)?;
+    Ok(Reasons::ByCaller(linked_callers(functions)))
 }
 
 /// The linker leaves out the functions that a program never calls.
@@ -124,7 +114,6 @@ fn linked_callers(functions: &Functions) -> Vec<(Function, &'static str)> {
 /// Reads `stwReasonStrings`, which `stopTheWorld` indexes. It is known by its entry for sweep
 /// termination, whose number has never changed.
 fn reason_names(functions: &Functions) -> Result<EnumNames> {
-    let unknown = || format!("{STOP} keeps them in a way that ugc does not know");
     let tables = functions.find(&functions.table.function(STOP)?, |found| match found {
         Landmark::Address { of } => Some(of),
         _ => None,
@@ -135,12 +124,5 @@ fn reason_names(functions: &Functions) -> Result<EnumNames> {
     let mut tables = tables.into_iter().take(MAX_TABLES).map(read);
     let names =
         tables.find(|names| names[SWEEP_TERMINATION_REASON].as_deref() == Some(SWEEP_TERMINATION));
-    names.map(EnumNames).with_context(unknown)
-}
-
-/// A Go string is an address and a length.
-fn string_at(binary: &Binary, address: u64) -> Option<String> {
-    let length = binary.value_at(address.checked_add(8)?);
-    let length = length.filter(|length| (1..=MAX_NAME_BYTES).contains(length))?;
-    String::from_utf8(binary.read(binary.pointer_at(address)?, length)?).ok()
+    names.map(EnumNames).context("it has no such table")
 }

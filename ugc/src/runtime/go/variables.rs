@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{GC_START, MARK_TERMINATION, Role, UNKNOWN_RELEASE, functions::Functions};
+use super::{GC_START, MARK_TERMINATION, Role, functions::Functions};
 use crate::{arch::Landmark, locate, record::Fact, runtime::plan::Planner, value::Value};
 
 const ASSIST: &str = "runtime.gcAssistAlloc1";
@@ -20,18 +20,13 @@ pub(super) struct Variables {
 }
 
 impl Variables {
-    /// Warns of each that is wanted and missing. `release` is `None` if ugc does not know it.
+    /// Warns of each that is wanted and missing.
     pub fn find(
         planner: &mut Planner<Role>,
         functions: &Functions,
-        release: Option<(u32, u32)>,
     ) -> Self {
         use Fact::{Assist, BackgroundMark, Cycle, HeapAfter, HeapBefore};
         if !planner.wants.facts {
-            return Self::default();
-        }
-        if release.is_none() {
-            planner.lacks(&[Cycle, HeapBefore, HeapAfter, Assist, BackgroundMark], UNKNOWN_RELEASE);
             return Self::default();
         }
         Self {
@@ -85,8 +80,17 @@ fn assist_time(functions: &Functions) -> Result<Value> {
 /// Finds the nanoseconds for which this cycle's dedicated and fractional workers have marked.
 /// Those of idle workers are left out, as they are of Go's own share of CPU time.
 fn background_times(functions: &Functions) -> Result<[Value; 2]> {
-    let unknown = || format!("{WORKER_STOP} counts its time in a way that ugc does not know");
     let [_, dedicated, fractional, idle] = mark_times(functions)?;
+    let totals = atomic_totals(functions, WORKER)?;
+    // From Go 1.19 a worker leaves those additions to a method of the controller.
+    if ![dedicated, fractional, idle].iter().all(|time| totals.contains(time)) {
+        check_worker_stop(functions, [dedicated, fractional, idle])?;
+    }
+    Ok([dedicated, fractional].map(|time| Value::address(time).load(0)))
+}
+
+fn check_worker_stop(functions: &Functions, [dedicated, fractional, idle]: [u64; 3]) -> Result<()> {
+    let unknown = || format!("{WORKER_STOP} counts its time in a way that ugc does not know");
     let fields = functions.find(&functions.table.function(WORKER_STOP)?, |found| match found {
         Landmark::AtomicAddToField { offset } => Some(offset),
         _ => None,
@@ -97,18 +101,22 @@ fn background_times(functions: &Functions) -> Result<[Value; 2]> {
     let added_to = [second, third].map(|offset| controller.wrapping_add(offset));
     let is_called_on_it = functions.globals_of(WORKER)?.contains(&controller);
     ensure!(is_called_on_it && added_to == [fractional, idle], unknown());
-    Ok([dedicated, fractional].map(|time| Value::address(time).load(0)))
+    Ok(())
+}
+
+/// The globals of 64 bits to which the function called `name` adds.
+fn atomic_totals(functions: &Functions, name: &str) -> Result<Vec<u64>> {
+    functions.find(&functions.table.function(name)?, |found| match found {
+        Landmark::AtomicAdd { total } => Some(total),
+        _ => None,
+    })
 }
 
 /// The addresses of the times of assists, and of dedicated, fractional and idle workers. The first
 /// is the only 64-bit global that an assist adds to, and `gctrace` reads all four.
 fn mark_times(functions: &Functions) -> Result<[u64; 4]> {
     let unknown = || format!("{ASSIST} counts its time in a way that ugc does not know");
-    let totals = functions.find(&functions.table.function(ASSIST)?, |found| match found {
-        Landmark::AtomicAdd { total } => Some(total),
-        _ => None,
-    })?;
-    let [assist] = totals[..] else { bail!(unknown()) };
+    let [assist] = atomic_totals(functions, ASSIST)?[..] else { bail!(unknown()) };
     let times = [0, 8, 16, 24].map(|offset| assist.wrapping_add(offset));
     let logged = functions.globals_of(MARK_TERMINATION)?;
     ensure!(times.iter().all(|time| logged.contains(time)), unknown());

@@ -266,7 +266,7 @@ impl Jvm<'_> {
                         manager_end(Probe::new(Role::Cause)),
                     )?;
                 }
-                names.causes = EnumNames::read(binary, CAUSE_TO_STRING, "System.gc()")?;
+                names.causes = EnumNames::read(binary, &binary.symbol(CAUSE_TO_STRING)?, "System.gc()")?;
                 Ok(())
             });
             let clear = CLEAR_HUMONGOUS.iter().find_map(|name| binary.symbol(name).ok());

@@ -1,25 +1,28 @@
 //! Node. V8's tracer brackets every pause, and each worker thread has a heap of its own.
 
+mod functions;
 mod pairing;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use self::pairing::Pauses;
+use self::{
+    functions::{Functions, Sizes, v8},
+    pairing::Pauses,
+};
 use super::{
-    INSTALL_SYMBOLS, Runtime, Wants,
+    Runtime, Wants, shared,
     plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
 };
 use crate::{
     arch::argument,
-    binary::{Binary, Symbol},
+    binary::Binary,
     hit::{Count, Field, Float, Str, Word},
     locate,
     record::{Fact, Heap},
     value::Value,
 };
 
-/// The versions of V8 whose enums and tracer ugc has been checked against: Node 16 to 26.
-const KNOWN_V8: std::ops::RangeInclusive<u32> = 9..=14;
+const NURSERY_CAPACITY_GETTER: &str = "_ZNK2v88internal17SemiSpaceNewSpace13TotalCapacityEv";
 
 pub struct Node;
 
@@ -82,15 +85,18 @@ impl Runtime for Node {
         planner.limit("sweeping, and a wait for it, is shown only if it lies within a pause");
         planner.limit(PAUSE_AT_ATTACH);
 
-        let by_symbols = |planner: &mut Planner<Role>| symbols(planner, major);
+        let named = || Functions::named(binary, wants.facts);
         let route = match binary.has_usdt("node", "gc__start") {
-            true if wants.facts => planner.attempt(by_symbols).or_else(|_| usdt(&mut planner)),
+            true if wants.facts => {
+                planner.attempt(|it| calls(it, &named()?, major)).or_else(|_| usdt(&mut planner))
+            }
             true => usdt(&mut planner),
-            false => by_symbols(&mut planner).map_err(|error| {
-                anyhow::anyhow!("no USDT probe node:gc__start, and {error:#}: {INSTALL_SYMBOLS}")
-            }),
+            false => {
+                let functions = named().or_else(|_| Functions::unnamed(binary, wants.facts))?;
+                calls(&mut planner, &functions, major)
+            }
         }?;
-        let pauses = Pauses::new(major, route == Route::Symbols, wants.concurrent);
+        let pauses = Pauses::new(major, route != Route::Usdt, wants.concurrent);
         Ok(planner.finish(route, wants.facts.then(|| version(binary)).flatten(), pauses))
     }
 }
@@ -116,106 +122,68 @@ fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
     Ok(Route::Usdt)
 }
 
-/// A function of `v8::internal`, by the rest of its mangled name.
-fn v8<'a>(binary: &'a Binary, name: &str) -> Result<Symbol<'a>> {
-    binary.function_with_prefix(&format!("_ZN2v88internal{name}"))
-}
+fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>) -> Result<Route> {
+    let [begin, end] = &functions.pause;
+    planner.entry(&begin.as_symbol(), Probe::edge(Role::Begin))?;
+    planner.entry(&end.as_symbol(), Probe::edge(Role::End))?;
+    let collector = Probe::new(Role::Collector).read(COLLECTOR, argument(1).byte());
+    planner.entry(&functions.collector.as_symbol(), collector)?;
 
-fn symbols(planner: &mut Planner<Role>, major: Option<u32>) -> Result<Route> {
-    let binary = planner.binary;
-    let (begin, end) = match v8(binary, "8GCTracer20StartObservablePauseE") {
-        Ok(begin) => (begin, v8(binary, "8GCTracer19StopObservablePauseE")?),
-        Err(error) => {
-            (v8(binary, "8GCTracer5StartE").or(Err(error))?, v8(binary, "8GCTracer4StopE")?)
-        }
-    };
-    planner.entry(&begin, Probe::edge(Role::Begin))?;
-    planner.entry(&end, Probe::edge(Role::End))?;
-    let collector = v8(binary, "4Heap24PerformGarbageCollectionENS0_16GarbageCollectorE")?;
-    planner.entry(&collector, Probe::new(Role::Collector).read(COLLECTOR, argument(1).byte()))?;
-
-    let is_known = || {
-        ensure!(
-            major.is_some_and(|major| KNOWN_V8.contains(&major)),
-            "ugc knows only the V8 of Node 16 to 26"
-        );
-        Ok(())
-    };
     planner.optional_spans("incremental mark and weak callback pauses", |planner| {
-        is_known()?;
+        let callbacks = shared(&functions.callbacks)?;
+        functions::check_types(callbacks, pairing::weak_callbacks_type(major))?;
         let probe = |role| Probe::edge(role).read(GC_TYPE, argument(1).int());
-        planner.entry(&v8(binary, "4Heap23CallGCPrologueCallbacksE")?, probe(Role::Prologue))?;
-        planner.entry(&v8(binary, "4Heap23CallGCEpilogueCallbacksE")?, probe(Role::Epilogue))
+        planner.entry(&callbacks.prologue.as_symbol(), probe(Role::Prologue))?;
+        planner.entry(&callbacks.epilogue.as_symbol(), probe(Role::Epilogue))
     });
     planner.optional_spans("marking steps", |planner| {
-        let step = v8(binary, "18IncrementalMarking4StepE")?;
+        let step = shared(&functions.marking_step)?.as_symbol();
         planner.call(&step, Probe::edge(Role::StepBegin), Probe::edge(Role::StepEnd))
     });
     if planner.wants.facts {
         planner.optional(&[Fact::Reason], |planner| {
-            let scope = v8(binary, "4Heap23DevToolsTraceEventScopeC1EPS1_PKcS5_")?;
+            let scope = shared(&functions.reason_scope)?.as_symbol();
             planner.entry(&scope, Probe::new(Role::Reason).read(REASON, argument(3)))
         });
-        let facts = [
-            Fact::HeapBefore,
-            Fact::HeapAfter,
-            Fact::NurseryCapacity,
-            Fact::NurseryUsed,
-            Fact::Promoted,
-            Fact::PromotionRate,
-        ];
-        planner.optional(&facts, |planner| is_known().and_then(|()| sizes(planner, &collector)));
+        let facts =
+            [Fact::HeapBefore, Fact::HeapAfter, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
+        planner.optional(&facts, |planner| sizes(planner, shared(&functions.sizes)?));
+        if functions.route == Route::Code {
+            planner.limit("without symbols, the nursery's capacity is not shown");
+        } else if let Err(error) = planner.attempt(|planner| capacity(planner, functions)) {
+            planner.warn(format!("no capacity of the nursery: {error:#}"));
+        }
     }
-    Ok(Route::Symbols)
+    Ok(functions.route)
 }
 
-fn sizes(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
-    let binary = planner.binary;
-    planner
-        .entry(&v8(binary, "8GCTracer16StartInSafepointE")?, Probe::new(Role::SafepointBegin))?;
+fn sizes(planner: &mut Planner<Role>, sizes: &Sizes) -> Result<()> {
+    let [start, stop] = &sizes.safepoint;
+    planner.entry(&start.as_symbol(), Probe::new(Role::SafepointBegin))?;
     let heap = argument(0).load(0);
     let [promoted, promoted_percent, survived, survived_percent] =
-        survival_offsets(binary)?.map(|offset| heap.clone().load(offset));
+        sizes.survival.map(|offset| heap.clone().load(offset));
     planner.entry(
-        &v8(binary, "8GCTracer15StopInSafepointE")?,
+        &stop.as_symbol(),
         Probe::new(Role::SafepointEnd)
             .read(PROMOTED, promoted)
             .read(PROMOTED_PERCENT, promoted_percent)
             .read(SURVIVED, survived)
             .read(SURVIVED_PERCENT, survived_percent),
     )?;
-    planner.exits(
-        &v8(binary, "4Heap13SizeOfObjectsEv")?,
-        Probe::new(Role::HeapSize).read(HEAP_SIZE, Value::RETURNED),
-    )?;
-
-    if let Ok(capacity) = binary.symbol("_ZNK2v88internal17SemiSpaceNewSpace13TotalCapacityEv") {
-        return planner
-            .exits(&capacity, Probe::new(Role::Capacity).read(NURSERY_CAPACITY, Value::RETURNED));
-    }
-    // Before Node 20, `TotalCapacity` is inlined. `NewSpaceCapacity` loads the same field, so its
-    // code shows where that is.
-    let loads = locate::decode(binary, &v8(binary, "4Heap16NewSpaceCapacityEv")?.range())?.loads();
-    let capacity = loads.get(1).and_then(|load| Some(load.structure.clone()?.load(load.offset)));
-    planner.entry(
-        collector,
-        Probe::new(Role::Capacity).read(NURSERY_CAPACITY, capacity.context("no nursery capacity")?),
-    )
+    let size = Probe::new(Role::HeapSize).read(HEAP_SIZE, Value::RETURNED);
+    planner.exits(&sizes.size_of_objects.as_symbol(), size)
 }
 
-/// The offsets in `Heap` of the four fields that [`Role::SafepointEnd`] reads. V8 may inline
-/// `UpdateSurvivalStatistics` and never call it, but its code still shows the offsets: they start
-/// at the first field that it loads.
-fn survival_offsets(binary: &Binary) -> Result<[i32; 4]> {
-    let clones = binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
-    let update =
-        clones.iter().max_by_key(|clone| clone.size).context("no survival statistics")?.range();
-    let code = locate::decode(binary, &update)?;
-    let (loads, used) = (code.loads(), code.displacements());
-    let first = loads.first().filter(|load| load.structure == Some(argument(0)));
-    let offsets =
-        first.map(|first| [0, 8, 24, 40].map(|distance| first.offset.wrapping_add(distance)));
-    offsets
-        .filter(|offsets| offsets.iter().all(|offset| used.contains(offset)))
-        .context("V8 keeps its survival statistics elsewhere")
+fn capacity(planner: &mut Planner<Role>, functions: &Functions) -> Result<()> {
+    let (binary, probe) = (planner.binary, Probe::new(Role::Capacity));
+    if let Ok(getter) = binary.symbol(NURSERY_CAPACITY_GETTER) {
+        return planner.exits(&getter, probe.read(NURSERY_CAPACITY, Value::RETURNED));
+    }
+    // Before Node 20 that getter is inlined. `NewSpaceCapacity` loads the same field, so its code
+    // shows where that is.
+    let loads = v8(binary, "4Heap16NewSpaceCapacityEv")?.decode()?.loads();
+    let capacity = loads.get(1).and_then(|load| Some(load.structure.clone()?.load(load.offset)));
+    let capacity = capacity.context("Heap::NewSpaceCapacity reads no field")?;
+    planner.entry(&functions.collector.as_symbol(), probe.read(NURSERY_CAPACITY, capacity))
 }

@@ -69,6 +69,11 @@ impl GcType {
     }
 }
 
+/// The `v8::GCType` of weak callbacks, which is the last.
+pub(super) fn weak_callbacks_type(v8_major: Option<u32>) -> u64 {
+    1 << (GcType::in_v8(v8_major).len() - 1)
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Pauses {
     types: &'static [GcType],

@@ -1,20 +1,22 @@
 //! CPython. All its collections go through one function, with a USDT probe near each end.
 
 mod collecting;
+mod collector;
 mod pairing;
+mod state;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::pairing::Collections;
+use self::{pairing::Collections, state::{GcState, is_free_threaded}};
 use super::{
-    INSTALL_SYMBOLS, Runtime, Wants, major_minor,
+    Runtime, Wants, major_minor, unrecognised_code,
     plan::{Plan, Planner, Probe, Route, return_slot},
 };
 use crate::{
-    arch::argument,
+    arch::{Parameter, argument},
     binary::{Binary, Symbol},
     hit::{Count, Field, Flag, Word},
-    locate::{self, words},
+    locate::{self, Found, words},
     record::Fact,
     value::Value,
 };
@@ -30,7 +32,7 @@ const COLLECTED: Field<Count> = Field::new("collected");
 const REASON: Field<Word> = Field::new("reason");
 /// The interpreter's `collecting` flag, which is set while any thread collects.
 const IS_COLLECTING: Field<Flag> = Field::new("is_collecting");
-/// How many times each generation has been collected.
+/// For each generation, a number that changes whenever it is collected.
 const COUNTS: [Field<Word>; 3] =
     [Field::new("count_0"), Field::new("count_1"), Field::new("count_2")];
 
@@ -93,17 +95,6 @@ fn version(binary: &Binary) -> Option<String> {
         .find(|text| text.starts_with("2.") || text.starts_with("3."))
 }
 
-/// `_Py_DebugOffsets`, the first member of `_PyRuntime` from 3.13. Every release starts it with a
-/// cookie, its version, and whether it is free-threaded.
-fn debug_offsets(binary: &Binary) -> Option<[u64; 96]> {
-    let table: [u64; 96] = binary.value_at(binary.symbol("_PyRuntime").ok()?.address)?;
-    (table[0].to_le_bytes() == *b"xdebugpy").then_some(table)
-}
-
-fn is_free_threaded(binary: &Binary) -> bool {
-    debug_offsets(binary).is_some_and(|[_, _, is_free_threaded, ..]| is_free_threaded != 0)
-}
-
 fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
     let binary = planner.binary;
     let ends: Vec<u64> = binary.usdt_sites("python", "gc__done").map(|end| end.address).collect();
@@ -121,21 +112,11 @@ fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
 fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Route> {
     let binary = planner.binary;
     let release = release.context("no USDT probe python:gc__start, and its version is unknown")?;
-    let names: &[&str] =
-        if release < (3, 10) { &["collect"] } else { &["gc_collect_main", "_PyGC_Collect"] };
-    // In 3.13, `_PyGC_Collect` is only a small wrapper, and may be exported from a build whose real
-    // collector is stripped.
-    let named = (names.iter().filter_map(|name| binary.function_with_clones(name).ok()))
-        .find(|clones| clones.iter().any(|clone| clone.size >= SMALLEST_COLLECTOR));
-    let (route, collectors) = match named {
+    let (route, collectors) = match collector::named(binary, release) {
         Some(collectors) => (Route::Symbols, collectors),
-        None => {
-            let found = unnamed_collector(binary, release).map_err(|error| {
-                anyhow::anyhow!("no USDT probe python:gc__start, no symbol {}, and {error:#}: {INSTALL_SYMBOLS}", names[0])
-            });
-            (Route::Code, vec![found?])
-        }
+        None => (Route::Code, collector::unnamed(binary).map_err(unrecognised_code)?),
     };
+    let collectors: Vec<Symbol> = collectors.iter().map(Found::as_symbol).collect();
 
     if release >= (3, 13) {
         counted_calls(planner, &collectors, release)?;
@@ -144,10 +125,11 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
     for collector in &collectors {
         // If the compiler specialised a clone for a constant generation, that is the oldest:
         // callers pass no other constant.
-        let generation = match locate::decode(binary, &collector.range())?.first_int_argument() {
+        let code = locate::decode(binary, &collector.range())?;
+        let generation = match (0..2).find(|&n| code.parameter(n) == Some(Parameter::Int)) {
             Some(n) => argument(n).int(),
             None if !collector.keeps_arguments() => Value::constant(OLDEST_GENERATION as i64),
-            None => bail!("{} takes no generation: {INSTALL_SYMBOLS}", collector.name),
+            None => bail!("{} takes no generation", collector.name),
         };
         let entry = Probe::edge(Role::Enter).read(GENERATION, generation).anchored();
         planner.call(
@@ -160,30 +142,6 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
     Ok(route)
 }
 
-/// The helpers on the way to the collector are all smaller than this, in bytes.
-const SMALLEST_COLLECTOR: u64 = 700;
-
-/// In a stripped build, the collector is the one large private function behind `PyGC_Collect`.
-fn unnamed_collector(binary: &Binary, release: (u32, u32)) -> Result<Symbol<'static>> {
-    ensure!(
-        ((3, 9)..=(3, 14)).contains(&release),
-        "ugc can find the collector without one only in 3.9 to 3.14"
-    );
-    let mut function = binary.symbol("PyGC_Collect")?.range();
-    for _ in 0..3 {
-        let private = locate::callees(binary, &function)?
-            .into_iter()
-            .filter(|f| !binary.is_exported(f.start));
-        function =
-            private.max_by_key(|f| f.end - f.start).context("PyGC_Collect calls no collector")?;
-        let candidate = Symbol::unnamed("the collector", &function);
-        if candidate.size >= SMALLEST_COLLECTOR {
-            return Ok(candidate);
-        }
-    }
-    bail!("PyGC_Collect leads to no collector")
-}
-
 /// From 3.13 the collector chooses the generation itself, and may refuse the call. The counts
 /// behind `gc.get_stats()` tell what it did.
 fn counted_calls(
@@ -192,7 +150,9 @@ fn counted_calls(
     release: (u32, u32),
 ) -> Result<()> {
     let state = GcState::locate(planner.binary, release)
-        .context("cannot tell its collections from refused calls: run a build with USDT probes, or update ugc")?;
+        .context(
+        "cannot tell its collections from refused calls without USDT probes",
+    )?;
     for collector in collectors {
         ensure!(collector.keeps_arguments(), "the arguments of {} are unknown", collector.name);
         let entry = Probe::edge(Role::EnterCounted).read(REASON, argument(2).int());
@@ -207,48 +167,4 @@ fn counted_calls(
     }
     planner.provides(&[Fact::Kind, Fact::Generation, Fact::Reason]);
     Ok(())
-}
-
-/// The offsets that lead from a thread's state to its interpreter's `collecting` flag.
-struct GcState {
-    interpreter: i32,
-    collecting: i32,
-    has_gil: bool,
-}
-
-impl GcState {
-    fn locate(binary: &Binary, release: (u32, u32)) -> Result<Self> {
-        // The positions of `thread_state.interp`, `interpreter_state.gc` and `gc.collecting`.
-        let positions = match release {
-            (3, 13) => [22, 10, 72],
-            (3, 14) => [25, 11, 82],
-            (major, minor) => {
-                bail!("ugc does not know the debug offsets of Python {major}.{minor}")
-            }
-        };
-        let table = debug_offsets(binary).context("no debug offsets")?;
-        let [interpreter, gc, collecting] = positions.map(|position| table[position]);
-        let gc_size = table[positions[2] - 1];
-        ensure!(
-            (72..gc_size).contains(&collecting) && (interpreter | gc | gc_size) < 1 << 24,
-            "odd debug offsets"
-        );
-        Ok(Self {
-            interpreter: interpreter as i32,
-            collecting: (gc + collecting) as i32,
-            has_gil: !is_free_threaded(binary),
-        })
-    }
-
-    /// Makes `probe` read the flag and the counts. Three structures of statistics, one for each
-    /// generation, lie just before the flag, and each starts with its count.
-    fn read(&self, probe: Probe<Role>, thread: Value) -> Probe<Role> {
-        let field =
-            |offset: i32| thread.clone().load(self.interpreter).load(self.collecting + offset);
-        let probe = probe.read(IS_COLLECTING, field(0).int());
-        COUNTS
-            .into_iter()
-            .zip([-72, -48, -24])
-            .fold(probe, |probe, (count, offset)| probe.read(count, field(offset)))
-    }
 }

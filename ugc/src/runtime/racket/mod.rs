@@ -2,7 +2,7 @@
 
 mod heap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{
     INSTALL_SYMBOLS, Runtime, Wants,
@@ -66,8 +66,9 @@ impl Runtime for Racket {
 
         let mut total = None;
         if wants.facts {
-            total =
-                planner.optional(&[Fact::TotalBefore, Fact::TotalAfter], |_| total_memory(binary));
+            // This is the accessor behind `(current-memory-bytes)`.
+            let variable = |_: &mut _| locate::symbol(binary, "S_curmembytes")?.variable();
+            total = planner.optional(&[Fact::TotalBefore, Fact::TotalAfter], variable);
             planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], heap_sizes);
         }
         let begin = Probe::edge(Role::Begin)
@@ -76,14 +77,6 @@ impl Runtime for Racket {
         planner.call(&collector, begin, Probe::edge(Role::End).read(TOTAL_MEMORY, total))?;
         Ok(planner.finish(Route::Symbols, None, Collections::default()))
     }
-}
-
-/// The variable behind `(current-memory-bytes)`.
-fn total_memory(binary: &Binary) -> Result<Value> {
-    let getter = binary.symbol("S_curmembytes")?.range();
-    let variables = <[u64; 1]>::try_from(locate::referenced_addresses(binary, &getter)?);
-    let [variable] = variables.ok().context("S_curmembytes is no plain getter")?;
-    Ok(Value::address(variable).load(0))
 }
 
 /// `S_gc` does the work of `S_do_gc`, and unlike it takes the thread's context as an argument.

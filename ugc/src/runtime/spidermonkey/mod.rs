@@ -5,10 +5,10 @@ mod functions;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 
 use super::{
-    INSTALL_SYMBOLS, Runtime, Wants,
+    Runtime, Wants, unrecognised_code,
     pending::Pending,
     plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe},
 };
@@ -65,11 +65,11 @@ impl Runtime for SpiderMonkey {
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
-        let version = version(binary);
-        let (route, minor, slice) = functions::pauses(binary, version.as_deref());
-        if let (Err(error), Err(_)) = (&minor, &slice) {
-            anyhow::bail!("{error:#}: {INSTALL_SYMBOLS}");
-        }
+        let (route, minor, slice) = functions::pauses(binary);
+        let minor = match (minor, &slice) {
+            (Err(error), Err(_)) => return Err(unrecognised_code(error)),
+            (minor, _) => minor,
+        };
 
         let mut planner = Planner::new(binary, wants);
         planner.provides(&[Fact::Kind, Fact::Generation]);
@@ -78,10 +78,10 @@ impl Runtime for SpiderMonkey {
         planner.limit(PAUSE_AT_ATTACH);
         planner.optional_spans("minor collections", |planner| minor_collections(planner, &minor?));
         planner.optional_spans("major slices", |planner| slices(planner, &slice?));
-        let names = |_: &mut _| EnumNames::read(binary, EXPLAIN_REASON, "OUT_OF_NURSERY");
+        let names = |_: &mut _| EnumNames::read(binary, &binary.symbol(EXPLAIN_REASON)?, "OUT_OF_NURSERY");
         let reasons = wants.facts.then(|| planner.optional(&[Fact::Reason], names)).flatten();
         let pauses = Pauses { reasons: Arc::new(reasons.unwrap_or_default()), ..Pauses::default() };
-        Ok(planner.finish(route, version, pauses))
+        Ok(planner.finish(route, version(binary), pauses))
     }
 }
 
@@ -102,30 +102,31 @@ fn minor_collections(planner: &mut Planner<Role>, minor: &functions::Minor) -> R
                 .read(TENURED, tenured);
         }
     }
-    planner.call(&minor.collect, Probe::edge(Role::MinorBegin), Probe::new(Role::MinorReturn))?;
-    planner.entry(&minor.report, end)
+    planner.call(&minor.collect.as_symbol(), Probe::edge(Role::MinorBegin), Probe::new(Role::MinorReturn))?;
+    planner.entry(&minor.report.as_symbol(), end)
 }
 
 /// The nursery keeps the figures of its last collection for the profiler, and the function that
 /// writes them as JSON names each field.
 fn nursery_sizes(binary: &Binary) -> Result<[Value; 3]> {
-    let sizes_in = |function: &_| {
-        let fields = locate::named_fields(binary, function).ok()?;
-        let field = |name| Some(argument(0).load(*fields.get(name)?));
-        Some([field("cur_capacity")?, field("bytes_used")?, field("bytes_tenured")?])
-    };
-    let to_json = binary.symbol("_ZN2JS13MinorGcToJSONEP9JSContext")?.range();
-    let chain = locate::call_chain(binary, to_json, 2, |function| sizes_in(function).is_some());
-    chain.and_then(|chain| sizes_in(chain.last()?)).context("JS::MinorGcToJSON names no sizes")
+    let writer = locate::symbol(binary, "_ZNK2js7Nursery17renderProfileJSONE").or_else(|_| {
+        let writer = locate::users_of_whole(binary, "bytes_tenured").one();
+        writer.map(|writer| writer.named("js::Nursery::renderProfileJSON"))
+    })?;
+    let fields = locate::named_fields(binary, &writer.code)?;
+    match ["cur_capacity", "bytes_used", "bytes_tenured"].map(|name| fields.get(name)) {
+        [Some(&a), Some(&b), Some(&c)] => Ok([a, b, c].map(|offset| argument(0).load(offset))),
+        _ => bail!("{writer} does not name all three sizes"),
+    }
 }
 
 fn slices(planner: &mut Planner<Role>, slice: &functions::Slice) -> Result<()> {
-    if planner.wants.facts && slice.reason.is_none() {
+    if planner.wants.facts && !slice.has_reason {
         planner.warn("no reason for major slices: beginSlice takes unknown arguments");
     }
-    planner
-        .entry(&slice.begin, Probe::edge(Role::SliceBegin).read(REASON, slice.reason.clone()))?;
-    planner.entry(&slice.end, Probe::edge(Role::SliceEnd))
+    let reason = slice.has_reason.then(|| argument(4).unsigned());
+    planner.entry(&slice.begin.as_symbol(), Probe::edge(Role::SliceBegin).read(REASON, reason))?;
+    planner.entry(&slice.end.as_symbol(), Probe::edge(Role::SliceEnd))
 }
 
 #[derive(Clone, Default)]

@@ -1,0 +1,182 @@
+//! Finds the functions of V8 that ugc probes: by their symbols, or else by the strings of V8's logs
+//! and trace events. From Node 24 on, a stripped build exports none of them.
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use crate::{
+    arch::{
+        Parameter::{Int, Word},
+        argument,
+    },
+    binary::Binary,
+    locate::{self, Found},
+    runtime::{plan::Route, shared, unrecognised_code},
+    value::Value,
+};
+
+/// The category of the trace events that time the phases of a collection.
+const PHASE_EVENTS: &str = "disabled-by-default-v8.gc";
+
+pub struct Functions<'a> {
+    pub route: Route,
+    /// A pause lasts from the entry of one to the entry of the other.
+    pub pause: [Found<'a>; 2],
+    /// `Heap::PerformGarbageCollection(collector, ...)`
+    pub collector: Found<'a>,
+    pub callbacks: Result<Callbacks<'a>>,
+    pub marking_step: Result<Found<'a>>,
+    /// `DevToolsTraceEventScope(heap, name, reason)`
+    pub reason_scope: Result<Found<'a>>,
+    pub sizes: Result<Sizes<'a>>,
+}
+
+/// The functions that call the embedder's callbacks. Each takes a `v8::GCType`.
+pub struct Callbacks<'a> {
+    pub prologue: Found<'a>,
+    pub epilogue: Found<'a>,
+    /// The type that they get around weak callbacks, if the code shows it.
+    pub weak_type: Option<u64>,
+}
+
+pub struct Sizes<'a> {
+    /// The tracer asks for the size of the heap in each of these.
+    pub safepoint: [Found<'a>; 2],
+    pub size_of_objects: Found<'a>,
+    /// See [`survival_offsets`].
+    pub survival: [i32; 4],
+}
+
+/// A function of `v8::internal`, by the rest of its mangled name.
+pub fn v8<'a>(binary: &'a Binary, name: &str) -> Result<Found<'a>> {
+    Ok(Found::of(binary, &binary.function_with_prefix(&format!("_ZN2v88internal{name}"))?))
+}
+
+impl<'a> Functions<'a> {
+    /// Without `wants_facts`, those functions are not looked for that only facts need.
+    pub fn named(binary: &'a Binary, wants_facts: bool) -> Result<Self> {
+        let v8 = |name| v8(binary, name);
+        let pause = match v8("8GCTracer20StartObservablePauseE") {
+            Ok(begin) => [begin, v8("8GCTracer19StopObservablePauseE")?],
+            Err(error) => [v8("8GCTracer5StartE").or(Err(error))?, v8("8GCTracer4StopE")?],
+        };
+        let callbacks = || {
+            let prologue = v8("4Heap23CallGCPrologueCallbacksE")?;
+            let epilogue = v8("4Heap23CallGCEpilogueCallbacksE")?;
+            let second_pass = binary
+                .symbols_with_prefix("_ZN2v88internal13GlobalHandles32InvokeSecondPassPhantomCallbacks");
+            let weak_type =
+                second_pass.iter().find_map(|it| type_passed(&Found::of(binary, it), &prologue));
+            Ok(Callbacks { prologue, epilogue, weak_type })
+        };
+        let sizes = || {
+            let clones =
+                binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
+            let survival = clones.iter().find_map(|it| survival_offsets(&Found::of(binary, it)));
+            Ok(Sizes {
+                safepoint: [v8("8GCTracer16StartInSafepointE")?, v8("8GCTracer15StopInSafepointE")?],
+                size_of_objects: v8("4Heap13SizeOfObjectsEv")?,
+                survival: survival.context("V8 keeps its survival statistics elsewhere")?,
+            })
+        };
+        Ok(Self {
+            route: Route::Symbols,
+            pause,
+            collector: v8("4Heap24PerformGarbageCollectionENS0_16GarbageCollectorE")?,
+            callbacks: callbacks(),
+            marking_step: v8("18IncrementalMarking4StepE"),
+            reason_scope: only_if(wants_facts, || v8("4Heap23DevToolsTraceEventScopeC1EPS1_PKcS5_")),
+            sizes: only_if(wants_facts, sizes),
+        })
+    }
+
+    pub fn unnamed(binary: &'a Binary, wants_facts: bool) -> Result<Self> {
+        let (pause, collector) = unnamed_pause(binary).map_err(unrecognised_code)?;
+        let step = locate::users_of(binary, "ing] Step: origin").one();
+        let reason_scope = only_if(wants_facts, || {
+            let scope = pause[0].callees().using("devtools.timeline,v8").taking(&[Word; 4]).one()?;
+            Ok(scope.named("Heap::DevToolsTraceEventScope::DevToolsTraceEventScope"))
+        });
+        Ok(Self {
+            route: Route::Code,
+            callbacks: unnamed_callbacks(binary),
+            marking_step: step.map(|step| step.named("IncrementalMarking::Step")),
+            sizes: shared(&reason_scope).and_then(|scope| unnamed_sizes(&pause[0], &collector, scope)),
+            pause,
+            collector,
+            reason_scope,
+        })
+    }
+}
+
+fn only_if<T>(is_wanted: bool, find: impl FnOnce() -> Result<T>) -> Result<T> {
+    if is_wanted { find() } else { Err(anyhow!("the output does not show it")) }
+}
+
+/// The tracer's begin has no string, but the closure that calls it does so first of all.
+fn unnamed_pause(binary: &Binary) -> Result<([Found<'_>; 2], Found<'_>)> {
+    let closure = locate::users_of_whole(binary, "MajorGC").one()?;
+    let closure = closure.named("Heap::CollectGarbage::{lambda}");
+    let end = closure.callees().using("V8.GC_Heap_Stats").one()?;
+    let collector = closure.callees().using("V8.GC_HEAP_EMBEDDER_TRACING_EPILOGUE");
+    let collector = collector.taking(&[Word, Int]).one()?.named("Heap::PerformGarbageCollection");
+    Ok(([closure, end.named("GCTracer::StopObservablePause")], collector))
+}
+
+fn unnamed_callbacks(binary: &Binary) -> Result<Callbacks<'_>> {
+    let second_pass = locate::users_of(binary, "V8.GCPhantomHandleProcessingCallback").one()?;
+    let both = second_pass.callees().using(PHASE_EVENTS).taking(&[Word, Int]).exactly()?;
+    let [prologue, epilogue] = second_pass.in_call_order(both)?;
+    Ok(Callbacks {
+        weak_type: type_passed(&second_pass, &prologue),
+        prologue: prologue.named("Heap::CallGCPrologueCallbacks"),
+        epilogue: epilogue.named("Heap::CallGCEpilogueCallbacks"),
+    })
+}
+
+fn unnamed_sizes<'a>(closure: &Found, collector: &Found<'a>, scope: &Found<'a>) -> Result<Sizes<'a>> {
+    let size = scope.callees().that("a pause does not call itself", |it| !closure.calls(it)).one()?;
+    let size_of_objects = size.named("Heap::SizeOfObjects");
+    let askers = collector.callees().calling(&size_of_objects);
+    let askers = askers.that("is no phase of its own", |it| !it.uses(PHASE_EVENTS)).exactly()?;
+    let [start, stop] = collector.in_call_order(askers)?;
+
+    // The tracer adds up the two sizes among those statistics.
+    let added = stop.decode()?.displacements();
+    let statistics = |function: &Found| {
+        survival_offsets(function).filter(|[a, _, b, _]| added.contains(a) && added.contains(b))
+    };
+    let update = collector.callees().that("computes survival rates", |it| statistics(it).is_some());
+    let update = update.one()?.named("Heap::UpdateSurvivalStatistics");
+    Ok(Sizes {
+        safepoint: [start.named("GCTracer::StartInSafepoint"), stop.named("GCTracer::StopInSafepoint")],
+        size_of_objects,
+        survival: statistics(&update).expect("it was chosen for that"),
+    })
+}
+
+/// The constant `GCType` with which `caller` calls `callbacks`.
+fn type_passed(caller: &Found, callbacks: &Found) -> Option<u64> {
+    let [Some(passed)] = &caller.decode().ok()?.arguments_of_calls(callbacks.code.start, 1)[..] else {
+        return None;
+    };
+    (*passed == Value::constant(passed.displacement)).then_some(passed.displacement as u64)
+}
+
+/// The offsets in `Heap` of the bytes that were promoted and that survived, each followed by its
+/// percentage. V8 may inline `UpdateSurvivalStatistics` and never call it, but its code still shows
+/// the offsets: they start at the first field that it loads.
+fn survival_offsets(update: &Found) -> Option<[i32; 4]> {
+    let code = update.decode().ok()?;
+    let first = code.loads().into_iter().next().filter(|it| it.structure == Some(argument(0)))?;
+    let (offsets, used) = ([0, 8, 24, 40].map(|n| first.offset.wrapping_add(n)), code.displacements());
+    offsets.iter().all(|offset| used.contains(offset)).then_some(offsets)
+}
+
+/// Fails unless the bits of `v8::GCType` are as the pairing expects of this release.
+pub fn check_types(callbacks: &Callbacks, expected_weak_type: u64) -> Result<()> {
+    ensure!(
+        callbacks.weak_type == Some(expected_weak_type),
+        "its V8 numbers the types of callback in a way that ugc does not know"
+    );
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! Finds the function that all collections go through, and any copies that the compiler made of it.
+
+use anyhow::Result;
+
+use crate::{
+    binary::Binary,
+    locate::{self, Found},
+};
+
+/// The helpers on the way to the collector are all smaller than this, in bytes.
+const SMALLEST_COLLECTOR: u64 = 700;
+
+pub fn named(binary: &Binary, release: (u32, u32)) -> Option<Vec<Found<'_>>> {
+    let names: &[&str] =
+        if release < (3, 10) { &["collect"] } else { &["gc_collect_main", "_PyGC_Collect"] };
+    // In 3.13, `_PyGC_Collect` is only a small wrapper, and may be exported from a build whose real
+    // collector is stripped.
+    let clones = (names.iter().filter_map(|name| binary.function_with_clones(name).ok()))
+        .find(|clones| clones.iter().any(|clone| clone.size >= SMALLEST_COLLECTOR))?;
+    Some(clones.iter().map(|clone| Found::of(binary, clone)).collect())
+}
+
+pub fn unnamed(binary: &Binary) -> Result<Vec<Found<'_>>> {
+    let collectors = locate::users_of(binary, "gc: collecting generation").between(1..=3)?;
+    Ok(collectors.into_iter().map(|it| it.named("the collector")).collect())
+}

@@ -1,4 +1,5 @@
 //go:build ignore
+// +build ignore
 
 // Built with collect.go, this has the C linker link it, which puts C code before Go's.
 package main

@@ -1,4 +1,5 @@
 //go:build ignore
+// +build ignore
 
 // Collects, by force and by allocating, while goroutines grow their stacks and the world is also
 // stopped for other reasons. Run it with GOGC=off, so that nothing is collected before it is ready.

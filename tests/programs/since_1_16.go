@@ -1,4 +1,5 @@
 //go:build ignore
+// +build ignore
 
 // What collect.go and stops.go use of Go 1.16 and later. Older releases get before_1_16.go.
 package main

@@ -1,4 +1,5 @@
 //go:build ignore
+// +build ignore
 
 // Stops the world as each line of stdin says. This file is built with collect.go, so that the tests
 // share one executable, and it takes over if there is an argument. Run it with GOGC=off.

@@ -82,6 +82,13 @@ pub struct Candidates<'a> {
     mark: String,
 }
 
+impl Clone for Candidates<'_> {
+    fn clone(&self) -> Self {
+        let functions = self.functions.as_ref().cloned().map_err(|error| anyhow!("{error:#}"));
+        Self { binary: self.binary, functions, mark: self.mark.clone() }
+    }
+}
+
 impl<'a> Candidates<'a> {
     pub fn one(self) -> Result<Found<'a>> {
         self.exactly().map(|[only]| only)
@@ -98,7 +105,7 @@ impl<'a> Candidates<'a> {
         match functions.len() {
             count if expected.contains(&count) => {}
             0 => bail!("there is no function {mark}"),
-            count => bail!("there is not {} function {mark}, but {count}", in_words(&expected)),
+            count => bail!("the function {mark} has {count} matches, not {}", in_words(&expected)),
         }
         let article = if functions.len() == 1 { "the" } else { "a" };
         let found = |code| Found { binary, code, description: format!("{article} function {mark}") };
@@ -145,7 +152,6 @@ impl<'a> Candidates<'a> {
 
 fn in_words(count: &RangeInclusive<usize>) -> String {
     match (count.start(), count.end()) {
-        (1, 1) => "one".into(),
         (least, most) if least == most => least.to_string(),
         (least, most) => format!("{least} to {most}"),
     }

@@ -13,7 +13,7 @@ use super::{
     plan::{Anchor, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
 };
 use crate::{
-    arch::Landmark,
+    arch::Addition,
     binary::{Binary, Symbol},
     hit::{Call, Count, Field, Hit, Mark, Word},
     locate::{self, words},
@@ -92,24 +92,23 @@ fn version(binary: &Binary) -> Option<String> {
 
 fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
     let binary = planner.binary;
-    let landmarks = locate::decode(binary, &collector.range())?.landmarks();
-    let places = |wanted| landmarks.iter().filter(move |(_, landmark)| *landmark == wanted);
+    let additions = locate::decode(binary, &collector.range())?.additions();
+    let places = |wanted| additions.iter().filter(move |(_, addition)| *addition == wanted);
 
     // Among the globals that `gc_status()` reads, `runs` is the one that the collector increments,
     // and whose neighbour, `collected`, it adds to.
-    let status = binary.symbol("zend_gc_get_status")?.range();
-    let mut counters = locate::referenced_addresses(binary, &status)?;
+    let mut counters = Vec::from_iter(locate::symbol(binary, "zend_gc_get_status")?.globals()?);
     counters.truncate(64);
     counters.retain(|&counter| {
-        places(Landmark::Increment { counter }).next().is_some()
-            && places(Landmark::Add { total: counter.wrapping_add(4) }).next().is_some()
+        places(Addition::OneTo(counter)).next().is_some()
+            && places(Addition::SomeTo(counter.wrapping_add(4))).next().is_some()
     });
     let [runs] = counters[..] else {
         bail!("cannot find its count of runs, which a thread-safe build keeps for each thread")
     };
 
     let collected = || Value::address(runs).load(4).unsigned();
-    for &(address, _) in places(Landmark::Increment { counter: runs }) {
+    for &(address, _) in places(Addition::OneTo(runs)) {
         let probe = Probe::edge(Role::Run).read(TOTAL_COLLECTED, collected());
         planner.instruction(format!("a run of {COLLECTOR}"), address, probe)?;
     }

@@ -79,6 +79,11 @@ impl Code {
         accesses.map(|instruction| instruction.memory_displacement64() as i32).collect()
     }
 
+    /// The constants that the function computes or compares with.
+    pub fn constants(&self) -> Vec<u64> {
+        self.instructions.iter().filter_map(|it| it.try_immediate(1).ok()).collect()
+    }
+
     /// The fields of its own object that a method passes to calls like `print(out, "name", field)`:
     /// the address of each name, and the offset of its field.
     pub fn named_fields(&self) -> Result<Vec<(u64, i32)>> {

@@ -15,10 +15,6 @@ pub enum Landmark {
     Call { function: u64 },
     /// `to = from`, of 64 bits.
     Copy { from: u64, to: u64 },
-    /// `counter += 1`, of 32 bits.
-    Increment { counter: u64 },
-    /// `total += n`, of 32 bits.
-    Add { total: u64 },
     /// `&global`
     Address { of: u64 },
     /// `atomic_add(&total, n)`, of 64 bits.
@@ -74,11 +70,6 @@ impl Code {
                 (Mnemonic::Mov, 8, true) => match origins.get(&instruction.op1_register()) {
                     Some(&Origin::ValueOf(from)) => Some(Landmark::Copy { from, to: global }),
                     _ => None,
-                },
-                (Mnemonic::Inc, 4, true) => Some(Landmark::Increment { counter: global }),
-                (Mnemonic::Add, 4, true) => match instruction.try_immediate(1) {
-                    Ok(1) => Some(Landmark::Increment { counter: global }),
-                    _ => Some(Landmark::Add { total: global }),
                 },
                 _ => None,
             };

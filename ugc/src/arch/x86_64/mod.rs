@@ -1,3 +1,4 @@
+mod counters;
 mod evaluate;
 mod flag;
 mod flow;
@@ -12,6 +13,7 @@ use anyhow::{Result, bail};
 use iced_x86::{Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic};
 
 pub use self::{
+    counters::Addition,
     evaluate::{Memory, evaluate},
     flag::{FlagBit, FlagChange},
     flow::Branch,

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use iced_x86::{
-    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
+    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register, UsedRegister,
 };
 
 use super::{Code, argument};
@@ -71,6 +71,21 @@ impl Code {
     }
 }
 
+/// Whether `register` may hold something else after `instruction`.
+pub(super) fn overwritten(
+    instruction: &Instruction,
+    register: Register,
+    info: &mut InstructionInfoFactory,
+) -> bool {
+    let is_call = matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
+    let writes_it = |used: &UsedRegister| {
+        used.register().full_register() == register
+            && !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
+    };
+    (is_call && !KEPT_BY_CALLS.contains(&register))
+        || info.info(instruction).used_registers().iter().any(writes_it)
+}
+
 #[derive(Default)]
 struct Tracker {
     /// For a vector register, this is its lowest word.
@@ -83,14 +98,7 @@ impl Tracker {
     fn step(&mut self, instruction: &Instruction, info: &mut InstructionInfoFactory) {
         let is_plain = instruction.op_count() == 2 && instruction.memory_index() == Register::None;
         let result = is_plain.then(|| self.execute(instruction)).flatten();
-        if matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall) {
-            self.known.retain(|register, _| KEPT_BY_CALLS.contains(register));
-        }
-        for used in info.info(instruction).used_registers() {
-            if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead) {
-                self.known.remove(&used.register().full_register());
-            }
-        }
+        self.known.retain(|&register, _| !overwritten(instruction, register, info));
         let result = result.filter(|value| value.loads.len() <= MAX_LOADS);
         self.known.extend(result.map(|value| (instruction.op0_register().full_register(), value)));
     }

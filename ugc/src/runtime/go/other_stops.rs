@@ -100,7 +100,9 @@ pub(super) fn probe(planner: &mut Planner<Role>, functions: &Functions) -> Resul
         .read(outer_caller, arch::return_address(1))
         .read(LOAD_ADDRESS, Value::address(0));
     // Once the closure runs, the collector may move the goroutine's stack, and its frames.
-    let call = functions.handover(STOP, &functions.closure_calling(STOP, STOP_THE_WORLD)?)?;
+    // Go 1.13 has none, and hands over the function itself.
+    let closure = functions.closure_calling(STOP, STOP_THE_WORLD);
+    let call = functions.handover(STOP, &closure.or_else(|_| functions.table.function(STOP_THE_WORLD))?)?;
     planner.instruction(format!("the stop in {STOP}"), call, begin)?;
     Ok(Reasons::ByCaller(linked_callers(functions)))
 }

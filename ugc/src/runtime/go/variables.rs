@@ -9,6 +9,7 @@ use crate::{arch::Landmark, locate, record::Fact, runtime::plan::Planner, value:
 const ASSIST: &str = "runtime.gcAssistAlloc1";
 const WORKER: &str = "runtime.gcBgMarkWorker";
 const WORKER_STOP: &str = "runtime.(*gcControllerState).markWorkerStop";
+const WORKER_STOP_IN_1_18: &str = "runtime.(*gcControllerState).logWorkTime";
 
 /// Each is `None` if the output does not want it, or if it cannot be found in this build.
 #[derive(Default)]
@@ -39,12 +40,13 @@ impl Variables {
 }
 
 /// Finds `work.cycles`. It is the first global that `gcStart` uses after `clearpools`, and
-/// `gcTrigger.test` reads it too.
+/// `gcTrigger.test` reads it too. Before Go 1.19, that is inlined at the start of `gcStart`.
 fn cycle_number(functions: &Functions) -> Result<Value> {
     let start = functions.table.function(GC_START)?;
     let between = functions.call(&start, "runtime.clearpools")?
         ..functions.call(&start, "runtime.(*gcControllerState).startCycle")?;
-    let tested = functions.globals_of("runtime.gcTrigger.test")?;
+    let inlined = |_| locate::referenced_addresses(functions.binary, &(start.address..between.start));
+    let tested = functions.globals_of("runtime.gcTrigger.test").or_else(inlined)?;
     match locate::referenced_addresses(functions.binary, &between)?.first() {
         Some(cycles) if tested.contains(cycles) => Ok(Value::address(*cycles).load(0).unsigned()),
         _ => bail!("{GC_START} counts cycles in a way that ugc does not know"),
@@ -82,7 +84,7 @@ fn assist_time(functions: &Functions) -> Result<Value> {
 fn background_times(functions: &Functions) -> Result<[Value; 2]> {
     let [_, dedicated, fractional, idle] = mark_times(functions)?;
     let totals = atomic_totals(functions, WORKER)?;
-    // From Go 1.19 a worker leaves those additions to a method of the controller.
+    // From Go 1.18 a worker leaves those additions to a method of the controller.
     if ![dedicated, fractional, idle].iter().all(|time| totals.contains(time)) {
         check_worker_stop(functions, [dedicated, fractional, idle])?;
     }
@@ -91,7 +93,9 @@ fn background_times(functions: &Functions) -> Result<[Value; 2]> {
 
 fn check_worker_stop(functions: &Functions, [dedicated, fractional, idle]: [u64; 3]) -> Result<()> {
     let unknown = || format!("{WORKER_STOP} counts its time in a way that ugc does not know");
-    let fields = functions.find(&functions.table.function(WORKER_STOP)?, |found| match found {
+    let table = &functions.table;
+    let stop = table.function(WORKER_STOP_IN_1_18).or_else(|_| table.function(WORKER_STOP))?;
+    let fields = functions.find(&stop, |found| match found {
         Landmark::AtomicAddToField { offset } => Some(offset),
         _ => None,
     })?;

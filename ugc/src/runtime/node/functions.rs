@@ -1,7 +1,7 @@
 //! Finds the functions of V8 that ugc probes: by their symbols, or else by the strings of V8's logs
 //! and trace events. From Node 24 on, a stripped build exports none of them.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 
 use crate::{
     arch::{
@@ -10,12 +10,14 @@ use crate::{
     },
     binary::Binary,
     locate::{self, Found},
-    runtime::{plan::Route, shared, unrecognised_code},
+    runtime::{plan::Route, unrecognised_code},
     value::Value,
 };
 
 /// The category of the trace events that time the phases of a collection.
 const PHASE_EVENTS: &str = "disabled-by-default-v8.gc";
+/// Runs the weak callbacks, between a prologue and an epilogue.
+const SECOND_PASS: &str = "_ZN2v88internal13GlobalHandles32InvokeSecondPassPhantomCallbacksEv";
 
 pub struct Functions<'a> {
     pub route: Route,
@@ -62,8 +64,7 @@ impl<'a> Functions<'a> {
         let callbacks = || {
             let prologue = v8("4Heap23CallGCPrologueCallbacksE")?;
             let epilogue = v8("4Heap23CallGCEpilogueCallbacksE")?;
-            let second_pass = binary
-                .symbols_with_prefix("_ZN2v88internal13GlobalHandles32InvokeSecondPassPhantomCallbacks");
+            let second_pass = binary.function_with_clones(SECOND_PASS).unwrap_or_default();
             let weak_type =
                 second_pass.iter().find_map(|it| type_passed(&Found::of(binary, it), &prologue));
             Ok(Callbacks { prologue, epilogue, weak_type })
@@ -100,7 +101,7 @@ impl<'a> Functions<'a> {
             route: Route::Code,
             callbacks: unnamed_callbacks(binary),
             marking_step: step.map(|step| step.named("IncrementalMarking::Step")),
-            sizes: shared(&reason_scope).and_then(|scope| unnamed_sizes(&pause[0], &collector, scope)),
+            sizes: only_if(wants_facts, || unnamed_sizes(binary, &collector)),
             pause,
             collector,
             reason_scope,
@@ -133,12 +134,14 @@ fn unnamed_callbacks(binary: &Binary) -> Result<Callbacks<'_>> {
     })
 }
 
-fn unnamed_sizes<'a>(closure: &Found, collector: &Found<'a>, scope: &Found<'a>) -> Result<Sizes<'a>> {
-    let size = scope.callees().that("a pause does not call itself", |it| !closure.calls(it)).one()?;
+/// The tracer is told the time at both ends of the safepoint, and asks for the heap's size there.
+fn unnamed_sizes<'a>(binary: &'a Binary, collector: &Found<'a>) -> Result<Sizes<'a>> {
+    let timed = collector.callees().taking(&[Word, Word]);
+    let askers = |getter: &Found| timed.clone().calling(getter).exactly();
+    let getters = locate::symbol(binary, "_ZN2v87Isolate17GetHeapStatisticsE")?.callees();
+    let size = getters.that("the tracer calls twice in a pause", |it| askers(it).is_ok()).one()?;
     let size_of_objects = size.named("Heap::SizeOfObjects");
-    let askers = collector.callees().calling(&size_of_objects);
-    let askers = askers.that("is no phase of its own", |it| !it.uses(PHASE_EVENTS)).exactly()?;
-    let [start, stop] = collector.in_call_order(askers)?;
+    let [start, stop] = collector.in_call_order(askers(&size_of_objects)?)?;
 
     // The tracer adds up the two sizes among those statistics.
     let added = stop.decode()?.displacements();
@@ -170,13 +173,4 @@ fn survival_offsets(update: &Found) -> Option<[i32; 4]> {
     let first = code.loads().into_iter().next().filter(|it| it.structure == Some(argument(0)))?;
     let (offsets, used) = ([0, 8, 24, 40].map(|n| first.offset.wrapping_add(n)), code.displacements());
     offsets.iter().all(|offset| used.contains(offset)).then_some(offsets)
-}
-
-/// Fails unless the bits of `v8::GCType` are as the pairing expects of this release.
-pub fn check_types(callbacks: &Callbacks, expected_weak_type: u64) -> Result<()> {
-    ensure!(
-        callbacks.weak_type == Some(expected_weak_type),
-        "its V8 numbers the types of callback in a way that ugc does not know"
-    );
-    Ok(())
 }

@@ -3,7 +3,7 @@
 mod functions;
 mod pairing;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use self::{
     functions::{Functions, Sizes, v8},
@@ -23,6 +23,8 @@ use crate::{
 };
 
 const NURSERY_CAPACITY_GETTER: &str = "_ZNK2v88internal17SemiSpaceNewSpace13TotalCapacityEv";
+/// That of Node 22. The code of a later one must show that it numbers `GCType` the same.
+const LAST_KNOWN_V8: u32 = 12;
 
 pub struct Node;
 
@@ -131,7 +133,11 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
 
     planner.optional_spans("incremental mark and weak callback pauses", |planner| {
         let callbacks = shared(&functions.callbacks)?;
-        functions::check_types(callbacks, pairing::weak_callbacks_type(major))?;
+        ensure!(
+            major.is_some_and(|major| major <= LAST_KNOWN_V8)
+                || callbacks.weak_type == Some(pairing::weak_callbacks_type(major)),
+            "its V8 numbers the types of callback in a way that ugc does not know"
+        );
         let probe = |role| Probe::edge(role).read(GC_TYPE, argument(1).int());
         planner.entry(&callbacks.prologue.as_symbol(), probe(Role::Prologue))?;
         planner.entry(&callbacks.epilogue.as_symbol(), probe(Role::Epilogue))
@@ -148,9 +154,7 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
         let facts =
             [Fact::HeapBefore, Fact::HeapAfter, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
         planner.optional(&facts, |planner| sizes(planner, shared(&functions.sizes)?));
-        if functions.route == Route::Code {
-            planner.limit("without symbols, the nursery's capacity is not shown");
-        } else if let Err(error) = planner.attempt(|planner| capacity(planner, functions)) {
+        if let Err(error) = planner.attempt(|planner| capacity(planner, functions)) {
             planner.warn(format!("no capacity of the nursery: {error:#}"));
         }
     }
@@ -180,6 +184,7 @@ fn capacity(planner: &mut Planner<Role>, functions: &Functions) -> Result<()> {
     if let Ok(getter) = binary.symbol(NURSERY_CAPACITY_GETTER) {
         return planner.exits(&getter, probe.read(NURSERY_CAPACITY, Value::RETURNED));
     }
+    ensure!(functions.route != Route::Code, "only a symbol tells its getter from others");
     // Before Node 20 that getter is inlined. `NewSpaceCapacity` loads the same field, so its code
     // shows where that is.
     let loads = v8(binary, "4Heap16NewSpaceCapacityEv")?.decode()?.loads();

@@ -175,21 +175,13 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         let added = self.attempt(add);
         match &added {
             Ok(_) => self.notes.facts.extend(words),
-            Err(error) => self.warn_of_missing(words, error),
+            Err(error) => self.warn(format!("no {}: {error:#}", words.join(", "))),
         }
         added.ok()
     }
 
     pub fn provides(&mut self, facts: &[Fact]) {
         self.notes.facts.extend(listed(facts));
-    }
-
-    pub fn lacks(&mut self, facts: &[Fact], cause: &str) {
-        self.warn_of_missing(&listed(facts), cause);
-    }
-
-    fn warn_of_missing(&mut self, words: &[&str], cause: impl fmt::Display) {
-        self.warn(format!("no {}: {cause:#}", words.join(", ")));
     }
 
     pub fn warn(&mut self, warning: impl Into<String>) {

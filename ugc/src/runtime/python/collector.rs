@@ -20,7 +20,10 @@ pub fn named(binary: &Binary, release: (u32, u32)) -> Option<Vec<Found<'_>>> {
     Some(clones.iter().map(|clone| Found::of(binary, clone)).collect())
 }
 
+/// The collector itself prints the statistics of `gc.set_debug`.
 pub fn unnamed(binary: &Binary) -> Result<Vec<Found<'_>>> {
-    let collectors = locate::users_of(binary, "gc: collecting generation").between(1..=3)?;
+    let is_large = |it: &Found| it.as_symbol().size >= SMALLEST_COLLECTOR;
+    let printers = locate::users_of(binary, "gc: collecting generation");
+    let collectors = printers.that("is no small helper", is_large).between(1..=3)?;
     Ok(collectors.into_iter().map(|it| it.named("the collector")).collect())
 }

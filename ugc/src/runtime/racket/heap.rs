@@ -3,18 +3,17 @@
 //! The function that computes it is too hot to probe, because the scheduler calls it all the time.
 //! So ugc copies the tables that the function reads, twice in a collection, and does the same sum.
 
-use anyhow::{Context, Result, ensure};
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
 
 use crate::{
     binary::Binary,
     hit::{Block, Field, Hit, Word},
-    locate::{self, words},
+    locate,
     runtime::plan::Probe,
     value::Value,
 };
-
-/// The Chez Scheme that is described below, which is that of Racket 8.7.
-const KNOWN_VERSION: &str = "9.5.9.8";
 
 const WORD: usize = 8;
 const GENERATIONS: usize = 8;
@@ -34,12 +33,10 @@ const BITMAPS: usize = 0x2a58;
 const PHANTOM: usize = 0x3540;
 const PHANTOM_STRIDE: usize = 30 * WORD;
 
-/// Offsets in a thread's context: the bounds of the unused part of its nursery, and the pointer to
-/// its open allocation areas.
+/// Offsets in a thread's context: the bounds of the unused part of its nursery.
 const ALLOCATION_POINTER: usize = 0x50;
 const ALLOCATION_END: usize = 0x90;
-const AREAS: usize = 0x2f0;
-/// Offsets from that pointer: the tables of where each open area starts, and how far it is filled.
+/// Offsets in a thread's open allocation areas: the tables of where each starts, and how far it is filled.
 const AREA_STARTS: usize = 0x20;
 const AREA_ENDS: usize = AREA_STARTS + TABLE;
 
@@ -55,28 +52,30 @@ const NURSERY_END: Field<Word> = Field::new("nursery_end");
 
 pub struct Tables {
     globals: u64,
+    /// The offset in a thread's context of the pointer to its open allocation areas.
+    areas: usize,
 }
 
 impl Tables {
-    /// Fails unless the build's own sum uses the offsets above.
+    /// Fails unless the build's own sum uses the offsets and the constants above.
     pub fn locate(binary: &Binary) -> Result<Self> {
-        let version = words::returned_by(binary, "Skernel_version");
-        let version = version.context("its Chez Scheme has no version")?;
-        ensure!(
-            version == KNOWN_VERSION,
-            "ugc knows the heap of Chez Scheme {KNOWN_VERSION} (Racket 8.7), not that of {version}"
-        );
-
+        const UNKNOWN: &str = "its allocation tables are laid out in a way that ugc does not know";
         let globals = binary.symbol("S_G")?;
-        let sum = binary.symbol("S_compute_bytes_allocated")?;
-        let used = locate::decode(binary, &sum.range())?.displacements();
-        let offsets =
-            [CLOSED, PHANTOM, ALLOCATION_POINTER, ALLOCATION_END, AREAS, AREA_STARTS, AREA_ENDS];
+        let sum = locate::symbol(binary, "S_compute_bytes_allocated")?.decode()?;
+        let offsets: BTreeSet<usize> = sum.displacements().iter().map(|&it| it as usize).collect();
+        let constants = sum.constants();
+        let expected = [CLOSED, PHANTOM, ALLOCATION_POINTER, ALLOCATION_END, AREA_STARTS, AREA_ENDS];
         ensure!(
-            globals.size == GLOBALS_SIZE && offsets.iter().all(|&o| used.contains(&(o as i32))),
-            "this build lays out its allocation tables in a way that ugc does not know"
+            globals.size == GLOBALS_SIZE
+                && expected.iter().all(|offset| offsets.contains(offset))
+                && constants.contains(&(SEGMENT_BYTES as u64 - 1))
+                && constants.contains(&(UNSEGMENTED_SPACE as u64)),
+            UNKNOWN
         );
-        Ok(Self { globals: globals.address })
+        // That pointer moves between releases. It is the only other field of the context in the sum.
+        let others = Vec::from_iter(offsets.range(ALLOCATION_END + 1..AREA_ENDS));
+        let [&areas] = others[..] else { bail!(UNKNOWN) };
+        Ok(Self { globals: globals.address, areas })
     }
 
     /// Reads what [`size`] needs, for the thread whose context is `thread`.
@@ -86,7 +85,7 @@ impl Tables {
         Probe::new(role)
             .read(CLOSED_TABLES, global(CLOSED))
             .read(PHANTOM_TABLE, global(PHANTOM))
-            .read(AREA_TABLES, field(AREAS))
+            .read(AREA_TABLES, field(self.areas))
             .read(NURSERY_NEXT, field(ALLOCATION_POINTER))
             .read(NURSERY_END, field(ALLOCATION_END))
     }

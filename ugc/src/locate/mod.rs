@@ -2,7 +2,6 @@
 //! [`search`] has the steps that runtimes combine. `binary` supplies the bytes and `arch` their meaning, so nothing here names a CPU.
 
 mod exits;
-mod flagged;
 mod order;
 mod parts;
 mod scan;
@@ -15,9 +14,8 @@ use anyhow::{Context, Result, ensure};
 
 pub use self::{
     exits::{exits, own_exits},
-    flagged::{Flagged, flagged},
     scan::{MAX_TEXT_BYTES, has_string},
-    search::{Candidates, Found, among, report, symbol, users_of, users_of_global, users_of_whole},
+    search::{Candidates, Found, among, raisers_of, report, symbol, users_of, users_of_global, users_of_whole},
 };
 use crate::{
     arch::{self, Code},

@@ -1,4 +1,4 @@
-//! The two passes over a whole file: for a string, and for the instructions that use an address.
+//! The two passes over a whole file: for a string, and for instructions of some kind.
 //!
 //! Both read the file piece by piece, so their memory does not grow with it.
 
@@ -9,7 +9,7 @@ use memchr::memmem;
 
 use super::{Function, decode};
 use crate::{
-    arch::{self, Use},
+    arch::{self, Code, FlagBit, FlagChange, Use},
     binary::Binary,
 };
 
@@ -56,50 +56,75 @@ fn places_of(binary: &Binary, needle: &[u8]) -> Result<Vec<u64>> {
     Ok(places)
 }
 
-/// The code that is confirmed to use an address, and the first place that could not be checked.
+/// The code that is confirmed to do what was searched for, and the first place that could not be checked.
 #[derive(Default)]
-pub struct Users {
-    /// Functions, and cold parts of functions, each with the addresses that it uses.
+pub struct Matches {
+    /// Functions, and cold parts of functions, each with the addresses that were found in it.
     pub confirmed: Vec<(Function, Vec<u64>)>,
     pub doubt: Option<anyhow::Error>,
 }
 
-/// The code that uses one of `targets` in one of the ways `kinds`.
-pub fn users(binary: &Binary, kinds: &[Use], targets: &[Range<u64>]) -> Result<Users> {
-    let (mut users, mut checked) = (Users::default(), 0..0);
-    for place in suspects(binary, kinds, targets)? {
-        if checked.contains(&place) {
-            continue;
-        }
-        let decoded = binary.function_around(place).context("no unwind table covers it").and_then(
-            |function| {
-                checked = function;
-                decode(binary, &checked)
-            },
-        );
-        match decoded.with_context(|| format!("the code at {place:#x} may be one")) {
-            Ok(code) => {
-                let used = kinds.iter().flat_map(|&kind| code.uses(kind)).map(|(_, to)| to);
-                let used: Vec<u64> = used.filter(|to| targets.iter().any(|t| t.contains(to))).collect();
-                users.confirmed.extend((!used.is_empty()).then(|| (checked.clone(), used)));
-            }
-            Err(error) => _ = users.doubt.get_or_insert(error),
-        }
+/// The code that uses one of `targets` in one of the ways `kinds`, with the addresses that it uses.
+pub fn users(binary: &Binary, kinds: &[Use], targets: &[Range<u64>]) -> Result<Matches> {
+    if targets.is_empty() {
+        return Ok(Matches::default());
     }
-    Ok(users)
+    let suspect = |bytes: &[u8], address, places: &mut Vec<u64>| {
+        for kind in kinds {
+            places.extend(targets.iter().flat_map(|to| kind.suspects(bytes, address, to)));
+        }
+    };
+    search_code(binary, suspect, |code| {
+        let used = kinds.iter().flat_map(|&kind| code.uses(kind)).map(|(_, to)| to);
+        used.filter(|to| targets.iter().any(|target| target.contains(to))).collect()
+    })
 }
 
-fn suspects(binary: &Binary, kinds: &[Use], targets: &[Range<u64>]) -> Result<Vec<u64>> {
+/// The code that raises `flag`.
+pub fn raisers(binary: &Binary, flag: FlagBit) -> Result<Matches> {
+    let suspect = |bytes: &[u8], address, places: &mut Vec<u64>| {
+        places.extend(flag.possible_raises(bytes).map(|at| address + at as u64));
+    };
+    search_code(binary, suspect, |code| {
+        let changes = code.flag_changes(flag).into_iter();
+        changes.filter(|(_, change)| *change == FlagChange::Raise).map(|(at, _)| at).collect()
+    })
+}
+
+/// `suspect` looks at bare bytes, which is fast and may match by chance. So the function around each
+/// match is decoded, and `confirm` says what its instructions really do.
+fn search_code(
+    binary: &Binary,
+    suspect: impl Fn(&[u8], u64, &mut Vec<u64>),
+    confirm: impl Fn(&Code) -> Vec<u64>,
+) -> Result<Matches> {
     let mut places = Vec::new();
-    for section in binary.code().filter(|_| !targets.is_empty()) {
+    for section in binary.code() {
         binary.read_in_pieces(section, arch::MAX_INSTRUCTION_BYTES as usize, |address, bytes| {
-            for kind in kinds {
-                places.extend(targets.iter().flat_map(|to| kind.suspects(bytes, address, to)));
-            }
+            suspect(bytes, address, &mut places);
             ensure!(places.len() <= MAX_SUSPECTS, "more than {MAX_SUSPECTS} places may do so");
             Ok(())
         })?;
     }
     places.sort_unstable();
-    Ok(places)
+
+    let (mut matches, mut checked) = (Matches::default(), 0..0);
+    for place in places {
+        if checked.contains(&place) {
+            continue;
+        }
+        let function = binary.function_around(place).context("no unwind table covers it");
+        let decoded = function.and_then(|function| {
+            checked = function;
+            decode(binary, &checked)
+        });
+        match decoded.with_context(|| format!("the code at {place:#x} may be one")) {
+            Ok(code) => {
+                let found = Some(confirm(&code)).filter(|found| !found.is_empty());
+                matches.confirmed.extend(found.map(|found| (checked.clone(), found)));
+            }
+            Err(error) => _ = matches.doubt.get_or_insert(error),
+        }
+    }
+    Ok(matches)
 }

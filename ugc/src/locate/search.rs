@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Function, decode, order, parts, referenced_addresses, scan, words};
 use crate::{
-    arch::{Code, Parameter, Use},
+    arch::{Code, FlagBit, FlagChange, Parameter, Use},
     binary::{Binary, Symbol},
     value::Value,
 };
@@ -40,6 +40,14 @@ pub fn users_of_global(binary: &Binary, address: u64) -> Candidates<'_> {
     let variable = address..address.saturating_add(1);
     let functions = whole_users(binary, &[Use::Pointer, Use::Load], &[variable]);
     Candidates { binary, functions, mark: format!("that uses the variable at {address:#x}") }
+}
+
+/// The functions that raise `flag` and lower it again. One that only raises it works on another
+/// structure, which has a flag in the same place.
+pub fn raisers_of(binary: &Binary, flag: FlagBit) -> Candidates<'_> {
+    let functions = scan::raisers(binary, flag).and_then(|found| whole_functions(binary, found));
+    let lowers = |it: &Found| it.flag_changes(flag).iter().any(|(_, how)| *how == FlagChange::Lower);
+    Candidates { binary, functions, mark: "that raises the flag".into() }.that("lowers it", lowers)
 }
 
 /// The functions that start at `addresses`, such as the methods in a vtable. `what` says what they
@@ -69,9 +77,12 @@ fn users_of_strings<'a>(
 }
 
 fn whole_users(binary: &Binary, kinds: &[Use], targets: &[Function]) -> Result<Vec<Function>> {
-    let scan::Users { confirmed, doubt } = scan::users(binary, kinds, targets)?;
-    doubt.map_or(Ok(()), Err)?;
-    parts::whole_functions(binary, confirmed.into_iter().map(|(piece, _)| piece).collect())
+    whole_functions(binary, scan::users(binary, kinds, targets)?)
+}
+
+fn whole_functions(binary: &Binary, matches: scan::Matches) -> Result<Vec<Function>> {
+    matches.doubt.map_or(Ok(()), Err)?;
+    parts::whole_functions(binary, matches.confirmed.into_iter().map(|(piece, _)| piece).collect())
 }
 
 /// The result of one step.
@@ -198,11 +209,7 @@ impl<'a> Found<'a> {
 
     /// The functions that it calls directly, or ends by jumping to.
     pub fn callees(&self) -> Candidates<'a> {
-        let functions = self.parts().and_then(|parts| {
-            let mut targets = self.targets(Use::Branch)?;
-            targets.retain(|target| !parts.iter().any(|part| part.contains(target)));
-            Ok(starting_at(self.binary, targets))
-        });
+        let functions = self.decoded().map(|_| starting_at(self.binary, self.branch_targets()));
         Candidates { binary: self.binary, functions, mark: format!("that {self} calls") }
     }
 
@@ -222,7 +229,11 @@ impl<'a> Found<'a> {
     }
 
     pub fn calls(&self, callee: &Found) -> bool {
-        self.targets(Use::Branch).is_ok_and(|targets| targets.contains(&callee.code.start))
+        self.branch_targets().contains(&callee.code.start)
+    }
+
+    pub fn is_among(&self, others: &[Found]) -> bool {
+        others.iter().any(|other| other.code == self.code)
     }
 
     pub fn uses(&self, text: &str) -> bool {
@@ -233,6 +244,11 @@ impl<'a> Found<'a> {
     pub fn strings(&self) -> Vec<String> {
         let parts = self.parts().unwrap_or_default();
         parts.iter().flat_map(|part| words::mentioned_by(self.binary, part)).collect()
+    }
+
+    /// The instructions that change `flag`, by their addresses.
+    pub fn flag_changes(&self, flag: FlagBit) -> Vec<(u64, FlagChange)> {
+        self.decoded().iter().flatten().flat_map(|code| code.flag_changes(flag)).collect()
     }
 
     pub fn takes(&self, parameters: &[Parameter]) -> bool {
@@ -263,8 +279,11 @@ impl<'a> Found<'a> {
         Ok(globals)
     }
 
-    fn targets(&self, kind: Use) -> Result<Vec<u64>> {
-        Ok(self.decoded()?.iter().flat_map(|code| code.uses(kind)).map(|(_, to)| to).collect())
+    /// The addresses outside it that it calls or jumps to.
+    pub fn branch_targets(&self) -> Vec<u64> {
+        let (parts, code) = (self.parts().unwrap_or_default(), self.decoded().unwrap_or_default());
+        let targets = code.iter().flat_map(|code| code.uses(Use::Branch)).map(|(_, to)| to);
+        targets.filter(|target| !parts.iter().any(|part| part.contains(target))).collect()
     }
 
     /// The address of the one global that it, an accessor, refers to.

@@ -40,12 +40,16 @@ impl Variables {
 }
 
 /// Finds `work.cycles`. It is the first global that `gcStart` uses after `clearpools`, and
-/// `gcTrigger.test` reads it too. Before Go 1.19, that is inlined at the start of `gcStart`.
+/// `gcTrigger.test` reads it too. Before Go 1.19, that is inlined elsewhere in `gcStart`.
 fn cycle_number(functions: &Functions) -> Result<Value> {
     let start = functions.table.function(GC_START)?;
     let between = functions.call(&start, "runtime.clearpools")?
         ..functions.call(&start, "runtime.(*gcControllerState).startCycle")?;
-    let inlined = |_| locate::referenced_addresses(functions.binary, &(start.address..between.start));
+    let inlined = |_| {
+        let around = [start.address..between.start, between.end..start.range().end];
+        let [before, after] = around.map(|code| locate::referenced_addresses(functions.binary, &code));
+        anyhow::Ok([before?, after?].concat())
+    };
     let tested = functions.globals_of("runtime.gcTrigger.test").or_else(inlined)?;
     match locate::referenced_addresses(functions.binary, &between)?.first() {
         Some(cycles) if tested.contains(cycles) => Ok(Value::address(*cycles).load(0).unsigned()),

@@ -1,35 +1,30 @@
 //! CRuby. One collection, a cycle, is many short pauses: it marks in steps, then sweeps lazily.
 
+mod functions;
 mod marking;
+mod objspace;
 mod pairing;
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
-use ugc_common::MAX_LOADS;
+use anyhow::{Result, anyhow};
 
-use self::pairing::Pauses;
+use self::{functions::{Functions, Pausers}, objspace::Objspace, pairing::Pauses};
 use super::{
-    INSTALL_SYMBOLS, Runtime, Wants, major_minor,
-    plan::{PauseFlag, Plan, Planner, Probe, RaisedIf, Route},
+    Runtime, Wants, major_minor,
+    plan::{Plan, Planner, Probe, Route},
+    shared, unrecognised_code,
 };
 use crate::{
+    arch::FlagChange,
     binary::Binary,
     hit::{Field, Word},
-    locate::{self, Flagged},
+    locate::{self, Found},
     record::Fact,
     value::Value,
 };
 
-/// The releases in which `latest_gc_info` is known to lie [`INFO_BEFORE_COUNT`] bytes before the
-/// count of cycles.
-const KNOWN_RELEASES: std::ops::RangeInclusive<(u32, u32)> = (3, 1)..=(4, 0);
-const INFO_BEFORE_COUNT: i32 = 0x64;
-/// In those releases, the bit of the collector's flags that is set during every pause.
-const DURING_GC: u8 = 0x20;
-/// From this release `GC.config` can forbid major cycles. One that is due is then done as a minor
-/// cycle, though `latest_gc_info` still names a cause for a major one.
-const FIRST_TO_FORBID_MAJORS: (u32, u32) = (3, 4);
 /// Older releases spread the steps of a cycle over functions that the compiler inlines.
 const FIRST_WITH_GC_CONTINUE: (u32, u32) = (3, 2);
+const NEWER_OR_USDT: &str = "run Ruby 3.2 or later, or a build configured with --enable-dtrace";
 
 pub struct Ruby;
 
@@ -52,6 +47,19 @@ struct State {
 }
 
 impl State {
+    fn find(planner: &mut Planner<Role>, objspace: &Result<Objspace>) -> Self {
+        let mut info = None;
+        if planner.wants.facts || planner.wants.concurrent {
+            info = planner.optional(&[Fact::Cycle], |_| shared(objspace)).and_then(|objspace| {
+                let facts = [Fact::Kind, Fact::Generation, Fact::Reason];
+                planner.optional(&facts, |_| objspace.latest_info())
+            });
+        }
+        let (latest_info, more_flags) = info.unzip();
+        let (cycle, flags) = objspace.as_ref().ok().map(|it| (it.count(), it.flags())).unzip();
+        Self { cycle, flags, latest_info, more_flags: more_flags.flatten() }
+    }
+
     fn probe(&self, role: Role) -> Probe<Role> {
         Probe::edge(role)
             .read(CYCLE, self.cycle.clone())
@@ -67,7 +75,7 @@ enum Role {
     End(Stage),
     /// A pause begins, which is a step of marking if the cycle is in that stage.
     Resume,
-    /// The entry of a function that pauses the program if there is work to do.
+    /// The entry of a function, or of a part of one, that pauses the program if there is work to do.
     Enter,
     /// Inside such a function, marking is over and sweeping starts.
     Sweep,
@@ -88,7 +96,7 @@ impl Runtime for Ruby {
     }
 
     fn recognises(&self, binary: &Binary) -> bool {
-        binary.defines("rb_gc_count") || binary.has_usdt("ruby", "gc__mark__begin")
+        binary.defines("rb_gc_count") || has_usdt(binary)
     }
 
     fn has_workers(&self) -> bool {
@@ -100,36 +108,12 @@ impl Runtime for Ruby {
             binary.symbol("ruby_version").ok().and_then(|symbol| binary.literal_at(symbol.address));
         let release = version.as_deref().and_then(major_minor);
         let mut planner = Planner::new(binary, wants);
-        let located = Objspace::locate(binary);
-        let objspace = || located.as_ref().map_err(|error| anyhow!("{error:#}"));
-
-        let mut state = State::default();
-        if let Ok(objspace) = &located {
-            state.cycle = Some(objspace.field(objspace.count));
-            state.flags = Some(objspace.field(objspace.flags).byte());
-        }
-        if wants.facts || wants.concurrent {
-            state.latest_info =
-                planner.optional(&[Fact::Cycle], |_| objspace()).and_then(|objspace| {
-                    planner.optional(&[Fact::Kind, Fact::Generation, Fact::Reason], |_| {
-                        objspace.latest_info(release)
-                    })
-                });
-        }
-        if state.latest_info.is_some() && release >= Some(FIRST_TO_FORBID_MAJORS) {
-            state.more_flags = objspace().ok().map(|found| found.field(found.flags + 1).byte());
-        }
-
-        // Symbols show the steps of incremental marking in any release, so they come first.
-        let route = match planner
-            .attempt(|planner| objspace().and_then(|_| symbols(planner, &state)))
-        {
-            Ok(route) => route,
-            Err(no_symbols) => {
-                let steps = |objspace: &Objspace| marking::steps(binary, release, objspace.flags);
-                usdt(&mut planner, &state, || objspace().and_then(steps))
-                    .map_err(|no_usdt| refusal(release, &no_usdt, &no_symbols))?
-            }
+        let objspace = Objspace::locate(binary, release);
+        let state = State::find(&mut planner, &objspace);
+        let route = if release.is_some_and(|release| release < FIRST_WITH_GC_CONTINUE) {
+            plan_before_3_2(&mut planner, &state, &objspace)?
+        } else {
+            plan_from_3_2(&mut planner, &state, &objspace)?
         };
         let raise = binary.symbol("rb_memerror");
         if raise.and_then(|raise| planner.entry(&raise, state.probe(Role::OutOfMemory))).is_err() {
@@ -141,46 +125,63 @@ impl Runtime for Ruby {
                 "a pause's time outside marking and sweeping, as in stopping Ractors, is not shown",
             );
         }
-        planner.pause_flag(objspace().ok().and_then(|objspace| objspace.during_gc(release)));
+        planner.pause_flag(objspace.ok().and_then(|objspace| objspace.pause_flag()));
         Ok(planner.finish(route, version, Pauses::default()))
     }
 }
 
-/// Why neither route works, and what to do about it.
-fn refusal(release: Option<(u32, u32)>, no_usdt: &Error, no_symbols: &Error) -> Error {
-    match release.filter(|&release| release < FIRST_WITH_GC_CONTINUE) {
-        Some((major, minor)) => anyhow!(
-            "{no_usdt:#}, and Ruby {major}.{minor} is too old to trace by its symbols: \
-             run Ruby 3.2 or later, or a build configured with --enable-dtrace"
-        ),
-        None => anyhow!("{no_usdt:#}, and {no_symbols:#}: {INSTALL_SYMBOLS}"),
-    }
-}
-
-fn symbols(planner: &mut Planner<Role>, state: &State) -> Result<Route> {
+/// The functions show the steps of incremental marking, which fire no USDT probe. So they come first.
+fn plan_from_3_2(planner: &mut Planner<Role>, state: &State, objspace: &Result<Objspace>) -> Result<Route> {
     let binary = planner.binary;
-    let probe = |role| state.probe(role);
-    for name in ["gc_start", "gc_continue", "gc_rest"] {
-        for function in binary.function_with_clones(name)? {
-            planner.call(&function, probe(Role::Enter), probe(Role::Return))?;
+    let by_calls = planner.attempt(|planner| {
+        shared(objspace)?;
+        let (route, functions) = match Functions::named(binary) {
+            Ok(functions) => (Route::Symbols, functions),
+            Err(_) => (Route::Code, Functions::unnamed(binary).map_err(unrecognised_code)?),
+        };
+        for function in &functions.pausers {
+            planner.call(&function.as_symbol(), state.probe(Role::Enter), state.probe(Role::Return))?;
         }
+        probe_sweep(planner, state, functions.sweep).map(|()| route)
+    });
+    match by_calls {
+        Err(error) if has_usdt(binary) => usdt(planner, state, Err(error)),
+        route => route,
     }
-    match binary.function_with_clones("gc_sweep") {
-        Ok(clones) => {
-            clones.iter().try_for_each(|sweep| planner.entry(sweep, probe(Role::Sweep)))?
-        }
-        Err(_) => planner.warn(
-            "gc_sweep is inlined, so a mark stage includes the sweeping done in the same pause",
-        ),
-    }
-    Ok(Route::Symbols)
 }
 
-fn usdt(
-    planner: &mut Planner<Role>,
-    state: &State,
-    marking_steps: impl FnOnce() -> Result<Vec<Flagged>>,
-) -> Result<Route> {
+fn plan_before_3_2(planner: &mut Planner<Role>, state: &State, objspace: &Result<Objspace>) -> Result<Route> {
+    let (binary, during_gc) = (planner.binary, shared(objspace).and_then(Objspace::during_gc));
+    if has_usdt(binary) {
+        return usdt(planner, state, during_gc.and_then(|flag| marking::steps(binary, flag)));
+    }
+    // Symbols would not help: the pauses are parts of functions.
+    let unknown = |error| anyhow!("no USDT probes, and ugc cannot find its pauses: {error:#}: {NEWER_OR_USDT}");
+    let during_gc = during_gc.map_err(unknown)?;
+    let pausers = locate::raisers_of(binary, during_gc).between(3..=marking::MAX_PAUSERS).map_err(unknown)?;
+    for (address, change) in pausers.iter().flat_map(|it| it.flag_changes(during_gc)) {
+        let (name, role) = match change {
+            FlagChange::Raise => ("the begin of a pause", Role::Enter),
+            FlagChange::Lower => ("the end of a pause", Role::Return),
+        };
+        planner.instruction(name.into(), address, state.probe(role))?;
+    }
+    let sweep = functions::clones(binary, "gc_sweep").or_else(|_| Pausers::among(binary, &pausers)?.sweep());
+    probe_sweep(planner, state, sweep).map(|()| Route::Code)
+}
+
+fn probe_sweep(planner: &mut Planner<Role>, state: &State, sweep: Result<Vec<Found>>) -> Result<()> {
+    if sweep.is_err() {
+        planner.warn("gc_sweep is inlined, so a mark stage includes the sweeping done in the same pause");
+    }
+    sweep.iter().flatten().try_for_each(|it| planner.entry(&it.as_symbol(), state.probe(Role::Sweep)))
+}
+
+fn has_usdt(binary: &Binary) -> bool {
+    binary.has_usdt("ruby", "gc__mark__begin")
+}
+
+fn usdt(planner: &mut Planner<Role>, state: &State, marking_steps: Result<Vec<marking::Pause>>) -> Result<Route> {
     let facts =
         if planner.wants.facts || planner.wants.concurrent { state } else { &State::default() };
     for (name, role) in [
@@ -192,7 +193,7 @@ fn usdt(
         planner.usdt("ruby", name, |_| facts.probe(role))?;
     }
     let steps = planner.attempt(|planner| {
-        for step in marking_steps()? {
+        for step in marking_steps? {
             let begin = state.probe(Role::Resume);
             let end = facts.probe(Role::End(Stage::Mark));
             planner.instruction("the begin of a pause".into(), step.raise, begin)?;
@@ -201,63 +202,7 @@ fn usdt(
         Ok(())
     });
     if let Err(error) = steps {
-        planner.warn(format!(
-            "the steps of incremental marking are missed: they fire no USDT probe, and \
-             {error:#} (Ruby 3.3 or later with symbols shows them)"
-        ));
+        planner.warn(format!("the steps of incremental marking are missed: they fire no USDT probe, and {error:#}"));
     }
     Ok(Route::Usdt)
-}
-
-/// The collector's state, found by decoding two exported functions that read it.
-struct Objspace {
-    pointer: Value,
-    flags: i32,
-    count: i32,
-}
-
-impl Objspace {
-    fn locate(binary: &Binary) -> Result<Self> {
-        let last_load = |name| {
-            let loads = locate::decode(binary, &binary.symbol(name)?.range())?.loads();
-            loads.last().cloned().with_context(|| format!("{name} reads no field"))
-        };
-        let (flags, count) = (last_load("rb_during_gc")?, last_load("rb_gc_count")?);
-        let pointer =
-            flags.structure.context("rb_during_gc does not read the collector's state itself")?;
-        ensure!(
-            count.structure.is_none_or(|other| other == pointer),
-            "rb_gc_count reads another structure"
-        );
-        ensure!(
-            count.offset > flags.offset + INFO_BEFORE_COUNT,
-            "the collector's state has an unknown layout"
-        );
-        // Every probe reads this state, so a way to it that is too long must cost only the facts.
-        ensure!(
-            pointer.loads.len() < MAX_LOADS,
-            "the collector's state is behind too many pointers"
-        );
-        Ok(Self { pointer, flags: flags.offset, count: count.offset })
-    }
-
-    fn field(&self, offset: i32) -> Value {
-        self.pointer.clone().load(offset)
-    }
-
-    /// No Ruby code runs during a pause, so nothing forks then.
-    fn during_gc(&self, release: Option<(u32, u32)>) -> Option<PauseFlag> {
-        let (value, mask) = (self.field(self.flags), DURING_GC.into());
-        KNOWN_RELEASES.contains(&release?).then_some(PauseFlag {
-            value,
-            raised_if: RaisedIf::HasAnyBitOf(mask),
-            may_be_inherited: false,
-        })
-    }
-
-    fn latest_info(&self, release: Option<(u32, u32)>) -> Result<Value> {
-        let is_known = release.is_some_and(|release| KNOWN_RELEASES.contains(&release));
-        ensure!(is_known, "ugc knows where they are only in Ruby 3.1 to 4.0");
-        Ok(self.field(self.count - INFO_BEFORE_COUNT).unsigned())
-    }
 }

@@ -8,11 +8,11 @@ use crate::{
     span::{Span, Unended},
 };
 
-const MAJOR_BY: [(u64, &str); 5] =
+pub const MAJOR_BY: [(u64, &str); 5] =
     [(1, "nofree"), (2, "oldgen"), (4, "shady"), (8, "force"), (0x20, "oldmalloc")];
-const TRIGGERED_BY: [(u64, &str); 5] =
+pub const TRIGGERED_BY: [(u64, &str); 5] =
     [(0x100, "newobj"), (0x200, "malloc"), (0x400, "method"), (0x800, "capi"), (0x1000, "stress")];
-const DURING_MINOR_GC: u64 = 0x04;
+pub const DURING_MINOR_GC: u8 = 0x04;
 
 /// The stage that the cycle is in at a hit; `None` between cycles.
 fn stage_at(hit: &Hit) -> Option<Stage> {
@@ -148,7 +148,7 @@ fn with_facts(mut span: Span, hit: &Hit) -> Span {
             Some(flags.into_iter().find(|(bit, _)| info & bit != 0)?.1)
         };
         let is_minor = match hit.get(MORE_FLAGS) {
-            Some(flags) => flags & DURING_MINOR_GC != 0,
+            Some(flags) => flags as u8 & DURING_MINOR_GC != 0,
             None => first_of(MAJOR_BY).is_none(),
         };
         span.facts.set_kind(Some(if is_minor { Kind::Minor } else { Kind::Major }));

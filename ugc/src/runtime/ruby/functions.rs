@@ -1,0 +1,73 @@
+//! Finds the functions in which Ruby pauses: by their symbols, or else by the assertion with which
+//! every pause begins.
+
+use anyhow::Result;
+
+use crate::{
+    binary::Binary,
+    locate::{self, Found},
+};
+
+/// Part of an error that only `gc_start` raises.
+pub const STARTERS_STRING: &str = "gc_profile malloc";
+
+/// The functions of Ruby 3.2 and later that pause the program if there is work to do.
+pub struct Functions<'a> {
+    pub pausers: Vec<Found<'a>>,
+    /// `gc_sweep`, which they call once marking is over.
+    pub sweep: Result<Vec<Found<'a>>>,
+}
+
+pub fn clones<'a>(binary: &'a Binary, name: &str) -> Result<Vec<Found<'a>>> {
+    Ok(binary.function_with_clones(name)?.iter().map(|clone| Found::of(binary, clone)).collect())
+}
+
+impl<'a> Functions<'a> {
+    pub fn named(binary: &'a Binary) -> Result<Self> {
+        let [start, resume, rest] = ["gc_start", "gc_continue", "gc_rest"].map(|it| clones(binary, it));
+        Ok(Self { pausers: [start?, resume?, rest?].concat(), sweep: clones(binary, "gc_sweep") })
+    }
+
+    /// Beside those three, the runner of the last finalizers asserts so, and in 3.2 a helper too.
+    pub fn unnamed(binary: &'a Binary) -> Result<Self> {
+        let asserters = locate::users_of(binary, "during_gc != 0").between(4..=5)?;
+        let pausers = Pausers::among(binary, &asserters)?;
+        let sweepers = pausing(binary, &asserters).calling(&pausers.sweep_step).exactly()?;
+        let [first, second] = sweepers.map(|it| it.named("gc_continue or gc_rest"));
+        Ok(Self { sweep: pausers.sweep(), pausers: vec![pausers.start, first, second] })
+    }
+}
+
+/// All functions that begin a pause, and two that can be told by their place among those.
+pub struct Pausers<'a, 'b> {
+    functions: &'b [Found<'a>],
+    start: Found<'a>,
+    sweep_step: Found<'a>,
+}
+
+impl<'a, 'b> Pausers<'a, 'b> {
+    /// A step of sweeping is the one thing that several of them do, and `gc_start` does not. Those
+    /// that call `gc_start` allocate too, and so have much else in common.
+    pub fn among(binary: &'a Binary, functions: &'b [Found<'a>]) -> Result<Self> {
+        let start = pausing(binary, functions).using(STARTERS_STRING).one()?.named("gc_start");
+        let plain = functions.iter().filter(|it| !it.calls(&start));
+        let callees = plain.flat_map(Found::branch_targets);
+        let is_step = |it: &Found| {
+            let callers = functions.iter().filter(|pauser| pauser.calls(it));
+            callers.count() > 1 && !start.calls(it) && !it.is_among(functions)
+        };
+        let step = locate::among(binary, "that a pause calls", callees).that("sweeps", is_step);
+        let sweep_step = step.one()?.named("gc_sweep_step");
+        Ok(Self { functions, start, sweep_step })
+    }
+
+    pub fn sweep(&self) -> Result<Vec<Found<'a>>> {
+        let callers = self.sweep_step.callers();
+        let sweep = callers.that("begins no pause", |it| !it.is_among(self.functions)).one()?;
+        Ok(vec![sweep.named("gc_sweep")])
+    }
+}
+
+fn pausing<'a>(binary: &'a Binary, functions: &[Found]) -> locate::Candidates<'a> {
+    locate::among(binary, "that begins a pause", functions.iter().map(|it| it.code.start))
+}

@@ -1,0 +1,115 @@
+//! The collector's state, found by decoding the exported functions that read it.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Context, Result, ensure};
+use ugc_common::MAX_LOADS;
+
+use super::{functions::STARTERS_STRING, pairing::{DURING_MINOR_GC, MAJOR_BY, TRIGGERED_BY}};
+use crate::{
+    arch::{FlagBit, argument},
+    binary::Binary,
+    locate,
+    runtime::plan::{PauseFlag, RaisedIf},
+    value::Value,
+};
+
+/// The releases whose layout is known. The code of any other must confirm it.
+const KNOWN_RELEASES: RangeInclusive<(u32, u32)> = (3, 1)..=(4, 0);
+/// How far `latest_gc_info` lies before the count of cycles in those.
+const INFO_BEFORE_COUNT: i32 = 0x64;
+/// The bit of the collector's flags that is set during every pause.
+const DURING_GC: u8 = 0x20;
+/// From this release `GC.config` can forbid major cycles. One that is due is then done as a minor
+/// cycle, though `latest_gc_info` still names a cause for a major one.
+const FIRST_TO_FORBID_MAJORS: (u32, u32) = (3, 4);
+
+pub struct Objspace<'a> {
+    binary: &'a Binary,
+    release: Option<(u32, u32)>,
+    pointer: Value,
+    flags: i32,
+    count: i32,
+}
+
+impl<'a> Objspace<'a> {
+    pub fn locate(binary: &'a Binary, release: Option<(u32, u32)>) -> Result<Self> {
+        let last_load = |name| {
+            let load = locate::symbol(binary, name)?.decode()?.loads().pop();
+            load.with_context(|| format!("{name} reads no field"))
+        };
+        let (flags, count) = (last_load("rb_during_gc")?, last_load("rb_gc_count")?);
+        let pointer =
+            flags.structure.context("rb_during_gc does not read the collector's state itself")?;
+        ensure!(
+            count.structure.is_none_or(|other| other == pointer),
+            "rb_gc_count reads another structure"
+        );
+        ensure!(
+            (0..count.offset.saturating_sub(INFO_BEFORE_COUNT)).contains(&flags.offset),
+            "the collector's state has an unknown layout"
+        );
+        // Every probe reads this state, so a way to it that is too long must cost only the facts.
+        ensure!(
+            pointer.loads.len() < MAX_LOADS,
+            "the collector's state is behind too many pointers"
+        );
+        Ok(Self { binary, release, pointer, flags: flags.offset, count: count.offset })
+    }
+
+    fn is_known(&self) -> bool {
+        self.release.is_some_and(|release| KNOWN_RELEASES.contains(&release))
+    }
+
+    fn field(&self, offset: i32) -> Value {
+        self.pointer.clone().load(offset)
+    }
+
+    pub fn count(&self) -> Value {
+        self.field(self.count)
+    }
+
+    pub fn flags(&self) -> Value {
+        self.field(self.flags).byte()
+    }
+
+    pub fn during_gc(&self) -> Result<FlagBit> {
+        let is_confirmed = self.is_known()
+            || locate::symbol(self.binary, "rb_during_gc")?.decode()?.extracted_bit() == Some(DURING_GC);
+        ensure!(is_confirmed, "rb_during_gc reads another flag than ugc expects");
+        Ok(FlagBit { offset: self.flags.try_into()?, mask: DURING_GC })
+    }
+
+    /// No Ruby code runs during a pause, so nothing forks then.
+    pub fn pause_flag(&self) -> Option<PauseFlag> {
+        let raised_if = RaisedIf::HasAnyBitOf(self.during_gc().ok()?.mask.into());
+        Some(PauseFlag { value: self.field(self.flags), raised_if, may_be_inherited: false })
+    }
+
+    /// `latest_gc_info`, and the byte that has `during_minor_gc` if that is needed beside it.
+    pub fn latest_info(&self) -> Result<(Value, Option<Value>)> {
+        let offset = if self.is_known() { self.count - INFO_BEFORE_COUNT } else { self.find_info()? };
+        let may_forbid_majors = self.release.is_none_or(|release| release >= FIRST_TO_FORBID_MAJORS);
+        if may_forbid_majors && !self.is_known() {
+            let flag = FlagBit { offset: (self.flags + 1).try_into()?, mask: DURING_MINOR_GC };
+            let setter = locate::raisers_of(self.binary, flag).using(STARTERS_STRING).one();
+            setter.context("it marks minor cycles in a way that ugc does not know")?;
+        }
+        let more_flags = may_forbid_majors.then(|| self.field(self.flags + 1).byte());
+        Ok((self.field(offset).unsigned(), more_flags))
+    }
+
+    /// The function that puts `latest_gc_info` into words loads it first of all.
+    fn find_info(&self) -> Result<i32> {
+        let has_the_words = |it: &locate::Found| {
+            let strings = it.strings();
+            MAJOR_BY.iter().chain(&TRIGGERED_BY).all(|(_, word)| strings.iter().any(|it| it == word))
+        };
+        let callees = locate::symbol(self.binary, "rb_gc_latest_gc_info")?.callees();
+        let decoder = callees.that("names the known reasons", has_the_words).one()?;
+        let loads = decoder.named("gc_info_decode").decode()?.loads();
+        let first = loads.iter().find(|load| load.structure == Some(argument(0)));
+        let offset = first.map(|load| load.offset).filter(|at| (self.flags + 4..self.count).contains(at));
+        offset.context("gc_info_decode does not show where the reasons are")
+    }
+}

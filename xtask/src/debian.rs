@@ -48,7 +48,9 @@ impl Runtimes {
 /// the host's. Unlike in a chroot, the tests' own files stay where they are.
 fn launcher(program: &str) -> String {
     let enter = r#"mount --bind "$0/etc" /etc && mount --bind "$0/usr" /usr && exec "$@""#;
-    format!("#!/bin/sh\nexec unshare --mount sh -c '{enter}' \"${{0%/*}}/..\" /usr/{program} \"$@\"\n")
+    format!(
+        "#!/bin/sh\nexec unshare --mount sh -c '{enter}' \"${{0%/*}}/..\" /usr/{program} \"$@\"\n"
+    )
 }
 
 /// Returns the configuration of an apt that knows only `suite`, and writes only to `dir`.

@@ -304,7 +304,8 @@ impl Elf {
         self.relocations.get_or_init(|| {
             let table = self.section_contents(".rela.dyn").unwrap_or_default();
             let entries: &[Rela64<LE>] = pod::slice_from_all_bytes(&table).unwrap_or_default();
-            let relative = entries.iter().filter(|it| it.r_type(LE, false) == native::RELATIVE_RELOCATION);
+            let relative =
+                entries.iter().filter(|it| it.r_type(LE, false) == native::RELATIVE_RELOCATION);
             let mut pointers: Vec<_> =
                 relative.map(|it| (it.r_offset.get(LE), it.r_addend.get(LE) as u64)).collect();
             pointers.sort_unstable();

@@ -43,7 +43,12 @@ const MODULE_1_16: Module = Module { first_slice: 1, slice_count: 6, functions: 
 const FORMATS: [Format; 3] = [
     Format { magics: &[0xffff_fffb], parts: None, width: 8, module: MODULE_1_2 },
     Format { magics: &[0xffff_fffa], parts: Some([3, 7]), width: 8, module: MODULE_1_16 },
-    Format { magics: &[0xffff_fff0, 0xffff_fff1], parts: Some([4, 8]), width: 4, module: MODULE_1_16 },
+    Format {
+        magics: &[0xffff_fff0, 0xffff_fff1],
+        parts: Some([4, 8]),
+        width: 4,
+        module: MODULE_1_16,
+    },
 ];
 const FUNCTION_COUNT: usize = 1;
 const HEADER_WORDS: usize = 9;
@@ -80,7 +85,8 @@ pub struct GoTable {
 impl GoTable {
     pub fn read(elf: &Elf) -> Result<Self> {
         let mut failure = None;
-        let candidates = [MODULE_1_16, MODULE_1_2].into_iter().flat_map(|it| candidate_modules(elf, it));
+        let candidates =
+            [MODULE_1_16, MODULE_1_2].into_iter().flat_map(|it| candidate_modules(elf, it));
         for module in candidates.take(MAX_CANDIDATES) {
             match Self::of_module(elf, module) {
                 Ok(table) => return Ok(table),
@@ -98,7 +104,8 @@ impl GoTable {
         let start = field(0)?;
         let Format { module, width, .. } = Format::of(elf.value_at(start).unwrap_or_default())?;
         let end = field(module.functions)?.saturating_add(field(module.functions + 1)?);
-        let mut bytes = elf.read(start, end.saturating_sub(start)).context("it is not in the file")?;
+        let mut bytes =
+            elf.read(start, end.saturating_sub(start)).context("it is not in the file")?;
         if *width == 8 {
             elf.relocate(start, &mut bytes);
         }
@@ -120,9 +127,18 @@ impl GoTable {
             Some([names, index]) => (header[names], header[index], header[index]),
             None => (0, 8 * (FUNCTION_COUNT + 1), 0),
         };
-        let (count, room) = (header[FUNCTION_COUNT], bytes.len().saturating_sub(index) / (2 * width));
+        let (count, room) =
+            (header[FUNCTION_COUNT], bytes.len().saturating_sub(index) / (2 * width));
         ensure!(count < room, "it has no room for {count} functions");
-        Ok(Self { bytes, width, code: if width == 8 { 0 } else { text }, names, records, index, count })
+        Ok(Self {
+            bytes,
+            width,
+            code: if width == 8 { 0 } else { text },
+            names,
+            records,
+            index,
+            count,
+        })
     }
 
     fn number_at(&self, offset: usize, width: usize) -> Option<u64> {

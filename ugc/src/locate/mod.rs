@@ -15,7 +15,10 @@ use anyhow::{Context, Result, ensure};
 pub use self::{
     exits::{exits, own_exits},
     scan::{MAX_TEXT_BYTES, has_string},
-    search::{Candidates, Found, among, raisers_of, report, symbol, users_of, users_of_global, users_of_whole},
+    search::{
+        Candidates, Found, among, raisers_of, report, symbol, users_of, users_of_global,
+        users_of_whole,
+    },
 };
 use crate::{
     arch::{self, Code},

@@ -36,7 +36,10 @@ pub fn whole_functions(binary: &Binary, pieces: Vec<Function>) -> Result<Vec<Fun
     let (cold, mut functions): (Vec<_>, Vec<_>) =
         pieces.into_iter().partition(|piece| is_cold_part(binary, piece));
     ensure!(cold.len() <= MAX_PARTS, "more than {MAX_PARTS} cold parts do so");
-    ensure!(cold.iter().all(|part| part.end - part.start <= MAX_FUNCTION_BYTES), "one is too large");
+    ensure!(
+        cold.iter().all(|part| part.end - part.start <= MAX_FUNCTION_BYTES),
+        "one is too large"
+    );
     // A doubt is harmless here: a function that is seen to jump into a part is that part's function.
     let entering = scan::users(binary, &[Use::Branch], &cold)?.confirmed;
     for part in &cold {

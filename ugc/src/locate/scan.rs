@@ -44,7 +44,10 @@ pub fn has_string(binary: &Binary, text: &str) -> bool {
 }
 
 fn places_of(binary: &Binary, needle: &[u8]) -> Result<Vec<u64>> {
-    ensure!((1..=MAX_TEXT_BYTES).contains(&needle.len()), "it must have 1 to {MAX_TEXT_BYTES} bytes");
+    ensure!(
+        (1..=MAX_TEXT_BYTES).contains(&needle.len()),
+        "it must have 1 to {MAX_TEXT_BYTES} bytes"
+    );
     let (finder, mut places) = (memmem::Finder::new(needle), Vec::new());
     for section in binary.constants() {
         binary.read_in_pieces(section, needle.len() - 1, |address, bytes| {
@@ -100,11 +103,15 @@ fn search_code(
 ) -> Result<Matches> {
     let mut places = Vec::new();
     for section in binary.code() {
-        binary.read_in_pieces(section, arch::MAX_INSTRUCTION_BYTES as usize, |address, bytes| {
-            suspect(bytes, address, &mut places);
-            ensure!(places.len() <= MAX_SUSPECTS, "more than {MAX_SUSPECTS} places may do so");
-            Ok(())
-        })?;
+        binary.read_in_pieces(
+            section,
+            arch::MAX_INSTRUCTION_BYTES as usize,
+            |address, bytes| {
+                suspect(bytes, address, &mut places);
+                ensure!(places.len() <= MAX_SUSPECTS, "more than {MAX_SUSPECTS} places may do so");
+                Ok(())
+            },
+        )?;
     }
     places.sort_unstable();
 

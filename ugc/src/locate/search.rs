@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Function, decode, order, parts, referenced_addresses, scan, words};
 use crate::{
-    arch::{Code, FlagBit, FlagChange, Parameter, Use},
+    arch::{Code, FlagBit, FlagChange, Parameter, Store, Use},
     binary::{Binary, Symbol},
     value::Value,
 };
@@ -46,7 +46,8 @@ pub fn users_of_global(binary: &Binary, address: u64) -> Candidates<'_> {
 /// structure, which has a flag in the same place.
 pub fn raisers_of(binary: &Binary, flag: FlagBit) -> Candidates<'_> {
     let functions = scan::raisers(binary, flag).and_then(|found| whole_functions(binary, found));
-    let lowers = |it: &Found| it.flag_changes(flag).iter().any(|(_, how)| *how == FlagChange::Lower);
+    let lowers =
+        |it: &Found| it.flag_changes(flag).iter().any(|(_, how)| *how == FlagChange::Lower);
     Candidates { binary, functions, mark: "that raises the flag".into() }.that("lowers it", lowers)
 }
 
@@ -119,7 +120,8 @@ impl<'a> Candidates<'a> {
             count => bail!("the function {mark} has {count} matches, not {}", in_words(&expected)),
         }
         let article = if functions.len() == 1 { "the" } else { "a" };
-        let found = |code| Found { binary, code, description: format!("{article} function {mark}") };
+        let found =
+            |code| Found { binary, code, description: format!("{article} function {mark}") };
         Ok(functions.into_iter().map(found).collect())
     }
 
@@ -137,7 +139,8 @@ impl<'a> Candidates<'a> {
     pub fn that(self, what: &str, test: impl Fn(&Found<'a>) -> bool) -> Self {
         let Self { binary, mut functions, mark } = self;
         if let Ok(functions) = &mut functions {
-            let found = |code: &Function| Found { binary, code: code.clone(), description: mark.clone() };
+            let found =
+                |code: &Function| Found { binary, code: code.clone(), description: mark.clone() };
             functions.retain(|code| test(&found(code)));
         }
         Self { binary, functions, mark: format!("{mark} and that {what}") }
@@ -297,6 +300,20 @@ impl<'a> Found<'a> {
     /// The offset of the field that it, an accessor, reads last.
     pub fn field(&self) -> Result<i32> {
         Ok(self.decode()?.loads().pop().with_context(|| format!("{self} reads no field"))?.offset)
+    }
+
+    /// The offset of the one field in which it, a constructor, stores the constant string `text`.
+    pub fn field_holding(&self, text: &str) -> Result<i32> {
+        let mut stores = self.decode()?.stores();
+        stores.retain(|Store { value, .. }| {
+            let address = value.displacement as u64;
+            *value == Value::address(address)
+                && self.binary.literal_at(address).as_deref() == Some(text)
+        });
+        let [Store { offset, .. }] = stores[..] else {
+            bail!("{self} does not store {text:?} once")
+        };
+        Ok(offset)
     }
 
     /// The variable that it, an accessor, reads: a global, or a field that a global leads to. A

@@ -3,7 +3,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Function, instruction_bytes, referenced_addresses};
+use super::{Function, instruction_bytes, referenced_addresses, scan};
 use crate::{
     arch::{self, Memory},
     binary::{Binary, Elf, Symbol},
@@ -35,6 +35,12 @@ pub fn mentioned_by(binary: &Binary, function: &Function) -> impl Iterator<Item 
 /// The constant string that the function called `getter` returns.
 pub fn returned_by(binary: &Binary, getter: &str) -> Option<String> {
     binary.literal_at(arch::evaluate(binary, binary.symbol(getter).ok()?.address, 0)?)
+}
+
+/// What precedes `text` in the first constant string that contains it.
+pub fn text_before(binary: &Binary, text: &str) -> Option<String> {
+    let start = scan::strings_containing(binary, text).ok()?.into_iter().next()?;
+    String::from_utf8(binary.read(start.start, start.end - start.start - 1)?).ok()
 }
 
 /// The names of an enum's values.

@@ -38,7 +38,8 @@ impl Code {
     /// Follows every path from the entry until nothing changes. Knowledge only ever shrinks, so this ends.
     fn registers(&self) -> HashMap<u64, Registers> {
         let steps = self.instructions.iter().zip(self.successors());
-        let steps: HashMap<_, _> = steps.map(|(it, (address, next))| (address, (it, next))).collect();
+        let steps: HashMap<_, _> =
+            steps.map(|(it, (address, next))| (address, (it, next))).collect();
         let mut pending = Vec::from_iter(self.instructions.first().map(Instruction::ip));
         let mut before = HashMap::from_iter(pending.iter().map(|&at| (at, Registers::default())));
         let mut info = InstructionInfoFactory::new();
@@ -69,7 +70,9 @@ impl Registers {
     /// The global that the memory operand of `instruction` stands for.
     fn global_in(&self, instruction: &Instruction) -> Option<u64> {
         match self.get(instruction.memory_base()) {
-            _ if instruction.is_ip_rel_memory_operand() => Some(instruction.ip_rel_memory_address()),
+            _ if instruction.is_ip_rel_memory_operand() => {
+                Some(instruction.ip_rel_memory_address())
+            }
             Some(Held::AddressOf(base)) if instruction.memory_index() == Register::None => {
                 Some(base.wrapping_add(instruction.memory_displacement64()))
             }
@@ -81,8 +84,12 @@ impl Registers {
         let destination = instruction.op0_register();
         let result = match (instruction.mnemonic(), self.get(destination)) {
             (Mnemonic::Lea, _) => self.global_in(instruction).map(Held::AddressOf),
-            (Mnemonic::Mov, _) if destination.is_gpr32() => self.global_in(instruction).map(Held::ValueOf),
-            (_, Some(Held::ValueOf(global))) if adds_one(instruction) => Some(Held::SuccessorOf(global)),
+            (Mnemonic::Mov, _) if destination.is_gpr32() => {
+                self.global_in(instruction).map(Held::ValueOf)
+            }
+            (_, Some(Held::ValueOf(global))) if adds_one(instruction) => {
+                Some(Held::SuccessorOf(global))
+            }
             _ => None,
         };
         let mut after = self.clone();
@@ -92,9 +99,11 @@ impl Registers {
     }
 
     fn addition_by(&self, instruction: &Instruction) -> Option<Addition> {
-        let writes = instruction.op0_kind() == OpKind::Memory && instruction.memory_size().size() == 4;
+        let writes =
+            instruction.op0_kind() == OpKind::Memory && instruction.memory_size().size() == 4;
         let global = self.global_in(instruction).filter(|_| writes)?;
-        let stores_successor = self.get(instruction.op1_register()) == Some(Held::SuccessorOf(global));
+        let stores_successor =
+            self.get(instruction.op1_register()) == Some(Held::SuccessorOf(global));
         match instruction.mnemonic() {
             _ if adds_one(instruction) => Some(Addition::OneTo(global)),
             Mnemonic::Mov if stores_successor => Some(Addition::OneTo(global)),
@@ -106,7 +115,8 @@ impl Registers {
 
 fn adds_one(instruction: &Instruction) -> bool {
     instruction.mnemonic() == Mnemonic::Inc
-        || (instruction.mnemonic() == Mnemonic::Add && instruction.try_immediate(1).is_ok_and(|n| n == 1))
+        || (instruction.mnemonic() == Mnemonic::Add
+            && instruction.try_immediate(1).is_ok_and(|n| n == 1))
 }
 
 #[cfg(test)]
@@ -125,7 +135,8 @@ mod tests {
 
     #[test]
     fn a_register_counts_only_if_it_holds_the_address_on_every_path() {
-        let (call, skip_next, clear_rbx) = (&[0xe8, 0, 9, 0, 0][..], &[0x74, 2][..], &[0x31, 0xdb][..]);
+        let (call, skip_next, clear_rbx) =
+            (&[0xe8, 0, 9, 0, 0][..], &[0x74, 2][..], &[0x31, 0xdb][..]);
         assert_eq!(additions(&[TAKE_ADDRESS, call, INCREMENT]), [Addition::OneTo(0x10f)]);
         assert_eq!(additions(&[TAKE_ADDRESS, skip_next, clear_rbx, INCREMENT]), []);
     }

@@ -52,7 +52,9 @@ impl Code {
         self.instructions.iter().map(|instruction| {
             let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
             let successors = match instruction.flow_control() {
-                FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => [Some(next), None],
+                FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => {
+                    [Some(next), None]
+                }
                 FlowControl::ConditionalBranch => [Some(next), Some(target)],
                 FlowControl::UnconditionalBranch => [None, Some(target)],
                 _ => [None, None],

@@ -33,17 +33,25 @@ impl Code {
         // After a call the register holds something else.
         self.instructions.iter().take_while(|it| !is_call(it)).find_map(|instruction| {
             let uses = info.info(instruction).used_registers().iter();
-            let mut uses = uses.filter(|used| used.register().full_register() == register).peekable();
+            let mut uses =
+                uses.filter(|used| used.register().full_register() == register).peekable();
             uses.peek()?;
-            let read = uses.find(|used| matches!(used.access(), OpAccess::Read | OpAccess::ReadWrite));
-            Some(read.map(|it| if it.register().size() == 8 { Parameter::Word } else { Parameter::Int }))
+            let read =
+                uses.find(|used| matches!(used.access(), OpAccess::Read | OpAccess::ReadWrite));
+            Some(
+                read.map(
+                    |it| if it.register().size() == 8 { Parameter::Word } else { Parameter::Int },
+                ),
+            )
         })?
     }
 
     /// Whether the function does nothing but return.
     pub fn is_empty(&self) -> bool {
         self.instructions.iter().all(|instruction| match instruction.mnemonic() {
-            Mnemonic::Push | Mnemonic::Pop | Mnemonic::Mov => instruction.op0_register() == Register::RBP,
+            Mnemonic::Push | Mnemonic::Pop | Mnemonic::Mov => {
+                instruction.op0_register() == Register::RBP
+            }
             mnemonic => matches!(mnemonic, Mnemonic::Endbr64 | Mnemonic::Nop | Mnemonic::Ret),
         })
     }

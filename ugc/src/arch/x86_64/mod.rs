@@ -22,8 +22,8 @@ pub use self::{
     operand::parse_operands,
     reference::Use,
     register::{
-        INSTRUCTION_POINTER, RETURN_REGISTER, STACK_POINTER, UNWIND_RULE_AT_ENTRY, argument, dwarf_register,
-        first_go_argument, return_address, return_slot_at_entry,
+        INSTRUCTION_POINTER, RETURN_REGISTER, STACK_POINTER, UNWIND_RULE_AT_ENTRY, argument,
+        dwarf_register, first_go_argument, return_address, return_slot_at_entry,
     },
     track::{Load, Store},
 };

@@ -57,7 +57,9 @@ impl Use {
         match (self, instruction.mnemonic()) {
             (Self::Load, _) if instruction.op0_kind() != OpKind::Register => None,
             (Self::Branch, _) => Some(instruction.near_branch_target()).filter(|&to| to != 0),
-            (Self::Pointer, Mnemonic::Lea) | (Self::Load, Mnemonic::Mov) if instruction.is_ip_rel_memory_operand() => {
+            (Self::Pointer, Mnemonic::Lea) | (Self::Load, Mnemonic::Mov)
+                if instruction.is_ip_rel_memory_operand() =>
+            {
                 Some(instruction.ip_rel_memory_address())
             }
             (Self::Constant, Mnemonic::Mov) => instruction.try_immediate(1).ok(),
@@ -95,7 +97,8 @@ fn operands_reaching(
             let mut at = 0;
             while let Some(skipped) = stretch.get(at + 2..).and_then(|rest| finder.find(rest)) {
                 at += skipped;
-                let operand = i32::from_le_bytes([stretch[at], stretch[at + 1], needle[0], needle[1]]);
+                let operand =
+                    i32::from_le_bytes([stretch[at], stretch[at + 1], needle[0], needle[1]]);
                 if targets.contains(&origin(start + at).wrapping_add_signed(operand.into())) {
                     found.push(start + at);
                 }
@@ -142,7 +145,8 @@ mod tests {
         let start = address + nops as u64;
         let (_, target) = Code::decode(instruction, start).unwrap().uses(kind).next().unwrap();
         let bytes = [&vec![0x90; nops], instruction].concat();
-        let is_in_it = |targets| kind.suspects(&bytes, address, &targets).iter().any(|&at| at > start);
+        let is_in_it =
+            |targets| kind.suspects(&bytes, address, &targets).iter().any(|&at| at > start);
         assert!(is_in_it(target - width..target + 1) && is_in_it(target..target + 1 + width));
         assert!(kind == Use::Constant || !is_in_it(target + 1..target + 2));
     }

@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 
 use iced_x86::{
-    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register, UsedRegister,
+    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
+    UsedRegister,
 };
 
 use super::{Code, argument};
@@ -47,7 +48,8 @@ impl Code {
         let known = ARGUMENTS.into_iter().enumerate().map(|(n, register)| (register, argument(n)));
         let mut tracker = Tracker { known: known.collect(), ..Tracker::default() };
         let mut info = InstructionInfoFactory::new();
-        for instruction in self.instructions.iter().take_while(|it| it.mnemonic() != Mnemonic::Ret) {
+        for instruction in self.instructions.iter().take_while(|it| it.mnemonic() != Mnemonic::Ret)
+        {
             tracker.step(instruction, &mut info);
         }
         tracker
@@ -77,7 +79,8 @@ pub(super) fn overwritten(
     register: Register,
     info: &mut InstructionInfoFactory,
 ) -> bool {
-    let is_call = matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
+    let is_call =
+        matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
     let writes_it = |used: &UsedRegister| {
         used.register().full_register() == register
             && !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
@@ -90,6 +93,8 @@ pub(super) fn overwritten(
 struct Tracker {
     /// For a vector register, this is its lowest word.
     known: HashMap<Register, Value>,
+    /// The second words of vector registers, by which a compiler may store two fields at once.
+    second_words: HashMap<Register, Value>,
     loads: Vec<Load>,
     stores: Vec<Store>,
 }
@@ -97,6 +102,7 @@ struct Tracker {
 impl Tracker {
     fn step(&mut self, instruction: &Instruction, info: &mut InstructionInfoFactory) {
         let is_plain = instruction.op_count() == 2 && instruction.memory_index() == Register::None;
+        self.second_words.retain(|&register, _| !overwritten(instruction, register, info));
         let result = is_plain.then(|| self.execute(instruction)).flatten();
         self.known.retain(|&register, _| !overwritten(instruction, register, info));
         let result = result.filter(|value| value.loads.len() <= MAX_LOADS);
@@ -105,15 +111,24 @@ impl Tracker {
 
     /// Notes a load or a store. Returns what the instruction leaves in its first operand's register.
     fn execute(&mut self, instruction: &Instruction) -> Option<Value> {
-        use Mnemonic::{Lea, Mov, Movaps, Movq, Movsxd, Movups, Movzx, Xor};
+        use Mnemonic::{Lea, Mov, Movaps, Movq, Movsxd, Movups, Movzx, Punpcklqdq, Xor};
         let global = || Value::address(instruction.ip_rel_memory_address());
         let is_global = instruction.is_ip_rel_memory_operand();
         let offset = instruction.memory_displacement64() as i32;
         let source = self.known.get(&instruction.op1_register().full_register()).cloned();
         match (instruction.mnemonic(), instruction.op0_kind(), instruction.op1_kind()) {
             (Mov | Movups | Movaps, OpKind::Memory, OpKind::Register) if !is_global => {
-                self.stores.extend(source.map(|value| Store { value, offset }));
+                let second = self.second_words.get(&instruction.op1_register().full_register());
+                let second =
+                    second.cloned().map(|value| Store { value, offset: offset.wrapping_add(8) });
+                self.stores
+                    .extend(source.map(|value| Store { value, offset }).into_iter().chain(second));
                 None
+            }
+            (Punpcklqdq, _, OpKind::Register) => {
+                let vector = instruction.op0_register().full_register();
+                self.second_words.extend(source.map(|value| (vector, value)));
+                self.known.get(&vector).cloned()
             }
             (_, OpKind::Memory, _) => None,
             (Lea, ..) if is_global => Some(global()),

@@ -152,7 +152,8 @@ fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Lab
         Kind::Symbol => probe_function(&only_function(binary, point, label.is_some())?),
         Kind::UserOfString => {
             let user = locate::users_of(binary, &point.name).one();
-            let user = user.map_err(|error| anyhow!("{error:#}: give more of it, or another text"))?;
+            let user =
+                user.map_err(|error| anyhow!("{error:#}: give more of it, or another text"))?;
             probe_function(&user.named(&point.to_string()).as_symbol())
         }
         Kind::Usdt { provider } => {
@@ -161,7 +162,11 @@ fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Lab
     }
 }
 
-fn only_function<'a>(binary: &'a Binary, point: &Point, reads_arguments: bool) -> Result<Symbol<'a>> {
+fn only_function<'a>(
+    binary: &'a Binary,
+    point: &Point,
+    reads_arguments: bool,
+) -> Result<Symbol<'a>> {
     match functions(binary, &point.name)[..] {
         [only] if reads_arguments && !only.keeps_arguments() && only.name != point.name => bail!(
             "the compiler may have changed the arguments of {point}: to probe it all the same, \

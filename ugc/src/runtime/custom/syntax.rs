@@ -169,7 +169,9 @@ mod tests {
             let point: Point = text.parse().unwrap();
             assert_eq!((point.file.as_deref(), point.kind, &*point.name), (file, kind, name));
         }
-        for text in ["", "file:", ":mark", "usdt:name", "usdt:p:", "usdt::n", "string:", ":string:a"] {
+        for text in
+            ["", "file:", ":mark", "usdt:name", "usdt:p:", "usdt::n", "string:", ":string:a"]
+        {
             assert!(text.parse::<Point>().is_err(), "{text}");
         }
     }

@@ -108,7 +108,8 @@ fn version(binary: &Binary) -> Option<String> {
         str::from_utf8(rest.get(..length.into())?).ok()?.to_owned()
     };
     // GOEXPERIMENT and vendors append their own suffixes to the version.
-    let mut parts = text.strip_prefix("go")?.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
+    let mut parts =
+        text.strip_prefix("go")?.split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
     parts.next().map(str::to_owned)
 }
 
@@ -125,8 +126,7 @@ fn probes(planner: &mut Planner<Role>) -> Result<Reasons> {
     probe_stop(planner, &functions, GC_START, Probe::edge(Role::StopForSweep))?;
     probe_stop(planner, &functions, MARK_DONE, Probe::edge(Role::StopForMark))?;
 
-    let Variables { cycle, heap, assist, background } =
-        Variables::find(planner, &functions);
+    let Variables { cycle, heap, assist, background } = Variables::find(planner, &functions);
     let swept = Probe::new(Role::SweepTerminated).read(CYCLE, cycle.clone());
     probe_start(planner, &functions, GC_START, swept)?;
     let (before, after) = heap.map(<(_, _)>::from).unzip();

@@ -7,8 +7,8 @@
 use anyhow::{Context, Result};
 
 use super::{
-    Role, STOP_THE_WORLD, functions::Functions, pairing::SWEEP_TERMINATION,
-    probe_start, probe_stop, string_at,
+    Role, STOP_THE_WORLD, functions::Functions, pairing::SWEEP_TERMINATION, probe_start,
+    probe_stop, string_at,
 };
 use crate::{
     arch::{self, Landmark},
@@ -102,7 +102,8 @@ pub(super) fn probe(planner: &mut Planner<Role>, functions: &Functions) -> Resul
     // Once the closure runs, the collector may move the goroutine's stack, and its frames.
     // Go 1.13 has none, and hands over the function itself.
     let closure = functions.closure_calling(STOP, STOP_THE_WORLD);
-    let call = functions.handover(STOP, &closure.or_else(|_| functions.table.function(STOP_THE_WORLD))?)?;
+    let call = functions
+        .handover(STOP, &closure.or_else(|_| functions.table.function(STOP_THE_WORLD))?)?;
     planner.instruction(format!("the stop in {STOP}"), call, begin)?;
     Ok(Reasons::ByCaller(linked_callers(functions)))
 }

@@ -22,10 +22,7 @@ pub(super) struct Variables {
 
 impl Variables {
     /// Warns of each that is wanted and missing.
-    pub fn find(
-        planner: &mut Planner<Role>,
-        functions: &Functions,
-    ) -> Self {
+    pub fn find(planner: &mut Planner<Role>, functions: &Functions) -> Self {
         use Fact::{Assist, BackgroundMark, Cycle, HeapAfter, HeapBefore};
         if !planner.wants.facts {
             return Self::default();
@@ -47,7 +44,8 @@ fn cycle_number(functions: &Functions) -> Result<Value> {
         ..functions.call(&start, "runtime.(*gcControllerState).startCycle")?;
     let inlined = |_| {
         let around = [start.address..between.start, between.end..start.range().end];
-        let [before, after] = around.map(|code| locate::referenced_addresses(functions.binary, &code));
+        let [before, after] =
+            around.map(|code| locate::referenced_addresses(functions.binary, &code));
         anyhow::Ok([before?, after?].concat())
     };
     let tested = functions.globals_of("runtime.gcTrigger.test").or_else(inlined)?;

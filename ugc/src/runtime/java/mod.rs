@@ -1,50 +1,46 @@
 //! HotSpot. This module chooses the probes; [`pairing`] pairs their hits.
 
+mod classes;
+mod functions;
+mod layout;
 mod manager;
 mod operation;
 mod pairing;
+mod pools;
 mod probes;
 mod purpose;
 mod safepoints;
+mod stops;
 #[cfg(test)]
 mod tests;
+mod version;
 mod waits;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Result, ensure};
 
 use self::{
+    functions::{CAUSE_TO_STRING, EVALUATE, Functions, MANAGER_END},
+    layout::Layout,
     pairing::{Names, Pauses},
     probes::*,
+    stops::Stops,
 };
 use super::{
-    INSTALL_SYMBOLS, Runtime, Wants, major_minor,
+    Runtime, Wants, major_minor,
     plan::{Operands, Plan, Planner, Probe, Route},
+    shared, unrecognised_code,
 };
 use crate::{
     arch::argument,
     binary::Binary,
-    locate::words::{self, EnumNames},
+    locate::{self, words::EnumNames},
     record::Fact,
     value::Value,
 };
 
-/// The releases in which the offsets below are known to hold. No table in the JVM exports them.
-const KNOWN_RELEASES: std::ops::RangeInclusive<u32> = 8..=25;
 const LAST_WITH_CMS: u32 = 13;
-/// Before Java 10, a manager's name comes from a virtual function, and cannot be read from a field.
-const FIRST_WITH_MANAGER_NAME: u32 = 10;
-const MANAGER_NAME_OFFSET: i32 = 96;
-const POOL_NAME_OFFSET: i32 = 8;
-/// Used, committed and maximum, in a `MemoryUsage`.
-const USAGE_OFFSETS: [i32; 3] = [8, 16, 24];
-const HEAP_SUMMARY_USED_OFFSET: i32 = 32;
-
-/// A prefix, because later JDKs add parameters. Argument 6, `allMemoryPoolsAffected`, is true for
-/// G1's mixed pauses.
-const MANAGER_END: &str = "_ZN15GCMemoryManager6gc_endEbbbbN7GCCause5CauseEb";
-const CAUSE_TO_STRING: &str = "_ZN7GCCause9to_stringENS_5CauseE";
 /// G1 calls this for each region of a humongous object that it frees. The function that frees the
 /// region has a symbol too, but may be inlined where it matters.
 const CLEAR_HUMONGOUS: [&str; 2] =
@@ -56,7 +52,6 @@ const EVACUATION_FAILED: [&str; 3] = [
     "_ZN13YoungGCTracer23report_promotion_failedE",
 ];
 const STRIPPED: &str = "this libjvm is stripped, and ugc has found no debug symbols for it";
-const POOLS_OUTSIDE_HEAP: [&str; 3] = ["CodeHeapPool", "MetaspacePool", "CompressedKlassSpacePool"];
 
 /// The facts that follow from the sizes of the pools.
 const POOL_FACTS: [Fact; 5] =
@@ -79,70 +74,62 @@ impl Runtime for Java {
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let has_usdt = binary.has_usdt("hotspot", "gc__begin");
-        let version = version(binary);
+        let is_stripped = binary.symbol(EVALUATE).is_err();
+        let version = version::read(binary);
         let release = version.as_deref().and_then(major_minor).map(|(major, _)| major);
-        let names = Names { operations: operation_names(binary), ..Names::default() };
-        let known = match release {
-            Some(release) if KNOWN_RELEASES.contains(&release) => Ok(release),
-            None if names.operations.is_empty() => Err(STRIPPED),
-            _ => Err("ugc knows where they are only in Java 8 to 25"),
-        };
-        let mut jvm = Jvm { planner: Planner::new(binary, wants), known, names };
+        let layout = Layout { binary, release };
 
-        // The managers' USDT probes fire once for each pool, and each hit would sample the
-        // scheduler's counters. Their functions are entered once for each collection.
-        let prefers_symbols = wants.samples
-            && jvm.has_manager_names()
-            && binary.function_with_prefix(MANAGER_END).is_ok();
-        let route = if has_usdt && !prefers_symbols {
-            jvm.usdt()?
+        let (operations, functions, stops) = if is_stripped && !has_usdt {
+            let classes = classes::unnamed(binary).map_err(unrecognised_code)?;
+            let functions = Functions::unnamed(binary, &classes).map_err(unrecognised_code)?;
+            (classes, Some(functions), Stops::unnamed(binary))
         } else {
-            jvm.symbols().map_err(|error| {
-                anyhow::anyhow!("no USDT probe hotspot:gc__begin, and {error:#}: {INSTALL_SYMBOLS}")
-            })?
+            // The managers' USDT probes fire once for each pool, and each hit would sample the
+            // scheduler's counters. Their functions are entered once for each collection.
+            let prefers_symbols = wants.samples && !is_stripped && layout.manager_name().is_ok();
+            let functions = match (has_usdt, prefers_symbols) {
+                (false, _) => Some(Functions::named(binary)?),
+                (true, true) => Functions::named(binary).ok(),
+                (true, false) => None,
+            };
+            (classes::named(binary), functions, Stops::named(binary))
         };
-        jvm.facts(route);
-        safepoints::plan(&mut jvm.planner, &jvm.names.operations);
+
+        let names = Names { operations, ..Names::default() };
+        let mut jvm =
+            Jvm { planner: Planner::new(binary, wants), layout, is_stripped, stops, names };
+        let route = match &functions {
+            Some(functions) => jvm.calls(functions),
+            None => jvm.usdt(),
+        }?;
+        jvm.facts(functions.as_ref());
+        jvm.stops.plan(&mut jvm.planner, &jvm.names.operations);
         waits::plan(&mut jvm.planner);
         Ok(jvm.planner.finish(route, version, Pauses::new(Arc::new(jvm.names), wants)))
     }
 }
 
-fn version(binary: &Binary) -> Option<String> {
-    let release = words::returned_by(binary, "_ZN19Abstract_VM_Version10vm_releaseEv")?;
-    // Up to Java 8 HotSpot had versions of its own: 25.472-b08 is that of 8u472.
-    match major_minor(&release)? {
-        (hotspot @ 24..=25, update) if release.starts_with(&format!("{hotspot}.{update}-b")) => {
-            Some(format!("{}u{update}", hotspot - 17))
-        }
-        _ => release.split(['+', '-']).next().map(str::to_owned),
-    }
-}
-
 struct Jvm<'a> {
     planner: Planner<'a, Role>,
-    /// The release if it is one of [`KNOWN_RELEASES`], and else why no offset can be trusted.
-    known: Result<u32, &'static str>,
+    layout: Layout<'a>,
+    is_stripped: bool,
+    stops: Stops<'a>,
     names: Names,
 }
 
 impl Jvm<'_> {
-    fn has_manager_names(&self) -> bool {
-        self.known.is_ok_and(|release| release >= FIRST_WITH_MANAGER_NAME)
-    }
-
     /// How to make the probes at the ends of a VM operation. They sample the scheduler's counters
     /// only in builds where an operation may have no gc span, and so be the pause itself.
     fn operation_probe(&self) -> fn(Role) -> Probe<Role> {
         let has_usdt = self.planner.binary.has_usdt("hotspot", "gc__begin");
-        if self.known == Ok(8) || !has_usdt { Probe::edge } else { Probe::new }
+        if self.layout.release == Some(8) || !has_usdt { Probe::edge } else { Probe::new }
     }
 
     /// Java 11's ZGC asks GCLocker only inside its gc span, so the end of that reads the answer.
     fn gc_end_probe(&self) -> Probe<Role> {
         let global = |name| {
-            let symbol =
-                (self.known == Ok(11)).then(|| self.planner.binary.symbol(name).ok())??;
+            let symbol = (self.layout.release == Some(11))
+                .then(|| self.planner.binary.symbol(name).ok())??;
             Some(Value::address(symbol.address).load(0))
         };
         Probe::edge(Role::GcEnd)
@@ -152,10 +139,11 @@ impl Jvm<'_> {
 
     fn usdt(&mut self) -> Result<Route> {
         let (operation, gc_end) = (self.operation_probe(), self.gc_end_probe());
-        let planner = &mut self.planner;
-        let with_class = safepoints::with_current_operation(planner.binary);
+        let Self { planner, stops, .. } = self;
         planner.usdt("hotspot", "vmops__begin", |operands| {
-            with_class(operation(Role::OperationBegin)).read(OPERATION_NAME, operands.get(0))
+            stops
+                .with_current_operation(operation(Role::OperationBegin))
+                .read(OPERATION_NAME, operands.get(0))
         })?;
         planner.usdt("hotspot", "vmops__end", |operands| {
             operation(Role::OperationEnd).read(OPERATION_NAME, operands.get(0))
@@ -179,71 +167,53 @@ impl Jvm<'_> {
         Ok(Route::Usdt)
     }
 
-    fn symbols(&mut self) -> Result<Route> {
-        let (binary, has_names, known) =
-            (self.planner.binary, self.has_manager_names(), self.known);
+    fn calls(&mut self, functions: &Functions) -> Result<Route> {
         let (operation, gc_end) = (self.operation_probe(), self.gc_end_probe());
-        let planner = &mut self.planner;
+        let Self { planner, layout, stops, .. } = self;
         let begin = operation(Role::OperationBegin)
             .read(VTABLE, argument(0).load(0))
             .read(LOAD_ADDRESS, Value::address(0));
-        planner.call(
-            &binary.symbol("_ZN12VM_Operation8evaluateEv")?,
-            begin,
-            safepoints::with_current_operation(binary)(operation(Role::OperationEnd)),
-        )?;
+        let end = stops.with_current_operation(operation(Role::OperationEnd));
+        planner.call(&functions.evaluate.as_symbol(), begin, end)?;
 
-        let begin = binary.symbol("_ZN15VM_GC_Operation15notify_gc_beginEb")?;
-        let end = binary.symbol("_ZN15VM_GC_Operation13notify_gc_endEv")?;
-        ensure!(
-            begin.address != end.address,
-            "the linker has merged notify_gc_begin and notify_gc_end"
-        );
-        planner.entry(&begin, Probe::edge(Role::GcBegin))?;
-        planner.entry(&end, gc_end)?;
+        let [begin, end] = &functions.gc_span;
+        planner.entry(&begin.as_symbol(), Probe::edge(Role::GcBegin))?;
+        planner.entry(&end.as_symbol(), gc_end)?;
 
-        let name = planner.optional(&[Fact::Kind, Fact::Generation], |_| {
-            ensure!(
-                has_names,
-                "without USDT probes, ugc can name collectors only in Java 10 to 25"
-            );
-            Ok(argument(0).load(MANAGER_NAME_OFFSET))
-        });
-        let begin = Probe::edge(Role::ManagerBegin)
-            .read(MANAGER_NAME, name.unwrap_or(Value::UNREADABLE))
+        let name = planner.optional(&[Fact::Kind, Fact::Generation], |_| layout.manager_name());
+        let manager_begin = Probe::edge(Role::ManagerBegin)
+            .read(MANAGER_NAME, name.map_or(Value::UNREADABLE, |name| argument(0).load(name)))
             .read(MANAGER, argument(0))
             .read(RECORDS_POOLS, argument(2).byte());
-        planner.entry(&binary.symbol("_ZN15GCMemoryManager8gc_beginEbbb")?, begin)?;
-        planner.entry(
-            &binary.function_with_prefix(MANAGER_END)?,
-            manager_end(Probe::edge(Role::ManagerEnd)),
-        )?;
+        let [begin, end] = &functions.manager_span;
+        planner.entry(&begin.as_symbol(), manager_begin)?;
+        planner.entry(&end.as_symbol(), manager_end(Probe::edge(Role::ManagerEnd)))?;
 
         if planner.wants.pools || planner.wants.heap {
-            planner.optional(&POOL_FACTS, |planner| {
-                known.map_err(Error::msg).and_then(|_| pools(planner))
-            });
+            planner.optional(&POOL_FACTS, |planner| pools::plan(planner, functions, *layout));
         }
-        Ok(Route::Symbols)
+        Ok(functions.route)
     }
 
-    /// Adds the facts that need symbols on either route. Builds with USDT probes keep their symbols
-    /// too.
-    fn facts(&mut self, route: Route) {
-        let Self { planner, known, names } = self;
+    /// Adds the facts that no USDT probe passes. Most of them need symbols, which builds with USDT
+    /// probes keep too.
+    fn facts(&mut self, functions: Option<&Functions>) {
+        let Self { planner, layout, is_stripped, names, .. } = self;
         let (binary, wants) = (planner.binary, planner.wants);
         planner.limit(
             "ZGC's and Shenandoah's pauses, and G1's Remark and Cleanup, have no heap sizes",
         );
-        if wants.heap {
+        if wants.heap && *is_stripped {
+            // The other collectors' pools add up to their heap.
+            planner.warn(format!("no heap for G1: {STRIPPED}"));
+        } else if wants.heap {
             planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], |planner| {
-                known.map_err(Error::msg)?;
                 let summary = binary.symbol(
                     "_ZNK8GCTracer22report_gc_heap_summaryEN6GCWhen4TypeERK13GCHeapSummary",
                 )?;
                 let probe = Probe::new(Role::HeapSummary)
                     .read(IS_AFTER, argument(1).int())
-                    .read(HEAP_USED, argument(2).load(HEAP_SUMMARY_USED_OFFSET))
+                    .read(HEAP_USED, argument(2).load(layout.heap_summary_used()?))
                     .read(TRACER, argument(0));
                 planner.entry(&summary, probe)?;
                 // Without G1 there is no such function, and no need for it.
@@ -259,14 +229,16 @@ impl Jvm<'_> {
         }
         if wants.facts {
             planner.optional(&[Fact::Reason], |planner| {
-                ensure!(*known != Err(STRIPPED), STRIPPED);
-                if route == Route::Usdt {
-                    planner.entry(
-                        &binary.function_with_prefix(MANAGER_END)?,
-                        manager_end(Probe::new(Role::Cause)),
-                    )?;
-                }
-                names.causes = EnumNames::read(binary, &binary.symbol(CAUSE_TO_STRING)?, "System.gc()")?;
+                let to_string = match functions {
+                    Some(functions) => shared(&functions.cause_to_string)?.clone(),
+                    None => {
+                        ensure!(!*is_stripped, STRIPPED);
+                        let end = binary.function_with_prefix(MANAGER_END)?;
+                        planner.entry(&end, manager_end(Probe::new(Role::Cause)))?;
+                        locate::symbol(binary, CAUSE_TO_STRING)?
+                    }
+                };
+                names.causes = EnumNames::read(binary, &to_string.as_symbol(), "System.gc()")?;
                 Ok(())
             });
             let clear = CLEAR_HUMONGOUS.iter().find_map(|name| binary.symbol(name).ok());
@@ -274,7 +246,7 @@ impl Jvm<'_> {
                 planner.entry(&clear, Probe::new(Role::HumongousFreed)).is_ok()
             });
             let failures = planner.optional(&[Fact::EvacuationFailed], |planner| {
-                ensure!(*known != Err(STRIPPED), STRIPPED);
+                ensure!(!*is_stripped, STRIPPED);
                 let [of_g1, of_others, in_java_8] =
                     EVACUATION_FAILED.map(|name| binary.function_with_prefix(name));
                 [of_g1?, in_java_8.or(of_others)?].iter().try_for_each(|report| {
@@ -285,10 +257,10 @@ impl Jvm<'_> {
         }
         if wants.concurrent {
             planner.optional_spans("G1's concurrent cycles", |planner| {
-                ensure!(*known != Err(STRIPPED), STRIPPED);
+                ensure!(!*is_stripped, STRIPPED);
                 g1_cycles(planner)
             });
-            if known.is_ok_and(|release| release <= LAST_WITH_CMS) {
+            if layout.release.is_some_and(|release| release <= LAST_WITH_CMS) {
                 planner.limit("a CMS cycle that a full collection cuts short has no row");
             }
         }
@@ -301,32 +273,6 @@ fn manager_end(probe: Probe<Role>) -> Probe<Role> {
         .read(RECORDS_POOLS, argument(1).byte())
         .read(CAUSE, argument(5).int())
         .read(ALL_POOLS_AFFECTED, argument(6).byte())
-}
-
-/// A manager asks each pool for its usage, before and after a collection.
-fn pools(planner: &mut Planner<Role>) -> Result<()> {
-    let binary = planner.binary;
-    let mut getters: Vec<_> =
-        binary.symbols().filter(|s| s.name.ends_with("Pool16get_memory_usageEv")).collect();
-    // Most pools are outside the heap, and each one that is probed adds two single-stepped uprobes
-    // to a pause. So they are probed only if their rows are shown.
-    if !planner.wants.pools {
-        getters.retain(|getter| !POOLS_OUTSIDE_HEAP.iter().any(|pool| getter.name.contains(pool)));
-    }
-    getters.sort_by_key(|getter| getter.address);
-    getters.dedup_by_key(|getter| getter.address);
-    ensure!(!getters.is_empty(), "no symbol MemoryPool::get_memory_usage");
-    for getter in getters {
-        // The result is a structure, so its address is argument 0, and `this` argument 1.
-        let [used, committed, max] = USAGE_OFFSETS.map(|offset| Value::RETURNED.load(offset));
-        let usage = Probe::new(Role::PoolUsage)
-            .read(POOL_NAME, Value::KEPT.load(POOL_NAME_OFFSET))
-            .read(POOL_USED, used)
-            .read(POOL_COMMITTED, committed)
-            .read(POOL_MAX, max);
-        planner.call(&getter, Probe::new(Role::PoolAsked).keeping(1), usage)?;
-    }
-    Ok(())
 }
 
 /// Probes G1's concurrent cycles. Every other concurrent collector reports its cycles through a
@@ -352,14 +298,4 @@ fn g1_cycles(planner: &mut Planner<Role>) -> Result<()> {
         planner.entry(&in_java_8.or(current)?, Probe::new(role))?;
     }
     Ok(())
-}
-
-/// The names of the VM operations, by the vtable pointer that their objects start with.
-fn operation_names(binary: &Binary) -> HashMap<u64, String> {
-    const VTABLE_HEADER: u64 = 16;
-    let named = binary.symbols_with_prefix("_ZTV").into_iter().filter_map(|vtable| {
-        let class = vtable.name["_ZTV".len()..].trim_start_matches(|c: char| c.is_ascii_digit());
-        Some((vtable.address.wrapping_add(VTABLE_HEADER), class.strip_prefix("VM_")?.to_owned()))
-    });
-    named.collect()
 }

@@ -5,9 +5,10 @@
 //! is: **in each operation, one pause for each manager's span; if it has none, one for each gc
 //! span.** A manager's span outside any operation is a concurrent cycle.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use super::{
+    classes::Classes,
     manager::{ManagerSpan, PoolSize},
     operation::{Operation, push_bounded, with_description},
     probes::*,
@@ -24,7 +25,7 @@ use crate::{
 /// What the plan learnt from libjvm, for the pairing to use.
 #[derive(Default)]
 pub struct Names {
-    pub operations: HashMap<u64, String>,
+    pub operations: Classes,
     pub causes: EnumNames,
     pub sees_humongous_frees: bool,
     pub sees_evacuation_failures: bool,

@@ -8,86 +8,13 @@
 //! These parts tile the stop, so they add up to the total of `-Xlog:safepoint`. A stop that is not
 //! the collector's, and holds no pause, is one stall called `stop`.
 
-use std::collections::HashMap;
-
-use anyhow::Result;
-
-use super::{operation::push_bounded, probes::*, purpose::Purpose};
+use super::{operation::push_bounded, purpose::Purpose};
 use crate::{
-    binary::Binary,
     hit::Mark,
-    record::{Fact, StallKind},
-    runtime::{
-        Wants,
-        plan::{PauseFlag, Planner, Probe, RaisedIf},
-    },
+    record::StallKind,
+    runtime::Wants,
     span::{Span, Unended},
-    value::Value,
 };
-
-/// Prefixes, because from Java 13 these take the times that they record.
-const BEGIN: &str = "_ZN14RuntimeService22record_safepoint_beginE";
-const SYNCHRONIZED: &str = "_ZN14RuntimeService29record_safepoint_synchronizedE";
-/// From Java 13 the second is called only once the log is written, which may block while the
-/// program's threads are running again.
-const END: [&str; 2] = ["_ZN16SafepointTracing3endE", "_ZN14RuntimeService20record_safepoint_endE"];
-const CURRENT_OPERATION: &str = "_ZN8VMThread17_cur_vm_operationE";
-
-/// `operations` has the name of each class of VM operation, by its vtable.
-pub fn plan(planner: &mut Planner<Role>, operations: &HashMap<u64, String>) {
-    let (binary, wants) = (planner.binary, planner.wants);
-    let probe = stall_probe(wants);
-    let by_symbols = |planner: &mut Planner<Role>| -> Result<()> {
-        let named = with_current_operation(binary);
-        planner.entry(&binary.function_with_prefix(BEGIN)?, named(probe(Role::StopBegin)))?;
-        let synchronized = binary.function_with_prefix(SYNCHRONIZED)?;
-        planner.entry(&synchronized, named(probe(Role::Synchronized)))?;
-        let end = binary.function_with_prefix(END[0]);
-        planner.entry(&end.or_else(|_| binary.function_with_prefix(END[1]))?, probe(Role::StopEnd))
-    };
-    // These have no probe for the moment when all threads have stopped. The begin of the operation
-    // then stands in for it, which adds the JVM's cleanup tasks to the time to safepoint.
-    let by_usdt = |planner: &mut Planner<Role>| {
-        let provider =
-            if binary.has_usdt("hotspot", "safepoint__end") { "hotspot" } else { "hs_private" };
-        planner.usdt(provider, "safepoint__begin", |_| probe(Role::StopBegin))?;
-        planner.usdt(provider, "safepoint__end", |_| probe(Role::StopEnd))
-    };
-    planner.optional_spans("safepoint stalls", |planner| {
-        planner.attempt(by_symbols).or_else(|error| by_usdt(planner).map_err(|_| error))?;
-        if wants.why {
-            planner.provides(&[Fact::Safepoint]);
-        }
-        Ok(())
-    });
-    planner.pause_flag(pause_flag(binary, operations));
-}
-
-/// The VM thread is busy with a whole collection. A collector's steps are short, and some of them
-/// stop no thread. Shenandoah's whole collections are `FullGC` and `DegeneratedGC`.
-fn pause_flag(binary: &Binary, operations: &HashMap<u64, String>) -> Option<PauseFlag> {
-    let collects = |name: &str| match Purpose::of(name) {
-        Purpose::Step => name.ends_with("GC"),
-        purpose => purpose == Purpose::Collection,
-    };
-    let vtables = operations.iter().filter(|(_, name)| collects(name)).map(|(&vtable, _)| vtable);
-    Some(PauseFlag {
-        value: current_operation(binary)?,
-        raised_if: RaisedIf::PointsToOneOf(vtables.collect()),
-        may_be_inherited: false,
-    })
-}
-
-/// The vtable of the operation that the VM thread is busy with.
-fn current_operation(binary: &Binary) -> Option<Value> {
-    Some(Value::address(binary.symbol(CURRENT_OPERATION).ok()?.address).load(0).load(0))
-}
-
-/// Has a probe also read the class of the operation that the VM thread is busy with.
-pub fn with_current_operation(binary: &Binary) -> impl Fn(Probe<Role>) -> Probe<Role> + use<> {
-    let vtable = current_operation(binary);
-    move |probe| probe.read(VTABLE, vtable.clone()).read(LOAD_ADDRESS, Value::address(0))
-}
 
 #[derive(Clone, Default)]
 pub struct Safepoints {

@@ -74,7 +74,10 @@ impl<'a> Functions<'a> {
                 binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
             let survival = clones.iter().find_map(|it| survival_offsets(&Found::of(binary, it)));
             Ok(Sizes {
-                safepoint: [v8("8GCTracer16StartInSafepointE")?, v8("8GCTracer15StopInSafepointE")?],
+                safepoint: [
+                    v8("8GCTracer16StartInSafepointE")?,
+                    v8("8GCTracer15StopInSafepointE")?,
+                ],
                 size_of_objects: v8("4Heap13SizeOfObjectsEv")?,
                 survival: survival.context("V8 keeps its survival statistics elsewhere")?,
             })
@@ -85,7 +88,9 @@ impl<'a> Functions<'a> {
             collector: v8("4Heap24PerformGarbageCollectionENS0_16GarbageCollectorE")?,
             callbacks: callbacks(),
             marking_step: v8("18IncrementalMarking4StepE"),
-            reason_scope: only_if(wants_facts, || v8("4Heap23DevToolsTraceEventScopeC1EPS1_PKcS5_")),
+            reason_scope: only_if(wants_facts, || {
+                v8("4Heap23DevToolsTraceEventScopeC1EPS1_PKcS5_")
+            }),
             sizes: only_if(wants_facts, sizes),
         })
     }
@@ -94,7 +99,8 @@ impl<'a> Functions<'a> {
         let (pause, collector) = unnamed_pause(binary).map_err(unrecognised_code)?;
         let step = locate::users_of(binary, "ing] Step: origin").one();
         let reason_scope = only_if(wants_facts, || {
-            let scope = pause[0].callees().using("devtools.timeline,v8").taking(&[Word; 4]).one()?;
+            let scope =
+                pause[0].callees().using("devtools.timeline,v8").taking(&[Word; 4]).one()?;
             Ok(scope.named("Heap::DevToolsTraceEventScope::DevToolsTraceEventScope"))
         });
         Ok(Self {
@@ -151,7 +157,10 @@ fn unnamed_sizes<'a>(binary: &'a Binary, collector: &Found<'a>) -> Result<Sizes<
     let update = collector.callees().that("computes survival rates", |it| statistics(it).is_some());
     let update = update.one()?.named("Heap::UpdateSurvivalStatistics");
     Ok(Sizes {
-        safepoint: [start.named("GCTracer::StartInSafepoint"), stop.named("GCTracer::StopInSafepoint")],
+        safepoint: [
+            start.named("GCTracer::StartInSafepoint"),
+            stop.named("GCTracer::StopInSafepoint"),
+        ],
         size_of_objects,
         survival: statistics(&update).expect("it was chosen for that"),
     })
@@ -159,7 +168,8 @@ fn unnamed_sizes<'a>(binary: &'a Binary, collector: &Found<'a>) -> Result<Sizes<
 
 /// The constant `GCType` with which `caller` calls `callbacks`.
 fn type_passed(caller: &Found, callbacks: &Found) -> Option<u64> {
-    let [Some(passed)] = &caller.decode().ok()?.arguments_of_calls(callbacks.code.start, 1)[..] else {
+    let [Some(passed)] = &caller.decode().ok()?.arguments_of_calls(callbacks.code.start, 1)[..]
+    else {
         return None;
     };
     (*passed == Value::constant(passed.displacement)).then_some(passed.displacement as u64)
@@ -171,6 +181,7 @@ fn type_passed(caller: &Found, callbacks: &Found) -> Option<u64> {
 fn survival_offsets(update: &Found) -> Option<[i32; 4]> {
     let code = update.decode().ok()?;
     let first = code.loads().into_iter().next().filter(|it| it.structure == Some(argument(0)))?;
-    let (offsets, used) = ([0, 8, 24, 40].map(|n| first.offset.wrapping_add(n)), code.displacements());
+    let (offsets, used) =
+        ([0, 8, 24, 40].map(|n| first.offset.wrapping_add(n)), code.displacements());
     offsets.iter().all(|offset| used.contains(offset)).then_some(offsets)
 }

@@ -10,8 +10,9 @@ use self::{
     pairing::Pauses,
 };
 use super::{
-    Runtime, Wants, shared,
+    Runtime, Wants,
     plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
+    shared,
 };
 use crate::{
     arch::argument,
@@ -151,8 +152,13 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
             let scope = shared(&functions.reason_scope)?.as_symbol();
             planner.entry(&scope, Probe::new(Role::Reason).read(REASON, argument(3)))
         });
-        let facts =
-            [Fact::HeapBefore, Fact::HeapAfter, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
+        let facts = [
+            Fact::HeapBefore,
+            Fact::HeapAfter,
+            Fact::NurseryUsed,
+            Fact::Promoted,
+            Fact::PromotionRate,
+        ];
         planner.optional(&facts, |planner| sizes(planner, shared(&functions.sizes)?));
         if let Err(error) = planner.attempt(|planner| capacity(planner, functions)) {
             planner.warn(format!("no capacity of the nursery: {error:#}"));

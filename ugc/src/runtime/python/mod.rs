@@ -7,10 +7,14 @@ mod state;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::{pairing::Collections, state::{GcState, is_free_threaded}};
+use self::{
+    pairing::Collections,
+    state::{GcState, is_free_threaded},
+};
 use super::{
-    Runtime, Wants, major_minor, unrecognised_code,
+    Runtime, Wants, major_minor,
     plan::{Plan, Planner, Probe, Route, return_slot},
+    unrecognised_code,
 };
 use crate::{
     arch::{Parameter, argument},
@@ -150,9 +154,7 @@ fn counted_calls(
     release: (u32, u32),
 ) -> Result<()> {
     let state = GcState::locate(planner.binary, release)
-        .context(
-        "cannot tell its collections from refused calls without USDT probes",
-    )?;
+        .context("cannot tell its collections from refused calls without USDT probes")?;
     for collector in collectors {
         ensure!(collector.keeps_arguments(), "the arguments of {} are unknown", collector.name);
         let entry = Probe::edge(Role::EnterCounted).read(REASON, argument(2).int());

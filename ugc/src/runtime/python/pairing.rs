@@ -87,7 +87,8 @@ impl Collections {
             return None;
         }
         let counts = COUNTS.map(|count| hit.get(count));
-        let counted = (0..counts.len()).rfind(|&g| counts[g].is_some() && counts[g] != open.counts[g]);
+        let counted =
+            (0..counts.len()).rfind(|&g| counts[g].is_some() && counts[g] != open.counts[g]);
         // The incremental collector of 3.14.0 does not count all that it does.
         let asked =
             open.generation.filter(|&generation| generation <= OLDEST_GENERATION && !was_busy);

@@ -64,7 +64,8 @@ impl Tables {
         let sum = locate::symbol(binary, "S_compute_bytes_allocated")?.decode()?;
         let offsets: BTreeSet<usize> = sum.displacements().iter().map(|&it| it as usize).collect();
         let constants = sum.constants();
-        let expected = [CLOSED, PHANTOM, ALLOCATION_POINTER, ALLOCATION_END, AREA_STARTS, AREA_ENDS];
+        let expected =
+            [CLOSED, PHANTOM, ALLOCATION_POINTER, ALLOCATION_END, AREA_STARTS, AREA_ENDS];
         ensure!(
             globals.size == GLOBALS_SIZE
                 && expected.iter().all(|offset| offsets.contains(offset))

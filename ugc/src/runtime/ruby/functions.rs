@@ -24,7 +24,8 @@ pub fn clones<'a>(binary: &'a Binary, name: &str) -> Result<Vec<Found<'a>>> {
 
 impl<'a> Functions<'a> {
     pub fn named(binary: &'a Binary) -> Result<Self> {
-        let [start, resume, rest] = ["gc_start", "gc_continue", "gc_rest"].map(|it| clones(binary, it));
+        let [start, resume, rest] =
+            ["gc_start", "gc_continue", "gc_rest"].map(|it| clones(binary, it));
         Ok(Self { pausers: [start?, resume?, rest?].concat(), sweep: clones(binary, "gc_sweep") })
     }
 

@@ -7,7 +7,11 @@ mod pairing;
 
 use anyhow::{Result, anyhow};
 
-use self::{functions::{Functions, Pausers}, objspace::Objspace, pairing::Pauses};
+use self::{
+    functions::{Functions, Pausers},
+    objspace::Objspace,
+    pairing::Pauses,
+};
 use super::{
     Runtime, Wants, major_minor,
     plan::{Plan, Planner, Probe, Route},
@@ -131,7 +135,11 @@ impl Runtime for Ruby {
 }
 
 /// The functions show the steps of incremental marking, which fire no USDT probe. So they come first.
-fn plan_from_3_2(planner: &mut Planner<Role>, state: &State, objspace: &Result<Objspace>) -> Result<Route> {
+fn plan_from_3_2(
+    planner: &mut Planner<Role>,
+    state: &State,
+    objspace: &Result<Objspace>,
+) -> Result<Route> {
     let binary = planner.binary;
     let by_calls = planner.attempt(|planner| {
         shared(objspace)?;
@@ -140,7 +148,11 @@ fn plan_from_3_2(planner: &mut Planner<Role>, state: &State, objspace: &Result<O
             Err(_) => (Route::Code, Functions::unnamed(binary).map_err(unrecognised_code)?),
         };
         for function in &functions.pausers {
-            planner.call(&function.as_symbol(), state.probe(Role::Enter), state.probe(Role::Return))?;
+            planner.call(
+                &function.as_symbol(),
+                state.probe(Role::Enter),
+                state.probe(Role::Return),
+            )?;
         }
         probe_sweep(planner, state, functions.sweep).map(|()| route)
     });
@@ -150,15 +162,22 @@ fn plan_from_3_2(planner: &mut Planner<Role>, state: &State, objspace: &Result<O
     }
 }
 
-fn plan_before_3_2(planner: &mut Planner<Role>, state: &State, objspace: &Result<Objspace>) -> Result<Route> {
+fn plan_before_3_2(
+    planner: &mut Planner<Role>,
+    state: &State,
+    objspace: &Result<Objspace>,
+) -> Result<Route> {
     let (binary, during_gc) = (planner.binary, shared(objspace).and_then(Objspace::during_gc));
     if has_usdt(binary) {
         return usdt(planner, state, during_gc.and_then(|flag| marking::steps(binary, flag)));
     }
     // Symbols would not help: the pauses are parts of functions.
-    let unknown = |error| anyhow!("no USDT probes, and ugc cannot find its pauses: {error:#}: {NEWER_OR_USDT}");
+    let unknown = |error| {
+        anyhow!("no USDT probes, and ugc cannot find its pauses: {error:#}: {NEWER_OR_USDT}")
+    };
     let during_gc = during_gc.map_err(unknown)?;
-    let pausers = locate::raisers_of(binary, during_gc).between(3..=marking::MAX_PAUSERS).map_err(unknown)?;
+    let pausers =
+        locate::raisers_of(binary, during_gc).between(3..=marking::MAX_PAUSERS).map_err(unknown)?;
     for (address, change) in pausers.iter().flat_map(|it| it.flag_changes(during_gc)) {
         let (name, role) = match change {
             FlagChange::Raise => ("the begin of a pause", Role::Enter),
@@ -166,22 +185,36 @@ fn plan_before_3_2(planner: &mut Planner<Role>, state: &State, objspace: &Result
         };
         planner.instruction(name.into(), address, state.probe(role))?;
     }
-    let sweep = functions::clones(binary, "gc_sweep").or_else(|_| Pausers::among(binary, &pausers)?.sweep());
+    let sweep = functions::clones(binary, "gc_sweep")
+        .or_else(|_| Pausers::among(binary, &pausers)?.sweep());
     probe_sweep(planner, state, sweep).map(|()| Route::Code)
 }
 
-fn probe_sweep(planner: &mut Planner<Role>, state: &State, sweep: Result<Vec<Found>>) -> Result<()> {
+fn probe_sweep(
+    planner: &mut Planner<Role>,
+    state: &State,
+    sweep: Result<Vec<Found>>,
+) -> Result<()> {
     if sweep.is_err() {
-        planner.warn("gc_sweep is inlined, so a mark stage includes the sweeping done in the same pause");
+        planner.warn(
+            "gc_sweep is inlined, so a mark stage includes the sweeping done in the same pause",
+        );
     }
-    sweep.iter().flatten().try_for_each(|it| planner.entry(&it.as_symbol(), state.probe(Role::Sweep)))
+    sweep
+        .iter()
+        .flatten()
+        .try_for_each(|it| planner.entry(&it.as_symbol(), state.probe(Role::Sweep)))
 }
 
 fn has_usdt(binary: &Binary) -> bool {
     binary.has_usdt("ruby", "gc__mark__begin")
 }
 
-fn usdt(planner: &mut Planner<Role>, state: &State, marking_steps: Result<Vec<marking::Pause>>) -> Result<Route> {
+fn usdt(
+    planner: &mut Planner<Role>,
+    state: &State,
+    marking_steps: Result<Vec<marking::Pause>>,
+) -> Result<Route> {
     let facts =
         if planner.wants.facts || planner.wants.concurrent { state } else { &State::default() };
     for (name, role) in [
@@ -202,7 +235,9 @@ fn usdt(planner: &mut Planner<Role>, state: &State, marking_steps: Result<Vec<ma
         Ok(())
     });
     if let Err(error) = steps {
-        planner.warn(format!("the steps of incremental marking are missed: they fire no USDT probe, and {error:#}"));
+        planner.warn(format!(
+            "the steps of incremental marking are missed: they fire no USDT probe, and {error:#}"
+        ));
     }
     Ok(Route::Usdt)
 }

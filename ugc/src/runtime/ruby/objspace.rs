@@ -5,7 +5,10 @@ use std::ops::RangeInclusive;
 use anyhow::{Context, Result, ensure};
 use ugc_common::MAX_LOADS;
 
-use super::{functions::STARTERS_STRING, pairing::{DURING_MINOR_GC, MAJOR_BY, TRIGGERED_BY}};
+use super::{
+    functions::STARTERS_STRING,
+    pairing::{DURING_MINOR_GC, MAJOR_BY, TRIGGERED_BY},
+};
 use crate::{
     arch::{FlagBit, argument},
     binary::Binary,
@@ -75,7 +78,8 @@ impl<'a> Objspace<'a> {
 
     pub fn during_gc(&self) -> Result<FlagBit> {
         let is_confirmed = self.is_known()
-            || locate::symbol(self.binary, "rb_during_gc")?.decode()?.extracted_bit() == Some(DURING_GC);
+            || locate::symbol(self.binary, "rb_during_gc")?.decode()?.extracted_bit()
+                == Some(DURING_GC);
         ensure!(is_confirmed, "rb_during_gc reads another flag than ugc expects");
         Ok(FlagBit { offset: self.flags.try_into()?, mask: DURING_GC })
     }
@@ -88,8 +92,10 @@ impl<'a> Objspace<'a> {
 
     /// `latest_gc_info`, and the byte that has `during_minor_gc` if that is needed beside it.
     pub fn latest_info(&self) -> Result<(Value, Option<Value>)> {
-        let offset = if self.is_known() { self.count - INFO_BEFORE_COUNT } else { self.find_info()? };
-        let may_forbid_majors = self.release.is_none_or(|release| release >= FIRST_TO_FORBID_MAJORS);
+        let offset =
+            if self.is_known() { self.count - INFO_BEFORE_COUNT } else { self.find_info()? };
+        let may_forbid_majors =
+            self.release.is_none_or(|release| release >= FIRST_TO_FORBID_MAJORS);
         if may_forbid_majors && !self.is_known() {
             let flag = FlagBit { offset: (self.flags + 1).try_into()?, mask: DURING_MINOR_GC };
             let setter = locate::raisers_of(self.binary, flag).using(STARTERS_STRING).one();
@@ -103,13 +109,17 @@ impl<'a> Objspace<'a> {
     fn find_info(&self) -> Result<i32> {
         let has_the_words = |it: &locate::Found| {
             let strings = it.strings();
-            MAJOR_BY.iter().chain(&TRIGGERED_BY).all(|(_, word)| strings.iter().any(|it| it == word))
+            MAJOR_BY
+                .iter()
+                .chain(&TRIGGERED_BY)
+                .all(|(_, word)| strings.iter().any(|it| it == word))
         };
         let callees = locate::symbol(self.binary, "rb_gc_latest_gc_info")?.callees();
         let decoder = callees.that("names the known reasons", has_the_words).one()?;
         let loads = decoder.named("gc_info_decode").decode()?.loads();
         let first = loads.iter().find(|load| load.structure == Some(argument(0)));
-        let offset = first.map(|load| load.offset).filter(|at| (self.flags + 4..self.count).contains(at));
+        let offset =
+            first.map(|load| load.offset).filter(|at| (self.flags + 4..self.count).contains(at));
         offset.context("gc_info_decode does not show where the reasons are")
     }
 }

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::{
-    Runtime, Wants, unrecognised_code,
+    Runtime, Wants,
     pending::Pending,
     plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe},
+    unrecognised_code,
 };
 use crate::{
     arch::argument,
@@ -78,7 +79,8 @@ impl Runtime for SpiderMonkey {
         planner.limit(PAUSE_AT_ATTACH);
         planner.optional_spans("minor collections", |planner| minor_collections(planner, &minor?));
         planner.optional_spans("major slices", |planner| slices(planner, &slice?));
-        let names = |_: &mut _| EnumNames::read(binary, &binary.symbol(EXPLAIN_REASON)?, "OUT_OF_NURSERY");
+        let names =
+            |_: &mut _| EnumNames::read(binary, &binary.symbol(EXPLAIN_REASON)?, "OUT_OF_NURSERY");
         let reasons = wants.facts.then(|| planner.optional(&[Fact::Reason], names)).flatten();
         let pauses = Pauses { reasons: Arc::new(reasons.unwrap_or_default()), ..Pauses::default() };
         Ok(planner.finish(route, version(binary), pauses))
@@ -102,7 +104,11 @@ fn minor_collections(planner: &mut Planner<Role>, minor: &functions::Minor) -> R
                 .read(TENURED, tenured);
         }
     }
-    planner.call(&minor.collect.as_symbol(), Probe::edge(Role::MinorBegin), Probe::new(Role::MinorReturn))?;
+    planner.call(
+        &minor.collect.as_symbol(),
+        Probe::edge(Role::MinorBegin),
+        Probe::new(Role::MinorReturn),
+    )?;
     planner.entry(&minor.report.as_symbol(), end)
 }
 

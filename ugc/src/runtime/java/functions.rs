@@ -1,0 +1,82 @@
+//! Finds the functions of HotSpot that stand in for its USDT probes: by their symbols, or else by the
+//! strings of its logs.
+
+use anyhow::{Result, bail, ensure};
+
+use super::classes::{self, Classes};
+use crate::{
+    arch::Parameter::{Int, Word},
+    binary::Binary,
+    locate::{self, Found},
+    runtime::plan::Route,
+};
+
+pub const EVALUATE: &str = "_ZN12VM_Operation8evaluateEv";
+/// A prefix, because later JDKs add parameters. Argument 6, `allMemoryPoolsAffected`, is true for
+/// G1's mixed pauses.
+pub const MANAGER_END: &str = "_ZN15GCMemoryManager6gc_endEbbbbN7GCCause5CauseEb";
+pub const CAUSE_TO_STRING: &str = "_ZN7GCCause9to_stringENS_5CauseE";
+
+pub struct Functions<'a> {
+    pub route: Route,
+    /// Does one VM operation.
+    pub evaluate: Found<'a>,
+    /// The two ends of a gc span, and of a manager's span.
+    pub gc_span: [Found<'a>; 2],
+    pub manager_span: [Found<'a>; 2],
+    pub cause_to_string: Result<Found<'a>>,
+}
+
+impl<'a> Functions<'a> {
+    pub fn named(binary: &'a Binary) -> Result<Self> {
+        let symbol = |name| locate::symbol(binary, name);
+        let begin = symbol("_ZN15VM_GC_Operation15notify_gc_beginEb")?;
+        let end = symbol("_ZN15VM_GC_Operation13notify_gc_endEv")?;
+        ensure!(begin.code != end.code, "the linker has merged notify_gc_begin and notify_gc_end");
+        Ok(Self {
+            route: Route::Symbols,
+            evaluate: symbol(EVALUATE)?,
+            gc_span: [begin, end],
+            manager_span: [symbol("_ZN15GCMemoryManager8gc_beginEbbb")?, symbol(MANAGER_END)?],
+            cause_to_string: symbol(CAUSE_TO_STRING),
+        })
+    }
+
+    pub fn unnamed(binary: &'a Binary, classes: &Classes) -> Result<Self> {
+        let evaluate =
+            locate::users_of_whole(binary, "begin ").one()?.named("VM_Operation::evaluate");
+        let to_string = locate::users_of(binary, "ILLEGAL VALUE - last gc cause").one()?;
+        let to_string = to_string.named("GCCause::to_string");
+        let end = to_string.callers().taking(&[Word, Int, Int, Int, Int, Int]).one()?;
+        let end = end.named("GCMemoryManager::gc_end");
+        // Both ends go through the list of all pools.
+        let [pools] = Vec::from_iter(end.globals()?)[..] else {
+            bail!("{end} uses several globals")
+        };
+        let begin = locate::users_of_global(binary, pools).other_than(&end);
+        let begin = begin.taking(&[Word, Int, Int, Int]).one()?.named("GCMemoryManager::gc_begin");
+        Ok(Self {
+            route: Route::Code,
+            evaluate,
+            gc_span: unnamed_gc_span(binary, classes)?,
+            manager_span: [begin, end],
+            cause_to_string: Ok(to_string),
+        })
+    }
+}
+
+/// These two exist only to fire USDT probes, so here they are empty. G1's Remark calls both.
+fn unnamed_gc_span<'a>(binary: &'a Binary, classes: &Classes) -> Result<[Found<'a>; 2]> {
+    const REMARK: [&str; 3] = ["CGC_Operation", "G1Concurrent", "G1PauseRemark"];
+    let remark = classes.iter().filter(|(_, name)| REMARK.contains(&name.as_str()));
+    let methods = remark.flat_map(|(&vtable, _)| classes::methods(binary, vtable));
+    let is_empty = |it: &Found| it.decode().is_ok_and(|code| code.is_empty());
+    let empty_callees = |it: &Found<'a>| it.callees().that("does nothing", is_empty).exactly();
+    let methods = locate::among(binary, "that G1's Remark has", methods);
+    let pause = methods.that("calls two empty functions", |it| empty_callees(it).is_ok()).one()?;
+    let [begin, end] = pause.in_call_order(empty_callees(&pause)?)?;
+    Ok([
+        begin.named("VM_GC_Operation::notify_gc_begin"),
+        end.named("VM_GC_Operation::notify_gc_end"),
+    ])
+}

@@ -1,8 +1,11 @@
 //! Collectors that ugc doesn't know.
 
+use std::process::Command;
+
 use serde_json::Value;
 use ugc_tests::{
-    Child, Fields, assert_durations_agree, command, compile, program, scratch, trace, ugc,
+    Child, Fields, Finished, Trace, assert_durations_agree, command, compile, program, scratch,
+    trace, ugc,
 };
 
 fn logged<'a>(log: &'a str, kind: &str) -> Vec<Vec<&'a str>> {
@@ -78,6 +81,55 @@ fn boehms_collector() {
     assert_eq!(log.stdout.lines().last().unwrap(), format!("collections {}", trace.pauses().len()));
 }
 
+/// As `trace` does, for options that hold spaces.
+fn trace_with(program: &mut Command, options: &[&str]) -> (Trace, Finished) {
+    let mut target = Child::ready(program);
+    let mut tracer = Child::spawn(ugc("--format json").args(options).arg(target.pid().to_string()));
+    tracer.wait_for("process");
+    target.send("go");
+    let log = target.finish().succeeded();
+    (tracer.finish().into(), log)
+}
+
+#[test]
+fn the_stripped_collector_of_r_is_found_by_its_message() {
+    let script = r#"cat("ready\n"); invisible(readLines("stdin", 1))
+        invisible(gcinfo(TRUE)); before <- gc.time()[3]
+        kept <- lapply(1:1000000, function(n) c(n, n))
+        invisible(gcinfo(FALSE)); cat("seconds", gc.time()[3] - before, "\n")"#;
+    let mut r = command!(
+        "Rscript",
+        "--vanilla",
+        "--default-packages=NULL",
+        "-e",
+        script.replace("\n", ";")
+    );
+    let (trace, log) = trace_with(&mut r, &["--begin", "string:Garbage collection %d = %d"]);
+    assert_eq!(trace.only("process").text("route"), "code");
+
+    let pauses = trace.pauses();
+    assert_eq!(pauses.len(), log.stderr.matches("Garbage collection ").count());
+    let seconds: f64 = logged(&log.stdout, "seconds ")[0][0].parse().unwrap();
+    let total = pauses.iter().map(|pause| pause.number("duration_ns")).sum();
+    assert_durations_agree("R, all collections", [total], [seconds * 1e9]);
+}
+
+/// Debian's shared library is stripped. Each collection stops the world once.
+#[test]
+fn an_end_and_a_phase_may_be_strings_too() {
+    const COLLECTS: &str = "libgc.so:string:Complete collection took";
+    const MARKS: &str = "string:World-stopped marking took";
+    let dir = scratch();
+    let fixture = compile(&dir, "boehm.c", &["-lgc", "-Wno-unused-result"]);
+    let options = ["--begin", COLLECTS, "--end", MARKS, "--phase", MARKS, "--label", "arg0"];
+    let (trace, log) = trace_with(&mut command!(fixture), &options);
+    let collections: usize = logged(&log.stdout, "collections ")[0][0].parse().unwrap();
+    let (phases, spans): (Vec<_>, Vec<_>) =
+        trace.of_type("gc").into_iter().partition(|record| record.get("next_phase").is_some());
+    assert_eq!((spans.len(), phases.len() + 1), (collections, collections));
+    assert!(spans.iter().all(|span| span["name"] == "Complete collection took"));
+}
+
 #[test]
 fn what_cannot_be_found_gets_near_matches_or_the_accepted_forms() {
     let (dir, twin) = (scratch(), program("twin.c").display().to_string());
@@ -90,6 +142,9 @@ fn what_cannot_be_found_gets_near_matches_or_the_accepted_forms() {
         ("--begin twin_function", 1, &["ambiguous", "twin_function at 0x"]),
         ("--begin daemon", 1, &["ambiguous", "libc.so.6", "FILE:"]),
         ("--begin usdt:gc:start --end usdt:gc:stop", 1, &["no USDT probe gc:start"]),
+        ("--begin string:nowhere%d", 1, &["no constant string contains \"nowhere%d\""]),
+        ("--begin libc.so:string:malloc():", 1, &["\"malloc():\"", "another text"]),
+        ("--begin string:", 2, &["[FILE:]string:TEXT"]),
         ("--begin usdt:gc:start", 2, &["--end"]),
         ("--begin usdt:start", 2, &["usdt:[FILE:]PROVIDER:NAME"]),
         ("--phase mark --label rdi", 2, &["str(*argN)"]),

@@ -169,8 +169,8 @@ fn a_runtime_without_probes_or_symbols_says_what_was_looked_for() {
     let fixture = compile(&dir, "marksweep.c", &["-Dcollect=gHotSpotVMStructs", "-rdynamic", "-s"]);
     let target = Child::ready(&mut command!(&fixture));
     let words = [
-        "hotspot:gc__begin",
-        "VM_Operation::evaluate",
+        "it is stripped",
+        "no function that uses the string \"VM_Operation (\"",
         fixture.to_str().unwrap(),
         "install its debug symbols",
     ];

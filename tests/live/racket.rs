@@ -98,10 +98,15 @@ fn the_heap_is_probed_only_on_demand_and_never_on_the_allocation_path() {
 }
 
 #[test]
-fn an_unknown_version_loses_only_the_heap() {
+fn a_build_whose_tables_cannot_be_confirmed_loses_only_the_heap() {
     let dir = scratch();
     let other = dir.path().join("racket");
-    altered_copy(Path::new(RACKET), &other, "\x009.5.9.8\0", "\x009.5.9.9\0");
+    altered_copy(
+        Path::new(RACKET),
+        &other,
+        "S_compute_bytes_allocated\0",
+        "S_compute_bytes_allocatex\0",
+    );
 
     let (output, finished) = launch("--format json", &other, 0);
     assert_eq!(finished.stderr.matches("no heap: ").count(), 1, "{}", finished.stderr);

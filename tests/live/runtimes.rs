@@ -27,7 +27,7 @@ cases! {
     python => python::check("debian python", &mut command!(PYTHON), "usdt", "");
     python_by_perf_uprobes => python::check("debian python", &mut command!(PYTHON), "usdt", "--attach perf");
     ruby => ruby::check("debian ruby", &mut command!("/usr/bin/ruby"), "usdt");
-    node => node::check("node", "node".as_ref());
+    node => node::check("node", "node".as_ref(), "symbols");
 }
 
 #[test]

@@ -57,9 +57,18 @@ fn an_unknown_nursery_loses_only_its_sizes() {
 }
 
 #[test]
-fn an_unknown_stripped_version_is_refused() {
+fn an_unknown_stripped_version_keeps_every_fact() {
     let dir = scratch();
-    let target = Child::ready(&mut altered_gjs(&dir, "JavaScript-C102", "JavaScript-C103"));
+    let mut gjs = altered_gjs(&dir, "JavaScript-C102", "JavaScript-C999");
+    let (trace, log) = trace(logging(&mut gjs), "");
+    assert!(trace.only("process").text("version").starts_with("999.") && trace.stderr.is_empty());
+    check("gjs 999", &trace, &log.stderr, "go\n");
+}
+
+#[test]
+fn a_stripped_build_whose_logs_are_not_found_is_refused() {
+    let dir = scratch();
+    let target = Child::ready(&mut altered_gjs(&dir, "orGC:", "orGX:"));
     let refusal = Child::spawn(ugc("").arg(target.pid().to_string())).finish();
-    refusal.assert_failed(1, &["no symbol", "debug symbols"]);
+    refusal.assert_failed(1, &["no function that uses the string \"MinorGC:\"", "debug symbols"]);
 }

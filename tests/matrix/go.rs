@@ -46,6 +46,18 @@ releases!(
     v1_23 "1.23", v1_24 "1.24", v1_25 "1.25", v1_26 "1.26"
 );
 
+// These have three formats of the table of functions, which in the first two holds addresses that a
+// position-independent build leaves to the loader.
+cases! {
+    v1_13 => check("1.13", &[STRIPPED]);
+    v1_13_pie => check("1.13", &[STRIPPED, PIE, CGO]);
+    v1_15 => check("1.15", &[STRIPPED, PIE]);
+    v1_16 => check("1.16", &[STRIPPED]);
+    v1_17 => check("1.17", &[]);
+    v1_17_pie => check("1.17", &[STRIPPED, PIE]);
+    v1_18 => check("1.18", &[STRIPPED, CGO]);
+}
+
 #[test]
 fn retries_of_mark_termination_are_pauses_too() {
     let dir = scratch();
@@ -80,25 +92,15 @@ fn a_command_is_traced_from_its_first_cycle_and_summed() {
 }
 
 #[test]
-fn an_unknown_release_keeps_its_pauses_and_says_what_it_lost() {
+fn an_unknown_release_keeps_every_fact() {
     let dir = scratch();
     let executable = compile(&dir, NEWEST, &[STRIPPED]);
     let release = regex::bytes::Regex::new(r"go1\.26\.").unwrap();
     let bytes = fs::read(&executable).unwrap();
     fs::write(&executable, release.replace_all(&bytes, b"go1.99.")).unwrap();
 
-    let (trace, log) = trace(logging(&mut command!(executable)), "--concurrent --all-stops");
-    go::assert_times_agree("Go 1.99", &trace, &go::cycles(&log.stderr));
-    for fact in ["cycle", "heap_after_bytes", "assist_ns", "background_mark_ns"] {
-        assert!(trace.records.iter().all(|record| record.get(fact).is_none()), "{fact}");
-    }
-    let stops: Vec<_> = stops::others(&trace).iter().map(|stop| stop.text("description")).collect();
-    assert_eq!(stops, ["STALL stop unknown operation"; OTHER_STOPS]);
-    let [facts, names] = trace.stderr.lines().collect::<Vec<_>>()[..] else {
-        panic!("{}", trace.stderr)
-    };
-    assert!(facts.contains("no cycle, heap, assists, background marking"), "{facts}");
-    assert!(names.contains("no names for stops that are not GC"), "{names}");
+    go::check("Go 1.99", "1.99", &executable);
+    stops::check_every_reason("Go 1.99", "1.99", &executable, false);
 }
 
 /// Without inlining, the runtime adds to its counters through calls, which prove nothing.

@@ -1,7 +1,4 @@
-use ugc_tests::{
-    Fields, altered_copy, assert_durations_agree, build, cases, command, rows, run, runtimes::java,
-    scratch, trace, watch,
-};
+use ugc_tests::{Fields, build, cases, rows, runtimes::java, substitute::Substitute, trace, watch};
 
 fn check(release: u32, collector: &str) {
     let route = if release == 8 { "usdt" } else { "symbols" };
@@ -115,29 +112,30 @@ fn pause_rows_have_the_heap_without_probing_the_pools_outside_it() {
     }
 }
 
+fn java_99() -> Substitute {
+    let libjvm = build("java-21/lib/jvm/lib/server/libjvm.so");
+    Substitute::altered(&build("java-21/bin/java"), &libjvm, "21.0.10-internal", "99.0.10-internal")
+}
+
 #[test]
-fn an_unknown_release_keeps_its_durations_and_warns_of_the_rest() {
-    let (dir, home) = (scratch(), build("java-21/lib/jvm"));
-    let (known, unknown) = ("\x0021.0.10-internal", "\x0099.0.10-internal");
-    let (original, copy) =
-        (home.join("lib/server/libjvm.so"), dir.path().join("lib/server/libjvm.so"));
-    run(&mut command!("cp", "-rs", home.join("lib"), home.join("conf"), dir.path()));
-    std::fs::remove_file(&copy).unwrap();
-    altered_copy(&original, &copy, known, unknown);
-    let other_jvm = format!("-XXaltjvm={}", copy.parent().unwrap().display());
-    let mut jvm = java::Jvm::new(&home.join("bin/java"), "Parallel", "Collect", &[&other_jvm]);
+fn an_unknown_release_keeps_the_facts_that_its_code_confirms() {
+    let trace = java::check("java 99", &java_99().launcher(), "G1", "symbols", "");
+    assert_eq!(trace.only("process").text("version"), "99.0.10");
+}
+
+#[test]
+fn an_unknown_release_keeps_its_durations_and_warns_of_what_its_code_does_not_confirm() {
+    let java = (java_99().and_altered("CodeCacheManager\0", "CodeCacheManagex\0"))
+        .and_altered("Compressed Class Space\0", "Compressed Class Spacx\0")
+        .and_altered("EventSender5visit", "EventSender5visix");
+    let mut jvm = java::Jvm::new(&java.launcher(), "Parallel", "Collect", &[]);
     let (trace, _) = trace(jvm.command(), "");
 
-    let (traced, logged) = (trace.pauses(), jvm.pauses());
-    let durations = traced.iter().map(|pause| pause.number("duration_ns"));
-    assert_durations_agree("unknown java", durations, logged.iter().map(|pause| pause.nanoseconds));
-    assert!(traced.iter().all(|pause| {
-        ["pools", "kind", "heap_before_bytes"].iter().all(|fact| pause.get(fact).is_none())
-    }));
-    assert_eq!(
-        trace.stderr.matches("no heap: ugc knows where they are only in Java 8 to 25").count(),
-        1,
-        "{}",
-        trace.stderr
-    );
+    java::check_durations("unknown java", &trace.pauses(), &jvm);
+    for (fact, warning) in
+        [("pools", "no pools"), ("kind", "no kind"), ("heap_before_bytes", "no heap:")]
+    {
+        assert!(trace.pauses().iter().all(|pause| pause.get(fact).is_none()), "{fact}");
+        assert_eq!(trace.stderr.matches(warning).count(), 1, "{}", trace.stderr);
+    }
 }

@@ -8,8 +8,7 @@ fn java(release: u32) -> PathBuf {
 }
 
 fn stops(release: u32, collector: &str, flags: &[&str]) {
-    let orders = ["allocate 20000 600000", "collect", "thread-dump", "histogram", "collect"];
-    stalls::run(&java(release), collector, flags, "--all-stops", &orders).check_stops();
+    stalls::check_every_stop(&java(release), collector, flags);
 }
 
 cases! {

@@ -1,7 +1,41 @@
-use ugc_tests::{build, cases, runtimes::node};
+use std::path::{Path, PathBuf};
+
+use ugc_tests::{
+    build, cases, command, program,
+    runtimes::{node, node_marking},
+    substitute::{Substitute, file_in},
+};
+
+fn executable(release: u32) -> PathBuf {
+    build(&format!("node-{release}/bin/node"))
+}
 
 fn check(release: u32) {
-    node::check(&format!("node {release}"), &build(&format!("node-{release}/bin/node")));
+    node::check(&format!("node {release}"), &executable(release), "symbols");
+    node_marking::check(&executable(release));
+}
+
+fn stripped(release: u32) -> Substitute {
+    let library = file_in(&build(&format!("node-{release}/lib")), "libnode.so");
+    Substitute::stripped(&executable(release), &library)
+}
+
+fn start(node: &Path) -> std::process::Command {
+    command!(node, "--expose-gc", program("collect.js"))
+}
+
+/// Up to Node 22, V8's functions are exported. From Node 20 the getter of the capacity is not.
+fn check_exports(release: u32) {
+    let lacking: &[&str] = if release < 20 { &[] } else { &["Capacity"] };
+    stripped(release).assert_probed_as_by_symbols(start, lacking);
+}
+
+/// A pause then begins in the caller of the function that has a symbol.
+fn check_stripped(release: u32) {
+    let stripped = stripped(release);
+    stripped.assert_probed_as_by_symbols(start, &["Begin", "Capacity"]);
+    node::check(&format!("node {release}, stripped"), &stripped.launcher(), "code");
+    node_marking::check(&stripped.launcher());
 }
 
 cases! {
@@ -11,6 +45,12 @@ cases! {
     v22 => check(22);
     v24 => check(24);
     v26 => check(26);
+    v16_stripped => check_exports(16);
+    v18_stripped => check_exports(18);
+    v20_stripped => check_exports(20);
+    v22_stripped => check_exports(22);
+    v24_stripped => check_stripped(24);
+    v26_stripped => check_stripped(26);
 }
 
 #[test]

@@ -1,53 +1,44 @@
-use std::{fs, path::Path};
+use std::path::Path;
 
 use ugc_tests::{
-    Child, Fields, Trace, attach, build, cases, command, compile, program, run,
+    Child, Fields, Trace, attach, build, cases, command, compile, program,
     runtimes::python,
-    scratch, ugc,
+    scratch,
+    substitute::{Substitute, file_in},
     unended::{self, Hold},
 };
 
-/// conda-forge links the interpreter statically, and ships a shared library too.
+/// conda-forge links the interpreter statically.
 fn check(release: &str) {
-    let (label, home) = (format!("python {release}"), build(&format!("python-{release}")));
-    let (dir, interpreter) = (scratch(), home.join("bin/python3"));
-    let is_strippable = release != "3.8";
+    let python = build(&format!("python-{release}/bin/python3"));
+    check_with_and_without_symbols(&format!("python {release} static"), &python, &python);
+}
+
+/// Up to 3.14, it ships a shared library too.
+fn check_static_and_shared(release: &str) {
+    check(release);
+    let (dir, home) = (scratch(), build(&format!("python-{release}")));
+    let library = file_in(&home.join("lib"), "libpython3.*.so.1.0");
+    let embedder = compile(&dir, "launcher.c", &[&format!("-DLIBRARY={library:?}")]);
+    check_with_and_without_symbols(&format!("python {release} shared"), &embedder, &library);
+}
+
+fn check_with_and_without_symbols(label: &str, python: &Path, file: &Path) {
     let at_home = |program: &Path| {
+        let home = file.ancestors().nth(2).unwrap();
         let mut command = command!(program);
-        command.env("PYTHONHOME", &home).env(
-            "LD_LIBRARY_PATH",
-            format!("{}:{}", dir.path().display(), home.join("lib").display()),
-        );
+        command.env("PYTHONHOME", home);
         command
     };
-    python::check(&format!("{label} static"), &mut command!(&interpreter), "symbols", "");
-
-    let stripped = dir.path().join("python");
-    run(&mut command!("strip", &interpreter, "-o", &stripped));
-    if is_strippable {
-        python::check(&format!("{label} static, stripped"), &mut at_home(&stripped), "code", "");
-    } else {
-        let target = Child::ready(at_home(&stripped).arg(program("obey.py")));
-        let finished = Child::spawn(&mut ugc(&target.pid().to_string())).finish();
-        finished.assert_failed(
-            1,
-            &["python:gc__start", "no symbol collect", "3.9 to 3.14", "debug symbols"],
-        );
-    }
-
-    let is_library = |name: &str| name.starts_with("libpython3.") && name.ends_with(".so.1.0");
-    let names = fs::read_dir(home.join("lib"))
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let name =
-        names.into_iter().find(|name| is_library(name)).expect("the build has a shared library");
-    let library = home.join("lib").join(&name);
-    let launcher = compile(&dir, "launcher.c", &[&format!("-DLIBRARY=\"{name}\"")]);
-    python::check(&format!("{label} shared"), &mut at_home(&launcher), "symbols", "");
-    if is_strippable {
-        run(&mut command!("strip", library, "-o", dir.path().join(name)));
-        python::check(&format!("{label} shared, stripped"), &mut at_home(&launcher), "code", "");
-    }
+    python::check(label, &mut at_home(python), "symbols", "");
+    let stripped = Substitute::stripped(python, file);
+    python::check(&format!("{label}, stripped"), &mut at_home(&stripped.launcher()), "code", "");
+    let start = |program: &Path| {
+        let mut command = at_home(program);
+        command.arg(ugc_tests::program("obey.py"));
+        command
+    };
+    stripped.assert_probed_as_by_symbols(start, &[]);
 }
 
 /// A collection is major if it frees garbage of the oldest generation, whatever it was asked for.
@@ -88,24 +79,24 @@ cases! {
     v3_13_has_minor_collections => check_reach("3.13", "minor");
     v3_13_free_threaded_has_none => check_reach("3.13t", "major");
     v3_14_free_threaded_has_none => check_reach("3.14t", "major");
-    v3_8 => check("3.8");
-    v3_9 => check("3.9");
-    v3_10 => check("3.10");
-    v3_11 => check("3.11");
-    v3_12 => check("3.12");
-    v3_13 => check("3.13");
-    v3_13_free_threaded => check("3.13t");
-    v3_14_incremental => check("3.14.0");
-    v3_14 => check("3.14");
-    v3_14_free_threaded => check("3.14t");
+    v3_8 => check_static_and_shared("3.8");
+    v3_9 => check_static_and_shared("3.9");
+    v3_10 => check_static_and_shared("3.10");
+    v3_11 => check_static_and_shared("3.11");
+    v3_12 => check_static_and_shared("3.12");
+    v3_13 => check_static_and_shared("3.13");
+    v3_13_free_threaded => check_static_and_shared("3.13t");
+    v3_14_incremental => check_static_and_shared("3.14.0");
+    v3_14 => check_static_and_shared("3.14");
+    v3_15 => check("3.15");
+    v3_15_flag => check_flag("3.15");
+    v3_14_free_threaded => check_static_and_shared("3.14t");
 }
 
 #[test]
 fn stripped_unended() {
-    let (dir, home) = (scratch(), build("python-3.12"));
-    let stripped = dir.path().join("python");
-    run(&mut command!("strip", home.join("bin/python3"), "-o", &stripped));
-    let mut python = command!(stripped, program("finalizer.py"));
-    python.env("PYTHONHOME", &home).env("LD_LIBRARY_PATH", home.join("lib"));
+    let python = build("python-3.12/bin/python3");
+    let stripped = Substitute::stripped(&python, &python);
+    let mut python = command!(stripped.launcher(), program("finalizer.py"));
     unended::check(&mut python, Hold::ByItself, "code", "");
 }

@@ -1,10 +1,11 @@
 //! A SpiderMonkey with symbols, in one process with Python.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use ugc_tests::{
     Fields, Finished, Trace, build, command, program,
     runtimes::spidermonkey::{check, logging},
+    substitute::{Substitute, file_in},
     trace,
 };
 
@@ -34,6 +35,14 @@ fn both_runtimes_agree_with_their_logs() {
     let logged = log.stdout.lines().filter_map(|line| line.strip_prefix("generation "));
     assert_eq!(traced, logged.collect::<Vec<_>>());
     assert_eq!(languages(&trace), ["python", "spidermonkey"]);
+}
+
+#[test]
+fn a_stripped_copy_is_probed_in_the_same_places() {
+    let engine = file_in(&build("pythonmonkey"), "libmozjs");
+    let start = |python: &Path| command!(python, program("monkey.py"), build("pythonmonkey"));
+    Substitute::stripped("/usr/bin/python3".as_ref(), &engine)
+        .assert_probed_as_by_symbols(start, &[]);
 }
 
 #[test]

@@ -1,20 +1,34 @@
+use std::path::{Path, PathBuf};
+
 use ugc_tests::{
-    Child, Fields, altered_copy, build, cases, command, program,
+    Child, Fields, build, cases, command, program,
     runtimes::ruby,
-    scratch, trace, ugc,
+    scratch,
+    substitute::{Substitute, file_in},
+    trace, ugc,
     unended::{self, Hold, held_ruby},
 };
 
-fn check(release: &str) {
-    ruby::check(
-        &format!("ruby {release}"),
-        &mut command!(build(&format!("ruby-{release}/bin/ruby"))),
-        "symbols",
-    );
+fn executable(release: &str) -> PathBuf {
+    build(&format!("ruby-{release}/bin/ruby"))
 }
 
-fn check_forbidden_majors(release: &str) {
-    let ruby = build(&format!("ruby-{release}/bin/ruby"));
+fn stripped(release: &str) -> Substitute {
+    let library = file_in(&build(&format!("ruby-{release}/lib")), "libruby.so");
+    Substitute::stripped(&executable(release), &library)
+}
+
+fn start(ruby: &Path) -> std::process::Command {
+    command!(ruby, "--disable-gems", program("collect.rb"))
+}
+
+/// The probes of a stripped copy are the same, so that one need not run.
+fn check(release: &str, route: &str) {
+    ruby::check(&format!("ruby {release}"), &mut command!(executable(release)), route);
+    stripped(release).assert_probed_as_by_symbols(start, &[]);
+}
+
+fn check_forbidden_majors(ruby: &Path) {
     let (trace, log) = trace(&mut command!(ruby, program("no_majors.rb")), "");
     assert!(log.stdout.contains("minor due") && log.stdout.contains("major due"), "{}", log.stdout);
 
@@ -27,7 +41,7 @@ fn check_forbidden_majors(release: &str) {
 }
 
 fn check_unended(release: &str) {
-    let (dir, ruby) = (scratch(), build(&format!("ruby-{release}/bin/ruby")));
+    let (dir, ruby) = (scratch(), executable(release));
     unended::check(&mut held_ruby(&ruby, &dir), Hold::ByItself, "symbols", "");
     unended::check_flag(&mut held_ruby(&ruby, &dir));
 }
@@ -36,24 +50,36 @@ cases! {
     v3_3_unended => check_unended("3.3");
     v3_4_unended => check_unended("3.4");
     v4_0_unended => check_unended("4.0");
-    v3_3 => check("3.3");
-    v3_4 => check("3.4");
-    v4_0 => check("4.0");
-    v3_4_with_majors_forbidden => check_forbidden_majors("3.4");
-    v4_0_with_majors_forbidden => check_forbidden_majors("4.0");
+    v2_7 => check("2.7", "code");
+    v3_1 => check("3.1", "code");
+    v3_2 => check("3.2", "symbols");
+    v3_3 => check("3.3", "symbols");
+    v3_4 => check("3.4", "symbols");
+    v4_0 => check("4.0", "symbols");
+    v3_4_with_majors_forbidden => check_forbidden_majors(&executable("3.4"));
+    v4_0_with_majors_forbidden => check_forbidden_majors(&executable("4.0"));
 }
 
-/// The library gets the version of an old release, and loses the function that such a one lacks.
 #[test]
-fn an_old_release_is_refused_for_its_age_and_not_for_want_of_symbols() {
-    let (dir, home) = (scratch(), build("ruby-3.3"));
-    let library = dir.path().join("libruby.so.3.3");
-    altered_copy(&home.join("lib/libruby.so.3.3"), &library, "gc_continue\0", "gc_continux\0");
-    altered_copy(&library, &library, "3.3.6\0", "2.7.2\0");
-    let mut ruby = command!(home.join("bin/ruby"), "--disable-gems", program("collect.rb"));
-    let target = Child::ready(ruby.env("LD_PRELOAD", library));
+fn an_unknown_stripped_release_keeps_every_fact() {
+    let ruby = stripped("4.0").and_altered("\x004.0.6\0", "\x009.0.6\0");
+    assert_eq!(trace(&mut start(&ruby.launcher()), "").0.only("process").text("version"), "9.0.6");
+    ruby::check("ruby 9.0", &mut command!(ruby.launcher()), "code");
+    check_forbidden_majors(&ruby.launcher());
+}
 
-    let refusal = Child::spawn(&mut ugc(&target.pid().to_string())).finish();
-    refusal.assert_failed(1, &["Ruby 2.7 is too old", "3.2 or later", "--enable-dtrace"]);
-    assert!(!refusal.stderr.contains("debug symbols"), "{}", refusal.stderr);
+fn refusal(ruby: &Substitute) -> ugc_tests::Finished {
+    let target = Child::ready(&mut start(&ruby.launcher()));
+    Child::spawn(&mut ugc(&target.pid().to_string())).finish()
+}
+
+#[test]
+fn a_refusal_names_the_step_that_failed_and_symbols_only_where_they_would_help() {
+    let new = refusal(&stripped("3.3").and_altered("during_gc != 0", "during_gc != 1"));
+    new.assert_failed(1, &["no function that uses the string \"during_gc != 0\"", "debug symbols"]);
+
+    // Ruby itself never calls this accessor by its name.
+    let old = refusal(&stripped("2.7").and_altered("rb_during_gc\0", "rb_during_gx\0"));
+    old.assert_failed(1, &["no symbol rb_during_gc", "3.2 or later", "--enable-dtrace"]);
+    assert!(!old.stderr.contains("debug symbols"), "{}", old.stderr);
 }

@@ -4,11 +4,13 @@
 
 mod child;
 mod compare;
+pub mod debian;
 pub mod harm;
 mod judge;
 pub mod modes;
 pub mod namespace;
 pub mod runtimes;
+pub mod substitute;
 mod ugc;
 pub mod unended;
 

@@ -26,6 +26,7 @@ const PACKAGES: &[&str] = &[
     "python3",
     "libpython3.11",
     "python3-greenlet",
+    "r-base-core",
     "racket",
     "ruby",
     "strace",

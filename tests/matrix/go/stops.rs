@@ -41,13 +41,16 @@ fn stops_in(call: &str, release: &str, has_cgo: bool) -> &'static [&'static str]
     match call {
         "ReadMemStats" => &[READ_MEM_STATS],
         "Stack" => &["all goroutines stack trace (runtime.Stack)"],
+        "GoroutineProfile" if release < "1.19" => &["goroutine profile"],
         "GoroutineProfile" if release < "1.21" => &["goroutine profile"; 2],
         "GoroutineProfile" => &["goroutine profile", "goroutine profile cleanup"],
         "WriteHeapDump" => &["write heap dump (runtime/debug.WriteHeapDump)"],
         "GOMAXPROCS" => &["GOMAXPROCS"],
         "trace.Start" => &["start trace"],
         "trace.Stop" if release < "1.22" => &["stop trace"],
-        "AllThreadsSyscall" if !has_cgo => &["AllThreadsSyscall"],
+        "AllThreadsSyscall" if !has_cgo && release >= go::FIRST_WITH_METRICS => {
+            &["AllThreadsSyscall"]
+        }
         "trace.Stop" | "AllThreadsSyscall" => &[],
         _ => panic!("an unknown call: {call}"),
     }

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use crate::{Fields, Trace, assert_durations_agree, build, command, program, run, trace};
 
 pub const CGO: &str = "CGO_ENABLED=1";
+pub const FIRST_WITH_METRICS: &str = "1.16";
 
 /// One line of the log.
 #[derive(Debug)]
@@ -63,17 +64,27 @@ fn as_logged(nanoseconds: u64) -> String {
 /// Builds `collect.go`, with `stops.go`, into `dir` with a release such as `1.19`. Settings are
 /// flags, or variables of the environment.
 pub fn compile(dir: &TempDir, release: &str, settings: &[&str]) -> PathBuf {
-    compile_together(dir, &["collect.go", "stops.go"], release, settings)
+    compile_with(dir, &toolchain(release), release, settings)
+}
+
+/// As [`compile`], with the `go` of another distribution.
+pub fn compile_with(dir: &TempDir, go: &Path, release: &str, settings: &[&str]) -> PathBuf {
+    let of_its_age = if release < FIRST_WITH_METRICS { "before_1_16.go" } else { "since_1_16.go" };
+    compile_together(dir, &["collect.go", "stops.go", of_its_age], go, settings)
 }
 
 /// As [`compile`], for any Go program of `tests/programs`.
 pub fn compile_program(dir: &TempDir, source: &str, release: &str, settings: &[&str]) -> PathBuf {
-    compile_together(dir, &[source], release, settings)
+    compile_together(dir, &[source], &toolchain(release), settings)
 }
 
-fn compile_together(dir: &TempDir, sources: &[&str], release: &str, settings: &[&str]) -> PathBuf {
+fn toolchain(release: &str) -> PathBuf {
+    build(&format!("go-{release}/bin/go"))
+}
+
+fn compile_together(dir: &TempDir, sources: &[&str], go: &Path, settings: &[&str]) -> PathBuf {
     let output = dir.path().join(sources[0].trim_end_matches(".go"));
-    let mut go = command!(build(&format!("go-{release}/bin/go")), "build", "-o", &output);
+    let mut go = command!(go, "build", "-o", &output);
     go.env("CGO_ENABLED", "0").env("CC", "gcc");
     for setting in settings {
         match setting.split_once('=') {
@@ -104,7 +115,9 @@ pub fn check(label: &str, release: &str, executable: &Path) -> Trace {
     assert_times_agree(label, &trace, &cycles);
 
     // The log leaves retries out. The runtime's metrics count them, and no stop that is not GC's.
-    let totals = format!("cycles {} pauses {}\n", cycles.len(), trace.pauses().len());
+    let pauses = trace.pauses().len().to_string();
+    let pauses = if release < FIRST_WITH_METRICS { "uncounted" } else { &pauses };
+    let totals = format!("cycles {} pauses {pauses}\n", cycles.len());
     assert!(log.stdout.ends_with(&totals), "{label}: {} against {totals}", log.stdout);
 
     assert_facts_agree(label, &trace, &cycles);

@@ -26,8 +26,13 @@ fn release(trace: &Trace) -> u32 {
     trace.only("process").text("version")[..2].parse().unwrap()
 }
 
-pub fn check(label: &str, node: &Path) {
-    check_kinds_and_reasons(label, node, &[]);
+fn lacks_symbols(trace: &Trace) -> bool {
+    trace.only("process").text("route") == "code"
+}
+
+pub fn check(label: &str, node: &Path, route: &str) {
+    let trace = check_kinds_and_reasons(label, node, &[]);
+    assert_eq!(trace.only("process").text("route"), route);
     check_sizes(label, node);
 }
 
@@ -37,7 +42,11 @@ pub fn check_kinds_and_reasons(label: &str, node: &Path, flags: &[&str]) -> Trac
     let flags = [flags, &["--trace-event-categories", "v8", "--trace-event-file-pattern", &events]]
         .concat();
     let (trace, log) = run(node, &flags, &["workers"], "");
-    assert_eq!((trace.only("process").text("route"), &*trace.stderr), ("symbols", ""));
+    let warnings: Vec<&str> = trace.stderr.lines().collect();
+    match warnings[..] {
+        [only] if lacks_symbols(&trace) => assert!(only.contains("no capacity of the nursery")),
+        _ => assert!(warnings.is_empty() && !lacks_symbols(&trace), "{warnings:?}"),
+    }
     assert_eq!(
         format!("v{}\n", trace.only("process").text("version")),
         crate::run(&mut command!(node, "--version"))
@@ -136,6 +145,10 @@ fn check_sizes(label: &str, node: &Path) {
                 (pause["promotion_rate"].as_f64().unwrap() * 100.0 - percent).abs() <= 0.051,
                 "{label}: {percent}% {pause}"
             );
+            if lacks_symbols(&trace) {
+                assert_eq!(pause.get("nursery_bytes"), None);
+                continue;
+            }
             let capacity = pause.number("nursery_bytes");
             if release(&trace) >= FIRST_TO_LOG_CAPACITY {
                 assert_eq!(Some(capacity), number(&["new_space_capacity"]), "{label}: {pause}");

@@ -8,6 +8,7 @@ mod report;
 mod run;
 mod samples;
 mod scale;
+mod search;
 mod setup;
 mod slowdown;
 mod start;
@@ -29,7 +30,7 @@ pub struct Options {
     /// What to measure; without any, everything
     measures: Vec<Measure>,
 
-    /// Take each figure N times, not as often as fits into about a quarter of an hour
+    /// Take each figure N times, and not its measure's usual number of times
     #[arg(long, value_name = "N")]
     rounds: Option<NonZeroUsize>,
 
@@ -42,6 +43,8 @@ pub struct Options {
 enum Measure {
     /// Time to attach, time to exit and peak memory
     Start,
+    /// What searching a stripped file adds to the start
+    Search,
     /// What tracing adds to one collection
     Cost,
     /// What tracing adds to an allocation-heavy program, in each runtime
@@ -104,6 +107,7 @@ impl Measure {
         let rounds_or = |default| rounds.map_or(default, NonZeroUsize::get);
         match self {
             Self::Start => start::measure(rounds_or(7)),
+            Self::Search => search::measure(rounds_or(7)),
             Self::Cost => cost::measure(rounds_or(15)),
             Self::Slowdown => slowdown::measure(rounds_or(45)),
             Self::Command => command::measure(rounds_or(11)),

@@ -34,6 +34,9 @@ pub fn prepare(shell: &Shell, measures: &[Measure]) -> Result<()> {
     if measures.contains(&Measure::Start) || measures.contains(&Measure::Cost) {
         merge_kernel_headers(shell)?;
     }
+    if measures.contains(&Measure::Search) {
+        matrix::install(shell)?;
+    }
     if measures.contains(&Measure::Slowdown) {
         let go = matrix::install(shell)?.join("go-1.26/bin/go");
         let (program, source) = (built("allocate"), source("allocate.go"));

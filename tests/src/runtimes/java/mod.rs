@@ -10,7 +10,7 @@ use std::{fs, path::Path, process::Command};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use self::log::Logged;
+pub use self::log::Logged;
 use crate::{Fields, Trace, assert_durations_agree, command, program, run, scratch, trace};
 
 pub struct Jvm {
@@ -96,6 +96,13 @@ pub fn check(label: &str, java: &Path, collector: &str, route: &str, options: &s
 }
 
 pub fn check_pauses(label: &str, traced: &[&Value], jvm: &Jvm) {
+    let logged = check_durations(label, traced, jvm);
+    traced.iter().zip(&logged).for_each(|(pause, logged)| check_facts(label, pause, logged));
+    // A pause whose sizes were not understood has none, like those of which the log gives none.
+    assert!(logged.iter().all(|logged| !logged.title.contains("->")), "{label}: {logged:?}");
+}
+
+pub fn check_durations(label: &str, traced: &[&Value], jvm: &Jvm) -> Vec<Logged> {
     let logged = jvm.pauses();
     let names: Vec<&str> = traced.iter().map(|pause| pause.text("name")).collect();
     assert_eq!(traced.len(), logged.len(), "{label}: {names:?}\n{}", jvm.log());
@@ -104,9 +111,7 @@ pub fn check_pauses(label: &str, traced: &[&Value], jvm: &Jvm) {
         traced.iter().map(|p| p.number("duration_ns")),
         logged.iter().map(|l| l.nanoseconds),
     );
-    traced.iter().zip(&logged).for_each(|(pause, logged)| check_facts(label, pause, logged));
-    // A pause whose sizes were not understood has none, like those of which the log gives none.
-    assert!(logged.iter().all(|logged| !logged.title.contains("->")), "{label}: {logged:?}");
+    logged
 }
 
 fn check_facts(label: &str, pause: &Value, logged: &Logged) {
@@ -152,7 +157,7 @@ fn check_facts(label: &str, pause: &Value, logged: &Logged) {
 }
 
 /// The beans keep each pool's usage after its last collection.
-fn check_pools(label: &str, trace: &Trace, output: &str) {
+pub fn check_pools(label: &str, trace: &Trace, output: &str) {
     let full = trace.pauses().into_iter().rfind(|pause| pause["kind"] == "major");
     let full = full.expect("the program asks for full collections");
     assert!(output.contains("\npool "), "{label}: no pools in {output}");

@@ -47,6 +47,12 @@ pub fn run(java: &Path, collector: &str, flags: &[&str], options: &str, orders: 
     Run { label, trace: Trace::parse(&fs::read_to_string(recording).unwrap(), stderr), jvm, stdout }
 }
 
+/// Has the JVM stop for its collector and for other things, and checks each stop.
+pub fn check_every_stop(java: &Path, collector: &str, flags: &[&str]) {
+    let orders = ["allocate 20000 600000", "collect", "thread-dump", "histogram", "collect"];
+    run(java, collector, flags, "--all-stops", &orders).check_stops();
+}
+
 pub fn logged_stops(log: &str) -> Vec<LoggedStop> {
     let in_one_line = concat!(
         r#"Safepoint "(?<name>\w+)", .*"#,

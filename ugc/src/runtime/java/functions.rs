@@ -1,7 +1,7 @@
 //! Finds the functions of HotSpot that stand in for its USDT probes: by their symbols, or else by the
 //! strings of its logs.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::classes::{self, Classes};
 use crate::{
@@ -43,16 +43,13 @@ impl<'a> Functions<'a> {
     }
 
     pub fn unnamed(binary: &'a Binary, classes: &Classes) -> Result<Self> {
-        let evaluate =
-            locate::users_of_whole(binary, "begin ").one()?.named("VM_Operation::evaluate");
+        let evaluate = unnamed_evaluate(binary)?.named("VM_Operation::evaluate");
         let to_string = locate::users_of(binary, "ILLEGAL VALUE - last gc cause").one()?;
         let to_string = to_string.named("GCCause::to_string");
         let end = to_string.callers().taking(&[Word, Int, Int, Int, Int, Int]).one()?;
         let end = end.named("GCMemoryManager::gc_end");
-        // Both ends go through the list of all pools.
-        let [pools] = Vec::from_iter(end.globals()?)[..] else {
-            bail!("{end} uses several globals")
-        };
+        // Both ends go through the list of all pools. Java 8's end has one more global, before that.
+        let pools = end.globals()?.pop_last().with_context(|| format!("{end} has no pools"))?;
         let begin = locate::users_of_global(binary, pools).other_than(&end);
         let begin = begin.taking(&[Word, Int, Int, Int]).one()?.named("GCMemoryManager::gc_begin");
         Ok(Self {
@@ -65,16 +62,34 @@ impl<'a> Functions<'a> {
     }
 }
 
-/// These two exist only to fire USDT probes, so here they are empty. G1's Remark calls both.
+/// In Java 8 it has no log, but is the only function behind `VMThread::execute` that calls a virtual
+/// method, which is the operation's `doit`.
+fn unnamed_evaluate(binary: &Binary) -> Result<Found<'_>> {
+    locate::users_of_whole(binary, "begin ").one().or_else(|error| {
+        let dispatches = |it: &Found| it.decode().is_ok_and(|code| code.virtual_calls().len() == 1);
+        let callees =
+            locate::users_of(binary, "Nested VM operation").one().or(Err(error))?.callees();
+        callees.that("calls one virtual method", dispatches).one()
+    })
+}
+
+/// These two exist only to fire USDT probes, so here they are empty. Some operations call both
+/// themselves, and those must agree.
 fn unnamed_gc_span<'a>(binary: &'a Binary, classes: &Classes) -> Result<[Found<'a>; 2]> {
-    const REMARK: [&str; 3] = ["CGC_Operation", "G1Concurrent", "G1PauseRemark"];
-    let remark = classes.iter().filter(|(_, name)| REMARK.contains(&name.as_str()));
-    let methods = remark.flat_map(|(&vtable, _)| classes::methods(binary, vtable));
+    const CALLERS: [&str; 4] =
+        ["CGC_Operation", "G1Concurrent", "G1PauseRemark", "ParallelGCSystemGC"];
+    let callers = classes.iter().filter(|(_, name)| CALLERS.contains(&name.as_str()));
+    let methods = callers.flat_map(|(&vtable, _)| classes::methods(binary, vtable));
     let is_empty = |it: &Found| it.decode().is_ok_and(|code| code.is_empty());
     let empty_callees = |it: &Found<'a>| it.callees().that("does nothing", is_empty).exactly();
-    let methods = locate::among(binary, "that G1's Remark has", methods);
-    let pause = methods.that("calls two empty functions", |it| empty_callees(it).is_ok()).one()?;
-    let [begin, end] = pause.in_call_order(empty_callees(&pause)?)?;
+    let methods = locate::among(binary, "that a collector's operation has", methods);
+    let pauses = methods.that("calls two empty functions", |it| empty_callees(it).is_ok());
+    let pauses = pauses.between(1..=CALLERS.len())?;
+    let [begin, end] = pauses[0].in_call_order(empty_callees(&pauses[0])?)?;
+    ensure!(
+        pauses.iter().all(|it| it.calls(&begin) && it.calls(&end)),
+        "they call several empty functions"
+    );
     Ok([
         begin.named("VM_GC_Operation::notify_gc_begin"),
         end.named("VM_GC_Operation::notify_gc_end"),

@@ -44,10 +44,8 @@ impl<'a> Stops<'a> {
     }
 
     pub fn unnamed(binary: &'a Binary) -> Self {
-        let synchronizer = synchronizer(binary);
-        let ends = shared(&synchronizer).and_then(|it| unnamed_ends(binary, it));
-        let current_operation = (synchronizer.as_ref().ok().zip(ends.as_ref().ok()))
-            .and_then(|(begin, [_, end])| current_operation(binary, begin, end).ok());
+        let ends = unnamed_ends(binary);
+        let current_operation = shared(&ends).and_then(|ends| current_operation(binary, ends)).ok();
         Self { ends, synchronized: None, current_operation }
     }
 
@@ -104,28 +102,27 @@ impl<'a> Stops<'a> {
     }
 }
 
-/// The function that stops the threads. A helper that it inlines may have left an unused copy.
-fn synchronizer(binary: &Binary) -> Result<Found<'_>> {
-    let announcers = locate::users_of(binary, "Safepoint synchronization initiated");
-    let is_called = |it: &Found| it.callers().between(1..=usize::MAX).is_ok();
-    Ok(announcers.that("is called", is_called).one()?.named("SafepointSynchronize::begin"))
-}
-
 /// Up to Java 12 `RuntimeService` writes the log of stops, and from then on `SafepointTracing`.
-fn unnamed_ends<'a>(binary: &'a Binary, synchronizer: &Found<'a>) -> Result<[Found<'a>; 2]> {
-    if let Ok(begin) = synchronizer.callees().using("Application time: %").one() {
-        let end = locate::users_of(binary, "Total time for which application threads").one()?;
+fn unnamed_ends(binary: &Binary) -> Result<[Found<'_>; 2]> {
+    if let Ok(end) = locate::users_of(binary, "Total time for which application threads").one() {
+        let begin = locate::users_of(binary, "Application time: %").one()?;
         let begin = begin.named("RuntimeService::record_safepoint_begin");
         return Ok([begin, end.named("RuntimeService::record_safepoint_end")]);
     }
+    // A helper that the compiler has inlined may have left an unused copy.
+    let is_called = |it: &Found| it.callers().between(1..=usize::MAX).is_ok();
+    let announcers = locate::users_of(binary, "Safepoint synchronization initiated");
+    let begin = announcers.that("is called", is_called).one()?.named("SafepointSynchronize::begin");
     let end = locate::users_of(binary, r#"Safepoint "%s", Time since last"#).one()?;
-    Ok([synchronizer.clone(), end.named("SafepointTracing::end")])
+    Ok([begin, end.named("SafepointTracing::end")])
 }
 
-/// The function that runs an operation sets that pointer, and the begin of a stop reads it. They also
-/// share the state of the safepoint, but so does the end of a stop.
-fn current_operation(binary: &Binary, synchronizer: &Found, stop_end: &Found) -> Result<u64> {
+/// The function that runs an operation sets that pointer, and the one that stops the threads reads it.
+/// They also share the state of the safepoint, but so does the end of a stop.
+fn current_operation(binary: &Binary, [stop_begin, stop_end]: &[Found; 2]) -> Result<u64> {
     let runner = locate::users_of(binary, "ested VM operation").one()?;
+    let synchronizer =
+        if runner.calls(stop_begin) { stop_begin.clone() } else { stop_begin.callers().one()? };
     let mut shared = &runner.globals()? & &synchronizer.globals()?;
     let ender = stop_end.callers().one()?;
     for at_end in ender.callees().between(1..=64)?.iter().chain([&ender]) {

@@ -118,7 +118,7 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
     let release = release.context("no USDT probe python:gc__start, and its version is unknown")?;
     let (route, collectors) = match collector::named(binary, release) {
         Some(collectors) => (Route::Symbols, collectors),
-        None => (Route::Code, collector::unnamed(binary).map_err(unrecognised_code)?),
+        None => (Route::Code, collector::unnamed(binary, release).map_err(unrecognised_code)?),
     };
     let collectors: Vec<Symbol> = collectors.iter().map(Found::as_symbol).collect();
 

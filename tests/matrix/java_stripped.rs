@@ -1,0 +1,110 @@
+//! JVMs that have neither symbols nor USDT probes.
+
+use std::{cell::RefCell, path::Path};
+
+use ugc_tests::{
+    Fields, Trace, build, cases,
+    runtimes::java::{self, Jvm, Logged, stalls},
+    substitute::{Substitute, file_in},
+    trace, wrapped,
+};
+
+/// The roles that only symbols lead to, and those whose probes go on a call, and not in its callee.
+const PROBED_OTHERWISE: [&str; 9] = [
+    "Cycle",
+    "EvacuationFailed",
+    "HeapSummary",
+    "HumongousFreed",
+    "Pool",
+    "RegionRetired",
+    "StopBegin",
+    "Synchronized",
+    "Wait",
+];
+
+fn stripped(release: u32) -> Substitute {
+    let home = build(&format!("java-{release}"));
+    Substitute::stripped(&home.join("bin/java"), &file_in(&home, "libjvm.so"))
+}
+
+fn check_addresses(release: u32) {
+    let jvms = RefCell::new(Vec::new());
+    let start = |java: &Path| {
+        let mut jvms = jvms.borrow_mut();
+        wrapped(&["env"], jvms.push_mut(Jvm::new(java, "G1", "Collect", &[])).command())
+    };
+    // Java 8 is probed at its USDT probes, which are within the functions that stand in for them.
+    let at_usdt_probes: &[&str] =
+        if release == 8 { &["Operation", "Gc", "Manager", "Cause"] } else { &[] };
+    stripped(release)
+        .assert_probed_as_by_symbols(start, &[&PROBED_OTHERWISE, at_usdt_probes].concat());
+}
+
+/// Returns the trace, the JVM and what its program printed.
+fn run(java: &Substitute, collector: &str) -> (Trace, Jvm, String) {
+    let mut jvm =
+        Jvm::new(&java.launcher(), collector, "Collect", java::lengthening_flags(collector));
+    let (trace, output) = trace(jvm.command(), "");
+    assert_eq!(trace.only("process").text("route"), "code");
+    (trace, jvm, output.stdout)
+}
+
+/// Only what the warnings name is missing.
+fn check(release: u32, collector: &str) {
+    let label = format!("stripped java {release} {collector}");
+    let (trace, jvm, output) = run(&stripped(release), collector);
+    java::check_pauses(&label, &trace.pauses(), &jvm);
+    if !["Z", "Shenandoah"].contains(&collector) {
+        java::check_pools(&label, &trace, &output);
+    }
+    let missing = ["no heap for G1", "no evacuation failure", "no stalls of single threads"];
+    let warnings: Vec<&str> = trace.stderr.lines().collect();
+    assert_eq!(warnings.len(), missing.len(), "{warnings:?}");
+    assert!(warnings.iter().zip(missing).all(|(line, words)| line.contains(words)), "{warnings:?}");
+}
+
+/// G1's pools leave out a part of its heap, and Java 8's managers do not show their names.
+fn check_without_heap(release: u32, collector: &str) {
+    let label = format!("stripped java {release} {collector}");
+    let (trace, jvm, _) = run(&stripped(release), collector);
+    let logged = java::check_durations(&label, &trace.pauses(), &jvm);
+    assert!(logged.iter().any(|pause| pause.title.contains("emark")) || collector != "G1");
+    for (pause, Logged { title, .. }) in trace.pauses().iter().zip(&logged) {
+        assert_eq!(pause.get("heap_before_bytes"), None, "{label}");
+        assert_ne!(pause.text("name"), "VM operation", "{label}");
+        if !title.contains("emark") && !title.contains("leanup") {
+            let reason = format!("({})", pause.text("reason"));
+            assert!(title.contains(&reason), "{label}: {title}: {pause}");
+            let kind = if title.contains("Full") { "major" } else { "minor" };
+            assert_eq!(pause["kind"].as_str(), (release > 8).then_some(kind), "{label}: {title}");
+        }
+    }
+}
+
+cases! {
+    v8_addresses => check_addresses(8);
+    v11_addresses => check_addresses(11);
+    v17_addresses => check_addresses(17);
+    v21_addresses => check_addresses(21);
+    v25_addresses => check_addresses(25);
+    v8_g1 => check_without_heap(8, "G1");
+    v11_g1 => check_without_heap(11, "G1");
+    v17_g1 => check_without_heap(17, "G1");
+    v25_g1 => check_without_heap(25, "G1");
+    v11_cms => check(11, "ConcMarkSweep");
+    v17_parallel => check(17, "Parallel");
+    v21_shenandoah => check(21, "Shenandoah");
+    v21_serial => check(21, "Serial");
+    v25_z => check(25, "Z");
+    v11_stops => stalls::check_every_stop(&stripped(11).launcher(), "Parallel", &[]);
+    v25_stops => stalls::check_every_stop(&stripped(25).launcher(), "G1", &[]);
+}
+
+#[test]
+fn an_unknown_release_keeps_its_kinds_and_its_pools() {
+    let java = stripped(25).and_altered("25.0.2-internal", "99.0.2-internal");
+    let (trace, jvm, output) = run(&java, "Serial");
+    assert_eq!(trace.only("process").text("version"), "99.0.2");
+    java::check_pauses("stripped java 99", &trace.pauses(), &jvm);
+    java::check_pools("stripped java 99", &trace, &output);
+}

@@ -1,5 +1,5 @@
-//! Runs a runtime with one of its files replaced: by a stripped copy, or by one that claims to be of
-//! another release.
+//! Runs a runtime with one of its files replaced: by a stripped copy, or by one that claims to be
+//! of another release.
 
 use std::{
     collections::BTreeSet,
@@ -68,8 +68,8 @@ impl Substitute {
     }
 
     /// Requires each function that ugc finds in a stripped copy to be the one that the original's
-    /// symbols name so, and the probes to be the same as by those symbols. That leaves out the roles
-    /// `probed_otherwise`. `start` gives the command that runs a program of the runtime.
+    /// symbols name so, and the probes to be the same as by those symbols. That leaves out the
+    /// roles `probed_otherwise`. `start` gives the command that runs a program of the runtime.
     pub fn assert_probed_as_by_symbols(
         &self,
         start: impl Fn(&Path) -> Command,
@@ -125,7 +125,8 @@ struct Probe {
     role: String,
 }
 
-/// A demangled symbol as the source names it: without parameters, V8's namespace, or a clone's suffix.
+/// A demangled symbol as the source names it: without parameters, V8's namespace, or a clone's
+/// suffix.
 fn plain_name(symbol: &str) -> String {
     let name = symbol.split(['(', '.']).next().unwrap().trim_start_matches("v8::internal::");
     match name.split_once("CollectGarbage") {

@@ -67,7 +67,8 @@ pub struct Elf {
     segments: Vec<Segment>,
     sections: Vec<Section>,
     section_names: Vec<u8>,
-    /// The address of each pointer that the loader fills in, and its value, in the order of the first.
+    /// The address of each pointer that the loader fills in, and its value, in the order of the
+    /// first.
     relocations: OnceCell<Vec<(u64, u64)>>,
 }
 

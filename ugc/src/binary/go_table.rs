@@ -11,22 +11,25 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{Elf, Symbol, elf::c_string};
 
 const MAX_NAME_BYTES: usize = 256;
-/// Data that looks like a `moduledata` is rare, and checking each candidate costs a read of the table.
+/// Data that looks like a `moduledata` is rare, and checking each candidate costs a read of the
+/// table.
 const MAX_CANDIDATES: usize = 64;
 
 /// What differs between the table's formats. Positions are in words.
 struct Format {
     magics: &'static [u32],
-    /// Where the header has the offsets of the names and of the index. In the first format the index
-    /// follows the header, and all other offsets count from the table's start.
+    /// Where the header has the offsets of the names and of the index. In the first format the
+    /// index follows the header, and all other offsets count from the table's start.
     parts: Option<[usize; 2]>,
-    /// The size of each number in the index: 8 bytes for an address, or 4 for an offset in the code.
+    /// The size of each number in the index: 8 bytes for an address, or 4 for an offset in the
+    /// code.
     width: usize,
     module: Module,
 }
 
 /// The start of a `moduledata`: the table's address, and slices, each an address, a length and a
-/// capacity. After those come a word that is not read here, and the bounds and the start of the code.
+/// capacity. After those come a word that is not read here, and the bounds and the start of the
+/// code.
 #[derive(Clone, Copy)]
 struct Module {
     /// In the first format, the table's address is itself the start of a slice.
@@ -39,7 +42,8 @@ struct Module {
 const MODULE_1_2: Module = Module { first_slice: 0, slice_count: 3, functions: 0 };
 const MODULE_1_16: Module = Module { first_slice: 1, slice_count: 6, functions: 13 };
 
-/// Those that came with Go 1.2 and 1.16, and with 1.18 and 1.20, which agree in all that is read here.
+/// Those that came with Go 1.2 and 1.16, and with 1.18 and 1.20, which agree in all that is read
+/// here.
 const FORMATS: [Format; 3] = [
     Format { magics: &[0xffff_fffb], parts: None, width: 8, module: MODULE_1_2 },
     Format { magics: &[0xffff_fffa], parts: Some([3, 7]), width: 8, module: MODULE_1_16 },

@@ -94,7 +94,8 @@ pub struct Arguments {
     #[arg(long, hide_possible_values = true, value_name = "pool|pause", help_heading = ROWS)]
     pub(super) rows: Option<Rows>,
 
-    /// Also show spans that are not pauses: concurrent cycles, Ruby's lazy sweep, Node's marking steps
+    /// Also show spans that are not pauses: concurrent cycles, Ruby's lazy sweep, Node's marking
+    /// steps
     #[arg(long, help_heading = ROWS)]
     pub(super) concurrent: bool,
 
@@ -162,7 +163,8 @@ pub struct Arguments {
     #[arg(long, value_name = "PROBE", requires = "label", conflicts_with_all = ["language", "replay"], help_heading = CUSTOM)]
     pub(super) phase: Option<Point>,
 
-    /// Names a span or a phase: argN, *argN, str(argN) or str(*argN). With both, give the span's first
+    /// Names a span or a phase: argN, *argN, str(argN) or str(*argN). With both, give the span's
+    /// first
     #[arg(long, value_name = "EXPR", help_heading = CUSTOM)]
     pub(super) label: Vec<Label>,
 

@@ -1,5 +1,5 @@
-//! The command line. [`Arguments`] is what was typed. This module checks it once, turns it into each
-//! part's own settings, and runs those parts. No other module imports it.
+//! The command line. [`Arguments`] is what was typed. This module checks it once, turns it into
+//! each part's own settings, and runs those parts. No other module imports it.
 
 mod arguments;
 

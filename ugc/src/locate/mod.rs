@@ -1,5 +1,6 @@
 //! Finds functions, variables and strings in a binary, even a stripped one, by reading its code.
-//! [`search`] has the steps that runtimes combine. `binary` supplies the bytes and `arch` their meaning, so nothing here names a CPU.
+//! [`search`] has the steps that runtimes combine. `binary` supplies the bytes and `arch` their
+//! meaning, so nothing here names a CPU.
 
 mod exits;
 mod order;

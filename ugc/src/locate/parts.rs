@@ -1,8 +1,8 @@
 //! The cold parts of functions.
 //!
 //! A compiler moves a function's unlikely branches, such as those that log, far away from the rest.
-//! The unwind table lists such a part as if it were a function. What gives it away is that it starts
-//! inside a stack frame, which no function does.
+//! The unwind table lists such a part as if it were a function. What gives it away is that it
+//! starts inside a stack frame, which no function does.
 
 use anyhow::{Result, bail, ensure};
 
@@ -40,7 +40,8 @@ pub fn whole_functions(binary: &Binary, pieces: Vec<Function>) -> Result<Vec<Fun
         cold.iter().all(|part| part.end - part.start <= MAX_FUNCTION_BYTES),
         "one is too large"
     );
-    // A doubt is harmless here: a function that is seen to jump into a part is that part's function.
+    // A doubt is harmless here: a function that is seen to jump into a part is that part's
+    // function.
     let entering = scan::users(binary, &[Use::Branch], &cold)?.confirmed;
     for part in &cold {
         let mut owners = entering.iter().filter(|(code, targets)| {

@@ -59,7 +59,8 @@ fn places_of(binary: &Binary, needle: &[u8]) -> Result<Vec<u64>> {
     Ok(places)
 }
 
-/// The code that is confirmed to do what was searched for, and the first place that could not be checked.
+/// The code that is confirmed to do what was searched for, and the first place that could not be
+/// checked.
 #[derive(Default)]
 pub struct Matches {
     /// Functions, and cold parts of functions, each with the addresses that were found in it.
@@ -94,8 +95,8 @@ pub fn raisers(binary: &Binary, flag: FlagBit) -> Result<Matches> {
     })
 }
 
-/// `suspect` looks at bare bytes, which is fast and may match by chance. So the function around each
-/// match is decoded, and `confirm` says what its instructions really do.
+/// `suspect` looks at bare bytes, which is fast and may match by chance. So the function around
+/// each match is decoded, and `confirm` says what its instructions really do.
 fn search_code(
     binary: &Binary,
     suspect: impl Fn(&[u8], u64, &mut Vec<u64>),

@@ -6,7 +6,8 @@
 //! ```
 //!
 //! A step gives [`Candidates`], and the only way to get at those is to say how many there must be.
-//! So a build that was compiled in an unforeseen way fails the search, and is never probed by guess.
+//! So a build that was compiled in an unforeseen way fails the search, and is never probed by
+//! guess.
 
 use std::{collections::BTreeSet, fmt, ops::RangeInclusive};
 
@@ -328,7 +329,8 @@ impl<'a> Found<'a> {
     }
 }
 
-/// Says under `-v` where a search has found the function or the variable that the source calls `name`.
+/// Says under `-v` where a search has found the function or the variable that the source calls
+/// `name`.
 pub fn report(binary: &Binary, name: &str, address: u64) {
     log::info!("{}: found {name} at {address:#x}", binary.path().display());
 }

@@ -37,7 +37,8 @@ impl Jvm {
         let logging = if has_unified_log {
             vec![format!("-Xlog:gc,gc+phases,gc+heap,safepoint:file={log}:uptimenanos,level,tags")]
         } else {
-            // Without details, CMS leaves out a pause's wait for a sweep. With them, G1 rounds more.
+            // Without details, CMS leaves out a pause's wait for a sweep. With them, G1 rounds
+            // more.
             let details =
                 format!("-XX:{}PrintGCDetails", if collector == "G1" { '-' } else { '+' });
             vec![format!("-Xloggc:{log}"), "-XX:-PrintGCTimeStamps".into(), details]

@@ -16,9 +16,9 @@ pub enum Addition {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Held {
-    AddressOf(u64),
-    ValueOf(u64),
-    SuccessorOf(u64),
+    Address(u64),
+    Contents(u64),
+    Successor(u64),
 }
 
 /// What registers hold before an instruction, on every path that leads to it.
@@ -35,7 +35,8 @@ impl Code {
         self.instructions.iter().filter_map(addition).collect()
     }
 
-    /// Follows every path from the entry until nothing changes. Knowledge only ever shrinks, so this ends.
+    /// Follows every path from the entry until nothing changes. Knowledge only ever shrinks, so
+    /// this ends.
     fn registers(&self) -> HashMap<u64, Registers> {
         let steps = self.instructions.iter().zip(self.successors());
         let steps: HashMap<_, _> =
@@ -73,7 +74,7 @@ impl Registers {
             _ if instruction.is_ip_rel_memory_operand() => {
                 Some(instruction.ip_rel_memory_address())
             }
-            Some(Held::AddressOf(base)) if instruction.memory_index() == Register::None => {
+            Some(Held::Address(base)) if instruction.memory_index() == Register::None => {
                 Some(base.wrapping_add(instruction.memory_displacement64()))
             }
             _ => None,
@@ -83,12 +84,12 @@ impl Registers {
     fn after(&self, instruction: &Instruction, info: &mut InstructionInfoFactory) -> Self {
         let destination = instruction.op0_register();
         let result = match (instruction.mnemonic(), self.get(destination)) {
-            (Mnemonic::Lea, _) => self.global_in(instruction).map(Held::AddressOf),
+            (Mnemonic::Lea, _) => self.global_in(instruction).map(Held::Address),
             (Mnemonic::Mov, _) if destination.is_gpr32() => {
-                self.global_in(instruction).map(Held::ValueOf)
+                self.global_in(instruction).map(Held::Contents)
             }
-            (_, Some(Held::ValueOf(global))) if adds_one(instruction) => {
-                Some(Held::SuccessorOf(global))
+            (_, Some(Held::Contents(global))) if adds_one(instruction) => {
+                Some(Held::Successor(global))
             }
             _ => None,
         };
@@ -103,7 +104,7 @@ impl Registers {
             instruction.op0_kind() == OpKind::Memory && instruction.memory_size().size() == 4;
         let global = self.global_in(instruction).filter(|_| writes)?;
         let stores_successor =
-            self.get(instruction.op1_register()) == Some(Held::SuccessorOf(global));
+            self.get(instruction.op1_register()) == Some(Held::Successor(global));
         match instruction.mnemonic() {
             _ if adds_one(instruction) => Some(Addition::OneTo(global)),
             Mnemonic::Mov if stores_successor => Some(Addition::OneTo(global)),

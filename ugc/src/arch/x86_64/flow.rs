@@ -46,8 +46,8 @@ impl Code {
         })
     }
 
-    /// Each instruction's address, and those of the instructions that may run next in the same call.
-    /// The cases of a `switch` that jumps through a table are not among them.
+    /// Each instruction's address, and those of the instructions that may run next in the same
+    /// call. The cases of a `switch` that jumps through a table are not among them.
     pub fn successors(&self) -> impl Iterator<Item = (u64, [Option<u64>; 2])> {
         self.instructions.iter().map(|instruction| {
             let (next, target) = (instruction.next_ip(), instruction.near_branch_target());

@@ -29,8 +29,9 @@ pub enum Use {
 }
 
 impl Use {
-    /// The places in `bytes`, which lie at `address`, that look like such a use of one of `targets`.
-    /// None is missed, but only decoding the function around one tells whether it is real.
+    /// The places in `bytes`, which lie at `address`, that look like such a use of one of
+    /// `targets`. None is missed, but only decoding the function around one tells whether it is
+    /// real.
     pub fn suspects(self, bytes: &[u8], address: u64, targets: &Range<u64>) -> Vec<u64> {
         let place = |at: usize| address.wrapping_add(at as u64);
         let origin = |at| if self == Self::Constant { 0 } else { place(at + OPERAND_BYTES) };

@@ -109,7 +109,8 @@ impl Tracker {
         self.known.extend(result.map(|value| (instruction.op0_register().full_register(), value)));
     }
 
-    /// Notes a load or a store. Returns what the instruction leaves in its first operand's register.
+    /// Notes a load or a store. Returns what the instruction leaves in its first operand's
+    /// register.
     fn execute(&mut self, instruction: &Instruction) -> Option<Value> {
         use Mnemonic::{Lea, Mov, Movaps, Movq, Movsxd, Movups, Movzx, Punpcklqdq, Xor};
         let global = || Value::address(instruction.ip_rel_memory_address());

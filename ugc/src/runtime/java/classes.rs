@@ -10,7 +10,8 @@ use crate::{
     locate::{self, Found},
 };
 
-/// The words before the first method: an offset, and the type's information, which HotSpot leaves out.
+/// The words before the first method: an offset, and the type's information, which HotSpot leaves
+/// out.
 const VTABLE_HEADER: u64 = 16;
 /// `VM_Operation` has about ten virtual methods, and about a hundred subclasses.
 const MAX_METHODS: usize = 32;
@@ -28,8 +29,8 @@ pub fn named(binary: &Binary) -> Classes {
     named.collect()
 }
 
-/// Without symbols, a class is known by a method that it inherits, and named as the JVM names it: by
-/// the number that its method `type` returns, which indexes a table.
+/// Without symbols, a class is known by a method that it inherits, and named as the JVM names it:
+/// by the number that its method `type` returns, which indexes a table.
 pub fn unnamed(binary: &Binary) -> Result<Classes> {
     let print =
         locate::users_of(binary, "VM_Operation (").one()?.named("VM_Operation::print_on_error");

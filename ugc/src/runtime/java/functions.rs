@@ -1,5 +1,5 @@
-//! Finds the functions of HotSpot that stand in for its USDT probes: by their symbols, or else by the
-//! strings of its logs.
+//! Finds the functions of HotSpot that stand in for its USDT probes: by their symbols, or else by
+//! the strings of its logs.
 
 use anyhow::{Context, Result, ensure};
 
@@ -48,7 +48,8 @@ impl<'a> Functions<'a> {
         let to_string = to_string.named("GCCause::to_string");
         let end = to_string.callers().taking(&[Word, Int, Int, Int, Int, Int]).one()?;
         let end = end.named("GCMemoryManager::gc_end");
-        // Both ends go through the list of all pools. Java 8's end has one more global, before that.
+        // Both ends go through the list of all pools. Java 8's end has one more global, before
+        // that.
         let pools = end.globals()?.pop_last().with_context(|| format!("{end} has no pools"))?;
         let begin = locate::users_of_global(binary, pools).other_than(&end);
         let begin = begin.taking(&[Word, Int, Int, Int]).one()?.named("GCMemoryManager::gc_begin");
@@ -62,8 +63,8 @@ impl<'a> Functions<'a> {
     }
 }
 
-/// In Java 8 it has no log, but is the only function behind `VMThread::execute` that calls a virtual
-/// method, which is the operation's `doit`.
+/// In Java 8 it has no log, but is the only function behind `VMThread::execute` that calls a
+/// virtual method, which is the operation's `doit`.
 fn unnamed_evaluate(binary: &Binary) -> Result<Found<'_>> {
     locate::users_of_whole(binary, "begin ").one().or_else(|error| {
         let dispatches = |it: &Found| it.decode().is_ok_and(|code| code.virtual_calls().len() == 1);

@@ -1,5 +1,5 @@
-//! The offsets of the fields that ugc reads in a JVM. `gHotSpotVMStructs` describes none of them, so
-//! in a release that ugc has not been checked against, the JVM's own code must show each.
+//! The offsets of the fields that ugc reads in a JVM. `gHotSpotVMStructs` describes none of them,
+//! so in a release that ugc has not been checked against, the JVM's own code must show each.
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
@@ -63,7 +63,8 @@ impl<'a> Layout<'a> {
         named.or_else(|_| locate::users_of_whole(self.binary, name).one())?.field_holding(name)
     }
 
-    /// A summary has a vtable, three bounds of the heap, and the bytes used. Flight Recorder reads all.
+    /// A summary has a vtable, three bounds of the heap, and the bytes used. Flight Recorder reads
+    /// all.
     pub fn heap_summary_used(self) -> Result<i32> {
         if !self.is_known() {
             let sender = "_ZNK24GCHeapSummaryEventSender5visitEPK13GCHeapSummary";

@@ -1,5 +1,5 @@
-//! Probes the sizes of the memory pools, where no USDT probe passes them. A manager asks each pool for
-//! its usage, before and after a collection.
+//! Probes the sizes of the memory pools, where no USDT probe passes them. A manager asks each pool
+//! for its usage, before and after a collection.
 
 use anyhow::{Result, ensure};
 
@@ -46,7 +46,8 @@ fn in_getters(planner: &mut Planner<Role>, [asked, usage]: [Probe<Role>; 2]) -> 
     getters.iter().try_for_each(|getter| planner.call(getter, asked.clone(), usage.clone()))
 }
 
-/// The getters have no mark of their own, but they are the only virtual method that a manager calls.
+/// The getters have no mark of their own, but they are the only virtual method that a manager
+/// calls.
 fn around_calls(
     planner: &mut Planner<Role>,
     askers: &[Found; 2],

@@ -86,8 +86,8 @@ impl<'a> Stops<'a> {
         Some(Value::address(self.current_operation?).load(0).load(0))
     }
 
-    /// The VM thread is busy with a whole collection. A collector's steps are short, and some of them
-    /// stop no thread. Shenandoah's whole collections are `FullGC` and `DegeneratedGC`.
+    /// The VM thread is busy with a whole collection. A collector's steps are short, and some of
+    /// them stop no thread. Shenandoah's whole collections are `FullGC` and `DegeneratedGC`.
     fn pause_flag(&self, classes: &Classes) -> Option<PauseFlag> {
         let collects = |name: &str| match Purpose::of(name) {
             Purpose::Step => name.ends_with("GC"),
@@ -117,8 +117,8 @@ fn unnamed_ends(binary: &Binary) -> Result<[Found<'_>; 2]> {
     Ok([begin, end.named("SafepointTracing::end")])
 }
 
-/// The function that runs an operation sets that pointer, and the one that stops the threads reads it.
-/// They also share the state of the safepoint, but so does the end of a stop.
+/// The function that runs an operation sets that pointer, and the one that stops the threads reads
+/// it. They also share the state of the safepoint, but so does the end of a stop.
 fn current_operation(binary: &Binary, [stop_begin, stop_end]: &[Found; 2]) -> Result<u64> {
     let runner = locate::users_of(binary, "ested VM operation").one()?;
     let synchronizer =

@@ -93,7 +93,8 @@ impl<P: Pairing> ActivePairing for WithRoles<P> {
 pub enum Route {
     Usdt,
     Symbols,
-    /// Functions that have no symbol, found by the strings that they use and the calls that they make.
+    /// Functions that have no symbol, found by the strings that they use and the calls that they
+    /// make.
     Code,
 }
 

@@ -28,10 +28,11 @@ pub struct GcState {
 }
 
 enum Statistics {
-    /// Three structures, one for each generation, lie just before the flag. Each starts with its count.
+    /// Three structures, one for each generation, lie just before the flag. Each starts with its
+    /// count.
     Inline,
-    /// From 3.15, the word before the flag points to a ring of records for each generation. A ring is
-    /// followed by the position of its latest record, which is at these offsets.
+    /// From 3.15, the word before the flag points to a ring of records for each generation. A ring
+    /// is followed by the position of its latest record, which is at these offsets.
     Rings([i32; 3]),
 }
 
@@ -39,7 +40,8 @@ impl GcState {
     pub fn locate(binary: &Binary, release: (u32, u32)) -> Result<Self> {
         let table = debug_offsets(binary).context("it has no debug offsets")?;
         let interpreter = locate::symbol(binary, "PyThreadState_GetInterpreter")?.field()?;
-        // The collector's state is the member of the interpreter that starts with `enabled`, or nearly.
+        // The collector's state is the member of the interpreter that starts with `enabled`, or
+        // nearly.
         let enabled = locate::symbol(binary, "PyGC_IsEnabled")?.field()? as u64;
         let gc = table.into_iter().find(|&member| enabled.wrapping_sub(member) < 16);
         let gc = gc.context("its debug offsets do not lead to the collector")?;
@@ -67,8 +69,9 @@ impl GcState {
     }
 }
 
-/// Finds the entries for the collector by their shape: its size, and then the offsets of the flag and
-/// of `frame`, which follows that, and the size and the offset of the statistics, which precede it.
+/// Finds the entries for the collector by their shape: its size, and then the offsets of the flag
+/// and of `frame`, which follows that, and the size and the offset of the statistics, which precede
+/// it.
 fn with_rings(table: &DebugOffsets) -> Result<(u64, u64, Statistics)> {
     const RECORDS: [i32; 3] = [11, 3, 3];
     let mut groups = table.array_windows().filter(|&&[size, flag, frame, _, statistics]| {

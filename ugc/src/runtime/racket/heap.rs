@@ -36,7 +36,8 @@ const PHANTOM_STRIDE: usize = 30 * WORD;
 /// Offsets in a thread's context: the bounds of the unused part of its nursery.
 const ALLOCATION_POINTER: usize = 0x50;
 const ALLOCATION_END: usize = 0x90;
-/// Offsets in a thread's open allocation areas: the tables of where each starts, and how far it is filled.
+/// Offsets in a thread's open allocation areas: the tables of where each starts, and how far it is
+/// filled.
 const AREA_STARTS: usize = 0x20;
 const AREA_ENDS: usize = AREA_STARTS + TABLE;
 
@@ -73,7 +74,8 @@ impl Tables {
                 && constants.contains(&(UNSEGMENTED_SPACE as u64)),
             UNKNOWN
         );
-        // That pointer moves between releases. It is the only other field of the context in the sum.
+        // That pointer moves between releases. It is the only other field of the context in the
+        // sum.
         let others = Vec::from_iter(offsets.range(ALLOCATION_END + 1..AREA_ENDS));
         let [&areas] = others[..] else { bail!(UNKNOWN) };
         Ok(Self { globals: globals.address, areas })

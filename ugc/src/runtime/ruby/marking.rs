@@ -1,5 +1,5 @@
-//! Finds the steps of incremental marking in Ruby 3.1 with USDT probes. They fire none of those, and
-//! are often the longest pauses. But Ruby sets the flag `during_gc` for every pause, and the
+//! Finds the steps of incremental marking in Ruby 3.1 with USDT probes. They fire none of those,
+//! and are often the longest pauses. But Ruby sets the flag `during_gc` for every pause, and the
 //! instructions that set and clear it can be found.
 
 use anyhow::{Context, Result, bail};

@@ -79,7 +79,8 @@ enum Role {
     End(Stage),
     /// A pause begins, which is a step of marking if the cycle is in that stage.
     Resume,
-    /// The entry of a function, or of a part of one, that pauses the program if there is work to do.
+    /// The entry of a function, or of a part of one, that pauses the program if there is work to
+    /// do.
     Enter,
     /// Inside such a function, marking is over and sweeping starts.
     Sweep,
@@ -134,7 +135,8 @@ impl Runtime for Ruby {
     }
 }
 
-/// The functions show the steps of incremental marking, which fire no USDT probe. So they come first.
+/// The functions show the steps of incremental marking, which fire no USDT probe. So they come
+/// first.
 fn plan_from_3_2(
     planner: &mut Planner<Role>,
     state: &State,

@@ -33,11 +33,15 @@ fn check_addresses(release: u32) {
         let mut jvms = jvms.borrow_mut();
         wrapped(&["env"], jvms.push_mut(Jvm::new(java, "G1", "Collect", &[])).command())
     };
-    // Java 8 is probed at its USDT probes, which are within the functions that stand in for them.
-    let at_usdt_probes: &[&str] =
-        if release == 8 { &["Operation", "Gc", "Manager", "Cause"] } else { &[] };
+    let in_this_release: &[&str] = match release {
+        // It is probed at its USDT probes, which are within the functions that stand in for them.
+        8 => &["Operation", "Gc", "Manager", "Cause"],
+        // With symbols, this probe also reads the variables of GCLocker.
+        11 => &["GcEnd"],
+        _ => &[],
+    };
     stripped(release)
-        .assert_probed_as_by_symbols(start, &[&PROBED_OTHERWISE, at_usdt_probes].concat());
+        .assert_probed_as_by_symbols(start, &[&PROBED_OTHERWISE, in_this_release].concat());
 }
 
 /// Returns the trace, the JVM and what its program printed.

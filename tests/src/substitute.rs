@@ -92,8 +92,9 @@ impl Substitute {
             probes
         };
         let (by_code, by_symbols) = (compared(by_code), compared(by_symbols));
-        assert!(by_code.len() >= 2, "{by_code:?}");
-        assert_eq!(by_code, by_symbols);
+        assert!(!by_code.is_empty(), "no probe is left to compare");
+        let (extra, missing) = (&by_code - &by_symbols, &by_symbols - &by_code);
+        assert!(extra.is_empty() && missing.is_empty(), "extra {extra:#x?}, missing {missing:#x?}");
         println!("{:?}: {} names and {} probes agree", self.original, found.len(), by_code.len());
     }
 
@@ -118,7 +119,7 @@ impl Substitute {
     }
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Probe {
     offset: u64,
     /// With all that it reads.

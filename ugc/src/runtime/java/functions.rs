@@ -52,7 +52,9 @@ impl<'a> Functions<'a> {
         // that.
         let pools = end.globals()?.pop_last().with_context(|| format!("{end} has no pools"))?;
         let begin = locate::users_of_global(binary, pools).other_than(&end);
-        let begin = begin.taking(&[Word, Int, Int, Int]).one()?.named("GCMemoryManager::gc_begin");
+        let is_alike = |it: &Found| it.callees().and(end.callees()).between(1..=8).is_ok();
+        let begin = begin.taking(&[Word, Int, Int, Int]).that("reads the same clock", is_alike);
+        let begin = begin.one()?.named("GCMemoryManager::gc_begin");
         Ok(Self {
             route: Route::Code,
             evaluate,
@@ -63,15 +65,21 @@ impl<'a> Functions<'a> {
     }
 }
 
-/// In Java 8 it has no log, but is the only function behind `VMThread::execute` that calls a
-/// virtual method, which is the operation's `doit`.
 fn unnamed_evaluate(binary: &Binary) -> Result<Found<'_>> {
-    locate::users_of_whole(binary, "begin ").one().or_else(|error| {
-        let dispatches = |it: &Found| it.decode().is_ok_and(|code| code.virtual_calls().len() == 1);
-        let callees =
-            locate::users_of(binary, "Nested VM operation").one().or(Err(error))?.callees();
-        callees.that("calls one virtual method", dispatches).one()
-    })
+    let logger = locate::users_of_whole(binary, "begin ").one();
+    logger.or_else(|error| evaluate_in_java_8(binary).or(Err(error)))
+}
+
+/// There it has no log. The runners of nested and of queued operations both call it, and it calls
+/// one virtual method, the operation's `doit`.
+fn evaluate_in_java_8(binary: &Binary) -> Result<Found<'_>> {
+    let virtual_calls = |it: &Found| it.decode().map_or(0, |code| code.virtual_calls().len());
+    let nested = locate::users_of(binary, "Nested VM operation").one()?;
+    let in_loop = locate::users_of(binary, "Executing VM operation").one()?.callees();
+    let queued =
+        in_loop.that("asks the operation about itself", |it| virtual_calls(it) > 2).one()?;
+    let shared = nested.callees().and(queued.callees());
+    shared.that("calls one virtual method", |it| virtual_calls(it) == 1).one()
 }
 
 /// These two exist only to fire USDT probes, so here they are empty. Some operations call both

@@ -203,6 +203,9 @@ impl Jvm<'_> {
         planner.limit(
             "ZGC's and Shenandoah's pauses, and G1's Remark and Cleanup, have no heap sizes",
         );
+        if *is_stripped && layout.release == Some(11) {
+            planner.limit("a pause of ZGC that GCLocker cancels is taken for a collection");
+        }
         if wants.heap && *is_stripped {
             // The other collectors' pools add up to their heap.
             planner.warn(format!("no heap for G1: {STRIPPED}"));

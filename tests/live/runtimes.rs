@@ -36,7 +36,7 @@ fn a_ruby_with_usdt_and_unknown_code_says_once_that_it_misses_the_steps_of_marki
     let dir = scratch();
     let original = Path::new("/usr/lib/x86_64-linux-gnu").join(LIBRARY);
     let copy = dir.path().join(LIBRARY);
-    altered_copy(&original, &copy, "3.1.2\0", "3.2.2\0");
+    altered_copy(&original, &copy, "3.1.2\0", "3.3.2\0");
     altered_copy(&copy, &copy, "during_gc != 0", "during_gc != 1");
     let mut ruby = command!("/usr/bin/ruby", "--disable-gems", program("collect.rb"));
     ruby.env("LD_LIBRARY_PATH", dir.path());

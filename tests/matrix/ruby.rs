@@ -29,7 +29,7 @@ fn check(release: &str, route: &str) {
 }
 
 fn check_forbidden_majors(ruby: &Path) {
-    let (trace, log) = trace(&mut command!(ruby, program("no_majors.rb")), "");
+    let (trace, log) = trace(&mut command!(ruby, "--disable-gems", program("no_majors.rb")), "");
     assert!(log.stdout.contains("minor due") && log.stdout.contains("major due"), "{}", log.stdout);
 
     let logged = log.stdout.lines().filter_map(|line| line.strip_prefix("gc ")?.rsplit_once(' '));
@@ -52,7 +52,7 @@ cases! {
     v4_0_unended => check_unended("4.0");
     v2_7 => check("2.7", "code");
     v3_1 => check("3.1", "code");
-    v3_2 => check("3.2", "symbols");
+    v3_2 => check("3.2", "code");
     v3_3 => check("3.3", "symbols");
     v3_4 => check("3.4", "symbols");
     v4_0 => check("4.0", "symbols");
@@ -64,7 +64,7 @@ cases! {
 fn an_unknown_stripped_release_keeps_every_fact() {
     let ruby = stripped("4.0").and_altered("\x004.0.6\0", "\x009.0.6\0");
     assert_eq!(trace(&mut start(&ruby.launcher()), "").0.only("process").text("version"), "9.0.6");
-    ruby::check("ruby 9.0", &mut command!(ruby.launcher()), "code");
+    ruby::check("ruby 9.0", &mut command!(ruby.launcher(), "--disable-gems"), "code");
     check_forbidden_majors(&ruby.launcher());
 }
 
@@ -78,8 +78,8 @@ fn a_refusal_names_the_step_that_failed_and_symbols_only_where_they_would_help()
     let new = refusal(&stripped("3.3").and_altered("during_gc != 0", "during_gc != 1"));
     new.assert_failed(1, &["no function that uses the string \"during_gc != 0\"", "debug symbols"]);
 
-    // Ruby itself never calls this accessor by its name.
-    let old = refusal(&stripped("2.7").and_altered("rb_during_gc\0", "rb_during_gx\0"));
-    old.assert_failed(1, &["no symbol rb_during_gc", "3.2 or later", "--enable-dtrace"]);
+    // Both names have the same hash, so the loader still finds the function.
+    let old = refusal(&stripped("2.7").and_altered("rb_during_gc\0", "rb_during_hB\0"));
+    old.assert_failed(1, &["no symbol rb_during_gc", "3.3 or later", "--enable-dtrace"]);
     assert!(!old.stderr.contains("debug symbols"), "{}", old.stderr);
 }

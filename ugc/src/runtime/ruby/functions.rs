@@ -1,17 +1,21 @@
 //! Finds the functions in which Ruby pauses: by their symbols, or else by the assertion with which
 //! every pause begins.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{
+    arch::FlagBit,
     binary::Binary,
     locate::{self, Found},
 };
 
 /// Part of an error that only `gc_start` raises.
 pub const STARTERS_STRING: &str = "gc_profile malloc";
+const ASSERTION: &str = "during_gc != 0";
+/// More functions than any release has that begin a pause.
+const MAX_PAUSERS: usize = 16;
 
-/// The functions of Ruby 3.2 and later that pause the program if there is work to do.
+/// The functions of Ruby 3.3 and later that pause the program if there is work to do.
 pub struct Functions<'a> {
     pub pausers: Vec<Found<'a>>,
     /// `gc_sweep`, which they call once marking is over.
@@ -29,14 +33,25 @@ impl<'a> Functions<'a> {
         Ok(Self { pausers: [start?, resume?, rest?].concat(), sweep: clones(binary, "gc_sweep") })
     }
 
-    /// Beside those three, the runner of the last finalizers asserts so, and in 3.2 a helper too.
+    /// Beside those three, only the runner of the last finalizers asserts so. A fifth would be a
+    /// kind of pause that ugc misses.
     pub fn unnamed(binary: &'a Binary) -> Result<Self> {
-        let asserters = locate::users_of(binary, "during_gc != 0").between(4..=5)?;
+        let asserters = locate::users_of(binary, ASSERTION).exactly::<4>()?;
         let pausers = Pausers::among(binary, &asserters)?;
         let sweepers = pausing(binary, &asserters).calling(&pausers.sweep_step).exactly()?;
         let [first, second] = sweepers.map(|it| it.named("gc_continue or gc_rest"));
         Ok(Self { sweep: pausers.sweep(), pausers: vec![pausers.start, first, second] })
     }
+}
+
+/// The functions that raise the flag of a pause. Where Ruby has the assertion too, that shows
+/// whether any was missed.
+pub fn raisers(binary: &Binary, during_gc: FlagBit) -> Result<Vec<Found<'_>>> {
+    let raisers = locate::raisers_of(binary, during_gc).between(3..=MAX_PAUSERS)?;
+    let asserters = locate::users_of(binary, ASSERTION).between(0..=MAX_PAUSERS)?;
+    let is_whole = asserters.iter().all(|it| it.is_among(&raisers));
+    ensure!(is_whole, "one of its pauses begins in a way that ugc does not know");
+    Ok(raisers)
 }
 
 /// All functions that begin a pause, and two that can be told by their place among those.

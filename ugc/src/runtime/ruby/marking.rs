@@ -4,14 +4,12 @@
 
 use anyhow::{Context, Result, bail};
 
+use super::functions;
 use crate::{
     arch::{FlagBit, FlagChange, Use},
     binary::Binary,
-    locate::{self, Found},
+    locate::Found,
 };
-
-/// More functions than any release has that begin a pause.
-pub const MAX_PAUSERS: usize = 16;
 
 /// The code that runs with the flag raised.
 pub struct Pause {
@@ -32,7 +30,7 @@ pub fn steps(binary: &Binary, during_gc: FlagBit) -> Result<Vec<Pause>> {
     let (starter, sweeper) =
         (function_with("gc__mark__begin")?, function_with("gc__sweep__begin")?);
     let mut pauses = Vec::new();
-    for function in locate::raisers_of(binary, during_gc).between(1..=MAX_PAUSERS)? {
+    for function in functions::raisers(binary, during_gc)? {
         pauses.extend(pauses_in(&function, during_gc, sweeper)?);
     }
 

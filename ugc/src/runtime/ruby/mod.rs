@@ -5,7 +5,7 @@ mod marking;
 mod objspace;
 mod pairing;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Error, Result, anyhow};
 
 use self::{
     functions::{Functions, Pausers},
@@ -18,17 +18,20 @@ use super::{
     shared, unrecognised_code,
 };
 use crate::{
-    arch::FlagChange,
+    arch::{FlagBit, FlagChange},
     binary::Binary,
     hit::{Field, Word},
-    locate::{self, Found},
+    locate::Found,
     record::Fact,
     value::Value,
 };
 
-/// Older releases spread the steps of a cycle over functions that the compiler inlines.
-const FIRST_WITH_GC_CONTINUE: (u32, u32) = (3, 2);
-const NEWER_OR_USDT: &str = "run Ruby 3.2 or later, or a build configured with --enable-dtrace";
+/// From this release each call of `gc_continue` is a pause, and no step of a cycle goes round it.
+/// Older ones spread the steps over functions that the compiler inlines.
+const FIRST_WITH_WHOLE_FUNCTIONS: (u32, u32) = (3, 3);
+/// Up to this release, [`marking::steps`] can add what the USDT probes leave out.
+const LAST_WITH_KNOWN_STEPS: (u32, u32) = (3, 1);
+const NEWER_OR_USDT: &str = "run Ruby 3.3 or later, or a build configured with --enable-dtrace";
 
 pub struct Ruby;
 
@@ -115,11 +118,20 @@ impl Runtime for Ruby {
         let mut planner = Planner::new(binary, wants);
         let objspace = Objspace::locate(binary, release);
         let state = State::find(&mut planner, &objspace);
-        let route = if release.is_some_and(|release| release < FIRST_WITH_GC_CONTINUE) {
-            plan_before_3_2(&mut planner, &state, &objspace)?
-        } else {
-            plan_from_3_2(&mut planner, &state, &objspace)?
-        };
+        let during_gc = || shared(&objspace)?.during_gc();
+        // The steps of incremental marking fire no USDT probe, so those probes come last.
+        let route = match release {
+            Some(release) if release <= LAST_WITH_KNOWN_STEPS && has_usdt(binary) => {
+                let steps = during_gc().and_then(|flag| marking::steps(binary, flag));
+                usdt(&mut planner, &state, steps)
+            }
+            Some(release) if release < FIRST_WITH_WHOLE_FUNCTIONS => planner
+                .attempt(|planner| by_flag(planner, &state, during_gc()?))
+                .or_else(|error| usdt_instead(&mut planner, &state, error).map_err(too_old)),
+            _ => planner
+                .attempt(|planner| shared(&objspace).and_then(|_| by_calls(planner, &state)))
+                .or_else(|error| usdt_instead(&mut planner, &state, error)),
+        }?;
         let raise = binary.symbol("rb_memerror");
         if raise.and_then(|raise| planner.entry(&raise, state.probe(Role::OutOfMemory))).is_err() {
             planner.limit("a pause that a NoMemoryError cuts short seems to last until the next");
@@ -135,51 +147,26 @@ impl Runtime for Ruby {
     }
 }
 
-/// The functions show the steps of incremental marking, which fire no USDT probe. So they come
-/// first.
-fn plan_from_3_2(
-    planner: &mut Planner<Role>,
-    state: &State,
-    objspace: &Result<Objspace>,
-) -> Result<Route> {
-    let binary = planner.binary;
-    let by_calls = planner.attempt(|planner| {
-        shared(objspace)?;
-        let (route, functions) = match Functions::named(binary) {
-            Ok(functions) => (Route::Symbols, functions),
-            Err(_) => (Route::Code, Functions::unnamed(binary).map_err(unrecognised_code)?),
-        };
-        for function in &functions.pausers {
-            planner.call(
-                &function.as_symbol(),
-                state.probe(Role::Enter),
-                state.probe(Role::Return),
-            )?;
-        }
-        probe_sweep(planner, state, functions.sweep).map(|()| route)
-    });
-    match by_calls {
-        Err(error) if has_usdt(binary) => usdt(planner, state, Err(error)),
-        route => route,
+fn by_calls(planner: &mut Planner<Role>, state: &State) -> Result<Route> {
+    let (route, functions) = match Functions::named(planner.binary) {
+        Ok(functions) => (Route::Symbols, functions),
+        Err(_) => (Route::Code, Functions::unnamed(planner.binary).map_err(unrecognised_code)?),
+    };
+    for function in &functions.pausers {
+        planner.call(&function.as_symbol(), state.probe(Role::Enter), state.probe(Role::Return))?;
     }
+    probe_sweep(planner, state, functions.sweep).map(|()| route)
 }
 
-fn plan_before_3_2(
-    planner: &mut Planner<Role>,
-    state: &State,
-    objspace: &Result<Objspace>,
-) -> Result<Route> {
-    let (binary, during_gc) = (planner.binary, shared(objspace).and_then(Objspace::during_gc));
-    if has_usdt(binary) {
-        return usdt(planner, state, during_gc.and_then(|flag| marking::steps(binary, flag)));
-    }
-    // Symbols would not help: the pauses are parts of functions.
-    let unknown = |error| {
-        anyhow!("no USDT probes, and ugc cannot find its pauses: {error:#}: {NEWER_OR_USDT}")
-    };
-    let during_gc = during_gc.map_err(unknown)?;
-    let pausers =
-        locate::raisers_of(binary, during_gc).between(3..=marking::MAX_PAUSERS).map_err(unknown)?;
+/// Symbols would not help such a release: its pauses are parts of functions.
+fn too_old(error: Error) -> Error {
+    anyhow!("no USDT probes, and ugc cannot find its pauses: {error:#}: {NEWER_OR_USDT}")
+}
+
+/// Probes the instructions that raise and lower the flag which Ruby sets for every pause.
+fn by_flag(planner: &mut Planner<Role>, state: &State, during_gc: FlagBit) -> Result<Route> {
+    let binary = planner.binary;
+    let pausers = functions::raisers(binary, during_gc)?;
     for (address, change) in pausers.iter().flat_map(|it| it.flag_changes(during_gc)) {
         let (name, role) = match change {
             FlagChange::Raise => ("the begin of a pause", Role::Enter),
@@ -210,6 +197,11 @@ fn probe_sweep(
 
 fn has_usdt(binary: &Binary) -> bool {
     binary.has_usdt("ruby", "gc__mark__begin")
+}
+
+/// `error` says why no other route works.
+fn usdt_instead(planner: &mut Planner<Role>, state: &State, error: Error) -> Result<Route> {
+    if has_usdt(planner.binary) { usdt(planner, state, Err(error)) } else { Err(error) }
 }
 
 fn usdt(

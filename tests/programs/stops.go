@@ -38,6 +38,17 @@ func churn() {
 
 func readMemStats() { runtime.ReadMemStats(new(runtime.MemStats)) }
 
+// stopTrace leaves the goroutine of init, which is locked to its thread. Before Go 1.19, trace.Stop
+// can wait for ever on such a one.
+func stopTrace() {
+	done := make(chan bool)
+	go func() {
+		trace.Stop()
+		close(done)
+	}()
+	<-done
+}
+
 // timed prints how long a call takes, which bounds the stops in it.
 func timed(name string, call func()) {
 	start := time.Now()
@@ -58,7 +69,7 @@ func stopForEveryReason() {
 		timed("WriteHeapDump", func() { debug.WriteHeapDump(null.Fd()) })
 		timed("GOMAXPROCS", func() { runtime.GOMAXPROCS(procs + round%2) })
 		timed("trace.Start", func() { trace.Start(ioutil.Discard) })
-		timed("trace.Stop", trace.Stop)
+		timed("trace.Stop", stopTrace)
 	}
 	timed("AllThreadsSyscall", callOnAllThreads)
 

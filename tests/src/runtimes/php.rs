@@ -33,11 +33,14 @@ pub fn check(php: &Path) {
     let version = crate::run(&mut command!(php, "-n", "-r", "echo PHP_VERSION;"));
     assert_eq!(trace.only("process").text("version"), version.trim());
 
-    let occurs = |name, test: fn(&Step) -> bool| steps.iter().any(|s| s.name == name && test(s));
-    assert!(occurs("empty", |step| step.runs == 0), "{steps:?}");
-    assert!(occurs("fruitless", |step| step.runs == 1 && step.collected == 0), "{steps:?}");
-    assert!(occurs("nested", |step| step.runs == 2), "{steps:?}");
-    assert!(occurs("automatic", |step| step.collected > 0), "{steps:?}");
+    let occurs =
+        |name, test: &dyn Fn(&Step) -> bool| steps.iter().any(|s| s.name == name && test(s));
+    assert!(occurs("empty", &|step| step.runs == 0), "{steps:?}");
+    assert!(occurs("fruitless", &|step| step.runs == 1 && step.collected == 0), "{steps:?}");
+    // From PHP 8.1, a call collects once more after it has run destructors.
+    let nested_runs = if version.as_str() < "8.1" { 1 } else { 2 };
+    assert!(occurs("nested", &|step| step.runs == nested_runs), "{steps:?}");
+    assert!(occurs("automatic", &|step| step.collected > 0), "{steps:?}");
     assert_eq!(pauses.len(), steps.iter().map(|step| step.runs).sum::<usize>());
 
     let (mut rest, mut timed) = (&pauses[..], Vec::new());

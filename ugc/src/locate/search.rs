@@ -292,7 +292,7 @@ impl<'a> Found<'a> {
 
     /// The address of the one global that it, an accessor, refers to.
     pub fn global(&self) -> Result<u64> {
-        match referenced_addresses(self.binary, &self.code)?[..] {
+        match Vec::from_iter(self.globals()?)[..] {
             [global] => Ok(global),
             _ => Err(anyhow!("{self} does not use exactly one global")),
         }

@@ -1,7 +1,9 @@
 //! What a function's code shows at a glance: its parameters, and the data that it refers to.
 
 use anyhow::{Context, Result};
-use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register};
+use iced_x86::{
+    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
+};
 
 use super::{Code, track::ARGUMENTS};
 
@@ -85,6 +87,20 @@ impl Code {
         let code = &self.instructions;
         let accesses = code.iter().filter(|instruction| instruction.memory_base().is_gpr64());
         accesses.map(|instruction| instruction.memory_displacement64() as i32).collect()
+    }
+
+    /// The offsets of the fields in which the function stores a `double`.
+    pub fn stored_reals(&self) -> Vec<i32> {
+        let is_one = |it: &&Instruction| {
+            matches!(it.mnemonic(), Mnemonic::Movsd | Mnemonic::Vmovsd)
+                && it.op0_kind() == OpKind::Memory
+                && it.memory_base().is_gpr64()
+        };
+        self.instructions
+            .iter()
+            .filter(is_one)
+            .map(|it| it.memory_displacement64() as i32)
+            .collect()
     }
 
     /// The constants that the function computes or compares with.

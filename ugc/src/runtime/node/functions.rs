@@ -72,7 +72,8 @@ impl<'a> Functions<'a> {
         let sizes = || {
             let clones =
                 binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
-            let survival = clones.iter().find_map(|it| survival_offsets(&Found::of(binary, it)));
+            let survival =
+                clones.iter().find_map(|it| survival_as_updated_by(&Found::of(binary, it)));
             Ok(Sizes {
                 safepoint: [
                     v8("8GCTracer16StartInSafepointE")?,
@@ -149,20 +150,21 @@ fn unnamed_sizes<'a>(binary: &'a Binary, collector: &Found<'a>) -> Result<Sizes<
     let size_of_objects = size.named("Heap::SizeOfObjects");
     let [start, stop] = collector.in_call_order(askers(&size_of_objects)?)?;
 
-    // The tracer adds up the two sizes among those statistics.
-    let added = stop.decode()?.displacements();
-    let statistics = |function: &Found| {
-        survival_offsets(function).filter(|[a, _, b, _]| added.contains(a) && added.contains(b))
-    };
-    let update = collector.callees().that("computes survival rates", |it| statistics(it).is_some());
-    let update = update.one()?.named("Heap::UpdateSurvivalStatistics");
+    // Last of all the tracer reads the bytes that were promoted, to add those that survived.
+    let heap = Some(argument(0).load(0));
+    let promoted = stop.decode()?.loads().into_iter().rfind(|load| load.structure == heap);
+    let survival = survival_offsets(promoted.context("V8's tracer reads no size")?.offset);
+    if !computes_rates(collector, survival) {
+        let update = collector.callees().that("computes rates", |it| computes_rates(it, survival));
+        update.one()?.named("Heap::UpdateSurvivalStatistics");
+    }
     Ok(Sizes {
         safepoint: [
             start.named("GCTracer::StartInSafepoint"),
             stop.named("GCTracer::StopInSafepoint"),
         ],
         size_of_objects,
-        survival: statistics(&update).expect("it was chosen for that"),
+        survival,
     })
 }
 
@@ -175,13 +177,25 @@ fn type_passed(caller: &Found, callbacks: &Found) -> Option<u64> {
     (*passed == Value::constant(passed.displacement)).then_some(passed.displacement as u64)
 }
 
+/// V8 may inline `UpdateSurvivalStatistics` and never call it, but its code still shows the
+/// offsets: they start at the first field that it loads.
+fn survival_as_updated_by(update: &Found) -> Option<[i32; 4]> {
+    let first = update.decode().ok()?.loads().into_iter().next()?;
+    let survival = survival_offsets(first.offset);
+    (first.structure == Some(argument(0)) && computes_rates(update, survival)).then_some(survival)
+}
+
 /// The offsets in `Heap` of the bytes that were promoted and that survived, each followed by its
-/// percentage. V8 may inline `UpdateSurvivalStatistics` and never call it, but its code still shows
-/// the offsets: they start at the first field that it loads.
-fn survival_offsets(update: &Found) -> Option<[i32; 4]> {
-    let code = update.decode().ok()?;
-    let first = code.loads().into_iter().next().filter(|it| it.structure == Some(argument(0)))?;
-    let (offsets, used) =
-        ([0, 8, 24, 40].map(|n| first.offset.wrapping_add(n)), code.displacements());
-    offsets.iter().all(|offset| used.contains(offset)).then_some(offsets)
+/// percentage.
+fn survival_offsets(promoted: i32) -> [i32; 4] {
+    [0, 8, 24, 40].map(|n| promoted.wrapping_add(n))
+}
+
+fn computes_rates(function: &Found, survival: [i32; 4]) -> bool {
+    let [promoted, promoted_percent, survived, survived_percent] = survival;
+    function.decode().is_ok_and(|code| {
+        let (used, reals) = (code.displacements(), code.stored_reals());
+        [promoted, survived].iter().all(|offset| used.contains(offset))
+            && [promoted_percent, survived_percent].iter().all(|offset| reals.contains(offset))
+    })
 }

@@ -9,6 +9,7 @@ cases! {
     java_25_g1 => TRIXIE.check_java(25, "G1");
     java_25_serial => TRIXIE.check_java(25, "Serial");
     java_25_stops => TRIXIE.check_java_stops(25);
+    java_25_stripped => TRIXIE.check_stripped_java(25);
     node => TRIXIE.check_node("symbols");
     php => TRIXIE.check_php();
     python => TRIXIE.check_python();

@@ -3,10 +3,10 @@
 use std::{cell::RefCell, path::Path};
 
 use ugc_tests::{
-    Fields, Trace, build, cases,
-    runtimes::java::{self, Jvm, Logged, stalls},
+    Fields, build, cases,
+    runtimes::java::{self, Jvm, stalls},
     substitute::{Substitute, file_in},
-    trace, wrapped,
+    wrapped,
 };
 
 /// The roles that only symbols lead to, and those whose probes go on a call, and not in its callee.
@@ -44,45 +44,12 @@ fn check_addresses(release: u32) {
         .assert_probed_as_by_symbols(start, &[&PROBED_OTHERWISE, in_this_release].concat());
 }
 
-/// Returns the trace, the JVM and what its program printed.
-fn run(java: &Substitute, collector: &str) -> (Trace, Jvm, String) {
-    let mut jvm =
-        Jvm::new(&java.launcher(), collector, "Collect", java::lengthening_flags(collector));
-    let (trace, output) = trace(jvm.command(), "");
-    assert_eq!(trace.only("process").text("route"), "code");
-    (trace, jvm, output.stdout)
-}
-
-/// Only what the warnings name is missing.
 fn check(release: u32, collector: &str) {
-    let label = format!("stripped java {release} {collector}");
-    let (trace, jvm, output) = run(&stripped(release), collector);
-    java::check_pauses(&label, &trace.pauses(), &jvm);
-    if !["Z", "Shenandoah"].contains(&collector) {
-        java::check_pools(&label, &trace, &output);
-    }
-    let missing = ["no heap for G1", "no evacuation failure", "no stalls of single threads"];
-    let warnings: Vec<&str> = trace.stderr.lines().collect();
-    assert_eq!(warnings.len(), missing.len(), "{warnings:?}");
-    assert!(warnings.iter().zip(missing).all(|(line, words)| line.contains(words)), "{warnings:?}");
+    java::stripped::check(&stripped(release), release, collector);
 }
 
-/// G1's pools leave out a part of its heap, and Java 8's managers do not show their names.
 fn check_without_heap(release: u32, collector: &str) {
-    let label = format!("stripped java {release} {collector}");
-    let (trace, jvm, _) = run(&stripped(release), collector);
-    let logged = java::check_durations(&label, &trace.pauses(), &jvm);
-    assert!(logged.iter().any(|pause| pause.title.contains("emark")) || collector != "G1");
-    for (pause, Logged { title, .. }) in trace.pauses().iter().zip(&logged) {
-        assert_eq!(pause.get("heap_before_bytes"), None, "{label}");
-        assert_ne!(pause.text("name"), "VM operation", "{label}");
-        if !title.contains("emark") && !title.contains("leanup") {
-            let reason = format!("({})", pause.text("reason"));
-            assert!(title.contains(&reason), "{label}: {title}: {pause}");
-            let kind = if title.contains("Full") { "major" } else { "minor" };
-            assert_eq!(pause["kind"].as_str(), (release > 8).then_some(kind), "{label}: {title}");
-        }
-    }
+    java::stripped::check_without_heap(&stripped(release), release, collector);
 }
 
 cases! {
@@ -107,7 +74,7 @@ cases! {
 #[test]
 fn an_unknown_release_keeps_its_kinds_and_its_pools() {
     let java = stripped(25).and_altered("25.0.2-internal", "99.0.2-internal");
-    let (trace, jvm, output) = run(&java, "Serial");
+    let (trace, jvm, output) = java::stripped::run(&java, "Serial");
     assert_eq!(trace.only("process").text("version"), "99.0.2");
     java::check_pauses("stripped java 99", &trace.pauses(), &jvm);
     java::check_pools("stripped java 99", &trace, &output);

@@ -25,6 +25,9 @@ cases! {
     java_26_stops => SID.check_java_stops(26);
     java_27_stops => SID.check_java_stops(27);
     java_28_stops => SID.check_java_stops(28);
+    java_26_stripped => SID.check_stripped_java(26);
+    java_27_stripped => SID.check_stripped_java(27);
+    java_28_stripped => SID.check_stripped_java(28);
     node => SID.check_node("code");
     php => SID.check_php();
     python => SID.check_python();

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use crate::{
     Fields, build, command, program,
     runtimes::{go, java, node, node_marking, php, python, racket, ruby, spidermonkey},
-    scratch, trace,
+    scratch,
+    substitute::Substitute,
+    trace,
 };
 
 /// A suite, by its code name.
@@ -37,6 +39,15 @@ impl Debian {
     pub fn check_java(self, release: u32, collector: &str) {
         let name = format!("java-{release}");
         java::check(&self.label(&name), &self.launcher(&name), collector, "usdt", "");
+    }
+
+    /// Debian's JVMs are compiled in another way than the matrix's other ones.
+    pub fn check_stripped_java(self, release: u32) {
+        let home = build(&format!("{}/usr/lib/jvm/java-{release}-openjdk-amd64", self.0));
+        let launcher = self.launcher(&format!("java-{release}"));
+        let java = Substitute::stripped(&launcher, &home.join("lib/server/libjvm.so"));
+        java::stripped::check(&java, release, "Serial");
+        java::stripped::check_without_heap(&java, release, "G1");
     }
 
     pub fn check_java_stops(self, release: u32) {

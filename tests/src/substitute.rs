@@ -131,7 +131,7 @@ struct Probe {
 fn plain_name(symbol: &str) -> String {
     let name = symbol.split(['(', '.']).next().unwrap().trim_start_matches("v8::internal::");
     match name.split_once("CollectGarbage") {
-        Some(_) if symbol.contains("{lambda") => "Heap::CollectGarbage::{lambda}".to_owned(),
+        Some(_) if symbol.contains("::operator()") => "Heap::CollectGarbage::{lambda}".to_owned(),
         _ => name.to_owned(),
     }
 }

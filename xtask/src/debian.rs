@@ -45,9 +45,10 @@ impl Runtimes {
 }
 
 /// A script that becomes `program`, in a mount namespace where the suite's `/etc` and `/usr` cover
-/// the host's. Unlike in a chroot, the tests' own files stay where they are.
+/// the host's. Unlike in a chroot, the tests' own files stay where they are. A file that a test
+/// has mounted over one of the suite's comes along.
 fn launcher(program: &str) -> String {
-    let enter = r#"mount --bind "$0/etc" /etc && mount --bind "$0/usr" /usr && exec "$@""#;
+    let enter = r#"mount --bind "$0/etc" /etc && mount --rbind "$0/usr" /usr && exec "$@""#;
     format!(
         "#!/bin/sh\nexec unshare --mount sh -c '{enter}' \"${{0%/*}}/..\" /usr/{program} \"$@\"\n"
     )

@@ -3,6 +3,7 @@
 mod cycles;
 mod log;
 pub mod stalls;
+pub mod stripped;
 mod young;
 
 use std::{fs, path::Path, process::Command};

@@ -91,8 +91,9 @@ impl Code {
 
     /// The offsets of the fields in which the function stores a `double`.
     pub fn stored_reals(&self) -> Vec<i32> {
+        use Mnemonic::{Movhpd, Movlpd, Movsd, Vmovhpd, Vmovlpd, Vmovsd};
         let is_one = |it: &&Instruction| {
-            matches!(it.mnemonic(), Mnemonic::Movsd | Mnemonic::Vmovsd)
+            matches!(it.mnemonic(), Movsd | Movlpd | Movhpd | Vmovsd | Vmovlpd | Vmovhpd)
                 && it.op0_kind() == OpKind::Memory
                 && it.memory_base().is_gpr64()
         };

@@ -1,7 +1,9 @@
 //! Finds the functions of V8 that ugc probes: by their symbols, or else by the strings of V8's logs
 //! and trace events. From Node 24 on, a stripped build exports none of them.
 
-use anyhow::{Context, Result, anyhow};
+use std::collections::BTreeSet;
+
+use anyhow::{Result, anyhow, bail};
 
 use crate::{
     arch::{
@@ -70,17 +72,15 @@ impl<'a> Functions<'a> {
             Ok(Callbacks { prologue, epilogue, weak_type })
         };
         let sizes = || {
+            // V8 may inline this and never call it, but its code still shows the offsets.
             let clones =
                 binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
-            let survival =
-                clones.iter().find_map(|it| survival_as_updated_by(&Found::of(binary, it)));
+            let updaters = Vec::from_iter(clones.iter().map(|it| Found::of(binary, it)));
+            let stop = v8("8GCTracer15StopInSafepointE")?;
             Ok(Sizes {
-                safepoint: [
-                    v8("8GCTracer16StartInSafepointE")?,
-                    v8("8GCTracer15StopInSafepointE")?,
-                ],
+                survival: survival_offsets(&stop, &updaters)?,
+                safepoint: [v8("8GCTracer16StartInSafepointE")?, stop],
                 size_of_objects: v8("4Heap13SizeOfObjectsEv")?,
-                survival: survival.context("V8 keeps its survival statistics elsewhere")?,
             })
         };
         Ok(Self {
@@ -150,21 +150,15 @@ fn unnamed_sizes<'a>(binary: &'a Binary, collector: &Found<'a>) -> Result<Sizes<
     let size_of_objects = size.named("Heap::SizeOfObjects");
     let [start, stop] = collector.in_call_order(askers(&size_of_objects)?)?;
 
-    // Last of all the tracer reads the bytes that were promoted, to add those that survived.
-    let heap = Some(argument(0).load(0));
-    let promoted = stop.decode()?.loads().into_iter().rfind(|load| load.structure == heap);
-    let survival = survival_offsets(promoted.context("V8's tracer reads no size")?.offset);
-    if !computes_rates(collector, survival) {
-        let update = collector.callees().that("computes rates", |it| computes_rates(it, survival));
-        update.one()?.named("Heap::UpdateSurvivalStatistics");
-    }
+    let mut updaters = collector.callees().between(1..=usize::MAX)?;
+    updaters.push(collector.clone());
     Ok(Sizes {
+        survival: survival_offsets(&stop, &updaters)?,
         safepoint: [
             start.named("GCTracer::StartInSafepoint"),
             stop.named("GCTracer::StopInSafepoint"),
         ],
         size_of_objects,
-        survival,
     })
 }
 
@@ -177,21 +171,23 @@ fn type_passed(caller: &Found, callbacks: &Found) -> Option<u64> {
     (*passed == Value::constant(passed.displacement)).then_some(passed.displacement as u64)
 }
 
-/// V8 may inline `UpdateSurvivalStatistics` and never call it, but its code still shows the
-/// offsets: they start at the first field that it loads.
-fn survival_as_updated_by(update: &Found) -> Option<[i32; 4]> {
-    let first = update.decode().ok()?.loads().into_iter().next()?;
-    let survival = survival_offsets(first.offset);
-    (first.structure == Some(argument(0)) && computes_rates(update, survival)).then_some(survival)
-}
-
 /// The offsets in `Heap` of the bytes that were promoted and that survived, each followed by its
-/// percentage.
-fn survival_offsets(promoted: i32) -> [i32; 4] {
-    [0, 8, 24, 40].map(|n| promoted.wrapping_add(n))
+/// percentage. `stop_in_safepoint` loads one of those sizes, to add the other, and one of
+/// `updaters` must compute both percentages.
+fn survival_offsets(stop_in_safepoint: &Found, updaters: &[Found]) -> Result<[i32; 4]> {
+    const LAYOUT: [i32; 4] = [0, 8, 24, 40];
+    let mut loads = stop_in_safepoint.decode()?.loads();
+    loads.retain(|load| load.structure == Some(argument(0).load(0)));
+    let starts = loads.iter().flat_map(|it| [it.offset, it.offset.wrapping_sub(LAYOUT[2])]);
+    let layouts = BTreeSet::from_iter(starts.map(|at| LAYOUT.map(|it| at.wrapping_add(it))));
+    let is_confirmed = |layout: &_| updaters.iter().any(|it| computes_percentages(it, *layout));
+    let [layout] = Vec::from_iter(layouts.into_iter().filter(is_confirmed))[..] else {
+        bail!("V8 keeps its survival statistics elsewhere")
+    };
+    Ok(layout)
 }
 
-fn computes_rates(function: &Found, survival: [i32; 4]) -> bool {
+fn computes_percentages(function: &Found, survival: [i32; 4]) -> bool {
     let [promoted, promoted_percent, survived, survived_percent] = survival;
     function.decode().is_ok_and(|code| {
         let (used, reals) = (code.displacements(), code.stored_reals());

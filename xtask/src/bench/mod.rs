@@ -23,6 +23,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use xshell::Shell;
 
+use self::search::OTHER_NODE;
 use crate::host;
 
 #[derive(Args)]
@@ -94,6 +95,7 @@ impl Measure {
             .arg("--default-signal=INT")
             .arg(format!("PATH={}", shell.var("PATH")?))
             .arg(format!("CARGO_TARGET_DIR={}", host::target_dir().display()))
+            .args(shell.var(OTHER_NODE).map(|node| format!("{OTHER_NODE}={node}")))
             .args(namespace)
             .arg(env::current_exe()?)
             .args(["bench", "--prepared", &self.name()])

@@ -1,6 +1,9 @@
 //! What searching a stripped file adds to the start, beside the same file with its symbols.
 
-use std::{path::Path, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
@@ -15,18 +18,27 @@ use super::{
 };
 use crate::matrix;
 
+/// The variable that names another Node to measure. Node's own releases are one file, twice as
+/// large as conda-forge's library.
+pub const OTHER_NODE: &str = "UGC_BENCH_NODE";
+
 pub fn measure(rounds: usize) -> Result<()> {
     let (shell, builds) = (Shell::new()?, matrix::builds_dir()?);
-    let libnode = cmd!(shell, "find {builds}/node-26/lib -type f -name libnode.so*").read()?;
+    let (node, libnode) = match shell.var(OTHER_NODE) {
+        Ok(node) => (PathBuf::from(&node), node),
+        Err(_) => (
+            builds.join("node-26/bin/node"),
+            cmd!(shell, "find {builds}/node-26/lib -type f -name libnode.so*").read()?,
+        ),
+    };
     let libjvm = builds.join("java-25/lib/jvm/lib/server/libjvm.so");
-    let mut node = Command::new(builds.join("node-26/bin/node"));
+    let mut node = Command::new(node);
     node.arg(setup::source("allocate.node.js"));
     let mut java = Command::new(builds.join("java-25/bin/java"));
     java.arg("-cp").arg(setup::built("classes")).args(["Collect", "0"]);
 
     let mut targets = Vec::new();
-    for (name, mut command, file) in
-        [("Node 26", node, libnode.as_ref()), ("Java 25", java, &*libjvm)]
+    for (name, mut command, file) in [("Node", node, libnode.as_ref()), ("Java 25", java, &*libjvm)]
     {
         let copy = setup::built(&format!("{name} stripped"));
         cmd!(shell, "strip {file} -o {copy}").quiet().run()?;

@@ -38,8 +38,18 @@ pub struct Functions<'a> {
 pub struct Callbacks<'a> {
     pub prologue: Found<'a>,
     pub epilogue: Found<'a>,
-    /// The type that they get around weak callbacks, if the code shows it.
-    pub weak_type: Option<u64>,
+    /// [`SECOND_PASS`], where a search has met it.
+    second_pass: Option<Found<'a>>,
+}
+
+impl Callbacks<'_> {
+    /// The type that they get around weak callbacks, if the code shows it. This reads the whole
+    /// table of symbols, which a plain trace of a known release is spared.
+    pub fn weak_type(&self, binary: &Binary) -> Option<u64> {
+        let clones = binary.function_with_clones(SECOND_PASS).unwrap_or_default();
+        let named = clones.iter().map(|it| Found::of(binary, it));
+        named.chain(self.second_pass.clone()).find_map(|it| type_passed(&it, &self.prologue))
+    }
 }
 
 pub struct Sizes<'a> {
@@ -66,10 +76,7 @@ impl<'a> Functions<'a> {
         let callbacks = || {
             let prologue = v8("4Heap23CallGCPrologueCallbacksE")?;
             let epilogue = v8("4Heap23CallGCEpilogueCallbacksE")?;
-            let second_pass = binary.function_with_clones(SECOND_PASS).unwrap_or_default();
-            let weak_type =
-                second_pass.iter().find_map(|it| type_passed(&Found::of(binary, it), &prologue));
-            Ok(Callbacks { prologue, epilogue, weak_type })
+            Ok(Callbacks { prologue, epilogue, second_pass: None })
         };
         let sizes = || {
             // V8 may inline this and never call it, but its code still shows the offsets.
@@ -135,7 +142,7 @@ fn unnamed_callbacks(binary: &Binary) -> Result<Callbacks<'_>> {
     let both = second_pass.callees().using(PHASE_EVENTS).taking(&[Word, Int]).exactly()?;
     let [prologue, epilogue] = second_pass.in_call_order(both)?;
     Ok(Callbacks {
-        weak_type: type_passed(&second_pass, &prologue),
+        second_pass: Some(second_pass),
         prologue: prologue.named("Heap::CallGCPrologueCallbacks"),
         epilogue: epilogue.named("Heap::CallGCEpilogueCallbacks"),
     })

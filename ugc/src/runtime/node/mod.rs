@@ -136,7 +136,7 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
         let callbacks = shared(&functions.callbacks)?;
         ensure!(
             major.is_some_and(|major| major <= LAST_KNOWN_V8)
-                || callbacks.weak_type == Some(pairing::weak_callbacks_type(major)),
+                || callbacks.weak_type(planner.binary) == Some(pairing::weak_callbacks_type(major)),
             "its V8 numbers the types of callback in a way that ugc does not know"
         );
         let probe = |role| Probe::edge(role).read(GC_TYPE, argument(1).int());

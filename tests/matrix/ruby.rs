@@ -68,6 +68,16 @@ fn an_unknown_stripped_release_keeps_every_fact() {
     check_forbidden_majors(&ruby.launcher());
 }
 
+#[test]
+fn a_file_is_searched_once_however_many_processes_map_it() {
+    let ruby = stripped("3.4");
+    let thrice = r#"for n in 1 2 3; do "$0" --disable-gems -e GC.start; done"#;
+    let mut traced = ugc("-v -f --format json -- sh -c");
+    let finished = Child::spawn(traced.arg(thrice).arg(ruby.launcher())).finish().succeeded();
+    assert_eq!(finished.stdout.matches(r#""route":"code""#).count(), 3);
+    assert_eq!(finished.stderr.matches("found gc_start ").count(), 1);
+}
+
 fn refusal(ruby: &Substitute) -> ugc_tests::Finished {
     let target = Child::ready(&mut start(&ruby.launcher()));
     Child::spawn(&mut ugc(&target.pid().to_string())).finish()

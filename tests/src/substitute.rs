@@ -75,8 +75,9 @@ impl Substitute {
         start: impl Fn(&Path) -> Command,
         probed_otherwise: &[&str],
     ) {
-        let (by_symbols, _) = self.plan(&mut start(&self.program));
-        let (by_code, found) = self.plan(&mut start(&self.launcher()));
+        let named = Plan::of(&mut start(&self.program));
+        assert!(named.is_by_code || named.found.is_empty(), "a needless search: {:?}", named.found);
+        let Plan { probes: by_code, found, .. } = Plan::of(&mut start(&self.launcher()));
         let symbols = run(&mut command!("nm", "--demangle", "--defined-only", &self.original));
         for (names, address) in &found {
             let there =
@@ -91,15 +92,24 @@ impl Substitute {
                 .retain(|probe| !probed_otherwise.iter().any(|role| probe.role.starts_with(role)));
             probes
         };
-        let (by_code, by_symbols) = (compared(by_code), compared(by_symbols));
+        let (by_code, by_symbols) = (compared(by_code), compared(named.probes));
         assert!(!by_code.is_empty(), "no probe is left to compare");
         let (extra, missing) = (&by_code - &by_symbols, &by_symbols - &by_code);
         assert!(extra.is_empty() && missing.is_empty(), "extra {extra:#x?}, missing {missing:#x?}");
         println!("{:?}: {} names and {} probes agree", self.original, found.len(), by_code.len());
     }
+}
 
-    /// The probes for every fact, and the names and addresses that the locator says it has found.
-    fn plan(&self, program: &mut Command) -> (BTreeSet<Probe>, Vec<(String, u64)>) {
+/// What ugc would probe for every fact.
+struct Plan {
+    is_by_code: bool,
+    probes: BTreeSet<Probe>,
+    /// The names and addresses that the locator says it has found.
+    found: Vec<(String, u64)>,
+}
+
+impl Plan {
+    fn of(program: &mut Command) -> Self {
         let target = Child::ready(program);
         let options = format!("--ebpf -v --format json --concurrent --why {}", target.pid());
         let finished = Child::spawn(&mut ugc(&options)).finish().succeeded();
@@ -115,7 +125,8 @@ impl Substitute {
             let [name, address] = find.extract().1;
             (name.to_owned(), number(address))
         });
-        (probes.collect(), found.collect())
+        let is_by_code = finished.stdout.contains(", by code, ");
+        Self { is_by_code, probes: probes.collect(), found: found.collect() }
     }
 }
 

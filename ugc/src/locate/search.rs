@@ -292,7 +292,10 @@ impl<'a> Found<'a> {
 
     /// The address of the one global that it, an accessor, refers to.
     pub fn global(&self) -> Result<u64> {
-        match Vec::from_iter(self.globals()?)[..] {
+        // A stack protector's call may go through the table of imports.
+        let mut globals = referenced_addresses(self.binary, &self.code)?;
+        globals.retain(|&address| self.binary.section_around(address) != Some(".got"));
+        match globals[..] {
             [global] => Ok(global),
             _ => Err(anyhow!("{self} does not use exactly one global")),
         }

@@ -167,6 +167,7 @@ fn too_old(error: Error) -> Error {
 fn by_flag(planner: &mut Planner<Role>, state: &State, during_gc: FlagBit) -> Result<Route> {
     let binary = planner.binary;
     let pausers = functions::raisers(binary, during_gc)?;
+    planner.limit("the time taken to stop Ractors is not shown");
     for (address, change) in pausers.iter().flat_map(|it| it.flag_changes(during_gc)) {
         let (name, role) = match change {
             FlagChange::Raise => ("the begin of a pause", Role::Enter),

@@ -1,14 +1,16 @@
 //! Recognises the instructions that set and clear one bit of a C bit-field.
 
-use iced_x86::{Instruction, Mnemonic, OpKind};
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind};
 
-use super::Code;
+use super::{Code, track::overwritten};
 
 /// The opcode of `or` and of `and`, for a byte in memory and a constant.
 const BYTE_ARITHMETIC: u8 = 0x80;
 /// The same for a register, and the opcode that stores a register's lowest byte.
 const REGISTER_ARITHMETIC: u8 = 0x83;
 const BYTE_STORE: u8 = 0x88;
+/// A compiler may put a few other instructions between those two.
+const MAX_BYTES_TO_STORE: usize = 12;
 
 /// The bit `mask`, in the byte at `offset` of some structure.
 #[derive(Clone, Copy)]
@@ -33,25 +35,32 @@ impl FlagBit {
                 [opcode @ .., offset] if *offset == self.offset as u8 => {
                     opcode.contains(&BYTE_ARITHMETIC)
                 }
-                [.., REGISTER_ARITHMETIC, _] => after.iter().take(2).any(|&it| it == BYTE_STORE),
+                [.., REGISTER_ARITHMETIC, _] => {
+                    after.iter().take(MAX_BYTES_TO_STORE).any(|&it| it == BYTE_STORE)
+                }
                 _ => false,
             }
         })
     }
 
-    /// How `instruction` changes the flag: in memory, or by storing the register that `previous`
-    /// has changed. A compiler does that where it has just tested the flag.
-    fn change_by(self, previous: &Instruction, instruction: &Instruction) -> Option<FlagChange> {
-        let is_on_its_byte = instruction.op0_kind() == OpKind::Memory
-            && instruction.memory_size().size() == 1
-            && instruction.memory_displacement64() == self.offset as u64;
-        let stores_result = instruction.mnemonic() == Mnemonic::Mov
-            && instruction.op1_kind() == OpKind::Register
-            && instruction.op1_register().full_register()
-                == previous.op0_register().full_register();
-        let arithmetic = if stores_result { previous } else { instruction };
+    /// How the last instruction of `code` changes the flag: in memory, or by storing a register
+    /// that was changed before. A compiler does that where it has just tested the flag.
+    fn change_by(self, code: &[Instruction]) -> Option<FlagChange> {
+        let (last, earlier) = code.split_last()?;
+        let is_on_its_byte = last.op0_kind() == OpKind::Memory
+            && last.memory_size().size() == 1
+            && last.memory_displacement64() == self.offset as u64;
+        let arithmetic = match last.mnemonic() {
+            _ if !is_on_its_byte => return None,
+            Mnemonic::Mov => {
+                let (stored, mut info) =
+                    (last.op1_register().full_register(), InstructionInfoFactory::new());
+                (earlier.iter().rev().take_while(|it| it.flow_control() == FlowControl::Next))
+                    .find(|it| overwritten(it, stored, &mut info))?
+            }
+            _ => last,
+        };
         match (arithmetic.mnemonic(), arithmetic.try_immediate(1).ok()? as u8) {
-            _ if !is_on_its_byte => None,
             (Mnemonic::Or, mask) if mask == self.mask => Some(FlagChange::Raise),
             (Mnemonic::And, mask) if mask == !self.mask => Some(FlagChange::Lower),
             _ => None,
@@ -69,8 +78,9 @@ impl Code {
 
     /// The instructions that change `flag`, by their addresses.
     pub fn flag_changes(&self, flag: FlagBit) -> Vec<(u64, FlagChange)> {
-        let pairs = self.instructions.array_windows();
-        pairs.filter_map(|[previous, it]| Some((it.ip(), flag.change_by(previous, it)?))).collect()
+        let code = &self.instructions;
+        let change = |n: usize| Some((code[n].ip(), flag.change_by(&code[..=n])?));
+        (0..code.len()).filter_map(change).collect()
     }
 }
 
@@ -81,17 +91,17 @@ mod tests {
     #[test]
     fn a_flag_is_raised_in_memory_or_through_a_register() {
         let instructions: [&[u8]; 7] = [
-            &[0x90],
             &[0x80, 0x4b, 0x10, 0x20], // or byte [rbx+0x10], 0x20
             &[0x80, 0x63, 0x10, 0xdf], // and byte [rbx+0x10], 0xdf
             &[0x83, 0xc8, 0x20],       // or eax, 0x20
+            &[0x48, 0x89, 0xdf],       // mov rdi, rbx
             &[0x88, 0x43, 0x10],       // mov [rbx+0x10], al
             &[0x83, 0xc8, 0x20],       // or eax, 0x20
             &[0x88, 0x53, 0x10],       // mov [rbx+0x10], dl
         ];
         let (bytes, flag) = (instructions.concat(), FlagBit { offset: 0x10, mask: 0x20 });
-        let expected = [(1, FlagChange::Raise), (5, FlagChange::Lower), (12, FlagChange::Raise)];
+        let expected = [(0, FlagChange::Raise), (4, FlagChange::Lower), (14, FlagChange::Raise)];
         assert_eq!(Code::decode(&bytes, 0).unwrap().flag_changes(flag), expected);
-        assert_eq!(Vec::from_iter(flag.possible_raises(&bytes)), [4, 11, 17]);
+        assert_eq!(Vec::from_iter(flag.possible_raises(&bytes)), [3, 10, 19]);
     }
 }

@@ -159,9 +159,8 @@ pub fn check_shenandoah(java: &Path) {
     assert!(!stalls.is_empty(), "{label}: {log}");
     assert_eq!(stalls.len(), log.matches("Failed to allocate").count(), "{label}: {log}");
     // One failure may lead to two pauses, where a full collection follows the degenerated one.
-    let pause = Regex::new(r"(?m)Pause .* ([\d.]+)ms$").unwrap();
     for (stall, rest) in stalls.iter().zip(log.split("Failed to allocate").skip(1)) {
-        let logged_ns = pause.captures(rest).expect(&log)[1].parse::<f64>().unwrap() * 1e6;
+        let logged_ns = super::log::pauses(rest).first().expect(&log).nanoseconds;
         assert!(stall.number("duration_ns") as f64 >= logged_ns, "{label}: {stall}: {log}");
     }
 }

@@ -22,10 +22,11 @@ fn start(ruby: &Path) -> std::process::Command {
     command!(ruby, "--disable-gems", program("collect.rb"))
 }
 
-/// The probes of a stripped copy are the same, so that one need not run.
 fn check(release: &str, route: &str) {
     ruby::check(&format!("ruby {release}"), &mut command!(executable(release)), route);
-    stripped(release).assert_probed_as_by_symbols(start, &[]);
+    let stripped = stripped(release);
+    stripped.assert_probed_as_by_symbols(start, &[]);
+    ruby::check(&format!("ruby {release}, stripped"), &mut command!(stripped.launcher()), "code");
 }
 
 fn check_forbidden_majors(ruby: &Path) {

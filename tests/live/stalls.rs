@@ -255,6 +255,11 @@ fn a_stripped_jvm_keeps_its_stops_and_says_why_it_lacks_the_rest() {
     let orders = ["allocate 20000 300000", "collect"];
     let stripped = stalls::run(java(), "Parallel", &[&other_jvm], "--all-stops", &orders);
     stripped.check_stops();
+    let (traced, logged) = (stripped.trace.pauses(), stripped.jvm.pauses());
+    assert!(!traced.is_empty() && traced.len() == logged.len(), "{traced:?}");
+    for (pause, logged) in traced.iter().zip(logged) {
+        assert!(logged.title.contains(&format!("({})", pause.text("reason"))), "{pause}");
+    }
     let warnings = &stripped.trace.stderr;
     assert!(warnings.contains("no stalls of single threads"), "{warnings}");
     assert!(warnings.lines().all(|line| line.contains("this libjvm is stripped")), "{warnings}");

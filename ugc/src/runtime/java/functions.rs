@@ -44,10 +44,7 @@ impl<'a> Functions<'a> {
 
     pub fn unnamed(binary: &'a Binary, classes: &Classes) -> Result<Self> {
         let evaluate = unnamed_evaluate(binary)?.named("VM_Operation::evaluate");
-        let to_string = locate::users_of(binary, "ILLEGAL VALUE - last gc cause").one()?;
-        let to_string = to_string.named("GCCause::to_string");
-        let end = to_string.callers().taking(&[Word, Int, Int, Int, Int, Int]).one()?;
-        let end = end.named("GCMemoryManager::gc_end");
+        let [end, to_string] = unnamed_cause_functions(binary)?;
         // Both ends go through the list of all pools. Java 8's end has one more global, before
         // that.
         let pools = end.globals()?.pop_last().with_context(|| format!("{end} has no pools"))?;
@@ -63,6 +60,14 @@ impl<'a> Functions<'a> {
             cause_to_string: Ok(to_string),
         })
     }
+}
+
+/// A manager's end, which is told the cause, and the function that puts a cause into words.
+pub fn unnamed_cause_functions(binary: &Binary) -> Result<[Found<'_>; 2]> {
+    let to_string = locate::users_of(binary, "ILLEGAL VALUE - last gc cause").one()?;
+    let to_string = to_string.named("GCCause::to_string");
+    let end = to_string.callers().taking(&[Word, Int, Int, Int, Int, Int]).one()?;
+    Ok([end.named("GCMemoryManager::gc_end"), to_string])
 }
 
 fn unnamed_evaluate(binary: &Binary) -> Result<Found<'_>> {

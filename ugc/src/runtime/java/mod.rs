@@ -18,7 +18,7 @@ mod waits;
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use self::{
     functions::{CAUSE_TO_STRING, EVALUATE, Functions, MANAGER_END},
@@ -235,10 +235,14 @@ impl Jvm<'_> {
                 let to_string = match functions {
                     Some(functions) => shared(&functions.cause_to_string)?.clone(),
                     None => {
-                        ensure!(!*is_stripped, STRIPPED);
-                        let end = binary.function_with_prefix(MANAGER_END)?;
-                        planner.entry(&end, manager_end(Probe::new(Role::Cause)))?;
-                        locate::symbol(binary, CAUSE_TO_STRING)?
+                        let symbol = |name| locate::symbol(binary, name);
+                        let [end, to_string] = if *is_stripped {
+                            functions::unnamed_cause_functions(binary).context(STRIPPED)?
+                        } else {
+                            [symbol(MANAGER_END)?, symbol(CAUSE_TO_STRING)?]
+                        };
+                        planner.entry(&end.as_symbol(), manager_end(Probe::new(Role::Cause)))?;
+                        to_string
                     }
                 };
                 names.causes = EnumNames::read(binary, &to_string.as_symbol(), "System.gc()")?;

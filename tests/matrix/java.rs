@@ -39,16 +39,28 @@ cases! {
 }
 
 #[test]
-fn the_optional_generational_modes_have_their_pauses() {
-    for (release, collector, mode) in
-        [(21, "Z", "-XX:+ZGenerational"), (25, "Shenandoah", "-XX:ShenandoahGCMode=generational")]
-    {
-        let java = build(&format!("java-{release}/bin/java"));
-        let flags = [java::lengthening_flags(collector), &[mode]].concat();
-        let mut jvm = java::Jvm::new(&java, collector, "Collect", &flags);
-        let (trace, _) = trace(jvm.command(), "");
-        java::check_pauses(&format!("java {release} {mode}"), &trace.pauses(), &jvm);
-    }
+fn generational_z_has_its_pauses() {
+    let flags = [java::lengthening_flags("Z"), &["-XX:+ZGenerational"]].concat();
+    check_generational(21, "Z", &flags, "y: Pause Mark Start");
+}
+
+/// In this mode the heap verifier of Java 25.0.2 often aborts the JVM, traced or not, over the
+/// capacity of the young generation. So the pauses are lengthened by a heap of many regions, which
+/// most of them visit. A small young generation keeps its collections frequent.
+#[test]
+fn generational_shenandoah_has_its_pauses() {
+    let flags =
+        ["-XX:ShenandoahGCMode=generational", "-Xmx8g", "-XX:ShenandoahRegionSize=256k", "-Xmn64m"];
+    check_generational(25, "Shenandoah", &flags, "Pause Init Mark (Young)");
+}
+
+/// The log must hold `young_pause`, which shows that the collector had generations.
+fn check_generational(release: u32, collector: &str, flags: &[&str], young_pause: &str) {
+    let java = build(&format!("java-{release}/bin/java"));
+    let mut jvm = java::Jvm::new(&java, collector, "Collect", flags);
+    let (trace, _) = trace(jvm.command(), "");
+    java::check_pauses(&format!("java {release} generational {collector}"), &trace.pauses(), &jvm);
+    assert!(jvm.log().contains(young_pause), "{}", jvm.log());
 }
 
 #[test]

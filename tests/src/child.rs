@@ -145,8 +145,14 @@ impl Drop for Child {
 impl Finished {
     #[track_caller]
     pub fn succeeded(self) -> Self {
-        assert!(self.status.success(), "{}\n{}", self.status, self.stderr);
+        assert!(self.status.success(), "{}\n{}{}", self.status, self.stderr, self.end_of_stdout());
         self
+    }
+
+    /// A JVM that crashes says why on stdout.
+    fn end_of_stdout(&self) -> String {
+        let lines: Vec<&str> = self.stdout.lines().collect();
+        format!("The end of stdout:\n{}", lines[lines.len().saturating_sub(30)..].join("\n"))
     }
 
     /// Checks for one message with all of `words`, and no data.

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use ugc_tests::{Fields, build, cases, rows, runtimes::java, substitute::Substitute, trace, watch};
 
 fn check(release: u32, collector: &str) {
@@ -40,8 +42,9 @@ cases! {
 
 #[test]
 fn generational_z_has_its_pauses() {
-    let flags = [java::lengthening_flags("Z"), &["-XX:+ZGenerational"]].concat();
-    check_generational(21, "Z", &flags, "y: Pause Mark Start");
+    let java = build("java-21/bin/java");
+    let flags = [java::lengthening_flags(&java, "Z"), vec!["-XX:+ZGenerational"]].concat();
+    check_generational(&java, "Z", &flags, "y: Pause Mark Start");
 }
 
 /// In this mode the heap verifier of Java 25.0.2 often aborts the JVM, traced or not, over the
@@ -51,15 +54,14 @@ fn generational_z_has_its_pauses() {
 fn generational_shenandoah_has_its_pauses() {
     let flags =
         ["-XX:ShenandoahGCMode=generational", "-Xmx8g", "-XX:ShenandoahRegionSize=256k", "-Xmn64m"];
-    check_generational(25, "Shenandoah", &flags, "Pause Init Mark (Young)");
+    check_generational(&build("java-25/bin/java"), "Shenandoah", &flags, "Pause Init Mark (Young)");
 }
 
 /// The log must hold `young_pause`, which shows that the collector had generations.
-fn check_generational(release: u32, collector: &str, flags: &[&str], young_pause: &str) {
-    let java = build(&format!("java-{release}/bin/java"));
-    let mut jvm = java::Jvm::new(&java, collector, "Collect", flags);
+fn check_generational(java: &Path, collector: &str, flags: &[&str], young_pause: &str) {
+    let mut jvm = java::Jvm::new(java, collector, "Collect", flags);
     let (trace, _) = trace(jvm.command(), "");
-    java::check_pauses(&format!("java {release} generational {collector}"), &trace.pauses(), &jvm);
+    java::check_pauses(&format!("generational {collector}"), &trace.pauses(), &jvm);
     assert!(jvm.log().contains(young_pause), "{}", jvm.log());
 }
 

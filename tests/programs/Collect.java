@@ -2,6 +2,7 @@ import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
 import java.lang.management.MemoryPoolMXBean;
 import java.lang.management.MemoryUsage;
+import java.util.concurrent.locks.LockSupport;
 
 /** Allocates until it has caused young, old and explicit collections. */
 public class Collect {
@@ -16,7 +17,22 @@ public class Collect {
     }
   }
 
+  private static void startIdleThreads(int count) {
+    Runnable idle =
+        () -> {
+          while (true) {
+            LockSupport.park();
+          }
+        };
+    for (int i = 0; i < count; i++) {
+      Thread thread = new Thread(idle);
+      thread.setDaemon(true);
+      thread.start();
+    }
+  }
+
   public static void main(String[] args) throws Exception {
+    startIdleThreads(Integer.getInteger("idleThreads", 0));
     System.out.println("ready");
     boolean endless = Boolean.getBoolean("endless");
     if (!endless) {

@@ -14,6 +14,8 @@ use tempfile::TempDir;
 pub use self::log::Logged;
 use crate::{Fields, Trace, assert_durations_agree, command, program, run, scratch, trace};
 
+const UNLOCK_DIAGNOSTICS: &str = "-XX:+UnlockDiagnosticVMOptions";
+
 pub struct Jvm {
     java: Command,
     dir: TempDir,
@@ -33,9 +35,7 @@ impl Jvm {
             program(&format!("{class}.java"))
         ));
         let log = dir.path().join("gc.log").display().to_string();
-        let has_unified_log =
-            command!(java, "-Xlog:disable", "-version").output().unwrap().status.success();
-        let logging = if has_unified_log {
+        let logging = if accepts(java, "-Xlog:disable") {
             vec![format!("-Xlog:gc,gc+phases,gc+heap,safepoint:file={log}:uptimenanos,level,tags")]
         } else {
             // Without details, CMS leaves out a pause's wait for a sweep. With them, G1 rounds
@@ -70,21 +70,35 @@ impl Jvm {
     }
 }
 
-/// The pauses of ZGC and Shenandoah can be as short as the probes around them, which is too short
-/// to judge. These flags have the JVM verify its roots or its heap in them.
-pub fn lengthening_flags(collector: &str) -> &'static [&'static str] {
-    const UNLOCK: &str = "-XX:+UnlockDiagnosticVMOptions";
-    match collector {
-        // Java 11 lacks the flag, and its pauses are long enough.
-        "Z" => &[UNLOCK, "-XX:+IgnoreUnrecognizedVMOptions", "-XX:+ZVerifyRoots"],
-        "Shenandoah" => &[UNLOCK, "-XX:+ShenandoahVerify", "-XX:ShenandoahVerifyLevel=2"],
+fn accepts(java: &Path, flag: &str) -> bool {
+    command!(java, UNLOCK_DIAGNOSTICS, flag, "-version").output().unwrap().status.success()
+}
+
+/// Flags that have the JVM verify things in those pauses that would be too short to judge.
+pub fn lengthening_flags(java: &Path, collector: &str) -> Vec<&'static str> {
+    const ONLY_FULL: &str = "-XX:VerifyGCType=full";
+    let flags: &[&str] = match collector {
+        // Its pauses can be as short as the probes around them. These checks visit every thread.
+        // Only a ZGC with generations knows the second.
+        "Z" => &[
+            "-XX:+IgnoreUnrecognizedVMOptions",
+            "-XX:+ZVerifyMarking",
+            "-XX:+ZVerifyRemembered",
+            "-DidleThreads=2000",
+        ],
+        "Shenandoah" => &["-XX:+ShenandoahVerify", "-XX:ShenandoahVerifyLevel=2"],
+        // Java 11's log leaves out the time to set a full collection up and to tear it down.
+        "G1" if accepts(java, ONLY_FULL) => {
+            &["-XX:+VerifyBeforeGC", "-XX:+VerifyAfterGC", ONLY_FULL]
+        }
         _ => &[],
-    }
+    };
+    [&[UNLOCK_DIAGNOSTICS], flags].concat()
 }
 
 pub fn check(label: &str, java: &Path, collector: &str, route: &str, options: &str) -> Trace {
     let label = format!("{label} {collector}");
-    let mut jvm = Jvm::new(java, collector, "Collect", lengthening_flags(collector));
+    let mut jvm = Jvm::new(java, collector, "Collect", &lengthening_flags(java, collector));
     let (trace, output) = trace(jvm.command(), &format!("--concurrent {options}"));
     let traced = trace.pauses();
     assert_eq!((trace.only("process").text("route"), &*trace.stderr), (route, ""), "{label}");

@@ -5,8 +5,9 @@ use crate::{Fields, Trace, substitute::Substitute, trace};
 
 /// Returns the trace, the JVM and what its program printed.
 pub fn run(java: &Substitute, collector: &str) -> (Trace, Jvm, String) {
+    let java = java.launcher();
     let mut jvm =
-        Jvm::new(&java.launcher(), collector, "Collect", super::lengthening_flags(collector));
+        Jvm::new(&java, collector, "Collect", &super::lengthening_flags(&java, collector));
     let (trace, output) = trace(jvm.command(), "");
     assert_eq!(trace.only("process").text("route"), "code");
     (trace, jvm, output.stdout)

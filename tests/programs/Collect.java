@@ -1,7 +1,10 @@
+import java.io.IOException;
 import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
 import java.lang.management.MemoryPoolMXBean;
 import java.lang.management.MemoryUsage;
+import java.nio.file.Files;
+import java.nio.file.Paths;
 import java.util.concurrent.locks.LockSupport;
 
 /** Allocates until it has caused young, old and explicit collections. */
@@ -13,6 +16,25 @@ public class Collect {
     for (GarbageCollectorMXBean manager : ManagementFactory.getGarbageCollectorMXBeans()) {
       while (manager.getName().equals("ConcurrentMarkSweep") && manager.getCollectionCount() == 0) {
         Thread.sleep(1);
+      }
+    }
+  }
+
+  /** The same goes for G1's marking, of which older JVMs tell only their log. */
+  private static boolean g1HasYetToRemark() throws IOException {
+    String log = System.getProperty("g1Log");
+    return log != null
+        && Files.readAllLines(Paths.get(log)).stream().noneMatch(line -> line.contains("emark"));
+  }
+
+  private static void allocate(Object[] kept, boolean withHugeArrays) {
+    for (int i = 0; i < 400_000; i++) {
+      sink = new byte[500];
+      if (i % 5 == 0) {
+        kept[i / 5 % kept.length] = sink;
+      }
+      if (withHugeArrays && i % 100_000 == 0) {
+        sink = new byte[2 << 20];
       }
     }
   }
@@ -40,15 +62,10 @@ public class Collect {
     }
     Object[] kept = new Object[40_000];
     for (int round = 0; endless || round < 4; round++) {
-      for (int i = 0; i < 400_000; i++) {
-        sink = new byte[500];
-        if (i % 5 == 0) {
-          kept[i / 5 % kept.length] = sink;
-        }
-        if (round == 3 && i % 100_000 == 0) {
-          sink = new byte[2 << 20];
-        }
-      }
+      boolean isLast = round == 3;
+      do {
+        allocate(kept, isLast);
+      } while (isLast && g1HasYetToRemark());
       awaitFirstCmsCycle();
       System.gc();
     }

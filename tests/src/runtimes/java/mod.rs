@@ -53,6 +53,9 @@ impl Jvm {
             // The program waits for the first cycle, which must not wait for it to allocate.
             java.args(["-XX:CMSBootstrapOccupancy=10", "-XX:CMSMaxAbortablePrecleanTime=100"]);
         }
+        if collector == "G1" {
+            java.arg(format!("-Dg1Log={log}"));
+        }
         java.args(logging).args(heap).args(flags).arg("-cp").arg(dir.path()).arg(class);
         Self { java, dir }
     }

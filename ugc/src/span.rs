@@ -47,6 +47,8 @@ pub struct Unended {
     pub description: Text,
     pub scope: Scope,
     pub gc: bool,
+    /// Its work is done and some threads may run again, but its span is still to come.
+    pub is_ending: bool,
 }
 
 /// Why only a part of a pause was seen.
@@ -122,7 +124,14 @@ impl Mark {
     /// The collector's pause that began here, and has not ended.
     pub fn unended_pause(&self, description: impl Into<Text>) -> Unended {
         let Self { tid, time: start_ns, .. } = self.after_sampling();
-        Unended { tid, start_ns, description: description.into(), scope: Scope::Process, gc: true }
+        Unended {
+            tid,
+            start_ns,
+            description: description.into(),
+            scope: Scope::Process,
+            gc: true,
+            is_ending: false,
+        }
     }
 }
 
@@ -218,7 +227,7 @@ impl Unended {
     }
 
     pub fn into_record(self, Owner { pid, comm, language }: Owner, now: u64) -> Record {
-        let Self { tid, start_ns, description, scope, gc } = self;
+        let Self { tid, start_ns, description, scope, gc, is_ending: _ } = self;
         let duration_ns = now.saturating_sub(start_ns);
         Record::Ongoing(Ongoing {
             pid,

@@ -94,8 +94,16 @@ impl Pairing for Cycles {
     }
 
     fn unended(&self) -> Vec<Unended> {
-        let World::Stopped(begin, purpose) = &self.world else { return Vec::new() };
-        vec![Unended { gc: purpose.is_gc(), ..begin.unended_pause(purpose.description()) }]
+        let (begin, purpose, is_ending) = match &self.world {
+            World::Stopped(begin, purpose) => (begin, purpose, false),
+            World::Starting(Some(begin), purpose) => (begin, purpose, true),
+            _ => return Vec::new(),
+        };
+        vec![Unended {
+            gc: purpose.is_gc(),
+            is_ending,
+            ..begin.unended_pause(purpose.description())
+        }]
     }
 }
 
@@ -209,6 +217,16 @@ mod tests {
     }
 
     #[test]
+    fn a_stop_is_unended_until_it_has_its_span() {
+        let mut cycles = cycles();
+        let unended = one_cycle().into_iter().take(3).map(|(role, hit)| {
+            cycles.hit(role, &hit, &mut Vec::new());
+            cycles.unended().pop().map(|pause| (pause.start_ns, pause.is_ending))
+        });
+        assert_eq!(unended.collect::<Vec<_>>(), [Some((10, false)), Some((10, true)), None]);
+    }
+
+    #[test]
     fn without_their_probes_other_stops_leave_no_trace() {
         let hits = one_cycle().into_iter();
         let done =
@@ -247,7 +265,7 @@ mod tests {
         let (mut cycles, mut open) = (cycles(), Vec::new());
         for (role, hit) in one_cycle() {
             cycles.hit(role, &hit, &mut Vec::new());
-            open.extend(cycles.unended());
+            open.extend(cycles.unended().into_iter().filter(|pause| !pause.is_ending));
         }
         let open: Vec<_> = open.iter().map(|o| (&*o.description, o.gc, o.start_ns)).collect();
         assert_eq!(

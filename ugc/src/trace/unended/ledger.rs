@@ -56,6 +56,13 @@ impl Ledger {
         for (pause, evidence) in open {
             let key = Key { tid: pause.tid, start_ns: pause.start_ns };
             let entry = match known.remove(&key) {
+                // A program that exits while a pause is ending has not died in it. So such a pause
+                // is kept only if it was reported, and must get a last record.
+                entry
+                    if pause.is_ending && !entry.as_ref().is_some_and(Entry::lacks_last_record) =>
+                {
+                    continue;
+                }
                 Some(entry) => Entry { pause, ..entry },
                 None => Entry::new(pause, evidence),
             };
@@ -306,6 +313,18 @@ mod tests {
             let [begin, end] = [start, 1300].map(|time| hit(time * MILLISECOND, 1).mark);
             ledger.account_for(&begin.pause_until(&end, "", ""));
             assert_eq!(told(ledger.update(Vec::new())), expected);
+        }
+    }
+
+    #[test]
+    fn a_pause_that_is_ending_awaits_its_end_only_if_it_was_reported() {
+        let ending = Unended { is_ending: true, ..hit(0, 1).mark.unended_pause("GC") };
+        for (now, expected) in [(900, vec![]), (1100, vec!["0..1100 process-died"])] {
+            let mut ledger = ledger(&[(1, 0)]);
+            inquire(&mut ledger, now, &[Inside]);
+            starts_due(&mut ledger, now);
+            assert_eq!(ledger.update(vec![(ending.clone(), Evidence::Thread)]), []);
+            assert_eq!(told(ledger.settle_at_death()), expected);
         }
     }
 

@@ -19,6 +19,7 @@ mod processes;
 mod prometheus;
 mod racket;
 mod runtimes;
+mod servers;
 mod signals;
 mod spidermonkey;
 mod stalls;

@@ -2,14 +2,17 @@
 
 use std::{
     fs::{self, Permissions},
-    io::{Read, Write},
     net::TcpStream,
     os::unix::fs::PermissionsExt,
     time::Instant,
 };
 
 use ugc_tests::{
-    Child, attach, command, namespace::Namespace, program, scratch, ugc, wait_until, wrapped,
+    Child, attach, command,
+    namespace::Namespace,
+    program, scratch,
+    servers::{get, get_on},
+    ugc, wait_until, wrapped,
 };
 
 use crate::{
@@ -18,18 +21,6 @@ use crate::{
     prometheus::{Prometheus, contrib},
     python, tell,
 };
-
-pub fn get(address: &str, path: &str) -> Option<String> {
-    get_on(TcpStream::connect(address).ok()?, path)
-}
-
-fn get_on(mut stream: TcpStream, path: &str) -> Option<String> {
-    let mut response = String::new();
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n")
-        .and_then(|()| stream.read_to_string(&mut response))
-        .ok()?;
-    Some(response.split_once("\r\n\r\n").filter(|(head, _)| head.contains(" 200 "))?.1.to_owned())
-}
 
 pub fn address_of(tracer: &mut Child) -> String {
     tracer.wait_for_stderr("serving").split('/').nth(2).unwrap().to_owned()

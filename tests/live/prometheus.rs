@@ -2,17 +2,20 @@
 
 use std::{
     fs,
-    net::TcpListener,
     path::{Path, PathBuf},
 };
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use ugc_tests::{Child, Fields, attach, command, run, scratch, wait_until};
+use ugc_tests::{
+    Child, Fields, attach, command, run, scratch,
+    servers::{free_port, get},
+    wait_until,
+};
 
 use crate::{
-    metrics::{address_of, get, pause, pausing_python, wait_until_untraced},
+    metrics::{address_of, pause, pausing_python, wait_until_untraced},
     python,
 };
 
@@ -31,7 +34,7 @@ impl Prometheus {
             "scrape_configs": [{"job_name": "ugc", "static_configs": [{"targets": [address]}]}],
         });
         fs::write(dir.path().join("prometheus.yml"), config.to_string()).unwrap();
-        let web = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let web = format!("127.0.0.1:{}", free_port());
         let mut server = command!("prometheus", "--web.listen-address", &web);
         server.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
         Self { _server: Child::spawn(server.current_dir(&dir)), web, _dir: dir }

@@ -36,7 +36,7 @@ impl Cgroup {
         fs::write(self.0.join(file), value)
     }
 
-    fn limited_to_a_tenth() -> Self {
+    pub fn limited_to_a_tenth() -> Self {
         let this = Self::new(&format!("ugc-test-{}", std::process::id()));
         let version_1 =
             || this.set("cpu.cfs_period_us", "20000").and(this.set("cpu.cfs_quota_us", "2000"));

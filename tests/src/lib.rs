@@ -10,6 +10,7 @@ mod judge;
 pub mod modes;
 pub mod namespace;
 pub mod runtimes;
+pub mod servers;
 pub mod substitute;
 mod ugc;
 pub mod unended;

@@ -36,13 +36,13 @@ impl Namespace {
 
 /// The PID of the one child of `parent`, as the test sees it.
 pub fn child_of(parent: u32) -> u32 {
-    wait_until("it has a child", || {
-        fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()
-    })
+    wait_until("it has a child", || Some(<[u32; 1]>::try_from(children_of(parent)).ok()?[0]))
+}
+
+/// The children that the first thread of `parent` has started.
+pub fn children_of(parent: u32) -> Vec<u32> {
+    let list = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"));
+    list.unwrap_or_default().split_whitespace().map(|pid| pid.parse().unwrap()).collect()
 }
 
 /// Ends the command that `nsenter` runs, as Ctrl-C would.

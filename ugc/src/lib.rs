@@ -13,6 +13,7 @@ mod bpf;
 pub mod cli;
 mod diagnostics;
 mod discover;
+mod duration;
 mod hit;
 mod invoker;
 mod launch;
@@ -24,6 +25,7 @@ mod process;
 mod record;
 pub mod replay;
 pub mod runtime;
+mod service;
 mod span;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod static_glibc;

@@ -10,6 +10,7 @@ use crate::{
     output::{self, Destination},
     process::{self, Process},
     runtime::{Plan, Runtime, Wants},
+    service::{self, Service},
     text::printable,
 };
 
@@ -18,11 +19,13 @@ pub struct Settings {
     pub pids: Vec<u32>,
     /// The runtimes to look for.
     pub runtimes: Vec<&'static dyn Runtime>,
+    /// Only the processes whose service or command line contains this.
+    pub pattern: Option<String>,
 }
 
 /// Lists the runtimes in `pids`, or in every process. Fails if one that was named cannot be traced.
 pub fn runtimes(
-    Settings { pids, runtimes }: &Settings,
+    Settings { pids, runtimes, pattern }: &Settings,
     output: &output::Settings,
 ) -> Result<ExitCode> {
     let catalog = Catalog::new(runtimes, Wants { samples: false, ..Wants::EVERYTHING });
@@ -30,11 +33,12 @@ pub fn runtimes(
     if pids.is_empty() {
         for process in process::list()?.into_iter().filter_map(|(pid, _)| Process::open(pid).ok()) {
             match process.mapped_files() {
-                Ok(files) => catalog
-                    .examine(&process, &files)
-                    .found
-                    .iter()
-                    .for_each(|found| text += &entry(&process, found)),
+                Ok(files) => {
+                    for found in catalog.examine(&process, &files).found {
+                        let service = chosen_service(&process, pattern).ok();
+                        text.extend(service.map(|service| entry(&process, &service, &found)));
+                    }
+                }
                 Err(_) => closed += u32::from(process.is_running()),
             }
         }
@@ -44,14 +48,14 @@ pub fn runtimes(
             );
         }
         if text.is_empty() {
-            log::warn!("no process with a known runtime");
+            log::warn!("no {}", service::sought(pattern));
         }
     }
     for &pid in pids {
-        match examine(&catalog, pid) {
-            Ok((process, all)) => {
+        match examine(&catalog, pid, pattern) {
+            Ok((process, service, all)) => {
                 has_failed |= all.iter().any(|found| found.usable_plan().is_err());
-                all.iter().for_each(|found| text += &entry(&process, found));
+                all.iter().for_each(|found| text += &entry(&process, &service, found));
             }
             Err(error) => {
                 has_failed = true;
@@ -65,14 +69,14 @@ pub fn runtimes(
 
 /// Prints the probes that a trace of `pids` would attach, and the program that they would run.
 pub fn program(
-    Settings { pids, runtimes }: &Settings,
+    Settings { pids, runtimes, pattern }: &Settings,
     wants: Wants,
     output: &output::Settings,
 ) -> Result<ExitCode> {
     let catalog = Catalog::new(runtimes, wants);
     let mut text = String::new();
     for &pid in pids {
-        for found in examine(&catalog, pid)?.1 {
+        for found in examine(&catalog, pid, pattern)?.2 {
             writeln!(text, "{}", probe_plan(pid, &found, &*found.usable_plan()?))?;
         }
     }
@@ -84,23 +88,39 @@ fn print(output: &output::Settings, text: &str) -> Result<()> {
     Destination::new(output).write(text.as_bytes()).map(drop)
 }
 
-fn examine(catalog: &Catalog, pid: u32) -> Result<(Process, Vec<Found>)> {
+fn examine(
+    catalog: &Catalog,
+    pid: u32,
+    pattern: &Option<String>,
+) -> Result<(Process, Service, Vec<Found>)> {
     let process = Process::named_by_user(pid)?;
     let found = catalog.examine(&process, &process.mapped_files().unwrap_or_default()).found;
     if found.is_empty() {
         return Err(catalog.explain_absence(&process));
     }
-    Ok((process, found))
+    let service = chosen_service(&process, pattern)?;
+    Ok((process, service, found))
 }
 
-fn entry(process: &Process, found: &Found) -> String {
+fn chosen_service(process: &Process, pattern: &Option<String>) -> Result<Service> {
+    let service = Service::of(process);
+    match pattern.as_ref().filter(|pattern| !service.matches(pattern)) {
+        Some(pattern) => Err(service::mismatch(process.pid(), pattern)),
+        None => Ok(service),
+    }
+}
+
+fn entry(process: &Process, service: &Service, found: &Found) -> String {
     let mut title = format!(
         "{} {}: {}",
         process.pid(),
         process.comm().unwrap_or_default(),
         found.runtime.language()
     );
-    let mut lines = vec![("file", found.mapped.path.display().to_string())];
+    let mut lines = vec![("service", service.name.to_string())];
+    lines.extend(service.unit.clone().map(|unit| ("unit", unit)));
+    lines.extend(service.pod.iter().map(|pod| ("pod", format!("{}/{}", pod.namespace, pod.name))));
+    lines.push(("file", found.mapped.path.display().to_string()));
     lines.extend(process.container().map(|id| ("container", id)));
     match found.usable_plan() {
         Ok(plan) => {

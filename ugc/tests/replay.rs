@@ -62,7 +62,15 @@ fn a_recording_of_the_first_release_replays_whole() {
     summary["stopped_ns"] = summary["gc_ns"].clone();
     summary["stopped_fraction"] = summary["gc_fraction"].clone();
     (summary["thread_stalled_ns"], summary["stalls"]) = (json!(0), json!([]));
-    assert_eq!(records(&replay("--format json --concurrent -s", SCHEMA_1).stdout), expected);
+    let mut replayed = records(&replay("--format json --concurrent -s", SCHEMA_1).stdout);
+    let summary = replayed.last_mut().unwrap().as_object_mut().unwrap();
+    // tests/answers checks the values of these.
+    for added in
+        "findings all_pauses live_first_bytes live_last_bytes live_bytes_per_second".split(' ')
+    {
+        assert!(summary.remove(added).is_some(), "{added}");
+    }
+    assert_eq!(replayed, expected);
 }
 
 #[test]

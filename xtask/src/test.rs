@@ -10,6 +10,8 @@ use crate::host;
 
 const PACKAGES: &[&str] = &[
     "binutils",
+    "chromium",
+    "fonts-dejavu-core",
     "gcc",
     "gdb",
     "gjs",
@@ -19,13 +21,16 @@ const PACKAGES: &[&str] = &[
     "libfcgi-bin",
     "libgc-dev",
     "libc6-dbg",
+    "nginx-light",
     "openjdk-17-jdk-headless",
     "php-cli",
     "php-fpm",
     "prometheus",
+    "puma",
     "python3",
     "libpython3.11",
     "python3-greenlet",
+    "python3-yaml",
     "r-base-core",
     "racket",
     "ruby",
@@ -33,7 +38,9 @@ const PACKAGES: &[&str] = &[
     "systemd",
     "systemtap-sdt-dev",
     "tmux",
+    "tomcat10-common",
     "util-linux",
+    "uvicorn",
     "xz-utils",
 ];
 

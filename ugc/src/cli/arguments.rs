@@ -5,11 +5,13 @@ use std::{
     time::Duration,
 };
 
-use clap::{ArgAction, Parser, value_parser};
+use clap::{ArgAction, ArgGroup, Parser, builder::NonEmptyStringValueParser, value_parser};
 
 use crate::{
     bpf::LinkKind,
-    output::{Format, Rows},
+    duration,
+    output::{By, Condition, Format, Rows},
+    replay::Moment,
     runtime::{
         self, Runtime,
         custom::syntax::{Label, Point},
@@ -23,9 +25,12 @@ Examples:
   ugc -x -- node app.js     a command, from its first collection, with all facts
   ugc -S --hist -d 60 4121  a minute's statistics
   ugc --why -M 50 4121      why the long pauses were long
+  ugc -S --brief -d 60      which service loses time, and why
+  ugc --match shop -m       the processes of one service
   ugc --top                 processes ranked by the time that they stood still";
 
 const WHAT: &str = "What to trace";
+const RECORDINGS: &str = "Recordings";
 const ROWS: &str = "Rows";
 const OUTPUT: &str = "Output";
 const CUSTOM: &str = "A collector that ugc doesn't know";
@@ -33,6 +38,8 @@ const CUSTOM: &str = "A collector that ugc doesn't know";
 /// Shows every garbage collection of a running process, with no restart, flag or agent.
 #[derive(Parser)]
 #[command(name = "ugc", version, before_help = EXAMPLES, args_override_self = true, max_term_width = 100)]
+#[command(group = ArgGroup::new("recordings").args(["replay", "compare"]).conflicts_with_all(["command", "follow", "list", "ebpf", "listen", "begin", "phase"]))]
+#[command(group = ArgGroup::new("question").args(["compare", "requests"]).conflicts_with_all(["top", "interval", "count", "filter", "by"]))]
 #[command(disable_help_flag = true, disable_version_flag = true)]
 pub struct Arguments {
     /// The processes to trace; without any, every supported process
@@ -40,13 +47,17 @@ pub struct Arguments {
     pub(super) pids: Vec<u32>,
 
     /// A command to start, and trace from its first collection
-    #[arg(last = true, conflicts_with_all = ["pids", "replay", "list", "ebpf"])]
+    #[arg(last = true, conflicts_with_all = ["pids", "list", "ebpf"])]
     pub(super) command: Vec<OsString>,
 
     #[arg(short, long, value_name = "L", value_parser = language, help_heading = WHAT)]
     #[arg(aliases = abbreviations("language", "l"))]
     #[arg(help = format!("Only this runtime: {}", runtime::languages()))]
     pub(super) language: Option<&'static dyn Runtime>,
+
+    /// Only processes whose service or command line contains TEXT
+    #[arg(long = "match", value_name = "TEXT", value_parser = NonEmptyStringValueParser::new(), help_heading = WHAT)]
+    pub(super) pattern: Option<String>,
 
     /// Also trace descendants, present and future
     #[arg(short, long, help_heading = WHAT)]
@@ -60,13 +71,30 @@ pub struct Arguments {
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = WHAT)]
     pub(super) count: Option<u64>,
 
-    /// Trace nothing: read saved JSON Lines (- is stdin)
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["pids", "follow", "list", "ebpf"], help_heading = WHAT)]
-    pub(super) replay: Vec<PathBuf>,
-
     /// Trace nothing: say what would be traced, by which route, or why it cannot be
     #[arg(long, help_heading = WHAT)]
     pub(super) list: bool,
+
+    /// Trace nothing: read saved JSON Lines (- is stdin)
+    #[arg(long, value_name = "FILE", help_heading = RECORDINGS)]
+    pub(super) replay: Vec<PathBuf>,
+
+    /// Replay from T on: RFC 3339, or a time from the recording's start
+    #[arg(long, value_name = "T", requires = "recordings", conflicts_with = "duration", help_heading = RECORDINGS)]
+    pub(super) since: Option<Moment>,
+
+    /// Replay up to T
+    #[arg(long, value_name = "T", requires = "recordings", help_heading = RECORDINGS)]
+    pub(super) until: Option<Moment>,
+
+    /// Set two recordings side by side, service by service
+    #[arg(long, num_args = 2, value_names = ["BEFORE", "AFTER"], action = ArgAction::Set, conflicts_with_all = ["minimum", "conditions"], help_heading = RECORDINGS)]
+    pub(super) compare: Vec<PathBuf>,
+
+    /// Say how many slow requests overlapped a pause or stall of the replay. FILE is CSV with the
+    /// columns time and duration. Slow is at least -M, or else above the 99th percentile
+    #[arg(long, value_name = "FILE", requires = "replay", help_heading = RECORDINGS)]
+    pub(super) requests: Option<PathBuf>,
 
     /// Times in milliseconds, not microseconds
     #[arg(short, long, aliases = abbreviations("milliseconds", "mil"), help_heading = ROWS)]
@@ -81,6 +109,10 @@ pub struct Arguments {
     #[arg(short = 'F', long, value_name = "TEXT", help_heading = ROWS)]
     #[arg(aliases = abbreviations("filter", "f"))]
     pub(super) filter: Option<String>,
+
+    /// Only rows with this fact, as JSON spells it: kind=major. May be repeated
+    #[arg(long = "where", value_name = "FACT=VALUE", help_heading = ROWS)]
+    pub(super) conditions: Vec<Condition>,
 
     /// Append the known facts to each description, as key=value
     #[arg(short = 'x', long, help_heading = ROWS)]
@@ -115,7 +147,7 @@ pub struct Arguments {
     #[arg(short, long, help_heading = ROWS)]
     pub(super) quiet: bool,
 
-    /// A table, JSON Lines, CSV, or trace events for Perfetto
+    /// A table, JSON Lines, CSV, trace events for Perfetto, or a report in one page of HTML
     #[arg(long, value_enum, default_value_t, help_heading = OUTPUT)]
     pub(super) format: Format,
 
@@ -131,6 +163,14 @@ pub struct Arguments {
     #[arg(short = 'S', long, help_heading = OUTPUT)]
     pub(super) summary_only: bool,
 
+    /// A summary of only the overview and the findings
+    #[arg(long, help_heading = OUTPUT)]
+    pub(super) brief: bool,
+
+    /// Keep summaries, --top and metrics for each process (the default, but for HTML) or service
+    #[arg(long, hide_possible_values = true, value_name = "process|service", help_heading = OUTPUT)]
+    pub(super) by: Option<By>,
+
     /// A histogram of pauses in the summary
     #[arg(long, help_heading = OUTPUT)]
     pub(super) hist: bool,
@@ -144,7 +184,7 @@ pub struct Arguments {
     pub(super) top: bool,
 
     /// Serve Prometheus metrics at /metrics; a bare port means loopback
-    #[arg(long, value_name = "ADDR", value_parser = address, conflicts_with = "replay", help_heading = OUTPUT)]
+    #[arg(long, value_name = "ADDR", value_parser = address, help_heading = OUTPUT)]
     pub(super) listen: Option<SocketAddr>,
 
     /// Print the probe plan, the BPF program and its log, on stderr
@@ -152,7 +192,7 @@ pub struct Arguments {
     pub(super) verbose: bool,
 
     /// A span begins here: [FILE:]SYMBOL, [FILE:]string:TEXT or usdt:[FILE:]PROVIDER:NAME
-    #[arg(long, value_name = "PROBE", conflicts_with_all = ["language", "replay"], help_heading = CUSTOM)]
+    #[arg(long, value_name = "PROBE", conflicts_with = "language", help_heading = CUSTOM)]
     pub(super) begin: Option<Point>,
 
     /// It ends here, and not where the function of --begin returns
@@ -160,7 +200,7 @@ pub struct Arguments {
     pub(super) end: Option<Point>,
 
     /// Each hit ends the running phase and begins the next
-    #[arg(long, value_name = "PROBE", requires = "label", conflicts_with_all = ["language", "replay"], help_heading = CUSTOM)]
+    #[arg(long, value_name = "PROBE", requires = "label", conflicts_with = "language", help_heading = CUSTOM)]
     pub(super) phase: Option<Point>,
 
     /// Names a span or a phase: argN, *argN, str(argN) or str(*argN). With both, give the span's
@@ -197,12 +237,7 @@ fn language(name: &str) -> Result<&'static dyn Runtime, String> {
 
 /// A bare number counts in `unit` seconds.
 fn time(text: &str, unit: f64) -> Result<Duration, String> {
-    const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
-    let time = match text.parse::<f64>() {
-        Ok(number) => Duration::try_from_secs_f64(number * unit).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    time.filter(|&time| time <= LONGEST)
+    duration::parse(text, unit)
         .ok_or_else(|| "give a time from 0 to 100 years, such as 10, 0.5, 500us, 10ms or 2m".into())
 }
 

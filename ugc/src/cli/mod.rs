@@ -12,8 +12,8 @@ pub use self::arguments::Arguments;
 use crate::{
     invoker::Invoker,
     list,
-    output::{self, Destination, Format, Origin, Rows},
-    replay,
+    output::{self, By, Condition, Destination, Format, Origin, Rows},
+    replay::{self, Question},
     runtime::{
         self, Runtime, Wants,
         custom::{Custom, Labelled, syntax::Kind},
@@ -45,36 +45,26 @@ impl Invocation {
     }
 
     fn new(arguments: Arguments, implied: Option<&'static dyn Runtime>) -> Result<Self, String> {
-        if arguments.replay.len() > 1 {
-            return Err("--replay takes one recording: replay them one by one".into());
-        }
-        if arguments.top && arguments.output.as_deref().is_some_and(Destination::is_the_screen) {
-            return Err(
-                "with --top, rows there would be written over the view: give -o a file".into()
-            );
-        }
-        if arguments.top && !std::io::stdout().is_terminal() {
-            return Err("--top needs a terminal: for a pipe or a file, use -S -i 1".into());
-        }
+        check(&arguments)?;
         let custom =
             custom(&arguments)?.map(|custom| &*Box::leak(Box::new(custom)) as &dyn Runtime);
         let only = custom.or(arguments.language).or(implied);
         let runtimes = only.map_or_else(|| runtime::ALL.to_vec(), |only| vec![only]);
         let output = output_settings(&arguments);
+        let replay = replay_settings(&arguments, only.map(Runtime::language));
 
-        let Arguments { mut pids, command, follow, duration, verbose, .. } = arguments;
+        let Arguments { mut pids, command, pattern, follow, duration, verbose, .. } = arguments;
         pids.sort_unstable();
         pids.dedup();
         let is_whole_host = pids.is_empty() && command.is_empty() && !arguments.ebpf;
         let is_wide = follow || pids.len() > 1 || is_whole_host;
-        let wants = wants(&output, is_wide, arguments.why);
-        let action = match arguments.replay.into_iter().next() {
-            Some(path) => {
-                let language = only.map(Runtime::language);
-                Action::Replay(replay::Settings { path, language, duration })
+        let wants = wants(&output, is_wide);
+        let action = match replay {
+            Some(settings) => Action::Replay(settings),
+            None if arguments.list => Action::List(list::Settings { pids, runtimes, pattern }),
+            None if arguments.ebpf => {
+                Action::ShowProgram(list::Settings { pids, runtimes, pattern }, wants)
             }
-            None if arguments.list => Action::List(list::Settings { pids, runtimes }),
-            None if arguments.ebpf => Action::ShowProgram(list::Settings { pids, runtimes }, wants),
             None => Action::Trace(trace::Settings {
                 targets: match (is_whole_host, command.is_empty()) {
                     (true, _) => Targets::Everything,
@@ -82,7 +72,10 @@ impl Invocation {
                     (false, false) => Targets::Command(command),
                 },
                 runtimes,
+                pattern,
                 wants,
+                // A summary takes the samples anyway, and without rows there are none to change.
+                explains: wants.why || (output.summary && output.hide_rows),
                 follow,
                 is_wide,
                 duration,
@@ -103,9 +96,55 @@ impl Invocation {
     }
 }
 
+/// Refuses what clap cannot tell is wrong.
+fn check(arguments: &Arguments) -> Result<(), String> {
+    if arguments.replay.len() > 1 {
+        return Err("--replay takes one recording: replay them one by one".into());
+    }
+    if arguments.top && arguments.output.as_deref().is_some_and(Destination::is_the_screen) {
+        return Err("with --top, rows there would be written over the view: give -o a file".into());
+    }
+    if arguments.top && !std::io::stdout().is_terminal() {
+        return Err("--top needs a terminal: for a pipe or a file, use -S -i 1".into());
+    }
+    let asks_question = !arguments.compare.is_empty() || arguments.requests.is_some();
+    if asks_question && !matches!(arguments.format, Format::Text | Format::Json) {
+        return Err("--compare and --requests answer as text or JSON: give --format one".into());
+    }
+    let inputs = arguments.replay.iter().chain(&arguments.compare).chain(&arguments.requests);
+    if inputs.filter(|path| path.as_os_str() == "-").count() > 1 {
+        return Err("only one input can be stdin: name a file for the other".into());
+    }
+    if arguments.format == Format::Html && arguments.interval.is_some() {
+        return Err("a page of HTML covers the whole trace: leave -i out, and zoom in".into());
+    }
+    let is_shown = arguments.output.is_none() && std::io::stdout().is_terminal();
+    if arguments.format == Format::Html && is_shown {
+        return Err("a page of HTML is for a browser: give -o a file".into());
+    }
+    Ok(())
+}
+
+/// `None` unless there is a recording to read.
+fn replay_settings(
+    arguments: &Arguments,
+    language: Option<&'static str>,
+) -> Option<replay::Settings> {
+    let Arguments { pids, pattern, replay, compare, requests, .. } = arguments;
+    let choice = replay::Choice { pids: pids.clone(), pattern: pattern.clone(), language };
+    let bounds = replay::Bounds { since: arguments.since, until: arguments.until };
+    let comparison = compare.get(1).cloned().map(Question::Compare);
+    Some(replay::Settings {
+        path: replay.first().or(compare.first())?.clone(),
+        selection: replay::Selection { choice, bounds, duration: arguments.duration },
+        question: comparison.or(requests.clone().map(Question::Requests)),
+    })
+}
+
 fn output_settings(arguments: &Arguments) -> output::Settings {
+    let is_page = arguments.format == Format::Html;
     output::Settings {
-        origin: match arguments.replay.first() {
+        origin: match arguments.replay.first().or(arguments.compare.first()) {
             Some(_) => Origin::Recording,
             None if arguments.command.is_empty() => Origin::Processes,
             None => Origin::Command,
@@ -116,19 +155,25 @@ fn output_settings(arguments: &Arguments) -> output::Settings {
         milliseconds: arguments.milliseconds,
         minimum: arguments.minimum,
         filter: arguments.filter.clone(),
+        conditions: arguments.conditions.clone(),
         count: arguments.count,
         quiet: arguments.quiet,
         timestamps: arguments.timestamp,
         details: arguments.details,
+        why: arguments.why || arguments.conditions.iter().any(Condition::needs_why),
         rows: arguments.rows,
         concurrent: arguments.concurrent,
         stalls: arguments.stalls || arguments.all_stops,
         all_stops: arguments.all_stops,
-        hide_rows: arguments.summary_only,
+        hide_rows: arguments.summary_only || is_page,
         summary: arguments.summary
             || arguments.summary_only
+            || is_page
+            || arguments.brief
             || arguments.hist
             || arguments.interval.is_some(),
+        brief: arguments.brief,
+        by: arguments.by.unwrap_or(if is_page { By::Service } else { By::Process }),
         histogram: arguments.hist,
         interval: arguments.interval,
         top: arguments.top,
@@ -137,19 +182,21 @@ fn output_settings(arguments: &Arguments) -> output::Settings {
 }
 
 /// The facts that the chosen output shows. No other fact gets a probe.
-fn wants(output: &output::Settings, is_wide: bool, why: bool) -> Wants {
+fn wants(output: &output::Settings, is_wide: bool) -> Wants {
     let facts = output.details
         || output.format != Format::Text
         || output.summary
-        || output.listen.is_some();
+        || output.top
+        || output.listen.is_some()
+        || !output.conditions.is_empty();
     let rows = output.rows(is_wide);
     Wants {
         facts,
         heap: facts || rows == Rows::Pause,
         pools: facts || rows == Rows::Pool || output.filter.is_some(),
         concurrent: output.concurrent,
-        samples: why || output.summary,
-        why,
+        samples: output.why || output.summary,
+        why: output.why,
         all_stops: output.all_stops,
     }
 }

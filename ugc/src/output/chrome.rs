@@ -4,9 +4,15 @@ use std::{borrow::Cow, collections::HashMap, mem};
 
 use serde_json::{Map, Value, json};
 
-use super::{Encoder, json::write, rows::row_of};
+use super::{
+    Encoder,
+    directory::Directory,
+    json::write,
+    live::{self, Reading, Source},
+    rows::row_of,
+};
 use crate::{
-    record::{Collection, Record, Scope, Stall},
+    record::{Collection, Heap, Memory, Record, Scope, Stall},
     text::word,
 };
 
@@ -23,6 +29,7 @@ pub struct TraceEvents {
     has_events: bool,
     /// The ids of each process's named tracks.
     tracks: HashMap<u32, HashMap<Track, u32>>,
+    live: HashMap<u32, live::Reader>,
     latest_ns: u64,
 }
 
@@ -127,7 +134,7 @@ impl Encoder for TraceEvents {
     fn note(&mut self, record: &Record, out: &mut Vec<u8>) {
         match record {
             Record::Process(process) => {
-                self.name_process(process.pid, &process.comm, &process.language, out)
+                self.name_process(process.pid, process.service_name(), &process.language, out)
             }
             // Without this, the gap would look like a time without collections.
             Record::Lost(lost) => {
@@ -136,9 +143,33 @@ impl Encoder for TraceEvents {
                     (self.latest_ns as f64 / 1e3, arguments("collections are missing here", facts));
                 self.event(json!({"ph": "i", "s": "g", "name": "lost hits", "ts": ts, "pid": 0, "tid": 0, "args": args}), out);
             }
-            Record::Exit(usage) => drop(self.tracks.remove(&usage.pid)),
+            Record::Exit(usage) => {
+                self.tracks.remove(&usage.pid);
+                self.live.remove(&usage.pid);
+            }
             _ => {}
         }
+    }
+
+    /// Writes a counter event for each reading of the live heap.
+    fn observe(&mut self, record: &Record, _: &Directory, out: &mut Vec<u8>) {
+        let (Record::Gc(Collection { pid, .. }) | Record::Memory(Memory { pid, .. })) = *record
+        else {
+            return;
+        };
+        if self.live.len() >= MAX_PROCESSES {
+            self.live.clear();
+        }
+        let reading = self.live.entry(pid).or_default().read(record);
+        let Some(Reading { source, time_ns, bytes }) = reading else { return };
+        let name = match source {
+            Source::LiveHeap(Heap::OfThread(tid)) if tid != pid => {
+                format!("live heap of thread {tid}")
+            }
+            _ => source.name().into(),
+        };
+        let ts = time_ns as f64 / 1e3;
+        self.event(json!({"ph": "C", "name": name, "ts": ts, "pid": pid, "tid": pid, "args": {"bytes": bytes}}), out);
     }
 
     fn collection(&mut self, collection: &Collection, _: &[Cow<str>], out: &mut Vec<u8>) {

@@ -38,7 +38,7 @@ pub fn write(value: &impl Serialize, out: &mut Vec<u8>) {
         .expect("records have string keys");
 }
 
-fn line(value: &impl Serialize, out: &mut Vec<u8>) {
+pub fn line(value: &impl Serialize, out: &mut Vec<u8>) {
     write(value, out);
     out.push(b'\n');
 }
@@ -65,8 +65,8 @@ impl Encoder for JsonLines {
         line(&Borrowed::Stall(stall), out);
     }
 
-    fn summary(&mut self, summary: &Summary, out: &mut Vec<u8>) -> bool {
-        line(&Borrowed::Summary(summary), out);
+    fn summaries(&mut self, batch: &[Summary], out: &mut Vec<u8>) -> bool {
+        batch.iter().for_each(|summary| line(&Borrowed::Summary(summary), out));
         true
     }
 }

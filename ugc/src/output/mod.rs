@@ -4,43 +4,61 @@
 //! record only changes memory. Each has a thread of its own for its reader, so none delays another.
 
 mod chrome;
+pub mod compare;
+mod conditions;
 mod csv;
 mod destination;
+mod directory;
+mod grid;
+mod html;
 mod json;
+mod live;
 mod lost_time;
 mod metrics;
 mod notices;
 mod outlet;
+pub mod requests;
 mod rows;
 mod settings;
+mod slots;
 mod stream;
 mod summary;
 mod table;
 mod top;
 mod units;
 
-use std::{borrow::Cow, io::Write};
+use std::{borrow::Cow, io::Write, sync::Arc};
 
 use anyhow::Result;
 
 pub use self::{
+    conditions::Condition,
     destination::Destination,
     outlet::Outlet,
-    settings::{Format, Origin, Rows, Settings},
+    settings::{By, Format, Origin, Rows, Settings},
 };
 use self::{
-    metrics::Metrics, notices::Notices, rows::Selector, stream::RowStream, summary::Summaries,
+    conditions::Conditions,
+    directory::Directory,
+    metrics::Metrics,
+    notices::Notices,
+    rows::Selector,
+    stream::RowStream,
+    summary::{Batch, Summaries},
     top::Top,
 };
 use crate::{
     diagnostics,
-    record::{Collection, Record, Stall, StallKind, Summary},
+    record::{Collection, Record, Stall, Start, Summary},
 };
 
 /// A stream of rows or records. Writing to memory cannot fail.
 trait Encoder {
     /// Takes any record but a collection, a stall or a summary.
     fn note(&mut self, record: &Record, out: &mut Vec<u8>);
+
+    /// Takes every record, whether or not it is selected.
+    fn observe(&mut self, _: &Record, _: &Directory, _: &mut Vec<u8>) {}
 
     /// Takes a collection that was selected, with the descriptions of its rows.
     fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>);
@@ -49,8 +67,9 @@ trait Encoder {
         self.collection(&rows::row_of(stall), rows, out);
     }
 
-    /// Returns false if this format has no place for a summary.
-    fn summary(&mut self, _: &Summary, _: &mut Vec<u8>) -> bool {
+    /// Takes summaries that belong together, worst first. Returns false if this format has no
+    /// place for them.
+    fn summaries(&mut self, _: &[Summary], _: &mut Vec<u8>) -> bool {
         false
     }
 
@@ -67,7 +86,9 @@ fn put(out: &mut Vec<u8>, text: std::fmt::Arguments) {
 
 pub struct Report {
     settings: Settings,
+    directory: Directory,
     selector: Selector,
+    conditions: Conditions,
     stream: RowStream,
     notices: Notices,
     summaries: Option<Summaries>,
@@ -90,14 +111,20 @@ impl Report {
             Format::Json => Box::new(json::JsonLines),
             Format::Csv => Box::new(csv::Csv::new(&settings)),
             Format::Trace => Box::new(chrome::TraceEvents::default()),
+            Format::Html => Box::new(html::Page::new(&settings)),
         };
         Ok(Self {
+            directory: Directory::default(),
             selector: Selector::new(&settings),
+            conditions: Conditions::new(&settings.conditions),
             stream: RowStream::new(encoder, settings.origin != Origin::Recording),
             notices: Notices::new(&settings),
             summaries: settings.summary.then(|| Summaries::new(&settings)),
-            metrics: settings.listen.map(Metrics::serve).transpose()?,
-            top: settings.top.then(|| Top::new(settings.origin != Origin::Command)),
+            metrics: settings
+                .listen
+                .map(|address| Metrics::serve(address, &settings))
+                .transpose()?,
+            top: settings.top.then(|| Top::new(settings.origin != Origin::Command, settings.by)),
             shown: 0,
             lost: 0,
             has_summarised: false,
@@ -109,8 +136,9 @@ impl Report {
         if !self.is_wanted(record) {
             return;
         }
-        let finished =
-            self.summaries.as_mut().map(|summaries| summaries.record(record)).unwrap_or_default();
+        self.directory.note(record);
+        let summaries = self.summaries.as_mut();
+        let finished = summaries.map(|all| all.record(record, &self.directory)).unwrap_or_default();
         let (before, after) = if matches!(record, Record::Exit(_) | Record::Usage(_)) {
             (vec![], finished)
         } else {
@@ -118,21 +146,20 @@ impl Report {
         };
         self.write_summaries(&before);
         self.metrics.iter_mut().for_each(|metrics| metrics.record(record));
-        self.top.iter_mut().for_each(|top| top.record(record));
+        self.top.iter_mut().for_each(|top| top.record(record, &self.directory));
 
         self.notices.record(record);
         self.selector.note(record);
         match record {
-            Record::Gc(collection) => {
-                let rows = self.selector.rows(collection);
-                self.shown += u64::from(!rows.is_empty());
-                if !rows.is_empty() && !self.settings.hide_rows {
-                    self.stream.collection(collection, &rows);
-                }
+            Record::Gc(collection) => self.write_collection(record, collection),
+            Record::Stall(stall) => self.write_stall(record, stall),
+            Record::Ongoing(_) if !self.meets_conditions(record) => {}
+            Record::Start(start) if self.settings.is_filtered() => {
+                self.stream.note(&Record::Start(Start { filtered: Some(true), ..start.clone() }));
             }
-            Record::Stall(stall) => self.write_stall(stall),
             _ => self.stream.note(record),
         }
+        self.stream.observe(record, &self.directory);
         if let Record::Lost(lost) = record {
             self.lost = self.lost.saturating_add(lost.count);
             log::warn!(
@@ -145,33 +172,56 @@ impl Report {
     }
 
     fn is_wanted(&self, record: &Record) -> bool {
-        let is_asked_for = match record {
-            Record::Gc(collection) => !collection.is_concurrent() || self.settings.concurrent,
-            Record::Stall(stall) => stall.name != StallKind::Stop.name() || self.settings.all_stops,
-            Record::Ongoing(_) => true,
-            _ => return true,
-        };
-        is_asked_for && !self.has_shown_enough()
+        let is_span = matches!(record, Record::Gc(_) | Record::Stall(_) | Record::Ongoing(_));
+        self.settings.asks_for(record) && !(is_span && self.has_shown_enough())
     }
 
-    fn write_stall(&mut self, stall: &Stall) {
+    fn meets_conditions(&mut self, record: &Record) -> bool {
+        self.conditions.hold_for(record, &self.directory)
+    }
+
+    /// The descriptions of the rows that `row`, which stands for `record`, is shown in.
+    fn select<'a>(&mut self, record: &Record, row: &'a Collection) -> Vec<Cow<'a, str>> {
+        let rows = self.selector.rows(row, &self.directory);
+        if rows.is_empty() || self.meets_conditions(record) { rows } else { Vec::new() }
+    }
+
+    /// What the table's COMM column shows in place of the process's name, if anything.
+    fn name_in_table(&self, row: &Collection) -> Option<Arc<str>> {
+        let shows_service = self.settings.by == By::Service && self.settings.format == Format::Text;
+        shows_service.then(|| self.directory.service(row.pid, &row.comm).name)
+    }
+
+    fn write_collection(&mut self, record: &Record, collection: &Collection) {
+        let rows = self.select(record, collection);
+        self.shown += u64::from(!rows.is_empty());
+        if !rows.is_empty() && !self.settings.hide_rows {
+            let renamed = self
+                .name_in_table(collection)
+                .map(|comm| Collection { comm, ..collection.clone() });
+            self.stream.collection(renamed.as_ref().unwrap_or(collection), &rows);
+        }
+    }
+
+    fn write_stall(&mut self, record: &Record, stall: &Stall) {
         let Settings { stalls: has_row, format, hide_rows, .. } = self.settings;
         if !has_row && format.has_rows() {
             return;
         }
         let row = rows::row_of(stall);
-        let rows = self.selector.rows(&row);
+        let rows = self.select(record, &row);
         self.shown += u64::from(has_row && !rows.is_empty());
         if !rows.is_empty() && !hide_rows {
-            self.stream.stall(stall, &rows);
+            let renamed = self.name_in_table(&row).map(|comm| Stall { comm, ..stall.clone() });
+            self.stream.stall(renamed.as_ref().unwrap_or(stall), &rows);
         }
     }
 
-    fn write_summaries(&mut self, summaries: &[Summary]) {
-        for summary in summaries {
+    fn write_summaries(&mut self, batches: &[Batch]) {
+        for batch in batches {
             self.has_summarised = true;
-            if !self.stream.summary(summary) {
-                diagnostics::write(&summary::render(summary));
+            if !self.stream.summaries(batch) {
+                diagnostics::write(&summary::render(batch, self.settings.brief));
             }
         }
     }
@@ -202,6 +252,7 @@ impl Report {
     pub fn finish(&mut self) {
         self.top = None;
         self.notices.finish();
+        self.conditions.finish();
         if let Some(summaries) = self.summaries.take() {
             self.write_summaries(&summaries.finish());
             if !self.has_summarised {

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt::Write};
 
-use super::{Format, Rows, Settings};
+use super::{Format, Rows, Settings, directory::Directory};
 use crate::{
     record::{Collection, Fact, Pool, Record, Scalar, Scope, Shown, Stall},
     text::word,
@@ -25,14 +25,14 @@ impl Selector {
     }
 
     /// The descriptions of the rows to show.
-    pub fn rows<'a>(&self, collection: &'a Collection) -> Vec<Cow<'a, str>> {
+    pub fn rows<'a>(&self, collection: &'a Collection, directory: &Directory) -> Vec<Cow<'a, str>> {
         let settings = &self.settings;
         // `-M` includes the time to reach the safepoint, because the program stalls for that too.
         if u128::from(collection.stall_ns()) < settings.minimum.unwrap_or_default().as_nanos() {
             return Vec::new();
         }
         let appended = if settings.format == Format::Text {
-            appendix(collection, settings)
+            appendix(collection, settings, directory)
         } else {
             String::new()
         };
@@ -96,7 +96,7 @@ fn pool_description(collection: &Collection, pool: &Pool) -> String {
 
 /// The known facts as ` key=value`, under their names in JSON, except that times are in the unit
 /// of the table. No value holds white space.
-fn appendix(collection: &Collection, settings: &Settings) -> String {
+fn appendix(collection: &Collection, settings: &Settings, directory: &Directory) -> String {
     let known = |shown: Shown| {
         let facts = Fact::ALL.iter().filter(move |fact| fact.shown() == shown);
         facts.filter_map(|fact| Some((fact.name(), fact.of(collection)?)))
@@ -117,6 +117,9 @@ fn appendix(collection: &Collection, settings: &Settings) -> String {
             (!matches!(value, Scalar::Text(_)), !name.ends_with("_ns"))
         });
     }
+    let process = settings.details.then(|| directory.process(collection.pid)).flatten();
+    let service = process.and_then(|process| process.service.as_deref());
+    facts.extend(service.map(|name| ("service", Scalar::Text(name))));
 
     let (unit, scale) = if settings.milliseconds { ("ms", 1e6) } else { ("us", 1e3) };
     let mut text = String::new();

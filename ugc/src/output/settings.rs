@@ -4,7 +4,11 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::ValueEnum;
 
-use crate::invoker::Invoker;
+use super::Condition;
+use crate::{
+    invoker::Invoker,
+    record::{Record, StallKind},
+};
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -17,10 +21,12 @@ pub struct Settings {
     pub milliseconds: bool,
     pub minimum: Option<Duration>,
     pub filter: Option<String>,
+    pub conditions: Vec<Condition>,
     pub count: Option<u64>,
     pub quiet: bool,
     pub timestamps: bool,
     pub details: bool,
+    pub why: bool,
     pub rows: Option<Rows>,
     pub concurrent: bool,
     /// Whether stalls get rows in the table and in CSV.
@@ -28,6 +34,9 @@ pub struct Settings {
     pub all_stops: bool,
     pub hide_rows: bool,
     pub summary: bool,
+    /// Whether a summary as text leaves out its tables.
+    pub brief: bool,
+    pub by: By,
     pub histogram: bool,
     pub interval: Option<Duration>,
     pub top: bool,
@@ -51,6 +60,15 @@ pub enum Format {
     Json,
     Csv,
     Trace,
+    Html,
+}
+
+/// What summaries, the full-screen view and metrics are kept for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum By {
+    #[default]
+    Process,
+    Service,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -67,6 +85,23 @@ impl Format {
 }
 
 impl Settings {
+    /// False for the spans that a recording may hold, but that count only with an option.
+    pub fn asks_for(&self, record: &Record) -> bool {
+        match record {
+            Record::Gc(collection) => !collection.is_concurrent() || self.concurrent,
+            Record::Stall(stall) => stall.name != StallKind::Stop.name() || self.all_stops,
+            _ => true,
+        }
+    }
+
+    /// Whether the rows or records leave some collections out.
+    pub fn is_filtered(&self) -> bool {
+        self.minimum.is_some_and(|minimum| !minimum.is_zero())
+            || self.filter.is_some()
+            || !self.conditions.is_empty()
+            || self.hide_rows
+    }
+
     /// `is_wide` says whether rows may come from more than one process.
     pub fn rows(&self, is_wide: bool) -> Rows {
         let is_classic = self.format == Format::Text && !is_wide;

@@ -3,7 +3,7 @@
 
 use std::{borrow::Cow, mem};
 
-use super::Encoder;
+use super::{Encoder, directory::Directory};
 use crate::record::{Collection, Lost, Record, Stall, Summary};
 
 /// With this much waiting for the reader, collections and stalls are dropped...
@@ -57,13 +57,19 @@ impl RowStream {
         }
     }
 
-    /// Returns false if the format has no place for a summary.
-    pub fn summary(&mut self, summary: &Summary) -> bool {
+    pub fn observe(&mut self, record: &Record, directory: &Directory) {
+        if self.waiting_bytes() < MAX_BYTES {
+            self.encoder.observe(record, directory, &mut self.encoded);
+        }
+    }
+
+    /// Returns false if the format has no place for summaries.
+    pub fn summaries(&mut self, batch: &[Summary]) -> bool {
         let (length, is_full) = (self.encoded.len(), self.waiting_bytes() >= MAX_BYTES_OF_ANY);
-        let has_place = self.encoder.summary(summary, &mut self.encoded);
+        let has_place = self.encoder.summaries(batch, &mut self.encoded);
         if has_place && is_full {
             self.encoded.truncate(length);
-            self.gap += 1;
+            self.gap += batch.len() as u64;
         }
         has_place
     }

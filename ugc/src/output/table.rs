@@ -110,9 +110,9 @@ impl Encoder for Table {
         }
     }
 
-    fn summary(&mut self, summary: &Summary, out: &mut Vec<u8>) -> bool {
+    fn summaries(&mut self, batch: &[Summary], out: &mut Vec<u8>) -> bool {
         self.head(out);
-        out.extend(summary::render(summary).as_bytes());
+        out.extend(summary::render(batch, self.settings.brief).as_bytes());
         true
     }
 

@@ -24,6 +24,25 @@ pub fn percent(fraction: f64) -> String {
     format!("{:.1}%", fraction * 100.0)
 }
 
+/// A rate in MiB a minute, with its sign.
+pub fn per_minute(bytes_per_second: f64) -> String {
+    match bytes_per_second * 60.0 / f64::from(1 << 20) {
+        rate if rate.abs() < 0.05 => "0.0".into(),
+        rate if rate.abs() < 1000.0 => format!("{rate:+.1}"),
+        rate => format!("{rate:+.0}"),
+    }
+}
+
+/// `1 pause`, `2 processes`.
+pub fn count(number: u64, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
 /// RFC 3339, in UTC and of constant width.
 pub fn wall_clock(epoch: Option<Timestamp>, since_ns: u64) -> Option<String> {
     let time = epoch?.checked_add(std::time::Duration::from_nanos(since_ns)).ok()?;

@@ -5,6 +5,7 @@ mod cpu_time;
 mod handle;
 mod mapping;
 mod namespace;
+mod origin;
 mod relatives;
 mod root;
 
@@ -133,7 +134,7 @@ impl Process {
     }
 
     pub fn container(&self) -> Option<String> {
-        container::id(&self.read_text("cgroup").ok()?).map(str::to_owned)
+        container::id(&self.cgroups()?).map(str::to_owned)
     }
 
     pub fn ids(&self, namespace: &Namespace) -> Result<Ids> {
@@ -145,11 +146,24 @@ impl Process {
 
     /// `None` if the process has no memory: it has exited, or is a kernel thread.
     pub fn code_fingerprint(&self) -> Option<CodeFingerprint> {
-        let mut buffer = [0; 128];
+        let [size, _, _, text, _, data] = self.pages()?;
+        Some(CodeFingerprint([text, size.wrapping_sub(data)]))
+    }
+
+    pub fn resident_bytes(&self) -> Option<u64> {
+        let [_, resident, ..] = self.pages()?;
+        Some(resident * procfs::page_size())
+    }
+
+    /// The first fields of `statm`, unless the process has no memory.
+    fn pages(&self) -> Option<[u64; 6]> {
+        let (mut buffer, mut pages) = ([0; 128], [0; 6]);
         let length = self.read_statm(&mut buffer).ok()?;
-        let mut pages = str::from_utf8(&buffer[..length]).ok()?.split(' ').map(str::parse::<u64>);
-        let (size, text, data) = (pages.next()?.ok()?, pages.nth(2)?.ok()?, pages.nth(1)?.ok()?);
-        (size != 0).then_some(CodeFingerprint([text, size.wrapping_sub(data)]))
+        let mut fields = str::from_utf8(&buffer[..length]).ok()?.split(' ');
+        for count in &mut pages {
+            *count = fields.next()?.parse().ok()?;
+        }
+        (pages[0] != 0).then_some(pages)
     }
 
     pub fn image(&self) -> Option<Image> {

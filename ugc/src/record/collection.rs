@@ -56,6 +56,15 @@ impl Kind {
 }
 
 impl Bottleneck {
+    pub const OF_PAUSES: [Self; 6] = [
+        Self::GcWork,
+        Self::CpuContention,
+        Self::CpuThrottled,
+        Self::Blocked,
+        Self::PageFaults,
+        Self::Safepoint,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::GcWork => "gc-work",

@@ -18,7 +18,7 @@ pub use self::{
     declare::{Scalar, Shown},
     facts::{Collection, Fact, Facts},
     stall::{Ongoing, Scope, Stall, StallKind},
-    summary::{BottleneckSummary, Bucket, KindSummary, PoolSummary, Summary, Transition},
+    summary::{BottleneckSummary, Bucket, Finding, KindSummary, PoolSummary, Summary, Transition},
 };
 
 /// The version of the format. It is raised only for a change that an older ugc would misread.
@@ -36,6 +36,7 @@ pub enum Record {
     Stall(Stall),
     Ongoing(Ongoing),
     Lost(Lost),
+    Memory(Memory),
     Usage(Usage),
     Exit(Usage),
 }
@@ -49,6 +50,8 @@ pub struct Start {
     pub time: Option<Timestamp>,
     /// Whether the trace was of several processes, or could become so.
     pub wide: Option<bool>,
+    /// True if options such as `-M` kept some collections out of the recording.
+    pub filtered: Option<bool>,
 }
 
 /// One runtime in one process.
@@ -62,6 +65,12 @@ pub struct TracedProcess {
     pub version: Option<String>,
     pub container: Option<String>,
     pub ns_pid: Option<u32>,
+    /// A recording by an older ugc has none of these five.
+    pub service: Option<Arc<str>>,
+    pub ppid: Option<u32>,
+    pub unit: Option<String>,
+    pub pod: Option<String>,
+    pub pod_namespace: Option<Arc<str>>,
     /// When ugc attached to the process, and the CPU time that the process had used by then.
     pub time_ns: Option<u64>,
     pub cpu_ns: Option<u64>,
@@ -72,13 +81,29 @@ pub struct Lost {
     pub count: u64,
 }
 
-/// The CPU time that a process had used at some moment.
+/// The resident memory of a process whose runtime gives no heap sizes. It holds until the next.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Memory {
+    pub pid: u32,
+    pub time_ns: u64,
+    pub rss_bytes: u64,
+}
+
+/// The CPU time that a process had used at some moment, and its resident memory.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Usage {
     pub pid: u32,
     pub time_ns: Option<u64>,
     pub cpu_ns: Option<u64>,
+    pub rss_bytes: Option<u64>,
+}
+
+impl TracedProcess {
+    /// Its service, or for want of one its name.
+    pub fn service_name(&self) -> &Arc<str> {
+        self.service.as_ref().unwrap_or(&self.comm)
+    }
 }
 
 impl Record {
@@ -90,12 +115,14 @@ impl Record {
                 Some(start_ns)
             }
             Self::Process(TracedProcess { time_ns, .. }) => time_ns.as_mut(),
+            Self::Memory(memory) => Some(&mut memory.time_ns),
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns.as_mut(),
             Self::Start(_) | Self::Lost(_) => None,
         }
     }
 
-    /// When the record became known. For a collection or a stall, that is its end.
+    /// When the record became known. For a collection or a stall, that is its end. Memory is
+    /// read ahead of the collections that wait in the ring buffer, so its time would mislead here.
     pub fn known_at(&self) -> Option<u64> {
         match self {
             Self::Gc(collection) => Some(collection.end_ns()),
@@ -103,7 +130,7 @@ impl Record {
             Self::Ongoing(ongoing) => Some(ongoing.seen_at()),
             Self::Process(process) => process.time_ns,
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns,
-            Self::Start(_) | Self::Lost(_) => None,
+            Self::Start(_) | Self::Lost(_) | Self::Memory(_) => None,
         }
     }
 
@@ -114,7 +141,17 @@ impl Record {
             | Self::Gc(Collection { pid, comm, language, .. })
             | Self::Stall(Stall { pid, comm, language, .. })
             | Self::Ongoing(Ongoing { pid, comm, language, .. }) => Some((*pid, comm, language)),
-            Self::Start(_) | Self::Lost(_) | Self::Usage(_) | Self::Exit(_) => None,
+            _ => None,
+        }
+    }
+
+    /// The PID of the process that the record is about.
+    pub fn pid(&self) -> Option<u32> {
+        match self {
+            Self::Memory(Memory { pid, .. })
+            | Self::Usage(Usage { pid, .. })
+            | Self::Exit(Usage { pid, .. }) => Some(*pid),
+            _ => self.owner().map(|(pid, ..)| pid),
         }
     }
 }

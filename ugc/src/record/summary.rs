@@ -10,9 +10,15 @@ use super::Bottleneck;
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
-    pub pid: u32,
+    /// `None` in the summary of a service.
+    pub pid: Option<u32>,
     pub comm: Arc<str>,
     pub language: Arc<str>,
+    pub service: Option<Arc<str>>,
+    pub pod_namespace: Option<Arc<str>>,
+    /// For a service: the number of its processes, and the sum of the times that each was traced.
+    pub processes: Option<u64>,
+    pub traced_ns: Option<u64>,
     pub start_ns: u64,
     pub elapsed_ns: u64,
     pub cpu_ns: Option<u64>,
@@ -39,6 +45,17 @@ pub struct Summary {
     pub peak_total_bytes: Option<u64>,
     pub allocated_bytes_per_second: Option<u64>,
 
+    /// The live heap, or if the runtime gives no heap sizes, resident memory, since the attach.
+    pub live_first_bytes: Option<u64>,
+    pub live_last_bytes: Option<u64>,
+    pub live_bytes_per_second: Option<i64>,
+    pub rss_first_bytes: Option<u64>,
+    pub rss_bytes: Option<u64>,
+    pub rss_bytes_per_second: Option<i64>,
+
+    pub findings: Vec<Finding>,
+    /// The pauses of all kinds together.
+    pub all_pauses: Option<KindSummary>,
     pub kinds: Vec<KindSummary>,
     /// Here `pause` says whether the whole process stood still.
     pub stalls: Vec<KindSummary>,
@@ -48,6 +65,44 @@ pub struct Summary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bottlenecks: Vec<BottleneckSummary>,
     pub histogram: Option<Vec<Bucket>>,
+}
+
+/// A verdict in plain sentences, with its evidence.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub name: &'static str,
+    /// Whether it says that something is wrong with the program.
+    pub alarm: bool,
+    pub text: String,
+}
+
+impl Summary {
+    /// Its service, or for want of one its process's name.
+    pub fn service_name(&self) -> &str {
+        self.service.as_ref().unwrap_or(&self.comm)
+    }
+
+    pub fn has_alarm(&self) -> bool {
+        self.findings.iter().any(|finding| finding.alarm)
+    }
+
+    /// The time of which its fractions are shares.
+    pub fn whole_ns(&self) -> u64 {
+        self.traced_ns.unwrap_or(self.elapsed_ns)
+    }
+
+    /// The longest pause or stall of the whole process, even if it has not ended.
+    pub fn longest_stop_ns(&self) -> Option<u64> {
+        let stops = self.kinds.iter().chain(&self.stalls).filter(|kind| kind.pause);
+        stops.map(|kind| kind.max_ns).chain(self.current_pause_ns).max()
+    }
+
+    /// The time that one process lost on average. Summaries are ranked by it.
+    pub fn lost_ns(&self) -> u64 {
+        let lost = u128::from(self.stopped_ns.saturating_add(self.thread_stalled_ns));
+        let scaled = lost * u128::from(self.elapsed_ns) / u128::from(self.whole_ns().max(1));
+        scaled.min(lost) as u64
+    }
 }
 
 #[skip_serializing_none]

@@ -167,6 +167,7 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
         "stall" => Record::Stall(read(line)?),
         "ongoing" => Record::Ongoing(read(line)?),
         "lost" => Record::Lost(read(line)?),
+        "memory" => Record::Memory(read(line)?),
         "usage" => Record::Usage(read(line)?),
         "exit" => Record::Exit(read(line)?),
         _ => return Ok(None),

@@ -24,6 +24,7 @@ use crate::{
     list,
     process::{FileId, Ids, Image, MappedFile, Namespace, Process},
     runtime::{Plan, Runtime},
+    service::{self, Service},
 };
 
 /// What all looks share.
@@ -31,6 +32,8 @@ pub struct Inspector {
     pub catalog: Catalog,
     pub prober: Box<dyn Prober>,
     pub namespace: Namespace,
+    /// Only the processes whose service or command line contains this.
+    pub pattern: Option<String>,
     pub verbose: bool,
     pub next_attachment: AtomicU32,
 }
@@ -102,6 +105,8 @@ pub struct Look {
     pub is_starting: bool,
     /// Whether all its files were read, and none holds a runtime.
     pub has_no_runtime: bool,
+    /// Whether it has a runtime, and is left alone because it does not match.
+    pub is_passed_over: bool,
     pub failures: Vec<Error>,
     /// What failed for want of descriptors, and will be tried again.
     postponed: Option<Error>,
@@ -113,6 +118,8 @@ pub struct Started {
     pub probes: Box<dyn Probes>,
     pub ids: Ids,
     pub container: Option<String>,
+    pub ppid: Option<u32>,
+    pub service: Arc<Service>,
     pub literals: Option<Literals>,
 }
 
@@ -128,6 +135,7 @@ impl Inspector {
             ended: Vec::new(),
             is_starting: false,
             has_no_runtime: false,
+            is_passed_over: false,
             failures: Vec::new(),
             postponed: None,
         };
@@ -145,7 +153,10 @@ impl Inspector {
         look.failures.retain(|_| look.process.code_fingerprint().is_some());
         let is_undecided = look.is_starting || look.postponed.is_some();
         if needs_runtime && look.started.is_empty() && look.failures.is_empty() && !is_undecided {
-            look.failures.push(self.catalog.explain_absence(&look.process));
+            look.failures.push(match self.pattern.as_ref().filter(|_| look.is_passed_over) {
+                Some(pattern) => service::mismatch(look.process.pid(), pattern),
+                None => self.catalog.explain_absence(&look.process),
+            });
         }
         look.seen.needs_runtime = needs_runtime && look.postponed.is_some();
         look.note_shortage(held.is_some());
@@ -187,13 +198,23 @@ impl Inspector {
         is_held: &dyn Fn() -> bool,
         look: &mut Look,
     ) {
+        if found.is_empty() {
+            return;
+        }
+        let service = Arc::new(Service::of(&look.process));
+        if self.pattern.as_ref().is_some_and(|pattern| !service.matches(pattern)) {
+            // The same files may come to run a program that matches.
+            found.iter().for_each(|found| _ = look.seen.files.remove(&found.mapped.id));
+            look.is_passed_over = true;
+            return;
+        }
         for found in found {
             let (file, language) = (found.mapped.id, found.runtime.language());
             if attachments.iter().any(|old| (old.file, old.runtime.language()) == (file, language))
             {
                 continue;
             }
-            match self.attach(&look.process, found, is_held) {
+            match self.attach(&look.process, &service, found, is_held) {
                 Ok(Some(started)) => look.started.push(started),
                 Ok(None) => {
                     look.seen.files.remove(&file);
@@ -207,6 +228,7 @@ impl Inspector {
     fn attach(
         &self,
         process: &Arc<Process>,
+        service: &Arc<Service>,
         found: Found,
         is_held: &dyn Fn() -> bool,
     ) -> Result<Option<Started>> {
@@ -228,6 +250,8 @@ impl Inspector {
             probes,
             ids,
             container: process.container(),
+            ppid: process.ppid(),
+            service: service.clone(),
             literals: reads_text.then(|| Literals::open(found.file)).flatten(),
         }))
     }

@@ -10,6 +10,7 @@ mod literals;
 mod look;
 mod omissions;
 mod reader;
+mod resident;
 mod session;
 mod settings;
 mod shortage;

@@ -17,7 +17,7 @@ use crate::{
     bpf::{self, Counters, Delivery},
     diagnostics,
     process::Process,
-    record::{Lost, Record, Scope, StallKind},
+    record::{Fact, Lost, Record, Scope, StallKind},
     runtime::{ActivePairing, Plan, Runtime},
     span::{Owner, Span},
     why,
@@ -70,6 +70,8 @@ struct Stream {
     newcomers: Newcomers,
     /// The process's CPU time at its latest pause.
     cpu_ns: Option<u64>,
+    /// Whether any collection has had a heap size. `None` before the first.
+    has_heap: Option<bool>,
 }
 
 impl Reader {
@@ -97,6 +99,7 @@ impl Reader {
             vigil: Vigil::new(source.process.clone(), source.plan.pause_flag.clone(), live_since),
             newcomers: Newcomers::default(),
             cpu_ns: None,
+            has_heap: None,
             source,
         };
         self.streams.insert(attachment, stream);
@@ -107,6 +110,16 @@ impl Reader {
         if let Some(stream) = self.streams.get_mut(&attachment) {
             stream.source.comm = comm.clone();
         }
+    }
+
+    /// Whether the collections of `attachment` come without the heap's size. A JVM's plan promises
+    /// it whichever collector runs, so the collections have the last word.
+    pub fn lacks_heap(&self, attachment: u32) -> bool {
+        self.streams.get(&attachment).is_some_and(|stream| {
+            let is_promised =
+                || stream.source.plan.notes.facts.contains(&Fact::HeapAfter.listed_as());
+            !stream.has_heap.unwrap_or_else(is_promised)
+        })
     }
 
     /// Takes no more hits of `attachment`. Also returns its process's CPU time at its last pause.
@@ -256,6 +269,9 @@ impl Stream {
     /// Adds what a pairing does not know.
     fn complete(&mut self, mut span: Span, extras: &Extras) -> Record {
         self.add_times(&mut span, extras);
+        if span.stall.is_none() {
+            self.has_heap = self.has_heap.max(Some(span.facts.heap_after_bytes.is_some()));
+        }
         let heap = self.source.runtime.heap_of(span.tid);
         let mut record = span.into_record(self.owner(), heap);
         if let Record::Stall(stall) = &mut record

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Instant};
 use super::{
     kernel::Probes,
     look::{Attachment, Seen},
+    resident::Resident,
     shortage::Shortage,
     workers::SLOW,
 };
@@ -22,6 +23,7 @@ pub struct Subject {
     /// The runtimes that have had their `process` record.
     pub languages: Vec<&'static str>,
     pub cpu_time: CpuTime,
+    pub resident: Resident,
     /// `None` while a look has it. A process gets one look at a time.
     pub seen: Option<Seen>,
     /// The stops that end with the present look.
@@ -42,6 +44,7 @@ impl Subject {
             attachments: Vec::new(),
             languages: Vec::new(),
             cpu_time: CpuTime::default(),
+            resident: Resident::default(),
             seen: Some(Seen::default()),
             stops: Vec::new(),
             next_stops: None,
@@ -100,7 +103,8 @@ impl Subject {
 
     pub fn usage(&mut self, time: u64) -> Usage {
         let cpu_ns = self.cpu_time.read(&self.process);
-        Usage { pid: self.process.pid(), time_ns: Some(time), cpu_ns }
+        let rss_bytes = self.resident.read(&self.process);
+        Usage { pid: self.process.pid(), time_ns: Some(time), cpu_ns, rss_bytes }
     }
 
     /// A debugger saves the byte that its breakpoint replaces, and writes it back later. If that

@@ -127,6 +127,7 @@ fn tracer(kernel: &FakeKernel) -> Tracer {
         catalog: Catalog::new(&[Box::leak(Box::new(runtime))], Wants::default()),
         prober: Box::new(kernel.clone()),
         namespace: Namespace::of_proc().unwrap(),
+        pattern: None,
         verbose: false,
         next_attachment: 0.into(),
     };
@@ -187,6 +188,7 @@ async fn story(mut tracer: Tracer) -> Vec<String> {
         Record::Gc(collection) => format!("gc {}", collection.comm),
         Record::Lost(lost) => format!("lost {}", lost.count),
         Record::Exit(_) => "exit".into(),
+        Record::Memory(_) => "memory".into(),
         Record::Start(_) | Record::Usage(_) => unreachable!("the session adds these"),
     };
     tracer.reader.records.iter().map(tell).collect()

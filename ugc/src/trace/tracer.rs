@@ -47,6 +47,8 @@ pub struct Outcome {
     /// The runtimes that have got probes, unless that only made up for lost ones.
     pub attached: Vec<&'static str>,
     pub was_held: bool,
+    /// Whether `--match` has left it out.
+    pub is_passed_over: bool,
     pub failures: Vec<Error>,
     /// The process stands still until these are resumed, with `verdict`.
     pub stops: Vec<Stop>,
@@ -157,6 +159,7 @@ impl Tracer {
     }
 
     fn adopt(&mut self, look: Look) -> Outcome {
+        let is_passed_over = look.is_passed_over;
         let Look {
             process, seen, comm, started, ended, is_starting, has_no_runtime, failures, ..
         } = look;
@@ -196,11 +199,11 @@ impl Tracer {
         };
         let stops = mem::take(&mut subject.stops);
         self.start_next_look(pid, false);
-        Outcome { process, attached, was_held, failures, stops, verdict }
+        Outcome { process, attached, was_held, is_passed_over, failures, stops, verdict }
     }
 
     fn open(reader: &mut Reader, subject: &mut Subject, started: Started) {
-        let Started { attachment, probes, ids, container, literals } = started;
+        let Started { attachment, probes, ids, container, ppid, service, literals } = started;
         let Attachment { id, runtime, ref plan, .. } = attachment;
         let (pid, comm, language) =
             (subject.process.pid(), subject.comm.clone(), runtime.language());
@@ -224,6 +227,11 @@ impl Tracer {
                 version: plan.version.clone(),
                 container,
                 ns_pid: (ids.depth > 0).then_some(ids.inner),
+                service: Some(service.name.clone()),
+                ppid,
+                unit: service.unit.clone(),
+                pod: service.pod.as_ref().map(|pod| pod.name.clone()),
+                pod_namespace: service.pod.as_ref().map(|pod| pod.namespace.as_str().into()),
                 time_ns: Some(live_since),
                 cpu_ns,
             }));
@@ -268,7 +276,18 @@ impl Tracer {
         self.debugger_cursor = probed.next().map_or(0, |subject| subject.process.pid());
     }
 
-    /// Reads each traced process's CPU time, which is gone once its parent has reaped it.
+    /// Reads each traced process's CPU time and memory, which are gone once it has been reaped.
+    pub fn sample(&mut self) {
+        for subject in self.subjects.values_mut().filter(|subject| subject.was_traced()) {
+            let Subject { process, attachments, cpu_time, resident, .. } = subject;
+            cpu_time.read(process);
+            let lacks_sizes =
+                || attachments.iter().any(|(attachment, _)| self.reader.lacks_heap(attachment.id));
+            let memory = resident.sample(process, bpf::now(), lacks_sizes);
+            self.reader.records.extend(memory.map(Record::Memory));
+        }
+    }
+
     pub fn read_usage(&mut self) -> Vec<Usage> {
         let traced = self.subjects.values_mut().filter(|subject| subject.was_traced());
         traced.map(|subject| subject.usage(bpf::now())).collect()

@@ -9,7 +9,7 @@ use prometheus_client::{
     registry::{Registry, Unit},
 };
 
-use super::Labels;
+use super::{Labels, with};
 use crate::{
     output::lost_time::{LostTime, Standstill},
     record::{Record, Scope},
@@ -39,9 +39,11 @@ pub struct LostMetrics {
     lingering: VecDeque<(u64, Labels)>,
 }
 
-/// The series of one runtime in one process.
+/// What one runtime in one process adds to its series, which a service's processes share.
 pub struct LostSeries {
     lost: LostTime,
+    /// How much of the time stopped, and of the time stalled, the counters have had.
+    counted_ns: [u64; 2],
     /// The latest time for which the process stood still without a break.
     latest_stop: (u64, u64),
     has_ended_in_stall: bool,
@@ -92,18 +94,19 @@ impl LostMetrics {
         );
     }
 
+    /// Series that exist go on counting, even if they have outlived their processes.
     pub fn open(&mut self, process: &Labels) -> LostSeries {
-        // An earlier process may have had the same PID and name.
         self.lingering.retain(|(_, exited)| exited != process);
-        self.remove(process);
-
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.attach_time.get_or_create(process).set(now.as_secs_f64());
+        if self.attach_time.get(process).is_none() {
+            let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+            self.attach_time.get_or_create(process).set(now.as_secs_f64());
+        }
         let by_length = |family: &Family<Labels, Counter>| {
             long_pause_labels(process).map(|labels| family.get_or_create(&labels).clone())
         };
         LostSeries {
             lost: LostTime::default(),
+            counted_ns: [0; 2],
             latest_stop: (0, 0),
             has_ended_in_stall: false,
             counted_until: [None; 2],
@@ -115,14 +118,14 @@ impl LostMetrics {
         }
     }
 
-    /// Ends the series of a process that exited at `now_ns`.
+    /// Ends the series whose last process exited at `now_ns`.
     pub fn close(&mut self, process: Labels, mut series: LostSeries, now_ns: u64) {
-        series.refresh(now_ns);
+        LostSeries::refresh_together([&mut series], now_ns);
         self.current_pause.remove(&process);
         if series.long_pauses.iter().chain(&series.long_thread_stalls).any(|long| long.get() > 0) {
             self.lingering.push_back((now_ns, process));
         } else {
-            self.remove(&process);
+            self.forget(&process);
         }
     }
 
@@ -132,11 +135,11 @@ impl LostMetrics {
         let excess = self.lingering.len().saturating_sub(MAX_LINGERING);
         let due = self.lingering.partition_point(is_due).max(excess);
         for (_, process) in Vec::from_iter(self.lingering.drain(..due)) {
-            self.remove(&process);
+            self.forget(&process);
         }
     }
 
-    fn remove(&self, process: &Labels) {
+    pub fn forget(&self, process: &Labels) {
         self.stopped.remove(process);
         self.thread_stalled.remove(process);
         self.attach_time.remove(process);
@@ -148,7 +151,7 @@ impl LostMetrics {
 }
 
 fn long_pause_labels(process: &Labels) -> [Labels; 2] {
-    LONG_PAUSES.map(|(over, _)| [&process[..], &[("over", over.into())]].concat())
+    LONG_PAUSES.map(|(over, _)| with(process, "over", over))
 }
 
 impl LostSeries {
@@ -189,15 +192,18 @@ impl LostSeries {
     }
 
     /// Adding up the time stopped is too slow to do for each record, so it is done here.
-    pub fn refresh(&mut self, now_ns: u64) {
+    pub fn refresh_together<'a>(sharers: impl IntoIterator<Item = &'a mut Self>, now_ns: u64) {
         let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
-        for (counter, total) in [
-            (&self.stopped, self.lost.stopped_ns()),
-            (&self.thread_stalled, self.lost.thread_stalled_ns()),
-        ] {
-            counter.inc_by((seconds(total) - counter.get()).max(0.0));
+        let (mut longest, mut gauge) = (None, None);
+        for Self { lost, counted_ns, stopped, thread_stalled, current_pause, .. } in sharers {
+            let totals = [(stopped, lost.stopped_ns()), (thread_stalled, lost.thread_stalled_ns())];
+            for ((counter, total), counted) in totals.into_iter().zip(counted_ns) {
+                counter.inc_by(seconds(total.saturating_sub(*counted)));
+                *counted = total.max(*counted);
+            }
+            (longest, gauge) = (longest.max(lost.current_pause_ns(now_ns)), Some(current_pause));
         }
-        self.current_pause.set(seconds(self.lost.current_pause_ns(now_ns).unwrap_or(0)));
+        gauge.map(|gauge| gauge.set(seconds(longest.unwrap_or(0))));
     }
 }
 
@@ -267,7 +273,7 @@ mod tests {
             metrics.expire(now);
             [1, 2, 3].map(|pid| metrics.stopped.get(&process(pid)).map(|seconds| seconds.get()))
         };
-        assert_eq!(stopped_at(LINGER_NS - 1), [None, Some(0.5), Some(0.0)]);
-        assert_eq!(stopped_at(LINGER_NS), [None, None, Some(0.0)]);
+        assert_eq!(stopped_at(LINGER_NS - 1), [None, Some(0.5), Some(0.5)]);
+        assert_eq!(stopped_at(LINGER_NS), [None, None, Some(0.5)]);
     }
 }

@@ -1,19 +1,34 @@
-//! Prometheus metrics. A process's series go when it does, except as [`lost`] says.
+//! Prometheus metrics, for each process or for each service. The series go when their last process
+//! does, except as [`lost`] says.
 
 mod lost;
+mod memory;
 mod server;
 
-use std::{collections::HashMap, net::SocketAddr};
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem,
+    net::SocketAddr,
+    sync::atomic::AtomicU64,
+};
 
 use anyhow::Result;
 use prometheus_client::{
-    metrics::{counter::Counter, family::Family, histogram::Histogram},
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::{Registry, Unit},
 };
 
-use self::lost::{LostMetrics, LostSeries};
+use self::{
+    lost::{LostMetrics, LostSeries},
+    memory::MemoryMetrics,
+};
+use super::{
+    By, Settings,
+    directory::{ByRuntime, runtimes_in},
+    live::LiveMemory,
+};
 use crate::{
-    record::{Collection, Record},
+    record::{Bottleneck, Collection, Record, TracedProcess},
     text::printable,
 };
 
@@ -24,141 +39,232 @@ const BUCKETS: [f64; 19] = [
 /// A target chooses its own names, so a process gets only this many of them.
 const MAX_NAMES: usize = 16;
 const OTHER_NAMES: &str = "other";
+/// A trend changes with time alone, so it is worked out this often even without a new reading.
+const TREND_PERIOD_NS: u64 = 10_000_000_000;
 
 type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {
+    by: By,
+    has_bottlenecks: bool,
+    families: Families,
+    lost_time: LostMetrics,
+    labels: ByRuntime<Labels>,
+    groups: HashMap<Labels, Group>,
+}
+
+struct Families {
     pauses: Family<Labels, Histogram, fn() -> Histogram>,
     collections: Family<Labels, Counter>,
     promoted: Family<Labels, Counter>,
-    info: Family<Labels, prometheus_client::metrics::gauge::Gauge>,
+    bottlenecks: Family<Labels, Counter<f64, AtomicU64>>,
+    traced: Family<Labels, Gauge>,
     lost: Counter,
-    lost_time: LostMetrics,
-    processes: HashMap<(u32, String), Series>,
+    memory: MemoryMetrics,
 }
 
-/// The label sets in use for one runtime in one process.
-struct Series {
-    process: Labels,
+/// The processes that share one set of labels.
+#[derive(Default)]
+struct Group {
+    members: BTreeMap<u32, Member>,
+    /// The label sets in use for the names of its collections.
     names: HashMap<String, Labels>,
-    lost_time: LostSeries,
+    has_new_sizes: bool,
+    next_trend_ns: u64,
 }
 
-impl Metrics {
-    pub fn serve(address: SocketAddr) -> Result<Self> {
-        let metrics = Self {
+struct Member {
+    lost_time: LostSeries,
+    live: LiveMemory,
+}
+
+impl Families {
+    fn registered_in(registry: &mut Registry) -> Self {
+        let families = Self {
             pauses: Family::new_with_constructor(|| Histogram::new(BUCKETS)),
             collections: Family::default(),
             promoted: Family::default(),
-            info: Family::default(),
+            bottlenecks: Family::default(),
+            traced: Family::default(),
             lost: Counter::default(),
-            lost_time: LostMetrics::default(),
-            processes: HashMap::new(),
+            memory: MemoryMetrics::default(),
         };
-        let mut registry = Registry::with_prefix("ugc");
         registry.register_with_unit(
             "gc_pause",
             "How long the collector paused the program",
             Unit::Seconds,
-            metrics.pauses.clone(),
+            families.pauses.clone(),
         );
         registry.register(
             "gc_collections",
             "Collections, or steps of one, that ended",
-            metrics.collections.clone(),
+            families.collections.clone(),
         );
         registry.register_with_unit(
             "gc_promoted",
             "What young collections promoted",
             Unit::Bytes,
-            metrics.promoted.clone(),
+            families.promoted.clone(),
         );
         registry.register(
             "process_traced",
-            "1 for each process that is traced",
-            metrics.info.clone(),
+            "The processes that are traced",
+            families.traced.clone(),
         );
         registry.register(
             "lost_hits",
             "Probe hits that were not read in time",
-            metrics.lost.clone(),
+            families.lost.clone(),
         );
-        metrics.lost_time.register(&mut registry);
-        server::start(address, registry)?;
-        Ok(metrics)
+        registry.register_with_unit(
+            "gc_bottleneck",
+            "Time in pauses, by what most of each was spent on",
+            Unit::Seconds,
+            families.bottlenecks.clone(),
+        );
+        families.memory.register(registry);
+        families
     }
 
-    pub fn refresh(&mut self, now_ns: u64) {
-        self.processes.values_mut().for_each(|series| series.lost_time.refresh(now_ns));
-        self.lost_time.expire(now_ns);
-    }
-
-    pub fn record(&mut self, record: &Record) {
-        if let Some((pid, _, language)) = record.owner()
-            && let Some(series) = self.processes.get_mut(&(pid, language.to_string()))
-        {
-            series.lost_time.add(record);
-        }
-        match record {
-            Record::Process(p) => {
-                let mut labels = vec![
-                    ("pid", p.pid.to_string()),
-                    ("language", label(&p.language)),
-                    ("comm", label(&p.comm)),
-                ];
-                labels.extend(p.container.as_deref().map(|id| ("container", label(id))));
-                self.info.get_or_create(&labels).set(1);
-                self.processes.insert(
-                    (p.pid, p.language.to_string()),
-                    Series {
-                        lost_time: self.lost_time.open(&labels),
-                        process: labels,
-                        names: HashMap::new(),
-                    },
-                );
-            }
-            Record::Gc(collection) => self.observe(collection),
-            Record::Lost(lost) => drop(self.lost.inc_by(lost.count)),
-            Record::Exit(usage) => {
-                for (_, series) in self.processes.extract_if(|(pid, _), _| *pid == usage.pid) {
-                    self.info.remove(&series.process);
-                    self.promoted.remove(&series.process);
-                    for labels in series.names.values() {
-                        self.pauses.remove(labels);
-                        self.collections.remove(labels);
-                    }
-                    let time = usage.time_ns.unwrap_or(0);
-                    self.lost_time.close(series.process, series.lost_time, time);
-                }
-            }
-            Record::Start(_) | Record::Stall(_) | Record::Ongoing(_) | Record::Usage(_) => {}
-        }
-    }
-
-    fn observe(&mut self, c: &Collection) {
-        let Some(Series { process, names, .. }) =
-            self.processes.get_mut(&(c.pid, c.language.to_string()))
-        else {
-            return;
-        };
-        let name = if names.len() < MAX_NAMES || names.contains_key(&*c.name) {
-            &c.name
-        } else {
-            OTHER_NAMES
-        };
-        let labels = names
-            .entry(name.into())
-            .or_insert_with(|| [&process[..], &[("name", label(name))]].concat());
-        self.collections.get_or_create(labels).inc();
+    fn observe(&self, labels: &Labels, names: &mut HashMap<String, Labels>, c: &Collection) {
+        let has_room = names.len() < MAX_NAMES || names.contains_key(&*c.name);
+        let name = if has_room { &c.name } else { OTHER_NAMES };
+        let named = names.entry(name.into()).or_insert_with(|| with(labels, "name", name));
+        self.collections.get_or_create(named).inc();
         if c.pause {
-            self.pauses.get_or_create(labels).observe(c.duration_ns as f64 / 1e9);
+            self.pauses.get_or_create(named).observe(c.duration_ns as f64 / 1e9);
         }
         if let Some(bytes) = c.promoted_bytes {
-            self.promoted.get_or_create(process).inc_by(bytes);
+            self.promoted.get_or_create(labels).inc_by(bytes);
+        }
+        if let Some(bottleneck) = c.bottleneck {
+            let labels = with(labels, "bottleneck", bottleneck.name());
+            self.bottlenecks.get_or_create(&labels).inc_by(c.stall_ns() as f64 / 1e9);
+        }
+    }
+
+    fn remove(&self, labels: &Labels, group: Group) {
+        self.traced.remove(labels);
+        self.promoted.remove(labels);
+        self.memory.show(labels, &[]);
+        bottleneck_labels(labels).for_each(|labels| _ = self.bottlenecks.remove(&labels));
+        for named in group.names.values() {
+            self.pauses.remove(named);
+            self.collections.remove(named);
         }
     }
 }
 
-fn label(text: &str) -> String {
-    printable(text).into_owned()
+impl Metrics {
+    pub fn serve(address: SocketAddr, settings: &Settings) -> Result<Self> {
+        let mut registry = Registry::with_prefix("ugc");
+        let (families, lost_time) =
+            (Families::registered_in(&mut registry), LostMetrics::default());
+        lost_time.register(&mut registry);
+        server::start(address, registry)?;
+        Ok(Self {
+            by: settings.by,
+            has_bottlenecks: settings.why,
+            families,
+            lost_time,
+            labels: BTreeMap::new(),
+            groups: HashMap::new(),
+        })
+    }
+
+    pub fn refresh(&mut self, now_ns: u64) {
+        for (labels, group) in &mut self.groups {
+            let lost = group.members.values_mut().map(|member| &mut member.lost_time);
+            LostSeries::refresh_together(lost, now_ns);
+            if mem::take(&mut group.has_new_sizes) || now_ns >= group.next_trend_ns {
+                group.next_trend_ns = now_ns + TREND_PERIOD_NS;
+                let all = group.members.values().filter_map(|member| member.live.growth(now_ns));
+                self.families.memory.show(labels, &Vec::from_iter(all));
+            }
+        }
+        self.lost_time.expire(now_ns);
+    }
+
+    pub fn record(&mut self, record: &Record) {
+        match record {
+            Record::Process(process) => self.add_process(process),
+            Record::Lost(lost) => drop(self.families.lost.inc_by(lost.count)),
+            Record::Exit(usage) => self.remove_process(usage.pid, usage.time_ns.unwrap_or(0)),
+            _ => self.count(record),
+        }
+    }
+
+    fn add_process(&mut self, process: &TracedProcess) {
+        let labels = labels_of(process, self.by);
+        if self.by == By::Process {
+            // An earlier process may have had the same PID and name.
+            self.lost_time.forget(&labels);
+        }
+        let member =
+            Member { lost_time: self.lost_time.open(&labels), live: LiveMemory::default() };
+        let members = &mut self.groups.entry(labels.clone()).or_default().members;
+        members.insert(process.pid, member);
+        self.families.traced.get_or_create(&labels).set(members.len() as i64);
+        // At 0 from the attach, so that `increase()` sees a first pause.
+        for labels in bottleneck_labels(&labels).filter(|_| self.has_bottlenecks) {
+            drop(self.families.bottlenecks.get_or_create(&labels));
+        }
+        self.labels.insert((process.pid, process.language.clone()), labels);
+    }
+
+    fn count(&mut self, record: &Record) {
+        let Some(pid) = record.pid() else { return };
+        // A reading of memory is of the process, and so of each runtime in it.
+        let (own, all) = match record.owner() {
+            Some((.., language)) => (self.labels.get_mut(&(pid, language.clone())), None),
+            None => (None, Some(runtimes_in(&mut self.labels, pid))),
+        };
+        for labels in own.into_iter().chain(all.into_iter().flatten()) {
+            let Some(group) = self.groups.get_mut(labels) else { continue };
+            let Some(member) = group.members.get_mut(&pid) else { continue };
+            member.lost_time.add(record);
+            group.has_new_sizes |= member.live.add(record);
+            if let Record::Gc(collection) = record {
+                self.families.observe(labels, &mut group.names, collection);
+            }
+        }
+    }
+
+    fn remove_process(&mut self, pid: u32, now_ns: u64) {
+        for (_, labels) in self.labels.extract_if(.., |(other, _), _| *other == pid) {
+            let Some(mut group) = self.groups.remove(&labels) else { continue };
+            let Some(mut member) = group.members.remove(&pid) else { continue };
+            if group.members.is_empty() {
+                self.families.remove(&labels, group);
+                self.lost_time.close(labels, member.lost_time, now_ns);
+            } else {
+                LostSeries::refresh_together([&mut member.lost_time], now_ns);
+                self.families.traced.get_or_create(&labels).set(group.members.len() as i64);
+                self.groups.insert(labels, Group { has_new_sizes: true, ..group });
+            }
+        }
+    }
+}
+
+fn labels_of(p: &TracedProcess, by: By) -> Labels {
+    let pid = p.pid.to_string();
+    let of_process = |value| Option::filter(value, |_| by == By::Process);
+    let all: [(_, Option<&str>); 7] = [
+        ("pid", of_process(Some(&*pid))),
+        ("language", Some(&p.language)),
+        ("comm", of_process(Some(&*p.comm))),
+        ("container", of_process(p.container.as_deref())),
+        ("service", Some(p.service_name())),
+        ("pod", of_process(p.pod.as_deref())),
+        ("pod_namespace", p.pod_namespace.as_deref()),
+    ];
+    all.into_iter().filter_map(|(name, value)| Some((name, printable(value?).into()))).collect()
+}
+
+fn bottleneck_labels(labels: &Labels) -> impl Iterator<Item = Labels> {
+    Bottleneck::OF_PAUSES.iter().map(|bottleneck| with(labels, "bottleneck", bottleneck.name()))
+}
+
+fn with(labels: &Labels, name: &'static str, value: &str) -> Labels {
+    [&labels[..], &[(name, printable(value).into())]].concat()
 }

@@ -6,6 +6,8 @@ use hdrhistogram::Histogram;
 pub struct Durations {
     pub count: u64,
     pub total: u64,
+    /// The sum of the squares, which tells how much `total` would differ in another run.
+    pub squares: f64,
     pub min: u64,
     pub max: u64,
     histogram: Histogram<u64>,
@@ -14,7 +16,7 @@ pub struct Durations {
 impl Default for Durations {
     fn default() -> Self {
         let histogram = Histogram::new(2).expect("two significant digits are allowed");
-        Self { count: 0, total: 0, min: u64::MAX, max: 0, histogram }
+        Self { count: 0, total: 0, squares: 0.0, min: u64::MAX, max: 0, histogram }
     }
 }
 
@@ -22,10 +24,19 @@ impl Durations {
     pub fn add(&mut self, duration: u64) {
         self.count += 1;
         self.total = self.total.saturating_add(duration);
+        self.squares += (duration as f64).powi(2);
         (self.min, self.max) = (self.min.min(duration), self.max.max(duration));
         if self.histogram.record(duration).is_err() {
             self.histogram.saturating_record(duration);
         }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.total = self.total.saturating_add(other.total);
+        self.squares += other.squares;
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.histogram.add(&other.histogram).expect("a histogram grows to hold what is added");
     }
 
     /// The duration that `fraction` of all durations do not exceed, by nearest rank. The set must

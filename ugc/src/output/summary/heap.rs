@@ -14,6 +14,12 @@ const MAX_HEAPS: usize = 16_384;
 #[derive(Default)]
 pub struct HeapTotals {
     last_after: LastSizes,
+    figures: HeapFigures,
+}
+
+/// The totals of one interval.
+#[derive(Default)]
+pub struct HeapFigures {
     /// Signed, because a heap may shrink between pauses, or grow in one.
     allocated: Option<i128>,
     /// Whether some of the growth is unknown, because a heap's last size was forgotten.
@@ -28,11 +34,13 @@ pub struct HeapTotals {
 
 impl HeapTotals {
     pub fn add(&mut self, c: &Collection) {
+        let figures = &mut self.figures;
         if let Some(promoted) = c.promoted_bytes {
-            self.promoted = Some(self.promoted.unwrap_or(0).saturating_add(promoted));
+            figures.promoted = Some(figures.promoted.unwrap_or(0).saturating_add(promoted));
         }
-        for pool in c.pools.iter().take(MAX_POOLS.saturating_sub(self.pools.len())) {
-            let earlier_peak = self.pools.get(&pool.name).map_or(0, |known| known.peak_used_bytes);
+        for pool in c.pools.iter().take(MAX_POOLS.saturating_sub(figures.pools.len())) {
+            let earlier_peak =
+                figures.pools.get(&pool.name).map_or(0, |known| known.peak_used_bytes);
             let capacity = pool.max_bytes.or(pool.committed_bytes).filter(|&capacity| capacity > 0);
             let summary = PoolSummary {
                 name: pool.name.clone(),
@@ -45,14 +53,14 @@ impl HeapTotals {
                 utilisation: capacity
                     .map(|capacity| pool.used_after_bytes as f64 / capacity as f64),
             };
-            self.pools.insert(pool.name.clone(), summary);
+            figures.pools.insert(pool.name.clone(), summary);
         }
 
         let Some((before, after)) = c.heap_before_bytes.zip(c.heap_after_bytes) else { return };
-        self.max_heap = self.max_heap.max(Some(before));
-        self.peak_total = self.peak_total.max(c.total_bytes);
+        figures.max_heap = figures.max_heap.max(Some(before));
+        figures.peak_total = figures.peak_total.max(c.total_bytes);
         for (total, heap) in [(c.total_bytes, before), (c.total_after_bytes, after)] {
-            self.max_slop = self.max_slop.max(total.map(|total| total.saturating_sub(heap)));
+            figures.max_slop = figures.max_slop.max(total.map(|total| total.saturating_sub(heap)));
         }
 
         // The program allocates during a concurrent cycle, so the sizes at its ends tell neither
@@ -60,25 +68,46 @@ impl HeapTotals {
         if !c.pause {
             return;
         }
-        *self.collected.get_or_insert(0) += i128::from(before) - i128::from(after);
+        *figures.collected.get_or_insert(0) += i128::from(before) - i128::from(after);
         match self.last_after.replace(c.heap, after) {
-            Some(last) => *self.allocated.get_or_insert(0) += i128::from(before) - i128::from(last),
-            None => self.lacks_growth = true,
+            Some(last) => {
+                *figures.allocated.get_or_insert(0) += i128::from(before) - i128::from(last)
+            }
+            None => figures.lacks_growth = true,
         }
     }
 
-    /// Moves the totals into `summary`, and starts the next interval.
-    pub fn close(&mut self, summary: &mut Summary) {
-        let next = Self { last_after: std::mem::take(&mut self.last_after), ..Self::default() };
-        let done = std::mem::replace(self, next);
+    /// Returns the totals, and starts the next interval.
+    pub fn close(&mut self) -> HeapFigures {
+        std::mem::take(&mut self.figures)
+    }
+}
+
+impl HeapFigures {
+    /// Amounts are added. Sizes are those of the largest process.
+    pub fn merge(&mut self, other: Self) {
+        let sum = |a: Option<i128>, b| a.into_iter().chain(b).reduce(i128::saturating_add);
+        self.allocated = sum(self.allocated, other.allocated);
+        self.lacks_growth |= other.lacks_growth;
+        self.collected = sum(self.collected, other.collected);
+        self.promoted = self.promoted.into_iter().chain(other.promoted).reduce(u64::saturating_add);
+        if self.pools.is_empty() || other.max_heap > self.max_heap {
+            self.pools = other.pools;
+        }
+        self.max_heap = self.max_heap.max(other.max_heap);
+        self.max_slop = self.max_slop.max(other.max_slop);
+        self.peak_total = self.peak_total.max(other.peak_total);
+    }
+
+    pub fn describe(&self, summary: &mut Summary) {
         let bytes = |total: i128| total.clamp(0, u64::MAX.into()) as u64;
-        summary.allocated_bytes = done.allocated.filter(|_| !done.lacks_growth).map(bytes);
-        summary.collected_bytes = done.collected.map(bytes);
-        summary.promoted_bytes = done.promoted;
-        summary.max_heap_bytes = done.max_heap;
-        summary.max_slop_bytes = done.max_slop;
-        summary.peak_total_bytes = done.peak_total;
-        summary.pools = done.pools.into_values().collect();
+        summary.allocated_bytes = self.allocated.filter(|_| !self.lacks_growth).map(bytes);
+        summary.collected_bytes = self.collected.map(bytes);
+        summary.promoted_bytes = self.promoted;
+        summary.max_heap_bytes = self.max_heap;
+        summary.max_slop_bytes = self.max_slop;
+        summary.peak_total_bytes = self.peak_total;
+        summary.pools = self.pools.values().cloned().collect();
     }
 }
 
@@ -125,7 +154,7 @@ mod tests {
     fn interval(totals: &mut HeapTotals, all: impl IntoIterator<Item = Collection>) -> Summary {
         let mut summary = Summary::default();
         all.into_iter().for_each(|collection| totals.add(&collection));
-        totals.close(&mut summary);
+        totals.close().describe(&mut summary);
         summary
     }
 

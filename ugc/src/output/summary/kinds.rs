@@ -28,7 +28,7 @@ impl Kinds {
         let index = self.index(name, pause);
         let kind = &mut self.0[index];
         kind.durations.add(duration);
-        kind.cpu = kind.cpu.zip(cpu).map(|(sum, cpu)| sum.saturating_add(cpu));
+        kind.add_cpu(cpu);
         index
     }
 
@@ -48,23 +48,57 @@ impl Kinds {
         &self.0[index].name
     }
 
-    pub fn summaries(&self) -> Vec<KindSummary> {
-        let summarise = |KindTotals { name, pause, durations, cpu }: &KindTotals| KindSummary {
-            name: name.clone(),
-            pause: *pause,
-            count: durations.count,
-            total_ns: durations.total,
-            min_ns: durations.min,
-            mean_ns: durations.total / durations.count,
-            median_ns: durations.quantile(0.5),
-            p99_ns: durations.quantile(0.99),
-            max_ns: durations.max,
-            cpu_ns: *cpu,
+    /// Returns the index that each of the other's kinds now has.
+    pub fn merge(&mut self, other: Self) -> Vec<usize> {
+        let merge = |other: KindTotals| {
+            let index = self.index(&other.name, other.pause);
+            self.0[index].durations.merge(&other.durations);
+            self.0[index].add_cpu(other.cpu);
+            index
         };
-        // The last phase has been entered, but has no duration yet.
-        let ended = self.0.iter().filter(|kind| kind.durations.count > 0);
-        let mut kinds: Vec<KindSummary> = ended.map(summarise).collect();
+        other.0.into_iter().map(merge).collect()
+    }
+
+    /// Those of several kinds together. `is_wanted` is told whether a kind is a pause.
+    pub fn durations(&self, is_wanted: impl Fn(bool) -> bool) -> Durations {
+        let mut all = Durations::default();
+        let wanted = self.0.iter().filter(|kind| is_wanted(kind.pause));
+        wanted.for_each(|kind| all.merge(&kind.durations));
+        all
+    }
+
+    pub fn summaries(&self) -> Vec<KindSummary> {
+        let summary =
+            |kind: &KindTotals| summarise(&kind.name, kind.pause, &kind.durations, kind.cpu);
+        let mut kinds: Vec<KindSummary> = self.0.iter().filter_map(summary).collect();
         kinds.sort_by(|a, b| (!a.pause, &a.name).cmp(&(!b.pause, &b.name)));
         kinds
     }
+}
+
+impl KindTotals {
+    fn add_cpu(&mut self, cpu: Option<u64>) {
+        self.cpu = self.cpu.zip(cpu).map(|(sum, cpu)| sum.saturating_add(cpu));
+    }
+}
+
+/// `None` without any duration, as for the last phase, which has been entered but has not ended.
+pub fn summarise(
+    name: &str,
+    pause: bool,
+    durations: &Durations,
+    cpu_ns: Option<u64>,
+) -> Option<KindSummary> {
+    (durations.count > 0).then(|| KindSummary {
+        name: name.into(),
+        pause,
+        count: durations.count,
+        total_ns: durations.total,
+        min_ns: durations.min,
+        mean_ns: durations.total / durations.count,
+        median_ns: durations.quantile(0.5),
+        p99_ns: durations.quantile(0.99),
+        max_ns: durations.max,
+        cpu_ns,
+    })
 }

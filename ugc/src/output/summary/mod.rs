@@ -1,120 +1,132 @@
-//! Statistics for each process, in memory that does not grow with the length of the run.
+//! Statistics for each process or service, in memory that does not grow with the length of the run.
 //! They follow from the records alone, so a replay gives the same as the live run.
+//!
+//! A `Tally` follows one process, and closes into a `Period`. The periods of a service are merged,
+//! and each then becomes a `Summary`. Summaries that are shown together make a batch.
 
 mod coverage;
 mod durations;
+mod findings;
 mod heap;
 mod kinds;
+mod overview;
+mod period;
+mod tallies;
 mod tally;
 mod text;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, mem};
 
-use self::tally::Tally;
-pub use self::{coverage::Coverage, durations::Durations, text::render};
-use super::Settings;
-use crate::record::{Collection, Ongoing, Record, Stall, Summary};
+pub use self::{
+    coverage::Coverage,
+    durations::Durations,
+    overview::render,
+    period::{Period, Style},
+    tallies::Tallies,
+};
+use super::{
+    By, Format, Origin, Settings,
+    directory::{Directory, Group},
+};
+use crate::record::{Record, Summary};
 
-/// A recording may have a gap of any length. At most this many empty intervals are shown for one.
-const MAX_EMPTY_INTERVALS: u64 = 1000;
+/// Bounds memory: with this many processes or services in a batch, it is shown at once. A service's
+/// totals are far larger than a summary, because they can still be added to.
+const MAX_PROCESSES: usize = 4096;
+const MAX_SERVICES: usize = 512;
+
+/// The summaries of one interval or one trace, worst first.
+pub type Batch = Vec<Summary>;
 
 pub struct Summaries {
+    tallies: Tallies,
     interval: Option<u64>,
-    histogram: bool,
-    /// One for each runtime in each process.
-    tallies: BTreeMap<(u32, Arc<str>), Tally>,
-    latest: u64,
+    style: Style,
+    is_replay: bool,
+    /// Whether a process's summary waits for the others. In JSON it comes with its exit.
+    gathers: bool,
+    processes: Vec<Summary>,
+    services: BTreeMap<Group, Period>,
+    /// With intervals, the end of the one that the waiting summaries are of.
+    batch_end: Option<u64>,
 }
 
 impl Summaries {
     pub fn new(settings: &Settings) -> Self {
         let interval = settings.interval.map(|interval| interval.as_nanos() as u64);
-        Self { interval, histogram: settings.histogram, tallies: BTreeMap::new(), latest: 0 }
+        let has_histogram = settings.histogram || settings.format == Format::Html;
+        Self {
+            tallies: Tallies::new(interval),
+            interval,
+            style: Style { by: settings.by, has_histogram, is_filtered: false },
+            is_replay: settings.origin == Origin::Recording,
+            gathers: settings.by == By::Service || settings.format != Format::Json,
+            processes: Vec::new(),
+            services: BTreeMap::new(),
+            batch_end: None,
+        }
     }
 
-    /// Returns the summaries that `record` completes.
-    pub fn record(&mut self, record: &Record) -> Vec<Summary> {
-        let mut done = Vec::new();
-        let time = record.known_at().unwrap_or(self.latest);
-        if time > self.latest {
-            self.close_intervals_before(time, &mut done);
-            self.latest = time;
+    /// Returns the batches that `record` completes.
+    pub fn record(&mut self, record: &Record, directory: &Directory) -> Vec<Batch> {
+        if let Record::Start(start) = record {
+            self.style.is_filtered = self.is_replay && start.filtered == Some(true);
         }
-        match record {
-            Record::Process(process) => {
-                let tally =
-                    Tally::new(process.pid, &process.comm, &process.language, time, process.cpu_ns);
-                let replaced = self.tallies.insert((process.pid, process.language.clone()), tally);
-                done.extend(replaced.map(|mut tally| tally.close(time, None, self.histogram)));
+        let (periods, mut done) = (self.tallies.record(record, directory), Vec::new());
+        let has_closed_any = !periods.is_empty();
+        for period in periods {
+            self.add(period, &mut done);
+            let is_full =
+                self.processes.len() >= MAX_PROCESSES || self.services.len() >= MAX_SERVICES;
+            if is_full || !self.gathers {
+                self.close_batch(&mut done);
             }
-            Record::Gc(Collection { pid, comm, language, .. })
-            | Record::Stall(Stall { pid, comm, language, .. })
-            | Record::Ongoing(Ongoing { pid, comm, language, .. }) => {
-                // If the `process` record was filtered out of a recording, the tally starts with
-                // the current interval.
-                let start = self.interval.map_or(0, |interval| time - time % interval);
-                let unannounced = || Tally::new(*pid, comm, language, start, None);
-                self.tallies
-                    .entry((*pid, language.clone()))
-                    .or_insert_with(unannounced)
-                    .add(record);
-            }
-            Record::Lost(lost) => {
-                self.tallies.values_mut().for_each(|tally| tally.add_lost(lost.count))
-            }
-            Record::Usage(usage)
-                if self.interval.is_some_and(|interval| time.is_multiple_of(interval)) =>
-            {
-                let of_process = self
-                    .tallies
-                    .values_mut()
-                    .filter(|tally| tally.pid == usage.pid && tally.start < time);
-                done.extend(
-                    of_process.map(|tally| tally.close(time, usage.cpu_ns, self.histogram)),
-                );
-            }
-            Record::Exit(usage) => {
-                let exited: Vec<_> =
-                    self.tallies.extract_if(.., |(pid, _), _| *pid == usage.pid).collect();
-                for (_, mut tally) in exited {
-                    if !self.is_leftover(&tally, time) {
-                        done.push(tally.close(time, usage.cpu_ns, self.histogram));
-                    }
-                }
-            }
-            Record::Start(_) | Record::Usage(_) => {}
+        }
+        if has_closed_any && self.batch_end.is_some_and(|end| self.tallies.have_passed(end)) {
+            self.close_batch(&mut done);
         }
         done
     }
 
-    /// `-d 3 -i 1` ends a moment into a fourth interval, which is not worth a summary if it is empty.
-    fn is_leftover(&self, tally: &Tally, end: u64) -> bool {
-        self.interval.is_some_and(|interval| {
-            tally.is_empty_continuation() && end.saturating_sub(tally.start) < interval / 10
-        })
-    }
-
-    /// Closes the intervals that ended before `time` without a `usage` record. Their CPU time is
-    /// unknown.
-    fn close_intervals_before(&mut self, time: u64, done: &mut Vec<Summary>) {
-        let Some(interval) = self.interval else { return };
-        let ends = self.latest.div_ceil(interval).max(1)..time.div_ceil(interval);
-        let last = ends.end.saturating_sub(1);
-        for end in ends
-            .clone()
-            .take(MAX_EMPTY_INTERVALS as usize)
-            .chain(ends.contains(&last).then_some(last))
-        {
-            let open = self.tallies.values_mut().filter(|tally| tally.start < end * interval);
-            done.extend(open.map(|tally| tally.close(end * interval, None, self.histogram)));
+    fn add(&mut self, period: Period, done: &mut Vec<Batch>) {
+        let end =
+            self.interval.map(|interval| period.end.div_ceil(interval).saturating_mul(interval));
+        if end != self.batch_end {
+            self.close_batch(done);
+        }
+        self.batch_end = end;
+        match self.style.by {
+            By::Process => self.processes.push(period.summary(self.style)),
+            By::Service => merge_by_service(&mut self.services, period),
         }
     }
 
-    /// The summaries of the processes that had no `exit` record.
-    pub fn finish(self) -> Vec<Summary> {
-        self.tallies
-            .into_values()
-            .map(|mut tally| tally.close(self.latest, None, self.histogram))
-            .collect()
+    fn close_batch(&mut self, done: &mut Vec<Batch>) {
+        let services = mem::take(&mut self.services).into_values();
+        let mut batch = mem::take(&mut self.processes);
+        batch.extend(services.map(|period| period.summary(self.style)));
+        rank(&mut batch);
+        done.extend((!batch.is_empty()).then_some(batch));
     }
+
+    /// The last batches, with the processes that had no `exit` record.
+    pub fn finish(mut self) -> Vec<Batch> {
+        let mut done = Vec::new();
+        self.tallies.finish().into_iter().for_each(|period| self.add(period, &mut done));
+        self.close_batch(&mut done);
+        done
+    }
+}
+
+pub fn merge_by_service(services: &mut BTreeMap<Group, Period>, period: Period) {
+    let group = period.owner.group(By::Service);
+    match services.get_mut(&group) {
+        Some(service) => service.merge(period),
+        None => drop(services.insert(group, period)),
+    }
+}
+
+/// Puts those with an alarm first, and within each half those that lost the most time.
+pub fn rank(summaries: &mut [Summary]) {
+    summaries.sort_by_key(|summary| Reverse((summary.has_alarm(), summary.lost_ns())));
 }

@@ -1,24 +1,48 @@
-//! A summary for people. Every line but the title is indented, so that a script can tell it from a row.
+//! The title and the tables of one summary, for people.
 
 use std::collections::BTreeSet;
 
 use crate::{
-    output::units::{percent, size, time},
+    output::{
+        directory::full_name,
+        grid::{Grid, aligned, known, new as grid},
+        units::{count, per_minute, percent, size, time},
+    },
     record::{Bucket, KindSummary, Summary},
     text::printable,
 };
 
 const BAR_WIDTH: u64 = 40;
+/// The column in which the tables of times and sizes say what a term means.
+const NOTES: usize = 3;
 
-type Grid = Vec<Vec<String>>;
+pub fn from_to(start_ns: u64, end_ns: u64) -> String {
+    format!("from {:.3} s to {:.3} s", start_ns as f64 / 1e9, end_ns as f64 / 1e9)
+}
 
-pub fn render(summary: &Summary) -> String {
-    let Summary { pid, start_ns, elapsed_ns, lost_hits, .. } = summary;
-    let (comm, language) = (printable(&summary.comm), printable(&summary.language));
-    let (from, to) = (*start_ns as f64 / 1e9, start_ns.saturating_add(*elapsed_ns) as f64 / 1e9);
-    let mut text =
-        format!("\nSummary of {language} process {pid} ({comm}), from {from:.3} s to {to:.3} s\n");
-    if *lost_hits > 0 {
+pub fn title(s: &Summary) -> String {
+    let (comm, language) = (printable(&s.comm), printable(&s.language));
+    let span = from_to(s.start_ns, s.start_ns.saturating_add(s.elapsed_ns));
+    let service = s.service.as_ref().map(|name| full_name(name, s.pod_namespace.as_deref()));
+    let service = service.as_deref().map(printable);
+    match s.pid {
+        Some(pid) => {
+            let service = service.map(|name| format!("  Service: {name}\n")).unwrap_or_default();
+            format!("\nSummary of {language} process {pid} ({comm}), {span}\n{service}")
+        }
+        None => {
+            let processes = count(s.processes.unwrap_or(0), "process");
+            format!(
+                "\nSummary of {language} service {} ({processes}), {span}\n",
+                service.unwrap_or(comm)
+            )
+        }
+    }
+}
+
+pub fn tables(summary: &Summary) -> String {
+    let (mut text, lost_hits) = (String::new(), summary.lost_hits);
+    if lost_hits > 0 {
         text += &format!(
             "\n  {lost_hits} hits were lost: collections are missing from these figures.\n"
         );
@@ -34,49 +58,24 @@ pub fn render(summary: &Summary) -> String {
         };
     }
     let histogram = histogram(summary.histogram.as_deref().unwrap_or_default());
-    for grid in [
-        kinds("KIND", &summary.kinds, "no pause"),
-        kinds("STALL", &summary.stalls, "one thread"),
-        times(summary),
-        lost_time(summary),
-        bottlenecks(summary),
-        sizes(summary),
-        pools(summary),
-        transitions(summary),
-        histogram,
+    let (plain, with_notes) = (&[0][..], &[0, NOTES][..]);
+    for (grid, text_columns) in [
+        (kinds("KIND", &summary.kinds, "no pause"), plain),
+        (kinds("STALL", &summary.stalls, "one thread"), plain),
+        (times(summary), with_notes),
+        (lost_time(summary), plain),
+        (bottlenecks(summary), plain),
+        (live_memory(summary), plain),
+        (sizes(summary), with_notes),
+        (pools(summary), plain),
+        (transitions(summary), plain),
+        (histogram, plain),
     ] {
         if grid.len() > 1 {
-            text += &format!("\n{}", aligned(&grid));
+            text += &format!("\n{}", aligned(&grid, text_columns));
         }
     }
     text
-}
-
-/// Lays out `grid` with its first column aligned left, and the others aligned right.
-fn aligned(grid: &Grid) -> String {
-    let width = |column: usize| {
-        let widest = grid.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max();
-        // The formatter panics if it is asked to pad to more than this.
-        widest.unwrap_or(0).min(u16::MAX.into())
-    };
-    let widths: Vec<usize> = (0..grid.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells =
-            row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match column {
-                0 => format!("  {cell:<width$}"),
-                _ => format!("  {cell:>width$}"),
-            });
-        format!("{}\n", cells.collect::<String>().trim_end())
-    };
-    grid.iter().map(line).collect()
-}
-
-fn grid(head: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Grid {
-    [head.iter().map(|&title| title.to_owned()).collect()].into_iter().chain(rows).collect()
-}
-
-fn known<T>(value: Option<T>, format: fn(T) -> String) -> String {
-    value.map_or_else(|| "-".into(), format)
 }
 
 /// `unless_pause` is said of a kind that did not stop the whole process.
@@ -100,14 +99,17 @@ fn kinds(title: &str, kinds: &[KindSummary], unless_pause: &str) -> Grid {
 fn times(s: &Summary) -> Grid {
     let mutator_cpu = s.cpu_ns.zip(s.gc_cpu_ns).map(|(all, gc)| all.saturating_sub(gc));
     let total_cpu = s.cpu_ns.map(|cpu| cpu.saturating_add(s.init_cpu_ns.unwrap_or(0)));
+    let running = s.whole_ns().saturating_sub(s.gc_ns);
+    let of_total = if s.processes > Some(1) { "(summed over its processes)" } else { "" };
     let rows = [
-        ("INIT", s.init_cpu_ns, None),
-        ("MUT", mutator_cpu, Some(s.elapsed_ns.saturating_sub(s.gc_ns))),
-        ("GC", s.gc_cpu_ns, Some(s.gc_ns)),
-        ("TOTAL", total_cpu, Some(s.elapsed_ns)),
+        ("INIT", s.init_cpu_ns, None, "(before the trace began)"),
+        ("MUT", mutator_cpu, Some(running), "(the mutator: the program, outside pauses)"),
+        ("GC", s.gc_cpu_ns, Some(s.gc_ns), ""),
+        ("TOTAL", total_cpu, Some(s.whole_ns()), of_total),
     ];
-    let rows =
-        rows.map(|(name, cpu, elapsed)| vec![name.into(), known(cpu, time), known(elapsed, time)]);
+    let rows = rows.map(|(name, cpu, elapsed, note)| {
+        vec![name.into(), known(cpu, time), known(elapsed, time), note.into()]
+    });
     let [cpu, elapsed] = [s.gc_cpu_fraction, s.gc_fraction].map(|share| known(share, percent));
     let share = vec!["%GC".into(), cpu, elapsed, "(pauses only)".into()];
     grid(&["TIME", "CPU", "ELAPSED"], rows.into_iter().chain([share]))
@@ -118,7 +120,7 @@ fn lost_time(s: &Summary) -> Grid {
     let stopped =
         vec!["process stopped".into(), time(s.stopped_ns), known(s.stopped_fraction, percent)];
     // Several threads may stall at once, so this can exceed 100%.
-    let share = (s.elapsed_ns > 0).then(|| s.thread_stalled_ns as f64 / s.elapsed_ns as f64);
+    let share = (s.whole_ns() > 0).then(|| s.thread_stalled_ns as f64 / s.whole_ns() as f64);
     let stalled = vec!["threads stalled".into(), time(s.thread_stalled_ns), known(share, percent)];
     let has_stalled = s.thread_stalled_ns > 0;
     let rows = [
@@ -136,6 +138,18 @@ fn bottlenecks(summary: &Summary) -> Grid {
     grid(&["BOTTLENECK", "PAUSES", "TOTAL"], rows)
 }
 
+fn live_memory(s: &Summary) -> Grid {
+    let rows = [
+        ("live heap", s.live_first_bytes, s.live_last_bytes, s.live_bytes_per_second),
+        ("resident", s.rss_first_bytes, s.rss_bytes, s.rss_bytes_per_second),
+    ];
+    let rows = rows.into_iter().filter_map(|(name, first, last, rate)| {
+        let rate = known(rate.map(|rate| rate as f64), per_minute);
+        Some(vec![name.into(), known(first, size), size(last?), rate])
+    });
+    grid(&["MEMORY", "FIRST", "LAST", "MiB/MIN"], rows)
+}
+
 fn sizes(s: &Summary) -> Grid {
     let rows = [
         ("allocated", s.allocated_bytes),
@@ -146,9 +160,10 @@ fn sizes(s: &Summary) -> Grid {
         ("peak total memory", s.peak_total_bytes),
         ("allocated per MUT second", s.allocated_bytes_per_second),
     ];
-    let rows = rows
-        .into_iter()
-        .filter_map(|(name, bytes)| Some(vec![name.into(), bytes?.to_string(), size(bytes?)]));
+    let rows = rows.into_iter().filter_map(|(name, bytes)| {
+        let note = if name == "max slop" { "(taken from the system, and not in use)" } else { "" };
+        Some(vec![name.into(), bytes?.to_string(), size(bytes?), note.into()])
+    });
     grid(&["HEAP", "BYTES"], rows)
 }
 

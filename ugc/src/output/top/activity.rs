@@ -1,14 +1,12 @@
 //! What one runtime in one process has lost in the last seconds.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
     output::{
+        live::LiveMemory,
         lost_time::{LostTime, Standstill},
-        summary::{Coverage, Durations},
+        summary::Coverage,
     },
     record::{Record, Scope},
 };
@@ -23,10 +21,9 @@ const MAX_THREADS: usize = 9999;
 
 #[derive(Default)]
 pub struct Activity {
-    pub comm: Arc<str>,
     pub since: u64,
     pub has_exited: bool,
-    pub pauses: Durations,
+    pub live: LiveMemory,
     pub lost: LostTime,
     /// Each recent second in which time was lost, in order.
     seconds: VecDeque<Second>,
@@ -45,6 +42,7 @@ struct Second {
 }
 
 /// The figures of the window.
+#[derive(Default)]
 pub struct Recent {
     pub gc_share: f64,
     pub stopped_share: f64,
@@ -58,12 +56,12 @@ impl Activity {
     pub fn add(&mut self, record: &Record) {
         let stalled_before = self.lost.thread_stalled_ns();
         self.lost.add(record);
+        self.live.add(record);
         let Some(Standstill { tid, start_ns, end_ns, scope, .. }) = Standstill::of(record) else {
             return;
         };
         let is_pause = matches!(record, Record::Gc(_));
         if is_pause {
-            self.pauses.add(end_ns - start_ns);
             self.second(end_ns / SECOND).pauses += 1;
         }
         if scope == Scope::Process {
@@ -122,21 +120,37 @@ impl Activity {
         }
     }
 
-    /// A bar for each second's time stopped, scaled to the highest, with the latest on the right.
-    pub fn sparkline(&self, now: u64, width: u64) -> String {
-        const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-        let stopped = |number| {
-            let second = self.seconds.iter().find(|second| second.number == number);
-            second.map_or(0, |second| second.stopped.time())
-        };
-        let end = now / SECOND + 1;
-        let times: Vec<u64> = (end.saturating_sub(width)..end).map(stopped).collect();
-        let highest = times.iter().copied().max().unwrap_or(0).max(1);
-        times.iter().map(|time| BARS[(time * 8).div_ceil(highest) as usize]).collect()
+    fn stopped_in(&self, number: u64) -> u64 {
+        let position = self.seconds.binary_search_by_key(&number, |second| second.number);
+        position.map_or(0, |position| self.seconds[position].stopped.time())
     }
 }
 
+/// A bar for each second's time stopped, scaled to the highest, with the latest on the right.
+pub fn sparkline(all: &[&Activity], now: u64, width: u64) -> String {
+    const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let stopped = |number| all.iter().map(|activity| activity.stopped_in(number)).sum();
+    let end = now / SECOND + 1;
+    let times: Vec<u64> = (end.saturating_sub(width)..end).map(stopped).collect();
+    let highest = times.iter().copied().max().unwrap_or(0).max(1);
+    times.iter().map(|time| BARS[(time * 8).div_ceil(highest) as usize]).collect()
+}
+
 impl Recent {
+    /// Of several processes. The shares are those of the average one that is still running.
+    pub fn of(all: &[&Activity], now: u64) -> Self {
+        let running = all.iter().filter(|activity| !activity.has_exited).count().max(1) as f64;
+        let mut sum = Self::default();
+        for recent in all.iter().map(|activity| activity.recent(now)) {
+            sum.gc_share = (sum.gc_share + recent.gc_share / running).min(1.0);
+            sum.stopped_share = (sum.stopped_share + recent.stopped_share / running).min(1.0);
+            sum.pauses_per_second += recent.pauses_per_second;
+            sum.stalled_share += recent.stalled_share;
+            sum.stalled_threads += recent.stalled_threads;
+        }
+        sum
+    }
+
     pub fn is_nothing(&self) -> bool {
         self.pauses_per_second + self.stopped_share + self.stalled_share == 0.0
     }

@@ -1,73 +1,106 @@
-//! What the full-screen view shows: processes ranked by how much of the last seconds they stood still.
+//! What the full-screen view shows: processes or services, ranked by how much of the last seconds
+//! they stood still.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use ratatui::{
     Frame,
     layout::{Constraint, Layout},
     style::Stylize,
     text::{Line, Text},
-    widgets::{Row, Table},
 };
 
-use super::activity::{Activity, HISTORY, Recent, SECOND, WINDOW};
+use super::{
+    activity::{Activity, Recent, SECOND, WINDOW},
+    columns::{self, Entry},
+};
 use crate::{
     diagnostics,
-    output::units,
+    output::{
+        By,
+        directory::{ByRuntime, Directory, Group, Service, runtimes_in},
+        summary::Durations,
+        units,
+    },
     record::Record,
     text::{printable, word},
 };
 
-/// Each column's title and width. The first three hold names, and the rest figures.
-const COLUMNS: [(&str, u16); 9] = [
-    ("PID", 7),
-    ("LANG", 12),
-    ("COMM", 15),
-    ("%GC", 6),
-    ("GC/s", 7),
-    ("P99", 8),
-    ("WORST", 8),
-    ("%STOP", 6),
-    ("STALLED", 8),
-];
-const NAME_COLUMNS: usize = 3;
-
-type Key = (u32, Arc<str>);
-
-#[derive(Default)]
 pub struct Board {
-    processes: BTreeMap<Key, Activity>,
+    by: By,
+    processes: ByRuntime<Member>,
+    /// These outlast a service's workers.
+    pauses: BTreeMap<Group, Durations>,
     lost: u64,
     now: u64,
 }
 
+struct Member {
+    group: Group,
+    comm: Arc<str>,
+    service: Service,
+    activity: Activity,
+}
+
 impl Board {
-    pub fn record(&mut self, record: &Record) {
+    pub fn new(by: By) -> Self {
+        Self { by, processes: BTreeMap::new(), pauses: BTreeMap::new(), lost: 0, now: 0 }
+    }
+
+    pub fn record(&mut self, record: &Record, directory: &Directory) {
         if let Some((pid, comm, language)) = record.owner() {
-            let activity = self.processes.entry((pid, language.clone())).or_default();
-            if let Record::Process(process) = record {
-                *activity = Activity::default();
-                activity.since = process.time_ns.unwrap_or(0);
+            let new = || {
+                let service = directory.service(pid, comm);
+                let group = Group::new(self.by, pid, || service.clone(), language);
+                Member { group, comm: comm.clone(), service, activity: Activity::default() }
+            };
+            let member = self.processes.entry((pid, language.clone())).or_insert_with(new);
+            match record {
+                Record::Process(process) => {
+                    *member = new();
+                    member.activity.since = process.time_ns.unwrap_or(0);
+                    // An earlier process may have had the same PID.
+                    if self.by == By::Process {
+                        self.pauses.remove(&member.group);
+                    }
+                }
+                Record::Gc(c) if c.pause => {
+                    self.pauses.entry(member.group.clone()).or_default().add(c.duration_ns);
+                }
+                _ => {}
             }
-            activity.comm = comm.clone();
-            activity.add(record);
+            member.comm = comm.clone();
+            member.activity.add(record);
         }
         match record {
             Record::Lost(lost) => self.lost = self.lost.saturating_add(lost.count),
+            Record::Memory(memory) => self.of(memory.pid).for_each(|activity| activity.add(record)),
             Record::Exit(usage) => {
-                let exited = self.processes.iter_mut().filter(|((pid, _), _)| *pid == usage.pid);
-                exited.for_each(|(_, activity)| activity.has_exited = true);
+                self.of(usage.pid).for_each(|activity| activity.has_exited = true)
             }
             _ => {}
         }
     }
 
+    fn of(&mut self, pid: u32) -> impl Iterator<Item = &mut Activity> {
+        runtimes_in(&mut self.processes, pid).map(|member| &mut member.activity)
+    }
+
     pub fn advance_to(&mut self, now: u64) {
         self.now = now;
-        self.processes.values_mut().for_each(|activity| activity.advance_to(now));
-        // A process that has exited stays for as long as it counts in the window.
-        self.processes
-            .retain(|_, activity| !(activity.has_exited && activity.recent(now).is_nothing()));
+        let before = self.processes.len();
+        self.processes.retain(|_, Member { activity, .. }| {
+            activity.advance_to(now);
+            // A process that has exited stays for as long as it counts in the window.
+            !(activity.has_exited && activity.recent(now).is_nothing())
+        });
+        if self.processes.len() < before {
+            let present = BTreeSet::from_iter(self.processes.values().map(|member| &member.group));
+            self.pauses.retain(|group, _| present.contains(group));
+        }
     }
 
     pub fn draw(&self, frame: &mut Frame, takes_keys: bool) {
@@ -85,14 +118,18 @@ impl Board {
         frame.render_widget(Text::from(lines), head);
         let notice = diagnostics::latest_held().unwrap_or_default();
         frame.render_widget(Line::from(printable(notice.trim_end()).into_owned()), foot);
-        frame.render_widget(self.table(body.width, body.height), body);
+        frame.render_widget(
+            columns::table(&self.ranked(body.height), self.by, body.width, self.now),
+            body,
+        );
     }
 
     fn current_pauses(&self) -> String {
-        let paused = self.processes.iter().filter_map(|((pid, _), activity)| {
-            let length = units::time(activity.lost.current_pause_ns(self.now)?);
-            Some(format!("{pid} ({}) for {length}", word(&activity.comm)))
-        });
+        let paused =
+            self.processes.iter().filter_map(|((pid, _), Member { comm, activity, .. })| {
+                let length = units::time(activity.lost.current_pause_ns(self.now)?);
+                Some(format!("{pid} ({}) for {length}", word(comm)))
+            });
         let paused: Vec<String> = paused.collect();
         if paused.is_empty() {
             String::new()
@@ -101,64 +138,26 @@ impl Board {
         }
     }
 
-    fn table(&self, width: u16, height: u16) -> Table<'_> {
-        let mut columns = COLUMNS;
-        // Only one language has a long name, and a terminal of 80 columns has no room to spare.
-        let longest = self.processes.keys().map(|(_, language)| language.len()).max();
-        columns[1].1 = longest.unwrap_or(0).clamp(4, columns[1].1.into()) as u16;
-        let used: u16 = columns.iter().map(|(_, width)| width + 1).sum();
-        let spark_width = u64::from(width.saturating_sub(used)).min(HISTORY);
-
-        let mut ranked: Vec<_> = self
-            .processes
-            .iter()
-            .map(|(key, activity)| (activity.recent(self.now), key, activity))
-            .collect();
-        ranked.sort_by(|(a, ..), (b, ..)| {
+    fn ranked(&self, limit: u16) -> Vec<Entry<'_>> {
+        let mut groups: BTreeMap<&Group, (&Member, Vec<&Activity>)> = BTreeMap::new();
+        for member in self.processes.values() {
+            groups.entry(&member.group).or_insert((member, Vec::new())).1.push(&member.activity);
+        }
+        let entries = groups.into_iter().map(|(group, (first, activities))| Entry {
+            group,
+            comm: &first.comm,
+            service: &first.service,
+            pauses: self.pauses.get(group),
+            recent: Recent::of(&activities, self.now),
+            activities,
+        });
+        let mut ranked: Vec<_> = entries.collect();
+        ranked.sort_by(|Entry { recent: a, .. }, Entry { recent: b, .. }| {
             b.stopped_share
                 .total_cmp(&a.stopped_share)
                 .then(b.stalled_share.total_cmp(&a.stalled_share))
         });
-        let rows = ranked.into_iter().take(height.into()).map(|(recent, key, activity)| {
-            let history = match activity.has_exited {
-                true => "exited".into(),
-                false => activity.sparkline(self.now, spark_width),
-            };
-            row(cells(key, activity, &recent).into_iter().chain([history]))
-        });
-        let titles = columns.iter().map(|&(title, _)| title).chain(["STOPPED EACH SECOND"]);
-        let widths = columns.map(|(_, width)| Constraint::Length(width));
-        Table::new(rows, widths.into_iter().chain([Constraint::Fill(1)]))
-            .header(row(titles.map(String::from)).reversed())
+        ranked.truncate(limit.into());
+        ranked
     }
-}
-
-fn cells((pid, language): &Key, activity: &Activity, recent: &Recent) -> [String; COLUMNS.len()] {
-    let pauses = &activity.pauses;
-    let [p99, worst] = [0.99, 1.0]
-        .map(|q| if pauses.count == 0 { "-".into() } else { units::time(pauses.quantile(q)) });
-    // Go's assists are a sum, which names no thread.
-    let stalled = match recent.stalled_threads {
-        0 if recent.stalled_share == 0.0 => "-".into(),
-        0 => units::percent(recent.stalled_share),
-        threads => format!("{threads}x{:.0}%", recent.stalled_share / threads as f64 * 100.0),
-    };
-    [
-        pid.to_string(),
-        word(language).into(),
-        word(&activity.comm).into(),
-        units::percent(recent.gc_share),
-        format!("{:.1}", recent.pauses_per_second),
-        p99,
-        worst,
-        units::percent(recent.stopped_share),
-        stalled,
-    ]
-}
-
-fn row(cells: impl Iterator<Item = String>) -> Row<'static> {
-    Row::new(cells.enumerate().map(|(column, text)| match column < NAME_COLUMNS {
-        true => Line::from(text),
-        false => Line::from(text).right_aligned(),
-    }))
 }

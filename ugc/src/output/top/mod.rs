@@ -2,6 +2,7 @@
 
 mod activity;
 mod board;
+mod columns;
 
 use std::{
     io::{self, Stdout},
@@ -26,6 +27,7 @@ use ratatui::{
 };
 
 use self::board::Board;
+use super::{By, directory::Directory};
 use crate::{
     diagnostics,
     record::Record,
@@ -44,7 +46,6 @@ pub struct Top {
     outcome: Option<Receiver<io::Result<()>>>,
 }
 
-#[derive(Default)]
 struct Shared {
     board: Mutex<Board>,
     /// False when a command has the keyboard.
@@ -53,16 +54,20 @@ struct Shared {
 }
 
 impl Top {
-    pub fn new(takes_keys: bool) -> Self {
-        Self { shared: Arc::new(Shared { takes_keys, ..Shared::default() }), outcome: None }
+    pub fn new(takes_keys: bool, by: By) -> Self {
+        let board = Board::new(by).into();
+        Self {
+            shared: Arc::new(Shared { board, takes_keys, is_over: false.into() }),
+            outcome: None,
+        }
     }
 
     pub fn was_quit(&self) -> bool {
         self.shared.is_over.load(Relaxed)
     }
 
-    pub fn record(&mut self, record: &Record) {
-        lock(&self.shared.board).record(record);
+    pub fn record(&mut self, record: &Record, directory: &Directory) {
+        lock(&self.shared.board).record(record, directory);
     }
 
     /// Sets the time that the view shows. The first call takes the terminal.

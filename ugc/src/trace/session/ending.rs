@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::{task, time};
 
 use super::Session;
-use crate::{diagnostics, launch::Command, trace::PATIENCE};
+use crate::{diagnostics, launch::Command, service, trace::PATIENCE};
 
 impl Session<'_> {
     pub(super) async fn finish(&mut self) -> Result<()> {
@@ -27,7 +27,11 @@ impl Session<'_> {
         let has_run = self.exit.is_some_and(|exit| exit.has_started);
         if !has_begun {
             if has_run && self.failure.is_none() && !self.has_warned_of_shortage {
-                log::warn!("nothing was traced: {}", self.tracer.catalog().explain_empty_trace());
+                let cause = match &self.settings.pattern {
+                    None => self.tracer.catalog().explain_empty_trace(),
+                    pattern => format!("the command ran no {}", service::sought(pattern)),
+                };
+                log::warn!("nothing was traced: {cause}");
             }
             self.report.discard_summaries();
         }

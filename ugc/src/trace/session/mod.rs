@@ -171,6 +171,7 @@ impl Session<'_> {
             ugc_version: Some(env!("CARGO_PKG_VERSION").into()),
             time: Some(jiff::Timestamp::now()),
             wide: Some(self.settings.is_wide),
+            filtered: None,
         };
         let records = &mut self.tracer.reader.records;
         // Looks finish in any order.

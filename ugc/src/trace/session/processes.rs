@@ -9,6 +9,7 @@ use crate::{
     diagnostics::with_remedy,
     discover::Change,
     process::Process,
+    service,
     trace::{
         Targets, shortage,
         tracer::{Occasion, Outcome},
@@ -62,7 +63,7 @@ impl Session<'_> {
             return Err(fatal.map_or_else(exited, |(_, failure)| failure));
         }
         if !self.tracer.may_trace_any() && waits_for_new {
-            log::warn!("no process with a known runtime yet: waiting for one");
+            log::warn!("no {} yet: waiting for one", service::sought(&self.settings.pattern));
         }
         self.begin();
         Ok(())
@@ -82,15 +83,17 @@ impl Session<'_> {
             }
         }
         self.tracer.review();
-        if self.settings.wants.facts {
-            self.tracer.read_usage();
+        if self.settings.wants.facts && self.clock.epoch.is_some() {
+            self.tracer.sample();
         }
         self.watch.schedule_after(started);
     }
 
     pub(super) fn on_outcome(&mut self, outcome: Outcome) {
-        let Outcome { process, attached, was_held, failures, stops, verdict } = outcome;
-        if self.settings.follow && (!attached.is_empty() || !failures.is_empty()) {
+        let Outcome { process, attached, was_held, is_passed_over, failures, stops, verdict } =
+            outcome;
+        if self.settings.follow && (!attached.is_empty() || !failures.is_empty() || is_passed_over)
+        {
             self.descendants.note_taken(&process, &self.namespace, !attached.is_empty());
         }
         failures.into_iter().for_each(|failure| self.fail(process.pid(), failure));

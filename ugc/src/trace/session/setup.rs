@@ -48,11 +48,13 @@ impl<'a> Session<'a> {
         let counters =
             wants.samples.then(|| why::check(kernel.start_sampling(), wants.why)).flatten();
         wants.samples = counters.is_some();
-        let reader = Reader::new(Box::new(ring), reader::Extras { why: wants.why, counters });
+        let reader =
+            Reader::new(Box::new(ring), reader::Extras { why: settings.explains, counters });
         let inspector = Inspector {
             catalog: Catalog::new(&settings.runtimes, wants),
             prober: Box::new(Guard::start(kernel.clone(), trips)?),
             namespace,
+            pattern: settings.pattern.clone(),
             verbose: settings.verbose,
             next_attachment: 0.into(),
         };

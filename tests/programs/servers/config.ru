@@ -1,0 +1,2 @@
+# A healthy Rack application.
+run ->(_env) { [200, {}, ["ok #{Array.new(200, &:to_s).size}"]] }

@@ -1,0 +1,109 @@
+//! Real servers, on loopback, in a PID namespace that ends them all.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use tempfile::TempDir;
+
+use crate::{
+    Child, command,
+    namespace::{Namespace, child_of, children_of},
+    program, scratch, wait_until,
+};
+
+const TOMCAT: &str = "/usr/share/tomcat10";
+
+/// Each server gets a folder of its own name, with the applications of `tests/programs/servers`.
+pub struct Host {
+    pub namespace: Namespace,
+    dir: TempDir,
+}
+
+pub struct Server {
+    pub address: String,
+    pub folder: PathBuf,
+    nsenter: Child,
+}
+
+/// The body of the answer, if it has the status 200.
+pub fn get(address: &str, path: &str) -> Option<String> {
+    get_on(TcpStream::connect(address).ok()?, path)
+}
+
+pub fn get_on(mut stream: TcpStream, path: &str) -> Option<String> {
+    let mut response = String::new();
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n")
+        .and_then(|()| stream.read_to_string(&mut response))
+        .ok()?;
+    Some(response.split_once("\r\n\r\n").filter(|(head, _)| head.contains(" 200 "))?.1.to_owned())
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+impl Host {
+    pub fn create() -> Self {
+        Self { namespace: Namespace::create(), dir: scratch() }
+    }
+
+    /// Starts the command that `server` makes of a port and a folder, in that folder.
+    pub fn start(&self, name: &str, server: impl FnOnce(u16, &Path) -> Command) -> Server {
+        let (port, folder) = (free_port(), self.dir.path().join(name));
+        fs::create_dir(&folder).unwrap();
+        for file in ["checkout.py", "search.py", "config.ru", "server.js"] {
+            fs::copy(program("servers").join(file), folder.join(file)).unwrap();
+        }
+        let in_folder = ["env", "-C", folder.to_str().unwrap()];
+        let command = crate::wrapped(&in_folder, &server(port, &folder));
+        let nsenter = Child::spawn(&mut self.namespace.inside(&command));
+        Server { address: format!("127.0.0.1:{port}"), folder, nsenter }
+    }
+
+    /// `log_pattern` is that of its access log, `logs/requests.csv`.
+    pub fn tomcat(&self, name: &str, java_options: &str, log_pattern: &str) -> Server {
+        self.start(name, |port, base| {
+            for folder in ["conf", "logs", "temp", "webapps/ROOT"] {
+                fs::create_dir_all(base.join(folder)).unwrap();
+            }
+            let servers = program("servers");
+            fs::copy(servers.join("server.xml"), base.join("conf/server.xml")).unwrap();
+            fs::copy(servers.join("index.jsp"), base.join("webapps/ROOT/index.jsp")).unwrap();
+            fs::copy(Path::new(TOMCAT).join("etc/web.xml"), base.join("conf/web.xml")).unwrap();
+            let properties = format!(
+                "common.loader={TOMCAT}/lib/*.jar\nport={port}\nlog_pattern={log_pattern}\n\
+                 tomcat.util.scan.StandardJarScanFilter.jarsToSkip=*.jar\n"
+            );
+            fs::write(base.join("conf/catalina.properties"), properties).unwrap();
+            let mut catalina = command!(Path::new(TOMCAT).join("bin/catalina.sh"), "run");
+            catalina.env("CATALINA_BASE", base).env("CATALINA_OPTS", java_options);
+            catalina.env("JAVA_HOME", "/usr/lib/jvm/java-17-openjdk-amd64");
+            catalina
+        })
+    }
+}
+
+impl Server {
+    #[track_caller]
+    pub fn request(&self, query: &str) {
+        let answer = get(&self.address, &format!("/?{query}"));
+        assert!(answer.as_ref().is_some_and(|body| body.contains("ok")), "{answer:?}");
+    }
+
+    /// Waits until it answers, and has so many workers.
+    pub fn wait_until_ready(&self, workers: usize) {
+        wait_until(&format!("{:?} answers", self.folder), || get(&self.address, "/"));
+        wait_until("it has its workers", || (self.pids().len() > workers).then_some(()));
+    }
+
+    /// Those of the server and of its workers, as the test sees them.
+    pub fn pids(&self) -> Vec<u32> {
+        let server = child_of(self.nsenter.pid());
+        [vec![server], children_of(server)].concat()
+    }
+}

@@ -1,0 +1,169 @@
+//! Two recordings side by side, service by service. Only rates, shares and quantiles are compared,
+//! so the runs may differ in length.
+
+mod figures;
+mod text;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_with::skip_serializing_none;
+
+use self::figures::Figures;
+use super::{
+    Format, Settings,
+    directory::{Directory, Group, Subject, full_name},
+    json,
+    summary::{Period, Tallies, merge_by_service},
+};
+use crate::record::Record;
+
+/// The totals of one recording's services.
+pub struct Run {
+    settings: Settings,
+    directory: Directory,
+    tallies: Tallies,
+    services: BTreeMap<Group, Period>,
+    is_filtered: bool,
+}
+
+/// The `comparison` record. A service that is in only one recording has only that side.
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "comparison")]
+struct Comparison {
+    service: String,
+    language: String,
+    verdict: &'static str,
+    text: String,
+    before: Option<Figures>,
+    after: Option<Figures>,
+}
+
+struct Side {
+    name: String,
+    language: String,
+    period: Period,
+    is_filtered: bool,
+}
+
+impl Run {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            settings: settings.clone(),
+            directory: Directory::default(),
+            tallies: Tallies::default(),
+            services: BTreeMap::new(),
+            is_filtered: false,
+        }
+    }
+
+    pub fn record(&mut self, record: &Record) {
+        self.is_filtered |= matches!(record, Record::Start(start) if start.filtered == Some(true));
+        self.directory.note(record);
+        if self.settings.asks_for(record) {
+            for period in self.tallies.record(record, &self.directory) {
+                merge_by_service(&mut self.services, period);
+            }
+        }
+    }
+
+    fn into_sides(mut self) -> Vec<Side> {
+        for period in self.tallies.finish() {
+            merge_by_service(&mut self.services, period);
+        }
+        let side = |(Group { subject, language }, period)| {
+            let Subject::Service(service) = subject else { unreachable!("merged by service") };
+            let name = full_name(&service.name, service.pod_namespace.as_deref());
+            Side { name, language: language.to_string(), period, is_filtered: self.is_filtered }
+        };
+        self.services.into_iter().map(side).collect()
+    }
+}
+
+pub fn compare(before: Run, after: Run) -> Vec<u8> {
+    let (format, mut out) = (before.settings.format, Vec::new());
+    let pairs = pair_up(before.into_sides(), after.into_sides());
+    if pairs.is_empty() {
+        log::warn!("neither recording has a process to compare");
+    }
+    for comparison in pairs.into_iter().map(Comparison::of) {
+        match format {
+            Format::Json => json::line(&comparison, &mut out),
+            _ => out.extend(text::render(&comparison).as_bytes()),
+        }
+    }
+    out
+}
+
+/// Pairs services of one language by their names. Those that are left are paired by their names
+/// without the parts that a new release changes, where that is unambiguous.
+fn pair_up(before: Vec<Side>, after: Vec<Side>) -> Vec<[Option<Side>; 2]> {
+    let (mut pairs, mut left) = (Vec::new(), [before, after]);
+    for key in [str::to_owned, without_release] {
+        let mut by_key: BTreeMap<_, [Vec<Side>; 2]> = BTreeMap::new();
+        for (run, sides) in left.iter_mut().enumerate() {
+            for side in sides.drain(..) {
+                by_key.entry((key(&side.name), side.language.clone())).or_default()[run].push(side);
+            }
+        }
+        for sides in by_key.into_values() {
+            if sides.iter().all(|of_run| of_run.len() == 1) {
+                pairs.push(sides.map(|mut of_run| of_run.pop()));
+            } else {
+                left.iter_mut().zip(sides).for_each(|(left, of_run)| left.extend(of_run));
+            }
+        }
+    }
+    let [before, after] = left;
+    pairs.extend(before.into_iter().map(|side| [Some(side), None]));
+    pairs.extend(after.into_iter().map(|side| [None, Some(side)]));
+    pairs
+}
+
+/// Leaves out a jar's version, and the suffixes that Kubernetes gives a pod. It makes those of
+/// letters and digits that cannot spell a word.
+fn without_release(name: &str) -> String {
+    let is_generated = |part: &str| {
+        (5..=10).contains(&part.len())
+            && part.chars().all(|c| "bcdfghjklmnpqrstvwxz2456789".contains(c))
+    };
+    let is_version =
+        |part: &str| part.starts_with(|c: char| c.is_ascii_digit()) && part.contains('.');
+    let mut parts = name.split('-');
+    let first = parts.next();
+    let rest = parts.take_while(|part| !is_generated(part) && !is_version(part));
+    Vec::from_iter(first.into_iter().chain(rest)).join("-")
+}
+
+impl Comparison {
+    fn of(sides: [Option<Side>; 2]) -> Self {
+        let present = || sides.iter().flatten();
+        let shortest_ns = present().map(|side| side.period.traced_ns).min().unwrap_or(0);
+        let [before, after] =
+            sides.each_ref().map(|side| Some(Figures::of(side.as_ref()?, shortest_ns)));
+        let (verdict, text) = match (&before, &after) {
+            (Some(before), Some(after)) => figures::judge(before, after),
+            (Some(_), None) => ("only-before", "It is only in the first recording.".into()),
+            _ => ("only-after", "It is only in the second recording.".into()),
+        };
+        let latest = present().next_back().expect("a pair has a side");
+        let (service, language) = (latest.name.clone(), latest.language.clone());
+        Self { service, language, verdict, text, before, after }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_without_its_release_is_that_of_its_deployment() {
+        for (name, expected) in [
+            ("prod/check-out-7d9f8c6b5-x2x4z", "prod/check-out"),
+            ("orders-1.4.2-SNAPSHOT.jar", "orders"),
+            ("kafka-0", "kafka-0"),
+            ("shop-admin", "shop-admin"),
+        ] {
+            assert_eq!(super::without_release(name), expected);
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A comparison for people: its verdict, and then the two runs in columns.
+
+use super::{
+    Comparison,
+    figures::{Figures, MIN_FOR_MEDIAN, MIN_FOR_P99},
+};
+use crate::{
+    output::{
+        grid::{self, known, paragraph},
+        units::{per_minute, percent, size, time},
+    },
+    text::printable,
+};
+
+/// A row of the table.
+struct Measure {
+    name: &'static str,
+    of: fn(&Figures) -> Option<f64>,
+    format: fn(f64) -> String,
+    /// The pauses that each run needs for the change to be shown. `None` if it never is, because
+    /// the figure depends on the length of the run, or may be below 0.
+    needs: Option<u64>,
+}
+
+const fn measure(
+    name: &'static str,
+    of: fn(&Figures) -> Option<f64>,
+    format: fn(f64) -> String,
+    needs: Option<u64>,
+) -> Measure {
+    Measure { name, of, format, needs }
+}
+
+const TIME: fn(f64) -> String = |ns| time(ns as u64);
+const SIZE: fn(f64) -> String = |bytes| size(bytes as u64);
+const COUNT: fn(f64) -> String = |count| count.to_string();
+
+const MEASURES: [Measure; 16] = [
+    measure("length of the run", |f| Some(f.elapsed_ns as f64), TIME, None),
+    measure("processes", |f| Some(f.processes as f64), COUNT, None),
+    measure("pauses", |f| Some(f.pauses as f64), COUNT, None),
+    measure("pauses a second", |f| Some(f.pauses_per_second), |n| format!("{n:.2}"), Some(0)),
+    measure("time stopped", |f| Some(f.stopped_fraction), percent, Some(0)),
+    measure(
+        "threads stalled",
+        |f| Some(f.thread_stalled_fraction).filter(|&n| n > 0.0),
+        percent,
+        Some(0),
+    ),
+    measure("median pause", |f| Some(f.median_ns? as f64), TIME, Some(MIN_FOR_MEDIAN)),
+    measure("p99 pause", |f| Some(f.p99_ns? as f64), TIME, Some(MIN_FOR_P99)),
+    measure("worst pause", |f| Some(f.max_ns? as f64), TIME, None),
+    measure(
+        "worst in equal time",
+        |f| Some(f.comparable_max_ns? as f64),
+        TIME,
+        Some(MIN_FOR_MEDIAN),
+    ),
+    measure("collected a second", |f| Some(f.collected_bytes_per_second? as f64), SIZE, Some(0)),
+    measure("live heap, first", |f| Some(f.live_first_bytes? as f64), SIZE, Some(0)),
+    measure("live heap, last", |f| Some(f.live_last_bytes? as f64), SIZE, Some(0)),
+    measure("live heap, MiB/min", |f| Some(f.live_bytes_per_second? as f64), per_minute, None),
+    measure("resident", |f| Some(f.rss_bytes? as f64), SIZE, Some(0)),
+    measure("resident, MiB/min", |f| Some(f.rss_bytes_per_second? as f64), per_minute, None),
+];
+
+pub fn render(comparison: &Comparison) -> String {
+    let Comparison { service, language, text, before, after, .. } = comparison;
+    let sides = [before, after].map(Option::as_ref);
+    let fewest = sides.iter().flatten().map(|figures| figures.pauses).min().unwrap_or(0);
+    let rows = MEASURES.iter().filter_map(|Measure { name, of, format, needs }| {
+        let [from, to] = sides.map(|figures| of(figures?));
+        from.or(to)?;
+        let change = match (from.zip(to), needs) {
+            (Some(_), Some(needed)) if fewest < *needed => "too few pauses".into(),
+            (Some((from, to)), Some(_)) if from > 0.0 => {
+                format!("{:+.0}%", (to / from - 1.0) * 100.0)
+            }
+            _ => String::new(),
+        };
+        Some(vec![(*name).into(), known(from, *format), known(to, *format), change])
+    });
+    let table = grid::aligned(&grid::new(&["", "BEFORE", "AFTER", "CHANGE"], rows), &[0]);
+    let earlier_name = before.iter().map(|before| &before.service).find(|&name| name != service);
+    let renamed = earlier_name.map(|name| format!(", which was {name}")).unwrap_or_default();
+    let title = format!("Comparison of {language} service {service}{renamed}");
+    format!("{}\n\n{}\n{table}\n", printable(&title), paragraph("", text))
+}

@@ -1,0 +1,112 @@
+//! `--where FACT=VALUE`, which chooses rows by the fields of their JSON records.
+
+use std::str::FromStr;
+
+use serde_json::{Value, json};
+
+use super::directory::Directory;
+use crate::{
+    record::{Fact, Record, Shown},
+    text::word,
+};
+
+/// The fields of `gc` and `stall` records that are not in the table of facts.
+const OF_RECORD: [&str; 13] = [
+    "type",
+    "pid",
+    "tid",
+    "comm",
+    "language",
+    "start_ns",
+    "duration_ns",
+    "pause",
+    "name",
+    "description",
+    "scope",
+    "gc",
+    "thread",
+];
+/// The fields that a record takes from its process's.
+const OF_PROCESS: [&str; 9] =
+    ["service", "ppid", "unit", "pod", "pod_namespace", "container", "ns_pid", "route", "version"];
+
+#[derive(Clone, Debug)]
+pub struct Condition {
+    fact: &'static str,
+    value: String,
+}
+
+/// All of them must hold.
+pub struct Conditions {
+    /// Each with whether any record has had its fact.
+    all: Vec<(Condition, bool)>,
+    has_judged_any: bool,
+}
+
+impl FromStr for Condition {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, value) = text
+            .split_once('=')
+            .ok_or("give FACT=VALUE, such as kind=major or reason=System.gc()")?;
+        let facts = Fact::ALL.iter().filter(|&&fact| fact != Fact::Pools).map(|fact| fact.name());
+        let names: Vec<_> = facts.chain(OF_RECORD).chain(OF_PROCESS).collect();
+        match names.iter().find(|&&known| known == name) {
+            Some(fact) => Ok(Self { fact, value: value.into() }),
+            None => Err(format!("{name} is no fact: use one of {}", names.join(", "))),
+        }
+    }
+}
+
+impl Condition {
+    /// Whether only `--why` measures its fact.
+    pub fn needs_why(&self) -> bool {
+        Fact::ALL.iter().any(|fact| fact.name() == self.fact && fact.shown() == Shown::Why)
+    }
+
+    /// A text may also be given as `-x` shows it, with underscores for its spaces.
+    fn is_met_by(&self, value: &Value) -> bool {
+        match value {
+            Value::String(text) => *text == self.value || word(text) == self.value,
+            other => self.value.parse::<Value>().is_ok_and(|given| given == *other),
+        }
+    }
+}
+
+impl Conditions {
+    pub fn new(all: &[Condition]) -> Self {
+        let all = all.iter().map(|condition| (condition.clone(), false)).collect();
+        Self { all, has_judged_any: false }
+    }
+
+    pub fn hold_for(&mut self, record: &Record, directory: &Directory) -> bool {
+        if self.all.is_empty() {
+            return true;
+        }
+        self.has_judged_any = true;
+        let process = record.pid().and_then(|pid| directory.process(pid));
+        let record = json!(record);
+        let mut hold = true;
+        for (condition, was_seen) in &mut self.all {
+            let fact = condition.fact;
+            let of_process = OF_PROCESS.contains(&fact).then(|| json!(process));
+            let value = of_process.as_ref().unwrap_or(&record).get(fact);
+            *was_seen |= value.is_some();
+            hold &= value.is_some_and(|value| condition.is_met_by(value));
+        }
+        hold
+    }
+
+    /// An empty table must not pass for an answer, if the runtime never gives the fact.
+    pub fn finish(&self) {
+        for (Condition { fact, .. }, was_seen) in &self.all {
+            if self.has_judged_any && !was_seen {
+                log::warn!(
+                    "--where chose nothing, because no record had `{fact}`: `ugc --list PID` \
+                     names a runtime's facts"
+                );
+            }
+        }
+    }
+}

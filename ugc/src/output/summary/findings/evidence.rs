@@ -1,0 +1,112 @@
+//! The totals that findings rest on, beyond those that a summary shows.
+
+use crate::record::{Bottleneck, Collection};
+
+/// The reasons that Java, Node, Python, Ruby (two) and SpiderMonkey give for a collection that the
+/// program asked for.
+const EXPLICIT_REASONS: [&str; 6] = ["System.gc()", "testing", "manual", "method", "capi", "API"];
+/// Python runs up to this many full collections in a row while it shuts down.
+const COLLECTIONS_AT_SHUTDOWN: u64 = 4;
+
+#[derive(Clone, Default)]
+pub struct Evidence {
+    /// The time in pauses that have the facts of `--why`, and its parts.
+    pub explained_ns: u64,
+    pub runqueue_ns: u64,
+    pub throttled_ns: u64,
+    pub blocked_ns: u64,
+    pub paging_ns: u64,
+    /// The time in pauses that have a CPU time, and the part of it for which no thread ran.
+    pub sampled_ns: u64,
+    pub off_cpu_ns: u64,
+
+    pub explicit_pauses: u64,
+    pub explicit_ns: u64,
+    pub explicit_reason: Option<&'static str>,
+    /// Whether the last collection of an older generation was of the oldest.
+    follows_full: bool,
+    repeated_full: u64,
+
+    /// Of the minor collections that say both what was in the nursery and what they promoted.
+    pub minor_pauses: u64,
+    pub nursery_bytes: u64,
+    pub promoted_bytes: u64,
+    pub assist_ns: u64,
+}
+
+fn add(total: &mut u64, amount: u64) {
+    *total = total.saturating_add(amount);
+}
+
+impl Evidence {
+    pub fn add_pause(&mut self, pause: &Collection) {
+        add(&mut self.assist_ns, pause.assist_ns.unwrap_or(0));
+        self.add_waits(pause);
+
+        let is_given = |reason: &&str| pause.reason.as_deref() == Some(reason);
+        let reason = EXPLICIT_REASONS.into_iter().find(is_given);
+        if reason.is_some() || self.is_explicit_without_a_reason(pause) {
+            self.explicit_reason = reason.or(self.explicit_reason);
+            self.explicit_pauses += 1;
+            add(&mut self.explicit_ns, pause.duration_ns);
+        }
+
+        // Node does not say what was in a nursery of which nothing survived.
+        let contents = pause.nursery_used_bytes.or(pause.nursery_bytes);
+        if let Some((contents, promoted)) = contents.zip(pause.promoted_bytes) {
+            self.minor_pauses += 1;
+            add(&mut self.nursery_bytes, contents);
+            add(&mut self.promoted_bytes, promoted.min(contents));
+        }
+    }
+
+    fn add_waits(&mut self, pause: &Collection) {
+        if let Some(cpu_ns) = pause.cpu_ns {
+            add(&mut self.sampled_ns, pause.duration_ns);
+            add(&mut self.off_cpu_ns, pause.duration_ns.saturating_sub(cpu_ns));
+        }
+        let Some(bottleneck) = pause.bottleneck else { return };
+        add(&mut self.explained_ns, pause.duration_ns);
+        add(&mut self.runqueue_ns, pause.runqueue_ns.unwrap_or(0));
+        add(&mut self.throttled_ns, pause.throttled_ns.unwrap_or(0));
+        let is_paging = bottleneck == Bottleneck::PageFaults;
+        let asleep = if is_paging { &mut self.paging_ns } else { &mut self.blocked_ns };
+        add(asleep, pause.blocked_ns.unwrap_or(0));
+    }
+
+    /// Python before 3.13 gives no reason. But by itself it collects generation 2 only after it has
+    /// collected generation 1, so the second of two in a row was asked for.
+    fn is_explicit_without_a_reason(&mut self, pause: &Collection) -> bool {
+        let is_full = pause.name == "gen 2" && pause.reason.is_none();
+        let is_repeated = is_full && self.follows_full;
+        self.follows_full = is_full || (self.follows_full && pause.name == "gen 0");
+        self.repeated_full += u64::from(is_repeated);
+        is_repeated && self.repeated_full > COLLECTIONS_AT_SHUTDOWN
+    }
+
+    /// Collections are missing here, so the next does not follow the last.
+    pub fn note_gap(&mut self) {
+        self.follows_full = false;
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.explicit_reason = self.explicit_reason.or(other.explicit_reason);
+        for (total, amount) in [
+            (&mut self.explained_ns, other.explained_ns),
+            (&mut self.runqueue_ns, other.runqueue_ns),
+            (&mut self.throttled_ns, other.throttled_ns),
+            (&mut self.blocked_ns, other.blocked_ns),
+            (&mut self.paging_ns, other.paging_ns),
+            (&mut self.sampled_ns, other.sampled_ns),
+            (&mut self.off_cpu_ns, other.off_cpu_ns),
+            (&mut self.explicit_pauses, other.explicit_pauses),
+            (&mut self.explicit_ns, other.explicit_ns),
+            (&mut self.minor_pauses, other.minor_pauses),
+            (&mut self.nursery_bytes, other.nursery_bytes),
+            (&mut self.promoted_bytes, other.promoted_bytes),
+            (&mut self.assist_ns, other.assist_ns),
+        ] {
+            add(total, amount);
+        }
+    }
+}

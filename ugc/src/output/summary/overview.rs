@@ -1,0 +1,115 @@
+//! A batch of summaries for people. It leads with the answer: for several, one table, and then the
+//! findings. Every line but the titles is indented, so that a script can tell it from a row.
+
+use super::text;
+use crate::{
+    output::{
+        directory::full_name,
+        grid::{self, known, paragraph},
+        units::{count, per_minute, percent, size, time},
+    },
+    record::Summary,
+    text::{printable, word},
+};
+
+/// Names are shown up to this long in the table. Each summary's title has the whole.
+const MAX_NAME_CHARACTERS: usize = 48;
+
+/// `is_brief` leaves out each summary's tables.
+pub fn render(batch: &[Summary], is_brief: bool) -> String {
+    let details = |summary| if is_brief { String::new() } else { text::tables(summary) };
+    if let [summary] = batch {
+        let findings = summary.findings.iter().map(|finding| paragraph("", &finding.text));
+        return format!(
+            "{}\n{}{}",
+            text::title(summary),
+            String::from_iter(findings),
+            details(summary)
+        );
+    }
+    let start = batch.iter().map(|s| s.start_ns).min().unwrap_or(0);
+    let end = batch.iter().map(|s| s.start_ns.saturating_add(s.elapsed_ns)).max().unwrap_or(0);
+    let are_processes = batch.iter().any(|summary| summary.pid.is_some());
+    let mut text = format!(
+        "\nOverview of {} {}, worst first, {}\n\n{}\nFindings\n\n{}",
+        batch.len(),
+        if are_processes { "processes" } else { "services" },
+        text::from_to(start, end),
+        table(batch, if are_processes { "PID" } else { "PROCS" }),
+        findings(batch),
+    );
+    text.extend(batch.iter().filter(|_| !is_brief).map(|s| text::title(s) + &details(s)));
+    text
+}
+
+fn name(summary: &Summary) -> String {
+    let name = full_name(summary.service_name(), summary.pod_namespace.as_deref());
+    word(&name).chars().take(MAX_NAME_CHARACTERS).collect()
+}
+
+fn table(batch: &[Summary], id_title: &str) -> String {
+    let row = |s: &Summary| {
+        let stalled = (s.thread_stalled_ns > 0).then_some(s.thread_stalled_ns);
+        let (memory, rate) = match s.live_last_bytes {
+            None if s.rss_first_bytes.is_some() => {
+                (format!("rss {}", known(s.rss_bytes, size)), s.rss_bytes_per_second)
+            }
+            live => (known(live, size), s.live_bytes_per_second),
+        };
+        let alarms = s.findings.iter().filter(|finding| finding.alarm).map(|finding| finding.name);
+        vec![
+            name(s),
+            word(&s.language).into(),
+            s.processes.or(s.pid.map(u64::from)).unwrap_or(0).to_string(),
+            s.all_pauses.as_ref().map_or(0, |pauses| pauses.count).to_string(),
+            known(s.stopped_fraction, percent),
+            known(s.all_pauses.as_ref().map(|pauses| pauses.p99_ns), time),
+            known(s.longest_stop_ns(), time),
+            known(stalled, time),
+            memory,
+            known(rate.map(|rate| rate as f64), per_minute),
+            word(&Vec::from_iter(alarms).join(",")).into(),
+        ]
+    };
+    let head = [
+        "SERVICE", "LANG", id_title, "PAUSES", "%STOP", "P99", "WORST", "STALLED", "LIVE",
+        "MiB/MIN", "ALARMS",
+    ];
+    let has_resident = batch.iter().any(|summary| summary.rss_first_bytes.is_some());
+    let legend = "LIVE is the heap after major collections, and MiB/MIN its growth.";
+    let of_resident =
+        " Where a runtime gives no heap sizes they are of resident memory, marked rss.";
+    let legend = [legend, if has_resident { of_resident } else { "" }].concat();
+    let table = grid::aligned(&grid::new(&head, batch.iter().map(row)), &[0, 1, head.len() - 1]);
+    format!("{table}\n{}", paragraph("", &legend))
+}
+
+/// Each alarm, and then one line for each other verdict.
+fn findings(batch: &[Summary]) -> String {
+    let mut text = String::new();
+    for summary in batch {
+        let pid = summary.pid.map(|pid| format!(" ({pid})")).unwrap_or_default();
+        let alarms = summary.findings.iter().filter(|finding| finding.alarm);
+        text.extend(
+            alarms.map(|alarm| paragraph(&format!("{}{pid}: ", name(summary)), &alarm.text)),
+        );
+    }
+    let with = |name| batch.iter().filter(move |s| s.findings.iter().any(|f| f.name == name));
+    let gap = with("incomplete").find_map(|summary| summary.findings.last());
+    text.extend(gap.map(|finding| paragraph("", &finding.text)));
+    for (finding, verdict) in [
+        ("nothing-wrong", "Nothing is wrong in"),
+        ("too-little-data", "Too little was seen to judge"),
+    ] {
+        let mut names: Vec<String> = with(finding).map(name).collect();
+        names.sort();
+        let listed = names.chunk_by(String::eq).map(|same| match same {
+            [name] => printable(name).into_owned(),
+            _ => format!("{} ({})", same[0], count(same.len() as u64, "process")),
+        });
+        if !names.is_empty() {
+            text += &paragraph("", &format!("{verdict} {}.", Vec::from_iter(listed).join(", ")));
+        }
+    }
+    text
+}

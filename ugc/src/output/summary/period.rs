@@ -1,0 +1,253 @@
+//! The totals of one stretch of time, which can still be added to those of other processes.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    Durations,
+    findings::{Case, Evidence},
+    heap::HeapFigures,
+    kinds::{self, Kinds},
+};
+use crate::{
+    output::{
+        By,
+        directory::{Group, Service},
+        live::{Growth, Source},
+    },
+    record::{Bottleneck, BottleneckSummary, Bucket, Collection, Summary, Transition},
+};
+
+/// The histogram's buckets double from here.
+const FIRST_BUCKET_NS: u64 = 1000;
+
+/// One runtime in one process.
+#[derive(Clone)]
+pub struct Owner {
+    pub pid: u32,
+    pub comm: Arc<str>,
+    pub language: Arc<str>,
+    /// `None` if the records name none.
+    pub service: Option<Service>,
+}
+
+pub struct Period {
+    /// Of several processes, the first.
+    pub owner: Owner,
+    pub processes: u64,
+    pub start: u64,
+    pub end: u64,
+    /// The sum of the times for which each process was traced.
+    pub traced_ns: u64,
+    pub cpu_ns: Option<u64>,
+    pub init_cpu_ns: Option<u64>,
+    pub gc_ns: u64,
+    pub gc_cpu_ns: Option<u64>,
+    pub stopped_ns: u64,
+    pub thread_stalled_ns: u64,
+    pub current_pause_ns: Option<u64>,
+    pub rss_bytes: Option<u64>,
+    pub growth: Option<Growth>,
+    pub heap: HeapFigures,
+    pub counts: Counts,
+}
+
+/// What is counted record by record.
+#[derive(Default)]
+pub struct Counts {
+    pub kinds: Kinds,
+    pub stalls: Kinds,
+    pub lost: u64,
+    previous_kind: Option<usize>,
+    transitions: BTreeMap<(usize, usize), u64>,
+    buckets: BTreeMap<u32, u64>,
+    bottlenecks: BTreeMap<Bottleneck, (u64, u64)>,
+    evidence: Evidence,
+}
+
+/// How a period is made a summary.
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub by: By,
+    pub has_histogram: bool,
+    /// Whether the records come from a recording that holds only some of the collections.
+    pub is_filtered: bool,
+}
+
+impl Owner {
+    pub fn group(&self, by: By) -> Group {
+        let unnamed = || Service { name: self.comm.clone(), pod_namespace: None };
+        Group::new(by, self.pid, || self.service.clone().unwrap_or_else(unnamed), &self.language)
+    }
+}
+
+impl Period {
+    pub fn merge(&mut self, other: Self) {
+        let sum = |a: Option<u64>, b: Option<u64>| Some(a?.saturating_add(b?));
+        self.processes += other.processes;
+        (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
+        self.traced_ns = self.traced_ns.saturating_add(other.traced_ns);
+        self.cpu_ns = sum(self.cpu_ns, other.cpu_ns);
+        self.init_cpu_ns = sum(self.init_cpu_ns, other.init_cpu_ns);
+        self.gc_ns = self.gc_ns.saturating_add(other.gc_ns);
+        self.gc_cpu_ns = sum(self.gc_cpu_ns, other.gc_cpu_ns);
+        self.stopped_ns = self.stopped_ns.saturating_add(other.stopped_ns);
+        self.thread_stalled_ns = self.thread_stalled_ns.saturating_add(other.thread_stalled_ns);
+        self.current_pause_ns = self.current_pause_ns.max(other.current_pause_ns);
+        self.rss_bytes = self.rss_bytes.max(other.rss_bytes);
+        self.growth = Growth::foremost(self.growth.into_iter().chain(other.growth));
+        self.heap.merge(other.heap);
+        self.counts.merge(other.counts);
+    }
+
+    /// The durations of the pauses of all kinds.
+    pub fn pauses(&self) -> Durations {
+        self.counts.kinds.durations(|is_pause| is_pause)
+    }
+
+    pub fn summary(&self, style: Style) -> Summary {
+        let Self { owner, counts, .. } = self;
+        let is_service = style.by == By::Service;
+        let share =
+            |part: u64, whole: u64| (whole > 0).then(|| (part as f64 / whole as f64).min(1.0));
+        let cpu = self.gc_cpu_ns.zip(self.cpu_ns);
+        let service = owner.service.as_ref();
+        let mut summary = Summary {
+            pid: (!is_service).then_some(owner.pid),
+            comm: owner.comm.clone(),
+            language: owner.language.clone(),
+            service: service.map(|s| &s.name).or(is_service.then_some(&owner.comm)).cloned(),
+            pod_namespace: service.and_then(|service| service.pod_namespace.clone()),
+            processes: is_service.then_some(self.processes),
+            traced_ns: is_service.then_some(self.traced_ns),
+            start_ns: self.start,
+            elapsed_ns: self.end.saturating_sub(self.start),
+            cpu_ns: self.cpu_ns,
+            init_cpu_ns: self.init_cpu_ns,
+            gc_ns: self.gc_ns,
+            gc_cpu_ns: self.gc_cpu_ns,
+            gc_fraction: share(self.gc_ns, self.traced_ns),
+            gc_cpu_fraction: cpu.and_then(|(gc, all)| share(gc, all)),
+            stopped_ns: self.stopped_ns,
+            stopped_fraction: share(self.stopped_ns, self.traced_ns),
+            thread_stalled_ns: self.thread_stalled_ns,
+            current_pause_ns: self.current_pause_ns,
+            lost_hits: counts.lost,
+            rss_bytes: self.rss_bytes,
+            all_pauses: kinds::summarise("all", true, &self.pauses(), None),
+            kinds: counts.kinds.summaries(),
+            stalls: counts.stalls.summaries(),
+            transitions: counts.transitions(),
+            bottlenecks: (counts.bottlenecks.iter())
+                .map(|(&name, &(count, total_ns))| BottleneckSummary { name, count, total_ns })
+                .collect(),
+            histogram: style.has_histogram.then(|| counts.histogram()),
+            ..Summary::default()
+        };
+        self.heap.describe(&mut summary);
+        let mutator_cpu = cpu.and_then(|(gc, all)| all.checked_sub(gc)).filter(|&cpu| cpu > 0);
+        summary.allocated_bytes_per_second = (summary.allocated_bytes.zip(mutator_cpu))
+            .map(|(bytes, cpu)| (bytes as f64 * 1e9 / cpu as f64) as u64);
+        self.growth.iter().for_each(|growth| describe_growth(growth, &mut summary));
+
+        let (evidence, is_filtered) = (&counts.evidence, style.is_filtered);
+        summary.findings =
+            Case { summary: &summary, evidence, growth: self.growth, is_filtered }.findings();
+        summary
+    }
+}
+
+fn describe_growth(growth: &Growth, s: &mut Summary) {
+    let rate = growth.bytes_per_second.map(|rate| rate.round() as i64);
+    let (first, last) = (Some(growth.first_bytes), Some(growth.last_bytes));
+    match growth.source {
+        Source::LiveHeap(_) => {
+            (s.live_first_bytes, s.live_last_bytes, s.live_bytes_per_second) = (first, last, rate);
+        }
+        // Of a service, the figures must be those of one process.
+        Source::Resident => {
+            let last = s.rss_bytes.filter(|_| s.pid.is_some()).or(last);
+            (s.rss_first_bytes, s.rss_bytes, s.rss_bytes_per_second) = (first, last, rate);
+        }
+    }
+}
+
+impl Counts {
+    pub fn is_empty(&self) -> bool {
+        self.kinds.is_empty() && self.stalls.is_empty() && self.lost == 0
+    }
+
+    pub fn add_lost(&mut self, count: u64) {
+        self.lost = self.lost.saturating_add(count);
+        // Collections are missing here, so the next one must not count as a transition from the
+        // last.
+        self.previous_kind = None;
+        self.evidence.note_gap();
+    }
+
+    pub fn add_collection(&mut self, c: &Collection) {
+        let index = self.kinds.add(&c.name, c.pause, c.duration_ns, c.cpu_ns);
+        let transition = match &c.next_phase {
+            Some(next) => Some((index, self.kinds.index(next, false))),
+            None if c.pause => self.previous_kind.replace(index).map(|previous| (previous, index)),
+            None => None,
+        };
+        if let Some(transition) = transition {
+            *self.transitions.entry(transition).or_default() += 1;
+        }
+        if !c.pause {
+            return;
+        }
+        self.evidence.add_pause(c);
+        let bucket = (c.duration_ns / FIRST_BUCKET_NS).checked_ilog2().map_or(0, |log| log + 1);
+        *self.buckets.entry(bucket).or_default() += 1;
+        if let Some(bottleneck) = c.bottleneck {
+            self.add_bottleneck(bottleneck, (1, c.stall_ns()));
+        }
+    }
+
+    fn add_bottleneck(&mut self, bottleneck: Bottleneck, (count, time): (u64, u64)) {
+        let total = self.bottlenecks.entry(bottleneck).or_default();
+        *total = (total.0 + count, total.1.saturating_add(time));
+    }
+
+    fn merge(&mut self, other: Self) {
+        let indices = self.kinds.merge(other.kinds);
+        self.stalls.merge(other.stalls);
+        // Every process is told of every loss.
+        self.lost = self.lost.max(other.lost);
+        for ((from, to), count) in other.transitions {
+            *self.transitions.entry((indices[from], indices[to])).or_default() += count;
+        }
+        for (bucket, count) in other.buckets {
+            *self.buckets.entry(bucket).or_default() += count;
+        }
+        other.bottlenecks.into_iter().for_each(|(name, total)| self.add_bottleneck(name, total));
+        self.evidence.merge(other.evidence);
+    }
+
+    fn transitions(&self) -> Vec<Transition> {
+        let name = |index: usize| self.kinds.name(index).to_owned();
+        let mut all: Vec<Transition> = self
+            .transitions
+            .iter()
+            .map(|(&(from, to), &count)| Transition { from: name(from), to: name(to), count })
+            .collect();
+        all.sort_by(|a, b| (&a.from, &a.to).cmp(&(&b.from, &b.to)));
+        all
+    }
+
+    fn histogram(&self) -> Vec<Bucket> {
+        let bound = |bucket: u32| FIRST_BUCKET_NS.saturating_mul(1 << bucket);
+        let (Some(&first), Some(&last)) =
+            (self.buckets.keys().next(), self.buckets.keys().next_back())
+        else {
+            return Vec::new();
+        };
+        let bucket = |n: u32| Bucket {
+            from_ns: n.checked_sub(1).map_or(0, bound),
+            to_ns: bound(n),
+            count: self.buckets.get(&n).copied().unwrap_or(0),
+        };
+        (first..=last).map(bucket).collect()
+    }
+}

@@ -1,0 +1,131 @@
+//! The table of the full-screen view. A narrow terminal gets fewer columns.
+
+use ratatui::{
+    layout::Constraint,
+    style::Stylize,
+    text::Line,
+    widgets::{Row, Table},
+};
+
+use super::activity::{Activity, HISTORY, Recent, sparkline};
+use crate::{
+    output::{
+        By,
+        directory::{Group, Service, Subject, full_name},
+        grid::known,
+        live::{Growth, Source},
+        summary::Durations,
+        units,
+    },
+    text::word,
+};
+
+/// Each column's title, and the least and the most that it is wide. Figures have a fixed width, so
+/// that they do not move about.
+const COLUMNS: [(&str, usize, usize); 12] = [
+    ("PID", 7, 7),
+    ("LANG", 4, 12),
+    ("COMM", 4, 15),
+    ("SERVICE", 7, 24),
+    ("%GC", 6, 6),
+    ("GC/s", 7, 7),
+    ("P99", 8, 8),
+    ("WORST", 8, 8),
+    ("%STOP", 6, 6),
+    ("STALLED", 7, 8),
+    ("LIVE", 9, 13),
+    ("MiB/MIN", 7, 7),
+];
+const NAME_COLUMNS: usize = 4;
+/// In the order in which they are left out, until the bars have this much room.
+const DISPENSABLE: [&str; 5] = ["COMM", "%GC", "GC/s", "P99", "LANG"];
+const MIN_BARS: usize = 5;
+
+/// One process, or one service.
+pub struct Entry<'a> {
+    pub group: &'a Group,
+    pub comm: &'a str,
+    pub service: &'a Service,
+    pub activities: Vec<&'a Activity>,
+    pub pauses: Option<&'a Durations>,
+    pub recent: Recent,
+}
+
+pub fn table(entries: &[Entry], by: By, width: u16, now: u64) -> Table<'static> {
+    let cells: Vec<_> = entries.iter().map(|entry| entry.cells(now)).collect();
+    let width_of = |column: usize| {
+        let (_, least, most) = COLUMNS[column];
+        cells.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).clamp(least, most)
+    };
+    let room_for_bars = |shown: &[usize]| {
+        usize::from(width).saturating_sub(shown.iter().map(|&column| width_of(column) + 1).sum())
+    };
+    let mut shown = Vec::from_iter(0..COLUMNS.len());
+    for title in DISPENSABLE {
+        if room_for_bars(&shown) < MIN_BARS || (title, by) == ("COMM", By::Service) {
+            shown.retain(|&column| COLUMNS[column].0 != title);
+        }
+    }
+    let bars = (room_for_bars(&shown) as u64).min(HISTORY);
+
+    let row = |cells: &[String], last: String| {
+        let lines = shown.iter().map(|&column| match column < NAME_COLUMNS {
+            true => Line::from(cells[column].clone()),
+            false => Line::from(cells[column].clone()).right_aligned(),
+        });
+        Row::new(lines.chain([Line::from(last).right_aligned()]))
+    };
+    let rows = entries.iter().zip(&cells).map(|(entry, cells)| match entry.running() {
+        0 => row(cells, "exited".into()),
+        _ => row(cells, sparkline(&entry.activities, now, bars)),
+    });
+    let mut titles = COLUMNS.map(|(title, ..)| title.to_owned());
+    if by == By::Service {
+        titles[0] = "PROCS".into();
+    }
+    let of_bars =
+        ["STOPPED EACH SECOND", "STOPS"].into_iter().find(|title| title.len() as u64 <= bars);
+    let widths = shown.iter().map(|&column| Constraint::Length(width_of(column) as u16));
+    Table::new(rows, widths.chain([Constraint::Fill(1)]))
+        .header(row(&titles, of_bars.unwrap_or_default().into()).reversed())
+}
+
+impl Entry<'_> {
+    fn running(&self) -> usize {
+        self.activities.iter().filter(|activity| !activity.has_exited).count()
+    }
+
+    fn cells(&self, now: u64) -> [String; COLUMNS.len()] {
+        let Self { group, service, recent, .. } = self;
+        let [p99, worst] =
+            [0.99, 1.0].map(|q| known(self.pauses.map(|pauses| pauses.quantile(q)), units::time));
+        // Go's assists are a sum, which names no thread.
+        let stalled = match recent.stalled_threads {
+            0 if recent.stalled_share == 0.0 => "-".into(),
+            0 => units::percent(recent.stalled_share),
+            threads => format!("{threads}x{:.0}%", recent.stalled_share / threads as f64 * 100.0),
+        };
+        let growth = Growth::foremost(self.activities.iter().filter_map(|a| a.live.growth(now)));
+        let live = |growth: Growth| match growth.source {
+            Source::LiveHeap(_) => units::size(growth.last_bytes),
+            Source::Resident => format!("rss {}", units::size(growth.last_bytes)),
+        };
+        [
+            match group.subject {
+                Subject::Process(pid) => pid.to_string(),
+                Subject::Service(_) => self.running().to_string(),
+            },
+            word(&group.language).into(),
+            word(self.comm).into(),
+            word(&full_name(&service.name, service.pod_namespace.as_deref())).into(),
+            units::percent(recent.gc_share),
+            format!("{:.1}", recent.pauses_per_second),
+            p99,
+            worst,
+            units::percent(recent.stopped_share),
+            stalled,
+            known(growth, live),
+            known(growth.and_then(|growth| growth.bytes_per_second), units::per_minute),
+        ]
+    }
+}

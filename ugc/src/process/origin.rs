@@ -1,0 +1,54 @@
+//! How a process was started, and by whom. What cannot be read is empty.
+
+use std::{io::Read, os::unix::fs::MetadataExt, path::PathBuf};
+
+use procfs::process::StatFlags;
+
+use super::Process;
+
+/// No more is read of a command line or an environment. By default `exec` takes 2 MiB in all.
+const MAX_BYTES: u64 = 4 << 20;
+
+impl Process {
+    pub fn arguments(&self) -> Vec<String> {
+        self.read_strings("cmdline").unwrap_or_default()
+    }
+
+    /// As it was at the start, unless the process has written over it.
+    pub fn environment(&self) -> Vec<String> {
+        self.read_strings("environ").unwrap_or_default()
+    }
+
+    fn read_strings(&self, name: &str) -> Option<Vec<String>> {
+        let (file, mut bytes) = (self.handle().ok()?.dir.open_relative(name).ok()?, Vec::new());
+        file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    pub fn working_folder(&self) -> Option<PathBuf> {
+        self.handle().ok()?.dir.cwd().ok()
+    }
+
+    pub fn cgroups(&self) -> Option<String> {
+        self.read_text("cgroup").ok()
+    }
+
+    /// `None` if the parent is outside ugc's PID namespace.
+    pub fn ppid(&self) -> Option<u32> {
+        Some(self.stat().ok()?.ppid as u32).filter(|&ppid| ppid != 0)
+    }
+
+    /// Whether it has not called `exec` since it was forked.
+    pub fn is_fork(&self) -> bool {
+        self.stat().is_ok_and(|stat| stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0)
+    }
+
+    pub fn parent_with_same_program(&self) -> Option<Self> {
+        let program = |process: &Self| {
+            let file = process.open_path("exe").ok()?.metadata().ok()?;
+            Some((file.dev(), file.ino()))
+        };
+        let (parent, own) = (Self::open(self.ppid()?).ok()?, program(self)?);
+        (program(&parent) == Some(own)).then_some(parent)
+    }
+}

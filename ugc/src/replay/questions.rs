@@ -1,0 +1,96 @@
+//! The replays that give one answer and no rows: `--compare` and `--requests`.
+
+use std::{ops::Range, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use super::{
+    Bounds, Selection,
+    limits::Limits,
+    open,
+    recording::Recording,
+    requests::{self, Request},
+};
+use crate::{
+    output::{
+        self,
+        compare::{self, Run},
+        requests::Standstills,
+    },
+    record::Record,
+};
+
+pub fn compare(
+    paths: [&Path; 2],
+    selection: &Selection,
+    output: &output::Settings,
+) -> Result<Vec<u8>> {
+    let [before, after] = paths.map(|path| -> Result<Run> {
+        let (mut run, input) = (Run::new(output), open(path, output)?);
+        Recording::new(input, selection, Limits::new(output))
+            .read_all(|record| run.record(record))
+            .with_context(|| format!("cannot replay {}", path.display()))?;
+        Ok(run)
+    });
+    Ok(compare::compare(before?, after?))
+}
+
+pub fn requests(
+    path: &Path,
+    requests_path: &Path,
+    selection: &Selection,
+    output: &output::Settings,
+) -> Result<Vec<u8>> {
+    let requests = requests::read(open(requests_path, output)?)
+        .with_context(|| format!("cannot read the requests in {}", requests_path.display()))?;
+    if requests.iter().all(|request| request.end.subsec_nanosecond() == 0) {
+        log::warn!("the requests' times are whole seconds, too coarse to match with short pauses");
+    }
+    // The bounds choose requests. One that ends inside them may have met a pause before them.
+    let at_any_time = Selection { bounds: Bounds::default(), ..selection.clone() };
+    let mut recording = Recording::new(open(path, output)?, &at_any_time, Limits::new(output));
+    let (mut standstills, mut attached_at) = (Standstills::new(output), None);
+    let mut answer = || -> Result<_> {
+        recording.read_all(|record| {
+            if let Record::Process(process) = record {
+                attached_at = attached_at.or(process.time_ns);
+            }
+            standstills.record(record);
+        })?;
+        let epoch = recording.epoch.context(
+            "it has no `start` record with its time, so its pauses cannot be matched with \
+             requests: keep that record",
+        )?;
+        let traced = attached_at.unwrap_or(0)..recording.latest;
+        within(&requests, epoch, traced, selection.bounds)
+    };
+    let spans = answer().with_context(|| format!("cannot replay {}", path.display()))?;
+    Ok(standstills.answer(&spans, (requests.len() - spans.len()) as u64))
+}
+
+/// The requests that lie in the time `traced` and end within `bounds`, timed from `epoch`.
+fn within(
+    requests: &[Request],
+    epoch: Timestamp,
+    traced: Range<u64>,
+    bounds: Bounds,
+) -> Result<Vec<Range<u64>>> {
+    let window = bounds.resolve(Some(epoch))?;
+    let span = |request: &Request| {
+        let end = u64::try_from(request.end.duration_since(epoch).as_nanos()).ok()?;
+        let start = end.checked_sub(request.duration.as_nanos() as u64)?;
+        (start >= traced.start && end <= traced.end && window.contains(&end)).then_some(start..end)
+    };
+    let spans: Vec<_> = requests.iter().filter_map(span).collect();
+    let ends = || requests.iter().map(|request| request.end);
+    ensure!(
+        !spans.is_empty(),
+        "no request lies in the time replayed: it starts at {epoch:.3} and lasts {:.3} s, and the \
+         requests end from {:.3} to {:.3}. Check their time zone, and --since and --until",
+        traced.end as f64 / 1e9,
+        ends().min().unwrap_or_default(),
+        ends().max().unwrap_or_default(),
+    );
+    Ok(spans)
+}

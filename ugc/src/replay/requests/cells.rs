@@ -1,0 +1,95 @@
+//! The times and durations in a file of requests. What could mean two things is refused.
+
+use std::{borrow::Cow, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::{SignedDuration, Timestamp, civil::DateTime};
+
+use crate::{duration, text::printable};
+
+/// A number of seconds since 1970 lies in here, from 2001 to 2286. One of milliseconds does not,
+/// nor does a spreadsheet's count of days.
+const EPOCH_SECONDS: std::ops::Range<f64> = 1e9..1e10;
+/// How much of a bad cell an error shows.
+const MAX_SHOWN_CHARACTERS: usize = 60;
+
+/// Knows what a comma means in this file's numbers.
+pub struct Numbers {
+    has_decimal_commas: bool,
+}
+
+impl Numbers {
+    /// A spreadsheet separates cells by semicolons where the comma is the decimal mark.
+    pub fn new(delimiter: u8) -> Self {
+        Self { has_decimal_commas: delimiter == b';' }
+    }
+
+    pub fn time(&mut self, cell: &str) -> Result<Timestamp> {
+        if let Ok(time) = cell.parse() {
+            return Ok(time);
+        }
+        let shown = shown(cell);
+        ensure!(
+            cell.parse::<DateTime>().is_err(),
+            "the time {shown} has no zone: add one, such as Z or +01:00"
+        );
+        let number = self.with_decimal_point(cell)?;
+        ensure!(
+            !(number.contains(['e', 'E']) && number.parse::<f64>().is_ok()),
+            "the time {shown} has lost digits to scientific notation: format its column as a \
+             number with three decimals"
+        );
+        let seconds = number.parse().ok().filter(|seconds| EPOCH_SECONDS.contains(seconds));
+        // A float of that size would round the time to a quarter of a microsecond.
+        let exact = seconds.and_then(|_| format!("{number}s").parse::<SignedDuration>().ok());
+        exact.and_then(|time| Timestamp::from_duration(time).ok()).with_context(|| {
+            format!(
+                "{shown} is no time: give RFC 3339, such as 2026-03-01T14:05:00.250Z, or seconds \
+                 (not milliseconds) since 1970"
+            )
+        })
+    }
+
+    pub fn duration(&mut self, cell: &str) -> Result<Duration> {
+        duration::parse(&self.with_decimal_point(cell)?, 1.0).with_context(|| {
+            format!("{} is no duration: give seconds, or a unit, as in 0.25 or 250ms", shown(cell))
+        })
+    }
+
+    /// Also takes out the marks that group thousands.
+    fn with_decimal_point<'a>(&mut self, cell: &'a str) -> Result<Cow<'a, str>> {
+        if !cell.contains([',', ' ', '\'', '\u{a0}', '\u{202f}']) && cell.matches('.').count() < 2 {
+            return Ok(cell.into());
+        }
+        let cell = cell.replace(|c: char| c.is_whitespace() || c == '\'', "");
+        let is_comma_decimal = match cell.split_once(',') {
+            None if cell.matches('.').count() < 2 => return Ok(cell.into()),
+            None => true,
+            Some((_, rest)) if rest.contains([',', '.']) => false,
+            Some((whole, rest)) => {
+                let digits = rest.chars().take_while(char::is_ascii_digit).count();
+                let may_group = digits == 3 && whole.len() <= 3 && !whole.starts_with('0');
+                if may_group && !self.has_decimal_commas {
+                    bail!(
+                        "the comma in {} may mark decimals or thousands: use a point",
+                        shown(&cell)
+                    );
+                }
+                true
+            }
+        };
+        self.has_decimal_commas |= is_comma_decimal;
+        let (grouping, decimal) = if is_comma_decimal { ('.', ',') } else { (',', '.') };
+        let groups = cell.split(decimal).next().unwrap_or_default().split(grouping).skip(1);
+        let is_thousands =
+            |group: &str| group.chars().take_while(char::is_ascii_digit).count() == 3;
+        Ok(match Vec::from_iter(groups).into_iter().all(is_thousands) {
+            true => cell.replace(grouping, "").replace(decimal, ".").into(),
+            false => cell.into(),
+        })
+    }
+}
+
+fn shown(cell: &str) -> String {
+    format!("\"{}\"", printable(&String::from_iter(cell.chars().take(MAX_SHOWN_CHARACTERS))))
+}

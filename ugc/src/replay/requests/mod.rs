@@ -1,0 +1,110 @@
+//! Reads a file of requests: CSV or TSV with the columns `time` and `duration`, as a server logs it
+//! or a spreadsheet saves it.
+
+mod cells;
+
+use std::{io::Read, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use csv::{Position, ReaderBuilder, StringRecord, Trim};
+use jiff::Timestamp;
+
+use self::cells::Numbers;
+
+/// That is about ten million requests.
+const MAX_BYTES: u64 = 256 << 20;
+const DELIMITERS: [u8; 4] = *b",\t;|";
+/// A title or notes may come before the header, which must be within this many rows.
+const MAX_ROWS_TO_HEADER: usize = 20;
+
+pub struct Request {
+    pub end: Timestamp,
+    pub duration: Duration,
+}
+
+struct Layout {
+    delimiter: u8,
+    /// The rows before the first request.
+    skipped: usize,
+    time: usize,
+    duration: usize,
+}
+
+pub fn read(input: impl Read) -> Result<Vec<Request>> {
+    let mut bytes = Vec::new();
+    input.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of 256 MiB: split it");
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+
+    let layout = find_layout(&text)?;
+    let (mut numbers, mut requests) = (Numbers::new(layout.delimiter), Vec::new());
+    let mut width = None;
+    for row in rows(&text, layout.delimiter).skip(layout.skipped.saturating_sub(1)) {
+        let row = row?;
+        let width = *width.get_or_insert(row.len());
+        // Files that were joined have their header again.
+        if row.iter().all(str::is_empty) || !columns_named(&row, "time").is_empty() {
+            continue;
+        }
+        let mut request = || {
+            ensure!(
+                row.iter().skip(width).all(str::is_empty),
+                "it has more cells than the first row: write numbers with a decimal point"
+            );
+            let cell = |column| row.get(column).unwrap_or_default();
+            let end = numbers.time(cell(layout.time))?;
+            Ok(Request { end, duration: numbers.duration(cell(layout.duration))? })
+        };
+        requests.push(request().with_context(|| format!("line {}", line(&text, row.position())))?);
+    }
+    ensure!(!requests.is_empty(), "it holds no request");
+    Ok(requests)
+}
+
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
+    builder.comment(Some(b'#')).from_reader(text.as_bytes()).into_records()
+}
+
+fn columns_named(row: &StringRecord, name: &str) -> Vec<usize> {
+    let is_named = |&column: &usize| row[column].trim_matches('"').eq_ignore_ascii_case(name);
+    (0..row.len()).filter(is_named).collect()
+}
+
+/// The delimiter is the one that yields a header. Servers write none, so a file of just the two
+/// columns needs none.
+fn find_layout(text: &str) -> Result<Layout> {
+    for delimiter in DELIMITERS {
+        for (index, row) in rows(text, delimiter).flatten().take(MAX_ROWS_TO_HEADER).enumerate() {
+            match [&columns_named(&row, "time")[..], &columns_named(&row, "duration")] {
+                [&[time], &[duration]] => {
+                    return Ok(Layout { delimiter, skipped: index + 1, time, duration });
+                }
+                [[], _] | [_, []] => {}
+                _ => bail!(
+                    "line {}: two columns are called `time` or `duration`: rename one",
+                    line(text, row.position())
+                ),
+            }
+        }
+    }
+    let is_headless = |&delimiter: &u8| {
+        let first = rows(text, delimiter).flatten().next();
+        first.is_some_and(|row| row.len() == 2 && Numbers::new(delimiter).time(&row[0]).is_ok())
+    };
+    let delimiter = DELIMITERS.into_iter().find(is_headless).ok_or_else(|| {
+        anyhow!(
+            "line 1: there is no header with the columns `time` and `duration`: give CSV or TSV \
+             that has both, or has just those two and no header"
+        )
+    })?;
+    Ok(Layout { delimiter, skipped: 0, time: 0, duration: 1 })
+}
+
+/// A row's position is that of the blank lines and comments before it.
+fn line(text: &str, position: Option<&Position>) -> usize {
+    let (before, rest) = text.split_at(position.map_or(0, |position| position.byte() as usize));
+    let skipped = rest.lines().take_while(|line| line.is_empty() || line.starts_with('#'));
+    before.matches('\n').count() + skipped.count() + 1
+}

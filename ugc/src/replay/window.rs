@@ -1,0 +1,153 @@
+//! Which of a recording's time is replayed: `--since` and `--until`.
+//!
+//! The outputs get what a trace of just that time would have given them. The processes that were
+//! running are announced at its start and end at its end, and a pause that overlaps it counts whole.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    ops::RangeInclusive,
+    str::FromStr,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use crate::{
+    duration,
+    record::{Lost, Record, TracedProcess, Usage},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Moment {
+    At(Timestamp),
+    /// From the recording's start.
+    After(Duration),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Bounds {
+    pub since: Option<Moment>,
+    pub until: Option<Moment>,
+}
+
+pub struct Window {
+    times: RangeInclusive<u64>,
+    /// The processes from before the window, until it opens.
+    waiting: Option<BTreeMap<(u32, Arc<str>), TracedProcess>>,
+    /// What was lost since the last record from before the window, and so perhaps in it.
+    lost: u64,
+    running: BTreeSet<u32>,
+    latest: u64,
+}
+
+impl FromStr for Moment {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let after = duration::parse(text, 1.0).map(Self::After);
+        after.or_else(|| text.parse().ok().map(Self::At)).ok_or(
+            "give a time with its zone, such as 2026-03-01T14:05:00Z, or a time from the \
+             recording's start, such as 90 or 5m",
+        )
+    }
+}
+
+impl Bounds {
+    pub fn are_given(&self) -> bool {
+        self.since.or(self.until).is_some()
+    }
+
+    /// In nanoseconds from `epoch`, which is the recording's start.
+    pub fn resolve(&self, epoch: Option<Timestamp>) -> Result<RangeInclusive<u64>> {
+        let offset = |moment| -> Result<i128> {
+            Ok(match moment {
+                Moment::After(time) => time.as_nanos() as i128,
+                Moment::At(time) => {
+                    let epoch = epoch.context(
+                        "it has no `start` record with its time: give --since and --until as \
+                         times from its start, such as 90s",
+                    )?;
+                    time.duration_since(epoch).as_nanos()
+                }
+            })
+        };
+        let since = self.since.map_or(Ok(0), offset)?;
+        let until = self.until.map_or(Ok(i128::MAX), offset)?;
+        ensure!(until > 0, "--until is before it starts{}", at(epoch));
+        ensure!(since < until, "--since must be before --until");
+        let clamped = |time: i128| time.clamp(0, u64::MAX.into()) as u64;
+        Ok(clamped(since)..=clamped(until))
+    }
+}
+
+fn at(time: Option<Timestamp>) -> String {
+    time.map(|time| format!(", at {time:.3}")).unwrap_or_default()
+}
+
+impl Window {
+    pub fn new(times: RangeInclusive<u64>) -> Self {
+        let waiting = Some(BTreeMap::new());
+        Self { times, waiting, lost: 0, running: BTreeSet::new(), latest: 0 }
+    }
+
+    /// Adds to `out` what the outputs are to get at `record`.
+    pub fn pass(&mut self, mut record: Record, out: &mut Vec<Record>) {
+        let (since, until) = (*self.times.start(), *self.times.end());
+        let start = record.time_mut().map_or(self.latest, |time| *time);
+        let end = record.known_at().unwrap_or(start);
+        self.latest = self.latest.max(record.known_at().unwrap_or(0));
+        match (record, &mut self.waiting) {
+            (start @ Record::Start(_), _) => out.push(start),
+            (Record::Lost(lost), Some(_)) => self.lost = self.lost.saturating_add(lost.count),
+            (Record::Process(process), Some(waiting)) if end < since => {
+                waiting.insert((process.pid, process.language.clone()), process);
+            }
+            (Record::Exit(usage), Some(waiting)) if end < since => {
+                waiting.retain(|(pid, _), _| *pid != usage.pid);
+            }
+            (Record::Gc(_) | Record::Stall(_), Some(_)) if end < since => self.lost = 0,
+            (record, _) if end < since && !matches!(record, Record::Process(_)) => {}
+            (record, _) => {
+                self.open(out);
+                let is_span = matches!(record, Record::Gc(_) | Record::Stall(_));
+                if (if is_span { start } else { end }) <= until {
+                    self.follow(&record);
+                    out.push(record);
+                }
+            }
+        }
+    }
+
+    fn open(&mut self, out: &mut Vec<Record>) {
+        for process in self.waiting.take().into_iter().flat_map(BTreeMap::into_values) {
+            self.running.insert(process.pid);
+            let time_ns = Some(*self.times.start());
+            out.push(Record::Process(TracedProcess { time_ns, cpu_ns: None, ..process }));
+        }
+        let count = mem::take(&mut self.lost);
+        out.extend((count > 0).then_some(Record::Lost(Lost { count })));
+    }
+
+    fn follow(&mut self, record: &Record) {
+        match record {
+            Record::Process(process) => drop(self.running.insert(process.pid)),
+            Record::Exit(usage) => drop(self.running.remove(&usage.pid)),
+            _ => {}
+        }
+    }
+
+    pub fn finish(self, out: &mut Vec<Record>) -> Result<()> {
+        ensure!(
+            self.latest >= *self.times.start(),
+            "--since is after its end, which is {:.3} s from its start",
+            self.latest as f64 / 1e9
+        );
+        let time_ns = Some(self.latest.min(*self.times.end()));
+        let exit = |pid| Record::Exit(Usage { pid, time_ns, cpu_ns: None, rss_bytes: None });
+        out.extend(self.running.into_iter().map(exit));
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! Names a process as its owner would: by `OTEL_SERVICE_NAME`, else by its pod, else by its systemd
+//! unit, else by the program that it runs.
+//!
+//! Command lines and environments hold secrets. They are read here and nowhere else, and only a
+//! name leaves this module. Reading them takes a lock of the target's, so it may block.
+
+mod cgroup;
+mod folder;
+mod program;
+
+use std::{fs, sync::Arc};
+
+use anyhow::{Error, anyhow};
+
+use self::{cgroup::Pod, program::Launch};
+use crate::process::Process;
+
+/// A longer name is cut.
+const MAX_NAME_CHARACTERS: usize = 128;
+/// How far up a worker's ancestors are followed to find its server.
+const MAX_GENERATIONS: usize = 8;
+
+pub struct Service {
+    pub name: Arc<str>,
+    pub unit: Option<String>,
+    pub pod: Option<Pod>,
+    /// The command line of the process, and those of its ancestors up to its server.
+    command_lines: Vec<String>,
+}
+
+impl Service {
+    pub fn of(process: &Process) -> Self {
+        let (mut launches, mut given) = (vec![launch_of(process)], given_name(process));
+        let mut server: Option<Process> = None;
+        for _ in 0..MAX_GENERATIONS {
+            let worker = server.as_ref().unwrap_or(process);
+            let is_worker = worker.is_fork() || launches.last().is_some_and(Launch::is_helper);
+            let Some(parent) = is_worker.then(|| worker.parent_with_same_program()).flatten()
+            else {
+                break;
+            };
+            launches.push(launch_of(&parent));
+            given = given.or_else(|| given_name(&parent));
+            server = Some(parent);
+        }
+
+        let cgroups = process.cgroups().unwrap_or_default();
+        let (unit, pod) = (cgroup::unit(&cgroups), cgroup::pod(&cgroups));
+        // The unit that ugc runs in too has started both, as a CI runner or a web console does.
+        let own_unit = || cgroup::unit(&fs::read_to_string("/proc/self/cgroup").ok()?);
+        let name = given
+            .or_else(|| Some(pod.as_ref()?.name.clone()))
+            .or_else(|| cgroup::service_of(unit.as_ref().filter(|_| unit != own_unit())?))
+            .or_else(|| launches.last()?.name())
+            .unwrap_or_else(|| process.comm().unwrap_or_default().to_string());
+        Self {
+            name: String::from_iter(name.chars().take(MAX_NAME_CHARACTERS)).into(),
+            unit,
+            pod,
+            command_lines: launches.iter().map(|launch| launch.words.join(" ")).collect(),
+        }
+    }
+
+    /// Whether `--match text` chooses it.
+    pub fn matches(&self, text: &str) -> bool {
+        self.name.contains(text) || self.command_lines.iter().any(|line| line.contains(text))
+    }
+}
+
+/// What ugc looks for, in the words of a warning that there is none.
+pub fn sought(pattern: &Option<String>) -> String {
+    let matching = pattern.as_ref().map(|pattern| format!(" that matches {pattern:?}"));
+    format!("process with a known runtime{}", matching.unwrap_or_default())
+}
+
+/// The failure at a process that the user named, and that `--match` leaves out.
+pub fn mismatch(pid: u32, pattern: &str) -> Error {
+    anyhow!(
+        "neither the service nor the command line of process {pid} contains {pattern:?}: \
+         `ugc --list` names the services"
+    )
+}
+
+fn launch_of(process: &Process) -> Launch {
+    Launch::new(process.arguments(), process.working_folder().unwrap_or_default())
+}
+
+fn given_name(process: &Process) -> Option<String> {
+    name_in_environment(&process.environment())
+}
+
+/// OpenTelemetry takes an empty variable for one that is not set.
+fn name_in_environment(environment: &[String]) -> Option<String> {
+    let value = |prefix| environment.iter().find_map(|entry| entry.strip_prefix(prefix));
+    let attribute = || {
+        let mut attributes = value("OTEL_RESOURCE_ATTRIBUTES=")?.split(',');
+        attributes.find_map(|attribute| attribute.trim().strip_prefix("service.name="))
+    };
+    let names = [value("OTEL_SERVICE_NAME="), attribute()];
+    names.into_iter().flatten().map(str::trim).find(|name| !name.is_empty()).map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_environment_names_a_service_as_it_does_for_opentelemetry() {
+        let attributes = "OTEL_RESOURCE_ATTRIBUTES=a=b, service.name=cart";
+        for (environment, name) in [
+            ([attributes, "OTEL_SERVICE_NAME=shop"], Some("shop")),
+            ([attributes, "OTEL_SERVICE_NAME="], Some("cart")),
+            (["MY_OTEL_SERVICE_NAME=a", "OTEL_SERVICE_NAMES=b"], None),
+        ] {
+            assert_eq!(super::name_in_environment(&environment.map(String::from)).as_deref(), name);
+        }
+    }
+}

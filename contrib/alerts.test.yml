@@ -43,3 +43,20 @@ tests:
       - expr: ALERTS
         eval_time: 16m
         exp_samples: []
+
+  - name: a leak fires an alert, and no healthy shape of memory does
+    interval: 1m
+    input_series:
+      - {series: 'ugc_heap_after_gc_bytes{service="fast"}', values: 2e8+1e7x50 7e8x550}
+      - {series: 'ugc_resident_bytes{service="fast, resident"}', values: 2e8+1e7x50 7e8x550}
+      - {series: 'ugc_heap_after_gc_bytes{service="slow"}', values: 2e8+5e5x600}
+      - {series: 'ugc_heap_after_gc_bytes{service="flat"}', values: 2e8x600}
+      - {series: 'ugc_heap_after_gc_bytes{service="one step"}', values: 2e8x20 9e8x580}
+      - {series: 'ugc_heap_after_gc_bytes{service="warm-up"}', values: 2e8+3e7x15 6.5e8x585}
+    promql_expr_test:
+      - expr: count by (service, pace) (count_over_time(ALERTS{alertstate="firing"}[600m]))
+        eval_time: 600m
+        exp_samples:
+          - {labels: '{service="fast", pace="fast"}', value: 1}
+          - {labels: '{service="fast, resident", pace="fast"}', value: 1}
+          - {labels: '{service="slow", pace="slow"}', value: 1}

@@ -104,9 +104,7 @@ fn each_server_is_named_and_gets_the_finding_that_it_has_earned() {
     let reporter: Child = host.namespace.ugc("-S --brief");
     serve(&servers, Duration::from_secs(18));
     let text = interrupt(reporter).succeeded().stdout;
-    let recording = interrupt(recorder);
-    fs::write("/tmp/host.jsonl", &recording.stdout).unwrap();
-    let trace = Trace::from(recording);
+    let trace = Trace::from(interrupt(recorder));
     println!("{text}");
 
     let summaries: BTreeMap<&str, &Value> =

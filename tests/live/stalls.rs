@@ -16,13 +16,12 @@ use ugc_tests::{
         Jvm,
         stalls::{self, total_ns},
     },
-    scratch, ugc, wait_until,
+    scratch,
+    servers::get,
+    ugc, wait_until,
 };
 
-use crate::{
-    metrics::{address_of, get},
-    top::Screen,
-};
+use crate::{metrics::address_of, top::Screen};
 
 const HOME: &str = "/usr/lib/jvm/java-17-openjdk-amd64";
 

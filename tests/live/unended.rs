@@ -7,15 +7,14 @@ use serde_json::Value;
 use ugc_tests::{
     Child, Trace, attach, cases, command, compile, program, rows, run,
     runtimes::node_marking,
-    scratch, stop, trace, ugc,
+    scratch,
+    servers::get,
+    stop, trace, ugc,
     unended::{Hold, assert_reasons, check, check_flag, end_of, held_ruby, next_record},
     wait_until,
 };
 
-use crate::{
-    PYTHON,
-    metrics::{address_of, get},
-};
+use crate::{PYTHON, metrics::address_of};
 
 const CALL: &str = "--begin collect";
 const PAIR: &str = "--begin timer_begin --end timer_end";

@@ -2,6 +2,7 @@
 //!
 //! Nothing here skips. A test that lacks root or a runtime fails, and says which.
 
+pub mod browser;
 mod child;
 mod compare;
 pub mod debian;

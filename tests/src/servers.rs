@@ -72,9 +72,11 @@ impl Host {
                 fs::create_dir_all(base.join(folder)).unwrap();
             }
             let servers = program("servers");
-            fs::copy(servers.join("server.xml"), base.join("conf/server.xml")).unwrap();
-            fs::copy(servers.join("index.jsp"), base.join("webapps/ROOT/index.jsp")).unwrap();
-            fs::copy(Path::new(TOMCAT).join("etc/web.xml"), base.join("conf/web.xml")).unwrap();
+            for (file, to) in
+                [("server.xml", "conf"), ("web.xml", "conf"), ("index.jsp", "webapps/ROOT")]
+            {
+                fs::copy(servers.join(file), base.join(to).join(file)).unwrap();
+            }
             let properties = format!(
                 "common.loader={TOMCAT}/lib/*.jar\nport={port}\nlog_pattern={log_pattern}\n\
                  tomcat.util.scan.StandardJarScanFilter.jarsToSkip=*.jar\n"

@@ -27,10 +27,15 @@ pub struct Prometheus {
 
 impl Prometheus {
     pub fn scraping(address: &str) -> Self {
+        Self::with_rules(address, &fs::read_to_string(contrib("alerts.yml")).unwrap())
+    }
+
+    pub fn with_rules(address: &str, rules: &str) -> Self {
         let dir = scratch();
+        fs::write(dir.path().join("alerts.yml"), rules).unwrap();
         let config = json!({
             "global": {"scrape_interval": "500ms", "evaluation_interval": "200ms"},
-            "rule_files": [contrib("alerts.yml")],
+            "rule_files": ["alerts.yml"],
             "scrape_configs": [{"job_name": "ugc", "static_configs": [{"targets": [address]}]}],
         });
         fs::write(dir.path().join("prometheus.yml"), config.to_string()).unwrap();
@@ -47,33 +52,42 @@ impl Prometheus {
 
     /// The first series of an instant query, or null.
     pub fn query(&self, query: &str) -> Option<Value> {
+        let query = String::from_iter(query.bytes().map(|byte| format!("%{byte:02x}")));
         Some(self.ask(&format!("/api/v1/query?query={query}"))?["result"][0].clone())
+    }
+
+    /// Each rule, once all have been evaluated anew.
+    pub fn rules(&self) -> Vec<Value> {
+        let group = || Some(self.ask("/api/v1/rules")?["groups"][0].take());
+        let mut last = wait_until("Prometheus is up", group);
+        // The first evaluation to end may have begun before this call.
+        for _ in 0..2 {
+            let is_later = |next: &Value| next["lastEvaluation"] != last["lastEvaluation"];
+            last = wait_until("the rules are evaluated", || group().filter(is_later));
+        }
+        let rules: Vec<Value> = serde_json::from_value(last["rules"].take()).unwrap();
+        assert!(rules.iter().all(|rule| rule["health"] == "ok"), "{rules:?}");
+        rules
     }
 
     pub fn wait_for_value(&self, query: &str, value: &str) -> Value {
         wait_until(query, || self.query(query).filter(|series| series["value"][1] == value))
     }
 
-    /// Each alert that is pending or firing, once the rules have been evaluated anew.
+    /// Each alert that is pending or firing.
     fn alerts(&self) -> Vec<String> {
-        let evaluated_at =
-            || Some(self.ask("/api/v1/rules")?["groups"][0]["lastEvaluation"].clone());
-        // The first evaluation to end may have begun before this call.
-        for _ in 0..2 {
-            let before = wait_until("Prometheus is up", evaluated_at);
-            wait_until("the rules are evaluated", || evaluated_at().filter(|at| *at != before));
-        }
         let describe = |alert: &Value| {
             let (labels, state) = (&alert["labels"], alert.text("state"));
             format!("{} {state} for {}", labels.text("alertname"), labels.text("pid"))
         };
-        let alerts = self.ask("/api/v1/alerts").unwrap();
-        let mut all: Vec<_> = alerts["alerts"].as_array().unwrap().iter().map(describe).collect();
+        let rules = self.rules();
+        let alerts = rules.iter().filter_map(|rule| rule["alerts"].as_array()).flatten();
+        let mut all: Vec<_> = alerts.map(describe).collect();
         all.sort();
         all
     }
 
-    fn wait_for_alerts(&self, names: &[&str], pid: u32) {
+    pub fn wait_for_alerts(&self, names: &[&str], pid: u32) {
         let expected: Vec<_> =
             names.iter().map(|name| format!("{name} firing for {pid}")).collect();
         // A first pause of over 250 ms also starts the wait of the rule for the 99th percentile.

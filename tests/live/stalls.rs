@@ -25,7 +25,7 @@ use crate::{metrics::address_of, top::Screen};
 
 const HOME: &str = "/usr/lib/jvm/java-17-openjdk-amd64";
 
-fn java() -> &'static Path {
+pub fn java() -> &'static Path {
     "/usr/lib/jvm/java-17-openjdk-amd64/bin/java".as_ref()
 }
 

@@ -28,6 +28,11 @@ impl Cgroup {
         Self(path)
     }
 
+    pub fn child(&self, name: &str) -> Self {
+        fs::create_dir(self.0.join(name)).unwrap();
+        Self(self.0.join(name))
+    }
+
     pub fn add(&self, pid: u32) {
         self.set("cgroup.procs", &pid.to_string()).unwrap();
     }

@@ -57,6 +57,13 @@ pub fn build(path: &str) -> PathBuf {
     Path::new(&builds).join(path)
 }
 
+/// What stands between `before` and the next `after` in one of the docs.
+pub fn from_docs(page: &str, before: &str, after: &str) -> String {
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
+    let text = fs::read_to_string(docs.join(page)).unwrap();
+    text.split_once(before).unwrap().1.split_once(after).unwrap().0.to_owned()
+}
+
 pub fn scratch() -> TempDir {
     tempfile::tempdir().unwrap()
 }

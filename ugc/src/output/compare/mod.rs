@@ -97,8 +97,12 @@ pub fn compare(before: Run, after: Run) -> Vec<u8> {
 }
 
 /// Pairs services of one language by their names. Those that are left are paired by their names
-/// without the parts that a new release changes, where that is unambiguous.
+/// without the parts that a new release changes, where that is unambiguous. Two recordings of one
+/// service each are meant to be compared, whatever their names.
 fn pair_up(before: Vec<Side>, after: Vec<Side>) -> Vec<[Option<Side>; 2]> {
+    if before.len() == 1 && after.len() == 1 {
+        return vec![[before, after].map(|mut sides| sides.pop())];
+    }
     let (mut pairs, mut left) = (Vec::new(), [before, after]);
     for key in [str::to_owned, without_release] {
         let mut by_key: BTreeMap<_, [Vec<Side>; 2]> = BTreeMap::new();

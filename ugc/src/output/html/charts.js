@@ -1,6 +1,6 @@
 // The charts. Those with a time axis zoom together, and each tells of the point under the pointer.
-/* global uPlot, page, element, duration, size, count, seconds, clock, moment */
-/* exported stopsChart, heapChart, distributionChart, drawCharts */
+/* global uPlot, page, byId, element, duration, size, count, seconds, clock, moment */
+/* exported stopsChart, heapChart, distributionChart, drawCharts, zoomTo, whole */
 
 /** @type {Record<StopClass, string>} */
 const CLASSES = {
@@ -25,6 +25,7 @@ const whole = {
   min: seconds(Math.min(...traced.map(([start]) => start))),
   max: seconds(Math.max(...traced.map(([start, length]) => start + Math.max(length, 1e7)))),
 };
+const { stepped, bars: columns } = /** @type {Required<typeof uPlot.paths>} */ (uPlot.paths);
 let view = whole;
 /** @type {{holder: HTMLElement, make: () => uPlot, isTimed: boolean, plot?: uPlot}[]} */
 const charts = [];
@@ -36,12 +37,12 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 function zoomTo(wanted) {
   view = { min: wanted.min, max: Math.max(wanted.max, wanted.min + DEEPEST_ZOOM) };
   document.body.classList.toggle('zoomed', wanted !== whole);
-  charts.forEach(({ plot, isTimed }) => isTimed && plot?.setScale('x', view));
+  charts.forEach(({ plot, isTimed }) => isTimed && plot && plot.setScale('x', view));
 }
 
 /** Draws every chart anew, in the present colours and at the present width. */
 function drawCharts() {
-  for (const chart of charts) chart.plot?.destroy();
+  for (const chart of charts) if (chart.plot) chart.plot.destroy();
   const widths = charts.map(({ holder }) => holder.clientWidth);
   charts.forEach((chart, index) => {
     chart.plot = chart.make();
@@ -61,11 +62,11 @@ const axis = (values, more) => ({
 
 /** @type {(plot: uPlot, marks: Mark[]) => void} */
 function showNearest(plot, marks) {
-  const tooltip = /** @type {HTMLElement} */ (document.getElementById('tooltip'));
+  const tooltip = byId('tooltip');
   const { left = -1, top = -1 } = plot.cursor;
   let [nearest, least] = [/** @type {Mark | null} */ (null), Infinity];
   for (const mark of left < 0 ? [] : marks) {
-    const [from, to] = [mark.x, mark.until ?? mark.x].map((x) => plot.valToPos(x, 'x'));
+    const [from, to] = [mark.x, mark.until || mark.x].map((x) => plot.valToPos(x, 'x'));
     const across = Math.max(from - left, left - to, 0);
     const distance = Math.hypot(across, (plot.valToPos(mark.y, 'y') - top) / 4);
     if (across <= REACH && distance < least) [nearest, least] = [mark, distance];
@@ -98,7 +99,12 @@ function timeChart({ height, y, marks, points }, series) {
     height,
     legend: { show: false },
     padding: [10, 24, 0, 0],
-    cursor: { y: false, points: { show: false }, drag: { setScale: false }, bind: { dblclick: () => null } },
+    cursor: {
+      y: false,
+      points: { show: false },
+      drag: { setScale: false },
+      bind: { dblclick: () => null },
+    },
     scales: {
       x: { time: false, range: () => [view.min, view.max] },
       y: { range: () => [0, highest() * 1.05] },
@@ -166,13 +172,21 @@ function stopsChart({ stops, labels }) {
   const points = stops.map((all) => all.points.map(([start, length]) => [seconds(start), length]));
   const y = () => axis((ns) => (ns ? duration(ns) : '0'));
   const chart = timeChart({ height: 170, y, marks, points }, () =>
-    stops.map((all) => ({ fill: colour(all.class), paths: bars(all.points), points: { show: false } })),
+    stops.map((all) => ({
+      fill: colour(all.class),
+      paths: bars(all.points),
+      points: { show: false },
+    })),
   );
-  return figure('Pauses and stalls', stops.map((all) => [all.class, CLASSES[all.class]]), chart);
+  return figure(
+    'Pauses and stalls',
+    stops.map((all) => [all.class, CLASSES[all.class]]),
+    chart,
+  );
 }
 
-/** @param {Section} section */
-function heapChart({ summary, timeline: { heaps, is_resident: isResident, ...timeline } }) {
+/** @param {Timeline} timeline */
+function heapChart({ heaps, is_resident: isResident, ...timeline }) {
   const used = isResident ? 'Resident memory' : 'In use';
   const lines = [
     ...heaps.map(({ owner, in_use: sizes }) => ({ owner, sizes, name: used, style: 'heap' })),
@@ -187,11 +201,6 @@ function heapChart({ summary, timeline: { heaps, is_resident: isResident, ...tim
   );
   /** @type {[number, number][][]} */
   const points = lines.map(({ sizes }) => sizes.map(([time, bytes]) => [seconds(time), bytes]));
-  // Resident memory is recorded only when it changes. One process's holds until its end.
-  if (isResident && (summary.processes ?? 1) === 1) {
-    const [[time, bytes]] = points[0].slice(-1);
-    points[0].push([Math.max(seconds(summary.start_ns + summary.elapsed_ns), time + 1e-6), bytes]);
-  }
   const y = () => axis((bytes) => (bytes ? size(bytes) : '0'), { incrs: SIZE_STEPS });
   const chart = timeChart({ height: 170, y, marks, points }, () =>
     lines.map(({ sizes, style }) => ({
@@ -199,14 +208,19 @@ function heapChart({ summary, timeline: { heaps, is_resident: isResident, ...tim
       fill: style === 'heap' && heaps.length === 1 ? colour('heap-fill') : undefined,
       width: style === 'live' || isResident ? 2 : 1,
       spanGaps: true,
-      paths: isResident ? uPlot.paths.stepped?.({ align: 1 }) : undefined,
+      paths: isResident ? stepped({ align: 1 }) : undefined,
       points: { show: sizes.length < (style === 'live' ? 60 : 2), size: 6, fill: colour(style) },
     })),
   );
   /** @type {[string, string][]} */
-  const keys = [['heap', isResident ? 'The runtime gives no heap sizes' : used]];
-  if (lines.some(({ style }) => style === 'live')) keys.push(['live', 'Live, after major collections']);
-  const which = timeline.has_left_heaps_out ? `the ${heaps.length} largest` : `each of ${heaps.length}`;
+  const keys = [
+    ['heap', isResident ? 'In place of heap sizes, which the runtime does not give' : used],
+  ];
+  if (lines.some(({ style }) => style === 'live'))
+    keys.push(['live', 'Live, after major collections']);
+  const which = timeline.has_left_heaps_out
+    ? `the ${heaps.length} largest`
+    : `each of ${heaps.length}`;
   const title = (isResident ? used : 'Heap') + (heaps.length > 1 ? `, of ${which}` : '');
   return figure(title, keys, chart);
 }
@@ -220,7 +234,10 @@ function distributionChart(buckets) {
     x: index + 0.1,
     until: index + 0.9,
     y: bucket.count || 1,
-    describe: () => [count(bucket.count), `from ${duration(bucket.from_ns)} to ${duration(bucket.to_ns)}`],
+    describe: () => [
+      count(bucket.count),
+      `from ${duration(bucket.from_ns)} to ${duration(bucket.to_ns)}`,
+    ],
   }));
   /** @type {() => uPlot.Options} */
   const options = () => ({
@@ -236,13 +253,23 @@ function distributionChart(buckets) {
     },
     axes: [
       axis((edge) => duration(edges[edge]), { incrs: [1, 2, 3, 4, 8, 16], space: 56, size: 28 }),
-      axis(count, { size: 64, splits: () => [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8], filter: (_, all) => all }),
+      axis(count, {
+        size: 64,
+        splits: () => [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8],
+        filter: (_, all) => all,
+      }),
     ],
-    series: [{}, { fill: colour('pause'), paths: uPlot.paths.bars?.({ size: [0.9, 80] }), points: { show: false } }],
+    series: [
+      {},
+      { fill: colour('minor'), paths: columns({ size: [0.9, 80] }), points: { show: false } },
+    ],
     hooks: { setCursor: [(plot) => showNearest(plot, marks)] },
   });
   /** @type {uPlot.AlignedData} */
-  const data = [buckets.map((_, index) => index + 0.5), buckets.map((bucket) => bucket.count || null)];
+  const data = [
+    buckets.map((_, index) => index + 0.5),
+    buckets.map((bucket) => bucket.count || null),
+  ];
   charts.push({ holder, isTimed: false, make: () => new uPlot(options(), data, holder) });
   return figure('Pauses by length', [], holder);
 }

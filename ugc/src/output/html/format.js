@@ -1,12 +1,14 @@
 // The page's data, and its numbers and times as people read them.
-/* exported page, element, duration, size, percent, growth, count, seconds, clock, moment */
+/* exported page, byId, element, duration, size, percent, growth, count, seconds, clock, moment */
 'use strict';
 
+/** @param {string} id one that page.html has */
+const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 /** @type {Page} */
-const page = JSON.parse(document.getElementById('data')?.textContent ?? '');
+const page = JSON.parse(String(byId('data').textContent));
 const DAY_MS = 86400000;
 /** The time axis counts from the midnight before the trace, so that its ticks are round times. */
-const midnight = page.epoch_ms === null ? null : Math.floor(page.epoch_ms / DAY_MS) * DAY_MS;
+const startInDayMs = (page.epoch_ms || 0) % DAY_MS;
 
 /**
  * Strings become text nodes, so nothing that a target has named can become markup.
@@ -42,29 +44,32 @@ const count = (number) => number.toLocaleString('en');
 function growth(bytesPerSecond) {
   if (bytesPerSecond === undefined) return '–';
   const rate = (bytesPerSecond * 60) / 2 ** 20;
-  return Math.abs(rate) < 0.05 ? 'flat' : `${rate > 0 ? '+' : '−'}${Math.abs(rate).toFixed(1)} MiB/min`;
+  return Math.abs(rate) < 0.05
+    ? 'flat'
+    : `${rate > 0 ? '+' : '−'}${Math.abs(rate).toFixed(1)} MiB/min`;
 }
 
 /**
  * A time in the trace, as a place on the time axis.
  * @param {number} ns
  */
-const seconds = (ns) => ((page.epoch_ms ?? 0) - (midnight ?? 0)) / 1e3 + ns / 1e9;
+const seconds = (ns) => startInDayMs / 1e3 + ns / 1e9;
 
 /**
  * A place on the time axis as `YYYY-MM-DD hh:mm:ss.mmm` in UTC, if the recording gives its time.
  * @param {number} place
  */
 function dated(place) {
-  const date = new Date((midnight ?? NaN) + Math.round(place * 1e3));
-  return Number.isNaN(date.getTime()) ? null : date.toISOString().slice(0, -1).replace('T', ' ');
+  if (page.epoch_ms === null) return '';
+  const date = new Date(Math.round(page.epoch_ms - startInDayMs + place * 1e3));
+  return Number.isNaN(date.getTime()) ? '' : date.toISOString().slice(0, -1).replace('T', ' ');
 }
 
 /** @type {(place: number, step: number) => string} */
 function clock(place, step) {
   const [from, to] = step >= 6 * 3600 ? [5, 16] : [11, step < 1 ? 23 : 19];
-  return dated(place)?.slice(from, to) ?? `${Number(place.toFixed(3))} s`;
+  return dated(place).slice(from, to) || `${Number(place.toFixed(3))} s`;
 }
 
 /** @param {number} ns */
-const moment = (ns) => dated(seconds(ns)) ?? `${(ns / 1e9).toFixed(3)} s`;
+const moment = (ns) => dated(seconds(ns)) || `${(ns / 1e9).toFixed(3)} s`;

@@ -1,9 +1,12 @@
 // Lays the page out: the findings first, and then the evidence for them.
-/* global page, element, duration, size, percent, growth, count, seconds, moment */
+/* global page, byId, element, duration, size, percent, growth, count, seconds, moment */
 /* global stopsChart, heapChart, distributionChart, drawCharts, zoomTo, whole */
 
 /** @param {Summary} summary */
 const nameOf = ({ service, pid }) => (pid === undefined ? service : `${service} (${pid})`);
+
+/** @type {(summary: Summary) => Pick<Kind, 'count'> & Partial<Kind>} */
+const pausesOf = (summary) => summary.all_pauses || { count: 0 };
 
 /** @type {(text: string, section: number | null) => HTMLElement | string} */
 function link(text, section) {
@@ -18,16 +21,38 @@ function link(text, section) {
 function table(titles, rows) {
   /** @type {(tag: string, cells: (Node | string)[]) => HTMLElement} */
   const row = (tag, cells) =>
-    element('tr', ...cells.map((cell, at) => element(titles[at][0] === '>' ? `${tag}.figure` : tag, cell)));
-  const head = element('thead', row('th', titles.map((title) => title.replace('>', ''))));
-  return element('div.table', element('table', head, element('tbody', ...rows.map((cells) => row('td', cells)))));
+    element(
+      'tr',
+      ...cells.map((cell, at) => element(titles[at][0] === '>' ? `${tag}.figure` : tag, cell)),
+    );
+  const head = element(
+    'thead',
+    row(
+      'th',
+      titles.map((title) => title.replace('>', '')),
+    ),
+  );
+  return element(
+    'div.table',
+    element('table', head, element('tbody', ...rows.map((cells) => row('td', cells)))),
+  );
 }
 
 /** @param {Summary} s */
 function memoryOf(s) {
   return s.rss_first_bytes === undefined
-    ? { name: 'Live heap', bytes: size(s.live_last_bytes), rate: growth(s.live_bytes_per_second), note: '' }
-    : { name: 'Resident', bytes: size(s.rss_bytes), rate: growth(s.rss_bytes_per_second), note: ' resident' };
+    ? {
+        name: 'Live heap',
+        bytes: size(s.live_last_bytes),
+        rate: growth(s.live_bytes_per_second),
+        note: '',
+      }
+    : {
+        name: 'Resident',
+        bytes: size(s.rss_bytes),
+        rate: growth(s.rss_bytes_per_second),
+        note: ' resident',
+      };
 }
 
 function header() {
@@ -47,7 +72,7 @@ function findings() {
     summary.findings.map(({ name, alarm, text }) => {
       const tone = alarm ? 'alarm' : name === 'nothing-wrong' ? 'clear' : 'remark';
       const who = element('b', link(nameOf(summary), index));
-      return element(`li.${tone}`, element('span.tag', name), element('span', who, ' ', text));
+      return element(`li.${tone}`, element('span.tag', name), element('span', who, ': ', text));
     }),
   );
   return element('section.findings', element('h2', 'Findings'), element('ul', ...items));
@@ -59,10 +84,10 @@ function overview() {
     return [
       link(nameOf(s), index),
       s.language,
-      count(s.processes ?? 1),
-      count(s.all_pauses?.count ?? 0),
+      count(s.processes || 1),
+      count(pausesOf(s).count),
       percent(s.stopped_fraction),
-      duration(s.all_pauses?.p99_ns),
+      duration(pausesOf(s).p99_ns),
       duration(longest),
       duration(s.thread_stalled_ns || undefined),
       memory.bytes + memory.note,
@@ -70,7 +95,9 @@ function overview() {
     ];
   });
   const titles = ['Service', 'Runtime', '>Processes', '>Pauses', '>Stopped', '>p99', '>Worst'];
-  const omitted = page.omitted ? `${count(page.omitted)} more, which lost less time, are left out.` : '';
+  const omitted = page.omitted
+    ? `${count(page.omitted)} more, which lost less time, are left out.`
+    : '';
   return element(
     'section.overview',
     element('h2', 'Services, worst first'),
@@ -86,26 +113,44 @@ function worst() {
     when.addEventListener('click', () =>
       zoomTo({ min: seconds(start - margin), max: seconds(start + length + margin) }),
     );
-    const cause = stop.causes.join(' · ') || 'Not recorded: trace with --why';
-    return [element('b', duration(length)), when, `${stop.service} (${stop.pid})`, stop.what, cause];
+    const cause = stop.causes.join(' · ') || 'not recorded: trace with --why';
+    return [
+      element('b', duration(length)),
+      when,
+      `${stop.service} (${stop.pid})`,
+      stop.what,
+      cause,
+    ];
   });
   const titles = ['>Length', 'Began', 'Service', 'What', 'Cause'];
-  return element('section.worst', element('h2', 'The worst pauses and stalls'), table(titles, rows));
+  return element(
+    'section.worst',
+    element('h2', 'The worst pauses and stalls'),
+    table(titles, rows),
+  );
 }
 
 /** @param {Section} section */
 function tiles({ summary: s, longest_ns: longest }) {
-  const [memory, pauses] = [memoryOf(s), s.all_pauses?.count ?? 0];
+  const [memory, pauses] = [memoryOf(s), pausesOf(s)];
   const perSecond = (/** @type {number} */ amount) => amount / Math.max(s.elapsed_ns / 1e9, 1e-9);
   const all = [
     ['Time stopped', percent(s.stopped_fraction), `${duration(s.stopped_ns)} in all`],
-    ['Pauses', count(pauses), `${perSecond(pauses).toFixed(1)} a second`],
-    ['Median pause', duration(s.all_pauses?.median_ns), `p99 ${duration(s.all_pauses?.p99_ns)}`],
-    ['Worst stop', duration(longest), s.thread_stalled_ns ? `threads stalled ${duration(s.thread_stalled_ns)}` : ''],
+    ['Pauses', count(pauses.count), `${perSecond(pauses.count).toFixed(1)} a second`],
+    ['Median pause', duration(pauses.median_ns), `p99 ${duration(pauses.p99_ns)}`],
+    [
+      'Worst stop',
+      duration(longest),
+      s.thread_stalled_ns ? `threads stalled ${duration(s.thread_stalled_ns)}` : '',
+    ],
     [memory.name, memory.bytes, memory.bytes === '–' ? 'not seen in this time' : memory.rate],
   ];
   if (s.collected_bytes !== undefined) {
-    all.push(['Collected', `${size(perSecond(s.collected_bytes))}/s`, `${size(s.collected_bytes)} in all`]);
+    all.push([
+      'Collected',
+      `${size(perSecond(s.collected_bytes))}/s`,
+      `${size(s.collected_bytes)} in all`,
+    ]);
   }
   const tile = (/** @type {string[]} */ [name, value, note]) =>
     element('div', element('span', name), element('b', value), element('span', note));
@@ -115,33 +160,40 @@ function tiles({ summary: s, longest_ns: longest }) {
 /** @type {(section: Section, index: number) => HTMLElement} */
 function service(section, index) {
   const { summary, timeline } = section;
-  const processes = (summary.processes ?? 1) > 1 ? ` · ${summary.processes} processes` : '';
+  const processes = (summary.processes || 1) > 1 ? ` · ${summary.processes} processes` : '';
   const title = element('h2', nameOf(summary), element('small', summary.language + processes));
-  const made = Object.assign(element('section.service', title, tiles(section)), { id: `service-${index}` });
+  const made = Object.assign(element('section.service', title, tiles(section)), {
+    id: `service-${index}`,
+  });
   if (timeline.stops.length > 0) made.append(stopsChart(timeline));
   const kinds = [...summary.kinds, ...summary.stalls];
-  const drawn = timeline.stops.flatMap(({ points }) => points).reduce((sum, [, , merged]) => sum + merged, 0);
-  if (drawn < (summary.all_pauses?.count ?? 0)) {
+  const drawn = timeline.stops
+    .flatMap(({ points }) => points)
+    .reduce((sum, [, , merged]) => sum + merged, 0);
+  if (drawn < pausesOf(summary).count) {
     made.append(element('p.note', 'There were too many services to keep all of this timeline.'));
   }
-  if (timeline.heaps.length > 0) made.append(heapChart(section));
+  if (timeline.heaps.length > 0) made.append(heapChart(timeline));
   const rows = kinds.map((kind) => [
     kind.name,
     count(kind.count),
     ...[kind.total_ns, kind.median_ns, kind.p99_ns, kind.max_ns].map(duration),
   ]);
   const details = summary.histogram.length > 0 ? [distributionChart(summary.histogram)] : [];
-  if (rows.length > 0) details.push(table(['Kind', '>Count', '>Total', '>Median', '>p99', '>Max'], rows));
+  if (rows.length > 0)
+    details.push(table(['Kind', '>Count', '>Total', '>Median', '>p99', '>Max'], rows));
   made.append(element('div.columns', ...details));
   return made;
 }
 
 function layOut() {
-  if (page.services.length === 0) return [element('h1', 'No process was traced, or its recording is faulty')];
+  if (page.services.length === 0)
+    return [element('h1', 'No process was traced, or its recording is faulty')];
   const hint = element('p.note.hint', 'Drag across a chart to zoom, and double-click to zoom out.');
   const services = [hint, ...page.services.map(service)];
   const longest = page.worst.length > 0 ? [worst()] : [];
-  const rest = page.services.length > 1 ? [overview(), ...longest, ...services] : [...services, ...longest];
+  const rest =
+    page.services.length > 1 ? [overview(), ...longest, ...services] : [...services, ...longest];
   return [header(), findings(), ...rest];
 }
 
@@ -154,7 +206,7 @@ function redraw(isPrinting) {
   drawCharts();
 }
 
-document.querySelector('main')?.append(...layOut());
+byId('main').append(...layOut());
 drawCharts();
 addEventListener('resize', drawCharts);
 addEventListener('beforeprint', () => redraw(true));

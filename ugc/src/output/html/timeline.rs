@@ -11,7 +11,7 @@ use crate::{
         live::{self, Reading, Source},
         slots::{Merge, Slots},
     },
-    record::{Bottleneck, Heap, Kind, Record, Scope, Text},
+    record::{Bottleneck, Heap, Kind, Record, Scope, Text, Usage},
 };
 
 /// The heaps that are drawn. A further one takes the place of the smallest, if it is larger.
@@ -56,6 +56,7 @@ struct Extremes {
 #[derive(Default)]
 struct Sizes {
     peak_bytes: u64,
+    last_bytes: u64,
     in_use: Slots<Extremes>,
     live: Slots<Reading>,
 }
@@ -117,16 +118,22 @@ impl Timeline {
                     s.duration_ns,
                 )
             }
-            Record::Exit(usage) => {
-                self.readers.remove(&usage.pid);
-                return;
-            }
+            Record::Exit(usage) => return self.end(usage, limit),
             _ => return self.add_sizes(record, limit),
         };
         self.lost_ns = self.lost_ns.saturating_add(duration_ns);
         let stop = Stop { start_ns, duration_ns, pid, label, count: 1 };
         self.stops.entry(class).or_default().add(start_ns, stop, limit);
         self.add_sizes(record, limit);
+    }
+
+    /// Resident memory is recorded only when it changes, so its last size holds until the exit.
+    fn end(&mut self, &Usage { pid, time_ns, .. }: &Usage, limit: usize) {
+        self.readers.remove(&pid);
+        if let Some((sizes, time_ns)) = self.sizes.get_mut(&(pid, None)).zip(time_ns) {
+            let size = (sizes.last_bytes, time_ns);
+            sizes.in_use.add(time_ns, Extremes { highest: size, lowest: size }, limit);
+        }
     }
 
     fn label(
@@ -184,7 +191,7 @@ impl Timeline {
             self.sizes.remove(&smallest);
         }
         let sizes = self.sizes.entry(key).or_default();
-        sizes.peak_bytes = sizes.peak_bytes.max(bytes);
+        (sizes.peak_bytes, sizes.last_bytes) = (sizes.peak_bytes.max(bytes), bytes);
         Some(sizes)
     }
 

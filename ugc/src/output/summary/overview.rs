@@ -1,6 +1,8 @@
 //! A batch of summaries for people. It leads with the answer: for several, one table, and then the
 //! findings. Every line but the titles is indented, so that a script can tell it from a row.
 
+use std::collections::HashMap;
+
 use super::text;
 use crate::{
     output::{
@@ -9,7 +11,7 @@ use crate::{
         units::{count, per_minute, percent, size, time},
     },
     record::Summary,
-    text::{printable, word},
+    text::word,
 };
 
 /// Names are shown up to this long in the table. Each summary's title has the whole.
@@ -97,15 +99,21 @@ fn findings(batch: &[Summary]) -> String {
     let with = |name| batch.iter().filter(move |s| s.findings.iter().any(|f| f.name == name));
     let gap = with("incomplete").find_map(|summary| summary.findings.last());
     text.extend(gap.map(|finding| paragraph("", &finding.text)));
+    let mut sizes = HashMap::<String, u64>::new();
+    batch.iter().for_each(|summary| *sizes.entry(name(summary)).or_default() += 1);
     for (finding, verdict) in [
         ("nothing-wrong", "Nothing is wrong in"),
         ("too-little-data", "Too little was seen to judge"),
     ] {
         let mut names: Vec<String> = with(finding).map(name).collect();
         names.sort();
-        let listed = names.chunk_by(String::eq).map(|same| match same {
-            [name] => printable(name).into_owned(),
-            _ => format!("{} ({})", same[0], count(same.len() as u64, "process")),
+        let listed = names.chunk_by(String::eq).map(|same| {
+            let (name, some) = (&same[0], same.len() as u64);
+            match sizes[name] {
+                1 => name.clone(),
+                all if all == some => format!("{name} ({})", count(all, "process")),
+                all => format!("{some} of the {all} processes of {name}"),
+            }
         });
         if !names.is_empty() {
             text += &paragraph("", &format!("{verdict} {}.", Vec::from_iter(listed).join(", ")));

@@ -1,9 +1,6 @@
-//! `--replay` needs no privilege, so these run with plain `cargo test`.
+//! Reading recordings, good and bad, into each format.
 
-use std::{
-    io::Write,
-    process::{Command, Stdio},
-};
+use std::process::Command;
 
 use proptest::{
     prelude::*,
@@ -11,41 +8,7 @@ use proptest::{
 };
 use serde_json::{Value, json};
 
-/// Saved by the first release with `--format json --why --concurrent -s`. It must replay for good.
-const SCHEMA_1: &str = include_str!("recordings/schema-1.jsonl");
-
-struct Outcome {
-    status: i32,
-    stdout: String,
-    stderr: String,
-}
-
-impl Outcome {
-    #[track_caller]
-    fn assert_refused(&self, words: &str) {
-        assert!(self.status == 1 && self.stderr.contains(words), "{}", self.stderr);
-    }
-}
-
-fn replay(options: &str, recording: impl AsRef<[u8]>) -> Outcome {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
-    file.write_all(recording.as_ref()).unwrap();
-    let mut ugc = Command::new(env!("CARGO_BIN_EXE_ugc"));
-    let output = ugc
-        .args(["--replay", "-"])
-        .args(options.split_whitespace())
-        .stdin(file.reopen().unwrap())
-        .stderr(Stdio::piped())
-        .output()
-        .unwrap();
-    let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Outcome { status: output.status.code().unwrap(), stdout, stderr }
-}
-
-fn records(lines: &str) -> Vec<Value> {
-    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
+use crate::{SCHEMA_1, records, replay};
 
 fn pause(start: u64, duration: u64, text: &str) -> Value {
     json!({
@@ -64,7 +27,7 @@ fn a_recording_of_the_first_release_replays_whole() {
     (summary["thread_stalled_ns"], summary["stalls"]) = (json!(0), json!([]));
     let mut replayed = records(&replay("--format json --concurrent -s", SCHEMA_1).stdout);
     let summary = replayed.last_mut().unwrap().as_object_mut().unwrap();
-    // tests/answers checks the values of these.
+    // `findings` and `memory` check the values of these.
     for added in
         "findings all_pauses live_first_bytes live_last_bytes live_bytes_per_second".split(' ')
     {

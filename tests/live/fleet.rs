@@ -1,0 +1,76 @@
+//! The DaemonSet's command, the dashboard's queries and the alert for a leak, with the real
+//! Prometheus.
+
+use std::fs;
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+use ugc_tests::{Child, Fields, attach, command, namespace::Namespace, run, ugc, wait_until};
+
+use crate::{
+    PYTHON,
+    host::python_in,
+    metrics::address_of,
+    prometheus::{Prometheus, contrib},
+    python, tell,
+};
+
+fn container_of_daemon_set() -> Value {
+    let to_json = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1]))))";
+    let set = run(&mut command!(PYTHON, "-c", to_json, contrib("daemonset.yml")));
+    set.parse::<Value>().unwrap()["spec"]["template"]["spec"]["containers"][0].take()
+}
+
+#[test]
+fn each_query_of_the_dashboard_has_an_answer_from_the_daemon_sets_command() {
+    let container = container_of_daemon_set();
+    let arguments: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
+    let port = &container["ports"][0]["containerPort"];
+    assert!(arguments.contains(&format!("--listen=0.0.0.0:{port}")), "{arguments:?}");
+
+    let namespace = Namespace::create();
+    let _without_heap_sizes = python_in(&namespace);
+    let script = "let kept; setInterval(() => { kept = Array.from({ length: 1e5 }, () => ({})); gc() }, 200)";
+    let node = command!("node", "--expose-gc", "--max-semi-space-size=1", "-e", script);
+    let _node = Child::spawn(&mut namespace.inside(&node));
+    // The last `--listen` counts, and is on loopback.
+    let mut tracer = Child::spawn(&mut namespace.inside(ugc("").args(arguments).arg("--listen=0")));
+    let prometheus = Prometheus::scraping(&address_of(&mut tracer));
+
+    let dashboard: Value = fs::read_to_string(contrib("dashboard.json")).unwrap().parse().unwrap();
+    let panels = dashboard["panels"].as_array().unwrap();
+    let variable = Regex::new(r"\$(instance|service|__rate_interval|__range)").unwrap();
+    let value = |name: &Captures| if name[1].starts_with("__") { "1m" } else { ".*" };
+    for target in panels.iter().flat_map(|panel| panel["targets"].as_array().unwrap()) {
+        let query = variable.replace_all(target.text("expr"), value);
+        let is_number = |series: &Value| series["value"][1].as_str().is_some_and(|n| n != "NaN");
+        wait_until(&query, || prometheus.query(&query).filter(is_number));
+    }
+    let variables = dashboard["templating"]["list"].as_array().unwrap();
+    for query in variables.iter().filter_map(|v| v.text("query").strip_prefix("label_values(")) {
+        let (series, label) = query.trim_end_matches(')').split_once(", ").unwrap();
+        assert!(prometheus.query(series).unwrap()["metric"][label].is_string(), "{query}");
+    }
+
+    // A rule would never fire, and never fail, on a metric that ugc does not have.
+    let rules = Vec::from_iter(prometheus.rules().iter().map(|rule| rule.text("query").to_owned()));
+    for metric in Regex::new(r"ugc[_:][\w:]+").unwrap().find_iter(&rules.join(" ")) {
+        wait_until(metric.as_str(), || prometheus.query(metric.as_str()).filter(Value::is_object));
+    }
+}
+
+#[test]
+fn a_leak_fires_an_alert_and_its_steady_neighbour_does_not() {
+    let (mut leaking, steady) = (python(), python());
+    let mut tracer = attach(&leaking, &format!("--listen 0 {}", steady.pid()));
+    // Each minute of the rules passes in a fifth of a second.
+    let rules = fs::read_to_string(contrib("alerts.yml")).unwrap();
+    let shorten = |minutes: &Captures| format!("{}ms", minutes[1].parse::<u32>().unwrap() * 200);
+    let rules = Regex::new(r"\b(\d+)m\b").unwrap().replace_all(&rules, shorten);
+    let prometheus = Prometheus::with_rules(&address_of(&mut tracer), &rules);
+    prometheus.wait_for_value("count(ugc:memory_bytes)", "2");
+
+    tell(&mut leaking, "import time");
+    leaking.send("kept = [time.sleep(0.1) or b'x' * (2 << 20) for _ in range(400)]");
+    prometheus.wait_for_alerts(&["MemoryLeak"], leaking.pid());
+}

@@ -1,0 +1,138 @@
+//! `--format html`, in Chromium.
+
+use std::{
+    fs::{self, File},
+    io::{BufWriter, Write},
+    path::PathBuf,
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use ugc_tests::{browser::Browser, run, runtimes::java::Jvm, scratch, ugc, watch};
+
+use crate::stalls::java;
+
+const MS: u64 = 1_000_000;
+/// The first chart's area, which shows the pauses.
+const TIMELINE: &str = ".service .u-over";
+
+/// The page for a recording that starts at 14:00.
+fn page_of(dir: &TempDir, records: impl Iterator<Item = Value>) -> PathBuf {
+    let [recording, page] = ["gc.jsonl", "gc.html"].map(|name| dir.path().join(name));
+    let start = json!({"type": "start", "schema": 1, "time": "2026-03-01T14:00:00Z", "wide": true});
+    let mut file = BufWriter::new(File::create(&recording).unwrap());
+    [start].into_iter().chain(records).for_each(|record| writeln!(file, "{record}").unwrap());
+    drop(file);
+    run(ugc("--format html --replay").arg(recording).arg("-o").arg(&page));
+    page
+}
+
+fn pause(pid: u64, text: &str, start_ns: u64, duration_ns: u64) -> Value {
+    json!({
+        "type": "gc", "pid": pid, "tid": pid, "comm": text, "language": "custom", "pause": true,
+        "start_ns": start_ns, "duration_ns": duration_ns, "name": text, "description": text,
+        "reason": text, "kind": "major", "heap_before_bytes": 900_000_000 + start_ns % 999_983,
+        "heap_after_bytes": 300_000_000 + start_ns % 99_991,
+    })
+}
+
+/// Whether the first chart has a pixel in the colour that the style sheet now gives to `name`.
+fn is_drawn_in(browser: &mut Browser, name: &str) -> bool {
+    let script = format!(
+        "{{
+          const colour = getComputedStyle(document.body).getPropertyValue('--{name}');
+          const canvas = document.querySelector('canvas');
+          const {{ data }} = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+          const wanted = parseInt(colour.slice(1), 16);
+          return data.some((red, at) => at % 4 == 0 && (red << 16 | data[at + 1] << 8 | data[at + 2]) == wanted);
+        }}"
+    );
+    browser.evaluate(&script) == true
+}
+
+/// How far apart the text and the page are in brightness, from -255 to 255.
+fn contrast(browser: &mut Browser) -> i64 {
+    let green = |property| format!("getComputedStyle(document.body).{property}.split(',')[1]");
+    browser.evaluate(&(green("backgroundColor") + "-" + &green("color"))).as_i64().unwrap()
+}
+
+#[test]
+fn a_jvms_report_agrees_with_its_log_and_reads_in_light_dark_and_print() {
+    let (dir, mut jvm) = (scratch(), Jvm::new(java(), "Serial", "Collect", &[]));
+    let page = dir.path().join("gc.html");
+    fs::write(&page, watch(jvm.command(), "--format html").0.stdout).unwrap();
+    let mut browser = Browser::open(&page);
+
+    assert!(browser.texts(".service h2")[0].starts_with("Collect"));
+    assert_eq!(browser.texts(".tiles b")[1], jvm.pauses().len().to_string());
+    assert!(!browser.texts(".findings li").is_empty());
+    assert_eq!(browser.texts(".worst tbody tr").len(), 10);
+    assert_eq!(browser.texts("figcaption b"), ["Pauses and stalls", "Heap", "Pauses by length"]);
+
+    assert!(contrast(&mut browser) > 150 && is_drawn_in(&mut browser, "major"));
+    let dark = json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]});
+    browser.call("Emulation.setEmulatedMedia", dark);
+    assert!(contrast(&mut browser) < -150 && is_drawn_in(&mut browser, "major"));
+
+    // Paper is white, and narrower than the window.
+    let measure = "[charts[0].plot.width, getComputedStyle(document.body).color]";
+    browser.evaluate(&format!("addEventListener('beforeprint', () => window.seen = {measure})"));
+    browser.call("Page.printToPDF", json!({}));
+    let seen = browser.evaluate("seen");
+    assert!(seen[0].as_u64().unwrap() <= 700 && seen[1] == "rgb(27, 34, 48)", "{seen}");
+    assert_eq!(browser.complaints, [] as [Value; 0]);
+}
+
+#[test]
+fn a_million_collections_fit_in_5_mb_and_the_worst_can_be_found_by_zoom_and_hover() {
+    // One each 36 ms for ten hours, of ten services. The worst is at 19:00, beside the second worst.
+    let length = |n| match n {
+        500_000 => 33 * MS,
+        500_001 => 30 * MS,
+        _ => MS + n * 7919 % (2 * MS),
+    };
+    let services: Vec<_> = (0..10).map(|n| format!("service-{n}")).collect();
+    let pause = |n: u64| pause(n % 10 + 1, &services[n as usize % 10], n * 36 * MS, length(n));
+    let dir = scratch();
+    let page = page_of(&dir, (0..1_000_000).map(pause));
+    assert!(page.metadata().unwrap().len() < 5_000_000);
+    let mut browser = Browser::open(&page);
+    assert_eq!(browser.texts(".overview td:nth-child(4)"), ["100,000"; 10]);
+    assert_eq!(browser.texts(".worst td b")[..3], ["33 ms", "30 ms", "3 ms"]);
+
+    let section = browser.evaluate("page.worst[0].section");
+    let timeline = TIMELINE.replace(".service", &format!("#service-{section}"));
+    browser.evaluate(&format!("document.querySelector('{timeline}').scrollIntoView()"));
+    let tooltip_at = |browser: &mut Browser, across| {
+        let place = browser.place_in(&timeline, across, 0.1);
+        browser.hover(place);
+        browser.texts("#tooltip").concat()
+    };
+    let is_the_worst = |tooltip: String| {
+        tooltip.starts_with("33 ms") && tooltip.contains("2026-03-01 19:00:00.000")
+    };
+    assert!(is_the_worst(tooltip_at(&mut browser, 0.5)));
+    assert!(!is_the_worst(tooltip_at(&mut browser, 0.25)));
+
+    let [from, to] = [0.4, 0.8].map(|across| browser.place_in(&timeline, across, 0.5));
+    browser.drag(from, to);
+    assert!(is_the_worst(tooltip_at(&mut browser, 0.25)));
+    let reset = browser.place_in("button", 0.5, 0.5);
+    browser.drag(reset, reset);
+    assert!(is_the_worst(tooltip_at(&mut browser, 0.5)));
+    assert_eq!(browser.complaints, [] as [Value; 0]);
+}
+
+#[test]
+fn text_from_a_target_stays_text() {
+    let text = r#"</script><!--<img src=x onerror="console.log(1)">&amp;{data}'"#;
+    let dir = scratch();
+    let mut browser = Browser::open(&page_of(&dir, [pause(1, text, 0, 900 * MS)].into_iter()));
+    let middle = browser.place_in(TIMELINE, 0.5, 0.1);
+    browser.hover(middle);
+    for selector in [".findings a", ".service h2", ".columns td", ".worst tbody", "#tooltip"] {
+        assert!(browser.texts(selector)[0].contains(text), "{selector}");
+    }
+    assert_eq!(browser.evaluate("document.images.length"), 0);
+    assert_eq!(browser.complaints, [] as [Value; 0]);
+}

@@ -58,13 +58,19 @@ fn a_nursery_is_blamed_only_if_its_contents_survive() {
         format!(
             "console.log('ready'); process.stdin.once('data', () => {{
                const kept = new Array({slots}).fill(null);
-               for (let i = 0; i < 15e6; i++) kept[i % {slots}] = {{ i }};
+               for (let i = 0; i < 6e6; i++) kept[i % {slots}] = {{ i }};
                process.exit();
              }})"
         )
     };
     for (slots, survives) in [(1_000_000, true), (10, false)] {
-        let mut node = command!("node", "--max-semi-space-size=2", "-e", script(slots));
+        let mut node = command!(
+            "node",
+            "--max-semi-space-size=2",
+            "--no-allocation-site-pretenuring",
+            "-e",
+            script(slots)
+        );
         let (trace, _) = trace(&mut node, "-S");
         assert_eq!(finding(&trace, "promotion").is_some(), survives, "{trace:?}");
     }

@@ -73,6 +73,12 @@ fn promotion_is_an_alarm_if_it_is_of_most_of_the_nursery_and_costly() {
     assert_finds(promoting(20 * MS, 8), "promotion", "480.0 MiB of 600.0 MiB (80.0%)");
     assert_healthy(promoting(20 * MS, 4));
     assert_healthy(promoting(MS, 8));
+    // As in V8: nothing dies, and the half that is not promoted now will be next time.
+    let sizes = json!({
+        "kind": "minor", "nursery_used_bytes": 2 * MIB, "promoted_bytes": MIB,
+        "heap_before_bytes": 9 * MIB, "heap_after_bytes": 9 * MIB,
+    });
+    assert_finds(each_second(20 * MS, sizes), "promotion", "(100.0%)");
 }
 
 #[test]
@@ -96,6 +102,11 @@ fn a_great_cost_is_an_alarm_even_without_a_cause() {
 fn no_all_clear_is_given_on_too_little() {
     let brief = Recording::lasting(2).process("shop").plain_pauses(SECOND, MS);
     assert_finds(brief, "too-little-data", "Too little was seen");
+    // 100 pauses in half a second, which take 5% and 15% of it.
+    for (length, verdict) in [(MS / 4, "Nothing is wrong"), (MS * 3 / 4, "Too little")] {
+        let hectic = Recording::lasting(1).process("shop").plain_pauses(5 * MS, length);
+        assert!(replay("-S --until 0.5", hectic.lines()).stdout.contains(verdict));
+    }
     let lossy = each_second(MS, json!({})).with(SECOND, json!({"type": "lost", "count": 9}));
     assert_finds(lossy, "incomplete", "lost 9 events");
 

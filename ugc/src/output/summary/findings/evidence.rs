@@ -27,7 +27,7 @@ pub struct Evidence {
     follows_full: bool,
     repeated_full: u64,
 
-    /// Of the minor collections that say both what was in the nursery and what they promoted.
+    /// Of the minor collections that say both what they promoted and what they freed.
     pub minor_pauses: u64,
     pub nursery_bytes: u64,
     pub promoted_bytes: u64,
@@ -51,12 +51,20 @@ impl Evidence {
             add(&mut self.explicit_ns, pause.duration_ns);
         }
 
-        // Node does not say what was in a nursery of which nothing survived.
-        let contents = pause.nursery_used_bytes.or(pause.nursery_bytes);
-        if let Some((contents, promoted)) = contents.zip(pause.promoted_bytes) {
+        self.add_promotion(pause);
+    }
+
+    /// An object counts once, when it leaves the nursery. V8 keeps each survivor there for a second
+    /// collection, so it never promotes much more than half of what is in it.
+    fn add_promotion(&mut self, pause: &Collection) {
+        let Some(promoted) = pause.promoted_bytes else { return };
+        let sizes = pause.heap_before_bytes.zip(pause.heap_after_bytes);
+        let freed = (sizes.map(|(before, after)| before.saturating_sub(after)))
+            .or_else(|| Some(pause.nursery_used_bytes?.saturating_sub(promoted)));
+        if let Some(freed) = freed {
             self.minor_pauses += 1;
-            add(&mut self.nursery_bytes, contents);
-            add(&mut self.promoted_bytes, promoted.min(contents));
+            add(&mut self.nursery_bytes, promoted.saturating_add(freed));
+            add(&mut self.promoted_bytes, promoted);
         }
     }
 

@@ -274,7 +274,9 @@ impl Case<'_> {
     }
 
     fn all_clear(&self) -> Finding {
-        if self.summary.elapsed_ns < MIN_CLEAR_NS && self.pause_count() < MIN_CLEAR_PAUSES {
+        let has_many_cheap_pauses = self.pause_count() >= MIN_CLEAR_PAUSES
+            && self.summary.stopped_fraction < Some(MUCH_STOPPED_SHARE);
+        if self.summary.elapsed_ns < MIN_CLEAR_NS && !has_many_cheap_pauses {
             let text = format!("Too little was seen to judge: {}.", self.time_stopped());
             return remark("too-little-data", text);
         }

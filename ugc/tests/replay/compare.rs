@@ -23,12 +23,17 @@ fn shop(period_ms: u64, length_ms: u64) -> Recording {
 
 #[test]
 fn the_verdict_follows_the_time_lost_the_long_pauses_and_leaks() {
+    let with_long_pauses = |run: Recording| run.plain_pauses(11 * SECOND, 90 * MS);
     for (before, after, verdict) in [
         (shop(200, 20), shop(200, 5), "better"),
         (shop(200, 5), shop(100, 5), "worse"),
         (shop(100, 5), shop(2000, 20), "mixed"),
         (shop(200, 20), shop(200, 21), "unchanged"),
         (shop(20_000, 90), shop(20_000, 10), "too-few-pauses"),
+        // Two pauses in 122 set the 99th percentile and the worst, by chance.
+        (shop(500, 2).plain_pauses(30 * SECOND, 9 * MS), shop(500, 2), "unchanged"),
+        // A larger nursery: the median rises, but the long pauses are as they were.
+        (with_long_pauses(shop(100, 1)), with_long_pauses(shop(2000, 3)), "better"),
         // At the first run's rate, the second would have had 600.
         (shop(100, 5), a_minute_of("shop"), "better"),
         (shop(200, 5).live_heap(|t| 99 + t), shop(200, 5).live_heap(|_| 99), "better"),

@@ -127,6 +127,7 @@ fn several_processes_get_one_table_first_with_the_worst_on_top() {
         "calm java 1 60 0.1%",
         "leaky (3): The live heap grows",
         "Nothing is wrong in busy, calm, 1 of the 2 processes of leaky.",
+        "longer trace to rule out a leak in busy, calm,",
         "Summary of java process 3",
     ];
     let places =

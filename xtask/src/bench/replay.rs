@@ -19,11 +19,16 @@ const LENGTHS: [u64; 2] = [1_000_000, 10_000_000];
 
 pub fn measure(rounds: usize) -> Result<()> {
     let [short, long] = LENGTHS.map(Recording::generate);
-    let runs = interleave(rounds, &[short?, long?], Recording::summarise)?;
+    let recordings = [short?, long?];
+    ["-S", "--format=html"].iter().try_for_each(|option| measure_with(option, &recordings, rounds))
+}
+
+fn measure_with(option: &str, recordings: &[Recording; 2], rounds: usize) -> Result<()> {
+    let runs = interleave(rounds, recordings, |recording| recording.summarise(option))?;
     let seconds = runs.each_ref().map(|runs| Samples::of(runs, |run| run.seconds));
     let memory = runs.each_ref().map(|runs| Samples::of(runs, |run| run.peak_mib));
 
-    report::heading("`ugc --replay FILE -S`", rounds);
+    report::heading(&format!("`ugc --replay FILE {option}`"), rounds);
     report::table(&["Records", "Time (s)", "Peak memory (MiB)"]);
     for ((length, seconds), memory) in LENGTHS.iter().zip(&seconds).zip(&memory) {
         report::row(&length.to_string(), &[seconds.with_spread(2), memory.with_spread(1)]);
@@ -64,14 +69,15 @@ impl Recording {
         Ok(Self { file, length })
     }
 
-    fn summarise(&self) -> Result<Replay> {
+    fn summarise(&self, option: &str) -> Result<Replay> {
         let (shell, ugc, file) = (Shell::new()?, setup::ugc(), self.file.path());
         let began = Instant::now();
-        let output = cmd!(shell, "/usr/bin/time --format %M {ugc} --replay {file} -S").output()?;
+        let output =
+            cmd!(shell, "/usr/bin/time --format %M {ugc} --replay {file} {option}").output()?;
         let seconds = began.elapsed().as_secs_f64();
 
-        let summary = String::from_utf8(output.stdout)?.replace(',', "");
-        let counts_all = summary.split_whitespace().any(|word| word == self.length.to_string());
+        let summary = String::from_utf8(output.stdout)?;
+        let counts_all = summary.split([' ', ':', ',']).any(|word| word == self.length.to_string());
         ensure!(counts_all, "the summary does not count {} pauses:\n{summary}", self.length);
         let peak_kib: f64 = String::from_utf8(output.stderr)?.trim().parse()?;
         Ok(Replay { seconds, peak_mib: peak_kib / 1024.0 })

@@ -18,7 +18,7 @@ pub const MIN_FOR_P99: u64 = 100;
 /// A change in the time lost is clear if it is this many standard errors, and this share.
 const CLEAR_ERRORS: f64 = 3.0;
 const CLEAR_SHARE: f64 = 0.1;
-/// A change in the length of the long pauses is clear if it is by this factor.
+/// A change by this factor is clear if a second figure moves the same way.
 const CLEAR_FACTOR: f64 = 1.5;
 
 #[skip_serializing_none]
@@ -35,6 +35,7 @@ pub struct Figures {
     pub thread_stalled_fraction: f64,
     pub collected_bytes_per_second: Option<u64>,
     pub median_ns: Option<u64>,
+    pub p90_ns: Option<u64>,
     pub p99_ns: Option<u64>,
     pub max_ns: Option<u64>,
     /// The worst pause to expect in a run as long as the shorter of the two.
@@ -77,6 +78,7 @@ impl Figures {
                 .collected_bytes
                 .map(|bytes| (bytes as f64 * 1e9 / traced) as u64),
             median_ns: quantile(0.5),
+            p90_ns: quantile(0.9),
             p99_ns: quantile(0.99),
             max_ns: quantile(1.0),
             comparable_max_ns: quantile(if is_much_longer {
@@ -141,6 +143,14 @@ fn worded(change: Ordering) -> &'static str {
     }
 }
 
+fn by_factor(from: f64, to: f64, factor: f64) -> Ordering {
+    if from.max(to) > from.min(to) * factor { to.total_cmp(&from) } else { Ordering::Equal }
+}
+
+fn agreed(one: Ordering, other: Ordering) -> Ordering {
+    if one == other { one } else { Ordering::Equal }
+}
+
 fn lost_time(before: &Figures, after: &Figures) -> Change {
     // Few pauses tell something, if there would have been many at the other run's rate.
     let shortest = before.traced_ns.min(after.traced_ns) as f64 / 1e9;
@@ -150,20 +160,34 @@ fn lost_time(before: &Figures, after: &Figures) -> Change {
     }
     let (from, to) = (before.lost_fraction(), after.lost_fraction());
     let noise = (before.error.hypot(after.error) * CLEAR_ERRORS).max(from.max(to) * CLEAR_SHARE);
-    let change = if (to - from).abs() > noise { to.total_cmp(&from) } else { Ordering::Equal };
+    // A few long pauses make the share uncertain. The number of pauses can still confirm a change.
+    let change = match (to - from).abs() > noise {
+        true => to.total_cmp(&from),
+        false => agreed(by_factor(from, to, CLEAR_FACTOR), rate_of_pauses(before, after)),
+    };
     let (verb, from, to) = (worded(change), percent(from), percent(to));
     Some((change, format!("the share of time lost {verb} from {from} to {to}")))
 }
 
-/// By the highest quantile that both runs have the pauses for.
+fn rate_of_pauses(before: &Figures, after: &Figures) -> Ordering {
+    let error = |run: &Figures| run.pauses_per_second / (run.pauses.max(1) as f64).sqrt();
+    let (from, to) = (before.pauses_per_second, after.pauses_per_second);
+    let is_clear = (to - from).abs() > error(before).hypot(error(after)) * CLEAR_ERRORS;
+    if is_clear { to.total_cmp(&from) } else { Ordering::Equal }
+}
+
+/// By the highest quantile that has ten pauses above it in both runs. A quantile also rises when
+/// only the short pauses have become fewer, so the worst must move with it.
 fn long_pauses(before: &Figures, after: &Figures) -> Change {
     let (name, from, to) = match before.pauses.min(after.pauses) {
-        MIN_FOR_P99.. => ("99th percentile", before.p99_ns?, after.p99_ns?),
+        1000.. => ("99th percentile", before.p99_ns?, after.p99_ns?),
+        100.. => ("90th percentile", before.p90_ns?, after.p90_ns?),
         MIN_FOR_MEDIAN.. => ("median", before.median_ns?, after.median_ns?),
         _ => return None,
     };
-    let is_clear = from.max(to) as f64 > from.min(to) as f64 * CLEAR_FACTOR;
-    let change = if is_clear { to.cmp(&from) } else { Ordering::Equal };
+    let [worst_from, worst_to] = [before.comparable_max_ns?, after.comparable_max_ns?];
+    let of_worst = by_factor(worst_from as f64, worst_to as f64, 1.0 + CLEAR_SHARE);
+    let change = agreed(by_factor(from as f64, to as f64, CLEAR_FACTOR), of_worst);
     Some((
         change,
         format!("the {name} of pauses {} from {} to {}", worded(change), time(from), time(to)),

@@ -168,11 +168,13 @@ function stopsChart({ stops, labels }) {
       ],
     })),
   );
+  // Each pause of a JVM has brief stalls beside it, which would cover it if they were on top.
+  const layers = [...stops].reverse();
   /** @type {[number, number][][]} */
-  const points = stops.map((all) => all.points.map(([start, length]) => [seconds(start), length]));
+  const points = layers.map((all) => all.points.map(([start, length]) => [seconds(start), length]));
   const y = () => axis((ns) => (ns ? duration(ns) : '0'));
   const chart = timeChart({ height: 170, y, marks, points }, () =>
-    stops.map((all) => ({
+    layers.map((all) => ({
       fill: colour(all.class),
       paths: bars(all.points),
       points: { show: false },
@@ -255,7 +257,7 @@ function distributionChart(buckets) {
       axis((edge) => duration(edges[edge]), { incrs: [1, 2, 3, 4, 8, 16], space: 56, size: 28 }),
       axis(count, {
         size: 64,
-        splits: () => [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8],
+        splits: () => Array.from(String(most), (_, power) => 10 ** power),
         filter: (_, all) => all,
       }),
     ],

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::text;
+use super::{findings::LEAK_UNTOLD, text};
 use crate::{
     output::{
         directory::full_name,
@@ -101,11 +101,13 @@ fn findings(batch: &[Summary]) -> String {
     text.extend(gap.map(|finding| paragraph("", &finding.text)));
     let mut sizes = HashMap::<String, u64>::new();
     batch.iter().for_each(|summary| *sizes.entry(name(summary)).or_default() += 1);
-    for (finding, verdict) in [
-        ("nothing-wrong", "Nothing is wrong in"),
-        ("too-little-data", "Too little was seen to judge"),
+    for (finding, caveat, verdict) in [
+        ("nothing-wrong", "", "Nothing is wrong in"),
+        ("nothing-wrong", LEAK_UNTOLD, "It takes a longer trace to rule out a leak in"),
+        ("too-little-data", "", "Too little was seen to judge"),
     ] {
-        let mut names: Vec<String> = with(finding).map(name).collect();
+        let alike = with(finding).filter(|summary| summary.findings[0].text.contains(caveat));
+        let mut names: Vec<String> = alike.map(name).collect();
         names.sort();
         let listed = names.chunk_by(String::eq).map(|same| {
             let (name, some) = (&same[0], same.len() as u64);

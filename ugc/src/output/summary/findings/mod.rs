@@ -33,6 +33,9 @@ const MIN_MINOR_PAUSES: u64 = 10;
 const MIN_CLEAR_NS: u64 = 5000 * MILLISECOND;
 const MIN_CLEAR_PAUSES: u64 = 100;
 
+/// What an all-clear says if it does not cover leaks.
+pub const LEAK_UNTOLD: &str = "To tell whether it leaks takes a longer trace";
+
 pub struct Case<'a> {
     pub summary: &'a Summary,
     pub evidence: &'a Evidence,
@@ -289,7 +292,7 @@ impl Case<'_> {
                     size(last_bytes)
                 )
             }
-            None => "To tell whether it leaks takes a longer trace".into(),
+            None => LEAK_UNTOLD.into(),
         };
         remark("nothing-wrong", format!("Nothing is wrong: {}. {memory}.", self.time_stopped()))
     }

@@ -4,8 +4,14 @@
 
 use ugc::cli::{Action, Invocation};
 
-const OUTPUTS: [&str; 6] =
-    ["-x -T --hist --concurrent", "--format json -i 1000s", "--format csv -T", "--format trace", "--format html", "-s --by service --since 1ms --until 1s --where kind=minor"];
+const OUTPUTS: [&str; 6] = [
+    "-x -T --hist --concurrent",
+    "--format json -i 1000s",
+    "--format csv -T",
+    "--format trace",
+    "--format html",
+    "-s --by service --since 1ms --until 1s --where kind=minor",
+];
 
 libfuzzer_sys::fuzz_target!(|recording: &[u8]| {
     let options =

@@ -30,7 +30,7 @@ fn each_query_of_the_dashboard_has_an_answer_from_the_daemon_sets_command() {
 
     let namespace = Namespace::create();
     let _without_heap_sizes = python_in(&namespace);
-    let script = "let kept; setInterval(() => { kept = Array.from({ length: 1e5 }, () => ({})); gc() }, 200)";
+    let script = "setInterval(() => { Array.from({ length: 1e5 }, () => ({})); gc() }, 200)";
     let node = command!("node", "--expose-gc", "--max-semi-space-size=1", "-e", script);
     let _node = Child::spawn(&mut namespace.inside(&node));
     // The last `--listen` counts, and is on loopback.

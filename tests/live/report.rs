@@ -42,9 +42,9 @@ fn is_drawn_in(browser: &mut Browser, name: &str) -> bool {
         "{{
           const colour = getComputedStyle(document.body).getPropertyValue('--{name}');
           const canvas = document.querySelector('canvas');
-          const {{ data }} = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
-          const wanted = parseInt(colour.slice(1), 16);
-          return data.some((red, at) => at % 4 == 0 && (red << 16 | data[at + 1] << 8 | data[at + 2]) == wanted);
+          const image = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
+          const [bytes, wanted] = [new DataView(image.data.buffer), parseInt(colour.slice(1), 16)];
+          return image.data.some((_, at) => at % 4 == 0 && bytes.getUint32(at) >>> 8 == wanted);
         }}"
     );
     browser.evaluate(&script) == true
@@ -85,7 +85,7 @@ fn a_jvms_report_agrees_with_its_log_and_reads_in_light_dark_and_print() {
 
 #[test]
 fn a_million_collections_fit_in_5_mb_and_the_worst_can_be_found_by_zoom_and_hover() {
-    // One each 36 ms for ten hours, of ten services. The worst is at 19:00, beside the second worst.
+    // One each 36 ms for ten hours, of ten services. The two worst are at 19:00.
     let length = |n| match n {
         500_000 => 33 * MS,
         500_001 => 30 * MS,

@@ -63,8 +63,10 @@ fn check_static(shell: &Shell, ugc: &Path) -> Result<()> {
 fn visible_options() -> Command {
     let all = Arguments::command();
     let visible = all.get_arguments().filter(|argument| !argument.is_hide_set());
-    // Their conflicts may name a hidden one.
-    let visible = visible.map(|argument| argument.clone().conflicts_with(Resettable::Reset));
+    // Their conflicts may name a hidden one, and their requirements a group.
+    let visible = visible.map(|argument| {
+        argument.clone().conflicts_with(Resettable::Reset).requires(Resettable::Reset)
+    });
     // ugc declares `--help` and `--version` itself.
     Command::new("ugc")
         .version(env!("CARGO_PKG_VERSION"))

@@ -169,7 +169,9 @@ impl Encoder for TraceEvents {
             _ => source.name().into(),
         };
         let ts = time_ns as f64 / 1e3;
-        self.event(json!({"ph": "C", "name": name, "ts": ts, "pid": pid, "tid": pid, "args": {"bytes": bytes}}), out);
+        let args = json!({"bytes": bytes});
+        let size = json!({"ph": "C", "name": name, "ts": ts, "pid": pid, "tid": pid, "args": args});
+        self.event(size, out);
     }
 
     fn collection(&mut self, collection: &Collection, _: &[Cow<str>], out: &mut Vec<u8>) {

@@ -224,7 +224,7 @@ mod tests {
             spans in prop::collection::vec((0..200u64, 1..20u64), 0..20),
             (start, length) in (0..200u64, 1..60u64),
         ) {
-            let spans: Vec<_> = spans.iter().map(|&(start, length)| start..start + length).collect();
+            let spans = Vec::from_iter(spans.iter().map(|&(start, length)| start..start + length));
             let request = start..start + length;
             let covered = request.clone().filter(|t| spans.iter().any(|span| span.contains(t)));
             let expected = Some(covered.count() as u64).filter(|&count| count > 0);

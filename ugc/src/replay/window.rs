@@ -1,7 +1,8 @@
 //! Which of a recording's time is replayed: `--since` and `--until`.
 //!
 //! The outputs get what a trace of just that time would have given them. The processes that were
-//! running are announced at its start and end at its end, and a pause that overlaps it counts whole.
+//! running are announced at its start and end at its end, and a pause that overlaps it counts
+//! whole.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,4 +1,4 @@
-//! Watches a process's resident memory, which stands in for the heap where a runtime gives no sizes.
+//! Watches resident memory, which stands in for the heap where a runtime gives no sizes.
 
 use crate::{process::Process, record::Memory};
 

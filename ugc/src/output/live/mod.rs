@@ -11,7 +11,7 @@ pub use self::trend::Growth;
 use self::trend::Trend;
 use crate::record::{Collection, Heap, Kind, Record};
 
-/// The heaps of one process that are followed. A new one replaces the one that was read longest ago.
+/// The heaps of one process that are followed. A new one replaces the stalest.
 const MAX_HEAPS: usize = 16;
 /// The pause in which G1 finishes marking, by its names in Java 8 to 11, 12 to 16, and later.
 const ENDS_OF_MARKING: [&str; 3] = ["CGC_Operation", "G1Concurrent", "G1PauseRemark"];

@@ -134,7 +134,8 @@ impl Case<'_> {
     fn safepoints(&self) -> Option<Finding> {
         let s = self.summary;
         let stalls = s.stalls.iter().find(|stall| stall.name == "safepoint")?;
-        (stalls.total_ns > s.stopped_ns / 2 && self.matters(stalls.total_ns, stalls.max_ns)).then(|| {
+        let is_most = stalls.total_ns > s.stopped_ns / 2;
+        (is_most && self.matters(stalls.total_ns, stalls.max_ns)).then(|| {
             let text = format!(
                 "Most of the time stopped was waiting for threads to reach a safepoint: {} of {}, \
                  and up to {} at once. Don't tune the GC: find the slow thread with \
@@ -217,7 +218,8 @@ impl Case<'_> {
     fn promotion(&self) -> Option<Finding> {
         let Evidence { minor_pauses, nursery_bytes, promoted_bytes, .. } = *self.evidence;
         let is_costly = self.matters(self.summary.gc_ns, self.longest_pause_ns());
-        (is_costly && minor_pauses >= MIN_MINOR_PAUSES && promoted_bytes > nursery_bytes / 2).then(|| {
+        let is_most = minor_pauses >= MIN_MINOR_PAUSES && promoted_bytes > nursery_bytes / 2;
+        (is_costly && is_most).then(|| {
             let text = format!(
                 "The nursery promotes most of its contents: {} of {} ({}) in {}. Objects outlive \
                  it, so each is copied: make it larger, or hold on to them for less time.",

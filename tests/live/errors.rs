@@ -56,7 +56,12 @@ fn wrong_calls() {
         ("--top -o /dev/stdout 2147483647", &["over the view"]),
         ("--top -o /dev/tty 2147483647", &["over the view"]),
         ("--replay a --replay b", &["one recording"]),
-        ("--replay file 2147483647", &["cannot be used with"]),
+        ("--replay file -f", &["cannot be used with"]),
+        ("--since 5 2147483647", &["--replay"]),
+        ("--requests file 2147483647", &["--replay"]),
+        ("--compare a b --format csv", &["text or JSON"]),
+        ("--compare - -", &["only one input"]),
+        ("--format html -i 1 2147483647", &["leave -i out"]),
     ] {
         outcome(ugc(options)).assert_failed(2, words);
     }

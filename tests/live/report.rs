@@ -17,23 +17,28 @@ const MS: u64 = 1_000_000;
 const TIMELINE: &str = ".service .u-over";
 
 /// The page for a recording that starts at 14:00.
-fn page_of(dir: &TempDir, records: impl Iterator<Item = Value>) -> PathBuf {
+fn page_of(dir: &TempDir, records: impl Iterator<Item = String>) -> PathBuf {
     let [recording, page] = ["gc.jsonl", "gc.html"].map(|name| dir.path().join(name));
     let start = json!({"type": "start", "schema": 1, "time": "2026-03-01T14:00:00Z", "wide": true});
     let mut file = BufWriter::new(File::create(&recording).unwrap());
-    [start].into_iter().chain(records).for_each(|record| writeln!(file, "{record}").unwrap());
+    [start.to_string()]
+        .into_iter()
+        .chain(records)
+        .for_each(|record| writeln!(file, "{record}").unwrap());
     drop(file);
     run(ugc("--format html --replay").arg(recording).arg("-o").arg(&page));
     page
 }
 
-fn pause(pid: u64, text: &str, start_ns: u64, duration_ns: u64) -> Value {
-    json!({
-        "type": "gc", "pid": pid, "tid": pid, "comm": text, "language": "custom", "pause": true,
-        "start_ns": start_ns, "duration_ns": duration_ns, "name": text, "description": text,
-        "reason": text, "kind": "major", "heap_before_bytes": 900_000_000 + start_ns % 999_983,
-        "heap_after_bytes": 300_000_000 + start_ns % 99_991,
-    })
+/// `text` is already JSON: in a test's unoptimised build, a million `json!`s would take long.
+fn pause(pid: u64, text: &str, start_ns: u64, duration_ns: u64) -> String {
+    let (before, after) = (900_000_000 + start_ns % 999_983, 300_000_000 + start_ns % 99_991);
+    format!(
+        "{{\"type\":\"gc\",\"pid\":{pid},\"tid\":{pid},\"comm\":{text},\"language\":\"custom\",\
+         \"pause\":true,\"start_ns\":{start_ns},\"duration_ns\":{duration_ns},\"name\":{text},\
+         \"description\":{text},\"reason\":{text},\"kind\":\"major\",\
+         \"heap_before_bytes\":{before},\"heap_after_bytes\":{after}}}"
+    )
 }
 
 /// Whether the first chart has a pixel in the colour that the style sheet now gives to `name`.
@@ -91,7 +96,7 @@ fn a_million_collections_fit_in_5_mb_and_the_worst_can_be_found_by_zoom_and_hove
         500_001 => 30 * MS,
         _ => MS + n * 7919 % (2 * MS),
     };
-    let services: Vec<_> = (0..10).map(|n| format!("service-{n}")).collect();
+    let services: Vec<_> = (0..10).map(|n| format!(r#""service-{n}""#)).collect();
     let pause = |n: u64| pause(n % 10 + 1, &services[n as usize % 10], n * 36 * MS, length(n));
     let dir = scratch();
     let page = page_of(&dir, (0..1_000_000).map(pause));
@@ -127,7 +132,8 @@ fn a_million_collections_fit_in_5_mb_and_the_worst_can_be_found_by_zoom_and_hove
 fn text_from_a_target_stays_text() {
     let text = r#"</script><!--<img src=x onerror="console.log(1)">&amp;{data}'"#;
     let dir = scratch();
-    let mut browser = Browser::open(&page_of(&dir, [pause(1, text, 0, 900 * MS)].into_iter()));
+    let pause = pause(1, &json!(text).to_string(), 0, 900 * MS);
+    let mut browser = Browser::open(&page_of(&dir, [pause].into_iter()));
     let middle = browser.place_in(TIMELINE, 0.5, 0.1);
     browser.hover(middle);
     for selector in [".findings a", ".service h2", ".columns td", ".worst tbody", "#tooltip"] {

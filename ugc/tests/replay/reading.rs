@@ -216,7 +216,14 @@ fn trace_events_have_their_facts_also_where_the_firefox_profiler_reads_them() {
 fn text_from_a_target_stays_text_in_every_format() {
     let text = "=1+1,\"x\"\n\u{1b}[2J\u{9b}";
     let recording = pause(1, 2, text).to_string();
-    for options in ["-x -s", "--format json -s", "--format csv", "--format trace"] {
+    for options in [
+        "-x -s",
+        "--by service -s",
+        "--format json -s",
+        "--format csv",
+        "--format trace",
+        "--format html",
+    ] {
         assert!(!replay(options, &recording).stdout.contains(['\u{1b}', '\u{9b}']), "{options}");
     }
     assert_eq!(replay("-q -x", &recording).stdout.lines().count(), 1);
@@ -287,13 +294,22 @@ fn java_has_a_row_for_each_pool_or_each_pause() {
     assert_eq!([count("-n 1"), count("-l node")], [8, 0]);
 }
 
+const OUTPUTS: [&str; 6] = [
+    "-x -T --hist --concurrent",
+    "--format json -i 1000s",
+    "--format csv -T",
+    "--format trace",
+    "--format html",
+    "-S --by service --since 0.3 --until 1",
+];
+
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 100, failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 150, failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn no_number_in_a_recording_causes_a_panic(
         changes in prop::collection::vec((any::<prop::sample::Index>(), any::<prop::sample::Index>(), prop::sample::select(vec![0, 1, 1 << 31, 1 << 63, u64::MAX])), 1..12),
-        options in prop::sample::select(vec!["-x -T --hist --concurrent", "--format json -i 1000s", "--format csv -T", "--format trace"]),
+        options in prop::sample::select(&OUTPUTS),
     ) {
         let mut all = records(SCHEMA_1);
         for (line, field, number) in changes {

@@ -32,7 +32,11 @@ function scaled(value, step, units) {
 }
 
 /** @param {number | undefined | null} ns */
-const duration = (ns) => scaled(ns, 1000, ['ns', 'µs', 'ms', 's']);
+function duration(ns) {
+  if (ns && ns >= 120e9) return scaled(ns / 60e9, 60, ['min', 'h']);
+  return scaled(ns, 1000, ['ns', 'µs', 'ms', 's']);
+}
+
 /** @param {number | undefined} bytes */
 const size = (bytes) => scaled(bytes, 1024, ['B', 'KiB', 'MiB', 'GiB', 'TiB']);
 /** @param {number | undefined} share */

@@ -81,7 +81,7 @@ impl Tallies {
         self.tallies.values().rev().all(|tally| tally.start >= end)
     }
 
-    /// `-d 3 -i 1` ends a moment into a fourth interval, which is not worth a summary if it is empty.
+    /// `-d 3 -i 1` ends a moment into a fourth interval, which needs no summary if it is empty.
     fn is_leftover(&self, tally: &Tally, end: u64) -> bool {
         self.interval.is_some_and(|interval| {
             tally.is_empty_continuation() && end.saturating_sub(tally.start) < interval / 10

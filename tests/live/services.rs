@@ -66,7 +66,9 @@ fn match_chooses_by_service_or_command_line_also_among_later_processes() {
 
     let trace = Trace::from(interrupt(tracer));
     let services = trace.of_type("process").into_iter().map(|process| process.text("service"));
-    assert_eq!((Vec::from_iter(services), trace.pauses().len()), (vec!["shop", "mail"], 2));
+    // A late Python may be caught in the minor collections of its start.
+    let full = trace.pauses().into_iter().filter(|pause| pause["generation"] == 2);
+    assert_eq!((Vec::from_iter(services), full.count()), (vec!["shop", "mail"], 2));
 
     let other = python();
     let refused = Child::spawn(&mut ugc(&format!("--match shop {}", other.pid()))).finish();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use ugc_tests::{
-    Fields, Trace, attach, command,
+    Child, Fields, Trace, attach, command,
     runtimes::java::{Jvm, stalls},
     trace,
 };
@@ -50,6 +50,21 @@ fn threads_that_outrun_zgc_stall_for_memory() {
     let logged = stalls::logged_allocation_stalls(&run.jvm.log()).len();
     let text = finding(&run.trace, "memory-stalls").unwrap_or_else(|| panic!("{:?}", run.trace));
     assert!(text.contains(&format!(" {logged} allocation stalls")), "{logged}: {text}");
+}
+
+#[test]
+fn resident_memory_stands_in_for_zgcs_heap_unless_its_cycles_are_shown() {
+    for (options, awaited, field) in
+        [("", "memory", "rss_first_bytes"), ("--concurrent", "heap_after_bytes", "live_last_bytes")]
+    {
+        let mut jvm = Jvm::new(java(), "Z", "Stops", &[]);
+        let mut target = Child::ready(jvm.command());
+        let mut tracer = attach(&target, &format!("-s --format json {options}"));
+        tell(&mut target, "collect");
+        tracer.wait_for(awaited);
+        target.finish();
+        assert!(Trace::from(tracer.finish()).only("summary").number(field) > 0);
+    }
 }
 
 #[test]

@@ -30,6 +30,8 @@ const PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy)]
 pub struct Extras {
     pub why: bool,
+    /// Whether the outputs take spans that are not pauses, and so see their heap sizes.
+    pub concurrent: bool,
     /// `None` if hits carry no samples.
     pub counters: Option<Counters>,
 }
@@ -269,11 +271,13 @@ impl Stream {
     /// Adds what a pairing does not know.
     fn complete(&mut self, mut span: Span, extras: &Extras) -> Record {
         self.add_times(&mut span, extras);
-        if span.stall.is_none() {
-            self.has_heap = self.has_heap.max(Some(span.facts.heap_after_bytes.is_some()));
-        }
         let heap = self.source.runtime.heap_of(span.tid);
         let mut record = span.into_record(self.owner(), heap);
+        if let Record::Gc(collection) = &record
+            && (extras.concurrent || !collection.is_concurrent())
+        {
+            self.has_heap = self.has_heap.max(Some(collection.heap_after_bytes.is_some()));
+        }
         if let Record::Stall(stall) = &mut record
             && stall.scope == Scope::Thread
         {

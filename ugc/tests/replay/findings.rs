@@ -85,10 +85,22 @@ fn promotion_is_an_alarm_if_it_is_of_most_of_the_nursery_and_costly() {
 fn growth_is_an_alarm_until_it_levels_off() {
     let shop = || a_minute_of("shop");
     assert_finds(shop().live_heap(|t| 100 + t), "heap-growth", "grows by 60.00 MiB a minute");
-    assert_finds(shop().resident(|t| 100 + t), "resident-growth", "grows by 60.00 MiB a minute");
     assert_healthy(shop().live_heap(|t| 100 + t.min(30)));
-    // A JVM's resident memory grows until it has touched all of its heap.
     assert_healthy(shop().live_heap(|_| 100).resident(|t| 100 + t));
+}
+
+#[test]
+fn growing_resident_memory_is_an_alarm_except_in_a_jvm() {
+    for (language, is_alarm) in [("python", true), ("java", false)] {
+        let host = a_minute_of("shop").resident(|t| 100 + t).process("idle").lines();
+        let host = host.replace("java", language);
+        let finding = &replay("-S --format json", &host).of_type("summary")[0]["findings"][0];
+        assert_eq!(
+            json!([finding["name"], finding["alarm"]]),
+            json!(["resident-growth", is_alarm])
+        );
+        assert!(replay("--brief", host).words().contains("grows by 60.00 MiB a minute"));
+    }
 }
 
 #[test]

@@ -86,15 +86,14 @@ fn table(batch: &[Summary], id_title: &str) -> String {
     format!("{table}\n{}", paragraph("", &legend))
 }
 
-/// Each alarm, and then one line for each other verdict.
+/// Each finding that is particular to a summary, and then one line for each that many share.
 fn findings(batch: &[Summary]) -> String {
+    const SHARED: [&str; 3] = ["incomplete", "nothing-wrong", "too-little-data"];
     let mut text = String::new();
     for summary in batch {
         let pid = summary.pid.map(|pid| format!(" ({pid})")).unwrap_or_default();
-        let alarms = summary.findings.iter().filter(|finding| finding.alarm);
-        text.extend(
-            alarms.map(|alarm| paragraph(&format!("{}{pid}: ", name(summary)), &alarm.text)),
-        );
+        let own = summary.findings.iter().filter(|finding| !SHARED.contains(&finding.name));
+        text.extend(own.map(|own| paragraph(&format!("{}{pid}: ", name(summary)), &own.text)));
     }
     let with = |name| batch.iter().filter(move |s| s.findings.iter().any(|f| f.name == name));
     let gap = with("incomplete").find_map(|summary| summary.findings.last());

@@ -48,8 +48,9 @@ impl<'a> Session<'a> {
         let counters =
             wants.samples.then(|| why::check(kernel.start_sampling(), wants.why)).flatten();
         wants.samples = counters.is_some();
-        let reader =
-            Reader::new(Box::new(ring), reader::Extras { why: settings.explains, counters });
+        let extras =
+            reader::Extras { why: settings.explains, concurrent: wants.concurrent, counters };
+        let reader = Reader::new(Box::new(ring), extras);
         let inspector = Inspector {
             catalog: Catalog::new(&settings.runtimes, wants),
             prober: Box::new(Guard::start(kernel.clone(), trips)?),

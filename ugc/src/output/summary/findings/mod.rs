@@ -154,15 +154,21 @@ impl Case<'_> {
             Source::LiveHeap(_) => ("heap-growth", "The live heap"),
             Source::Resident => ("resident-growth", "Resident memory (there are no heap sizes)"),
         };
+        let is_telling = source != Source::Resident || &*self.summary.language != "java";
+        let meaning = if is_telling {
+            "It is a leak, unless a cache is still filling. Compare two heap dumps"
+        } else {
+            "A healthy JVM's does too, until it has touched all of its heap. For ZGC and \
+             Shenandoah, --concurrent shows the live heap"
+        };
         let text = format!(
-            "{subject} grows by {} a minute: from {} to {} in {}, without levelling off. It is a \
-             leak, unless a cache is still filling. Compare two heap dumps.",
+            "{subject} grows by {} a minute: from {} to {} in {}, without levelling off. {meaning}.",
             size((leak.bytes_per_second * 60.0) as u64),
             size(leak.from_bytes),
             size(leak.to_bytes),
             time(leak.span_ns),
         );
-        Some(alarm(name, text))
+        Some(Finding { name, alarm: is_telling, text })
     }
 
     fn explicit(&self) -> Option<Finding> {

@@ -27,6 +27,7 @@ mod servers;
 mod services;
 mod signals;
 mod spidermonkey;
+mod stacks;
 mod stalls;
 mod summary;
 mod table;

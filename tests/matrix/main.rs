@@ -11,3 +11,4 @@ mod php;
 mod python;
 mod pythonmonkey;
 mod ruby;
+mod stacks;

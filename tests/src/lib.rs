@@ -12,6 +12,7 @@ pub mod modes;
 pub mod namespace;
 pub mod runtimes;
 pub mod servers;
+pub mod stacks;
 pub mod substitute;
 mod ugc;
 pub mod unended;

@@ -27,6 +27,7 @@ pub mod replay;
 pub mod runtime;
 mod service;
 mod span;
+mod stack;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod static_glibc;
 #[cfg(test)]

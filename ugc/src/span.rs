@@ -8,6 +8,7 @@ use ugc_common::Sample;
 use crate::{
     hit::Mark,
     record::{Collection, Facts, Heap, Ongoing, Record, Scope, Stall, StallKind, Text},
+    stack::Cause,
 };
 
 /// A pause, a stall, or a stretch of collector work during which the program ran on.
@@ -140,6 +141,11 @@ impl Span {
         Self { facts, ..self }
     }
 
+    pub fn caused_by(mut self, cause: &Cause) -> Self {
+        cause.describe(&mut self.facts);
+        self
+    }
+
     pub fn end_ns(&self) -> u64 {
         self.start_ns.saturating_add(self.duration_ns)
     }
@@ -201,8 +207,13 @@ impl Span {
             name,
             scope: if pause { Scope::Process } else { Scope::Thread },
             gc,
-            thread: None,
+            thread: facts.thread,
             reason: facts.reason,
+            explicit: facts.explicit,
+            at: facts.at,
+            caller_tid: facts.caller_tid,
+            stack: facts.stack,
+            stack_truncated: facts.stack_truncated,
             cpu_ns: facts.cpu_ns,
             runqueue_ns: facts.runqueue_ns,
             throttled_ns: facts.throttled_ns,

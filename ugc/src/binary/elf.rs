@@ -10,11 +10,13 @@ use object::{
     read::elf::FileHeader,
 };
 
-/// The kind of file that can run on this machine, and its relocation for a plain pointer.
+/// The kind of file that can run on this machine, and its relocations for a plain pointer and for
+/// the number of a file that has thread-local variables.
 #[cfg(target_arch = "x86_64")]
 mod native {
     pub const MACHINE: u16 = object::elf::EM_X86_64;
     pub const RELATIVE_RELOCATION: u32 = object::elf::R_X86_64_RELATIVE;
+    pub const MODULE_RELOCATION: u32 = object::elf::R_X86_64_DTPMOD64;
 }
 
 /// The most that is read for one table. The largest in a supported runtime is under 20 MiB.
@@ -64,6 +66,7 @@ pub struct Elf {
     length: u64,
     has_fixed_address: bool,
     has_interpreter: bool,
+    thread_local_bytes: u64,
     segments: Vec<Segment>,
     sections: Vec<Section>,
     section_names: Vec<u8>,
@@ -89,6 +92,7 @@ impl Elf {
             length,
             has_fixed_address: false,
             has_interpreter: false,
+            thread_local_bytes: 0,
             segments: Vec::new(),
             sections: Vec::new(),
             section_names: Vec::new(),
@@ -102,6 +106,8 @@ impl Elf {
         let program_headers: Vec<ProgramHeader64<LE>> =
             this.read_table(header.e_phoff(LE), header.e_phnum(LE)).context("it is truncated")?;
         this.has_interpreter = program_headers.iter().any(|h| h.p_type.get(LE) == elf::PT_INTERP);
+        let thread_local = program_headers.iter().find(|h| h.p_type.get(LE) == elf::PT_TLS);
+        this.thread_local_bytes = thread_local.map_or(0, |h| h.p_memsz.get(LE));
         let loaded = program_headers.iter().filter(|h| h.p_type.get(LE) == elf::PT_LOAD);
         this.segments.extend(loaded.map(|h| Segment {
             address: h.p_vaddr.get(LE),
@@ -277,10 +283,15 @@ impl Elf {
 
     /// The addresses of the constant pointers to one of `targets`, such as those in vtables.
     pub fn pointers_to(&self, targets: &[u64]) -> Vec<u64> {
+        self.pointers_in(&[".data.rel.ro"], targets)
+    }
+
+    /// As [`Self::pointers_to`], for pointers that may also lie in other `sections`.
+    pub fn pointers_in(&self, sections: &[&str], targets: &[u64]) -> Vec<u64> {
         let relocated = self.relocations().iter().filter(|(_, to)| targets.contains(to));
         let mut found: Vec<u64> = relocated.map(|&(at, _)| at).collect();
         // Packed relocations leave each value in its place.
-        if let Some(section) = self.section(".data.rel.ro") {
+        for section in sections.iter().filter_map(|name| self.section(name)) {
             let bytes = self.contents(section).unwrap_or_default();
             let words = section.range().step_by(8).zip(bytes.as_chunks().0);
             let in_place = words.filter(|(_, word)| targets.contains(&u64::from_le_bytes(**word)));
@@ -299,6 +310,21 @@ impl Elf {
                 *place = pointer.to_le_bytes();
             }
         }
+    }
+
+    /// The size of each thread's copy of its thread-local variables.
+    pub fn thread_local_bytes(&self) -> u64 {
+        self.thread_local_bytes
+    }
+
+    /// Where the loader writes the number by which a library finds those variables.
+    pub fn own_module_slot(&self) -> Option<u64> {
+        let table = self.section_contents(".rela.dyn")?;
+        let entries: &[Rela64<LE>] = pod::slice_from_all_bytes(&table).ok()?;
+        let is_own = |it: &&Rela64<LE>| {
+            (it.r_type(LE, false), it.r_sym(LE, false)) == (native::MODULE_RELOCATION, 0)
+        };
+        Some(entries.iter().find(is_own)?.r_offset.get(LE))
     }
 
     fn relocations(&self) -> &[(u64, u64)] {

@@ -73,17 +73,19 @@ impl Module {
 }
 
 pub struct GoTable {
-    bytes: Vec<u8>,
-    width: usize,
+    /// The address of its `moduledata`.
+    pub(super) module: u64,
+    pub(super) bytes: Vec<u8>,
+    pub(super) width: usize,
     /// The address from which the index counts its entries.
     code: u64,
     /// Where in `bytes` the offsets of names, and of records, count from.
-    names: usize,
+    pub(super) names: usize,
     records: usize,
     /// Two numbers for each function: its entry, and the offset of its record. One more entry marks
     /// the end of the code.
-    index: usize,
-    count: usize,
+    pub(super) index: usize,
+    pub(super) count: usize,
 }
 
 impl GoTable {
@@ -119,7 +121,7 @@ impl GoTable {
         // The runtime makes the same check before it trusts the table.
         let code = (Some(min_pc?), Some(max_pc?));
         ensure!((table.entry(0), table.entry(table.count)) == code, "it is of other code");
-        Ok(table)
+        Ok(Self { module: address, ..table })
     }
 
     /// Takes the table from its header on, and the address at which Go's code starts.
@@ -135,6 +137,7 @@ impl GoTable {
             (header[FUNCTION_COUNT], bytes.len().saturating_sub(index) / (2 * width));
         ensure!(count < room, "it has no room for {count} functions");
         Ok(Self {
+            module: 0,
             bytes,
             width,
             code: if width == 8 { 0 } else { text },
@@ -145,7 +148,7 @@ impl GoTable {
         })
     }
 
-    fn number_at(&self, offset: usize, width: usize) -> Option<u64> {
+    pub(super) fn number_at(&self, offset: usize, width: usize) -> Option<u64> {
         let mut number = [0; 8];
         number[..width].copy_from_slice(self.bytes.get(offset..)?.get(..width)?);
         Some(u64::from_le_bytes(number))
@@ -155,13 +158,30 @@ impl GoTable {
         self.number_at(self.index + self.width * position, self.width)
     }
 
-    fn entry(&self, n: usize) -> Option<u64> {
+    pub(super) fn entry(&self, n: usize) -> Option<u64> {
         self.code.checked_add(self.in_index(2 * n)?)
+    }
+
+    /// Where in `bytes` the record of function `n` is, if that is within them.
+    pub(super) fn record(&self, n: usize) -> Option<usize> {
+        let record = self.records.checked_add(self.in_index(2 * n + 1)? as usize);
+        record.filter(|&record| record < self.bytes.len())
+    }
+
+    /// The number of the function that holds `address`.
+    pub(super) fn function_at(&self, address: u64) -> Option<usize> {
+        let (mut first, mut end) = (0, self.count);
+        (self.entry(first)?..self.entry(end)?).contains(&address).then_some(())?;
+        while end - first > 1 {
+            let middle = first.midpoint(end);
+            *if self.entry(middle)? <= address { &mut first } else { &mut end } = middle;
+        }
+        Some(first)
     }
 
     fn function_if_prefixed(&self, n: usize, prefix: &str) -> Option<Symbol<'_>> {
         // A record starts with the same entry as the index has, and then the offset of its name.
-        let record = self.records.checked_add(self.in_index(2 * n + 1)? as usize)?;
+        let record = self.record(n)?;
         let entry = self.number_at(record, self.width)?;
         let name = self.number_at(record + self.width, 4)?;
         let name = self.bytes.get(self.names..)?.get(name as usize..)?;

@@ -5,6 +5,7 @@
 
 mod debug_file;
 mod elf;
+pub mod go_lines;
 pub mod go_table;
 mod obstacle;
 mod symbols;

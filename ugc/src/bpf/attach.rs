@@ -66,34 +66,37 @@ impl LinkKind {
         (self == Self::Multi).then_some(bpf_attach_type::BPF_TRACE_UPROBE_MULTI)
     }
 
+    /// Attaches each program to its probes.
     pub(super) fn attach(
         self,
-        program: BorrowedFd,
         pid: u32,
         file: &File,
-        named_probes: &[(&str, Uprobe)],
+        programs: &[(BorrowedFd, &[(&str, Uprobe)])],
     ) -> Result<Links> {
         // To the kernel, PID 0 is every process that maps the file.
         ensure!(pid != 0, "it has no PID in ugc's namespace");
         // The file that was analysed, whatever has become of its name.
         let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
         let mut attached = Links { event: None, links: Vec::new() };
-        match self {
-            Self::Multi => {
-                let probes: Vec<Uprobe> = named_probes.iter().map(|&(_, probe)| probe).collect();
-                let link = sys::link_uprobes(program, pid, &path, &probes);
-                attached.links.push(link.context("cannot attach the probes")?);
-            }
-            Self::Perf => {
-                let pmu = uprobe_pmu()?;
-                for &(name, probe) in named_probes {
-                    let (event, link) = sys::link_perf_uprobe(program, pmu, pid, &path, probe)
-                        .with_context(|| format!("cannot attach a perf uprobe to {name}"))?;
-                    attached.links.push(link);
-                    if attached.event.is_none() {
-                        attached.event = Some(PerfEvent::watch(event).context(
+        for &(program, named_probes) in programs.iter().filter(|(_, probes)| !probes.is_empty()) {
+            match self {
+                Self::Multi => {
+                    let probes: Vec<Uprobe> =
+                        named_probes.iter().map(|&(_, probe)| probe).collect();
+                    let link = sys::link_uprobes(program, pid, &path, &probes);
+                    attached.links.push(link.context("cannot attach the probes")?);
+                }
+                Self::Perf => {
+                    let pmu = uprobe_pmu()?;
+                    for &(name, probe) in named_probes {
+                        let (event, link) = sys::link_perf_uprobe(program, pmu, pid, &path, probe)
+                            .with_context(|| format!("cannot attach a perf uprobe to {name}"))?;
+                        attached.links.push(link);
+                        if attached.event.is_none() {
+                            attached.event = Some(PerfEvent::watch(event).context(
                             "cannot map a page of a perf event (raise `ulimit -l`, or use sudo)",
                         )?);
+                        }
                     }
                 }
             }
@@ -122,6 +125,7 @@ fn multi_links_are_sound() -> bool {
         kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
         attach_type: LinkKind::Multi.attach_type(),
         instructions: &instructions,
+        global_functions: &[],
         license: c"Dual MIT/GPL",
     };
     let Ok(program) = sys::load_program(&program, &mut []) else { return false };

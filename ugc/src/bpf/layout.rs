@@ -6,6 +6,8 @@ use anyhow::{Context, Result, anyhow};
 use btf_rs::{Backend, Btf, Struct, Type};
 use ugc_common::KernelLayout;
 
+use crate::arch;
+
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 const STRUCTS: [&str; 7] =
     ["task_struct", "signal_struct", "pid", "upid", "cfs_rq", "rq", "task_group"];
@@ -17,10 +19,13 @@ pub struct Counters {
     pub throttling: bool,
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub offsets: KernelLayout,
     /// Or why samples cannot be taken at all.
     pub counters: Result<Counters, String>,
+    /// Where a task keeps the register that leads to its thread-local data.
+    pub thread_pointer: Option<u32>,
 }
 
 impl Layout {
@@ -71,7 +76,7 @@ impl Layout {
         };
         let counters =
             missing.first().map_or(Ok(counters), |path| Err(format!("the kernel has no {path}")));
-        Ok(Self { offsets, counters })
+        Ok(Self { offsets, counters, thread_pointer: types.offset(arch::THREAD_POINTER_FIELD) })
     }
 }
 

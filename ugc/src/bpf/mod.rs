@@ -12,6 +12,7 @@ mod ring;
 mod support;
 mod sys;
 mod tripwire;
+mod walker;
 
 use std::{
     fs::File,
@@ -35,11 +36,12 @@ pub use self::{
 };
 use self::{
     attach::Links, layout::Layout, object::Loaded, recipes::Slots, support::explain, sys::Uprobe,
+    walker::Walkers,
 };
 use crate::{
     diagnostics,
     process::{Ids, Namespace},
-    runtime::Site,
+    runtime::Plan,
     threads::lock,
 };
 
@@ -57,6 +59,7 @@ pub struct Options {
     /// `None` picks the best that the kernel offers.
     pub link_kind: Option<LinkKind>,
     pub sampling: bool,
+    pub stacks: bool,
     pub logging: bool,
 }
 
@@ -66,6 +69,7 @@ pub struct Kernel {
     link_kind: LinkKind,
     program: OwnedFd,
     calibration: Option<OwnedFd>,
+    walkers: Option<Walkers>,
     recipes: Mutex<Array<MapData, Plain<Recipe>>>,
     slots: Arc<Mutex<Slots>>,
     layout_map: Mutex<Array<MapData, Plain<KernelLayout>>>,
@@ -90,12 +94,16 @@ impl Kernel {
         let logger = options.logging.then(|| logger(&program)).flatten().map(Mutex::new);
         let mut take =
             |name| maps.remove(name).with_context(|| format!("the program has no map {name}"));
-        let (ring, trips) = (Ring::new(take("HITS")?, take("LOST")?)?, Trips::new(take("TRIPS")?)?);
+        let (hits, unannounced) = (take("HITS")?, take("UNANNOUNCED")?);
+        let walkers = || Walkers::new(program.as_fd(), [&hits, &unannounced], link_kind);
+        let walkers = options.stacks.then(walkers).transpose().map_err(explain)?;
+        let (ring, trips) = (Ring::new(hits, take("LOST")?)?, Trips::new(take("TRIPS")?)?);
         let kernel = Self {
             tripwires: Tripwires::new(tripwire, link_kind, take("TRIGGERS")?)?,
             link_kind,
             program,
             calibration,
+            walkers,
             recipes: Mutex::new(Map::Array(take("RECIPES")?).try_into()?),
             slots: Arc::new(Mutex::new(Slots::new())),
             layout_map: Mutex::new(Map::Array(take("LAYOUT")?).try_into()?),
@@ -111,8 +119,8 @@ impl Kernel {
         self.link_kind
     }
 
-    /// Tells the program where this kernel keeps its fields, and returns the counters that it has.
-    fn load_layout(&self) -> Result<Result<Counters, String>> {
+    /// Tells the program where this kernel keeps its fields.
+    fn load_layout(&self) -> Result<Layout> {
         let known = &mut *lock(&self.layout);
         let layout = match known {
             Some(layout) => layout,
@@ -122,12 +130,12 @@ impl Kernel {
                 known.insert(layout)
             }
         };
-        Ok(layout.counters.clone())
+        Ok(layout.clone())
     }
 
     /// Prepares for samples, and says which of their counters this kernel keeps.
     pub fn start_sampling(&self) -> Result<Counters> {
-        let counters = self.load_layout()?.map_err(anyhow::Error::msg)?;
+        let counters = self.load_layout()?.counters.map_err(anyhow::Error::msg)?;
         self.calibrate()?;
         Ok(counters)
     }
@@ -148,25 +156,19 @@ impl Kernel {
         self.logger.iter().for_each(|logger| lock(logger).flush());
     }
 
-    /// Puts probes on `sites` of `file`, for one process. Its hits will carry `attachment`.
-    pub fn attach(
-        &self,
-        attachment: u32,
-        ids: Ids,
-        file: &File,
-        sites: &[Site],
-    ) -> Result<SiteLinks> {
+    /// Puts the probes of `plan` into `file`, for one process. Its hits will carry `attachment`.
+    pub fn attach(&self, attachment: u32, ids: Ids, file: &File, plan: &Plan) -> Result<SiteLinks> {
         let depth = if self.in_initial_namespace { 0 } else { ids.depth };
         if depth > 0 {
-            let _counters = self.load_layout().context(
+            self.load_layout().context(
                 "cannot name its threads from outside its PID namespace: \
                  run ugc in that namespace, or in the host's",
             )?;
         }
         let mut attached =
             SiteLinks { links: None, recipes: Vec::new(), slots: self.slots.clone() };
-        let mut probes = Vec::new();
-        for (number, site) in (0..).zip(sites) {
+        let (mut plain, mut walked) = (Vec::new(), Vec::new());
+        for (number, site) in (0..).zip(&plan.sites) {
             let recipe = Recipe { namespace_depth: depth, ..site.recipe() };
             let store = |slot: u16| Ok(lock(&self.recipes).set(slot.into(), Plain(recipe), 0)?);
             let slot = lock(&self.slots).take(recipe, store)?;
@@ -174,11 +176,29 @@ impl Kernel {
             let cookie = bytemuck::cast(Cookie { attachment, site: number, recipe: slot });
             let probe =
                 Uprobe { offset: site.offset, semaphore: site.semaphore.unwrap_or(0), cookie };
-            probes.push((&*site.name, probe));
+            if site.reads.stack { &mut walked } else { &mut plain }.push((&*site.name, probe));
         }
-        let links = self.link_kind.attach(self.program.as_fd(), ids.callable, file, &probes);
+        let walker = self.walker(plan)?;
+        let mut programs = vec![(self.program.as_fd(), &*plain)];
+        programs.extend(walker.iter().map(|walker| (walker.as_fd(), &*walked)));
+        let links = self.link_kind.attach(ids.callable, file, &programs);
         attached.links = Some(links.map_err(explain)?);
         Ok(attached)
+    }
+
+    /// The program for the probes of `plan` that take a stack, if it has any.
+    fn walker(&self, plan: &Plan) -> Result<Option<Arc<OwnedFd>>> {
+        let Some((walkers, walker)) = self.walkers.as_ref().zip(plan.walker.as_ref()) else {
+            return Ok(None);
+        };
+        let locate = || {
+            let offset = self.load_layout().and_then(|layout| {
+                layout.thread_pointer.context("the kernel's tasks have no thread pointer")
+            });
+            offset.context("cannot take its stacks: leave --stack out")
+        };
+        let thread_pointer = walker.program.reads_thread_pointer.then(locate).transpose()?;
+        walkers.program(walker, &plan.sites, thread_pointer).map(Some)
     }
 }
 

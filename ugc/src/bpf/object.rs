@@ -17,7 +17,7 @@ use aya_obj::{
 };
 use ugc_common::Settings;
 
-use super::{LinkKind, Options, preemption, sys};
+use super::{LinkKind, Options, preemption, sys, walker};
 use crate::arch;
 
 /// Written by `cargo xtask ebpf`.
@@ -49,7 +49,10 @@ pub fn load(options: &Options, link_kind: LinkKind) -> Result<Loaded> {
         [("SETTINGS", (bytemuck::bytes_of(&settings), true)), (aya_log::LEVEL, (&log_level, true))];
     object.patch_map_data(globals.into())?;
 
-    let definitions = std::mem::take(&mut object.maps);
+    let mut definitions = std::mem::take(&mut object.maps);
+    if let Some(ring) = definitions.get_mut("HITS").filter(|_| options.stacks) {
+        ring.set_max_entries(walker::RING_BYTES);
+    }
     let mut maps = HashMap::new();
     for (name, definition) in &definitions {
         preemption::refuse_per_cpu_map(name, definition)?;
@@ -92,13 +95,22 @@ fn load_program(
     kind: bpf_prog_type,
     attach_type: Option<bpf_attach_type>,
 ) -> Result<OwnedFd> {
-    let instructions = instructions(object, name)?;
-    let program =
-        sys::BpfProgram { name, kind, attach_type, instructions, license: &object.license };
-    sys::load_program(&program, &mut []).or_else(|error| {
+    load_explaining(&sys::BpfProgram {
+        name,
+        kind,
+        attach_type,
+        instructions: instructions(object, name)?,
+        global_functions: &[],
+        license: &object.license,
+    })
+}
+
+/// If the verifier refuses the program, the error has its reason.
+pub fn load_explaining(program: &sys::BpfProgram) -> Result<OwnedFd> {
+    sys::load_program(program, &mut []).or_else(|error| {
         // Asking for the verifier's reasons slows it down, so that waits until there are some.
         let mut log = vec![0; 1 << 20];
-        let _ = sys::load_program(&program, &mut log);
+        let _ = sys::load_program(program, &mut log);
         let log = String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or_default());
         let reasons: String =
             log.lines().rev().nth(1).map(|line| format!(" ({line})")).unwrap_or_default();

@@ -23,6 +23,8 @@ use anyhow::{Result, ensure};
 use aya_obj::generated::{BPF_PSEUDO_MAP_FD, bpf_func_id, bpf_insn, bpf_map_type};
 use rbpf::ebpf::{CALL, LD_DW_IMM, MOV64_IMM, MOV64_REG};
 
+use super::walker::assembler;
+
 const PER_CPU_MAPS: [bpf_map_type; 4] = [
     bpf_map_type::BPF_MAP_TYPE_PERCPU_ARRAY,
     bpf_map_type::BPF_MAP_TYPE_PERCPU_HASH,
@@ -33,13 +35,8 @@ const PER_CPU_MAPS: [bpf_map_type; 4] = [
 /// Returns `program` behind a tail call into `empty_array`. Jumps and calls are relative, so the
 /// program needs no change. The verifier cannot know that the array stays empty, and keeps the call.
 pub fn on_thread_stack(program: &[bpf_insn], empty_array: BorrowedFd) -> Vec<bpf_insn> {
-    let instruction = |code, destination, source, imm| bpf_insn {
-        code,
-        _bitfield_align_1: [],
-        _bitfield_1: bpf_insn::new_bitfield_1(destination, source),
-        off: 0,
-        imm,
-    };
+    let instruction =
+        |code, destination, source, imm| assembler::instruction(code, destination, source, 0, imm);
     let prologue = [
         // The context arrives in r1, which a call clobbers. r6 survives it.
         instruction(MOV64_REG, 6, 1, 0),

@@ -8,6 +8,7 @@ use bytemuck::Zeroable;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use ugc_common::{BLOCK_BYTES, Cookie, LOSS_COUNTERS, RawHit, TEXT_BYTES, TOTAL_LOSS};
 
+use super::walker::DUMP_RECIPE;
 use crate::{
     hit::{Hit, Mark},
     runtime::Site,
@@ -69,6 +70,12 @@ impl Delivery<'_> {
         self.raw.time
     }
 
+    /// What a walk has sent, if this is no hit. The hit that it belongs to comes later, with the
+    /// same stack pointer.
+    pub fn dump(&self) -> Option<&[u8]> {
+        (self.raw.cookie.recipe == DUMP_RECIPE).then_some(self.contents)
+    }
+
     /// Rises whenever a hit of the same attachment is lost.
     pub fn losses(&self) -> u32 {
         self.raw.lost
@@ -106,6 +113,7 @@ impl Delivery<'_> {
             values: std::array::from_fn(value),
             texts: std::array::from_fn(text),
             blocks: std::array::from_fn(|i| contents(i, BLOCK_BYTES)),
+            backtrace: None,
         }
     }
 }

@@ -70,6 +70,7 @@ fn lacks_attach_cookies() -> bool {
             kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
             attach_type: None,
             instructions: &instructions,
+            global_functions: &[],
             license: c"Dual MIT/GPL",
         };
         sys::load_program(&program, &mut []).is_err_and(|e| e.raw_os_error() == Some(libc::EINVAL))

@@ -48,26 +48,59 @@ pub struct BpfProgram<'a> {
     pub kind: bpf_prog_type,
     pub attach_type: Option<bpf_attach_type>,
     pub instructions: &'a [bpf_insn],
+    /// Where the functions begin that take an `int`, and that the verifier is to check by themselves.
+    pub global_functions: &'a [usize],
     pub license: &'a CStr,
 }
 
-fn empty_program_array() -> io::Result<OwnedFd> {
+pub fn create_array(kind: bpf_map_type, value_bytes: u32, length: u32) -> io::Result<OwnedFd> {
     let mut attr = empty();
     // SAFETY: the union holds only integers, and none of them is an address.
     unsafe {
         let map = &mut attr.__bindgen_anon_1;
-        map.map_type = bpf_map_type::BPF_MAP_TYPE_PROG_ARRAY as u32;
-        (map.key_size, map.value_size, map.max_entries) = (4, 4, 1);
+        map.map_type = kind as u32;
+        (map.key_size, map.value_size, map.max_entries) = (4, value_bytes, length);
         bpf_open(bpf_cmd::BPF_MAP_CREATE, &mut attr)
     }
 }
+
+/// Makes `program` the first element of an array of programs.
+pub fn put_program(array: BorrowedFd, program: BorrowedFd) -> io::Result<()> {
+    set_first_element(array, &program.as_raw_fd().to_ne_bytes())
+}
+
+/// Loads BTF whose last type, [`INT_FUNCTION`], is a global `int f(int f)`.
+fn int_function_type() -> io::Result<OwnedFd> {
+    const fn kind(number: u32, members: u32) -> u32 {
+        number << 24 | members
+    }
+    const NAMES: &[u8] = b"\0int\0f\0";
+    const INT: [u32; 4] = [1, kind(1, 0), 4, 1 << 24 | 32];
+    const PROTOTYPE: [u32; 5] = [0, kind(13, 1), 1, 5, 1];
+    const FUNCTION: [u32; 3] = [5, kind(12, 1), 2];
+    let types = [&INT[..], &PROTOTYPE, &FUNCTION].concat();
+    let (type_bytes, name_bytes) = (size_of_val(&*types) as u32, NAMES.len() as u32);
+    let header = [0x01_eb9f, 24, 0, type_bytes, type_bytes, name_bytes];
+    let btf = [bytemuck::cast_slice(&header), bytemuck::cast_slice(&types), NAMES].concat();
+    let mut attr = empty();
+    attr.__bindgen_anon_7.btf = btf.as_ptr() as u64;
+    attr.__bindgen_anon_7.btf_size = btf.len() as u32;
+    // SAFETY: the kernel only reads `btf`, whose length is passed.
+    unsafe { bpf_open(bpf_cmd::BPF_BTF_LOAD, &mut attr) }
+}
+
+const INT_FUNCTION: u32 = 3;
 
 /// Loads a program so that it is safe under [`preemption`]. The verifier explains itself in `log`,
 /// unless that is empty.
 pub fn load_program(program: &BpfProgram, log: &mut [u8]) -> io::Result<OwnedFd> {
     // An array serves only one type of program, so each has its own, and keeps it alive.
-    let array = empty_program_array()?;
+    let array = create_array(bpf_map_type::BPF_MAP_TYPE_PROG_ARRAY, 4, 1)?;
     let instructions = preemption::on_thread_stack(program.instructions, array.as_fd());
+    let prologue = instructions.len() - program.instructions.len();
+    let starts = program.global_functions.iter().map(|start| (start + prologue) as u32);
+    let functions: Vec<_> = [0].into_iter().chain(starts).map(|at| [at, INT_FUNCTION]).collect();
+    let btf = (functions.len() > 1).then(int_function_type).transpose()?;
     let mut attr = empty();
     // SAFETY: the union holds only integers, and the addresses outlive the call.
     unsafe {
@@ -80,6 +113,12 @@ pub fn load_program(program: &BpfProgram, log: &mut [u8]) -> io::Result<OwnedFd>
         for (slot, byte) in load.prog_name[..15].iter_mut().zip(program.name.bytes()) {
             *slot = byte as _;
         }
+        if let Some(btf) = &btf {
+            load.prog_btf_fd = btf.as_raw_fd() as u32;
+            load.func_info = functions.as_ptr() as u64;
+            load.func_info_rec_size = size_of_val(&functions[0]) as u32;
+            load.func_info_cnt = functions.len() as u32;
+        }
         if !log.is_empty() {
             (load.log_level, load.log_buf, load.log_size) =
                 (1, log.as_mut_ptr() as u64, log.len() as u32);
@@ -90,16 +129,20 @@ pub fn load_program(program: &BpfProgram, log: &mut [u8]) -> io::Result<OwnedFd>
 
 /// Fills a map of read-only data. Once it is frozen, the verifier takes its contents as constants.
 pub fn fill_and_freeze(map: BorrowedFd, contents: &[u8]) -> io::Result<()> {
+    set_first_element(map, contents)?;
+    let mut attr = empty();
+    attr.__bindgen_anon_2.map_fd = map.as_raw_fd() as u32;
+    // SAFETY: `attr` holds no address.
+    unsafe { bpf(bpf_cmd::BPF_MAP_FREEZE, &mut attr) }.map(drop)
+}
+
+fn set_first_element(map: BorrowedFd, contents: &[u8]) -> io::Result<()> {
     let (mut attr, key) = (empty(), 0u32);
     attr.__bindgen_anon_2.map_fd = map.as_raw_fd() as u32;
-    let mut freeze = attr;
     attr.__bindgen_anon_2.key = &raw const key as u64;
     attr.__bindgen_anon_2.__bindgen_anon_1.value = contents.as_ptr() as u64;
     // SAFETY: the map was created with the size of `contents`, which the kernel only reads.
-    unsafe {
-        bpf(bpf_cmd::BPF_MAP_UPDATE_ELEM, &mut attr).and(bpf(bpf_cmd::BPF_MAP_FREEZE, &mut freeze))
-    }
-    .map(drop)
+    unsafe { bpf(bpf_cmd::BPF_MAP_UPDATE_ELEM, &mut attr) }.map(drop)
 }
 
 pub fn program_id(program: BorrowedFd) -> io::Result<u32> {

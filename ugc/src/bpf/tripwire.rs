@@ -44,7 +44,8 @@ impl Tripwires {
         })?;
         let mut tripwire = Tripwire { attachment, links: None, triggers: self.triggers.clone() };
         let probe = Uprobe { offset: copier.offset, semaphore: 0, cookie: attachment.into() };
-        let links = self.link_kind.attach(self.program.as_fd(), pid, file, &[("its start", probe)]);
+        let links =
+            self.link_kind.attach(pid, file, &[(self.program.as_fd(), &[("its start", probe)])]);
         tripwire.links = Some(links.map_err(explain)?);
         Ok(tripwire)
     }

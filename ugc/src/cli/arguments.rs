@@ -20,14 +20,15 @@ use crate::{
 
 const EXAMPLES: &str = "\
 Examples:
-  ugc 4121                  every collection of one process
-  ugc -m -M 10              every pause of 10 ms or more, in every process
-  ugc -x -- node app.js     a command, from its first collection, with all facts
-  ugc -S --hist -d 60 4121  a minute's statistics
-  ugc --why -M 50 4121      why the long pauses were long
-  ugc -S --brief -d 60      which service loses time, and why
-  ugc --match shop -m       the processes of one service
-  ugc --top                 processes ranked by the time that they stood still";
+  ugc 4121                     every collection of one process
+  ugc -m -M 10                 every pause of 10 ms or more, in every process
+  ugc -x -- node app.js        a command, from its first collection, with all facts
+  ugc -S --hist -d 60 4121     a minute's statistics
+  ugc --why -M 50 4121         why the long pauses were long
+  ugc --explicit --stack 4121  who calls System.gc()
+  ugc -S --brief -d 60         which service loses time, and why
+  ugc --match shop -m          the processes of one service
+  ugc --top                    processes ranked by the time that they stood still";
 
 const WHAT: &str = "What to trace";
 const RECORDINGS: &str = "Recordings";
@@ -88,7 +89,7 @@ pub struct Arguments {
     pub(super) until: Option<Moment>,
 
     /// Set two recordings side by side, service by service
-    #[arg(long, num_args = 2, value_names = ["BEFORE", "AFTER"], action = ArgAction::Set, conflicts_with_all = ["minimum", "conditions"], help_heading = RECORDINGS)]
+    #[arg(long, num_args = 2, value_names = ["BEFORE", "AFTER"], action = ArgAction::Set, conflicts_with_all = ["minimum", "conditions", "explicit"], help_heading = RECORDINGS)]
     pub(super) compare: Vec<PathBuf>,
 
     /// Say how many slow requests overlapped a pause or stall of the replay. FILE is CSV with the
@@ -122,6 +123,15 @@ pub struct Arguments {
     #[arg(long, help_heading = ROWS)]
     pub(super) why: bool,
 
+    /// Name the line that triggered each collection: Go, Java, PHP, Python and Ruby. JSON has the
+    /// whole stack
+    #[arg(long, help_heading = ROWS)]
+    pub(super) stack: bool,
+
+    /// Only collections that the program asked for, as with System.gc()
+    #[arg(long, help_heading = ROWS)]
+    pub(super) explicit: bool,
+
     /// Java: a row for each memory pool (default in the classic table) or each pause
     #[arg(long, hide_possible_values = true, value_name = "pool|pause", help_heading = ROWS)]
     pub(super) rows: Option<Rows>,
@@ -147,7 +157,8 @@ pub struct Arguments {
     #[arg(short, long, help_heading = ROWS)]
     pub(super) quiet: bool,
 
-    /// A table, JSON Lines, CSV, trace events for Perfetto, or a report in one page of HTML
+    /// A table, JSON Lines, CSV, trace events for Perfetto, a report in one page of HTML, or
+    /// stacks for a flame graph
     #[arg(long, value_enum, default_value_t, help_heading = OUTPUT)]
     pub(super) format: Format,
 

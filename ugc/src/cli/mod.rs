@@ -161,6 +161,8 @@ fn output_settings(arguments: &Arguments) -> output::Settings {
         timestamps: arguments.timestamp,
         details: arguments.details,
         why: arguments.why || arguments.conditions.iter().any(Condition::needs_why),
+        stacks: arguments.stack || arguments.format == Format::Folded,
+        explicit_only: arguments.explicit,
         rows: arguments.rows,
         concurrent: arguments.concurrent,
         stalls: arguments.stalls || arguments.all_stops,
@@ -187,6 +189,8 @@ fn wants(output: &output::Settings, is_wide: bool) -> Wants {
         || output.format != Format::Text
         || output.summary
         || output.top
+        || output.stacks
+        || output.explicit_only
         || output.listen.is_some()
         || !output.conditions.is_empty();
     let rows = output.rows(is_wide);
@@ -198,6 +202,8 @@ fn wants(output: &output::Settings, is_wide: bool) -> Wants {
         samples: output.why || output.summary,
         why: output.why,
         all_stops: output.all_stops,
+        stacks: output.stacks,
+        explicit_only: output.explicit_only,
     }
 }
 

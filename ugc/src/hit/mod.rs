@@ -2,11 +2,12 @@
 
 mod field;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use ugc_common::{MAX_BLOCKS, MAX_TEXTS, MAX_VALUES, Sample};
 
 pub use self::field::{Block, Count, Field, FieldType, Flag, Float, Pointee, Signed, Str, Word};
+use crate::stack::Backtrace;
 
 /// When a probe fired, on which thread, and the scheduler's counters at that moment.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,6 +58,8 @@ pub struct Hit<'a> {
     pub values: [Option<u64>; MAX_VALUES],
     pub texts: [Option<Cow<'a, str>>; MAX_TEXTS],
     pub blocks: [Option<&'a [u8]>; MAX_BLOCKS],
+    /// The stack of its thread, if the probe takes that and the thread runs the program's code.
+    pub backtrace: Option<Arc<Backtrace>>,
 }
 
 /// A thread and its stack pointer.

@@ -36,7 +36,7 @@ pub fn own_exits(binary: &Binary, function: &Symbol) -> Result<Vec<Exit>> {
     })
 }
 
-fn exits_through(
+pub(super) fn exits_through(
     binary: &Binary,
     function: &Function,
     follows: impl Fn(&Function) -> bool,

@@ -17,8 +17,8 @@ pub use self::{
     exits::{exits, own_exits},
     scan::{MAX_TEXT_BYTES, has_string},
     search::{
-        Candidates, Found, among, raisers_of, report, symbol, users_of, users_of_global,
-        users_of_whole,
+        Candidates, Found, among, listed_with, raisers_of, report, symbol, users_of,
+        users_of_global, users_of_whole,
     },
 };
 use crate::{

@@ -13,7 +13,11 @@ use std::{collections::BTreeSet, fmt, ops::RangeInclusive};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::{Function, decode, order, parts, referenced_addresses, scan, words};
+use super::{
+    Function, decode,
+    exits::{self, Exit},
+    order, parts, referenced_addresses, scan, words,
+};
 use crate::{
     arch::{Code, FlagBit, FlagChange, Parameter, Store, Use},
     binary::{Binary, Symbol},
@@ -50,6 +54,16 @@ pub fn raisers_of(binary: &Binary, flag: FlagBit) -> Candidates<'_> {
     let lowers =
         |it: &Found| it.flag_changes(flag).iter().any(|(_, how)| *how == FlagChange::Lower);
     Candidates { binary, functions, mark: "that raises the flag".into() }.that("lowers it", lowers)
+}
+
+/// The functions in an interpreter's tables of built-ins, whose entry also points at a string that
+/// starts with `text`. The function's pointer lies `distance` bytes behind the string's.
+pub fn listed_with<'a>(binary: &'a Binary, text: &str, distance: i64) -> Result<Candidates<'a>> {
+    let strings: Vec<u64> =
+        scan::strings_containing(binary, text)?.iter().map(|it| it.end - 1).collect();
+    let entries = binary.pointers_in(&[".data", ".data.rel.ro", ".rodata"], &strings).into_iter();
+    let functions = entries.filter_map(|at| binary.pointer_at(at.wrapping_add_signed(distance)));
+    Ok(among(binary, &format!("that a table lists with {text:?}"), functions))
 }
 
 /// The functions that start at `addresses`, such as the methods in a vtable. `what` says what they
@@ -223,6 +237,12 @@ impl<'a> Found<'a> {
     }
 
     /// Its own instructions, without those of its cold parts.
+    /// As [`super::own_exits`], for a function whose cold parts may have no symbols.
+    pub fn own_exits(&self) -> Result<Vec<Exit>> {
+        let parts = self.parts()?;
+        exits::exits_through(self.binary, &self.code, |part| parts.contains(part))
+    }
+
     pub fn decode(&self) -> Result<Code> {
         decode(self.binary, &self.code)
     }

@@ -1,17 +1,17 @@
-//! `--where FACT=VALUE`, which chooses rows by the fields of their JSON records.
+//! `--where FACT=VALUE`, which chooses rows by the fields of their JSON records, and `--explicit`.
 
 use std::str::FromStr;
 
 use serde_json::{Value, json};
 
-use super::directory::Directory;
+use super::{Origin, Settings, directory::Directory};
 use crate::{
     record::{Fact, Record, Shown},
     text::word,
 };
 
 /// The fields of `gc` and `stall` records that are not in the table of facts.
-const OF_RECORD: [&str; 13] = [
+const OF_RECORD: [&str; 12] = [
     "type",
     "pid",
     "tid",
@@ -24,7 +24,6 @@ const OF_RECORD: [&str; 13] = [
     "description",
     "scope",
     "gc",
-    "thread",
 ];
 /// The fields that a record takes from its process's.
 const OF_PROCESS: [&str; 9] =
@@ -41,6 +40,11 @@ pub struct Conditions {
     /// Each with whether any record has had its fact.
     all: Vec<(Condition, bool)>,
     has_judged_any: bool,
+    explicit_only: bool,
+    /// The facts that options count on, and that no collection of a recording has had so far.
+    /// A live trace knows them from its plans.
+    lacking: Vec<(Fact, &'static str)>,
+    has_seen_collection: bool,
 }
 
 impl FromStr for Condition {
@@ -50,7 +54,10 @@ impl FromStr for Condition {
         let (name, value) = text
             .split_once('=')
             .ok_or("give FACT=VALUE, such as kind=major or reason=System.gc()")?;
-        let facts = Fact::ALL.iter().filter(|&&fact| fact != Fact::Pools).map(|fact| fact.name());
+        let facts = Fact::ALL
+            .iter()
+            .filter(|&&fact| ![Fact::Pools, Fact::Stack].contains(&fact))
+            .map(|fact| fact.name());
         let names: Vec<_> = facts.chain(OF_RECORD).chain(OF_PROCESS).collect();
         match names.iter().find(|&&known| known == name) {
             Some(fact) => Ok(Self { fact, value: value.into() }),
@@ -75,12 +82,30 @@ impl Condition {
 }
 
 impl Conditions {
-    pub fn new(all: &[Condition]) -> Self {
-        let all = all.iter().map(|condition| (condition.clone(), false)).collect();
-        Self { all, has_judged_any: false }
+    pub fn new(settings: &Settings) -> Self {
+        let all = settings.conditions.iter().map(|condition| (condition.clone(), false)).collect();
+        let Settings { explicit_only, stacks, origin, .. } = *settings;
+        let counted_on = [
+            explicit_only
+                .then_some((Fact::Explicit, "does not say which collections were explicit")),
+            stacks.then_some((Fact::At, "has no stacks: record with --stack")),
+        ];
+        let lacking =
+            counted_on.into_iter().flatten().filter(|_| origin == Origin::Recording).collect();
+        Self { all, has_judged_any: false, explicit_only, lacking, has_seen_collection: false }
+    }
+
+    pub fn note(&mut self, record: &Record) {
+        if let Record::Gc(collection) = record {
+            self.has_seen_collection = true;
+            self.lacking.retain(|(fact, _)| !fact.is_known_of(collection));
+        }
     }
 
     pub fn hold_for(&mut self, record: &Record, directory: &Directory) -> bool {
+        if self.explicit_only && !record.is_explicit() {
+            return false;
+        }
         if self.all.is_empty() {
             return true;
         }
@@ -100,6 +125,9 @@ impl Conditions {
 
     /// An empty table must not pass for an answer, if the runtime never gives the fact.
     pub fn finish(&self) {
+        for (_, lack) in self.lacking.iter().filter(|_| self.has_seen_collection) {
+            log::warn!("the recording {lack}");
+        }
         for (Condition { fact, .. }, was_seen) in &self.all {
             if self.has_judged_any && !was_seen {
                 log::warn!(

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Encoder, Settings, units};
 use crate::{
-    record::{Collection, Fact, Record, Scalar},
+    record::{Collection, Fact, Record, Scalar, Shown},
     text::printable,
 };
 
@@ -26,8 +26,11 @@ const FIRST_COLUMNS: [(&str, Cell); 9] = [
     ("description", |_, description| text(description)),
 ];
 
-fn fact_columns() -> impl Iterator<Item = Fact> {
-    Fact::ALL.iter().copied().filter(|fact| fact.shown().has_column())
+fn fact_columns(settings: &Settings) -> Vec<Fact> {
+    let has_column = |fact: &Fact| {
+        fact.shown().has_column() || (settings.stacks && fact.shown() == Shown::WithStack)
+    };
+    Fact::ALL.iter().copied().filter(has_column).collect()
 }
 
 fn fact_cell(value: Option<Scalar>) -> String {
@@ -46,6 +49,7 @@ fn text(text: &str) -> String {
 }
 
 pub struct Csv {
+    facts: Vec<Fact>,
     needs_header: bool,
     timestamps: bool,
     epoch: Option<Timestamp>,
@@ -53,7 +57,12 @@ pub struct Csv {
 
 impl Csv {
     pub fn new(settings: &Settings) -> Self {
-        Self { needs_header: !settings.quiet, timestamps: settings.timestamps, epoch: None }
+        Self {
+            facts: fact_columns(settings),
+            needs_header: !settings.quiet,
+            timestamps: settings.timestamps,
+            epoch: None,
+        }
     }
 
     fn write<'a>(&self, cells: impl Iterator<Item = Cow<'a, str>>, time: &str, out: &mut Vec<u8>) {
@@ -77,7 +86,7 @@ impl Encoder for Csv {
             .unwrap_or_default();
         for description in rows {
             let first = FIRST_COLUMNS.iter().map(|(_, cell)| cell(collection, description));
-            let facts = fact_columns().map(|fact| fact_cell(fact.of(collection)));
+            let facts = self.facts.iter().map(|fact| fact_cell(fact.of(collection)));
             self.write(first.chain(facts).map(Cow::Owned), &time, out);
         }
     }
@@ -85,7 +94,11 @@ impl Encoder for Csv {
     fn flush(&mut self, out: &mut Vec<u8>) {
         if std::mem::take(&mut self.needs_header) {
             let first = FIRST_COLUMNS.iter().map(|&(name, _)| name);
-            self.write(first.chain(fact_columns().map(Fact::name)).map(Cow::Borrowed), "time", out);
+            self.write(
+                first.chain(self.facts.iter().map(|fact| fact.name())).map(Cow::Borrowed),
+                "time",
+                out,
+            );
         }
     }
 }

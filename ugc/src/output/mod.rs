@@ -9,6 +9,7 @@ mod conditions;
 mod csv;
 mod destination;
 mod directory;
+mod folded;
 mod grid;
 mod html;
 mod json;
@@ -112,11 +113,12 @@ impl Report {
             Format::Csv => Box::new(csv::Csv::new(&settings)),
             Format::Trace => Box::new(chrome::TraceEvents::default()),
             Format::Html => Box::new(html::Page::new(&settings)),
+            Format::Folded => Box::new(folded::Folded::default()),
         };
         Ok(Self {
             directory: Directory::default(),
             selector: Selector::new(&settings),
-            conditions: Conditions::new(&settings.conditions),
+            conditions: Conditions::new(&settings),
             stream: RowStream::new(encoder, settings.origin != Origin::Recording),
             notices: Notices::new(&settings),
             summaries: settings.summary.then(|| Summaries::new(&settings)),
@@ -149,6 +151,7 @@ impl Report {
         self.top.iter_mut().for_each(|top| top.record(record, &self.directory));
 
         self.notices.record(record);
+        self.conditions.note(record);
         self.selector.note(record);
         match record {
             Record::Gc(collection) => self.write_collection(record, collection),
@@ -186,9 +189,10 @@ impl Report {
         if rows.is_empty() || self.meets_conditions(record) { rows } else { Vec::new() }
     }
 
-    /// What the table's COMM column shows in place of the process's name, if anything.
+    /// What the COMM column, or the root of a flame graph, shows in place of the process's name.
     fn name_in_table(&self, row: &Collection) -> Option<Arc<str>> {
-        let shows_service = self.settings.by == By::Service && self.settings.format == Format::Text;
+        let shows_service = self.settings.by == By::Service
+            && matches!(self.settings.format, Format::Text | Format::Folded);
         shows_service.then(|| self.directory.service(row.pid, &row.comm).name)
     }
 

@@ -62,7 +62,7 @@ impl Standstills {
         Self {
             settings: settings.clone(),
             directory: Directory::default(),
-            conditions: Conditions::new(&settings.conditions),
+            conditions: Conditions::new(settings),
             spans: Vec::new(),
             services: BTreeSet::new(),
             is_incomplete: false,

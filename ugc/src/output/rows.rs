@@ -72,11 +72,16 @@ pub fn row_of(stall: &Stall) -> Collection {
         duration_ns: stall.duration_ns,
         pause: stall.scope == Scope::Process,
         name: stall.name.clone(),
-        description: match &stall.thread {
+        description: match stall.thread.as_ref().filter(|_| stall.scope == Scope::Thread) {
             Some(thread) => format!("{} thread={}", stall.description, word(thread)).into(),
             None => stall.description.clone(),
         },
         reason: stall.reason.clone(),
+        explicit: stall.explicit,
+        at: stall.at.clone(),
+        thread: stall.thread.clone().filter(|_| stall.scope == Scope::Process),
+        stack: stall.stack.clone(),
+        stack_truncated: stall.stack_truncated,
         cpu_ns: stall.cpu_ns,
         runqueue_ns: stall.runqueue_ns,
         throttled_ns: stall.throttled_ns,
@@ -117,6 +122,7 @@ fn appendix(collection: &Collection, settings: &Settings, directory: &Directory)
             (!matches!(value, Scalar::Text(_)), !name.ends_with("_ns"))
         });
     }
+    facts.extend(known(Shown::WithStack));
     let process = settings.details.then(|| directory.process(collection.pid)).flatten();
     let service = process.and_then(|process| process.service.as_deref());
     facts.extend(service.map(|name| ("service", Scalar::Text(name))));

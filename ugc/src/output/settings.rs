@@ -27,6 +27,8 @@ pub struct Settings {
     pub timestamps: bool,
     pub details: bool,
     pub why: bool,
+    pub stacks: bool,
+    pub explicit_only: bool,
     pub rows: Option<Rows>,
     pub concurrent: bool,
     /// Whether stalls get rows in the table and in CSV.
@@ -61,6 +63,7 @@ pub enum Format {
     Csv,
     Trace,
     Html,
+    Folded,
 }
 
 /// What summaries, the full-screen view and metrics are kept for.
@@ -80,7 +83,7 @@ pub enum Rows {
 impl Format {
     /// Whether scripts count and add up its lines, so that a new kind of them needs an option.
     pub fn has_rows(self) -> bool {
-        matches!(self, Self::Text | Self::Csv)
+        matches!(self, Self::Text | Self::Csv | Self::Folded)
     }
 }
 
@@ -99,12 +102,14 @@ impl Settings {
         self.minimum.is_some_and(|minimum| !minimum.is_zero())
             || self.filter.is_some()
             || !self.conditions.is_empty()
+            || self.explicit_only
             || self.hide_rows
     }
 
     /// `is_wide` says whether rows may come from more than one process.
     pub fn rows(&self, is_wide: bool) -> Rows {
-        let is_classic = self.format == Format::Text && !is_wide;
+        let is_classic =
+            self.format == Format::Text && !is_wide && !self.stacks && !self.explicit_only;
         self.rows.unwrap_or(if is_classic { Rows::Pool } else { Rows::Pause })
     }
 }

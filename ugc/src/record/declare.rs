@@ -1,6 +1,6 @@
 //! Turns the table of facts into types, and gives the outputs one way to read any fact.
 
-use super::{Bottleneck, Kind, Pool};
+use super::{Bottleneck, Kind, Pool, Stack};
 
 /// Where a fact appears. All of them are in JSON and in trace events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +12,8 @@ pub enum Shown {
     Why,
     /// Also in the table with `-x`. Scripts rely on the columns of CSV, so a new fact gets none.
     DetailsButNoColumn,
+    /// Also in the table, and in CSV with `--stack`.
+    WithStack,
 }
 
 impl Shown {
@@ -86,6 +88,12 @@ impl FactType for Vec<Pool> {
     }
 }
 
+impl FactType for Option<Stack> {
+    fn scalar(&self) -> Option<Scalar<'_>> {
+        None
+    }
+}
+
 /// Declares `Fact`, `Facts` and `Collection` from entries of this form:
 ///
 /// ```text
@@ -131,6 +139,12 @@ macro_rules! facts {
             pub fn shown(self) -> Shown {
                 match self {
                     $(Self::$variant => Shown::$shown,)*
+                }
+            }
+
+            pub fn is_known_of(self, collection: &Collection) -> bool {
+                match self {
+                    $(Self::$variant => !collection.$name.is_unknown(),)*
                 }
             }
 

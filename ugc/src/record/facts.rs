@@ -4,7 +4,7 @@
 //! trace events, CSV, the table's rows and `--list` all follow from the entry. The order of the
 //! entries is that of CSV's columns, which scripts rely on.
 
-use super::{Bottleneck, Kind, Pool, declare::facts};
+use super::{Bottleneck, Kind, Pool, Stack, declare::facts};
 
 facts! {
     /// For a span from `--phase`, the phase that follows it.
@@ -43,6 +43,16 @@ facts! {
         listed as "evacuation failure";
     /// The time that the collector's workers marked beside the program, in the whole cycle.
     BackgroundMark => background_mark_ns: Option<u64>, JsonOnly, listed as "background marking";
+    /// Whether the program asked for it.
+    Explicit => explicit: Option<bool>, DetailsButNoColumn;
+    /// The innermost frame of the program's own in `stack`.
+    At => at: Option<String>, WithStack, listed as "stack";
+    /// The name and the id of the thread whose stack that is.
+    Thread => thread: Option<String>, WithStack, listed as "stack";
+    CallerTid => caller_tid: Option<u32>, JsonOnly, listed as "stack";
+    Stack => stack: Option<Stack>, JsonOnly;
+    /// Whether `stack` lacks its outermost frames.
+    StackTruncated => stack_truncated: Option<bool>, JsonOnly, listed as "stack";
 }
 
 impl Facts {

@@ -4,6 +4,7 @@
 mod collection;
 mod declare;
 mod facts;
+mod stack;
 mod stall;
 mod summary;
 
@@ -17,8 +18,12 @@ pub use self::{
     collection::{Bottleneck, Heap, Kind, Pool},
     declare::{Scalar, Shown},
     facts::{Collection, Fact, Facts},
+    stack::{Frame, Stack},
     stall::{Ongoing, Scope, Stall, StallKind},
-    summary::{BottleneckSummary, Bucket, Finding, KindSummary, PoolSummary, Summary, Transition},
+    summary::{
+        BottleneckSummary, Bucket, Finding, KindSummary, PoolSummary, Summary, Transition,
+        TriggerSummary,
+    },
 };
 
 /// The version of the format. It is raised only for a change that an older ugc would misread.
@@ -143,6 +148,15 @@ impl Record {
             | Self::Ongoing(Ongoing { pid, comm, language, .. }) => Some((*pid, comm, language)),
             _ => None,
         }
+    }
+
+    /// Whether it is a collection that the program asked for, or a stall that belongs to one.
+    pub fn is_explicit(&self) -> bool {
+        matches!(
+            self,
+            Self::Gc(Collection { explicit: Some(true), .. })
+                | Self::Stall(Stall { explicit: Some(true), .. })
+        )
     }
 
     /// The PID of the process that the record is about.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Bottleneck, Text};
+use super::{Bottleneck, Stack, Text};
 
 /// Who stood still. Pauses and stalls of the whole process never overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,9 +47,15 @@ pub struct Stall {
     pub scope: Scope,
     /// Whether the collector is the cause.
     pub gc: bool,
-    /// The name of the thread that waited.
+    /// The name of the thread that waited, or whose stack it has.
     pub thread: Option<String>,
     pub reason: Option<String>,
+    /// These five are as a pause has them.
+    pub explicit: Option<bool>,
+    pub at: Option<String>,
+    pub caller_tid: Option<u32>,
+    pub stack: Option<Stack>,
+    pub stack_truncated: Option<bool>,
     /// This and the rest are the facts of `--why`, as a pause has them.
     pub cpu_ns: Option<u64>,
     pub runqueue_ns: Option<u64>,

@@ -64,6 +64,9 @@ pub struct Summary {
     pub pools: Vec<PoolSummary>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bottlenecks: Vec<BottleneckSummary>,
+    /// The lines at which the most time was lost, worst first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub triggers: Vec<TriggerSummary>,
     pub histogram: Option<Vec<Bucket>>,
 }
 
@@ -145,6 +148,18 @@ pub struct BottleneckSummary {
     pub name: Bottleneck,
     pub count: u64,
     pub total_ns: u64,
+}
+
+/// The pauses that one line caused, or the stalls of single threads in which it waited.
+#[derive(Clone, Debug, Serialize)]
+pub struct TriggerSummary {
+    pub at: String,
+    pub explicit: bool,
+    /// False for stalls.
+    pub pause: bool,
+    pub count: u64,
+    pub total_ns: u64,
+    pub max_ns: u64,
 }
 
 /// The pauses of at least `from_ns` and less than `to_ns`.

@@ -163,7 +163,7 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
             newer => return Err(Fault::Newer(newer)),
         },
         "process" => Record::Process(read(line)?),
-        "gc" => Record::Gc(with_heap(read(line)?)),
+        "gc" => Record::Gc(completed(read(line)?)),
         "stall" => Record::Stall(read(line)?),
         "ongoing" => Record::Ongoing(read(line)?),
         "lost" => Record::Lost(read(line)?),
@@ -174,12 +174,15 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
     }))
 }
 
-/// A recording does not say which heap a collection worked on, but its runtime knows.
-fn with_heap(mut collection: Collection) -> Collection {
+/// A recording does not say which heap a collection worked on, nor does an old one say whether it
+/// was explicit. Its runtime knows.
+fn completed(mut collection: Collection) -> Collection {
     if let Some(runtime) =
         runtime::ALL.iter().find(|known| known.language() == &*collection.language)
     {
         collection.heap = runtime.heap_of(collection.tid);
+        collection.explicit =
+            collection.explicit.or(runtime.is_explicit(collection.reason.as_deref()));
     }
     collection
 }

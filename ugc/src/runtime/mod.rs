@@ -1,6 +1,7 @@
 //! The runtimes that ugc knows. Each says how to recognise it, where to probe it, and how its hits
 //! become collections. None does any I/O on a process, and none reads a clock.
 
+mod asked;
 mod copier;
 pub mod custom;
 mod go;
@@ -49,6 +50,11 @@ pub trait Runtime: Sync {
         Heap::Shared
     }
 
+    /// The reasons that it gives for a collection which the program asked for, if they tell that.
+    fn explicit_reasons(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Whether the user defined this runtime on the command line. If so, its probes must match only
     /// one file of a process.
     fn is_named_by_user(&self) -> bool {
@@ -59,6 +65,14 @@ pub trait Runtime: Sync {
     /// name.
     fn explain_absence(&self, _binaries: &[Binary]) -> Option<String> {
         None
+    }
+}
+
+impl dyn Runtime {
+    /// Whether a collection for `reason` was asked for, if the reason tells.
+    pub fn is_explicit(&self, reason: Option<&str>) -> Option<bool> {
+        let reasons = self.explicit_reasons();
+        reason.filter(|_| !reasons.is_empty()).map(|reason| reasons.contains(&reason))
     }
 }
 
@@ -76,6 +90,9 @@ pub struct Wants {
     pub why: bool,
     /// Stops of the world that are not the collector's.
     pub all_stops: bool,
+    pub stacks: bool,
+    /// Whether only the collections that the program asked for are shown.
+    pub explicit_only: bool,
 }
 
 impl Wants {
@@ -87,6 +104,8 @@ impl Wants {
         samples: true,
         why: true,
         all_stops: true,
+        stacks: true,
+        explicit_only: false,
     };
 }
 

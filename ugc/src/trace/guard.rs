@@ -84,7 +84,7 @@ impl Guard {
     }
 
     fn attach_sites(&self, order: &Order) -> Result<SiteLinks> {
-        self.kernel.attach(order.attachment, order.ids, &order.found.file, &order.plan.sites)
+        self.kernel.attach(order.attachment, order.ids, &order.found.file, order.plan)
     }
 
     fn attach_guarded(&self, order: &Order, copier: &Arc<Copier>) -> Result<Option<GuardedProbes>> {

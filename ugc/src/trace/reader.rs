@@ -1,7 +1,7 @@
 //! Turns the hits in the ring buffer into records.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     mem,
     sync::Arc,
     thread,
@@ -68,6 +68,8 @@ struct Stream {
     live_since: u64,
     losses: u32,
     pairing: Box<dyn ActivePairing>,
+    /// The dumps whose hits are still to come, by the stack pointer of both.
+    dumps: HashMap<u64, Vec<u8>>,
     vigil: Vigil,
     newcomers: Newcomers,
     /// The process's CPU time at its latest pause.
@@ -98,6 +100,7 @@ impl Reader {
             language: source.runtime.language().into(),
             losses,
             pairing: source.plan.start_pairing(),
+            dumps: HashMap::new(),
             vigil: Vigil::new(source.process.clone(), source.plan.pause_flag.clone(), live_since),
             newcomers: Newcomers::default(),
             cpu_ns: None,
@@ -187,7 +190,8 @@ impl Reader {
         hits.next(&mut |delivery| {
             time = Some(delivery.time());
             let Some(stream) = streams.get_mut(&delivery.cookie().attachment) else { return };
-            follows_gap = delivery.losses().wrapping_sub(stream.losses) as i32 > 0;
+            follows_gap = delivery.dump().is_none()
+                && delivery.losses().wrapping_sub(stream.losses) as i32 > 0;
             if follows_gap {
                 let stalls = stream.restart_after_gap(delivery.losses(), *epoch);
                 records.extend(stalls.into_iter().map(|stall| stream.complete(stall, extras)));
@@ -228,6 +232,7 @@ impl Stream {
     fn restart_after_gap(&mut self, losses: u32, epoch: u64) -> Vec<Span> {
         let stalls = self.update_vigil(|| losses, epoch);
         (self.losses, self.pairing) = (losses, self.source.plan.start_pairing());
+        self.dumps.clear();
         self.newcomers.close();
         stalls
     }
@@ -239,7 +244,15 @@ impl Stream {
         else {
             return;
         };
-        let hit = delivery.decode(site, |address| literals.as_mut()?.at(address));
+        if let Some(dump) = delivery.dump() {
+            self.dumps.insert(delivery.raw.stack_pointer, dump.to_vec());
+            return;
+        }
+        let mut hit = delivery.decode(site, |address| literals.as_mut()?.at(address));
+        if let Some(walker) = plan.walker.as_ref().filter(|_| site.reads.stack) {
+            let dump = self.dumps.remove(&hit.stack_pointer);
+            hit.backtrace = walker.backtrace(dump.as_deref(), hit.tid());
+        }
         self.pairing.hit(index, &hit, done);
     }
 
@@ -271,7 +284,11 @@ impl Stream {
     /// Adds what a pairing does not know.
     fn complete(&mut self, mut span: Span, extras: &Extras) -> Record {
         self.add_times(&mut span, extras);
-        let heap = self.source.runtime.heap_of(span.tid);
+        let (runtime, facts) = (self.source.runtime, &mut span.facts);
+        if span.stall.is_none() {
+            facts.explicit = facts.explicit.or(runtime.is_explicit(facts.reason.as_deref()));
+        }
+        let heap = runtime.heap_of(span.tid);
         let mut record = span.into_record(self.owner(), heap);
         if let Record::Gc(collection) = &record
             && (extras.concurrent || !collection.is_concurrent())
@@ -280,6 +297,7 @@ impl Stream {
         }
         if let Record::Stall(stall) = &mut record
             && stall.scope == Scope::Thread
+            && stall.thread.is_none()
         {
             stall.thread = self.source.process.name_of_live_thread(stall.tid);
         }

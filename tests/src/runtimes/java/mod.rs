@@ -56,7 +56,12 @@ impl Jvm {
         if collector == "G1" {
             java.arg(format!("-Dg1Log={log}"));
         }
-        java.args(logging).args(heap).args(flags).arg("-cp").arg(dir.path()).arg(class);
+        java.args(logging)
+            .args(heap)
+            .args(flags)
+            .arg("-cp")
+            .arg(dir.path())
+            .arg(Path::new(class).file_name().unwrap());
         Self { java, dir }
     }
 

@@ -15,6 +15,8 @@ pub enum Landmark {
     Call { function: u64 },
     /// `to = from`, of 64 bits.
     Copy { from: u64, to: u64 },
+    /// `to = value`, of 64 bits.
+    Constant { value: u64, to: u64 },
     /// `&global`
     Address { of: u64 },
     /// `atomic_add(&total, n)`, of 64 bits.
@@ -66,6 +68,9 @@ impl Code {
                 (Mnemonic::Lea, ..) => {
                     origins.insert(instruction.op0_register(), Origin::AddressOf(global));
                     Some(Landmark::Address { of: global })
+                }
+                (Mnemonic::Mov, 8, true) if instruction.op1_kind() == OpKind::Immediate32to64 => {
+                    Some(Landmark::Constant { value: instruction.immediate(1), to: global })
                 }
                 (Mnemonic::Mov, 8, true) => match origins.get(&instruction.op1_register()) {
                     Some(&Origin::ValueOf(from)) => Some(Landmark::Copy { from, to: global }),

@@ -22,8 +22,10 @@ pub use self::{
     operand::parse_operands,
     reference::Use,
     register::{
-        INSTRUCTION_POINTER, RETURN_REGISTER, STACK_POINTER, UNWIND_RULE_AT_ENTRY, argument,
-        dwarf_register, first_go_argument, return_address, return_slot_at_entry,
+        FRAME_POINTER, GLIBC_FIRST_KEY, GLIBC_MODULE_VECTOR, HOTSPOT_SLOTS, INSTRUCTION_POINTER,
+        RETURN_REGISTER, SAVED_REGISTERS, STACK_POINTER, THREAD_POINTER_FIELD,
+        UNWIND_RULE_AT_ENTRY, argument, dwarf_register, first_go_argument, return_address,
+        return_slot_at_entry,
     },
     track::{Load, Store},
 };

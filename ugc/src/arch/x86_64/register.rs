@@ -39,6 +39,29 @@ const RDI: Register = at(14);
 pub const INSTRUCTION_POINTER: Register = at(16);
 pub const STACK_POINTER: Register = at(19);
 pub const RETURN_REGISTER: Register = RAX;
+pub const FRAME_POINTER: Register = RBP;
+/// How many words of `struct pt_regs` hold all of these.
+pub const SAVED_REGISTERS: usize = NAMES.len();
+
+/// Where the kernel keeps a thread's pointer to its own data, which is not in `struct pt_regs`.
+pub const THREAD_POINTER_FIELD: &str = "task_struct.thread.fsbase";
+/// From that pointer: glibc's vector of each module's thread-local variables, and its first key.
+pub const GLIBC_MODULE_VECTOR: u32 = 8;
+pub const GLIBC_FIRST_KEY: u32 = 0x310;
+
+/// Where a frame of HotSpot has what, in words from its frame pointer.
+#[derive(Clone, Copy)]
+pub struct HotSpotSlots {
+    pub callers_sp: i32,
+    pub method: i32,
+    /// In Java 8 this is one higher.
+    pub bytecode: i32,
+    /// In an entry frame. The others are in an interpreted one.
+    pub call_wrapper: i32,
+}
+
+pub const HOTSPOT_SLOTS: HotSpotSlots =
+    HotSpotSlots { callers_sp: -1, method: -3, bytecode: -8, call_wrapper: -6 };
 
 /// The register at `position` in `struct pt_regs`.
 const fn at(position: usize) -> Register {

@@ -39,6 +39,17 @@ impl Code {
         self.run_straight().loads
     }
 
+    /// The offset of each word that the function loads on any path, but from its stack. For a
+    /// global, that is its address.
+    pub fn offsets_read(&self) -> Vec<u64> {
+        let reads = self.instructions.iter().filter(|it| {
+            (it.mnemonic(), it.op1_kind(), it.memory_size().size())
+                == (Mnemonic::Mov, OpKind::Memory, 8)
+                && it.memory_base() != Register::RSP
+        });
+        reads.map(Instruction::memory_displacement64).collect()
+    }
+
     /// As [`Self::loads`], for the stores.
     pub fn stores(&self) -> Vec<Store> {
         self.run_straight().stores

@@ -56,7 +56,12 @@ pub struct Figures {
 
 impl Figures {
     pub fn of(Side { name, period, is_filtered, .. }: &Side, shortest_ns: u64) -> Self {
-        let style = Style { by: By::Service, has_histogram: false, is_filtered: *is_filtered };
+        let style = Style {
+            explicit_only: false,
+            by: By::Service,
+            has_histogram: false,
+            is_filtered: *is_filtered,
+        };
         let (summary, pauses) = (period.summary(style), period.pauses());
         let traced = period.traced_ns.max(1) as f64;
         let quantile = |fraction: f64| (pauses.count > 0).then(|| pauses.quantile(fraction));

@@ -17,7 +17,7 @@ use super::{
     json, put, summary,
 };
 use crate::{
-    record::{Collection, KindSummary, Record, Start, Summary},
+    record::{Collection, KindSummary, Record, Start, Summary, TriggerSummary},
     text::printable,
 };
 
@@ -117,6 +117,16 @@ impl Page {
     }
 }
 
+/// A frame ends with what matters most, its file and line. So a long one loses its middle.
+fn shown_frame(frame: &str) -> String {
+    const KEPT_AT_EACH_END: usize = 100;
+    let all = Vec::from_iter(printable(frame).chars());
+    match all.len().checked_sub(KEPT_AT_EACH_END).filter(|&rest| rest > KEPT_AT_EACH_END) {
+        Some(rest) => all[..KEPT_AT_EACH_END].iter().chain(&['…']).chain(&all[rest..]).collect(),
+        None => all.into_iter().collect(),
+    }
+}
+
 fn section(s: &Summary, timeline: &Timeline) -> Value {
     let costliest = |kinds: &[KindSummary], note: fn(&KindSummary) -> &'static str| {
         let mut kinds = Vec::from_iter(kinds);
@@ -136,6 +146,9 @@ fn section(s: &Summary, timeline: &Timeline) -> Value {
         stalls: costliest(
             &s.stalls,
             |kind| if kind.pause { " stall" } else { " stall (one thread)" },
+        ),
+        triggers: Vec::from_iter(
+            s.triggers.iter().map(|it| TriggerSummary { at: shown_frame(&it.at), ..it.clone() }),
         ),
         transitions: Vec::new(),
         pools: Vec::new(),

@@ -37,6 +37,7 @@ interface Summary {
   all_pauses?: Kind;
   kinds: Kind[];
   stalls: Kind[];
+  triggers?: Trigger[];
   histogram: { from_ns: number; to_ns: number; count: number }[];
 }
 
@@ -46,6 +47,15 @@ interface Kind {
   total_ns: number;
   median_ns: number;
   p99_ns: number;
+  max_ns: number;
+}
+
+interface Trigger {
+  at: string;
+  explicit: boolean;
+  pause: boolean;
+  count: number;
+  total_ns: number;
   max_ns: number;
 }
 

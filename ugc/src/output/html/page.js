@@ -157,6 +157,22 @@ function tiles({ summary: s, longest_ns: longest }) {
   return element('div.tiles', ...all.map(tile));
 }
 
+/** @param {Trigger[]} all */
+function triggers(all) {
+  const rows = all.map((trigger) => [
+    element('code', trigger.at),
+    !trigger.pause ? 'stall' : trigger.explicit ? 'explicit' : 'automatic',
+    count(trigger.count),
+    ...[trigger.total_ns, trigger.max_ns].map(duration),
+  ]);
+  const note = 'An automatic collection came at that line, but any may have filled the heap.';
+  return element(
+    'div.triggers',
+    table(['Trigger', 'Kind', '>Count', '>Total', '>Max'], rows),
+    element('p.note', all.some((trigger) => trigger.pause && !trigger.explicit) ? note : ''),
+  );
+}
+
 /** @type {(section: Section, index: number) => HTMLElement} */
 function service(section, index) {
   const { summary, timeline } = section;
@@ -183,6 +199,7 @@ function service(section, index) {
   if (rows.length > 0)
     details.push(table(['Kind', '>Count', '>Total', '>Median', '>p99', '>Max'], rows));
   made.append(element('div.columns', ...details));
+  if (summary.triggers) made.append(triggers(summary.triggers));
   return made;
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
-use super::shown;
+use super::{shown, shown_frame};
 use crate::{
     output::{
         directory::{Group, Service, full_name},
@@ -82,6 +82,7 @@ fn causes(row: &Collection) -> Vec<String> {
     let heap = row.heap_before_bytes.zip(row.heap_after_bytes);
     let all = [
         row.reason.as_deref().map(shown),
+        row.at.as_deref().map(|at| format!("at {}", shown_frame(at))),
         bottleneck,
         (row.evacuation_failed == Some(true)).then(|| "evacuation failed".into()),
         heap.map(|(before, after)| format!("heap {} → {}", size(before), size(after))),

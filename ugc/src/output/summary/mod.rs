@@ -14,6 +14,7 @@ mod period;
 mod tallies;
 mod tally;
 mod text;
+mod triggers;
 
 use std::{cmp::Reverse, collections::BTreeMap, mem};
 
@@ -58,7 +59,12 @@ impl Summaries {
         Self {
             tallies: Tallies::new(interval),
             interval,
-            style: Style { by: settings.by, has_histogram, is_filtered: false },
+            style: Style {
+                by: settings.by,
+                has_histogram,
+                is_filtered: false,
+                explicit_only: settings.explicit_only,
+            },
             is_replay: settings.origin == Origin::Recording,
             gathers: settings.by == By::Service || settings.format != Format::Json,
             processes: Vec::new(),

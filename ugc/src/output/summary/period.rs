@@ -7,6 +7,7 @@ use super::{
     findings::{Case, Evidence},
     heap::HeapFigures,
     kinds::{self, Kinds},
+    triggers::Triggers,
 };
 use crate::{
     output::{
@@ -56,6 +57,7 @@ pub struct Period {
 pub struct Counts {
     pub kinds: Kinds,
     pub stalls: Kinds,
+    pub triggers: Triggers,
     pub lost: u64,
     previous_kind: Option<usize>,
     transitions: BTreeMap<(usize, usize), u64>,
@@ -71,6 +73,8 @@ pub struct Style {
     pub has_histogram: bool,
     /// Whether the records come from a recording that holds only some of the collections.
     pub is_filtered: bool,
+    /// Whether the triggers are only those of explicit collections.
+    pub explicit_only: bool,
 }
 
 impl Owner {
@@ -140,6 +144,7 @@ impl Period {
             bottlenecks: (counts.bottlenecks.iter())
                 .map(|(&name, &(count, total_ns))| BottleneckSummary { name, count, total_ns })
                 .collect(),
+            triggers: counts.triggers.worst(style.explicit_only),
             histogram: style.has_histogram.then(|| counts.histogram()),
             ..Summary::default()
         };
@@ -213,6 +218,7 @@ impl Counts {
     fn merge(&mut self, other: Self) {
         let indices = self.kinds.merge(other.kinds);
         self.stalls.merge(other.stalls);
+        self.triggers.merge(other.triggers);
         // Every process is told of every loss.
         self.lost = self.lost.max(other.lost);
         for ((from, to), count) in other.transitions {

@@ -61,6 +61,7 @@ impl Tally {
         self.lost_time.add(record);
         self.live.add(record);
         let Totals { counts, pauses, lacks_cpu } = &mut self.totals;
+        counts.triggers.add(record);
         match record {
             Record::Gc(c) => {
                 self.heap.add(c);

@@ -62,6 +62,7 @@ pub fn tables(summary: &Summary) -> String {
     for (grid, text_columns) in [
         (kinds("KIND", &summary.kinds, "no pause"), plain),
         (kinds("STALL", &summary.stalls, "one thread"), plain),
+        (triggers(summary), &[3, 4]),
         (times(summary), with_notes),
         (lost_time(summary), plain),
         (bottlenecks(summary), plain),
@@ -94,6 +95,25 @@ fn kinds(title: &str, kinds: &[KindSummary], unless_pause: &str) -> Grid {
         &[title, "COUNT", "TOTAL", "MIN", "MEAN", "MEDIAN", "P99", "MAX", "CPU"],
         kinds.iter().map(row),
     )
+}
+
+fn triggers(summary: &Summary) -> Grid {
+    let rows = summary.triggers.iter().map(|trigger| {
+        let kind = match (trigger.pause, trigger.explicit) {
+            (false, _) => "stall",
+            (true, true) => "explicit",
+            (true, false) => "automatic",
+        };
+        let at = printable(&trigger.at).into();
+        vec![
+            time(trigger.total_ns),
+            trigger.count.to_string(),
+            time(trigger.max_ns),
+            kind.into(),
+            at,
+        ]
+    });
+    grid(&["TOTAL", "COUNT", "MAX", "KIND", "TRIGGER"], rows)
 }
 
 fn times(s: &Summary) -> Grid {

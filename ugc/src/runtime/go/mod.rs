@@ -9,6 +9,7 @@
 mod functions;
 mod other_stops;
 mod pairing;
+mod stack;
 mod variables;
 
 use anyhow::{Context, Result};
@@ -19,8 +20,11 @@ use super::{
     plan::{Plan, Planner, Probe, Route},
 };
 use crate::{
+    arch,
     binary::Binary,
     hit::{Count, Field, Word},
+    record::Fact,
+    value::Value,
 };
 
 /// The time that a program loses to the collector, and that ugc does not show.
@@ -50,6 +54,10 @@ const HEAP_AFTER: Field<Word> = Field::new("heap_after");
 const ASSIST: Field<Count> = Field::new("assist");
 const DEDICATED: Field<Count> = Field::new("dedicated");
 const FRACTIONAL: Field<Count> = Field::new("fractional");
+/// The first return addresses at the stop that begins a cycle. One is into the caller of `gcStart`.
+const CALLERS: [Field<Word>; 3] =
+    [Field::new("caller_0"), Field::new("caller_1"), Field::new("caller_2")];
+const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
 
 #[derive(Clone, Copy, Debug)]
 enum Role {
@@ -89,8 +97,8 @@ impl Runtime for Go {
         let mut planner = Planner::new(binary, wants);
         LIMITS.into_iter().for_each(|limit| planner.limit(limit));
         planner.pause_flag(None);
-        let reasons = probes(&mut planner).context("its runtime is not as ugc expects")?;
-        Ok(planner.finish(Route::Symbols, version(binary), Cycles::new(reasons)))
+        let cycles = probes(&mut planner).context("its runtime is not as ugc expects")?;
+        Ok(planner.finish(Route::Symbols, version(binary), cycles))
     }
 }
 
@@ -121,9 +129,16 @@ fn string_at(binary: &Binary, address: u64) -> Option<String> {
     String::from_utf8(binary.read(binary.pointer_at(address)?, length)?).ok()
 }
 
-fn probes(planner: &mut Planner<Role>) -> Result<Reasons> {
+fn probes(planner: &mut Planner<Role>) -> Result<Cycles> {
     let functions = Functions::read(planner.binary)?;
-    probe_stop(planner, &functions, GC_START, Probe::edge(Role::StopForSweep))?;
+    let mut begin = Probe::edge(Role::StopForSweep).walked();
+    if planner.wants.facts {
+        planner.provides(&[Fact::Explicit]);
+        let read = |probe: Probe<_>, (frame, field)| probe.read(field, arch::return_address(frame));
+        begin =
+            CALLERS.into_iter().enumerate().fold(begin, read).read(LOAD_ADDRESS, Value::address(0));
+    }
+    probe_stop(planner, &functions, GC_START, begin)?;
     probe_stop(planner, &functions, MARK_DONE, Probe::edge(Role::StopForMark))?;
 
     let Variables { cycle, heap, assist, background } = Variables::find(planner, &functions);
@@ -161,7 +176,10 @@ fn probes(planner: &mut Planner<Role>) -> Result<Reasons> {
         }
         Err(_) => planner.exits(&start, Probe::edge(Role::Running))?,
     }
-    Ok(reasons)
+    // The linker leaves this function out of a program that never calls it.
+    let asker = functions.table.function("runtime.GC").map(|it| it.range()).unwrap_or_default();
+    planner.stacks(|planner| stack::walker(planner.binary, functions.table));
+    Ok(Cycles::new(reasons, asker))
 }
 
 fn probe_stop(

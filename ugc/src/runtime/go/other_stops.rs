@@ -7,8 +7,8 @@
 use anyhow::{Context, Result};
 
 use super::{
-    Role, STOP_THE_WORLD, functions::Functions, pairing::SWEEP_TERMINATION, probe_start,
-    probe_stop, string_at,
+    LOAD_ADDRESS, Role, STOP_THE_WORLD, functions::Functions, pairing::SWEEP_TERMINATION,
+    probe_start, probe_stop, string_at,
 };
 use crate::{
     arch::{self, Landmark},
@@ -51,7 +51,6 @@ const PUBLIC_CALLERS: usize = 3;
 pub(super) const REASON: Field<Word> = Field::new("reason");
 /// Where `stopTheWorld` returns to, and where that function does, as it may be `stopTheWorldGC`.
 const RETURN_ADDRESSES: [Field<Word>; 2] = [Field::new("caller"), Field::new("outer_caller")];
-const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
 
 /// How this build tells what a stop is for.
 #[derive(Clone, Default)]
@@ -89,7 +88,7 @@ impl Reasons {
 pub(super) fn probe(planner: &mut Planner<Role>, functions: &Functions) -> Result<Reasons> {
     probe_start(planner, functions, START, Probe::new(Role::OtherDone))?;
 
-    let begin = Probe::edge(Role::StopForOther);
+    let begin = Probe::edge(Role::StopForOther).walked();
     if let Ok(names) = reason_names(functions) {
         probe_stop(planner, functions, STOP, begin.read(REASON, arch::first_go_argument().byte()))?;
         return Ok(Reasons::ByNumber(names));

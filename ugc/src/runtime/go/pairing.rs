@@ -3,14 +3,16 @@
 use std::mem;
 
 use super::{
-    ASSIST, CYCLE, DEDICATED, FRACTIONAL, HEAP_AFTER, HEAP_BEFORE, Role,
+    ASSIST, CALLERS, CYCLE, DEDICATED, FRACTIONAL, HEAP_AFTER, HEAP_BEFORE, LOAD_ADDRESS, Role,
     other_stops::{Reasons, UNNAMED},
 };
 use crate::{
     hit::{Hit, Mark},
+    locate::Function,
     record::{Facts, StallKind, Text},
     runtime::plan::Pairing,
     span::{Span, Unended},
+    stack::Cause,
 };
 
 pub(super) const SWEEP_TERMINATION: &str = "GC sweep termination";
@@ -23,6 +25,11 @@ pub(super) struct Cycles {
     reasons: Reasons,
     world: World,
     cycle_begin: Option<Mark>,
+    /// The code of `runtime.GC`.
+    asker: Function,
+    /// A worker ends a cycle, so all its stops get the cause of the first.
+    cause: Cause,
+    other_cause: Cause,
 }
 
 /// A process has one world to stop, and any thread may stop it.
@@ -48,8 +55,16 @@ enum Purpose {
 }
 
 impl Cycles {
-    pub fn new(reasons: Reasons) -> Self {
-        Self { reasons, ..Self::default() }
+    pub fn new(reasons: Reasons, asker: Function) -> Self {
+        Self { reasons, asker, ..Self::default() }
+    }
+
+    fn cause_at(&self, hit: &Hit) -> Cause {
+        let explicit = hit.get(LOAD_ADDRESS).map(|file| {
+            let mut callers = CALLERS.into_iter().filter_map(|field| hit.get(field));
+            callers.any(|address| self.asker.contains(&address.wrapping_sub(file)))
+        });
+        Cause { backtrace: hit.backtrace.clone(), explicit }
     }
 }
 
@@ -59,15 +74,19 @@ impl Pairing for Cycles {
     fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         let (now, cycle) = (hit.mark, hit.get(CYCLE));
         let pause = |description| Purpose::Pause { description, cycle };
-        let world = mem::take(&mut self.world);
+        let (world, known) = (mem::take(&mut self.world), done.len());
         let begin = match world {
             World::Stopped(begin, _) => Some(begin),
             _ => None,
         };
         self.world = match (role, world) {
-            (Role::StopForSweep, _) => World::Stopped(now, pause(SWEEP_TERMINATION)),
+            (Role::StopForSweep, _) => {
+                self.cause = self.cause_at(hit);
+                World::Stopped(now, pause(SWEEP_TERMINATION))
+            }
             (Role::StopForMark, _) => World::Stopped(now, pause(MARK_TERMINATION)),
             (Role::StopForOther, _) => {
+                self.other_cause = Cause { backtrace: hit.backtrace.clone(), explicit: None };
                 World::Stopped(now, Purpose::Other(self.reasons.describe(hit)))
             }
             (Role::SweepTerminated, _) => {
@@ -91,6 +110,9 @@ impl Pairing for Cycles {
             }
             (Role::Running, _) => World::Running,
         };
+        for span in &mut done[known..] {
+            if span.gc { &self.cause } else { &self.other_cause }.describe(&mut span.facts);
+        }
     }
 
     fn unended(&self) -> Vec<Unended> {
@@ -163,7 +185,7 @@ mod tests {
     const READ_MEM_STATS: &str = "read mem stats (runtime.ReadMemStats)";
 
     fn cycles() -> Cycles {
-        Cycles::new(Reasons::ByNumber(EnumNames(vec![None, Some("read mem stats".into())])))
+        Cycles::new(Reasons::ByNumber(EnumNames(vec![None, Some("read mem stats".into())])), 0..0)
     }
 
     /// A cycle that changes thread, with a stop for something else and a retry inside it.

@@ -9,7 +9,9 @@ mod pairing;
 mod pools;
 mod probes;
 mod purpose;
+mod requests;
 mod safepoints;
+mod stack;
 mod stops;
 #[cfg(test)]
 mod tests;
@@ -72,6 +74,10 @@ impl Runtime for Java {
         true
     }
 
+    fn explicit_reasons(&self) -> &'static [&'static str] {
+        &[requests::SYSTEM_GC]
+    }
+
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let has_usdt = binary.has_usdt("hotspot", "gc__begin");
         let is_stripped = binary.symbol(EVALUATE).is_err();
@@ -105,6 +111,7 @@ impl Runtime for Java {
         jvm.facts(functions.as_ref());
         jvm.stops.plan(&mut jvm.planner, &jvm.names.operations);
         waits::plan(&mut jvm.planner);
+        requests::plan(&mut jvm.planner, release);
         Ok(jvm.planner.finish(route, version, Pauses::new(Arc::new(jvm.names), wants)))
     }
 }
@@ -140,10 +147,12 @@ impl Jvm<'_> {
     fn usdt(&mut self) -> Result<Route> {
         let (operation, gc_end) = (self.operation_probe(), self.gc_end_probe());
         let Self { planner, stops, .. } = self;
+        let address = stops.current_operation().filter(|_| planner.wants.stacks);
         planner.usdt("hotspot", "vmops__begin", |operands| {
             stops
                 .with_current_operation(operation(Role::OperationBegin))
                 .read(OPERATION_NAME, operands.get(0))
+                .read(OPERATION, address.clone())
         })?;
         planner.usdt("hotspot", "vmops__end", |operands| {
             operation(Role::OperationEnd).read(OPERATION_NAME, operands.get(0))
@@ -171,6 +180,7 @@ impl Jvm<'_> {
         let (operation, gc_end) = (self.operation_probe(), self.gc_end_probe());
         let Self { planner, layout, stops, .. } = self;
         let begin = operation(Role::OperationBegin)
+            .read(OPERATION, planner.wants.stacks.then(|| argument(0)))
             .read(VTABLE, argument(0).load(0))
             .read(LOAD_ADDRESS, Value::address(0));
         let end = stops.with_current_operation(operation(Role::OperationEnd));
@@ -231,7 +241,7 @@ impl Jvm<'_> {
             });
         }
         if wants.facts {
-            planner.optional(&[Fact::Reason], |planner| {
+            planner.optional(&[Fact::Reason, Fact::Explicit], |planner| {
                 let to_string = match functions {
                     Some(functions) => shared(&functions.cause_to_string)?.clone(),
                     None => {
@@ -245,7 +255,8 @@ impl Jvm<'_> {
                         to_string
                     }
                 };
-                names.causes = EnumNames::read(binary, &to_string.as_symbol(), "System.gc()")?;
+                names.causes =
+                    EnumNames::read(binary, &to_string.as_symbol(), requests::SYSTEM_GC)?;
                 Ok(())
             });
             let clear = CLEAR_HUMONGOUS.iter().find_map(|name| binary.symbol(name).ok());

@@ -1,10 +1,13 @@
 //! One VM operation: the spans and heap reports inside it, and the pauses that they make.
 
+use std::sync::Arc;
+
 use super::{manager::ManagerSpan, pairing::Names, probes::*, purpose::Purpose};
 use crate::{
     hit::{Hit, Mark},
     record::Kind,
     span::Span,
+    stack::Backtrace,
 };
 
 /// More operations inside one another, or spans in one, than HotSpot ever has.
@@ -14,6 +17,8 @@ const MAX_NESTED: usize = 16;
 pub struct Operation {
     name: Option<String>,
     pub begin: Mark,
+    /// The stack of the thread that asked for it.
+    pub requester: Option<Arc<Backtrace>>,
     gc_begin: Option<Mark>,
     gc_spans: Vec<(Mark, Mark)>,
     pub spans: Vec<ManagerSpan>,
@@ -39,8 +44,8 @@ impl HeapReport {
 }
 
 impl Operation {
-    pub fn new(name: Option<String>, begin: Mark) -> Self {
-        Self { name, begin, ..Self::default() }
+    pub fn new(name: Option<String>, begin: Mark, requester: Option<Arc<Backtrace>>) -> Self {
+        Self { name, begin, requester, ..Self::default() }
     }
 
     pub fn add(&mut self, role: Role, hit: &Hit) {

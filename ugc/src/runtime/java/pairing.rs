@@ -12,6 +12,7 @@ use super::{
     manager::{ManagerSpan, PoolSize},
     operation::{Operation, push_bounded, with_description},
     probes::*,
+    requests::Requesters,
     safepoints::Safepoints,
     waits::Waits,
 };
@@ -42,6 +43,7 @@ pub struct Pauses {
     vm_thread: Option<u32>,
     safepoints: Safepoints,
     waits: Waits,
+    requesters: Requesters,
     operations: Vec<Operation>,
     spans: Pending<SpanKey, ManagerSpan>,
     /// The span for which a thread is reading pools.
@@ -78,11 +80,13 @@ impl Pairing for Pauses {
             Role::WaitBegin(wait) => self.waits.begin(wait, hit),
             Role::WaitTimed => self.waits.stop_timer(hit),
             Role::WaitEnd(wait) => done.extend(self.waits.end(wait, hit)),
+            Role::Request | Role::SystemGcBegin | Role::SystemGcEnd => {
+                self.requesters.add(role, hit)
+            }
             Role::OperationBegin => self.begin_operation(hit),
             Role::OperationEnd => {
                 match self.operations.pop() {
-                    Some(operation) => (operation.finish(&hit.mark, &self.names))
-                        .for_each(|pause| self.safepoints.add_pause(pause, done)),
+                    Some(operation) => self.end_operation(operation, hit, done),
                     None => self.safepoints.end_stray_operation(self.operation_name(hit)),
                 }
                 if self.operations.is_empty() {
@@ -156,10 +160,21 @@ impl Pauses {
 
     fn begin_operation(&mut self, hit: &Hit) {
         let class = self.operation_name(hit);
-        self.safepoints.begin_operation(hit.mark, class.as_deref());
+        // An operation within another is on behalf of the same thread.
+        let outer = self.operations.last().and_then(|outer| outer.requester.clone());
+        let requester = self.requesters.of_operation(hit).or(outer);
+        self.safepoints.begin_operation(hit.mark, class.as_deref(), requester.clone());
         let name = hit.get(OPERATION_NAME).map(str::to_owned).or(class);
         self.vm_thread = Some(hit.tid());
-        push_bounded(&mut self.operations, Operation::new(name, hit.mark));
+        push_bounded(&mut self.operations, Operation::new(name, hit.mark, requester));
+    }
+
+    fn end_operation(&mut self, operation: Operation, hit: &Hit, done: &mut Vec<Span>) {
+        let requester = operation.requester.clone();
+        for pause in operation.finish(&hit.mark, &self.names) {
+            let cause = self.requesters.cause_of(&pause, requester.clone());
+            self.safepoints.add_pause(pause, cause, done);
+        }
     }
 
     /// The USDT probe does not pass the manager's address, so the address of its name identifies
@@ -220,7 +235,8 @@ impl Pauses {
                 if ends_in_operation {
                     (cycle.facts.heap_before_bytes, cycle.facts.heap_after_bytes) = (None, None);
                 }
-                done.push(with_description(cycle));
+                let cause = self.requesters.cause_of(&cycle, None);
+                done.push(with_description(cycle).caused_by(&cause));
             }
         }
         Some(())

@@ -12,6 +12,9 @@ pub const OPERATION_NAME: Field<Str> = Field::new("operation_name");
 pub const VTABLE: Field<Word> = Field::new("vtable");
 pub const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
 
+/// The address of the `VM_Operation`.
+pub const OPERATION: Field<Word> = Field::new("operation");
+
 pub const MANAGER_NAME: Field<Str> = Field::new("manager_name");
 /// The address of the `GCMemoryManager`.
 pub const MANAGER: Field<Word> = Field::new("manager");
@@ -60,6 +63,11 @@ pub enum Role {
     /// ZGC has stopped its timer for a wait, and is about to log it.
     WaitTimed,
     WaitEnd(Wait),
+    /// A thread hands the VM thread an operation.
+    Request,
+    /// The entry and the exits of `System.gc()`.
+    SystemGcBegin,
+    SystemGcEnd,
     OperationBegin,
     OperationEnd,
     GcBegin,

@@ -8,12 +8,15 @@
 //! These parts tile the stop, so they add up to the total of `-Xlog:safepoint`. A stop that is not
 //! the collector's, and holds no pause, is one stall called `stop`.
 
+use std::sync::Arc;
+
 use super::{operation::push_bounded, purpose::Purpose};
 use crate::{
     hit::Mark,
     record::StallKind,
     runtime::Wants,
     span::{Span, Unended},
+    stack::{Backtrace, Cause},
 };
 
 #[derive(Clone, Default)]
@@ -36,6 +39,8 @@ struct Stop {
     /// Up to Java 11, it does all the operations that have queued up in the same stop.
     operations: Vec<String>,
     holds_pause: bool,
+    /// That of its latest pause, or else of its first operation.
+    cause: Cause,
 }
 
 impl Safepoints {
@@ -58,9 +63,15 @@ impl Safepoints {
         self.open = Some(stop);
     }
 
-    pub fn begin_operation(&mut self, mark: Mark, name: Option<&str>) {
+    pub fn begin_operation(
+        &mut self,
+        mark: Mark,
+        name: Option<&str>,
+        requester: Option<Arc<Backtrace>>,
+    ) {
         let Some(stop) = &mut self.open else { return };
         stop.synchronized.get_or_insert(mark);
+        stop.cause.backtrace = stop.cause.backtrace.take().or(requester);
         if let Some(name) = name.filter(|name| !stop.operations.iter().any(|known| known == name)) {
             push_bounded(&mut stop.operations, name.to_owned());
         }
@@ -76,8 +87,10 @@ impl Safepoints {
     }
 
     /// Reports `pause`, after the stalls that lead up to it.
-    pub fn add_pause(&mut self, mut pause: Span, done: &mut Vec<Span>) {
+    pub fn add_pause(&mut self, pause: Span, cause: Cause, done: &mut Vec<Span>) {
+        let mut pause = pause.caused_by(&cause);
         if let Some(stop) = &mut self.open {
+            stop.cause = cause;
             let samples = pause.samples.filter(|_| self.wants.why);
             let at = |time, sample| Mark { time, tid: pause.tid, sample };
             let begin = at(pause.start_ns, samples.map(|samples| samples.begin));
@@ -102,7 +115,11 @@ impl Safepoints {
                 done,
             );
         } else if self.wants.all_stops {
-            done.push(stop.reported_until.stall_until(mark, StallKind::Stop, stop.name()));
+            done.push(
+                stop.reported_until
+                    .stall_until(mark, StallKind::Stop, stop.name())
+                    .caused_by(&stop.cause),
+            );
         }
     }
 
@@ -132,6 +149,7 @@ impl Stop {
             intended,
             operations: Vec::new(),
             holds_pause: false,
+            cause: Cause::default(),
         }
     }
 
@@ -166,11 +184,11 @@ impl Stop {
             let stall = self.reported_until.stall_until(&synchronized, StallKind::Safepoint, what);
             (self.reported_until, safepoint_ns) =
                 (synchronized.continued(), Some(stall.duration_ns));
-            done.push(Span { gc, ..stall });
+            done.push(Span { gc, ..stall }.caused_by(&self.cause));
         }
         let stall =
             self.reported_until.stall_until(end, StallKind::Operation, format!("{name} {part}"));
-        done.extend((stall.duration_ns > 0).then_some(Span { gc, ..stall }));
+        done.extend((stall.duration_ns > 0).then(|| Span { gc, ..stall }.caused_by(&self.cause)));
         safepoint_ns
     }
 }

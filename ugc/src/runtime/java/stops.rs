@@ -82,8 +82,12 @@ impl<'a> Stops<'a> {
         probe.read(VTABLE, self.current_vtable()).read(LOAD_ADDRESS, Value::address(0))
     }
 
+    pub fn current_operation(&self) -> Option<Value> {
+        Some(Value::address(self.current_operation?).load(0))
+    }
+
     fn current_vtable(&self) -> Option<Value> {
-        Some(Value::address(self.current_operation?).load(0).load(0))
+        Some(self.current_operation()?.load(0))
     }
 
     /// The VM thread is busy with a whole collection. A collector's steps are short, and some of

@@ -10,6 +10,7 @@ use crate::{
     record::{Scope, StallKind},
     runtime::{pending::Pending, plan::Planner},
     span::{Span, Unended},
+    stack::Cause,
     value::Value,
 };
 
@@ -46,7 +47,7 @@ pub fn plan(planner: &mut Planner<Role>) {
         let mut found = Vec::new();
         for (name, wait) in FUNCTIONS {
             let Ok(function) = binary.function_with_prefix(name) else { continue };
-            planner.entry(&function, probe(Role::WaitBegin(wait)))?;
+            planner.entry(&function, probe(Role::WaitBegin(wait)).walked())?;
             for exit in locate::own_exits(binary, &function)? {
                 let name = format!("an exit of {}", function.readable_name());
                 planner.instruction(name, exit.address, probe(Role::WaitEnd(wait)))?;
@@ -87,6 +88,7 @@ fn zgc_timer(planner: &mut Planner<Role>) -> Result<()> {
         (ZGC_TIMER_ENDS[0], Role::WaitEnd(wait)),
     ] {
         let probe = stall_probe(planner.wants)(role);
+        let probe = if matches!(role, Role::WaitBegin(_)) { probe.walked() } else { probe };
         let probe = probe.read(PHASE, argument(0)).read(WANTED_PHASE, allocation.clone());
         planner.entry(&binary.function_with_prefix(name)?, probe)?;
     }
@@ -119,6 +121,7 @@ pub struct Waits(Pending<u32, Waiting>);
 struct Waiting {
     wait: Wait,
     begin: Mark,
+    cause: Cause,
     /// When ZGC's timer for this wait ended, and the stack pointer then.
     timed_at: Option<(Mark, u64)>,
 }
@@ -126,7 +129,8 @@ struct Waiting {
 impl Waits {
     pub fn begin(&mut self, wait: Wait, hit: &Hit) {
         if is_wanted(hit) {
-            self.0.begin(hit.tid(), Waiting { wait, begin: hit.mark, timed_at: None });
+            let cause = Cause { backtrace: hit.backtrace.clone(), explicit: None };
+            self.0.begin(hit.tid(), Waiting { wait, begin: hit.mark, cause, timed_at: None });
         }
     }
 
@@ -142,9 +146,9 @@ impl Waits {
 
     pub fn end(&mut self, wait: Wait, hit: &Hit) -> Option<Span> {
         is_wanted(hit).then(|| match self.0.end(hit.tid()) {
-            Some(Waiting { begin, timed_at, .. }) => {
+            Some(Waiting { begin, cause, timed_at, .. }) => {
                 let end = timed_at.map_or(hit.mark, |(mark, _)| mark);
-                begin.stall_until(&end, wait.kind(), wait.description())
+                begin.stall_until(&end, wait.kind(), wait.description()).caused_by(&cause)
             }
             None => Span { pause: false, ..hit.mark.end_of_unseen_pause(wait.description()) },
         })

@@ -77,6 +77,11 @@ impl Runtime for Node {
         Heap::OfThread(tid)
     }
 
+    /// That of `global.gc()`.
+    fn explicit_reasons(&self) -> &'static [&'static str] {
+        &["testing"]
+    }
+
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let major = binary
             .symbol("_ZN2v88internal7Version6major_E")
@@ -148,7 +153,7 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
         planner.call(&step, Probe::edge(Role::StepBegin), Probe::edge(Role::StepEnd))
     });
     if planner.wants.facts {
-        planner.optional(&[Fact::Reason], |planner| {
+        planner.optional(&[Fact::Reason, Fact::Explicit], |planner| {
             let scope = shared(&functions.reason_scope)?.as_symbol();
             planner.entry(&scope, Probe::new(Role::Reason).read(REASON, argument(3)))
         });

@@ -20,6 +20,7 @@ use crate::{
     hit::Hit,
     record::StallKind,
     span::{Span, Unended},
+    stack::Walker,
 };
 
 /// The limit of a runtime that has no flag from which ugc could learn of such a pause.
@@ -114,6 +115,7 @@ pub struct Plan {
     pub sites: Vec<Site>,
     pub notes: Notes,
     pub pause_flag: Option<Arc<LocatedFlag>>,
+    pub walker: Option<Arc<Walker>>,
     start_pairing: Box<dyn Fn() -> Box<dyn ActivePairing> + Send + Sync>,
 }
 

@@ -14,11 +14,13 @@ use crate::{
     locate,
     record::Fact,
     runtime::Wants,
+    stack::Walker,
     value::{Base, Value},
 };
 
 /// A JVM takes about 60 sites.
 const MAX_SITES: usize = 1024;
+const NO_STACKS: &str = "no stack: --stack reads only those of Go, Java, PHP, Python and Ruby";
 
 /// The operands of one site of a USDT probe.
 pub struct Operands {
@@ -39,11 +41,20 @@ pub struct Planner<'a, R> {
     sites: Vec<(Site, SiteRole<R>)>,
     notes: Notes,
     pause_flag: Option<PauseFlag>,
+    /// `None` until the runtime has said whether it has one.
+    walker: Option<Option<Walker>>,
 }
 
 impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     pub fn new(binary: &'a Binary, wants: Wants) -> Self {
-        Self { binary, wants, sites: Vec::new(), notes: Notes::default(), pause_flag: None }
+        Self {
+            binary,
+            wants,
+            sites: Vec::new(),
+            notes: Notes::default(),
+            pause_flag: None,
+            walker: None,
+        }
     }
 
     /// Probes `address`, which the caller knows to be the start of an instruction.
@@ -204,13 +215,35 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         self.pause_flag = flag;
     }
 
+    /// If stacks are wanted, `make` says how to take them at the probes that are [`Probe::walked`].
+    pub fn stacks(&mut self, make: impl FnOnce(&mut Self) -> Result<Walker>) {
+        if self.wants.stacks {
+            self.walker = Some(self.optional(&[Fact::Stack], make));
+        }
+    }
+
+    /// Says so if the user counts on something that this runtime cannot give.
+    fn warn_of_unmet_wants(&mut self) {
+        if self.wants.stacks && self.walker.is_none() {
+            self.warn(NO_STACKS);
+        }
+        if self.wants.explicit_only && !self.notes.facts.contains(&Fact::Explicit.listed_as()) {
+            self.warn(
+                "--explicit shows nothing of it: ugc cannot tell which collections it asks for",
+            );
+        }
+    }
+
     pub fn finish(
-        self,
+        mut self,
         route: Route,
         version: Option<String>,
         pairing: impl Pairing<Role = R>,
     ) -> Plan {
-        let (sites, roles): (Vec<Site>, Vec<_>) = self.sites.into_iter().unzip();
+        self.warn_of_unmet_wants();
+        let walker = self.walker.flatten().map(Arc::new);
+        let (mut sites, roles): (Vec<Site>, Vec<_>) = self.sites.into_iter().unzip();
+        sites.iter_mut().for_each(|site| site.reads.stack &= walker.is_some());
         let fresh = WithRoles { pairing, roles: roles.into() };
         let start_pairing = move || -> Box<dyn ActivePairing> { Box::new(fresh.clone()) };
         let pause_flag = self.pause_flag.zip(sites.first()).map(|(flag, site)| {
@@ -218,7 +251,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             Arc::new(LocatedFlag { flag, path, address: site.address, offset: site.offset })
         });
         let start_pairing = Box::new(start_pairing);
-        Plan { route, version, sites, notes: self.notes, pause_flag, start_pairing }
+        Plan { route, version, sites, notes: self.notes, pause_flag, walker, start_pairing }
     }
 }
 

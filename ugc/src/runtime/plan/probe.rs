@@ -37,6 +37,13 @@ impl<R> Probe<R> {
         self
     }
 
+    /// Also takes the thread's stack, if the plan has a walker. That is done before the hit's time is
+    /// read, so at the begin of a pause it is not in the pause.
+    pub fn walked(mut self) -> Self {
+        self.reads.stack = true;
+        self
+    }
+
     /// Keeps argument `n`, whose register will be overwritten before the function returns.
     pub fn keeping(mut self, n: usize) -> Self {
         if let Value { base: Base::Register(register), loads, .. } = arch::argument(n) {

@@ -21,6 +21,8 @@ pub struct Reads {
     pub(super) keep: Option<Register>,
     /// Whether to read the scheduler's counters too.
     pub sample: bool,
+    /// Whether to take the thread's stack first.
+    pub stack: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -144,7 +146,7 @@ impl fmt::Display for Reads {
                 _ => write!(f, "{value}")?,
             }
         }
-        Ok(())
+        f.write_str(if self.stack { ", takes the stack" } else { "" })
     }
 }
 

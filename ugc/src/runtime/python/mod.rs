@@ -3,6 +3,7 @@
 mod collecting;
 mod collector;
 mod pairing;
+mod stack;
 mod state;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,7 +13,9 @@ use self::{
     state::{GcState, is_free_threaded},
 };
 use super::{
-    Runtime, Wants, major_minor,
+    Runtime, Wants,
+    asked::Requests,
+    major_minor,
     plan::{Plan, Planner, Probe, Route, return_slot},
     unrecognised_code,
 };
@@ -51,6 +54,9 @@ enum Role {
     /// The same from 3.13, where only [`COUNTS`] tells whether a call collected.
     EnterCounted,
     ReturnCounted,
+    /// The entry and the exits of a function by which the program asks for a collection.
+    Asked,
+    Answered,
 }
 
 impl Runtime for Python {
@@ -64,6 +70,10 @@ impl Runtime for Python {
 
     fn has_workers(&self) -> bool {
         false
+    }
+
+    fn explicit_reasons(&self) -> &'static [&'static str] {
+        &["manual"]
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
@@ -85,8 +95,37 @@ impl Runtime for Python {
         if route == Route::Usdt || release < Some((3, 13)) {
             planner.limit("the time in gc.callbacks is not shown");
         }
-        Ok(planner.finish(route, version, Collections::new(is_free_threaded(binary))))
+        let requests = wants.facts.then(|| planner.optional(&[Fact::Explicit], requests)).flatten();
+        planner.stacks(|_| {
+            stack::walker(binary, release.context("its version is unknown")?, route != Route::Usdt)
+        });
+        let collections = Collections::new(is_free_threaded(binary), requests.unwrap_or_default());
+        Ok(planner.finish(route, version, collections))
     }
+}
+
+/// From 3.13 the reason `manual` tells nearly the same, but Python gives it to its own collection
+/// at shutdown too.
+fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
+    /// An entry of a module's table has the name, the function, flags, and the documentation.
+    const FUNCTION_FROM_DOCUMENTATION: i64 = -16;
+    let binary = planner.binary;
+    let in_module =
+        locate::listed_with(binary, "collect($module, /, generation", FUNCTION_FROM_DOCUMENTATION)?;
+    let in_module = in_module.one()?.named("gc.collect");
+    let in_c_api = locate::symbol(binary, "PyGC_Collect")?;
+    planner.entry(&in_module.as_symbol(), Probe::new(Role::Asked))?;
+    planner.entry(&in_c_api.as_symbol(), Requests::from_outside(Probe::new(Role::Asked)))?;
+    // The second may end by jumping to the collector, which is then still to answer.
+    let returns = in_c_api.own_exits()?.into_iter().filter(|exit| exit.has_result);
+    for exit in in_module.own_exits()?.into_iter().chain(returns) {
+        planner.instruction(
+            "the end of a request".into(),
+            exit.address,
+            Probe::new(Role::Answered),
+        )?;
+    }
+    Ok(Requests::probed_in(binary))
 }
 
 fn version(binary: &Binary) -> Option<String> {
@@ -104,7 +143,7 @@ fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
     let ends: Vec<u64> = binary.usdt_sites("python", "gc__done").map(|end| end.address).collect();
     planner.usdt("python", "gc__start", |operands| {
         let slot = return_slot(binary, operands.site, &ends);
-        Probe::edge(Role::Start).read(GENERATION, operands.get(0)).anchored_by(slot)
+        Probe::edge(Role::Start).read(GENERATION, operands.get(0)).anchored_by(slot).walked()
     })?;
     planner.usdt("python", "gc__done", |operands| {
         Probe::edge(Role::Done).read(COLLECTED, operands.get(0))
@@ -135,7 +174,7 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
             None if !collector.keeps_arguments() => Value::constant(OLDEST_GENERATION as i64),
             None => bail!("{} takes no generation", collector.name),
         };
-        let entry = Probe::edge(Role::Enter).read(GENERATION, generation).anchored();
+        let entry = Probe::edge(Role::Enter).read(GENERATION, generation).anchored().walked();
         planner.call(
             collector,
             entry,
@@ -165,7 +204,7 @@ fn counted_calls(
             .read(GENERATION, state.has_gil.then(|| argument(1).int()));
         let exit = Probe::edge(Role::ReturnCounted).read(COLLECTED, Value::RETURNED);
         let exit = state.read(exit, Value::KEPT);
-        planner.call(collector, entry.keeping(0).anchored(), exit)?;
+        planner.call(collector, entry.keeping(0).anchored().walked(), exit)?;
     }
     planner.provides(&[Fact::Kind, Fact::Generation, Fact::Reason]);
     Ok(())

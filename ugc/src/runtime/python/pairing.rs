@@ -5,10 +5,12 @@ use crate::{
     hit::{Call, Hit, Mark},
     record::{Facts, Kind},
     runtime::{
+        asked::Requests,
         pending::Pending,
         plan::{Anchor, Pairing},
     },
     span::{Span, Unended},
+    stack::Cause,
 };
 
 const REASONS: [&str; 3] = ["heap", "shutdown", "manual"];
@@ -19,12 +21,14 @@ pub(super) struct Collections {
     /// Such a build counts generations, but every collection covers the whole heap.
     is_free_threaded: bool,
     open: Pending<Call, Open>,
+    requests: Requests,
 }
 
 #[derive(Clone)]
 struct Open {
     begin: Mark,
     anchor: Anchor,
+    cause: Cause,
     generation: Option<u64>,
     reason: Option<u64>,
     was_collecting: Option<bool>,
@@ -32,10 +36,11 @@ struct Open {
 }
 
 impl Open {
-    fn new(hit: &Hit) -> Self {
+    fn new(hit: &Hit, explicit: Option<bool>) -> Self {
         Self {
             begin: hit.mark,
             anchor: Anchor::at(hit),
+            cause: Cause { backtrace: hit.backtrace.clone(), explicit },
             generation: hit.get(GENERATION),
             reason: hit.get(REASON),
             was_collecting: hit.get(IS_COLLECTING),
@@ -50,14 +55,20 @@ impl Pairing for Collections {
     fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         let key =
             if matches!(role, Role::Start | Role::Done) { (hit.tid(), 0) } else { hit.call() };
-        if matches!(role, Role::Start | Role::Enter | Role::EnterCounted) {
-            return self.open.begin(key, Open::new(hit));
+        match role {
+            Role::Asked => self.requests.begin(hit.tid(), hit),
+            Role::Answered => _ = self.requests.answer(hit.tid()),
+            Role::Start | Role::Enter | Role::EnterCounted => {
+                self.open.begin(key, Open::new(hit, self.requests.answer(hit.tid())));
+            }
+            Role::Done | Role::Return | Role::ReturnCounted => {
+                done.extend(match (role, self.open.end(key)) {
+                    (_, None) => Some(hit.mark.end_of_unseen_pause("GC")),
+                    (Role::ReturnCounted, Some(open)) => self.end_counted(&open, hit),
+                    (_, Some(open)) => Some(self.collection(&open, open.generation, hit)),
+                })
+            }
         }
-        done.extend(match (role, self.open.end(key)) {
-            (_, None) => Some(hit.mark.end_of_unseen_pause("GC")),
-            (Role::ReturnCounted, Some(open)) => self.end_counted(&open, hit),
-            (_, Some(open)) => Some(self.collection(&open, open.generation, hit)),
-        });
     }
 
     /// A call that finds the collector busy is refused, but for a rare race without the GIL.
@@ -75,8 +86,8 @@ impl Pairing for Collections {
 }
 
 impl Collections {
-    pub(super) fn new(is_free_threaded: bool) -> Self {
-        Self { is_free_threaded, ..Self::default() }
+    pub(super) fn new(is_free_threaded: bool, requests: Requests) -> Self {
+        Self { is_free_threaded, requests, ..Self::default() }
     }
 
     fn end_counted(&mut self, open: &Open, hit: &Hit) -> Option<Span> {
@@ -111,12 +122,13 @@ impl Collections {
         let objects = end.get(COLLECTED).map_or("?", |objects| digits.format(objects));
         let description = [name, " GC collected ", objects, " objects"].concat();
         let covered = if self.is_free_threaded { Some(OLDEST_GENERATION) } else { generation };
-        open.begin.pause_until(&end.mark, name, description).with(Facts {
+        let facts = Facts {
             kind: covered.map(|g| if g == OLDEST_GENERATION { Kind::Major } else { Kind::Minor }),
             generation: generation.map(|generation| generation as u32),
             collected_objects: end.get(COLLECTED),
             ..Facts::default()
-        })
+        };
+        open.begin.pause_until(&end.mark, name, description).with(facts).caused_by(&open.cause)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{binary::Binary, locate, runtime::plan::Probe, value::Value};
 type DebugOffsets = [u64; 192];
 
 /// Every release starts them with a cookie, its version, and whether it is free-threaded.
-fn debug_offsets(binary: &Binary) -> Option<DebugOffsets> {
+pub fn debug_offsets(binary: &Binary) -> Option<DebugOffsets> {
     let table: [[u64; 96]; 2] = binary.value_at(binary.symbol("_PyRuntime").ok()?.address)?;
     (table[0][0].to_le_bytes() == *b"xdebugpy").then(|| *table.as_flattened().as_array().unwrap())
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{
     INSTALL_SYMBOLS, Runtime, Wants,
+    asked::Requests,
     pending::Pending,
     plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
 };
@@ -22,6 +23,9 @@ use crate::{
 /// Racket leaves `collect-maximum-generation` at this, and calls its collections major.
 const OLDEST_GENERATION: u64 = 4;
 
+/// The place that collects need not be the one that asked.
+const ANY_PLACE: u32 = 0;
+
 pub struct Racket;
 
 /// The oldest generation to collect.
@@ -30,6 +34,8 @@ const TOTAL_MEMORY: Field<Count> = Field::new("total_memory");
 
 #[derive(Clone, Copy, Debug)]
 enum Role {
+    /// Something asks for a collection.
+    Asked,
     Begin,
     End,
     /// What [`heap::size`] adds up.
@@ -64,19 +70,29 @@ impl Runtime for Racket {
         );
         planner.limit(PAUSE_AT_ATTACH);
 
-        let mut total = None;
+        let (mut total, mut requests) = (None, None);
         if wants.facts {
             // This is the accessor behind `(current-memory-bytes)`.
             let variable = |_: &mut _| locate::symbol(binary, "S_curmembytes")?.variable();
             total = planner.optional(&[Fact::TotalBefore, Fact::TotalAfter], variable);
             planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], heap_sizes);
+            requests = planner.optional(&[Fact::Explicit], probe_requests);
         }
         let begin = Probe::edge(Role::Begin)
             .read(GENERATION, argument(0).int())
             .read(TOTAL_MEMORY, total.clone());
         planner.call(&collector, begin, Probe::edge(Role::End).read(TOTAL_MEMORY, total))?;
-        Ok(planner.finish(Route::Symbols, None, Collections::default()))
+        let collections =
+            Collections { requests: requests.unwrap_or_default(), ..Collections::default() };
+        Ok(planner.finish(Route::Symbols, None, collections))
     }
+}
+
+/// The allocator calls this function from C. `collect-garbage` calls it from Scheme's heap.
+fn probe_requests(planner: &mut Planner<Role>) -> Result<Requests> {
+    let probe = Requests::from_outside(Probe::new(Role::Asked));
+    planner.entry(&planner.binary.symbol("S_fire_collector")?, probe)?;
+    Ok(Requests::probed_in(planner.binary))
 }
 
 /// `S_gc` does the work of `S_do_gc`, and unlike it takes the thread's context as an argument.
@@ -90,11 +106,13 @@ fn heap_sizes(planner: &mut Planner<Role>) -> Result<()> {
 #[derive(Clone, Default)]
 struct Collections {
     open: Pending<u32, Open>,
+    requests: Requests,
 }
 
 #[derive(Clone)]
 struct Open {
     begin: Mark,
+    explicit: Option<bool>,
     generation: Option<u64>,
     total: Option<u64>,
     /// The heap before the first run of `S_gc`, and after the last. A collection that retires a
@@ -108,7 +126,10 @@ impl Pairing for Collections {
 
     fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         match (role, self.open.get(hit.tid())) {
-            (Role::Begin, _) => self.open.begin(hit.tid(), Open::new(hit)),
+            (Role::Asked, _) => self.requests.begin(ANY_PLACE, hit),
+            (Role::Begin, _) => {
+                self.open.begin(hit.tid(), Open::new(hit, self.requests.answer(ANY_PLACE)))
+            }
             (Role::End, None) => done.push(hit.mark.end_of_unseen_pause("GC")),
             (Role::End, _) => done.extend(self.open.end(hit.tid()).map(|open| open.finish(hit))),
             (Role::HeapBefore, Some(open)) => _ = open.first_before.get_or_insert(heap::size(hit)),
@@ -123,9 +144,16 @@ impl Pairing for Collections {
 }
 
 impl Open {
-    fn new(begin: &Hit) -> Self {
+    fn new(begin: &Hit, explicit: Option<bool>) -> Self {
         let (generation, total) = (begin.get(GENERATION), begin.get(TOTAL_MEMORY));
-        Self { begin: begin.mark, generation, total, first_before: None, last_after: None }
+        Self {
+            begin: begin.mark,
+            explicit,
+            generation,
+            total,
+            first_before: None,
+            last_after: None,
+        }
     }
 
     fn kind(&self) -> Option<Kind> {
@@ -150,6 +178,7 @@ impl Open {
             heap_before_bytes: self.first_before.flatten(),
             heap_after_bytes: self.last_after,
             total_bytes: self.total,
+            explicit: self.explicit,
             total_after_bytes: end.get(TOTAL_MEMORY),
             ..Facts::default()
         })

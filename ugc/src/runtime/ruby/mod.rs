@@ -4,6 +4,7 @@ mod functions;
 mod marking;
 mod objspace;
 mod pairing;
+mod stack;
 
 use anyhow::{Error, Result, anyhow};
 
@@ -58,7 +59,7 @@ impl State {
         let mut info = None;
         if planner.wants.facts || planner.wants.concurrent {
             info = planner.optional(&[Fact::Cycle], |_| shared(objspace)).and_then(|objspace| {
-                let facts = [Fact::Kind, Fact::Generation, Fact::Reason];
+                let facts = [Fact::Kind, Fact::Generation, Fact::Reason, Fact::Explicit];
                 planner.optional(&facts, |_| objspace.latest_info())
             });
         }
@@ -68,7 +69,8 @@ impl State {
     }
 
     fn probe(&self, role: Role) -> Probe<Role> {
-        Probe::edge(role)
+        let may_start_cycle = matches!(role, Role::Begin(Stage::Mark) | Role::Enter);
+        if may_start_cycle { Probe::edge(role).walked() } else { Probe::edge(role) }
             .read(CYCLE, self.cycle.clone())
             .read(FLAGS, self.flags.clone())
             .read(LATEST_INFO, self.latest_info.clone())
@@ -111,6 +113,10 @@ impl Runtime for Ruby {
         false
     }
 
+    fn explicit_reasons(&self) -> &'static [&'static str] {
+        &["method", "capi"]
+    }
+
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let version =
             binary.symbol("ruby_version").ok().and_then(|symbol| binary.literal_at(symbol.address));
@@ -142,6 +148,7 @@ impl Runtime for Ruby {
                 "a pause's time outside marking and sweeping, as in stopping Ractors, is not shown",
             );
         }
+        planner.stacks(|_| stack::walker(binary, release, state.flags.clone()));
         planner.pause_flag(objspace.ok().and_then(|objspace| objspace.pause_flag()));
         Ok(planner.finish(route, version, Pauses::default()))
     }

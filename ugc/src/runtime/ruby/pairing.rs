@@ -6,6 +6,7 @@ use crate::{
     record::Kind,
     runtime::plan::Pairing,
     span::{Span, Unended},
+    stack::Cause,
 };
 
 pub const MAJOR_BY: [(u64, &str); 5] =
@@ -47,6 +48,8 @@ pub(super) struct Pauses {
     marked: Option<u64>,
     lazy_sweep: Option<Mark>,
     first_hit: Option<Mark>,
+    /// Later steps come at whichever line allocates, so all get the cause of the cycle's first.
+    cause: Cause,
     /// Whether a pause has been seen to begin, other than a sweep, which may lie within an older
     /// one. From then on it is ordinary for an end to fire with nothing open.
     has_seen_begin: bool,
@@ -67,6 +70,9 @@ impl Pairing for Pauses {
         let first_hit = *self.first_hit.get_or_insert(hit.mark);
         self.has_seen_begin |=
             matches!(role, Role::Begin(Stage::Mark) | Role::Resume | Role::Enter);
+        if matches!(role, Role::Begin(Stage::Mark) | Role::Enter) && stage_at(hit).is_none() {
+            self.cause.backtrace = hit.backtrace.clone();
+        }
         let is_open = |stage| {
             self.open.is_some_and(|open| open.stage == stage && open.begin.tid == hit.tid())
         };
@@ -123,7 +129,7 @@ impl Pauses {
     fn close(&mut self, end: &Hit, done: &mut Vec<Span>) {
         let Some(Open { begin, stage, .. }) = self.open.take() else { return };
         let cycle = end.get(CYCLE);
-        done.push(stage.pause(&begin, end));
+        done.push(stage.pause(&begin, end).caused_by(&self.cause));
         match stage {
             Stage::Mark => (self.marked, self.lazy_sweep) = (cycle, None),
             Stage::Sweep => {
@@ -131,10 +137,13 @@ impl Pauses {
                     self.lazy_sweep.get_or_insert(begin);
                 } else if let Some(first) = self.lazy_sweep.take().filter(|_| self.marked == cycle)
                 {
-                    done.push(with_facts(
-                        first.concurrent_until(&end.mark, "lazy sweep", "GC lazy sweep"),
-                        end,
-                    ));
+                    done.push(
+                        with_facts(
+                            first.concurrent_until(&end.mark, "lazy sweep", "GC lazy sweep"),
+                            end,
+                        )
+                        .caused_by(&self.cause),
+                    );
                 }
             }
         }

@@ -65,6 +65,10 @@ impl Runtime for SpiderMonkey {
         Heap::OfThread(tid)
     }
 
+    fn explicit_reasons(&self) -> &'static [&'static str] {
+        &["API"]
+    }
+
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let (route, minor, slice) = functions::pauses(binary);
         let minor = match (minor, &slice) {
@@ -81,7 +85,8 @@ impl Runtime for SpiderMonkey {
         planner.optional_spans("major slices", |planner| slices(planner, &slice?));
         let names =
             |_: &mut _| EnumNames::read(binary, &binary.symbol(EXPLAIN_REASON)?, "OUT_OF_NURSERY");
-        let reasons = wants.facts.then(|| planner.optional(&[Fact::Reason], names)).flatten();
+        let reasons =
+            wants.facts.then(|| planner.optional(&[Fact::Reason, Fact::Explicit], names)).flatten();
         let pauses = Pauses { reasons: Arc::new(reasons.unwrap_or_default()), ..Pauses::default() };
         Ok(planner.finish(route, version(binary), pauses))
     }

@@ -42,6 +42,7 @@ impl<'a> Session<'a> {
             namespace,
             link_kind: settings.link_kind,
             sampling: wants.samples,
+            stacks: wants.stacks,
             logging: settings.verbose,
         })?;
         let (kernel, wake_ups) = (Arc::new(kernel), readiness(ring.as_fd())?);

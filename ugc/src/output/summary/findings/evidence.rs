@@ -2,9 +2,6 @@
 
 use crate::record::{Bottleneck, Collection};
 
-/// The reasons that Java, Node, Python, Ruby (two) and SpiderMonkey give for a collection that the
-/// program asked for.
-const EXPLICIT_REASONS: [&str; 6] = ["System.gc()", "testing", "manual", "method", "capi", "API"];
 /// Python runs up to this many full collections in a row while it shuts down.
 const COLLECTIONS_AT_SHUTDOWN: u64 = 4;
 
@@ -22,7 +19,9 @@ pub struct Evidence {
 
     pub explicit_pauses: u64,
     pub explicit_ns: u64,
-    pub explicit_reason: Option<&'static str>,
+    pub explicit_reason: Option<String>,
+    /// Whether some of them were only inferred, so that there may be more.
+    pub has_inferred_explicit: bool,
     /// Whether the last collection of an older generation was of the oldest.
     follows_full: bool,
     repeated_full: u64,
@@ -43,10 +42,9 @@ impl Evidence {
         add(&mut self.assist_ns, pause.assist_ns.unwrap_or(0));
         self.add_waits(pause);
 
-        let is_given = |reason: &&str| pause.reason.as_deref() == Some(reason);
-        let reason = EXPLICIT_REASONS.into_iter().find(is_given);
-        if reason.is_some() || self.is_explicit_without_a_reason(pause) {
-            self.explicit_reason = reason.or(self.explicit_reason);
+        if pause.explicit.unwrap_or_else(|| self.is_explicit_without_a_reason(pause)) {
+            self.explicit_reason = self.explicit_reason.take().or_else(|| pause.reason.clone());
+            self.has_inferred_explicit |= pause.explicit.is_none();
             self.explicit_pauses += 1;
             add(&mut self.explicit_ns, pause.duration_ns);
         }
@@ -82,8 +80,8 @@ impl Evidence {
         add(asleep, pause.blocked_ns.unwrap_or(0));
     }
 
-    /// Python before 3.13 gives no reason. But by itself it collects generation 2 only after it has
-    /// collected generation 1, so the second of two in a row was asked for.
+    /// An old recording of Python before 3.13 does not say. But by itself Python collects generation
+    /// 2 only after generation 1, so the second of two in a row was asked for.
     fn is_explicit_without_a_reason(&mut self, pause: &Collection) -> bool {
         let is_full = pause.name == "gen 2" && pause.reason.is_none();
         let is_repeated = is_full && self.follows_full;
@@ -98,7 +96,8 @@ impl Evidence {
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.explicit_reason = self.explicit_reason.or(other.explicit_reason);
+        self.explicit_reason = self.explicit_reason.take().or(other.explicit_reason);
+        self.has_inferred_explicit |= other.has_inferred_explicit;
         for (total, amount) in [
             (&mut self.explained_ns, other.explained_ns),
             (&mut self.runqueue_ns, other.runqueue_ns),

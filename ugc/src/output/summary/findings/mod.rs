@@ -172,7 +172,13 @@ impl Case<'_> {
     }
 
     fn explicit(&self) -> Option<Finding> {
-        let Evidence { explicit_pauses, explicit_ns, explicit_reason, .. } = *self.evidence;
+        let Evidence {
+            explicit_pauses,
+            explicit_ns,
+            ref explicit_reason,
+            has_inferred_explicit,
+            ..
+        } = *self.evidence;
         let is_habit = explicit_pauses >= MIN_EXPLICIT_PAUSES || explicit_ns >= MIN_COST_NS;
         let of_paused = share(explicit_ns, self.summary.gc_ns).min(1.0);
         (is_habit && of_paused >= MIN_EXPLICIT_SHARE).then(|| {
@@ -180,11 +186,16 @@ impl Case<'_> {
                 Some(reason) => {
                     format!("{} with the reason {reason}", count(explicit_pauses, "pause"))
                 }
-                None => format!("at least {} from gc.collect()", count(explicit_pauses, "pause")),
+                None if has_inferred_explicit => {
+                    format!("at least {} from gc.collect()", count(explicit_pauses, "pause"))
+                }
+                None => count(explicit_pauses, "pause"),
             };
+            let caller = self.summary.triggers.iter().find(|trigger| trigger.explicit);
+            let place = caller.map(|caller| format!(" at {}", caller.at)).unwrap_or_default();
             let text = format!(
                 "The program calls for collections itself: {pauses} took {}, {} of the time in \
-                 pauses. Remove the call, unless it is meant.",
+                 pauses. Remove the call{place}, unless it is meant.",
                 time(explicit_ns),
                 percent(of_paused),
             );

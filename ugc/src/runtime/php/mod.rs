@@ -5,10 +5,13 @@
 //! destructors may have left more garbage. So a collection begins where the function increments
 //! `runs`, the counter that `gc_status()` reports.
 
+mod stack;
+
 use anyhow::{Result, bail};
 
 use super::{
     Runtime, Wants,
+    asked::Requests,
     pending::Pending,
     plan::{Anchor, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
 };
@@ -19,6 +22,7 @@ use crate::{
     locate::{self, words},
     record::{Fact, Facts},
     span::{Span, Unended},
+    stack::Cause,
     value::Value,
 };
 
@@ -33,6 +37,8 @@ const COLLECTED: Field<Count> = Field::new("collected");
 
 #[derive(Clone, Copy, Debug)]
 enum Role {
+    /// The program calls `gc_collect_cycles()`, which always enters the collector.
+    Asked,
     Enter,
     /// The call raises the count of runs, so it does collect.
     Run,
@@ -63,7 +69,7 @@ impl Runtime for Php {
         planner.limit("freeing by reference counts is not shown, however long it takes");
         planner.limit(PAUSE_AT_ATTACH);
 
-        planner.entry(&collector, Probe::edge(Role::Enter).anchored())?;
+        planner.entry(&collector, Probe::edge(Role::Enter).anchored().walked())?;
         if let Err(error) = planner.attempt(|planner| runs(planner, &collector)) {
             planner.warn(format!(
                 "collections that free nothing are missed, and a rerun after destructors shares \
@@ -77,8 +83,17 @@ impl Runtime for Php {
         {
             planner.limit("a collection that a fatal error in a destructor cuts short has no row");
         }
-        Ok(planner.finish(Route::Symbols, version(binary), Runs::default()))
+        let requests = wants.facts.then(|| planner.optional(&[Fact::Explicit], requests)).flatten();
+        planner.stacks(|_| stack::walker(binary));
+        let runs = Runs { requests: requests.unwrap_or_default(), ..Runs::default() };
+        Ok(planner.finish(Route::Symbols, version(binary), runs))
     }
+}
+
+fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
+    let asker = locate::listed_with(planner.binary, "gc_collect_cycles", 8)?.one()?;
+    planner.entry(&asker.named("gc_collect_cycles").as_symbol(), Probe::new(Role::Asked))?;
+    Ok(Requests::probed_in(planner.binary))
 }
 
 /// The version is the first thing that `phpinfo()` prints.
@@ -118,6 +133,7 @@ fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
 #[derive(Clone, Default)]
 struct Runs {
     calls: Pending<Call, Open>,
+    requests: Requests,
 }
 
 #[derive(Clone)]
@@ -125,6 +141,7 @@ struct Open {
     /// Where the current run began: at the entry of the call, or where the second run started.
     begin: Mark,
     anchor: Anchor,
+    cause: Cause,
     is_running: bool,
     collected_before: Option<u64>,
 }
@@ -134,9 +151,12 @@ impl Pairing for Runs {
 
     fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         match role {
+            Role::Asked => self.requests.begin(hit.tid(), hit),
             Role::Enter => {
                 let (begin, anchor) = (hit.mark, Anchor::at(hit));
-                let open = Open { begin, anchor, is_running: false, collected_before: None };
+                let explicit = self.requests.answer(hit.tid());
+                let cause = Cause { backtrace: hit.backtrace.clone(), explicit };
+                let open = Open { begin, anchor, cause, is_running: false, collected_before: None };
                 self.calls.begin(hit.call(), open);
             }
             Role::Run => {
@@ -152,14 +172,14 @@ impl Pairing for Runs {
                 Some(open) if matches!(role, Role::Return) => open.run_until(hit),
                 // Only a call that freed something is sure to have run.
                 Some(open) => (hit.get(COLLECTED) > Some(0))
-                    .then(|| collection(&open.begin, &hit.mark, hit.get(COLLECTED))),
+                    .then(|| open.collection(&hit.mark, hit.get(COLLECTED))),
             }),
             // Only a call that is collecting can fail, so one that is open has run.
             Role::Bailout => {
                 let calls = self.calls.iter().map(|(call, _)| call);
                 let call = calls.filter(|&(tid, _)| tid == hit.tid()).last();
                 let open = call.and_then(|call| self.calls.end(call));
-                done.extend(open.map(|open| collection(&open.begin, &hit.mark, None)));
+                done.extend(open.map(|open| open.collection(&hit.mark, None)));
             }
         }
     }
@@ -178,16 +198,17 @@ impl Open {
         let totals = self.collected_before.zip(end.get(TOTAL_COLLECTED));
         // The total has 32 bits, and a long-lived worker overflows it.
         let objects = totals.map(|(before, after)| (after.wrapping_sub(before) as u32).into());
-        self.is_running.then(|| collection(&self.begin, &end.mark, objects))
+        self.is_running.then(|| self.collection(&end.mark, objects))
     }
-}
 
-fn collection(begin: &Mark, end: &Mark, objects: Option<u64>) -> Span {
-    let count = objects.map_or("?".to_owned(), |objects| objects.to_string());
-    let description = format!("GC collected {count} objects");
-    begin
-        .pause_until(end, "cycle collection", description)
-        .with(Facts { collected_objects: objects, ..Facts::default() })
+    fn collection(&self, end: &Mark, objects: Option<u64>) -> Span {
+        let count = objects.map_or("?".to_owned(), |objects| objects.to_string());
+        let description = format!("GC collected {count} objects");
+        self.begin
+            .pause_until(end, "cycle collection", description)
+            .with(Facts { collected_objects: objects, ..Facts::default() })
+            .caused_by(&self.cause)
+    }
 }
 
 #[cfg(test)]

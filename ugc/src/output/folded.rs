@@ -1,0 +1,65 @@
+//! Folded stacks, for flame graph tools: a line for each stack, with its frames from the outermost
+//! on, joined by semicolons, and then the microseconds lost there.
+
+use std::{borrow::Cow, collections::BTreeMap, mem};
+
+use super::{Encoder, put, rows::row_of};
+use crate::{
+    record::{Collection, Record, Stall},
+    text::printable,
+};
+
+/// Bounds memory. With this much text waiting, all is written. A stack may then have several lines,
+/// which the tools add up.
+const MAX_BYTES: usize = 16 << 20;
+
+/// These keep the graph's width equal to the time lost.
+const NO_STACK: &str = "[no stack]";
+const TRUNCATED: &str = "[truncated]";
+
+#[derive(Default)]
+pub struct Folded {
+    nanoseconds: BTreeMap<String, u64>,
+    bytes: usize,
+}
+
+impl Folded {
+    fn add(&mut self, row: &Collection, leaf: Option<String>, out: &mut Vec<u8>) {
+        let mut frames = vec![row.comm.to_string()];
+        frames.extend((row.stack_truncated == Some(true)).then(|| TRUNCATED.into()));
+        match &row.stack {
+            Some(stack) => frames.extend(stack.iter().rev().map(ToString::to_string)),
+            None => frames.push(NO_STACK.into()),
+        }
+        let frames = frames.iter().chain(&leaf).map(|frame| printable(frame).replace(';', ":"));
+        let total =
+            self.nanoseconds.entry(Vec::from_iter(frames).join(";")).or_insert_with_key(|line| {
+                self.bytes += line.len();
+                0
+            });
+        *total = total.saturating_add(row.duration_ns);
+        if self.bytes > MAX_BYTES {
+            self.finish(out);
+        }
+    }
+}
+
+impl Encoder for Folded {
+    fn note(&mut self, _: &Record, _: &mut Vec<u8>) {}
+
+    fn collection(&mut self, collection: &Collection, _: &[Cow<str>], out: &mut Vec<u8>) {
+        if collection.pause {
+            self.add(collection, None, out);
+        }
+    }
+
+    fn stall(&mut self, stall: &Stall, _: &[Cow<str>], out: &mut Vec<u8>) {
+        self.add(&row_of(stall), Some(format!("STALL {}", stall.name)), out);
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) {
+        for (stack, nanoseconds) in mem::take(self).nanoseconds {
+            put(out, format_args!("{stack} {}\n", nanoseconds.saturating_add(500) / 1000));
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Go's stacks. Go keeps frame pointers, and they lead from the system stack into the goroutine. So
+//! the walk notes only return addresses, and the file's own tables name those.
+
+use anyhow::{Context, Result};
+
+use super::GC_START;
+use crate::{
+    arch,
+    binary::{Binary, go_lines::GoLines, go_table::GoTable},
+    record::Frame,
+    stack::{Author, Expr, Namer, Part, Parts, Walk, Walker},
+};
+
+/// Whether these are in a stack depends on the release, and they say nothing.
+const UNSHOWN: [&str; 2] = ["runtime.systemstack", GC_START];
+
+struct Names {
+    lines: GoLines,
+    /// The folder of the standard library's source. A build with `-trimpath` has none.
+    library: Option<String>,
+}
+
+pub fn walker(binary: &Binary, table: GoTable) -> Result<Walker> {
+    let collector = table.function(GC_START)?.address;
+    let lines = GoLines::read(binary, table).context("cannot read its table of lines")?;
+    let library = lines
+        .places(collector)
+        .and_then(|places| Some(places.last()?.file?.strip_suffix("runtime/mgc.go")?.to_owned()));
+
+    let mut walk = Walk::new();
+    let frame = walk.var(walk.register(arch::FRAME_POINTER));
+    let program = walk.each_frame(|walk| {
+        walk.finish_if(frame.equals(0));
+        let link = walk.read(frame, 16);
+        walk.frame(|walk, _| walk.note(Part::Position, link.word(8) - Expr::LoadAddress));
+        walk.set(frame, link.word(0));
+    })?;
+    Ok(Walker::new(program, Names { lines, library: library.filter(|path| !path.is_empty()) }))
+}
+
+impl Namer for Names {
+    fn frames(&self, parts: &Parts) -> Option<Vec<Frame>> {
+        // A return address may be the first of the next line, or even of the next function.
+        let call = (parts.number(Part::Position)? as u64).checked_sub(1)?;
+        let places = self.lines.places(call)?.into_iter();
+        let frames = places.filter(|place| !UNSHOWN.contains(&place.function)).map(|place| Frame {
+            function: without_shapes(place.function),
+            file: place.file.map(str::to_owned),
+            line: place.line,
+        });
+        Some(frames.collect())
+    }
+
+    fn author(&self, Frame { function, file, .. }: &Frame) -> Author {
+        let in_library = file.as_ref().zip(self.library.as_ref());
+        if ["runtime.", "runtime/", "internal/"].iter().any(|it| function.starts_with(it)) {
+            Author::Collector
+        } else if in_library.is_some_and(|(file, library)| file.starts_with(library)) {
+            Author::StandardLibrary
+        } else {
+            Author::Program
+        }
+    }
+
+    /// Beyond a call from C the frame pointers, if any, are C's.
+    fn is_outermost(&self, frame: &Frame) -> bool {
+        ["runtime.goexit", "runtime.cgocallback"].contains(&&*frame.function)
+    }
+}
+
+/// Go prints a generic function as `name[...]`.
+fn without_shapes(name: &str) -> String {
+    match name.split_once('[').and_then(|(start, rest)| Some((start, rest.rsplit_once(']')?.1))) {
+        Some((start, end)) => format!("{start}[...]{end}"),
+        None => name.to_owned(),
+    }
+}

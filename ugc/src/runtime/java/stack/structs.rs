@@ -1,0 +1,103 @@
+//! The tables in which HotSpot describes its own structures to debuggers, read from libjvm's file.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{arch::Landmark, binary::Binary, locate};
+
+/// A field's entry has its class, its name, its type, whether it is static, its offset, and its
+/// address. That of a type has its name, its parent, two words of flags, and its size.
+const FIELD_BYTES: u64 = 48;
+const OFFSET: u64 = 32;
+const ADDRESS: u64 = 40;
+const TYPE_BYTES: u64 = 40;
+const SIZE: u64 = 32;
+
+/// A JVM has under a thousand of each.
+const MAX_ENTRIES: u64 = 4096;
+const MAX_INITIALISERS: u64 = 4096;
+/// No field that a walk reads lies this far into its structure.
+const MAX_OFFSET: u64 = 1 << 14;
+
+pub struct Structs<'a> {
+    binary: &'a Binary,
+    /// The address of each entry, by `Class::field` or by the name of its type.
+    entries: HashMap<String, u64>,
+    /// What the library's initialisers write into the entries, by address.
+    written: HashMap<u64, u64>,
+}
+
+impl<'a> Structs<'a> {
+    pub fn read(binary: &'a Binary) -> Result<Self> {
+        let text = |at: u64| binary.literal_at(binary.pointer_at(at).filter(|&text| text != 0)?);
+        let entries_of = |table: &str, bytes: u64| -> Result<_> {
+            let start = binary.pointer_at(binary.symbol(table)?.address);
+            let start = start.with_context(|| format!("{table} is empty"))?;
+            Ok((0..MAX_ENTRIES).map(move |n| start.wrapping_add(n * bytes)))
+        };
+        let fields = entries_of("gHotSpotVMStructs", FIELD_BYTES)?
+            .map_while(|at| Some((format!("{}::{}", text(at)?, text(at.wrapping_add(8))?), at)));
+        let types =
+            entries_of("gHotSpotVMTypes", TYPE_BYTES)?.map_while(|at| Some((text(at)?, at)));
+        let entries = fields.chain(types).collect();
+
+        let mut structs = Self { binary, entries, written: HashMap::new() };
+        let never_first = structs.entry(&["JavaThread::_anchor"])?.wrapping_add(OFFSET);
+        if binary.value_at(never_first) == Some(0u64) {
+            structs.written = initialiser_of(binary, never_first)?;
+        }
+        Ok(structs)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.entries.contains_key(name)
+    }
+
+    /// Fields move between classes, so each is looked up by all the names that it has had.
+    fn entry(&self, names: &[&str]) -> Result<u64> {
+        let entry = names.iter().find_map(|name| self.entries.get(*name)).copied();
+        entry.with_context(|| format!("it does not describe {}", names[0]))
+    }
+
+    fn number(&self, names: &[&str], field: u64) -> Result<u32> {
+        let at = self.entry(names)?.wrapping_add(field);
+        let number = self.written.get(&at).copied().or_else(|| self.binary.value_at(at));
+        let number = number.filter(|&number| number < MAX_OFFSET);
+        Ok(number.with_context(|| format!("its entry for {} is odd", names[0]))? as u32)
+    }
+
+    pub fn offset(&self, names: &[&str]) -> Result<u32> {
+        self.number(names, OFFSET)
+    }
+
+    pub fn size(&self, class: &str) -> Result<u32> {
+        self.number(&[class], SIZE)
+    }
+
+    /// Where a static field lies in the file.
+    pub fn address(&self, name: &str) -> Result<u64> {
+        let address = self.binary.pointer_at(self.entry(&[name])?.wrapping_add(ADDRESS));
+        address.with_context(|| format!("it does not say where {name} is"))
+    }
+}
+
+/// To most compilers HotSpot's `offset_of` is no constant, so the offsets are written when the
+/// library is loaded. Returns all constants that the function writes which writes to `address`.
+fn initialiser_of(binary: &Binary, address: u64) -> Result<HashMap<u64, u64>> {
+    let list = binary.section(".init_array").context("it has no initialisers")?;
+    ensure!(list.size / 8 <= MAX_INITIALISERS, "it has too many initialisers");
+    // They are in the order of their source files' names, and this one's is vmStructs.cpp.
+    let mut constants = (0..list.size / 8).rev().filter_map(|n| {
+        let function =
+            binary.function_around(binary.pointer_at(list.address.wrapping_add(8 * n))?)?;
+        let landmarks = locate::decode(binary, &function).ok()?.landmarks().into_iter();
+        Some(HashMap::from_iter(landmarks.filter_map(|(_, landmark)| match landmark {
+            Landmark::Constant { value, to } => Some((to, value)),
+            _ => None,
+        })))
+    });
+    constants
+        .find(|written| written.contains_key(&address))
+        .context("its offsets are not in the file")
+}

@@ -1,0 +1,141 @@
+//! PHP's stacks: a list of `zend_execute_data`, each with its function and its current opcode.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{
+    binary::Binary,
+    locate,
+    record::Frame,
+    stack::{Author, Namer, Part, Parts, Var, Walk, Walker, dump::field},
+};
+
+/// These offsets have held from PHP 7.0 on. In a frame:
+const OPCODE: u32 = 0;
+const FUNCTION: u32 = 24;
+const TYPE_OF_THIS: u32 = 40;
+const PREVIOUS: u32 = 48;
+/// In a function, or a class:
+const KIND: u32 = 0;
+const NAME: u32 = 8;
+const CLASS: u32 = 16;
+/// In an opcode:
+const LINE: u32 = 24;
+/// In a string:
+const LENGTH: u32 = 16;
+const CHARACTERS: u32 = 24;
+
+const BUILT_IN: u32 = 1;
+const OBJECT: u32 = 8;
+/// PHP's own name for code outside any function.
+const TOP_LEVEL: &str = "{main}";
+
+struct Names;
+
+pub fn walker(binary: &Binary) -> Result<Walker> {
+    let (top_frame, file) = varying_offsets(binary)?;
+    let mut walk = Walk::new();
+    let next = walk.global(top_frame);
+    let [last_class, last_file] = [(); 2].map(|()| walk.var(0));
+    let program = walk.each_frame(|walk| {
+        walk.finish_if(next.equals(0));
+        let frame = walk.read(next, PREVIOUS + 8);
+        walk.set(next, frame.word(PREVIOUS));
+        walk.frame(|walk, hidden| {
+            // A frame with no function is a dummy, unless it stands for the generators that have
+            // delegated to this one. Those are unknown.
+            walk.when(frame.word(FUNCTION).equals(0), |walk| {
+                walk.require(frame.byte(TYPE_OF_THIS).differs_from(OBJECT));
+                walk.leave(hidden);
+            });
+            let function = walk.read(frame.word(FUNCTION), file + 8);
+            let (name, class) = (function.word(NAME), function.word(CLASS));
+            let built_in = |walk: &mut Walk| {
+                // Such as the first frame of a fiber.
+                walk.leave_if(name.equals(0), hidden);
+                walk.note(Part::Position, -1);
+            };
+            walk.either(function.byte(KIND).equals(BUILT_IN), built_in, |walk| {
+                let file = function.word(file);
+                walk.when_changed(last_file, file, |walk| copy_string(walk, Part::File, file));
+                let line = walk.read(frame.word(OPCODE) + LINE, 4).field(0, 4);
+                walk.note(Part::Position, line);
+            });
+            walk.either(
+                name.equals(0),
+                |walk| walk.note(Part::Function, 0),
+                |walk| {
+                    copy_string(walk, Part::Function, name);
+                },
+            );
+            let none = |walk: &mut Walk| {
+                walk.set(last_class, 0);
+                walk.note(Part::Class, 0);
+            };
+            walk.either(class.equals(0), none, |walk| {
+                walk.when_changed(last_class, class, |walk| {
+                    let name = walk.word(class + NAME);
+                    copy_string(walk, Part::Class, name);
+                });
+            });
+        });
+    })?;
+    Ok(Walker::new(program, Names))
+}
+
+/// The address of `EG(current_execute_data)`, and the offset of a function's file. The accessor of
+/// the running file's name goes through both, and checks the fixed offsets on its way.
+fn varying_offsets(binary: &Binary) -> Result<(u64, u32)> {
+    let globals = binary.symbol("executor_globals");
+    let globals = globals.ok().context("a thread-safe build keeps its frames for each thread")?;
+    let accessor = locate::symbol(binary, "zend_get_executed_filename_ex")?;
+    let offsets = accessor.decode()?.offsets_read();
+    let is_read = |offset: u32| offsets.contains(&offset.into());
+    let only = |what: &str, mut candidates: Vec<u64>| {
+        candidates.dedup();
+        ensure!(candidates.len() == 1, "{accessor} does not show where {what} is");
+        Ok(candidates[0])
+    };
+    ensure!(is_read(FUNCTION) && is_read(PREVIOUS), "its frames are not as ugc expects");
+    let file =
+        only("the file", offsets.iter().copied().filter(|it| (64..256).contains(it)).collect())?;
+    // The compiler may reach the field directly, or from the structure's start. Beyond it lies only
+    // a name that overrides the file's.
+    let fields = offsets.iter().map(|it| it.checked_sub(globals.address).unwrap_or(*it));
+    let frame = only("the frame", fields.filter(|it| (256..1024).contains(it)).collect())?;
+    Ok((globals.address.wrapping_add(frame), file as u32))
+}
+
+fn copy_string(walk: &mut Walk, part: Part, string: Var) {
+    walk.copy_object(part, string, CHARACTERS, |head| head.word(LENGTH) + CHARACTERS);
+}
+
+/// `Some(None)` if the walk has noted that there is no such string.
+fn string(parts: &Parts, part: Part) -> Option<Option<String>> {
+    let string = parts.bytes(part)?;
+    let Some(length) = field(string, LENGTH) else { return Some(None) };
+    let text = string.get(CHARACTERS as usize..)?.get(..length)?;
+    // The name of an anonymous class goes on behind a NUL, and PHP prints it only up to there.
+    Some(text.split(|&byte| byte == 0).next().map(|text| String::from_utf8_lossy(text).into()))
+}
+
+impl Namer for Names {
+    fn frames(&self, parts: &Parts) -> Option<Vec<Frame>> {
+        let function = match (string(parts, Part::Class)?, string(parts, Part::Function)?) {
+            (_, None) => TOP_LEVEL.into(),
+            (Some(class), Some(name)) => format!("{class}::{name}"),
+            (None, Some(name)) => name,
+        };
+        let line = u32::try_from(parts.number(Part::Position)?).ok();
+        let file = line.and_then(|_| string(parts, Part::File)?);
+        // The opcode that handles an exception is on line 0.
+        Some(vec![Frame { function, file, line: line.filter(|&line| line != 0) }])
+    }
+
+    fn author(&self, frame: &Frame) -> Author {
+        if frame.file.is_some() || frame.line.is_some() {
+            Author::Program
+        } else {
+            Author::Collector
+        }
+    }
+}

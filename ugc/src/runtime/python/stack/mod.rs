@@ -1,0 +1,146 @@
+//! CPython's stacks: a list of frames, each with a code object and a position in its bytecode.
+
+mod layout;
+mod lines;
+
+use anyhow::Result;
+
+use self::layout::{Layout, Position, Strings, ThreadState};
+use crate::{
+    binary::Binary,
+    record::Frame,
+    stack::{Author, Expr, Namer, Part, Parts, Var, View, Walk, Walker, dump::field, glibc},
+};
+
+/// From 3.12, frames with such an owner only mark where C has called into the interpreter.
+const FIRST_OWNER_IN_C: u32 = 3;
+
+/// `is_argument` says whether the probes are on the collector's entry, which gets the thread state.
+pub fn walker(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result<Walker> {
+    let layout = Layout::of(binary, release, is_argument)?;
+    let mut walk = Walk::new();
+    let thread = thread_state(&mut walk, &layout.thread_state)?;
+    let top = layout.top_frame.iter().fold(thread, |outer, &offset| walk.word(outer + offset));
+    let [next, last_code, last_file] = [top.into(), Expr::from(0), 0.into()].map(|it| walk.var(it));
+    let code_start = walk.var(0);
+    let copies = walk.var(0);
+
+    let program = walk.each_frame(|walk| {
+        walk.finish_if(next.equals(0));
+        let frame = walk.read(next, layout.frame.bytes());
+        walk.set(next, frame.word(layout.frame.previous));
+        walk.frame(|walk, hidden| {
+            if let Some(owner) = layout.frame.owner {
+                walk.leave_if(frame.byte(owner).at_least(FIRST_OWNER_IN_C), hidden);
+            }
+            // From 3.14 the lowest bits of this pointer are a tag.
+            let address = walk.var(frame.word(layout.frame.code) & !7);
+            walk.when_changed(last_code, address, |walk| {
+                let code = copy_code(walk, &layout, address, last_file);
+                walk.set(code_start, address + layout.code.bytecode);
+                layout.code.copies.iter().for_each(|&it| walk.set(copies, code.word(it)));
+            });
+            let position = position(walk, &layout, frame, code_start, copies);
+            walk.note(Part::Position, position);
+        });
+    })?;
+    Ok(Walker::new(program, layout))
+}
+
+fn thread_state(walk: &mut Walk, place: &ThreadState) -> Result<Var> {
+    match *place {
+        ThreadState::At(ref value) => walk.pointer(value),
+        ThreadState::InKey { thread_id } => Ok(glibc::specific(walk, |walk, state| {
+            let (id, own) = (walk.word(state + thread_id), walk.thread_pointer());
+            walk.require(id.equals(own));
+        })),
+    }
+}
+
+fn copy_code(walk: &mut Walk, layout: &Layout, address: Var, last_file: Var) -> View {
+    let (fields, strings) = (&layout.code, layout.strings);
+    let code = walk.read(address, fields.bytes());
+    strings.copy(walk, Part::Function, code.word(fields.name));
+    let file = code.word(fields.file);
+    walk.when_changed(last_file, file, |walk| strings.copy(walk, Part::File, file));
+    walk.copy_object(Part::Lines, code.word(fields.lines), layout.bytes_start, |head| {
+        head.word(layout.bytes_length) + layout.bytes_start
+    });
+    walk.note(Part::FirstLine, code.int(fields.first_line));
+    code
+}
+
+/// In bytes from the start of the bytecode.
+fn position(walk: &mut Walk, layout: &Layout, frame: View, code_start: Var, copies: Var) -> Expr {
+    match layout.frame.position {
+        Position::Index { offset, unit } => frame.int(offset) * unit,
+        Position::Pointer(offset) => frame.word(offset) - code_start,
+        // The array of copies opens with its size, and the first is the code object's own.
+        Position::InCopy { pointer, index } => {
+            let start = walk.word(copies + 8 + frame.int(index) * 8);
+            frame.word(pointer) - start
+        }
+    }
+}
+
+impl Strings {
+    /// Only a string of ASCII has its characters right behind the header. Others have two more
+    /// words first.
+    const WIDE_HEADER_BYTES: u32 = 16;
+
+    fn copy(self, walk: &mut Walk, part: Part, string: Var) {
+        walk.copy_object(part, string, self.ascii_start, |head| {
+            let state = || head.field(self.state, 4) >> self.kind_shift;
+            let is_wide = Expr::from(1) - ((state() >> 4) & 1);
+            let header = is_wide * self.wide_extra + self.ascii_start;
+            header + (state() & 7) * head.word(self.length)
+        });
+    }
+
+    /// `None` for a subclass of `str`, which keeps its characters elsewhere.
+    fn decode(self, string: &[u8]) -> Option<String> {
+        let state = field::<u32>(string, self.state)? >> self.kind_shift;
+        let (width, is_compact, is_ascii) = ((state & 7) as usize, state & 8 != 0, state & 16 != 0);
+        let start = self.ascii_start + if is_ascii { 0 } else { self.wide_extra };
+        let bytes = field::<usize>(string, self.length)?.checked_mul(width)?;
+        let units = string.get(start as usize..)?.get(..bytes)?;
+        (is_compact && width > 0).then(|| {
+            let number = |unit: &[u8]| unit.iter().rfold(0, |n: u32, &low| n << 8 | u32::from(low));
+            let character = |unit| char::from_u32(number(unit));
+            units
+                .chunks(width)
+                .map(|it| character(it).unwrap_or(char::REPLACEMENT_CHARACTER))
+                .collect()
+        })
+    }
+}
+
+impl Namer for Layout {
+    fn frames(&self, parts: &Parts) -> Option<Vec<Frame>> {
+        let text = |part| self.strings.decode(parts.bytes(part)?);
+        let (function, file) = (text(Part::Function)?, text(Part::File));
+        // From 3.13 such a frame checks what `__init__` has returned.
+        if function == "__init__" && file.as_ref() == Some(&function) {
+            return Some(Vec::new());
+        }
+        let line = || {
+            let table = parts.bytes(Part::Lines)?;
+            let is_whole = table.len() as u64
+                == field::<u64>(table, self.bytes_length)?.saturating_add(self.bytes_start.into());
+            let table = lines::Table { bytes: table.get(self.bytes_start as usize..)?, is_whole };
+            let distance = table.lines_from_first(self.release, parts.number(Part::Position)?)?;
+            u32::try_from(parts.number(Part::FirstLine)?.checked_add(distance)?).ok()
+        };
+        Some(vec![Frame { function, file, line: line() }])
+    }
+
+    fn author(&self, frame: &Frame) -> Author {
+        let file = frame.file.as_deref().unwrap_or_default();
+        let is_installed = ["/lib/python3", "/lib64/python3"].iter().any(|it| file.contains(it));
+        if file.starts_with("<frozen ") || (is_installed && !file.contains("-packages/")) {
+            Author::StandardLibrary
+        } else {
+            Author::Program
+        }
+    }
+}

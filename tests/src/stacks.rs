@@ -67,7 +67,7 @@ fn assert_equal(pauses: &[&Value], entry: &[&str], mut logged: Vec<Vec<&str>>) {
 fn check(program: &mut Command, entry: &[&str]) -> (Trace, String) {
     let (trace, log) = trace(program, "--stack");
     assert!(
-        !trace.stderr.contains("no stack") && !trace.stderr.contains("explicit"),
+        !["no stack:", "no explicit:"].iter().any(|it| trace.stderr.contains(it)),
         "{}",
         trace.stderr
     );
@@ -136,7 +136,10 @@ pub fn check_java(java: &Path, collector: &str, code: Code) {
     };
     let mut jvm = Jvm::new(java, collector, "stacks/Stacks", &flags);
     let (trace, log) = check(jvm.command(), &["java.lang.Runtime.gc", "java.lang.System.gc"]);
-    let is_inlined = |line: &str| line.contains("Stacks::inlined") && line.contains(" inline");
+    let is_inlined = |line: &str| {
+        let verdict = line.split_once("Stacks::inlined (4 bytes)").filter(|_| line.contains('@'));
+        verdict.is_some_and(|(_, verdict)| ["", "inline", "inline (hot)"].contains(&verdict.trim()))
+    };
     assert_eq!(log.lines().any(is_inlined), code != Code::Interpreted);
     if !["Z", "Shenandoah"].contains(&collector) {
         assert_allocator_is_named(&trace, &log);

@@ -12,34 +12,27 @@ import (
 
 var kept []byte
 
-func log(kind string) {
+func log() {
+	line := "explicit"
 	addresses := make([]uintptr, 200)
 	frames := runtime.CallersFrames(addresses[:runtime.Callers(2, addresses)])
 	for more := true; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
-		kind += fmt.Sprintf("\t%s|%s|%d", frame.Function, frame.File, frame.Line)
+		line += fmt.Sprintf("\t%s|%s|%d", frame.Function, frame.File, frame.Line)
 	}
-	fmt.Fprintln(os.Stderr, kind)
+	fmt.Fprintln(os.Stderr, line)
 }
 
-// Two calls would make a function too costly to inline, so the one call does either.
-func do(collects bool) {
-	if collects {
-		runtime.GC()
-	} else {
-		log("explicit")
-	}
-}
+// The compiler inlines these two.
+func inner(action func()) { action() }
 
-func inner(collects bool) { do(collects) }
-
-func outer(collects bool) { inner(collects) }
+func outer(action func()) { inner(action) }
 
 //go:noinline
 func collect() {
-	for _, collects := range []bool{true, false} {
-		outer(collects)
+	for _, action := range []func(){runtime.GC, log} {
+		outer(action)
 	}
 }
 

@@ -8,6 +8,7 @@ import tempfile
 import threading
 
 asking = threading.local()
+logged = []
 
 
 def log(phase, _):
@@ -17,6 +18,7 @@ def log(phase, _):
             frames.append(f"{frame.f_code.co_name}|{frame.f_code.co_filename}|{frame.f_lineno}")
             frame = frame.f_back
         kind = "explicit" if getattr(asking, "now", False) else "automatic"
+        logged.append(kind)
         os.write(2, "\t".join([kind, *frames]).encode() + b"\n")
 
 
@@ -50,9 +52,9 @@ def recurse(depth):
 
 
 def allocate():
-    kept = []
+    kept, enough = [], len(logged) + 5
     gc.enable()
-    for _ in range(20_000):
+    while len(logged) < enough:
         kept.append([])
     gc.disable()
 

@@ -10,7 +10,7 @@ def in_ruby(locations)
 end
 
 def in_c?(location)
-  %w[each map times eval require load].include?(location.base_label)
+  %w[each eval].include?(location.base_label)
 end
 
 def log(kind, later_lines = 0)
@@ -35,6 +35,12 @@ def a_method_with_a_name_that_is_too_long_to_be_embedded
   end
 end
 
+def rescuing
+  raise 'on purpose'
+rescue RuntimeError
+  collect
+end
+
 def allocate
   last = GC.count + 3
   log('allocates', 2)
@@ -54,11 +60,12 @@ $stdout.flush
 $stdin.gets
 collect
 a_method_with_a_name_that_is_too_long_to_be_embedded
+rescuing
 recurse(100)
 Thread.new { recurse(3) }.join
 Fiber.new { recurse(2) }.resume
 # Each of these is garbage at once.
-40.times do |n|
+(0...40).each do |n|
   binding.eval(long_script(n * 5), "made #{n}", 1) # rubocop:disable Security/Eval
 end
 allocate

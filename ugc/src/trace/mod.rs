@@ -4,6 +4,7 @@
 //! which turns hits into records. Whatever may block has another thread: a [`look`] at a process's
 //! files, the removal of probes, the [`guard`] of programs that copy their code, and each sink.
 
+mod dumps;
 mod guard;
 mod kernel;
 mod literals;

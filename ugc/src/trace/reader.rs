@@ -1,7 +1,7 @@
 //! Turns the hits in the ring buffer into records.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     mem,
     sync::Arc,
     thread,
@@ -9,6 +9,7 @@ use std::{
 };
 
 use super::{
+    dumps::Dumps,
     kernel::Hits,
     literals::Literals,
     unended::{Newcomers, Vigil},
@@ -68,8 +69,7 @@ struct Stream {
     live_since: u64,
     losses: u32,
     pairing: Box<dyn ActivePairing>,
-    /// The dumps whose hits are still to come, by the stack pointer of both.
-    dumps: HashMap<u64, Vec<u8>>,
+    dumps: Dumps,
     vigil: Vigil,
     newcomers: Newcomers,
     /// The process's CPU time at its latest pause.
@@ -100,7 +100,7 @@ impl Reader {
             language: source.runtime.language().into(),
             losses,
             pairing: source.plan.start_pairing(),
-            dumps: HashMap::new(),
+            dumps: Dumps::default(),
             vigil: Vigil::new(source.process.clone(), source.plan.pause_flag.clone(), live_since),
             newcomers: Newcomers::default(),
             cpu_ns: None,
@@ -138,6 +138,7 @@ impl Reader {
         let mut stalls = stream.update_vigil(|| self.hits.losses_of(attachment), self.epoch);
         stalls.extend(stream.vigil.close(trace_end));
         self.records.extend(stalls.into_iter().map(|stall| stream.complete(stall, &self.extras)));
+        stream.dumps.log_cost(stream.source.process.pid());
         Some((stream.source, stream.cpu_ns))
     }
 
@@ -232,7 +233,7 @@ impl Stream {
     fn restart_after_gap(&mut self, losses: u32, epoch: u64) -> Vec<Span> {
         let stalls = self.update_vigil(|| losses, epoch);
         (self.losses, self.pairing) = (losses, self.source.plan.start_pairing());
-        self.dumps.clear();
+        self.dumps.forget();
         self.newcomers.close();
         stalls
     }
@@ -245,13 +246,11 @@ impl Stream {
             return;
         };
         if let Some(dump) = delivery.dump() {
-            self.dumps.insert(delivery.raw.stack_pointer, dump.to_vec());
-            return;
+            return self.dumps.add(delivery.raw.stack_pointer, delivery.time(), dump);
         }
         let mut hit = delivery.decode(site, |address| literals.as_mut()?.at(address));
         if let Some(walker) = plan.walker.as_ref().filter(|_| site.reads.stack) {
-            let dump = self.dumps.remove(&hit.stack_pointer);
-            hit.backtrace = walker.backtrace(dump.as_deref(), hit.tid());
+            hit.backtrace = self.dumps.backtrace_of(&hit, walker);
         }
         self.pairing.hit(index, &hit, done);
     }

@@ -11,6 +11,7 @@ mod scale;
 mod search;
 mod setup;
 mod slowdown;
+mod stacks;
 mod start;
 mod switches;
 mod target;
@@ -54,6 +55,8 @@ enum Measure {
     Command,
     /// What --why adds to one pause
     Why,
+    /// What --stack adds to one collection
+    Stacks,
     /// What the watch for forks adds to a context switch
     Switches,
     /// Hundreds of processes at once, and thousands in turn
@@ -114,6 +117,7 @@ impl Measure {
             Self::Slowdown => slowdown::measure(rounds_or(45)),
             Self::Command => command::measure(rounds_or(11)),
             Self::Why => why::measure(rounds_or(7)),
+            Self::Stacks => stacks::measure(rounds_or(5)),
             Self::Switches => switches::measure(rounds_or(7)),
             Self::Scale => scale::measure(rounds_or(3)),
             Self::Replay => replay::measure(rounds_or(3)),

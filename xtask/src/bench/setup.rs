@@ -34,7 +34,7 @@ pub fn prepare(shell: &Shell, measures: &[Measure]) -> Result<()> {
     if measures.contains(&Measure::Start) || measures.contains(&Measure::Cost) {
         merge_kernel_headers(shell)?;
     }
-    if measures.contains(&Measure::Search) {
+    if measures.contains(&Measure::Search) || measures.contains(&Measure::Stacks) {
         matrix::install(shell)?;
     }
     if measures.contains(&Measure::Slowdown) {

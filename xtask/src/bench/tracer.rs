@@ -170,7 +170,7 @@ impl Tracer {
         Pid::from_raw(self.process.pid)
     }
 
-    fn complaints(&self) -> String {
+    pub fn complaints(&self) -> String {
         fs::read_to_string(&self.stderr).unwrap_or_default().trim().to_owned()
     }
 }

@@ -50,6 +50,15 @@ impl Code {
         reads.map(Instruction::memory_displacement64).collect()
     }
 
+    /// How far above its stack pointer the function puts its frame pointer, if it does so by a sum.
+    pub fn frame_offset(&self) -> Option<i64> {
+        let sets_it = |it: &&Instruction| {
+            (it.mnemonic(), it.op0_register(), it.memory_base())
+                == (Mnemonic::Lea, Register::RBP, Register::RSP)
+        };
+        Some(self.instructions.iter().find(sets_it)?.memory_displacement64() as i64)
+    }
+
     /// As [`Self::loads`], for the stores.
     pub fn stores(&self) -> Vec<Store> {
         self.run_straight().stores

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::{START_THE_WORLD, STOP_THE_WORLD};
+use super::{GC_START, START_THE_WORLD, STOP_THE_WORLD};
 use crate::{
     arch::Landmark,
     binary::{Binary, Symbol, go_table::GoTable},
@@ -98,6 +98,15 @@ impl<'a> Functions<'a> {
     /// The addresses that the function called `name` takes or reads.
     pub fn globals_of(&self, name: &str) -> Result<Vec<u64>> {
         locate::referenced_addresses(self.binary, &self.table.function(name)?.range())
+    }
+
+    /// How far the frame pointer of `gcStart` lies above its stack pointer, in a release in which
+    /// the register cannot be trusted at the stop: before 1.14, reading the clock overwrites it.
+    pub fn lost_frame(&self, release: Option<(u32, u32)>) -> Option<i64> {
+        release.filter(|&release| release < (1, 14))?;
+        locate::decode(self.binary, &self.table.function(GC_START).ok()?.range())
+            .ok()?
+            .frame_offset()
     }
 
     fn landmarks(&self, function: &Symbol) -> Result<Vec<(u64, Landmark)>> {

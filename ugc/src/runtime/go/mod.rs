@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 
 use self::{functions::Functions, other_stops::Reasons, pairing::Cycles, variables::Variables};
 use super::{
-    Runtime, Wants,
+    Runtime, Wants, major_minor,
     plan::{Plan, Planner, Probe, Route},
 };
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
     binary::Binary,
     hit::{Count, Field, Word},
     record::Fact,
-    value::Value,
+    value::{Base, Value},
 };
 
 /// The time that a program loses to the collector, and that ugc does not show.
@@ -97,8 +97,10 @@ impl Runtime for Go {
         let mut planner = Planner::new(binary, wants);
         LIMITS.into_iter().for_each(|limit| planner.limit(limit));
         planner.pause_flag(None);
-        let cycles = probes(&mut planner).context("its runtime is not as ugc expects")?;
-        Ok(planner.finish(Route::Symbols, version(binary), cycles))
+        let version = version(binary);
+        let cycles = probes(&mut planner, version.as_deref().and_then(major_minor))
+            .context("its runtime is not as ugc expects")?;
+        Ok(planner.finish(Route::Symbols, version, cycles))
     }
 }
 
@@ -129,14 +131,13 @@ fn string_at(binary: &Binary, address: u64) -> Option<String> {
     String::from_utf8(binary.read(binary.pointer_at(address)?, length)?).ok()
 }
 
-fn probes(planner: &mut Planner<Role>) -> Result<Cycles> {
+fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cycles> {
     let functions = Functions::read(planner.binary)?;
+    let lost_frame = functions.lost_frame(release);
     let mut begin = Probe::edge(Role::StopForSweep).walked();
     if planner.wants.facts {
         planner.provides(&[Fact::Explicit]);
-        let read = |probe: Probe<_>, (frame, field)| probe.read(field, arch::return_address(frame));
-        begin =
-            CALLERS.into_iter().enumerate().fold(begin, read).read(LOAD_ADDRESS, Value::address(0));
+        begin = with_callers(begin, lost_frame);
     }
     probe_stop(planner, &functions, GC_START, begin)?;
     probe_stop(planner, &functions, MARK_DONE, Probe::edge(Role::StopForMark))?;
@@ -178,8 +179,21 @@ fn probes(planner: &mut Planner<Role>) -> Result<Cycles> {
     }
     // The linker leaves this function out of a program that never calls it.
     let asker = functions.table.function("runtime.GC").map(|it| it.range()).unwrap_or_default();
-    planner.stacks(|planner| stack::walker(planner.binary, functions.table));
+    planner.stacks(|planner| stack::walker(planner.binary, functions.table, lost_frame));
     Ok(Cycles::new(reasons, asker))
+}
+
+fn with_callers(probe: Probe<Role>, lost_frame: Option<i64>) -> Probe<Role> {
+    let caller = |frame| match lost_frame {
+        None => Some(arch::return_address(frame)),
+        Some(displacement) => (frame == 0).then(|| {
+            Value { displacement, ..Value::of(Base::Register(arch::STACK_POINTER)) }.load(8)
+        }),
+    };
+    let fields = CALLERS.into_iter().enumerate();
+    fields
+        .fold(probe, |probe, (frame, field)| probe.read(field, caller(frame)))
+        .read(LOAD_ADDRESS, Value::address(0))
 }
 
 fn probe_stop(

@@ -20,7 +20,8 @@ struct Names {
     library: Option<String>,
 }
 
-pub fn walker(binary: &Binary, table: GoTable) -> Result<Walker> {
+/// `lost_frame` is that of [`super::Functions::lost_frame`].
+pub fn walker(binary: &Binary, table: GoTable, lost_frame: Option<i64>) -> Result<Walker> {
     let collector = table.function(GC_START)?.address;
     let lines = GoLines::read(binary, table).context("cannot read its table of lines")?;
     let library = lines
@@ -29,6 +30,10 @@ pub fn walker(binary: &Binary, table: GoTable) -> Result<Walker> {
 
     let mut walk = Walk::new();
     let frame = walk.var(walk.register(arch::FRAME_POINTER));
+    if let Some(offset) = lost_frame {
+        let stack_pointer = walk.register(arch::STACK_POINTER);
+        walk.when(frame.below(stack_pointer), |walk| walk.set(frame, stack_pointer + offset));
+    }
     let program = walk.each_frame(|walk| {
         walk.finish_if(frame.equals(0));
         let link = walk.read(frame, 16);

@@ -1,13 +1,12 @@
 //! One VM operation: the spans and heap reports inside it, and the pauses that they make.
 
-use std::sync::Arc;
-
-use super::{manager::ManagerSpan, pairing::Names, probes::*, purpose::Purpose};
+use super::{
+    manager::ManagerSpan, pairing::Names, probes::*, purpose::Purpose, requests::Requester,
+};
 use crate::{
     hit::{Hit, Mark},
     record::Kind,
     span::Span,
-    stack::Backtrace,
 };
 
 /// More operations inside one another, or spans in one, than HotSpot ever has.
@@ -17,8 +16,7 @@ const MAX_NESTED: usize = 16;
 pub struct Operation {
     name: Option<String>,
     pub begin: Mark,
-    /// The stack of the thread that asked for it.
-    pub requester: Option<Arc<Backtrace>>,
+    pub requester: Requester,
     gc_begin: Option<Mark>,
     gc_spans: Vec<(Mark, Mark)>,
     pub spans: Vec<ManagerSpan>,
@@ -44,7 +42,7 @@ impl HeapReport {
 }
 
 impl Operation {
-    pub fn new(name: Option<String>, begin: Mark, requester: Option<Arc<Backtrace>>) -> Self {
+    pub fn new(name: Option<String>, begin: Mark, requester: Requester) -> Self {
         Self { name, begin, requester, ..Self::default() }
     }
 

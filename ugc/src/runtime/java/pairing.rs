@@ -12,7 +12,7 @@ use super::{
     manager::{ManagerSpan, PoolSize},
     operation::{Operation, push_bounded, with_description},
     probes::*,
-    requests::Requesters,
+    requests::{NO_CAUSE, Requester, Requesters},
     safepoints::Safepoints,
     waits::Waits,
 };
@@ -80,8 +80,8 @@ impl Pairing for Pauses {
             Role::WaitBegin(wait) => self.waits.begin(wait, hit),
             Role::WaitTimed => self.waits.stop_timer(hit),
             Role::WaitEnd(wait) => done.extend(self.waits.end(wait, hit)),
-            Role::Request | Role::SystemGcBegin | Role::SystemGcEnd => {
-                self.requesters.add(role, hit)
+            Role::Request | Role::SystemGcBegin | Role::SystemGcEnd | Role::Driven => {
+                self.requesters.add(role, hit, &self.names.causes)
             }
             Role::OperationBegin => self.begin_operation(hit),
             Role::OperationEnd => {
@@ -161,9 +161,9 @@ impl Pauses {
     fn begin_operation(&mut self, hit: &Hit) {
         let class = self.operation_name(hit);
         // An operation within another is on behalf of the same thread.
-        let outer = self.operations.last().and_then(|outer| outer.requester.clone());
-        let requester = self.requesters.of_operation(hit).or(outer);
-        self.safepoints.begin_operation(hit.mark, class.as_deref(), requester.clone());
+        let outer = self.operations.last().map(|outer| outer.requester.clone());
+        let requester = self.requesters.of_operation(hit).or(outer).unwrap_or_default();
+        self.safepoints.begin_operation(hit.mark, class.as_deref(), requester.backtrace.clone());
         let name = hit.get(OPERATION_NAME).map(str::to_owned).or(class);
         self.vm_thread = Some(hit.tid());
         push_bounded(&mut self.operations, Operation::new(name, hit.mark, requester));
@@ -172,7 +172,7 @@ impl Pauses {
     fn end_operation(&mut self, operation: Operation, hit: &Hit, done: &mut Vec<Span>) {
         let requester = operation.requester.clone();
         for pause in operation.finish(&hit.mark, &self.names) {
-            let cause = self.requesters.cause_of(&pause, requester.clone());
+            let cause = self.requesters.cause_of(&pause, &requester);
             self.safepoints.add_pause(pause, cause, done);
         }
     }
@@ -212,7 +212,7 @@ impl Pauses {
         let Some(span) = self.spans.get(key) else { return };
         let cause = self.names.causes.of(cause);
         span.end = Some(hit.mark);
-        span.cause = cause.filter(|cause| cause != "No GC");
+        span.cause = cause.filter(|cause| cause != NO_CAUSE);
         span.is_mixed = is_mixed;
     }
 
@@ -235,7 +235,7 @@ impl Pauses {
                 if ends_in_operation {
                     (cycle.facts.heap_before_bytes, cycle.facts.heap_after_bytes) = (None, None);
                 }
-                let cause = self.requesters.cause_of(&cycle, None);
+                let cause = self.requesters.cause_of(&cycle, &Requester::default());
                 done.push(with_description(cycle).caused_by(&cause));
             }
         }

@@ -68,6 +68,8 @@ pub enum Role {
     /// The entry and the exits of `System.gc()`.
     SystemGcBegin,
     SystemGcEnd,
+    /// A thread of the collector begins a cycle or a pause, for a cause.
+    Driven,
     OperationBegin,
     OperationEnd,
     GcBegin,

@@ -3,6 +3,8 @@
 //! Ruby publishes no offsets, so they are written down for the releases that ugc is tested on. A
 //! method in C has no sequence, and its name lies in a table that no build exports. It gets no frame.
 
+use std::ops::Range;
+
 use anyhow::{Result, bail};
 
 use crate::{
@@ -21,6 +23,7 @@ const POSITION: u32 = 0;
 const SEQUENCE: u32 = 16;
 /// In a sequence, and in its body:
 const BODY: u32 = 16;
+const KIND: u32 = 0;
 const CODE: u32 = 8;
 const PATH: u32 = 64;
 const LABEL: u32 = 80;
@@ -28,6 +31,10 @@ const LABEL: u32 = 80;
 const ENTRIES: u32 = 0;
 const ENTRY_COUNT: u32 = 16;
 const RANKS: u32 = 24;
+
+/// These kinds of sequence are followed by that of `eval`.
+const RESCUE_AND_ENSURE: Range<u32> = 4..6;
+const MAX_NESTING: u32 = 4;
 
 /// An object's flags, which start with its type.
 const TYPE_MASK: u32 = 0x1f;
@@ -43,6 +50,8 @@ struct Layout {
     frame_bytes: u32,
     line_table: u32,
     entry_bytes: u32,
+    /// Where a body has the sequence around it, in a release whose backtraces use that.
+    parent: Option<u32>,
 }
 
 struct Names;
@@ -60,7 +69,8 @@ pub fn walker(
         Some(release @ ((3, 3 | 4) | (4, 0))) => (release, [56, 112, 12]),
         _ => bail!("ugc knows only the frames of Ruby 2.7, and of 3.1 to 4.0"),
     };
-    let layout = Layout { release, frame_bytes, line_table, entry_bytes };
+    let parent = (release >= (3, 4)).then_some(if release >= (4, 0) { 168 } else { 160 });
+    let layout = Layout { release, frame_bytes, line_table, entry_bytes, parent };
 
     let mut walk = Walk::new();
     if let Some(flags) = flags {
@@ -76,7 +86,7 @@ pub fn walker(
     let context = walk.read(context, TOP_FRAME + 8);
     // The outermost frame is a dummy.
     let end = walk.var(end_of_stack(context) - frame_bytes);
-    let (next, last_path) = (context.word(TOP_FRAME), walk.var(0));
+    let (next, last_path, is_clause) = (context.word(TOP_FRAME), walk.var(0), walk.var(0));
 
     let program = walk.each_frame(|walk| {
         walk.finish_if(next.at_least(end));
@@ -85,10 +95,20 @@ pub fn walker(
         walk.frame(|walk, hidden| {
             walk.leave_if(frame.word(SEQUENCE).equals(0), hidden);
             walk.leave_if(frame.word(POSITION).equals(0), hidden);
-            let sequence = walk.read(frame.word(SEQUENCE), BODY + 8);
-            walk.require((sequence.word(0) & TYPE_MASK).equals(INTERNAL));
-            let body = walk.read(sequence.word(BODY), line_table + RANKS + 8);
-            layout.copy_string(walk, Part::Function, body.word(LABEL));
+            let body = layout.body(walk, frame.word(SEQUENCE));
+            let label = walk.var(body.word(LABEL));
+            if let Some(parent) = parent {
+                // A rescue or ensure clause stands for the frame of its method, which follows it.
+                let follows_clause = walk.var(is_clause);
+                walk.set(is_clause, 0);
+                let kind = body.int(KIND) - RESCUE_AND_ENSURE.start;
+                walk.when(kind.below(RESCUE_AND_ENSURE.len() as u32), |walk| {
+                    walk.set(is_clause, 1)
+                });
+                walk.leave_if(follows_clause.equals(1), hidden);
+                layout.inherit_label(walk, body, parent, label);
+            }
+            layout.copy_string(walk, Part::Function, label);
             walk.when_changed(last_path, body.word(PATH), |walk| {
                 layout.copy_path(walk, body.word(PATH))
             });
@@ -112,6 +132,28 @@ impl Layout {
         walk.require(words.below(MAX_STACK_WORDS));
         walk.require((top - context.word(STACK)).below(words * 8));
         walk.require(((end_of_stack(context) - top) % self.frame_bytes).equals(0));
+    }
+
+    fn body(self, walk: &mut Walk, sequence: Var) -> View {
+        let sequence = walk.read(sequence, BODY + 8);
+        walk.require((sequence.word(0) & TYPE_MASK).equals(INTERNAL));
+        walk.read(sequence.word(BODY), self.parent.unwrap_or(self.line_table + RANKS) + 8)
+    }
+
+    /// A clause, and code from `eval`, go by the label of the code around them.
+    fn inherit_label(self, walk: &mut Walk, body: View, parent: u32, label: Var) {
+        let (kind, outer) = (walk.var(body.int(KIND)), walk.var(body.word(parent)));
+        walk.repeat(MAX_NESTING, |walk, _, done| {
+            walk.leave_if(
+                (kind - RESCUE_AND_ENSURE.start).at_least(RESCUE_AND_ENSURE.len() as u32 + 1),
+                done,
+            );
+            walk.leave_if(outer.equals(0), done);
+            let body = self.body(walk, outer);
+            walk.set(label, body.word(LABEL));
+            walk.set(kind, body.int(KIND));
+            walk.set(outer, body.word(parent));
+        });
     }
 
     /// Before 3.2 a short string has its length in its flags. Before 3.3 the same holds for its

@@ -37,7 +37,8 @@ struct Anchor {
     pc: u32,
 }
 
-pub fn walker(binary: &Binary, release: Option<u32>) -> Result<Walker> {
+/// `walk` may have begun with a reason to take no stack.
+pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<Walker> {
     // The slots of a frame, and the encodings, are not among what a JVM describes.
     let release = release.filter(|release| KNOWN_RELEASES.contains(release));
     let release =
@@ -48,7 +49,6 @@ pub fn walker(binary: &Binary, release: Option<u32>) -> Result<Walker> {
     let anchor = Anchor { sp: sp?, fp: fp?, pc: pc? };
     let wrapper_anchor = structs.offset(&["JavaCallWrapper::_anchor"])?;
 
-    let mut walk = Walk::new();
     let cursor = Cursor { sp: walk.var(0), fp: walk.var(0), pc: walk.var(0) };
     start_at_current_thread(&mut walk, &structs, anchor, cursor)?;
     let [interpreter, interpreter_bytes] = interpreter(&mut walk, &structs)?;

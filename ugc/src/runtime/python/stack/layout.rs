@@ -92,8 +92,6 @@ impl CodeFields {
 
 impl Layout {
     pub fn of(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result<Self> {
-        // A debug build's objects may be larger.
-        ensure!(!binary.defines("_Py_ForgetReference"), "it is built to trace references");
         match release {
             (3, 8..=12) => Self::written_down(binary, release),
             (3, 13..=15) => Self::published(binary, release, is_argument),
@@ -102,6 +100,8 @@ impl Layout {
     }
 
     fn written_down(binary: &Binary, release @ (_, minor): (u32, u32)) -> Result<Self> {
+        let has_larger_objects = binary.defines("PyModule_Create2TraceRefs");
+        ensure!(!has_larger_objects, "it is built to trace references");
         let frame =
             |previous, code, position, owner| FrameFields { previous, code, position, owner };
         let code = |name, file, first_line, lines, bytecode| CodeFields {

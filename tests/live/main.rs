@@ -8,6 +8,7 @@ mod copying;
 mod custom;
 mod elf;
 mod errors;
+mod explicit;
 mod figures;
 mod files;
 mod findings;

@@ -95,6 +95,7 @@ cases! {
     java_11 => check_java(11);
     java_17 => check_java(17);
     java_21 => check_java(21);
+    java_24 => stacks::check_java(&java(24), "G1", C2);
     java_25 => check_java(25);
     java_8_stripped => check_stripped_java(8);
     java_11_stripped => check_stripped_java(11);

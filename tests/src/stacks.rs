@@ -6,12 +6,13 @@
 
 use std::{path::Path, process::Command};
 
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::{
-    Fields, Trace, command, program,
+    Child, Fields, Trace, attach, command, program,
     runtimes::{go, java::Jvm},
-    scratch, trace,
+    scratch, stop,
 };
 
 const MAX_FRAMES: usize = 64;
@@ -63,9 +64,15 @@ fn assert_equal(pauses: &[&Value], entry: &[&str], mut logged: Vec<Vec<&str>>) {
     );
 }
 
-/// Returns the trace, and what the program has logged.
+/// Returns the trace, and what the program has logged. ugc is kept from reading anything until the
+/// program has exited, so no name can come from its memory after the hit.
 fn check(program: &mut Command, entry: &[&str]) -> (Trace, String) {
-    let (trace, log) = trace(program, "--stack");
+    let mut target = Child::ready(program);
+    let tracer = attach(&target, "--format json --stack --all-stops");
+    stop(tracer.pid());
+    target.send("go");
+    let log = target.finish().succeeded();
+    let trace = Trace::from(tracer.end_with(Signal::SIGCONT));
     assert!(
         !["no stack:", "no explicit:"].iter().any(|it| trace.stderr.contains(it)),
         "{}",
@@ -91,6 +98,10 @@ pub fn check_go(toolchain: &Path, settings: &[&str]) {
     let dir = scratch();
     let executable = go::compile_together(&dir, &["stacks/stacks.go"], toolchain, settings);
     let (trace, log) = check(&mut command!(executable), &["runtime.GC"]);
+    // Setting the collector's percentage stops the world.
+    let stops = trace.stalls("stop");
+    let is_named = |stop: &&Value| stop.text("at").starts_with("main.allocate(");
+    assert!(stops.len() == 2 && stops.iter().all(is_named), "{stops:?}");
     assert_allocator_is_named(&trace, &log);
 }
 

@@ -1,12 +1,19 @@
 //! Shared by the unit tests.
 
-use proptest::test_runner::{Config, RngSeed};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed, TestRunner},
+};
 
 use crate::{
     hit::{Block, Field, Hit, Mark, Str},
     record::StallKind,
     runtime::Pairing,
     span::Span,
+    stack::{
+        Namer,
+        dump::{self, Dump, Ending, Entry},
+    },
 };
 
 /// Property tests try the same cases on every run.
@@ -73,4 +80,33 @@ pub fn loose_ends<P: Pairing>(
     let ends = ends.map(|span| format!("..{} {}", span.end_ns(), span.description));
     let begins = pairing.unended().into_iter();
     ends.chain(begins.map(|pause| format!("{}.. {}", pause.start_ns, pause.description))).collect()
+}
+
+/// What a walk would send, with `items` of these kinds and contents.
+pub fn dump_of(ending: Ending, items: &[(u32, &[u8])]) -> Vec<u8> {
+    let mut dump =
+        bytemuck::bytes_of(&dump::Header { comm: [0; 16], ending: ending as u64 }).to_vec();
+    for &(kind, contents) in items {
+        dump.extend(bytemuck::bytes_of(&[kind, contents.len() as u32]).iter().chain(contents));
+        dump.resize(dump.len().next_multiple_of(8), 0);
+    }
+    dump
+}
+
+/// A target may have anything in its memory. This gives `namer` parts made of the words that are
+/// likeliest to pass for lengths, flags and encodings, and requires that it names some frames.
+pub fn assert_survives_any_parts(namer: &impl Namer) {
+    let word = prop_oneof![4 => 0..3u64, 2 => 0..0x200u64, 2 => Just(0x64), 1 => any::<u64>(), 1 => Just(u64::MAX), 1 => Just(1 << 63)];
+    let parts = prop::collection::vec(prop::collection::vec(word, 1..24), dump::FRAME as usize);
+    let named = std::cell::Cell::new(0);
+    let outcome = TestRunner::new(Config { cases: 5000, ..seeded() }).run(&parts, |parts| {
+        let items = (0..).zip(parts.iter().map(|words| bytemuck::cast_slice(words)));
+        let bytes = dump_of(Ending::Whole, &Vec::from_iter(items.chain([(dump::FRAME, &[][..])])));
+        let mut dump = Dump::parse(&bytes).unwrap();
+        let Some(Entry::Frame(parts)) = dump.next_frame() else { panic!("it has a frame") };
+        named.set(named.get() + usize::from(namer.frames(parts).is_some()));
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!(named.get() > 0, "no case got past the first check");
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{debian::Runtimes, host, test};
@@ -27,6 +27,7 @@ const CONDA_BUILDS: &[(&str, &str)] = &[
     ("java-11", "openjdk=11.0.30"),
     ("java-17", "openjdk=17.0.18"),
     ("java-21", "openjdk=21.0.10"),
+    ("java-24", "openjdk=24.0.2"),
     ("java-25", "openjdk=25.0.2"),
     ("node-16", "nodejs=16.20.2"),
     ("node-18", "nodejs=18.20.5"),
@@ -90,19 +91,7 @@ pub fn builds_dir() -> Result<PathBuf> {
 /// Installs the builds that are missing, and returns their folder.
 pub fn install(shell: &Shell) -> Result<PathBuf> {
     let builds = builds_dir()?;
-    for (name, package) in CONDA_BUILDS {
-        install_once(shell, &builds.join(name), package, |prefix| {
-            ensure!(
-                host::has_program("micromamba"),
-                "the matrix needs micromamba: see docs/development.md"
-            );
-            Ok(cmd!(
-                shell,
-                "micromamba create --quiet --yes --prefix {prefix} -c conda-forge {package}"
-            )
-            .run()?)
-        })?;
-    }
+    CONDA_BUILDS.iter().try_for_each(|(name, _)| install_one(shell, name).map(drop))?;
     // The tests load only the engine. Its dependencies are left out, since one of them runs npm.
     install_once(shell, &builds.join("pythonmonkey"), PYTHONMONKEY, |target| {
         host::install_debian_packages(shell, &["python3-pip"])?;
@@ -123,6 +112,21 @@ pub fn install(shell: &Shell) -> Result<PathBuf> {
     })?;
     unpack_once(shell, &builds, &DEBIAN_13)?;
     Ok(builds)
+}
+
+/// Installs one of conda-forge's builds if it is missing, and returns its folder.
+pub fn install_one(shell: &Shell, name: &str) -> Result<PathBuf> {
+    let (_, package) = CONDA_BUILDS.iter().find(|(it, _)| *it == name).context("no such build")?;
+    let folder = builds_dir()?.join(name);
+    install_once(shell, &folder, package, |prefix| {
+        ensure!(host::has_program("micromamba"), "this needs micromamba: see docs/development.md");
+        Ok(cmd!(
+            shell,
+            "micromamba create --quiet --yes --prefix {prefix} -c conda-forge {package}"
+        )
+        .run()?)
+    })?;
+    Ok(folder)
 }
 
 pub fn unpack_once(shell: &Shell, builds: &Path, runtimes: &Runtimes) -> Result<()> {

@@ -9,7 +9,11 @@ use super::{Elf, elf::c_string, go_table::GoTable};
 const INLINE_INDEX_TABLE: usize = 2;
 /// The trees have no lengths. This much is read behind the start of the last.
 const MAX_TREE_BYTES: u64 = 1 << 20;
+/// These bound the work for one address. The names of generic functions can take kilobytes.
+const MAX_TEXT_BYTES: usize = 16 << 10;
+const MAX_VALUE_BYTES: usize = 1 << 20;
 const MAX_INLINE_DEPTH: usize = 64;
+const CHECKED_TREES: usize = 1000;
 
 /// What differs between releases, beyond what [`GoTable`] knows.
 struct Layout {
@@ -85,8 +89,9 @@ impl GoLines {
     pub fn read(elf: &Elf, table: GoTable) -> Result<Self> {
         let known = LAYOUTS.iter().find(|(magic, _)| table.bytes.first() == Some(magic));
         let (_, layout) = known.context("its format is unknown")?;
-        let data_base =
-            layout.data_base.map_or(Some(0), |at| elf.pointer_at(table.module + 8 * at));
+        let data_base = layout
+            .data_base
+            .map_or(Some(0), |at| elf.pointer_at(table.module.wrapping_add(8 * at)));
         let data_base = data_base.context("its module is incomplete")?;
         let mut lines = Self { table, layout, data_base, trees: (0, Vec::new()), wrapper_kind: 0 };
 
@@ -98,9 +103,8 @@ impl GoLines {
             lines.trees = (first, bytes.context("its inlined calls are not in the file")?);
         }
         // A later release may move `data_base`, and wrong trees would give wrong names.
-        let mut inliners = lines.records().filter(|&it| lines.tree_address(it).is_some());
-        let is_sound = inliners.all(|record| lines.inlined_call(record, 0).is_some());
-        drop(inliners);
+        let inliners = lines.records().filter(|&it| lines.tree_address(it).is_some());
+        let is_sound = inliners.take(CHECKED_TREES).all(|it| lines.inlined_call(it, 0).is_some());
         ensure!(is_sound, "it keeps its inlined calls in a way that ugc does not know");
         Ok(lines)
     }
@@ -188,7 +192,11 @@ impl GoLines {
     }
 
     fn text(&self, offset: usize) -> Option<&str> {
-        c_string(self.table.bytes.get(offset..)?)
+        c_string(self.bytes_at(offset, MAX_TEXT_BYTES)?)
+    }
+
+    fn bytes_at(&self, offset: usize, most: usize) -> Option<&[u8]> {
+        self.table.bytes.get(offset..)?.chunks(most).next()
     }
 
     fn file(&self, record: Record, number: u32) -> Option<&str> {
@@ -205,7 +213,7 @@ impl GoLines {
     fn value(&self, record: Record, table: usize, address: u64) -> Option<u32> {
         (table != 0).then_some(())?;
         let mut pairs = gimli::EndianSlice::new(
-            self.table.bytes.get(self.part(2)? + table..)?,
+            self.bytes_at(self.part(2)? + table, MAX_VALUE_BYTES)?,
             gimli::LittleEndian,
         );
         let mut next = || gimli::leb128::read::unsigned(&mut pairs).ok();

@@ -41,9 +41,10 @@ pub struct Conditions {
     all: Vec<(Condition, bool)>,
     has_judged_any: bool,
     explicit_only: bool,
-    /// The facts that options count on, and that no collection of a recording has had so far.
-    /// A live trace knows them from its plans.
-    lacking: Vec<(Fact, &'static str)>,
+    /// Whether an option counts on these, and no collection of a recording has had them so far. A
+    /// live trace knows that from its plans.
+    lacks_explicit: bool,
+    lacks_stacks: bool,
     has_seen_collection: bool,
 }
 
@@ -84,21 +85,22 @@ impl Condition {
 impl Conditions {
     pub fn new(settings: &Settings) -> Self {
         let all = settings.conditions.iter().map(|condition| (condition.clone(), false)).collect();
-        let Settings { explicit_only, stacks, origin, .. } = *settings;
-        let counted_on = [
-            explicit_only
-                .then_some((Fact::Explicit, "does not say which collections were explicit")),
-            stacks.then_some((Fact::At, "has no stacks: record with --stack")),
-        ];
-        let lacking =
-            counted_on.into_iter().flatten().filter(|_| origin == Origin::Recording).collect();
-        Self { all, has_judged_any: false, explicit_only, lacking, has_seen_collection: false }
+        let is_replay = settings.origin == Origin::Recording;
+        Self {
+            all,
+            has_judged_any: false,
+            explicit_only: settings.explicit_only,
+            lacks_explicit: is_replay && settings.explicit_only,
+            lacks_stacks: is_replay && settings.stacks,
+            has_seen_collection: false,
+        }
     }
 
     pub fn note(&mut self, record: &Record) {
         if let Record::Gc(collection) = record {
             self.has_seen_collection = true;
-            self.lacking.retain(|(fact, _)| !fact.is_known_of(collection));
+            self.lacks_explicit &= collection.was_asked_for().is_none();
+            self.lacks_stacks &= collection.stack.is_none();
         }
     }
 
@@ -125,8 +127,13 @@ impl Conditions {
 
     /// An empty table must not pass for an answer, if the runtime never gives the fact.
     pub fn finish(&self) {
-        for (_, lack) in self.lacking.iter().filter(|_| self.has_seen_collection) {
-            log::warn!("the recording {lack}");
+        if self.has_seen_collection && self.lacks_explicit {
+            log::warn!(
+                "the recording does not say which collections were explicit: record with --stack"
+            );
+        }
+        if self.has_seen_collection && self.lacks_stacks {
+            log::warn!("the recording has no stacks: record with --stack");
         }
         for (Condition { fact, .. }, was_seen) in &self.all {
             if self.has_judged_any && !was_seen {

@@ -71,6 +71,7 @@ impl Standstills {
 
     pub fn record(&mut self, record: &Record) {
         self.directory.note(record);
+        self.conditions.note(record);
         self.is_incomplete |= match record {
             Record::Start(start) => start.filtered == Some(true),
             other => matches!(other, Record::Lost(_)),

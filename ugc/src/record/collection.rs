@@ -83,6 +83,11 @@ impl Collection {
         self.start_ns.saturating_add(self.duration_ns)
     }
 
+    /// Whether the program asked for it, if that is known.
+    pub fn was_asked_for(&self) -> Option<bool> {
+        self.explicit.or(self.has_explicit_reason)
+    }
+
     /// Whether only `--concurrent` shows it.
     pub fn is_concurrent(&self) -> bool {
         !self.pause && self.next_phase.is_none()

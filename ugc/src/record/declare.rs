@@ -142,12 +142,6 @@ macro_rules! facts {
                 }
             }
 
-            pub fn is_known_of(self, collection: &Collection) -> bool {
-                match self {
-                    $(Self::$variant => !collection.$name.is_unknown(),)*
-                }
-            }
-
             pub fn of(self, collection: &Collection) -> Option<Scalar<'_>> {
                 match self {
                     $(Self::$variant => collection.$name.scalar(),)*
@@ -176,6 +170,9 @@ macro_rules! facts {
             /// This is not part of the schema. A replay asks the runtime for it.
             #[serde(skip)]
             pub heap: Heap,
+            /// Nor is this, which stands in for `explicit` in a recording that is older than that.
+            #[serde(skip)]
+            pub has_explicit_reason: Option<bool>,
             $(
                 $(#[$doc])*
                 #[serde(default, skip_serializing_if = "FactType::is_unknown")]

@@ -152,11 +152,11 @@ impl Record {
 
     /// Whether it is a collection that the program asked for, or a stall that belongs to one.
     pub fn is_explicit(&self) -> bool {
-        matches!(
-            self,
-            Self::Gc(Collection { explicit: Some(true), .. })
-                | Self::Stall(Stall { explicit: Some(true), .. })
-        )
+        match self {
+            Self::Gc(collection) => collection.was_asked_for() == Some(true),
+            Self::Stall(stall) => stall.explicit == Some(true),
+            _ => false,
+        }
     }
 
     /// The PID of the process that the record is about.

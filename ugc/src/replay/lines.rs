@@ -14,7 +14,7 @@ use crate::{
     runtime,
 };
 
-/// A `gc` record takes under 4 KiB, and the largest summary under 1 MiB.
+/// A `gc` record takes under 4 KiB, or with a stack at most 800, and the largest summary under 1 MiB.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const READ_BYTES: usize = 64 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -181,8 +181,7 @@ fn completed(mut collection: Collection) -> Collection {
         runtime::ALL.iter().find(|known| known.language() == &*collection.language)
     {
         collection.heap = runtime.heap_of(collection.tid);
-        collection.explicit =
-            collection.explicit.or(runtime.is_explicit(collection.reason.as_deref()));
+        collection.has_explicit_reason = runtime.is_explicit(collection.reason.as_deref());
     }
     collection
 }

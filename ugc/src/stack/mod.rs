@@ -19,6 +19,8 @@
 pub mod dump;
 mod expression;
 pub mod glibc;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::sync::Arc;

@@ -7,6 +7,7 @@ mod memory;
 mod reading;
 mod recording;
 mod requests;
+mod stacks;
 
 use std::{io::Write, process::Command};
 

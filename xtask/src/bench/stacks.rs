@@ -4,7 +4,7 @@
 
 use std::{fmt::Write, fs, path::Path, process::Command};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::{
     report,
@@ -25,9 +25,10 @@ const GOAL_MICROSECONDS: f64 = 50.0;
 struct Chain {
     name: &'static str,
     file: &'static str,
-    command: &'static [&'static str],
+    /// For the shell, in the file's folder.
+    command: &'static str,
     start: &'static str,
-    /// In these two, `N` stands for a function's number, and `M` for the one before.
+    /// In these two, `{N}` stands for a function's number, and `{M}` for the one before.
     link: &'static str,
     end: &'static str,
 }
@@ -35,7 +36,7 @@ struct Chain {
 const PYTHON: Chain = Chain {
     name: "Python",
     file: "chain.py",
-    command: &["/usr/bin/python3"],
+    command: "exec /usr/bin/python3 chain.py",
     start: "import gc, sys\ngc.disable()\ndef f0(): gc.collect(0)",
     link: "def f{N}(): f{M}()",
     end: "for line in sys.stdin:\n for _ in range(int(line)): f{N}()\n print('done', flush=True)",
@@ -43,7 +44,7 @@ const PYTHON: Chain = Chain {
 const JAVA: Chain = Chain {
     name: "Java, interpreted",
     file: "Chain.java",
-    command: &["/usr/bin/java", "-XX:+UseSerialGC", "-Xint"],
+    command: "javac Chain.java && exec java -XX:+UseSerialGC -Xint Chain",
     start: "class Chain { static class C0 { static void f() { System.gc(); } }",
     link: "static class C{N} { static void f() { C{M}.f(); } }",
     end: "public static void main(String[] a) { var in = new java.util.Scanner(System.in);
@@ -54,7 +55,7 @@ const CHAINS: [Chain; 6] = [
     Chain {
         name: "Go",
         file: "chain.go",
-        command: &[],
+        command: "CGO_ENABLED=0 $GO build chain.go && exec ./chain",
         start: "package main\nimport (\"fmt\"; \"runtime\")\nfunc f0() { runtime.GC() }",
         link: "//go:noinline\nfunc f{N}() { f{M}() }",
         end: "func main() { for n := 0; ; fmt.Println(\"done\") {
@@ -64,20 +65,14 @@ const CHAINS: [Chain; 6] = [
     JAVA,
     Chain {
         name: "Java, compiled, none inlined",
-        command: &[
-            "/usr/bin/java",
-            "-XX:+UseSerialGC",
-            "-Xcomp",
-            "-XX:-Inline",
-            "-XX:CompileCommand=quiet",
-            "-XX:CompileCommand=compileonly,Chain*::*",
-        ],
+        command: "javac Chain.java && exec java -XX:+UseSerialGC -Xcomp -XX:-Inline \
+                  -XX:CompileCommand=quiet '-XX:CompileCommand=compileonly,Chain*::*' Chain",
         ..JAVA
     },
     Chain {
         name: "PHP",
         file: "chain.php",
-        command: &["php", "-n"],
+        command: "exec php -n chain.php",
         start: "<?php function f0() { $a = new stdClass; $a->a = $a; $a = 0; gc_collect_cycles(); }",
         link: "function f{N}() { f{M}(); }",
         end: "while (fscanf(STDIN, '%d', $n)) { while ($n--) f{N}(); echo \"done\\n\"; }",
@@ -85,7 +80,7 @@ const CHAINS: [Chain; 6] = [
     Chain {
         name: "Ruby",
         file: "chain.rb",
-        command: &["ruby", "--disable-gems"],
+        command: "exec ruby --disable-gems chain.rb",
         start: "def f0 = GC.start(full_mark: false)",
         link: "def f{N} = f{M}",
         end: "$stdin.each_line { |n| n.to_i.times { f{N} }; puts 'done'; $stdout.flush }",
@@ -101,14 +96,11 @@ impl Chain {
         (1..depth).try_for_each(|n| writeln!(source, "{}", numbered(self.link, n)))?;
         let file = dir.join(self.file);
         fs::write(&file, source + &numbered(self.end, depth - 1) + "\n")?;
-        if let [program, arguments @ ..] = self.command {
-            return Target::start(Command::new(program).args(arguments).arg(file));
-        }
-        let (go, built) = (matrix::builds_dir()?.join("go-1.26/bin/go"), dir.join("chain"));
-        let mut go = Command::new(go);
-        go.args(["build", "-o"]).args([&built, &file]).env("CGO_ENABLED", "0").env_remove("GOROOT");
-        ensure!(go.status()?.success(), "cannot build {}", self.file);
-        Target::start(&mut Command::new(built))
+        let go = matrix::builds_dir()?.join("go-1.26/bin/go");
+        let mut shell = Command::new("sh");
+        Target::start(
+            shell.args(["-c", self.command]).current_dir(dir).env("GO", go).env_remove("GOROOT"),
+        )
     }
 }
 
@@ -130,9 +122,20 @@ fn slowdown(target: &mut Target) -> Result<f64> {
     Ok((with?.seconds - without?.seconds) * 1e6 / SHORT_COLLECTIONS as f64)
 }
 
+/// How much longer the median pause is reported to be.
+fn distortion(target: &mut Target) -> Result<f64> {
+    let [without, with] = [&["-x"][..], &["-x", "--stack"]].map(|options| {
+        let mut tracer = Tool::Ugc(options).attach(target)?;
+        target.work(COLLECTIONS)?;
+        tracer.interrupt()?;
+        anyhow::Ok(Samples::of(tracer.durations()?, |time| time).median())
+    });
+    Ok(with? - without?)
+}
+
 pub fn measure(rounds: usize) -> Result<()> {
     report::heading("Microseconds that `--stack` adds to a collection", rounds);
-    report::table(&["Runtime", "10 frames", "70 frames"]);
+    report::table(&["Runtime", "10 calls deep", "70 calls deep"]);
     let (dir, mut worst) = (tempfile::tempdir()?, 0f64);
     let mut row = |name: &str, chain: &Chain, take: fn(&mut Target) -> Result<f64>| {
         let times =
@@ -144,6 +147,7 @@ pub fn measure(rounds: usize) -> Result<()> {
     };
     CHAINS.iter().try_for_each(|chain| row(chain.name, chain, walk))?;
     row("Python, by its own clock", &PYTHON, slowdown)?;
+    row("Python, within the reported duration", &PYTHON, distortion)?;
     report::goals(&[("The costliest (µs)", worst, GOAL_MICROSECONDS)]);
     Ok(())
 }

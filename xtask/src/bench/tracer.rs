@@ -141,6 +141,12 @@ impl Tracer {
         Ok(rows)
     }
 
+    /// The second column of each row of a table.
+    pub fn durations(&self) -> Result<Vec<f64>> {
+        let table = fs::read_to_string(&self.stdout)?;
+        Ok(table.lines().filter_map(|row| row.split_whitespace().nth(1)?.parse().ok()).collect())
+    }
+
     pub fn records(&self, kind: &str) -> Result<usize> {
         let opening = format!(r#"{{"type":"{kind}""#);
         self.count_lines(|line| line.starts_with(&opening))

@@ -3,6 +3,7 @@
 
 mod kernel;
 mod machine;
+mod runtimes;
 mod scenario;
 
 use std::{
@@ -51,6 +52,7 @@ const GUESTS: [Guest; 5] = [
             COMMAND,
             UNLIMITED,
             THROTTLED,
+            STACKS,
             PARANOID,
             LOCKDOWN,
         ],
@@ -72,17 +74,18 @@ const GUESTS: [Guest; 5] = [
     Guest {
         kernel: Kernel { series: "6.18", suite: "trixie-backports", package_stem: "linux-image" },
         boot_parameters: &["preempt=full"],
-        scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF],
+        scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF, PREEMPTED_WALKS],
     },
     Guest {
         kernel: Kernel { series: "7.3", suite: "trixie-backports", package_stem: "linux-binary" },
         boot_parameters: &["preempt=full"],
-        scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF],
+        scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF, PREEMPTED_WALKS],
     },
 ];
 
 /// What must hold on every kernel that ugc supports, however it was patched.
-const ANY_KERNEL: &[Scenario] = &[RESTARTED, KILLED, COMMAND, UNLIMITED, THROTTLED, LOCKDOWN];
+const ANY_KERNEL: &[Scenario] =
+    &[RESTARTED, KILLED, COMMAND, UNLIMITED, THROTTLED, STACKS, LOCKDOWN];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -128,7 +131,7 @@ fn count_failures(
     shell: &Shell,
     dir: &Path,
     image: &Path,
-    initramfs: &Path,
+    initramfs: &machine::Initramfs,
     boot_parameters: &[&str],
     scenarios: &[Scenario],
 ) -> Result<usize> {
@@ -136,6 +139,8 @@ fn count_failures(
     let names = scenarios.iter().map(|scenario| scenario.name);
     let parameters: Vec<&str> =
         boot_parameters.iter().copied().chain(["--"]).chain(names).collect();
+    let needs_runtimes = [STACKS, PREEMPTED_WALKS].iter().any(|it| parameters.contains(&it.name));
+    let initramfs = if needs_runtimes { &initramfs.with_runtimes } else { &initramfs.plain };
     let start = Instant::now();
     machine::boot(shell, dir, image, initramfs, &parameters)?;
     let release = shell.read_file(dir.join("release"))?;

@@ -52,7 +52,10 @@ pub const THROTTLED: Scenario =
 /// The kernel counts the sleep of the collector's other threads as a wait for a CPU.
 pub const MOVED_SLEEPERS: Scenario =
     Scenario { name: "moved_sleepers", check: Results::is_mostly_blocked };
-pub const PROGRAMS: Scenario = Scenario { name: "programs", check: Results::has_nothing_per_cpu };
+pub const PROGRAMS: Scenario = Scenario {
+    name: "programs",
+    check: |results| results.has_nothing_per_cpu(&["ugc_hit", "ugc_tripwire", "ugc_calibrate"]),
+};
 pub const PREEMPTED_MULTI: Scenario = Scenario {
     name: "preempted_multi",
     check: |results| results.survives_preemption("multi links"),
@@ -60,6 +63,23 @@ pub const PREEMPTED_MULTI: Scenario = Scenario {
 pub const PREEMPTED_PERF: Scenario = Scenario {
     name: "preempted_perf",
     check: |results| results.survives_preemption("perf uprobes"),
+};
+/// Each runtime's walker must pass this kernel's verifier, and work.
+pub const STACKS: Scenario = Scenario {
+    name: "stacks",
+    check: |results| {
+        ["go", "java", "php", "python", "ruby"].iter().try_for_each(|runtime| {
+            Results { dir: results.dir.join(runtime) }.has_logged_stacks().context(*runtime)
+        })
+    },
+};
+/// A walk takes most of these processes' time, so that is where they are preempted.
+pub const PREEMPTED_WALKS: Scenario = Scenario {
+    name: "preempted_walks",
+    check: |results| {
+        results.has_nothing_per_cpu(&["ugc_walk"])?;
+        results.has_logged_stacks()
+    },
 };
 pub const TOO_OLD: Scenario =
     Scenario { name: "too_old", check: |results| results.refuses(&["too old", "Linux 5.15"]) };
@@ -125,6 +145,22 @@ impl Results {
         self.expect("status", &["0"])
     }
 
+    /// Each explicit collection has one of the stacks that the target logged, and none is left out.
+    /// The deepest are compared only as far as ugc takes them.
+    fn has_logged_stacks(&self) -> Result<()> {
+        let log = self.lines("log")?;
+        let logged = log.iter().filter_map(|line| line.strip_prefix("explicit\t"));
+        let logged =
+            Vec::from_iter(logged.map(|it| Vec::from_iter(it.split('\t').take(60)).join("\t")));
+        let explicit = self.collections()?.into_iter().filter(|gc| gc["explicit"] == true);
+        let traced = Vec::from_iter(explicit.map(|gc| stack_as_logged(&gc)));
+        ensure!(!logged.is_empty(), "the target logged {log:#?}");
+        let missing = logged.iter().find(|&logged| !traced.iter().any(|it| it.contains(logged)));
+        let wrong = traced.iter().find(|traced| !logged.iter().any(|it| traced.contains(it)));
+        ensure!((missing, wrong) == (None, None), "not traced: {missing:?}; not logged: {wrong:?}");
+        Ok(())
+    }
+
     fn is_mostly_blocked(&self) -> Result<()> {
         let pauses = self.collections()?;
         let blocked = pauses.iter().filter(|pause| pause["bottleneck"] == "blocked").count();
@@ -163,10 +199,8 @@ impl Results {
 
     /// No program but the control has a per-CPU stack or map. That the control is seen to have
     /// both shows that `list_programs` can recognise them on this kernel.
-    fn has_nothing_per_cpu(&self) -> Result<()> {
-        self.mentions("programs", "ugc_hit:")?;
-        self.mentions("programs", "ugc_tripwire:")?;
-        self.mentions("programs", "ugc_calibrate:")?;
+    fn has_nothing_per_cpu(&self, loaded: &[&str]) -> Result<()> {
+        loaded.iter().try_for_each(|name| self.mentions("programs", &format!("{name}:")))?;
         let mut per_cpu = self.lines("programs")?;
         per_cpu.retain(|line| !line.ends_with(": per_cpu_stack=0 per_cpu_maps=0"));
         ensure!(
@@ -210,4 +244,16 @@ impl Results {
 fn as_logged(gc: &Value) -> String {
     let fields = ["pid", "tid", "generation", "collected_objects"];
     fields.map(|field| format!("{field}={}", gc[field])).join(" ")
+}
+
+fn stack_as_logged(gc: &Value) -> String {
+    let frames = gc["stack"].as_array().into_iter().flatten().map(|frame| {
+        let [function, file] =
+            ["function", "file"].map(|it| frame[it].as_str().unwrap_or_default());
+        format!(
+            "{function}|{file}|{}",
+            frame["line"].as_u64().map(|it| it.to_string()).unwrap_or_default()
+        )
+    });
+    Vec::from_iter(frames).join("\t")
 }

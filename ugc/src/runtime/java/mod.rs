@@ -111,7 +111,8 @@ impl Runtime for Java {
         jvm.facts(functions.as_ref());
         jvm.stops.plan(&mut jvm.planner, &jvm.names.operations);
         waits::plan(&mut jvm.planner);
-        requests::plan(&mut jvm.planner, release);
+        let sees_operations = functions.is_some() || jvm.stops.current_operation().is_some();
+        requests::plan(&mut jvm.planner, release, sees_operations);
         Ok(jvm.planner.finish(route, version, Pauses::new(Arc::new(jvm.names), wants)))
     }
 }

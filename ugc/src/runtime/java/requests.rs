@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{probes::*, stack};
 use crate::{
@@ -37,7 +37,8 @@ pub fn are_wanted(wants: Wants) -> bool {
     wants.stacks || wants.explicit_only
 }
 
-pub fn plan(planner: &mut Planner<Role>, release: Option<u32>) {
+/// `sees_operations` says whether the VM thread's probes read each operation's address.
+pub fn plan(planner: &mut Planner<Role>, release: Option<u32>, sees_operations: bool) {
     let (binary, wants) = (planner.binary, planner.wants);
     planner.limit(
         "G1's Remark and Cleanup, and automatic pauses of ZGC and Shenandoah, have no stack",
@@ -46,6 +47,7 @@ pub fn plan(planner: &mut Planner<Role>, release: Option<u32>) {
         return;
     }
     let handover = planner.attempt(|planner| {
+        ensure!(sees_operations, super::STRIPPED);
         let handover = locate::symbol(binary, "_ZN8VMThread7executeEP12VM_Operation")
             .or_else(|_| locate::users_of(binary, "Installing VM operation").one())
             .or_else(|_| locate::users_of(binary, "Nested VM operation").one())

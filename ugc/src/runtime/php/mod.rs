@@ -83,9 +83,9 @@ impl Runtime for Php {
         {
             planner.limit("a collection that a fatal error in a destructor cuts short has no row");
         }
-        let requests = wants.facts.then(|| planner.optional(&[Fact::Explicit], requests)).flatten();
+        let requests = planner.explicit(requests);
         planner.stacks(|_| stack::walker(binary));
-        let runs = Runs { requests: requests.unwrap_or_default(), ..Runs::default() };
+        let runs = Runs { requests, ..Runs::default() };
         Ok(planner.finish(Route::Symbols, version(binary), runs))
     }
 }

@@ -139,3 +139,13 @@ impl Namer for Names {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_memory_is_named_without_a_panic() {
+        crate::testing::assert_survives_any_parts(&Names);
+    }
+}

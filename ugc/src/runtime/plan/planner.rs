@@ -222,6 +222,19 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         }
     }
 
+    /// Adds the probes that tell which collections were asked for. Only a user who has asked for
+    /// those hears why a build does not allow that.
+    pub fn explicit<T: Default>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> T {
+        let added = match self.wants {
+            Wants { explicit_only: true, .. } => self.optional(&[Fact::Explicit], add),
+            Wants { facts: true, .. } => {
+                self.attempt(add).ok().inspect(|_| self.provides(&[Fact::Explicit]))
+            }
+            _ => None,
+        };
+        added.unwrap_or_default()
+    }
+
     /// Says so if the user counts on something that this runtime cannot give.
     fn warn_of_unmet_wants(&mut self) {
         if self.wants.stacks && self.walker.is_none() {

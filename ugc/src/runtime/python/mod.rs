@@ -95,11 +95,11 @@ impl Runtime for Python {
         if route == Route::Usdt || release < Some((3, 13)) {
             planner.limit("the time in gc.callbacks is not shown");
         }
-        let requests = wants.facts.then(|| planner.optional(&[Fact::Explicit], requests)).flatten();
+        let requests = planner.explicit(requests);
         planner.stacks(|_| {
             stack::walker(binary, release.context("its version is unknown")?, route != Route::Usdt)
         });
-        let collections = Collections::new(is_free_threaded(binary), requests.unwrap_or_default());
+        let collections = Collections::new(is_free_threaded(binary), requests);
         Ok(planner.finish(route, version, collections))
     }
 }

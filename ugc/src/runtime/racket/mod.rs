@@ -71,20 +71,19 @@ impl Runtime for Racket {
         planner.limit("the collections that Racket asks for itself, at boot and for phantom bytes, count as explicit");
         planner.limit(PAUSE_AT_ATTACH);
 
-        let (mut total, mut requests) = (None, None);
+        let requests = planner.explicit(probe_requests);
+        let mut total = None;
         if wants.facts {
             // This is the accessor behind `(current-memory-bytes)`.
             let variable = |_: &mut _| locate::symbol(binary, "S_curmembytes")?.variable();
             total = planner.optional(&[Fact::TotalBefore, Fact::TotalAfter], variable);
             planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], heap_sizes);
-            requests = planner.optional(&[Fact::Explicit], probe_requests);
         }
         let begin = Probe::edge(Role::Begin)
             .read(GENERATION, argument(0).int())
             .read(TOTAL_MEMORY, total.clone());
         planner.call(&collector, begin, Probe::edge(Role::End).read(TOTAL_MEMORY, total))?;
-        let collections =
-            Collections { requests: requests.unwrap_or_default(), ..Collections::default() };
+        let collections = Collections { requests, ..Collections::default() };
         Ok(planner.finish(Route::Symbols, None, collections))
     }
 }

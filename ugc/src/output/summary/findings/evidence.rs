@@ -42,9 +42,9 @@ impl Evidence {
         add(&mut self.assist_ns, pause.assist_ns.unwrap_or(0));
         self.add_waits(pause);
 
-        if pause.explicit.unwrap_or_else(|| self.is_explicit_without_a_reason(pause)) {
+        if pause.was_asked_for().unwrap_or_else(|| self.is_explicit_without_a_reason(pause)) {
             self.explicit_reason = self.explicit_reason.take().or_else(|| pause.reason.clone());
-            self.has_inferred_explicit |= pause.explicit.is_none();
+            self.has_inferred_explicit |= pause.was_asked_for().is_none();
             self.explicit_pauses += 1;
             add(&mut self.explicit_ns, pause.duration_ns);
         }

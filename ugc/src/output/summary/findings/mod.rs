@@ -12,6 +12,7 @@ use crate::{
         units::{count, percent, size, time},
     },
     record::{Finding, Summary},
+    text::printable,
 };
 
 const MILLISECOND: u64 = 1_000_000;
@@ -184,7 +185,11 @@ impl Case<'_> {
         (is_habit && of_paused >= MIN_EXPLICIT_SHARE).then(|| {
             let pauses = match explicit_reason {
                 Some(reason) => {
-                    format!("{} with the reason {reason}", count(explicit_pauses, "pause"))
+                    format!(
+                        "{} with the reason {}",
+                        count(explicit_pauses, "pause"),
+                        printable(reason)
+                    )
                 }
                 None if has_inferred_explicit => {
                     format!("at least {} from gc.collect()", count(explicit_pauses, "pause"))
@@ -192,7 +197,8 @@ impl Case<'_> {
                 None => count(explicit_pauses, "pause"),
             };
             let caller = self.summary.triggers.iter().find(|trigger| trigger.explicit);
-            let place = caller.map(|caller| format!(" at {}", caller.at)).unwrap_or_default();
+            let place =
+                caller.map(|caller| format!(" at {}", printable(&caller.at))).unwrap_or_default();
             let text = format!(
                 "The program calls for collections itself: {pauses} took {}, {} of the time in \
                  pauses. Remove the call{place}, unless it is meant.",

@@ -2,7 +2,7 @@
 //! Java method, an nmethod, has a sorted list of its calls. Each call names a scope: a method, a
 //! place in its bytecode, and the scope into which that was inlined.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Cursor, read_fields, structs::Structs};
 use crate::stack::{Expr, Var, View, Walk};
@@ -30,11 +30,12 @@ struct Heap {
 }
 
 /// Where a part of an nmethod starts: at a pointer in its header, or at the header itself, plus an
-/// `int` in its header.
+/// `int` in its header, plus in two releases a `u16`.
 #[derive(Clone, Copy)]
 struct Section {
     base: Option<u32>,
     offset: Option<u32>,
+    short_offset: Option<u32>,
 }
 
 pub struct Compiled {
@@ -220,11 +221,15 @@ impl Fields {
         let field = |name: &str| -> Result<u32> {
             let names = ["nmethod", "CompiledMethod", "CodeBlob"].map(|it| format!("{it}::{name}"));
             let offset = structs.offset(&names.each_ref().map(String::as_str))?;
-            anyhow::ensure!(offset + 8 <= nmethod_bytes, "its entry for {name} is odd");
+            ensure!(offset + 8 <= nmethod_bytes, "its entry for {name} is odd");
             Ok(offset)
         };
-        let pointer = |name| field(name).map(|at| Section { base: Some(at), offset: None });
-        let behind = |base, name| field(name).map(|at| Section { base, offset: Some(at) });
+        let pointer = |name| {
+            field(name).map(|at| Section { base: Some(at), offset: None, short_offset: None })
+        };
+        let behind = |base, name| {
+            field(name).map(|at| Section { base, offset: Some(at), short_offset: None })
+        };
         // From Java 23 the tables lie outside the code heap, and from 25 the methods too.
         let tables = field("_immutable_data").ok();
         let calls_end =
@@ -232,7 +237,10 @@ impl Fields {
         let metadata = match field("_mutable_data") {
             Ok(data) => behind(Some(data), "_relocation_size")?,
             Err(_) if tables.is_none() => behind(None, "_metadata_offset")?,
-            Err(_) => anyhow::bail!("ugc does not know the compiled code of Java 23 and 24"),
+            Err(_) => Section {
+                short_offset: Some(field("_metadata_offset")?),
+                ..behind(None, "_data_offset")?
+            },
         };
         Ok(Self {
             block_bytes: structs.size("HeapBlock")?,
@@ -255,6 +263,8 @@ impl Fields {
 impl Section {
     fn start(self, blob: Var, header: View) -> Expr {
         let base = self.base.map_or(blob, |at| header.word(at));
-        self.offset.map_or(base.into(), |at| base + header.int(at))
+        let offsets =
+            [self.offset.map(|at| header.int(at)), self.short_offset.map(|at| header.field(at, 2))];
+        offsets.into_iter().flatten().fold(base.into(), |sum, offset| sum + offset)
     }
 }

@@ -243,3 +243,15 @@ impl Namer for Names {
         frame.function == "java.lang.VirtualThread.run"
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_memory_is_named_without_a_panic() {
+        for bias in [0, 1] {
+            crate::testing::assert_survives_any_parts(&Names { length: 0, text: 6, bias });
+        }
+    }
+}

@@ -10,7 +10,7 @@ mod compiled;
 mod method;
 mod structs;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use self::{compiled::Compiled, method::Methods, structs::Structs};
 use crate::{
@@ -41,8 +41,7 @@ struct Anchor {
 pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<Walker> {
     // The slots of a frame, and the encodings, are not among what a JVM describes.
     let release = release.filter(|release| KNOWN_RELEASES.contains(release));
-    let release =
-        release.ok_or_else(|| anyhow::anyhow!("ugc knows only the frames of Java 8 to 25"))?;
+    let release = release.context("ugc knows only the frames of Java 8 to 25")?;
     let structs = Structs::read(binary)?;
     let [sp, fp, pc] = ["sp", "fp", "pc"]
         .map(|name| structs.offset(&[&format!("JavaFrameAnchor::_last_Java_{name}")]));

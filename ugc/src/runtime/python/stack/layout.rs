@@ -7,6 +7,8 @@ use crate::{arch::argument, binary::Binary, locate, value::Value};
 
 /// No structure that a walk reads is this large.
 const MAX_OFFSET: u64 = 1024;
+/// [`Strings::wide_extra`] from 3.12 on.
+const WIDE_EXTRA: u32 = 16;
 
 pub struct Layout {
     pub release: (u32, u32),
@@ -93,15 +95,20 @@ impl CodeFields {
 impl Layout {
     pub fn of(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result<Self> {
         match release {
-            (3, 8..=12) => Self::written_down(binary, release),
+            (3, minor @ 8..=12) => {
+                let has_larger_objects = binary.defines("PyModule_Create2TraceRefs");
+                ensure!(!has_larger_objects, "it is built to trace references");
+                // Before 3.12 the key keeps a thread's first state, though it may run another interpreter.
+                let holder_of_gil =
+                    || locate::symbol(binary, "_PyThreadState_UncheckedGet")?.variable();
+                Ok(Self::written_down(release, (minor < 12).then(holder_of_gil).transpose()?))
+            }
             (3, 13..=15) => Self::published(binary, release, is_argument),
             (major, minor) => bail!("ugc does not know the frames of Python {major}.{minor}"),
         }
     }
 
-    fn written_down(binary: &Binary, release @ (_, minor): (u32, u32)) -> Result<Self> {
-        let has_larger_objects = binary.defines("PyModule_Create2TraceRefs");
-        ensure!(!has_larger_objects, "it is built to trace references");
+    fn written_down(release @ (_, minor): (u32, u32), thread_state: Option<Value>) -> Self {
         let frame =
             |previous, code, position, owner| FrameFields { previous, code, position, owner };
         let code = |name, file, first_line, lines, bytecode| CodeFields {
@@ -127,16 +134,11 @@ impl Layout {
                 code(120, 112, 68, 136, 192),
             ),
         };
-        // Before 3.12 the key keeps a thread's first state, though it may run another interpreter.
-        let (thread_state, ascii_start, wide_extra) = if minor < 12 {
-            let holder_of_gil =
-                locate::symbol(binary, "_PyThreadState_UncheckedGet")?.variable()?;
-            (ThreadState::At(holder_of_gil), 48, Strings::WIDE_HEADER_BYTES + 8)
-        } else {
-            (ThreadState::InKey { thread_id: 136 }, 40, Strings::WIDE_HEADER_BYTES)
-        };
+        let thread_state =
+            thread_state.map_or(ThreadState::InKey { thread_id: 136 }, ThreadState::At);
+        let (ascii_start, wide_extra) = if minor < 12 { (48, 24) } else { (40, WIDE_EXTRA) };
         let strings = Strings { length: 16, state: 32, kind_shift: 2, ascii_start, wide_extra };
-        Ok(Self {
+        Self {
             release,
             thread_state,
             top_frame,
@@ -145,7 +147,7 @@ impl Layout {
             strings,
             bytes_length: 16,
             bytes_start: 32,
-        })
+        }
     }
 
     /// `_Py_DebugOffsets` has a group of words for each structure. Where those start depends on
@@ -169,7 +171,7 @@ impl Layout {
             ascii_start: at(string + 3)?,
             // Such a build gives the bits before these a byte of their own.
             kind_shift: if has_copies { 8 } else { 2 },
-            wide_extra: Strings::WIDE_HEADER_BYTES,
+            wide_extra: WIDE_EXTRA,
         };
         let (bytes_length, bytes_start) = (at(bytes + 1)?, at(bytes + 2)?);
         ensure!(
@@ -205,5 +207,17 @@ impl Layout {
             bytes_length,
             bytes_start,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_memory_is_named_without_a_panic() {
+        for minor in 9..=12 {
+            crate::testing::assert_survives_any_parts(&Layout::written_down((3, minor), None));
+        }
     }
 }

@@ -84,10 +84,6 @@ fn position(walk: &mut Walk, layout: &Layout, frame: View, code_start: Var, copi
 }
 
 impl Strings {
-    /// Only a string of ASCII has its characters right behind the header. Others have two more
-    /// words first.
-    const WIDE_HEADER_BYTES: u32 = 16;
-
     fn copy(self, walk: &mut Walk, part: Part, string: Var) {
         walk.copy_object(part, string, self.ascii_start, |head| {
             let state = || head.field(self.state, 4) >> self.kind_shift;

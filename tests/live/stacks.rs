@@ -110,7 +110,7 @@ fn a_walker_is_loaded_only_for_the_option() {
 
 #[test]
 fn node_says_that_it_has_no_stacks() {
-    let target = Child::ready(&mut command!("node", program("forever.js")));
+    let target = Child::ready(&mut command!("node", "--expose-gc", program("forever.js")));
     assert!(run(ugc("--list").arg(target.pid().to_string())).contains("no stack: "));
     attach(&target, "--stack").wait_for_stderr("no stack: ");
 }

@@ -1,8 +1,8 @@
 //! Stacks, against the runtimes' own backtraces at the same calls.
 //!
 //! A program of `programs/stacks` logs a line on stderr for each collection that it asks for:
-//! `explicit`, and then its frames as `function|file|line`, with tabs between. Python also logs each
-//! `automatic` one. The others say at which frame the program `allocates`.
+//! `explicit`, and then its frames as `function|file|line`, with tabs between. Python also logs
+//! each `automatic` one. The others say at which frame the program `allocates`.
 
 use std::{path::Path, process::Command};
 

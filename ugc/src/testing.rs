@@ -96,7 +96,9 @@ pub fn dump_of(ending: Ending, items: &[(u32, &[u8])]) -> Vec<u8> {
 /// A target may have anything in its memory. This gives `namer` parts made of the words that are
 /// likeliest to pass for lengths, flags and encodings, and requires that it names some frames.
 pub fn assert_survives_any_parts(namer: &impl Namer) {
-    let word = prop_oneof![4 => 0..3u64, 2 => 0..0x200u64, 2 => Just(0x64), 1 => any::<u64>(), 1 => Just(u64::MAX), 1 => Just(1 << 63)];
+    // The third is the state of a Python string of ASCII.
+    let special = prop::sample::select(vec![u64::MAX, 1 << 63, 0x64, 0x64]);
+    let word = prop_oneof![4 => 0..3u64, 2 => 0..0x200u64, 4 => special, 1 => any::<u64>()];
     let parts = prop::collection::vec(prop::collection::vec(word, 1..24), dump::FRAME as usize);
     let named = std::cell::Cell::new(0);
     let outcome = TestRunner::new(Config { cases: 5000, ..seeded() }).run(&parts, |parts| {

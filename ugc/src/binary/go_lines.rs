@@ -68,7 +68,8 @@ pub struct GoLines {
     data_base: u64,
     /// The memory that holds all trees, and its address.
     trees: (u64, Vec<u8>),
-    /// The kind of function that backtraces leave out. It is the last of an enum that keeps growing.
+    /// The kind of function that backtraces leave out. It is the last of an enum that keeps
+    /// growing.
     wrapper_kind: u8,
 }
 
@@ -208,8 +209,8 @@ impl GoLines {
         self.text(self.part(1)? + self.u32_at(list + 4 * number as usize)?)
     }
 
-    /// A table of values is a series of pairs: a change of the value, and for how many bytes of code
-    /// the result holds. A value starts at -1, which stands for none.
+    /// A table of values is a series of pairs: a change of the value, and for how many bytes of
+    /// code the result holds. A value starts at -1, which stands for none.
     fn value(&self, record: Record, table: usize, address: u64) -> Option<u32> {
         (table != 0).then_some(())?;
         let mut pairs = gimli::EndianSlice::new(

@@ -48,7 +48,8 @@ pub struct BpfProgram<'a> {
     pub kind: bpf_prog_type,
     pub attach_type: Option<bpf_attach_type>,
     pub instructions: &'a [bpf_insn],
-    /// Where the functions begin that take an `int`, and that the verifier is to check by themselves.
+    /// Where the functions begin that take an `int`, and that the verifier is to check by
+    /// themselves.
     pub global_functions: &'a [usize],
     pub license: &'a CStr,
 }

@@ -1,4 +1,5 @@
-//! Finds a runtime's own record of the current thread, in the data that glibc keeps for each thread.
+//! Finds a runtime's own record of the current thread, in the data that glibc keeps for each
+//! thread.
 //!
 //! Which of those words is the runtime's, no stripped build says. So a walk tries each, and keeps
 //! the first that passes the runtime's check. With another C library none does, and it fails.

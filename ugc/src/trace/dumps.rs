@@ -9,7 +9,8 @@ use crate::{
 
 #[derive(Default)]
 pub struct Dumps {
-    /// By the stack pointer, which a dump shares with its hit. Each has the time when its walk began.
+    /// By the stack pointer, which a dump shares with its hit. Each has the time when its walk
+    /// began.
     waiting: HashMap<u64, (u64, Vec<u8>)>,
     walks: u64,
     walks_ns: u64,

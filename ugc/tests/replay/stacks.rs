@@ -16,7 +16,8 @@ fn recording() -> String {
     let main = json!({"function": "main", "file": "a.py", "line": 1});
     let at = |function: &str, explicit: bool| {
         let frame = json!({"function": function, "file": "a.py", "line": 9});
-        json!({"stack": [frame, main], "at": format!("{function}(a.py:9)"), "explicit": explicit, "thread": "t 1"})
+        let at = format!("{function}(a.py:9)");
+        json!({"stack": [frame, main], "at": at, "explicit": explicit, "thread": "t 1"})
     };
     let mut stall = json!({
         "type": "stall", "start_ns": 0, "duration_ns": 7 * MS, "name": "allocation",

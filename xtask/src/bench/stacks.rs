@@ -73,7 +73,8 @@ const CHAINS: [Chain; 6] = [
         name: "PHP",
         file: "chain.php",
         command: "exec php -n chain.php",
-        start: "<?php function f0() { $a = new stdClass; $a->a = $a; $a = 0; gc_collect_cycles(); }",
+        start: "<?php function f0() { $a = new stdClass; $a->a = $a; $a = 0;
+                gc_collect_cycles(); }",
         link: "function f{N}() { f{M}(); }",
         end: "while (fscanf(STDIN, '%d', $n)) { while ($n--) f{N}(); echo \"done\\n\"; }",
     },

@@ -30,7 +30,8 @@ struct Scratch {
     length: u64,
     registers: [u64; arch::SAVED_REGISTERS],
     variables: [u8; Program::VARIABLE_BYTES as usize],
-    /// From here on it is sent. A dump opens as a hit does, so that the reader can tell whose it is.
+    /// From here on it is sent. A dump opens as a hit does, so that the reader can tell whose it
+    /// is.
     hit: RawHit,
     header: dump::Header,
     items: [u8; MAX_ITEM_BYTES as usize],

@@ -137,8 +137,8 @@ impl Requesters {
         self.by_operation.end(hit.get(OPERATION)?)
     }
 
-    /// A pause of ZGC or Shenandoah has no reason of its own. It gets that of the cycle for which it
-    /// was requested, or in Java 11 the one that the VM thread gave during it.
+    /// A pause of ZGC or Shenandoah has no reason of its own. It gets that of the cycle for which
+    /// it was requested, or in Java 11 the one that the VM thread gave during it.
     pub fn cause_of(&mut self, collection: &Span, requester: &Requester) -> Cause {
         let threads = requester.tid.into_iter().chain([collection.tid]);
         let mut driven = threads.filter_map(|tid| self.reasons.get(tid)?.clone());

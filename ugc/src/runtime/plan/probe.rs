@@ -37,8 +37,8 @@ impl<R> Probe<R> {
         self
     }
 
-    /// Also takes the thread's stack, if the plan has a walker. That is done before the hit's time is
-    /// read, so at the begin of a pause it is not in the pause.
+    /// Also takes the thread's stack, if the plan has a walker. That is done before the hit's time
+    /// is read, so at the begin of a pause it is not in the pause.
     pub fn walked(mut self) -> Self {
         self.reads.stack = true;
         self

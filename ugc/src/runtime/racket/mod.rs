@@ -68,7 +68,7 @@ impl Runtime for Racket {
         planner.limit(
             "the compaction that makes the runtime's own objects static, at boot, is not shown",
         );
-        planner.limit("the collections that Racket asks for itself, at boot and for phantom bytes, count as explicit");
+        planner.limit("Racket's own requests, at boot and for phantom bytes, count as explicit");
         planner.limit(PAUSE_AT_ATTACH);
 
         let requests = planner.explicit(probe_requests);

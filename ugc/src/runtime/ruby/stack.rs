@@ -1,7 +1,8 @@
 //! CRuby's stacks: an array of control frames, each with an instruction sequence and a position.
 //!
 //! Ruby publishes no offsets, so they are written down for the releases that ugc is tested on. A
-//! method in C has no sequence, and its name lies in a table that no build exports. It gets no frame.
+//! method in C has no sequence, and its name lies in a table that no build exports. It gets no
+//! frame.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use anyhow::{Result, bail};
 use crate::{
     binary::Binary,
     record::Frame,
-    stack::{Author, Expr, Namer, Part, Parts, Var, View, Walk, Walker, glibc},
+    stack::{Author, Expr, Label, Namer, Part, Parts, Var, View, Walk, Walker, glibc},
     value::Value,
 };
 
@@ -98,14 +99,7 @@ pub fn walker(
             let body = layout.body(walk, frame.word(SEQUENCE));
             let label = walk.var(body.word(LABEL));
             if let Some(parent) = parent {
-                // A rescue or ensure clause stands for the frame of its method, which follows it.
-                let follows_clause = walk.var(is_clause);
-                walk.set(is_clause, 0);
-                let kind = body.int(KIND) - RESCUE_AND_ENSURE.start;
-                walk.when(kind.below(RESCUE_AND_ENSURE.len() as u32), |walk| {
-                    walk.set(is_clause, 1)
-                });
-                walk.leave_if(follows_clause.equals(1), hidden);
+                skip_after_clause(walk, body, is_clause, hidden);
                 layout.inherit_label(walk, body, parent, label);
             }
             layout.copy_string(walk, Part::Function, label);
@@ -117,6 +111,15 @@ pub fn walker(
         });
     })?;
     Ok(Walker::new(program, Names))
+}
+
+/// A rescue or ensure clause stands for the frame of its method, which follows it.
+fn skip_after_clause(walk: &mut Walk, body: View, is_clause: Var, hidden: Label) {
+    let follows_clause = walk.var(is_clause);
+    walk.set(is_clause, 0);
+    let kind = body.int(KIND) - RESCUE_AND_ENSURE.start;
+    walk.when(kind.below(RESCUE_AND_ENSURE.len() as u32), |walk| walk.set(is_clause, 1));
+    walk.leave_if(follows_clause.equals(1), hidden);
 }
 
 fn end_of_stack(context: View) -> Expr {
@@ -201,8 +204,9 @@ impl Layout {
 
 /// Sets `count` to the number of entries up to `word`, from Ruby's `succ_index_table`.
 ///
-/// That has the first 54 counts themselves, nine of 7 bits to a word. Then each block of 512 has the
-/// count before it, seven counts of 9 bits for its words after the first, and a bit for each entry.
+/// That has the first 54 counts themselves, nine of 7 bits to a word. Then each block of 512 has
+/// the count before it, seven counts of 9 bits for its words after the first, and a bit for each
+/// entry.
 fn rank(walk: &mut Walk, table: Var, word: Var, count: Var) {
     const DIRECT: u32 = 54;
     const BLOCK_BYTES: u32 = 80;

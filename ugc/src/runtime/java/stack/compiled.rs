@@ -156,7 +156,8 @@ impl Compiled {
         walk.require(self.scope.differs_from(0));
     }
 
-    /// A scope opens with the offset of the one around it, its method's number, and its place plus 1.
+    /// A scope opens with the offset of the one around it, its method's number, and its place plus
+    /// 1.
     pub fn next_scope(&self, walk: &mut Walk, [method, position]: [Var; 2]) {
         let (bytes, at) = (walk.read(self.scopes + self.scope, 16), walk.var(0));
         for number in [self.scope, method, position] {

@@ -182,8 +182,9 @@ impl Names {
         Some(String::from_utf8_lossy(text).into_owned())
     }
 
-    /// The table is a series of changes to a position and a line, which need not be in order. A byte
-    /// holds both if they are small. The line is that of the last start at or before `position`.
+    /// The table is a series of changes to a position and a line, which need not be in order. A
+    /// byte holds both if they are small. The line is that of the last start at or before
+    /// `position`.
     fn line(self, table: &[u8], position: i64) -> Option<u32> {
         const END: u8 = 0;
         const LARGE: u8 = 0xff;

@@ -2,8 +2,8 @@
 //! there, the address of its code tells which of three kinds each frame is:
 //!
 //! - **Interpreted.** The frame has a frame pointer, the method, and the place in its bytecode.
-//! - **Compiled.** The code has a header with the frame's size, and a record of the methods that are
-//!   under way at each call, of which there are several if some were inlined: see [`compiled`].
+//! - **Compiled.** The code has a header with the frame's size, and a record of the methods that
+//!   are under way at each call, of which there are several if some were inlined: see [`compiled`].
 //! - **An entry**, where the VM has called into Java. It holds the anchor of the frames before it.
 
 mod compiled;

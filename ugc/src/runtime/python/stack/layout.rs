@@ -98,7 +98,8 @@ impl Layout {
             (3, minor @ 8..=12) => {
                 let has_larger_objects = binary.defines("PyModule_Create2TraceRefs");
                 ensure!(!has_larger_objects, "it is built to trace references");
-                // Before 3.12 the key keeps a thread's first state, though it may run another interpreter.
+                // Before 3.12 the key keeps a thread's first state, though it may run another
+                // interpreter.
                 let holder_of_gil =
                     || locate::symbol(binary, "_PyThreadState_UncheckedGet")?.variable();
                 Ok(Self::written_down(release, (minor < 12).then(holder_of_gil).transpose()?))

@@ -10,7 +10,7 @@ const ASKED: usize = 3;
 
 /// `name` is that of the one pause which each collection that was asked for must have.
 fn check(program: &mut Command, name: &str) {
-    let (trace, _) = trace(program, "");
+    let (trace, _) = trace(program, "--stack");
     let (explicit, automatic): (Vec<_>, Vec<_>) =
         trace.pauses().into_iter().partition(|pause| pause["explicit"] == true);
     assert_eq!(

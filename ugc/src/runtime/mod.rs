@@ -107,6 +107,12 @@ impl Wants {
         stacks: true,
         explicit_only: false,
     };
+
+    /// Whether to probe the calls by which a program asks for a collection. That costs further
+    /// hits.
+    pub fn requests(self) -> bool {
+        self.stacks || self.explicit_only
+    }
 }
 
 pub fn by_language(name: &str) -> Option<&'static dyn Runtime> {

@@ -148,7 +148,7 @@ impl Jvm<'_> {
     fn usdt(&mut self) -> Result<Route> {
         let (operation, gc_end) = (self.operation_probe(), self.gc_end_probe());
         let Self { planner, stops, .. } = self;
-        let address = stops.current_operation().filter(|_| requests::are_wanted(planner.wants));
+        let address = stops.current_operation().filter(|_| planner.wants.requests());
         planner.usdt("hotspot", "vmops__begin", |operands| {
             stops
                 .with_current_operation(operation(Role::OperationBegin))
@@ -181,7 +181,7 @@ impl Jvm<'_> {
         let (operation, gc_end) = (self.operation_probe(), self.gc_end_probe());
         let Self { planner, layout, stops, .. } = self;
         let begin = operation(Role::OperationBegin)
-            .read(OPERATION, requests::are_wanted(planner.wants).then(|| argument(0)))
+            .read(OPERATION, planner.wants.requests().then(|| argument(0)))
             .read(VTABLE, argument(0).load(0))
             .read(LOAD_ADDRESS, Value::address(0));
         let end = stops.with_current_operation(operation(Role::OperationEnd));

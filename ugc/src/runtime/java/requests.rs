@@ -14,7 +14,6 @@ use crate::{
     hit::Hit,
     locate::{self, words::EnumNames},
     runtime::{
-        Wants,
         pending::Pending,
         plan::{Planner, Probe},
         shared,
@@ -33,17 +32,13 @@ const TRACER: [&str; 2] = [
     "_ZN23TraceMemoryManagerStats10initializeEP15GCMemoryManagerN7GCCause5CauseE",
 ];
 
-pub fn are_wanted(wants: Wants) -> bool {
-    wants.stacks || wants.explicit_only
-}
-
 /// `sees_operations` says whether the VM thread's probes read each operation's address.
 pub fn plan(planner: &mut Planner<Role>, release: Option<u32>, sees_operations: bool) {
     let (binary, wants) = (planner.binary, planner.wants);
     planner.limit(
         "G1's Remark and Cleanup, and automatic pauses of ZGC and Shenandoah, have no stack",
     );
-    if !are_wanted(wants) {
+    if !wants.requests() {
         return;
     }
     let handover = planner.attempt(|planner| {

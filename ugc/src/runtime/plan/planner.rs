@@ -222,17 +222,10 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         }
     }
 
-    /// Adds the probes that tell which collections were asked for. Only a user who has asked for
-    /// those hears why a build does not allow that.
+    /// Adds the probes that tell which collections were asked for, if those are wanted.
     pub fn explicit<T: Default>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> T {
-        let added = match self.wants {
-            Wants { explicit_only: true, .. } => self.optional(&[Fact::Explicit], add),
-            Wants { facts: true, .. } => {
-                self.attempt(add).ok().inspect(|_| self.provides(&[Fact::Explicit]))
-            }
-            _ => None,
-        };
-        added.unwrap_or_default()
+        let added = self.wants.requests().then(|| self.optional(&[Fact::Explicit], add));
+        added.flatten().unwrap_or_default()
     }
 
     /// Says so if the user counts on something that this runtime cannot give.

@@ -80,8 +80,8 @@ impl Evidence {
         add(asleep, pause.blocked_ns.unwrap_or(0));
     }
 
-    /// An old recording of Python before 3.13 does not say. But by itself Python collects
-    /// generation 2 only after generation 1, so the second of two in a row was asked for.
+    /// Without `--stack`, Python before 3.13 does not say. But by itself it collects generation 2
+    /// only after generation 1, so the second of two in a row was asked for.
     fn is_explicit_without_a_reason(&mut self, pause: &Collection) -> bool {
         let is_full = pause.name == "gen 2" && pause.reason.is_none();
         let is_repeated = is_full && self.follows_full;

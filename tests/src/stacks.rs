@@ -98,10 +98,11 @@ pub fn check_go(toolchain: &Path, settings: &[&str]) {
     let dir = scratch();
     let executable = go::compile_together(&dir, &["stacks/stacks.go"], toolchain, settings);
     let (trace, log) = check(&mut command!(executable), &["runtime.GC"]);
-    // Setting the collector's percentage stops the world.
+    // It reads the statistics of its memory three lines before it allocates.
+    let (function, line) = logged(&log, "allocates")[0][0].rsplit_once('|').unwrap();
+    let reader = as_at(&format!("{function}|{}", line.parse::<u32>().unwrap() - 3));
     let stops = trace.stalls("stop");
-    let is_named = |stop: &&Value| stop.text("at").starts_with("main.allocate(");
-    assert!(stops.len() == 2 && stops.iter().all(is_named), "{stops:?}");
+    assert!(stops.iter().any(|stop| stop["at"] == reader), "no {reader} in {stops:?}");
     assert_allocator_is_named(&trace, &log);
 }
 

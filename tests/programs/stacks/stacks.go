@@ -59,6 +59,7 @@ func signal(done chan bool) {
 
 func allocate() {
 	debug.SetGCPercent(100)
+	runtime.ReadMemStats(new(runtime.MemStats))
 	_, file, line, _ := runtime.Caller(0)
 	for i := 0; i < 1000; i++ {
 		kept = make([]byte, 1<<16)

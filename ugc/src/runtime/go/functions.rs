@@ -19,6 +19,14 @@ pub(super) struct Functions<'a> {
     pub table: GoTable,
 }
 
+/// How far above its stack pointer the frame pointer of `gcStart`, and of `runtime.main`, should
+/// be.
+pub(super) struct LostFrames {
+    pub in_collector: i64,
+    pub in_main: i64,
+    pub main: locate::Function,
+}
+
 impl<'a> Functions<'a> {
     pub fn read(binary: &'a Binary) -> Result<Self> {
         let table = GoTable::read(binary).context("cannot read its table of functions")?;
@@ -100,13 +108,13 @@ impl<'a> Functions<'a> {
         locate::referenced_addresses(self.binary, &self.table.function(name)?.range())
     }
 
-    /// How far the frame pointer of `gcStart` lies above its stack pointer, in a release in which
-    /// the register cannot be trusted at the stop: before 1.14, reading the clock overwrites it.
-    pub fn lost_frame(&self, release: Option<(u32, u32)>) -> Option<i64> {
+    /// Before 1.14 a function of the runtime that reads the clock loses its frame pointer.
+    pub fn lost_frames(&self, release: Option<(u32, u32)>) -> Option<LostFrames> {
         release.filter(|&release| release < (1, 14))?;
-        locate::decode(self.binary, &self.table.function(GC_START).ok()?.range())
-            .ok()?
-            .frame_offset()
+        let [collector, main] = [GC_START, "runtime.main"].map(|name| self.table.function(name));
+        let (collector, main) = (collector.ok()?.range(), main.ok()?.range());
+        let offset = |code| locate::decode(self.binary, code).ok()?.frame_offset();
+        Some(LostFrames { in_collector: offset(&collector)?, in_main: offset(&main)?, main })
     }
 
     fn landmarks(&self, function: &Symbol) -> Result<Vec<(u64, Landmark)>> {

@@ -133,11 +133,11 @@ fn string_at(binary: &Binary, address: u64) -> Option<String> {
 
 fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cycles> {
     let functions = Functions::read(planner.binary)?;
-    let lost_frame = functions.lost_frame(release);
+    let lost_frames = functions.lost_frames(release);
     let mut begin = Probe::edge(Role::StopForSweep).walked();
     if planner.wants.facts {
         planner.provides(&[Fact::Explicit]);
-        begin = with_callers(begin, lost_frame);
+        begin = with_callers(begin, lost_frames.as_ref().map(|lost| lost.in_collector));
     }
     probe_stop(planner, &functions, GC_START, begin)?;
     probe_stop(planner, &functions, MARK_DONE, Probe::edge(Role::StopForMark))?;
@@ -179,7 +179,7 @@ fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cy
     }
     // The linker leaves this function out of a program that never calls it.
     let asker = functions.table.function("runtime.GC").map(|it| it.range()).unwrap_or_default();
-    planner.stacks(|planner| stack::walker(planner.binary, functions.table, lost_frame));
+    planner.stacks(|planner| stack::walker(planner.binary, functions.table, lost_frames));
     Ok(Cycles::new(reasons, asker))
 }
 

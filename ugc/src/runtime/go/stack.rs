@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result};
 
-use super::GC_START;
+use super::{GC_START, functions::LostFrames};
 use crate::{
     arch,
     binary::{Binary, go_lines::GoLines, go_table::GoTable},
@@ -20,8 +20,7 @@ struct Names {
     library: Option<String>,
 }
 
-/// `lost_frame` is that of [`super::Functions::lost_frame`].
-pub fn walker(binary: &Binary, table: GoTable, lost_frame: Option<i64>) -> Result<Walker> {
+pub fn walker(binary: &Binary, table: GoTable, lost_frames: Option<LostFrames>) -> Result<Walker> {
     let collector = table.function(GC_START)?.address;
     let lines = GoLines::read(binary, table).context("cannot read its table of lines")?;
     let library = lines
@@ -30,14 +29,24 @@ pub fn walker(binary: &Binary, table: GoTable, lost_frame: Option<i64>) -> Resul
 
     let mut walk = Walk::new();
     let frame = walk.var(walk.register(arch::FRAME_POINTER));
-    if let Some(offset) = lost_frame {
+    if let Some(lost) = &lost_frames {
         let stack_pointer = walk.register(arch::STACK_POINTER);
-        walk.when(frame.below(stack_pointer), |walk| walk.set(frame, stack_pointer + offset));
+        walk.when(frame.below(stack_pointer), |walk| {
+            walk.set(frame, stack_pointer + lost.in_collector)
+        });
     }
     let program = walk.each_frame(|walk| {
         walk.finish_if(frame.equals(0));
         let link = walk.read(frame, 16);
         walk.frame(|walk, _| walk.note(Part::Position, link.word(8) - Expr::LoadAddress));
+        // A lost frame pointer has come to point at the return address of its function's callee.
+        if let Some(LostFrames { in_main, main, .. }) = &lost_frames {
+            walk.when(link.word(0).equals(frame + 8), |walk| {
+                let in_caller = link.word(8) - Expr::LoadAddress - main.start;
+                walk.require(in_caller.below(main.end - main.start));
+                walk.set(link.word(0), frame + 16 + *in_main);
+            });
+        }
         walk.set(frame, link.word(0));
     })?;
     Ok(Walker::new(program, Names { lines, library: library.filter(|path| !path.is_empty()) }))

@@ -25,9 +25,9 @@ mod walk;
 
 use std::sync::Arc;
 
-use self::dump::{Dump, Ending, Entry};
+use self::dump::{Dump, Entry};
 pub use self::{
-    dump::{Part, Parts},
+    dump::{Ending, Part, Parts},
     expression::{Area, Comparison, Expr, Operator, Test, Var, View},
     walk::{Label, Op, Program, Walk},
 };
@@ -52,9 +52,9 @@ pub trait Namer: Send + Sync {
 
     fn author(&self, frame: &Frame) -> Author;
 
-    /// Whether the runtime's own backtraces end at this frame, though the walk goes on.
-    fn is_outermost(&self, _frame: &Frame) -> bool {
-        false
+    /// How the stack ends, if it does so at this frame though the walk goes on.
+    fn ending_at(&self, _frame: &Frame) -> Option<Ending> {
+        None
     }
 }
 
@@ -113,10 +113,10 @@ impl Walker {
                 if frames.len() == MAX_FRAMES {
                     return (frames, true);
                 }
-                let is_outermost = self.namer.is_outermost(&frame);
+                let ending = self.namer.ending_at(&frame);
                 frames.push(if fits(&frame) { frame } else { Frame::unknown() });
-                if is_outermost {
-                    return (frames, false);
+                if let Some(ending) = ending {
+                    return (frames, ending != Ending::Whole);
                 }
             }
         }

@@ -18,6 +18,10 @@ impl Namer for Plain {
     fn author(&self, frame: &Frame) -> Author {
         if frame.function.starts_with("gc") { Author::Collector } else { Author::Program }
     }
+
+    fn ending_at(&self, frame: &Frame) -> Option<Ending> {
+        (frame.function == "foreign").then_some(Ending::Cut)
+    }
 }
 
 fn decode(dump: Option<&[u8]>) -> Option<(String, String, bool)> {
@@ -51,6 +55,8 @@ fn a_stack_says_whether_frames_are_missing() {
     assert_eq!(of(Ending::Whole, 65), Some((64, false, true)));
     assert_eq!(of(Ending::Cut, 3), Some((3, false, true)));
     assert_eq!(of(Ending::Broken, 3), Some((4, true, true)));
+    let beyond = dump_of(Ending::Whole, &[function("foreign"), function("f")].concat());
+    assert_eq!(decode(Some(&beyond)), Some(("foreign".into(), "foreign".into(), true)));
     assert_eq!(decode(None), Some((Frame::UNKNOWN.into(), Frame::UNKNOWN.into(), true)));
 }
 

@@ -8,7 +8,7 @@ use crate::{
     arch,
     binary::{Binary, go_lines::GoLines, go_table::GoTable},
     record::Frame,
-    stack::{Author, Expr, Namer, Part, Parts, Walk, Walker},
+    stack::{Author, Ending, Expr, Namer, Part, Parts, Walk, Walker},
 };
 
 /// Whether these are in a stack depends on the release, and they say nothing.
@@ -77,8 +77,12 @@ impl Namer for Names {
     }
 
     /// Beyond a call from C the frame pointers, if any, are C's.
-    fn is_outermost(&self, frame: &Frame) -> bool {
-        ["runtime.goexit", "runtime.cgocallback"].contains(&&*frame.function)
+    fn ending_at(&self, frame: &Frame) -> Option<Ending> {
+        match &*frame.function {
+            "runtime.goexit" => Some(Ending::Whole),
+            "runtime.cgocallback" | "runtime.cgocallback_gofunc" => Some(Ending::Cut),
+            _ => None,
+        }
     }
 }
 

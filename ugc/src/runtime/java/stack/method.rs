@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::{read_fields, structs::Structs};
 use crate::{
     record::Frame,
-    stack::{Author, Namer, Part, Parts, Var, Walk, dump::field},
+    stack::{Author, Ending, Namer, Part, Parts, Var, Walk, dump::field},
 };
 
 /// The bit of a `ConstMethod`'s flags that says that a table of lines follows its bytecode.
@@ -240,8 +240,8 @@ impl Namer for Names {
     }
 
     /// A virtual thread's frames lie on top of those of the thread that carries it.
-    fn is_outermost(&self, frame: &Frame) -> bool {
-        frame.function == "java.lang.VirtualThread.run"
+    fn ending_at(&self, frame: &Frame) -> Option<Ending> {
+        (frame.function == "java.lang.VirtualThread.run").then_some(Ending::Whole)
     }
 }
 

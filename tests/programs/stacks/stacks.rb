@@ -65,8 +65,8 @@ recurse(100)
 Thread.new { recurse(3) }.join
 Fiber.new { recurse(2) }.resume
 # Each of these is garbage at once.
-(0...40).each do |n|
-  binding.eval(long_script(n * 5), "made #{n}", 1) # rubocop:disable Security/Eval
+0.step(195, 5).each do |lines|
+  binding.eval(long_script(lines), "made #{lines}", 1) # rubocop:disable Security/Eval
 end
 allocate
 collect

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use serde_json::Value;
 use ugc_tests::{Fields, Trace, attach, cases, command, rows, runtimes::java::Jvm, trace, watch};
 
 use crate::{python, stalls::java, tell};
@@ -18,7 +19,8 @@ fn check(program: &mut Command, name: &str) {
         ASKED,
         "{explicit:?}"
     );
-    assert!(automatic.iter().any(|pause| pause["explicit"] == false), "{automatic:?}");
+    let is_later = |pause: &&&Value| pause.number("start_ns") > explicit[0].number("start_ns");
+    assert!(automatic.iter().filter(is_later).any(|it| it["explicit"] == false), "{automatic:?}");
 }
 
 const NODE: &str = "console.log('ready'); require('fs').readSync(0, Buffer.alloc(1));

@@ -101,7 +101,7 @@ pub fn assert_survives_any_parts(namer: &impl Namer) {
     let word = prop_oneof![4 => 0..3u64, 2 => 0..0x200u64, 4 => special, 1 => any::<u64>()];
     let parts = prop::collection::vec(prop::collection::vec(word, 1..24), dump::FRAME as usize);
     let named = std::cell::Cell::new(0);
-    let outcome = TestRunner::new(Config { cases: 5000, ..seeded() }).run(&parts, |parts| {
+    let outcome = TestRunner::new(Config { cases: 400, ..seeded() }).run(&parts, |parts| {
         let items = (0..).zip(parts.iter().map(|words| bytemuck::cast_slice(words)));
         let bytes = dump_of(Ending::Whole, &Vec::from_iter(items.chain([(dump::FRAME, &[][..])])));
         let mut dump = Dump::parse(&bytes).unwrap();

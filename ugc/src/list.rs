@@ -28,7 +28,8 @@ pub fn runtimes(
     Settings { pids, runtimes, pattern }: &Settings,
     output: &output::Settings,
 ) -> Result<ExitCode> {
-    let catalog = Catalog::new(runtimes, Wants { samples: false, ..Wants::EVERYTHING });
+    let catalog =
+        Catalog::new(runtimes, Wants { samples: false, only_listed: true, ..Wants::EVERYTHING });
     let (mut text, mut has_failed, mut closed) = (String::new(), false, 0);
     if pids.is_empty() {
         for process in process::list()?.into_iter().filter_map(|(pid, _)| Process::open(pid).ok()) {

@@ -204,6 +204,7 @@ fn wants(output: &output::Settings, is_wide: bool) -> Wants {
         all_stops: output.all_stops,
         stacks: output.stacks,
         explicit_only: output.explicit_only,
+        only_listed: false,
     }
 }
 

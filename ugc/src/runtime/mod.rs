@@ -93,6 +93,8 @@ pub struct Wants {
     pub stacks: bool,
     /// Whether only the collections that the program asked for are shown.
     pub explicit_only: bool,
+    /// Whether the plan is only for `--list`, and will not be attached.
+    pub only_listed: bool,
 }
 
 impl Wants {
@@ -106,6 +108,7 @@ impl Wants {
         all_stops: true,
         stacks: true,
         explicit_only: false,
+        only_listed: false,
     };
 
     /// Whether to probe the calls by which a program asks for a collection. That costs further

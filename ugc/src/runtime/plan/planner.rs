@@ -224,7 +224,13 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
 
     /// Adds the probes that tell which collections were asked for, if those are wanted.
     pub fn explicit<T: Default>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> T {
+        let others = self.sites.len();
         let added = self.wants.requests().then(|| self.optional(&[Fact::Explicit], add));
+        // PHP may have copied this code to large pages, and not the collector's. `--list` must not
+        // then call it untraceable: without these probes it is not.
+        if self.wants.only_listed {
+            self.sites.truncate(others);
+        }
         added.flatten().unwrap_or_default()
     }
 

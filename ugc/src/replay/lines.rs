@@ -14,8 +14,7 @@ use crate::{
     runtime,
 };
 
-/// A `gc` record takes under 4 KiB, or with a stack at most 800, and the largest summary under 1
-/// MiB.
+/// A `gc` record takes under 4 KiB, or 800 KiB with a stack. The largest summary is under 1 MiB.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const READ_BYTES: usize = 64 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();

@@ -3,7 +3,10 @@
 
 use std::ops::Range;
 
-use super::{pending::Pending, plan::Probe};
+use super::{
+    pending::Pending,
+    plan::{LOAD_ADDRESS, Probe},
+};
 use crate::{
     arch,
     binary::Binary,
@@ -12,7 +15,6 @@ use crate::{
 };
 
 const CALLER: Field<Word> = Field::new("caller");
-const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
 
 /// The requests that no collection has answered yet.
 #[derive(Clone, Default)]

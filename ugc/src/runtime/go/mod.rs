@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use self::{functions::Functions, other_stops::Reasons, pairing::Cycles, variables::Variables};
 use super::{
     Runtime, Wants, major_minor,
-    plan::{Plan, Planner, Probe, Route},
+    plan::{LOAD_ADDRESS, Plan, Planner, Probe, Route},
 };
 use crate::{
     arch,
@@ -57,7 +57,6 @@ const FRACTIONAL: Field<Count> = Field::new("fractional");
 /// The first return addresses at the stop that begins a cycle. One is into the caller of `gcStart`.
 const CALLERS: [Field<Word>; 3] =
     [Field::new("caller_0"), Field::new("caller_1"), Field::new("caller_2")];
-const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
 
 #[derive(Clone, Copy, Debug)]
 enum Role {

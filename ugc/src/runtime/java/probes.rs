@@ -1,6 +1,7 @@
 //! What HotSpot's probes mean, and what they read. The plan and the pairing share these.
 
 use super::waits::Wait;
+pub use crate::runtime::plan::LOAD_ADDRESS;
 use crate::{
     hit::{Count, Field, Flag, Str, Word},
     runtime::{Wants, plan::Probe},
@@ -10,7 +11,6 @@ use crate::{
 pub const OPERATION_NAME: Field<Str> = Field::new("operation_name");
 /// Without one, the operation's class is known by its vtable, less the address of libjvm.
 pub const VTABLE: Field<Word> = Field::new("vtable");
-pub const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
 
 /// The address of the `VM_Operation`.
 pub const OPERATION: Field<Word> = Field::new("operation");

@@ -13,7 +13,7 @@ pub use self::{
     anchor::Anchor,
     pause_flag::{LocatedFlag, PauseFlag, RaisedIf},
     planner::{Operands, Planner},
-    probe::{Probe, Site},
+    probe::{LOAD_ADDRESS, Probe, Site},
 };
 pub(super) use self::{anchor::return_slot, reads::capture};
 use crate::{

@@ -7,9 +7,12 @@ use ugc_common::Recipe;
 use super::reads::Reads;
 use crate::{
     arch,
-    hit::{Field, FieldType},
+    hit::{Field, FieldType, Word},
     value::{Base, Value},
 };
+
+/// Where the probed file lies in the target. Less this, an address there is one in the file.
+pub const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
 
 /// A role, and what to read for it.
 #[derive(Clone)]

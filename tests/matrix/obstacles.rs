@@ -2,7 +2,13 @@
 
 use std::{fs, process::Command};
 
-use ugc_tests::{Child, build, command, program, run, runtimes::go, scratch, trace, ugc, wrapped};
+use ugc_tests::{
+    Child, build, command,
+    namespace::{Namespace, interrupt},
+    program, run,
+    runtimes::go,
+    scratch, trace, ugc, wrapped,
+};
 
 const USELESS_ADVICE: [&str; 5] = ["add -f", "-l ", "symbols", "stripped", "no known runtime"];
 
@@ -44,12 +50,40 @@ fn a_packed_program_is_traced_once_it_is_unpacked() {
     assert!(!trace(&mut command!(&executable, "-c", script), "").0.pauses().is_empty());
 }
 
-#[test]
-fn bun_is_not_taken_for_a_stripped_node() {
-    let script = "console.log('ready'); Bun.gc(true); await Bun.stdin.text()";
-    let mut bun = command!(build("bun/bin/bun"), "--eval", script);
-    assert_refused(bun.env("DO_NOT_TRACK", "1"), "BUN_JSC_logGC=1");
+/// Without a PID, ugc runs in a namespace that holds only the target.
+fn assert_declined(target: &mut Command, language: &str, cause: &str) {
+    assert_refused(target, cause);
 
-    let log = Child::spawn(bun.env("BUN_JSC_logGC", "1")).finish().succeeded().stderr;
-    assert!(log.contains("FullCollection"), "{log}");
+    let namespace = Namespace::create();
+    let _running = Child::ready(&mut namespace.inside(target));
+    let listed = run(&mut namespace.inside(&ugc("--list")));
+    assert!(listed.contains(&format!(": {language}\n")) && listed.contains(cause), "{listed}");
+    let warnings = interrupt(namespace.ugc("")).succeeded().stderr;
+    assert_eq!(warnings.matches(cause).count(), 1, "{warnings}");
+}
+
+#[test]
+fn erlang_is_recognised_and_not_traced() {
+    let script = r#"io:format("ready~n"), io:get_line(""), halt()."#;
+    let mut erlang = command!("erl", "-noshell", "-eval", script);
+    assert_declined(&mut erlang, "erlang", "Erlang's VM, which collects so often");
+}
+
+#[test]
+fn luajit_is_recognised_and_not_traced() {
+    let mut luajit = command!("luajit", "-e", "print('ready') io.flush() io.read()");
+    assert_declined(&mut luajit, "luajit", "LuaJIT, which collects so often");
+}
+
+#[test]
+fn luajit_inside_another_runtime_is_no_failure() {
+    let script = "import ctypes, gc; ctypes.CDLL('libluajit-5.1.so.2'); print('ready', flush=True); \
+                  input(); gc.collect()";
+    let python = || command!("/usr/bin/python3", "-c", script);
+    let waiting = Child::ready(&mut python());
+    let listed = run(&mut ugc(&format!("--list {}", waiting.pid())));
+    assert!(listed.contains(": python 3") && listed.contains(": luajit\n"), "{listed}");
+
+    let (trace, _) = trace(&mut python(), "");
+    assert!(!trace.pauses().is_empty() && trace.stderr.contains("is not traced: it is LuaJIT"));
 }

@@ -28,7 +28,7 @@ use tempfile::TempDir;
 
 pub use self::{
     child::{Child, Finished, signal, stop},
-    compare::{Fields, median},
+    compare::{Fields, durations, matches, median, traced_part},
     judge::{assert_durations_agree, assert_sums_agree, assert_upheld},
     ugc::{Trace, attach, rows, trace, ugc, watch},
 };

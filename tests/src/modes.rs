@@ -9,6 +9,7 @@ use crate::{
     namespace::{Namespace, child_of, interrupt},
     rows, run, scratch,
     ugc::{start, ugc},
+    wrapped,
 };
 
 /// Counts the pauses in an output.
@@ -51,6 +52,19 @@ pub fn assert_each_shows_every_pause(program: &Command, logged: impl Fn(&Finishe
     let [live, replayed] = [recording, replayed].map(|json| Trace::parse(&json, String::new()));
     assert_eq!(live.pauses().len(), expected, "without a PID");
     assert_eq!(replayed.pauses(), live.pauses());
+}
+
+/// Has ugc start `program`, whose stdin is then closed at once. Returns the trace, and what the
+/// program wrote.
+pub fn trace_as_command(program: &Command, options: &str) -> (Trace, Finished) {
+    let (dir, tracer) = (scratch(), ugc(""));
+    let file = dir.path().join("trace");
+    let words = [tracer.get_program().to_str().unwrap(), "--format", "json"];
+    let more = options.split_whitespace().chain(["-o", file.to_str().unwrap(), "--"]);
+    let words = Vec::from_iter(words.into_iter().chain(more));
+    let finished = Child::spawn(&mut wrapped(&words, program)).finish().succeeded();
+    let warnings = finished.stderr.split_inclusive('\n').filter(|line| line.starts_with("ugc: "));
+    (Trace::parse(&fs::read_to_string(file).unwrap(), warnings.collect()), finished)
 }
 
 fn table_rows(table: &str) -> usize {

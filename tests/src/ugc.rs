@@ -98,6 +98,12 @@ impl Trace {
         self.of_type("gc").into_iter().filter(|record| record["pause"] == true).collect()
     }
 
+    /// Requires that the process ran `language`, and that ugc warned of nothing.
+    #[track_caller]
+    pub fn assert_is_whole(&self, language: &str) {
+        assert_eq!((&self.only("process")["language"], &*self.stderr), (&language.into(), ""));
+    }
+
     /// The stalls called `name`.
     pub fn stalls(&self, name: &str) -> Vec<&Value> {
         self.of_type("stall").into_iter().filter(|record| record["name"] == name).collect()

@@ -1,12 +1,12 @@
 //! `--list` and `--ebpf`, which say what ugc would trace without attaching anything.
 
-use std::{fmt::Write, process::ExitCode};
+use std::{fmt::Write, path::Path, process::ExitCode, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use crate::{
     bpf,
-    discover::{Catalog, Found},
+    discover::{Catalog, Findings, Found},
     output::{self, Destination},
     process::{self, Process},
     runtime::{Plan, Runtime, Wants},
@@ -35,9 +35,11 @@ pub fn runtimes(
         for process in process::list()?.into_iter().filter_map(|(pid, _)| Process::open(pid).ok()) {
             match process.mapped_files() {
                 Ok(files) => {
-                    for found in catalog.examine(&process, &files).found {
-                        let service = chosen_service(&process, pattern).ok();
-                        text.extend(service.map(|service| entry(&process, &service, &found)));
+                    let findings = catalog.examine(&process, &files);
+                    if !(findings.found.is_empty() && findings.declined.is_empty())
+                        && let Ok(service) = chosen_service(&process, pattern)
+                    {
+                        text += &entries(&process, &service, &findings);
                     }
                 }
                 Err(_) => closed += u32::from(process.is_running()),
@@ -54,9 +56,10 @@ pub fn runtimes(
     }
     for &pid in pids {
         match examine(&catalog, pid, pattern) {
-            Ok((process, service, all)) => {
-                has_failed |= all.iter().any(|found| found.usable_plan().is_err());
-                all.iter().for_each(|found| text += &entry(&process, &service, found));
+            Ok((process, service, findings)) => {
+                has_failed |= findings.found.is_empty()
+                    || findings.found.iter().any(|found| found.usable_plan().is_err());
+                text += &entries(&process, &service, &findings);
             }
             Err(error) => {
                 has_failed = true;
@@ -77,7 +80,11 @@ pub fn program(
     let catalog = Catalog::new(runtimes, wants);
     let mut text = String::new();
     for &pid in pids {
-        for found in examine(&catalog, pid, pattern)?.2 {
+        let (process, _, Findings { found, .. }) = examine(&catalog, pid, pattern)?;
+        if found.is_empty() {
+            return Err(catalog.explain_absence(&process));
+        }
+        for found in found {
             writeln!(text, "{}", probe_plan(pid, &found, &*found.usable_plan()?))?;
         }
     }
@@ -93,14 +100,14 @@ fn examine(
     catalog: &Catalog,
     pid: u32,
     pattern: &Option<String>,
-) -> Result<(Process, Service, Vec<Found>)> {
+) -> Result<(Process, Service, Findings)> {
     let process = Process::named_by_user(pid)?;
-    let found = catalog.examine(&process, &process.mapped_files().unwrap_or_default()).found;
-    if found.is_empty() {
+    let findings = catalog.examine(&process, &process.mapped_files().unwrap_or_default());
+    if findings.found.is_empty() && findings.declined.is_empty() {
         return Err(catalog.explain_absence(&process));
     }
     let service = chosen_service(&process, pattern)?;
-    Ok((process, service, found))
+    Ok((process, service, findings))
 }
 
 fn chosen_service(process: &Process, pattern: &Option<String>) -> Result<Service> {
@@ -111,19 +118,30 @@ fn chosen_service(process: &Process, pattern: &Option<String>) -> Result<Service
     }
 }
 
-fn entry(process: &Process, service: &Service, found: &Found) -> String {
-    let mut title = format!(
-        "{} {}: {}",
-        process.pid(),
-        process.comm().unwrap_or_default(),
-        found.runtime.language()
-    );
+fn entries(process: &Process, service: &Service, findings: &Findings) -> String {
+    let found = findings.found.iter().map(|found| {
+        entry(process, service, found.runtime.language(), &found.mapped.path, found.usable_plan())
+    });
+    let declined = findings.declined.iter().map(|(declined, path)| {
+        entry(process, service, declined.language, path, Err(anyhow!("{declined}")))
+    });
+    found.chain(declined).collect()
+}
+
+fn entry(
+    process: &Process,
+    service: &Service,
+    language: &str,
+    file: &Path,
+    plan: Result<Arc<Plan>>,
+) -> String {
+    let mut title = format!("{} {}: {language}", process.pid(), process.comm().unwrap_or_default());
     let mut lines = vec![("service", service.name.to_string())];
     lines.extend(service.unit.clone().map(|unit| ("unit", unit)));
     lines.extend(service.pod.iter().map(|pod| ("pod", format!("{}/{}", pod.namespace, pod.name))));
-    lines.push(("file", found.mapped.path.display().to_string()));
+    lines.push(("file", file.display().to_string()));
     lines.extend(process.container().map(|id| ("container", id)));
-    match found.usable_plan() {
+    match plan {
         Ok(plan) => {
             title.extend(plan.version.iter().map(|version| format!(" {version}")));
             lines.push(("route", plan.route.name().into()));

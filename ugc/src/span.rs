@@ -96,6 +96,16 @@ impl Mark {
         }
     }
 
+    /// As [`Self::pause_until`], for a pause whose description is `GC` and then its name.
+    pub fn gc_pause_until(&self, end: &Self, description: impl Into<Text>) -> Span {
+        let description = description.into();
+        let name: Text = match &description {
+            Text::Borrowed(text) => text.trim_start_matches("GC ").into(),
+            Text::Owned(text) => text.trim_start_matches("GC ").to_owned().into(),
+        };
+        self.pause_until(end, name, description)
+    }
+
     /// The span from here to `end`, during which the program ran on.
     pub fn concurrent_until(
         &self,

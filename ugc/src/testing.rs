@@ -6,6 +6,7 @@ use proptest::{
 };
 
 use crate::{
+    arch::Memory,
     hit::{Block, Field, Hit, Mark, Str},
     record::StallKind,
     runtime::Pairing,
@@ -68,6 +69,15 @@ pub fn pair<P: Pairing>(
     done
 }
 
+/// Each span as `START..END WHAT`, where a stall has its name first.
+pub fn outline(spans: &[Span]) -> Vec<String> {
+    let line = |span: &Span| {
+        let stall = span.stall.map(|kind| format!("{} ", kind.name())).unwrap_or_default();
+        format!("{}..{} {stall}{}", span.start_ns, span.end_ns(), span.description)
+    };
+    spans.iter().map(line).collect()
+}
+
 /// The pauses of which `pairing` saw only the end, as `..END WHAT`, and then those of which it saw
 /// only the begin, as `START.. WHAT`.
 pub fn loose_ends<P: Pairing>(
@@ -111,4 +121,28 @@ pub fn assert_survives_any_parts(namer: &impl Namer) {
     });
     outcome.unwrap();
     assert!(named.get() > 0, "no case got past the first check");
+}
+
+/// A file that is loaded at address 0.
+pub struct Image(pub Vec<u8>);
+
+impl Image {
+    fn value_at<T: bytemuck::Pod>(&self, address: u64) -> Option<T> {
+        let bytes = self.0.get(address as usize..)?.get(..size_of::<T>())?;
+        Some(bytemuck::pod_read_unaligned(bytes))
+    }
+}
+
+impl Memory for Image {
+    fn instruction_at(&self, address: u64) -> Vec<u8> {
+        self.0.get(address as usize..).unwrap_or_default().to_vec()
+    }
+
+    fn pointer_at(&self, address: u64) -> Option<u64> {
+        self.value_at(address)
+    }
+
+    fn u32_at(&self, address: u64) -> Option<u32> {
+        self.value_at(address)
+    }
 }

@@ -4,6 +4,7 @@ mod bench;
 mod debian;
 mod demo;
 mod dist;
+mod dotnet;
 mod ebpf;
 mod host;
 mod install;

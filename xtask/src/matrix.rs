@@ -5,11 +5,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{debian::Runtimes, host, test};
+use crate::{debian::Runtimes, dotnet, host, test};
 
 /// A folder in the cache, and what conda-forge installs there.
 const CONDA_BUILDS: &[(&str, &str)] = &[
-    ("bun", "bun=1.3.11"),
+    ("boehm", "bdw-gc=8.2.12"),
+    ("bun-1.3", "bun=1.3.11"),
+    ("deno-2.8", "deno=2.8.0"),
+    ("dotnet-6", "dotnet-runtime=6.0.36"),
+    ("dotnet-8", "dotnet-runtime=8.0.15"),
+    ("dotnet-9", "dotnet-runtime=9.0.4"),
+    ("dotnet-10", "dotnet-sdk=10.0.401"),
     ("go-1.13", "go-nocgo=1.13.15"),
     ("go-1.15", "go-nocgo=1.15.11"),
     ("go-1.16", "go-nocgo=1.16.10"),
@@ -35,8 +41,10 @@ const CONDA_BUILDS: &[(&str, &str)] = &[
     ("node-22", "nodejs=22.22.3"),
     ("node-24", "nodejs=24.16.0"),
     ("node-26", "nodejs=26.10.0"),
+    ("pandoc", "pandoc=3.12.1"),
     ("php-7.4", "php=7.4.27"),
     ("php-8.5", "php=8.5.9"),
+    ("pypy", "pypy3.9=7.3.16"),
     ("python-3.8", "python=3.8.20"),
     ("python-3.9", "python=3.9.23"),
     ("python-3.10", "python=3.10.22"),
@@ -54,17 +62,31 @@ const CONDA_BUILDS: &[(&str, &str)] = &[
     ("ruby-3.3", "ruby=3.3.6"),
     ("ruby-3.4", "ruby=3.4.8"),
     ("ruby-4.0", "ruby=4.0.6"),
+    ("shellcheck", "shellcheck=0.11.0"),
 ];
+
+/// The same for the makers' own builds, which they publish through npm.
+const NPM_BUILDS: &[(&str, &str)] = &[
+    ("bun-1.2", "@oven/bun-linux-x64@1.2.23"),
+    ("bun-1.5", "@oven/bun-linux-x64@1.5.0"),
+    ("deno-2.2", "@deno/linux-x64-glibc@2.2.15"),
+    ("deno-2.9", "@deno/linux-x64-glibc@2.9.6"),
+];
+
+/// The runtimes of Debian 12 that `cargo xtask test` does without.
+const PACKAGES: &[&str] = &["erlang-base", "ghc", "guile-3.0", "luajit", "pypy3", "shellcheck"];
 
 const DEBIAN_13: Runtimes = Runtimes {
     suite: "trixie",
     programs: &[
         ("gjs", "gjs", "bin/gjs"),
         ("go", "golang-1.24-go", "lib/go-1.24/bin/go"),
+        ("guile", "guile-3.0", "bin/guile-3.0"),
         ("java-21", "openjdk-21-jre-headless", "lib/jvm/java-21-openjdk-amd64/bin/java"),
         ("java-25", "openjdk-25-jre-headless", "lib/jvm/java-25-openjdk-amd64/bin/java"),
         ("node", "nodejs", "bin/node"),
         ("php", "php8.4-cli", "bin/php8.4"),
+        ("pypy", "pypy3", "bin/pypy3"),
         ("python", "python3.13", "bin/python3.13"),
         ("racket", "racket", "bin/racket"),
         ("ruby", "ruby3.3", "bin/ruby3.3"),
@@ -81,6 +103,7 @@ const UPX_SHA256: &str = "ed91556b8fb4f899e968cc9f3dd314414ce9e195f9acb945c7f12a
 pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     test::install_packages(shell)?;
     let builds = install(shell)?;
+    dotnet::compile(shell, &host::workspace().join("tests/programs/Collect.cs"))?;
     test::run_live(shell, "matrix", filters, &[format!("UGC_BUILDS={}", builds.display())])
 }
 
@@ -92,6 +115,15 @@ pub fn builds_dir() -> Result<PathBuf> {
 pub fn install(shell: &Shell) -> Result<PathBuf> {
     let builds = builds_dir()?;
     CONDA_BUILDS.iter().try_for_each(|(name, _)| install_one(shell, name).map(drop))?;
+    host::install_debian_packages(shell, PACKAGES)?;
+    for (name, package) in NPM_BUILDS {
+        install_once(shell, &builds.join(name), package, |prefix| {
+            let _inside = shell.push_dir(shell.create_dir(prefix)?);
+            let archive = cmd!(shell, "npm pack --silent --no-update-notifier {package}").read()?;
+            cmd!(shell, "tar --extract --strip-components=1 --file {archive}").run()?;
+            Ok(shell.remove_path(archive)?)
+        })?;
+    }
     // The tests load only the engine. Its dependencies are left out, since one of them runs npm.
     install_once(shell, &builds.join("pythonmonkey"), PYTHONMONKEY, |target| {
         host::install_debian_packages(shell, &["python3-pip"])?;

@@ -23,7 +23,11 @@ use std::{
 use anyhow::{Result, bail};
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
-pub use self::{elf::Elf, obstacle::Obstacle, symbols::Symbol};
+pub use self::{
+    elf::{Elf, Section},
+    obstacle::Obstacle,
+    symbols::Symbol,
+};
 use self::{symbols::SymbolTable, unwind::UnwindTable, usdt::Note};
 
 /// Opens a path as the target sees it.
@@ -91,9 +95,20 @@ impl Binary {
     /// the exports only in a program that was not linked to export its functions.
     pub fn defines(&self, name: &str) -> bool {
         const FEW_EXPORTS: usize = 1000;
-        let has = |table: &SymbolTable| table.with_prefix(name).any(|symbol| symbol.name == name);
-        has(self.exported())
-            || (self.is_program() && self.exported().len() < FEW_EXPORTS && has(self.internal()))
+        self.exports(name)
+            || (self.is_program()
+                && self.exported().len() < FEW_EXPORTS
+                && self.internal().has(name))
+    }
+
+    pub fn exports(&self, name: &str) -> bool {
+        self.exported().has(name)
+    }
+
+    /// Whether `text` is in the names by which the file is linked: those of its imports, its
+    /// exports and their versions.
+    pub fn links_by(&self, text: &str) -> bool {
+        self.exported().mentions(text)
     }
 
     pub fn is_exported(&self, address: u64) -> bool {

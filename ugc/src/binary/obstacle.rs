@@ -5,24 +5,18 @@ use std::{fmt, fs::File, os::unix::fs::FileExt};
 use memchr::memmem;
 use object::elf::{ELFCLASS32, ELFMAG};
 
-use super::Elf;
-
 /// UPX puts its own header right after the program headers, of which it writes only a few.
 const HEAD_BYTES: usize = 1024;
 const UPX_MAGIC: &[u8] = b"UPX!";
-/// The start of the version that Bun gives its exports, such as `BUN_1.2`.
-const BUN_VERSION: &[u8] = b"\0BUN_1.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     ThirtyTwoBits,
     PackedByUpx,
-    /// Bun exports enough of Node's functions for add-ons to load, so it looks like Node.
-    Bun,
 }
 
 impl Obstacle {
-    /// What the first bytes of `file` rule out. It need not be a file that [`Elf`] can read.
+    /// What the first bytes of `file` rule out. It need not be a file that [`super::Elf`] can read.
     pub fn in_header(file: &File) -> Option<Self> {
         let mut head = [0; HEAD_BYTES];
         let length = file.read_at(&mut head, 0).ok()?;
@@ -31,11 +25,6 @@ impl Obstacle {
             return Some(Self::ThirtyTwoBits);
         }
         memmem::find(after_magic, UPX_MAGIC).map(|_| Self::PackedByUpx)
-    }
-
-    /// Which other runtime `elf` holds, if it only passes for one that ugc knows.
-    pub fn in_exports(elf: &Elf) -> Option<Self> {
-        memmem::find(&elf.section_contents(".dynstr")?, BUN_VERSION).map(|_| Self::Bun)
     }
 }
 
@@ -48,10 +37,6 @@ impl fmt::Display for Obstacle {
             Self::PackedByUpx => {
                 "it is packed by UPX, so it runs from a copy in memory, where probes cannot fire: \
                  unpack it with `upx -d`, and restart it"
-            }
-            Self::Bun => {
-                "it is Bun, whose collector is JavaScriptCore's, which ugc does not know: \
-                 Bun logs its pauses if it is started with BUN_JSC_logGC=1"
             }
         })
     }

@@ -106,6 +106,14 @@ impl SymbolTable {
         self.defined().filter_map(|entry| self.symbol(entry))
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.with_prefix(name).any(|symbol| symbol.name == name)
+    }
+
+    pub fn mentions(&self, text: &str) -> bool {
+        memchr::memmem::find(&self.names, text.as_bytes()).is_some()
+    }
+
     /// One search through the whole string table is many times faster than looking up the name of
     /// each entry.
     pub fn with_prefix(&self, prefix: &str) -> impl Iterator<Item = Symbol<'_>> + use<'_> {

@@ -2,10 +2,11 @@
 //! processes map it, and only those processes wait for that.
 
 use std::{
+    fmt::Display,
     fs::{self, File},
     num::NonZeroUsize,
     os::unix::fs::MetadataExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
 };
 
@@ -15,7 +16,7 @@ use lru::LruCache;
 use crate::{
     binary::{Binary, Obstacle, Opener},
     process::{FileId, MappedFile, Process, Root},
-    runtime::{self, Copier, Plan, Runtime, Wants},
+    runtime::{self, Copier, Declined, Plan, Runtime, Wants},
     threads::lock,
 };
 
@@ -38,6 +39,7 @@ pub struct Found {
 struct Analysis {
     plans: Vec<(&'static dyn Runtime, PlanOrReason)>,
     copier: Option<Arc<Copier>>,
+    declined: Option<&'static Declined>,
 }
 
 /// An inode's number may pass to a new file. And a plan may rest on a debug file in one root,
@@ -63,6 +65,8 @@ pub struct Catalog {
 #[derive(Default)]
 pub struct Findings {
     pub found: Vec<Found>,
+    /// The runtimes that ugc does not trace, each with its file.
+    pub declined: Vec<(&'static Declined, PathBuf)>,
     /// The files that could not be read, and why.
     pub unread: Vec<(FileId, anyhow::Error)>,
 }
@@ -86,12 +90,9 @@ impl Catalog {
         let root = process.root().ok();
         let mut findings = Findings::default();
         for mapped in files {
-            match self.examine_file(process, root.as_ref(), mapped) {
-                Ok(found) => findings.found.extend(found),
-                Err(error) => {
-                    let error = error.context(format!("cannot read {}", mapped.path.display()));
-                    findings.unread.push((mapped.id, error));
-                }
+            if let Err(error) = self.examine_file(process, root.as_ref(), mapped, &mut findings) {
+                let error = error.context(format!("cannot read {}", mapped.path.display()));
+                findings.unread.push((mapped.id, error));
             }
         }
         refuse_ambiguity(&mut findings.found);
@@ -103,14 +104,15 @@ impl Catalog {
         process: &Process,
         root: Option<&Root>,
         mapped: &MappedFile,
-    ) -> Result<Vec<Found>> {
+        findings: &mut Findings,
+    ) -> Result<()> {
         let file = process.open_mapped(mapped)?;
         let metadata = file.metadata()?;
         let changed = (metadata.ctime(), metadata.ctime_nsec());
         let key = Key { file: mapped.id, changed, root: root.map(Root::id) };
         let entry = lock(&self.known).get_or_insert(key, Arc::default).clone();
         let copy = file.try_clone()?;
-        let Analysis { plans, copier } = entry.get_or_init(|| {
+        let Analysis { plans, copier, declined } = entry.get_or_init(|| {
             if let Some(obstacle) = Obstacle::in_header(&copy) {
                 *lock(&self.last_obstacle) = Some(describe(&mapped.path, obstacle));
             }
@@ -122,27 +124,30 @@ impl Catalog {
             let (mapped, copier) = (mapped.clone(), copier.clone());
             Ok(Found { runtime, mapped, file: file.try_clone()?, plan, copier })
         };
-        plans.iter().cloned().map(found).collect()
+        findings.found.extend(plans.iter().cloned().map(found).collect::<Result<Vec<_>>>()?);
+        findings.declined.extend(declined.map(|declined| (declined, mapped.path.clone())));
+        Ok(())
     }
 
     fn analyse(&self, binary: Binary) -> Analysis {
         let present: Vec<_> =
             self.runtimes.iter().copied().filter(|runtime| runtime.recognises(&binary)).collect();
         if present.is_empty() {
+            // One who asks for a certain runtime has no use for news of another.
+            let declined = (self.runtimes.len() > 1).then(|| Declined::in_file(&binary)).flatten();
+            if let Some(declined) = declined {
+                *lock(&self.last_obstacle) = Some(describe(binary.path(), declined));
+            }
             self.note_miss(binary);
-            return Analysis::default();
+            return Analysis { declined, ..Analysis::default() };
         }
         let copier = Copier::in_file(&binary).map_err(|error| format!("{error:#}"));
         let plan = |runtime: &dyn Runtime| {
-            let explain = |error| match Obstacle::in_exports(&binary) {
-                Some(obstacle) if !runtime.is_named_by_user() => obstacle.to_string(),
-                _ => format!("{error:#}"),
-            };
-            let plan = runtime.plan(&binary, self.wants).map_err(explain)?;
+            let plan = runtime.plan(&binary, self.wants).map_err(|error| format!("{error:#}"))?;
             copier.as_ref().map(|_| Arc::new(plan)).map_err(String::clone)
         };
         let plans = present.into_iter().map(|runtime| (runtime, plan(runtime))).collect();
-        Analysis { plans, copier: copier.ok().flatten().map(Arc::new) }
+        Analysis { plans, copier: copier.ok().flatten().map(Arc::new), declined: None }
     }
 
     fn note_miss(&self, binary: Binary) {
@@ -186,12 +191,10 @@ impl Catalog {
         let binaries: Vec<Binary> = files.iter().filter_map(open).collect();
         let missing_probe =
             || self.runtimes.iter().find_map(|runtime| runtime.explain_absence(&binaries));
-        let imitation = || {
-            let mut programs = binaries.iter().filter(|binary| binary.is_program());
-            programs.find_map(|binary| Some(describe(binary.path(), Obstacle::in_exports(binary)?)))
-        };
+        let declined =
+            || binaries.iter().find_map(|it| Some(describe(it.path(), Declined::in_file(it)?)));
         if let Some(explanation) =
-            obstacle_in_program(process).or_else(missing_probe).or_else(imitation)
+            obstacle_in_program(process).or_else(missing_probe).or_else(declined)
         {
             return anyhow!("cannot trace process {pid} ({comm}): {explanation}");
         }
@@ -221,7 +224,7 @@ fn obstacle_in_program(process: &Process) -> Option<String> {
     Some(describe(&fs::read_link(link).ok()?, obstacle))
 }
 
-fn describe(path: &Path, obstacle: Obstacle) -> String {
+fn describe(path: &Path, obstacle: impl Display) -> String {
     format!("{}: {obstacle}", path.display())
 }
 

@@ -6,7 +6,7 @@ mod turnover;
 mod watch;
 
 pub use self::{
-    catalog::{Catalog, Found, check_backing},
+    catalog::{Catalog, Findings, Found, check_backing},
     census::{Census, Feed, Notice, Notices, Runner},
     watch::{Change, Reach, Watch},
 };

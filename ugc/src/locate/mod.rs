@@ -2,6 +2,7 @@
 //! [`search`] has the steps that runtimes combine. `binary` supplies the bytes and `arch` their
 //! meaning, so nothing here names a CPU.
 
+mod bounds;
 mod exits;
 mod order;
 mod parts;
@@ -14,7 +15,7 @@ use std::{collections::HashMap, ops::Range};
 use anyhow::{Context, Result, ensure};
 
 pub use self::{
-    exits::{exits, own_exits},
+    exits::{Exit, exits, own_exits},
     scan::{MAX_TEXT_BYTES, has_string},
     search::{
         Candidates, Found, among, listed_with, raisers_of, report, symbol, users_of,

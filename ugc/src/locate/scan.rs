@@ -7,10 +7,10 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 
-use super::{Function, decode};
+use super::{Function, bounds, decode};
 use crate::{
     arch::{self, Code, FlagBit, FlagChange, Use},
-    binary::Binary,
+    binary::{Binary, Section},
 };
 
 /// These bound the work that a hostile or unusual file can cause.
@@ -44,12 +44,20 @@ pub fn has_string(binary: &Binary, text: &str) -> bool {
 }
 
 fn places_of(binary: &Binary, needle: &[u8]) -> Result<Vec<u64>> {
+    places_in(binary, binary.constants(), needle)
+}
+
+pub fn places_in<'a>(
+    binary: &Binary,
+    sections: impl IntoIterator<Item = &'a Section>,
+    needle: &[u8],
+) -> Result<Vec<u64>> {
     ensure!(
         (1..=MAX_TEXT_BYTES).contains(&needle.len()),
         "it must have 1 to {MAX_TEXT_BYTES} bytes"
     );
     let (finder, mut places) = (memmem::Finder::new(needle), Vec::new());
-    for section in binary.constants() {
+    for section in sections {
         binary.read_in_pieces(section, needle.len() - 1, |address, bytes| {
             places.extend(finder.find_iter(bytes).map(|at| address + at as u64));
             ensure!(places.len() <= MAX_STRINGS, "more than {MAX_STRINGS} strings contain it");
@@ -82,6 +90,23 @@ pub fn users(binary: &Binary, kinds: &[Use], targets: &[Range<u64>]) -> Result<M
         let used = kinds.iter().flat_map(|&kind| code.uses(kind)).map(|(_, to)| to);
         used.filter(|to| targets.iter().any(|target| target.contains(to))).collect()
     })
+}
+
+/// Whether any code seems to call `function`. The caller is not decoded, since it may have no known
+/// start itself. By chance that is so in one of 10,000 files of 100 MB.
+pub fn is_called(binary: &Binary, function: u64) -> Result<bool> {
+    let mut is_called = false;
+    for section in binary.code() {
+        binary.read_in_pieces(
+            section,
+            arch::MAX_INSTRUCTION_BYTES as usize,
+            |address, bytes| {
+                is_called = is_called || arch::may_call(bytes, address, function);
+                Ok(())
+            },
+        )?;
+    }
+    Ok(is_called)
 }
 
 /// The code that raises `flag`.
@@ -121,17 +146,17 @@ fn search_code(
         if checked.contains(&place) {
             continue;
         }
-        let function = binary.function_around(place).context("no unwind table covers it");
-        let decoded = function.and_then(|function| {
-            checked = function;
-            decode(binary, &checked)
-        });
-        match decoded.with_context(|| format!("the code at {place:#x} may be one")) {
-            Ok(code) => {
-                let found = Some(confirm(&code)).filter(|found| !found.is_empty());
-                matches.confirmed.extend(found.map(|found| (checked.clone(), found)));
+        let outcome = bounds::around(binary, place).and_then(|function| {
+            checked = function.clone();
+            let found = confirm(&decode(binary, &function)?);
+            if !found.is_empty() {
+                bounds::prove_start(binary, &function)?;
+                matches.confirmed.push((function, found));
             }
-            Err(error) => _ = matches.doubt.get_or_insert(error),
+            Ok(())
+        });
+        if let Err(error) = outcome.with_context(|| format!("the code at {place:#x} may be one")) {
+            matches.doubt.get_or_insert(error);
         }
     }
     Ok(matches)

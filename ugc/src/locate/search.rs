@@ -14,7 +14,7 @@ use std::{collections::BTreeSet, fmt, ops::RangeInclusive};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{
-    Function, decode,
+    Function, bounds, decode,
     exits::{self, Exit},
     order, parts, referenced_addresses, scan, words,
 };
@@ -73,12 +73,9 @@ pub fn among<'a>(
     what: &str,
     addresses: impl IntoIterator<Item = u64>,
 ) -> Candidates<'a> {
-    Candidates { binary, functions: Ok(starting_at(binary, addresses)), mark: what.to_owned() }
-}
-
-fn starting_at(binary: &Binary, addresses: impl IntoIterator<Item = u64>) -> Vec<Function> {
     let function = |at| binary.function_around(at).filter(|code| code.start == at);
-    BTreeSet::from_iter(addresses).into_iter().filter_map(function).collect()
+    let functions = BTreeSet::from_iter(addresses).into_iter().filter_map(function).collect();
+    Candidates { binary, functions: Ok(functions), mark: what.to_owned() }
 }
 
 fn users_of_strings<'a>(
@@ -227,7 +224,9 @@ impl<'a> Found<'a> {
 
     /// The functions that it calls directly, or ends by jumping to.
     pub fn callees(&self) -> Candidates<'a> {
-        let functions = self.decoded().map(|_| starting_at(self.binary, self.branch_targets()));
+        let targets = BTreeSet::from_iter(self.branch_targets()).into_iter();
+        let callees = targets.filter_map(|target| bounds::called_at(self.binary, target));
+        let functions = self.decoded().map(|_| callees.collect());
         Candidates { binary: self.binary, functions, mark: format!("that {self} calls") }
     }
 
@@ -236,13 +235,13 @@ impl<'a> Found<'a> {
         parts::of(self.binary, &self.code)
     }
 
-    /// Its own instructions, without those of its cold parts.
     /// As [`super::own_exits`], for a function whose cold parts may have no symbols.
     pub fn own_exits(&self) -> Result<Vec<Exit>> {
         let parts = self.parts()?;
         exits::exits_through(self.binary, &self.code, |part| parts.contains(part))
     }
 
+    /// Its own instructions, without those of its cold parts.
     pub fn decode(&self) -> Result<Code> {
         decode(self.binary, &self.code)
     }
@@ -273,6 +272,12 @@ impl<'a> Found<'a> {
     /// The instructions that change `flag`, by their addresses.
     pub fn flag_changes(&self, flag: FlagBit) -> Vec<(u64, FlagChange)> {
         self.decoded().iter().flatten().flat_map(|code| code.flag_changes(flag)).collect()
+    }
+
+    /// Whether it accesses structures at all of `offsets`.
+    pub fn uses_fields(&self, offsets: &[i32]) -> bool {
+        let used = self.decode().map(|code| code.displacements()).unwrap_or_default();
+        offsets.iter().all(|offset| used.contains(offset))
     }
 
     pub fn takes(&self, parameters: &[Parameter]) -> bool {

@@ -43,6 +43,20 @@ pub fn text_before(binary: &Binary, text: &str) -> Option<String> {
     String::from_utf8(binary.read(start.start, start.end - start.start - 1)?).ok()
 }
 
+/// The digits and dots that follow `text` in the file's data. A version is often not constant, so
+/// that a tool can change it in a finished file.
+pub fn version_after(binary: &Binary, text: &str) -> Option<String> {
+    const MAX_BYTES: u64 = 32;
+    let sections = binary.constants().chain(binary.section(".data"));
+    let places = scan::places_in(binary, sections, text.as_bytes()).ok()?;
+    places.into_iter().find_map(|place| {
+        let after = binary.read_up_to(place.wrapping_add(text.len() as u64), MAX_BYTES)?;
+        let version =
+            after.into_iter().map(char::from).take_while(|c| matches!(c, '0'..='9' | '.'));
+        Some(String::from_iter(version)).filter(|version| !version.is_empty())
+    })
+}
+
 /// The names of an enum's values.
 #[derive(Clone, Default)]
 pub struct EnumNames(pub Vec<Option<String>>);
@@ -52,10 +66,13 @@ impl EnumNames {
     /// this worked, one of the names must be `well_known`.
     pub fn read(binary: &Binary, function: &Symbol, well_known: &str) -> Result<Self> {
         let name = |value| binary.literal_at(arch::evaluate(binary, function.address, value)?);
-        let names: Vec<_> = (0..MAX_NAMES).map(name).collect();
-        let is_sane = names.iter().flatten().any(|name| name == well_known);
-        ensure!(is_sane, "{} is no plain switch", function.readable_name());
-        Ok(Self(names))
+        let names = Self((0..MAX_NAMES).map(name).collect());
+        ensure!(names.has(well_known), "{} is no plain switch", function.readable_name());
+        Ok(names)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().flatten().any(|it| it == name)
     }
 
     pub fn of(&self, value: Option<u64>) -> Option<String> {

@@ -53,6 +53,10 @@ facts! {
     Stack => stack: Option<Stack>, JsonOnly;
     /// Whether `stack` lacks its outermost frames.
     StackTruncated => stack_truncated: Option<bool>, JsonOnly, listed as "stack";
+    /// The bytes that a copying collector moved.
+    Copied => copied_bytes: Option<u64>, DetailsButNoColumn, listed as "copied";
+    /// The unused ends of the heap's blocks, after the collection.
+    Slop => slop_bytes: Option<u64>, DetailsButNoColumn, listed as "slop";
 }
 
 impl Facts {

@@ -2,22 +2,31 @@
 //! become collections. None does any I/O on a process, and none reads a clock.
 
 mod asked;
+mod boehm;
+mod bun;
 mod copier;
 pub mod custom;
+mod declined;
+mod deno;
+mod dotnet;
+mod ghc;
 mod go;
 mod java;
 mod node;
 mod pending;
 mod php;
 mod plan;
+mod pypy;
 mod python;
 mod racket;
 mod ruby;
 mod spidermonkey;
+mod v8;
 
 use anyhow::{Error, Result, anyhow};
 
 pub use self::copier::Copier;
+pub use self::declined::Declined;
 pub use self::plan::{ActivePairing, Anchor, LocatedFlag, Pairing, Plan, Site};
 use crate::{binary::Binary, record::Heap};
 
@@ -30,6 +39,12 @@ pub static ALL: &[&dyn Runtime] = &[
     &racket::Racket,
     &spidermonkey::SpiderMonkey,
     &php::Php,
+    &dotnet::DotNet,
+    &deno::Deno,
+    &bun::Bun,
+    &ghc::Ghc,
+    &boehm::Boehm,
+    &pypy::PyPy,
 ];
 
 pub trait Runtime: Sync {
@@ -143,6 +158,13 @@ fn shared<T>(result: &Result<T>) -> Result<&T> {
 fn unrecognised_code(error: Error) -> Error {
     anyhow!("it is stripped, and ugc cannot find its collector: {error:#}: {INSTALL_SYMBOLS}")
 }
+
+/// The refusal of a build of a runtime that ugc only ever finds by its code.
+fn unknown_code(error: Error) -> Error {
+    anyhow!("ugc cannot find its collector in this build: {error:#}: {OTHER_BUILD}")
+}
+
+const OTHER_BUILD: &str = "docs/runtimes.md lists the builds that it knows";
 
 /// The remedy for a build that lacks the symbols which a route needs.
 const INSTALL_SYMBOLS: &str = "install its debug symbols, or run a build that is not stripped";

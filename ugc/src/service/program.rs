@@ -17,6 +17,8 @@ struct Interpreter {
     module: &'static str,
     /// The options after which there is no program to name, because its code is on the line.
     inline: &'static str,
+    /// The words that may come before the program, as in `deno run`.
+    verbs: &'static str,
 }
 
 const JAVA: Interpreter = Interpreter {
@@ -25,29 +27,69 @@ const JAVA: Interpreter = Interpreter {
                  --add-opens --add-exports --add-reads --patch-module --limit-modules --source \
                  --enable-native-access",
     module: "-m --module",
-    inline: "",
+    ..PLAIN
 };
+
+const PLAIN: Interpreter =
+    Interpreter { names: &[], with_value: "", module: "", inline: "", verbs: "" };
 
 const INTERPRETERS: &[Interpreter] = &[
     JAVA,
     Interpreter {
-        names: &["python"],
-        with_value: "-W -X --check-hash-based-pycs",
+        names: &["python", "pypy"],
+        with_value: "-W -X --check-hash-based-pycs --jit",
         module: "-m",
         inline: "-c",
+        ..PLAIN
     },
     Interpreter {
         names: &["node", "nodejs"],
         with_value: "-r --require --import --loader --experimental-loader -C --conditions --title \
                      --env-file --env-file-if-exists --input-type --inspect-port --watch-path \
                      --disable-warning --unhandled-rejections --max-http-header-size",
-        module: "",
         inline: "-e --eval -p --print",
+        ..PLAIN
     },
-    Interpreter { names: &["ruby"], with_value: "-I -r -C -E", module: "", inline: "-e" },
-    Interpreter { names: &["php"], with_value: "-c -d -z -S -t", module: "", inline: "-r -B -R" },
-    Interpreter { names: &["racket"], with_value: "-W -O -L -S", module: "-l", inline: "-e" },
-    Interpreter { names: &["gjs", "gjs-console"], with_value: "-I", module: "", inline: "-c" },
+    Interpreter {
+        names: &["deno"],
+        with_value: "-c --config --import-map --cert --location --seed --port --host --ext -L \
+                     --log-level --lock --preload --import --require --conditions",
+        inline: "eval repl",
+        verbs: "run serve",
+        ..PLAIN
+    },
+    Interpreter {
+        names: &["bun"],
+        with_value: "-r --preload --require --import -d --define -l --loader --port --cwd --title \
+                     --env-file --conditions --tsconfig-override -F --filter --user-agent",
+        inline: "-e --eval -p --print exec",
+        verbs: "run",
+        ..PLAIN
+    },
+    Interpreter {
+        names: &["dotnet"],
+        with_value: "--runtimeconfig --depsfile --additionalprobingpath --additional-deps \
+                     --fx-version --roll-forward",
+        verbs: "exec",
+        ..PLAIN
+    },
+    Interpreter { names: &["ruby"], with_value: "-I -r -C -E", inline: "-e", ..PLAIN },
+    Interpreter { names: &["php"], with_value: "-c -d -z -S -t", inline: "-r -B -R", ..PLAIN },
+    Interpreter {
+        names: &["racket"],
+        with_value: "-W -O -L -S",
+        module: "-l",
+        inline: "-e",
+        ..PLAIN
+    },
+    Interpreter { names: &["gjs", "gjs-console"], with_value: "-I", inline: "-c", ..PLAIN },
+    Interpreter {
+        names: &["guile", "guile-"],
+        with_value: "-L -C -x -l -e",
+        inline: "-c --",
+        verbs: "\\",
+        ..PLAIN
+    },
 ];
 
 /// Python's servers, which take their application as `MODULE:NAME`.
@@ -149,6 +191,7 @@ impl Interpreter {
             let program = match &**word {
                 _ if self.starts_inline_code(word) => return None,
                 _ if is_among(word, self.module) => Program::Module(words.next()?),
+                _ if is_among(word, self.verbs) => continue,
                 _ if is_among(word, self.with_value) => {
                     words.next();
                     continue;
@@ -173,9 +216,9 @@ impl Interpreter {
         let ends_cluster = |option: &str| is_cluster && word.ends_with(&option[1..]);
         let mut options = self.inline.split_whitespace();
         word == "-"
-            || options.any(|option| match option.strip_prefix("--") {
-                Some(_) => word.split('=').next() == Some(option),
-                None => word.starts_with(option) || ends_cluster(option),
+            || options.any(|option| match option.len() == 2 && option != "--" {
+                true => word.starts_with(option) || ends_cluster(option),
+                false => word.split('=').next() == Some(option),
             })
     }
 }
@@ -265,6 +308,11 @@ mod tests {
             ("php-fpm: master process (/etc/php/8.2/fpm/php-fpm.conf)", "php-fpm"),
             ("/usr/sbin/php-fpm8.2|-y|/etc/cart.conf", "cart/php-fpm"),
             ("php-fpm: master process (/etc/cart.conf)", "cart/php-fpm"),
+            ("pypy3.9|--jit|off|billing.py", "billing.py"),
+            ("deno|run|-A|-c|deno.json|main.ts", "shop/main.ts"),
+            ("bun|run|--port|80|cart.ts", "cart.ts"),
+            ("dotnet|exec|--runtimeconfig|a.json|/opt/Orders.dll", "Orders.dll"),
+            ("guile-3.0|-L|.|-e|main|-s|cron.scm", "cron.scm"),
             ("/opt/my tools/etcd", "etcd"),
             ("./server|--port|80", "shop/server"),
         ] {
@@ -283,6 +331,9 @@ mod tests {
             "node|-pe|secret",
             "ruby|-ne|secret",
             "php|-r|secret",
+            "deno|eval|secret",
+            "bun|exec|secret",
+            "guile|-l|a.scm|--|secret",
             "java|-Dkey=secret|@all|secret",
             "python3|gunicorn|--env|KEY=a:secret|--keyfile-password|a:secret|cart:make('secret')",
             "proxy --token secret",

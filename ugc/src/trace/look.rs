@@ -141,7 +141,7 @@ impl Inspector {
         };
         match look.begin() {
             Ok(files) => {
-                let found = self.examine(&files, &mut look);
+                let found = self.examine(&files, needs_runtime, &mut look);
                 look.end_stale(&attachments, &files, !found.is_empty());
                 let is_held = || held.as_ref().is_some_and(Held::is_still_stopped);
                 self.attach_new(found, &attachments, &is_held, &mut look);
@@ -167,7 +167,7 @@ impl Inspector {
     }
 
     /// The runtimes in those of `files` that are new since the last look.
-    fn examine(&self, files: &[MappedFile], look: &mut Look) -> Vec<Found> {
+    fn examine(&self, files: &[MappedFile], needs_runtime: bool, look: &mut Look) -> Vec<Found> {
         let seen = &mut look.seen;
         let new = files.iter().filter(|file| !seen.files.contains(&file.id));
         let findings = self.catalog.examine(&look.process, new);
@@ -178,6 +178,12 @@ impl Inspector {
         look.has_no_runtime =
             !files.is_empty() && seen.runtimes.is_empty() && findings.unread.is_empty();
 
+        // If it is the only runtime of a process that the user named, the failure says the same.
+        if !needs_runtime || !findings.found.is_empty() {
+            for (declined, path) in &findings.declined {
+                diagnostics::warn_once(format!("{} is not traced: {declined}", path.display()));
+            }
+        }
         for (file, error) in findings.unread {
             look.seen.files.remove(&file);
             // A file that seems gone may only have been unmapped meanwhile.

@@ -190,14 +190,16 @@ impl Reader {
         let (mut time, mut follows_gap) = (None, false);
         hits.next(&mut |delivery| {
             time = Some(delivery.time());
-            let Some(stream) = streams.get_mut(&delivery.cookie().attachment) else { return };
-            follows_gap = delivery.dump().is_none()
+            let attachment = delivery.cookie().attachment;
+            let Some((stream, part)) = receiver(streams, attachment) else { return };
+            follows_gap = part.is_none()
+                && delivery.dump().is_none()
                 && delivery.losses().wrapping_sub(stream.losses) as i32 > 0;
             if follows_gap {
                 let stalls = stream.restart_after_gap(delivery.losses(), *epoch);
                 records.extend(stalls.into_iter().map(|stall| stream.complete(stall, extras)));
             }
-            stream.receive(delivery, done);
+            stream.receive(delivery, part.as_deref(), done);
             for span in done.drain(..) {
                 stream.vigil.account_for(&span);
                 let seen = stream.part_seen(span, *epoch);
@@ -227,6 +229,24 @@ impl Reader {
     }
 }
 
+/// The stream that takes the hits of `attachment`. If that serves the runtime's main file, it is
+/// the stream of that file, and comes with the plan of the attachment.
+fn receiver(
+    streams: &mut BTreeMap<u32, Stream>,
+    attachment: u32,
+) -> Option<(&mut Stream, Option<Arc<Plan>>)> {
+    let Source { process, runtime, plan, .. } = &streams.get(&attachment)?.source;
+    if !plan.serves_main_file {
+        return Some((streams.get_mut(&attachment)?, None));
+    }
+    let (pid, language, plan) = (process.pid(), runtime.language(), plan.clone());
+    let main = streams.values_mut().rfind(|Stream { source, .. }| {
+        (source.process.pid(), source.runtime.language()) == (pid, language)
+            && !source.plan.serves_main_file
+    })?;
+    Some((main, Some(plan)))
+}
+
 impl Stream {
     /// What was open may have ended in the gap, and the next end be another's.
     /// Returns the partial stalls of what was seen of it.
@@ -238,8 +258,10 @@ impl Stream {
         stalls
     }
 
-    fn receive(&mut self, delivery: &Delivery, done: &mut Vec<Span>) {
-        let Source { plan, literals, .. } = &mut self.source;
+    /// `part` is the plan of the hit's probe, if that is in another file of the runtime.
+    fn receive(&mut self, delivery: &Delivery, part: Option<&Plan>, done: &mut Vec<Span>) {
+        let plan = part.unwrap_or(&self.source.plan);
+        let mut literals = self.source.literals.as_mut().filter(|_| part.is_none());
         let index = usize::from(delivery.cookie().site);
         let Some(site) = plan.sites.get(index).filter(|_| delivery.time() >= self.live_since)
         else {
@@ -252,7 +274,7 @@ impl Stream {
         if let Some(walker) = plan.walker.as_ref().filter(|_| site.reads.stack) {
             hit.backtrace = self.dumps.backtrace_of(&hit, walker);
         }
-        self.pairing.hit(index, &hit, done);
+        self.pairing.hit(site, &hit, done);
     }
 
     /// Tells the vigil which pauses are open. `losses` gives the attachment's count of lost hits,

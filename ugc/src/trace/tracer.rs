@@ -176,7 +176,8 @@ impl Tracer {
         }
 
         let was_held = subject.stops.last().is_some_and(|stop| stop.witness().is_still_stopped());
-        let languages = started.iter().map(|new| new.attachment.runtime.language());
+        let main_files = started.iter().filter(|new| !new.attachment.plan.serves_main_file);
+        let languages = main_files.map(|new| new.attachment.runtime.language());
         let (resumed, attached): (Vec<_>, Vec<_>) =
             languages.partition(|language| subject.has_gap_in(language));
         subject.has_lost_probes &=

@@ -38,6 +38,13 @@ impl Code {
         self.instructions.iter().enumerate().filter_map(branch).collect()
     }
 
+    /// Where the instruction at `call` returns to. `None` for a tail call.
+    pub fn return_address_of(&self, call: u64) -> Option<u64> {
+        let instruction = &self.instructions[self.position_of(call)?];
+        self.position_of(instruction.next_ip()).filter(|_| instruction.is_call_near())?;
+        Some(instruction.next_ip())
+    }
+
     /// Each direct jump: its address, and its target.
     pub fn jumps(&self) -> impl Iterator<Item = (u64, u64)> {
         self.branches().into_iter().filter_map(|(address, branch)| match branch {

@@ -89,6 +89,15 @@ impl Code {
         accesses.map(|instruction| instruction.memory_displacement64() as i32).collect()
     }
 
+    /// The globals in which the function stores something: the address and the size of each.
+    pub fn stored_globals(&self) -> Vec<(u64, usize)> {
+        let stores = self.instructions.iter().filter(|it| {
+            (it.mnemonic(), it.op0_kind()) == (Mnemonic::Mov, OpKind::Memory)
+                && it.is_ip_rel_memory_operand()
+        });
+        stores.map(|it| (it.ip_rel_memory_address(), it.memory_size().size())).collect()
+    }
+
     /// The offsets of the fields in which the function stores a `double`.
     pub fn stored_reals(&self) -> Vec<i32> {
         use Mnemonic::{Movhpd, Movlpd, Movsd, Vmovhpd, Vmovlpd, Vmovsd};

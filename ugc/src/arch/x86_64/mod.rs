@@ -2,11 +2,13 @@ mod counters;
 mod evaluate;
 mod flag;
 mod flow;
+mod frame;
 mod inspect;
 mod landmarks;
 mod operand;
 mod reference;
 mod register;
+mod switch;
 mod track;
 
 use anyhow::{Result, bail};
@@ -17,16 +19,18 @@ pub use self::{
     evaluate::{Memory, evaluate},
     flag::{FlagBit, FlagChange},
     flow::Branch,
+    frame::{MAX_PROLOGUE_BYTES, end_of_framed_function, last_prologue},
     inspect::{Parameter, VirtualCall},
     landmarks::Landmark,
     operand::parse_operands,
-    reference::Use,
+    reference::{Use, may_call},
     register::{
         FRAME_POINTER, GLIBC_FIRST_KEY, GLIBC_MODULE_VECTOR, HOTSPOT_SLOTS, INSTRUCTION_POINTER,
         RETURN_REGISTER, SAVED_REGISTERS, STACK_POINTER, THREAD_POINTER_FIELD,
         UNWIND_RULE_AT_ENTRY, argument, dwarf_register, first_go_argument, return_address,
         return_slot_at_entry,
     },
+    switch::Switch,
     track::{Load, Store},
 };
 
@@ -49,6 +53,16 @@ impl Code {
             bail!("the bytes at {:#x} are not an instruction", invalid.ip());
         }
         Ok(Self { instructions })
+    }
+
+    /// The instructions from `address` on.
+    pub fn onwards_from(&self, address: u64) -> Self {
+        let start = self.instructions.partition_point(|it| it.ip() < address);
+        Self { instructions: self.instructions[start..].to_vec() }
+    }
+
+    fn position_of(&self, address: u64) -> Option<usize> {
+        self.instructions.binary_search_by_key(&address, Instruction::ip).ok()
     }
 }
 

@@ -77,6 +77,14 @@ impl Code {
     }
 }
 
+/// Whether `bytes`, which lie at `address`, hold the five bytes of a call of `function`, or of a
+/// tail call. A short or conditional jump does not count, since those lead within a function.
+pub fn may_call(bytes: &[u8], address: u64, function: u64) -> bool {
+    let origin = |at: usize| address.wrapping_add((at + OPERAND_BYTES) as u64);
+    let operands = operands_reaching(bytes, origin, &(function..function.saturating_add(1)));
+    operands.into_iter().any(|at| matches!(bytes[..at], [.., CALL | JUMP]))
+}
+
 /// The positions of the signed operands that lead to one of `targets`, if added to their `origin`.
 ///
 /// Within a short stretch of code all such operands have much the same upper half. So this searches

@@ -219,7 +219,7 @@ impl Census {
         process: &Process,
         files: impl IntoIterator<Item = &'a MappedFile>,
     ) -> Verdict {
-        let Findings { found, unread } = (*self.catalog).as_ref().examine(process, files);
+        let Findings { found, unread, .. } = (*self.catalog).as_ref().examine(process, files);
         match (found.first(), unread.first()) {
             (None, Some((_, error))) => Err(error.to_string().into()),
             (found, _) => Ok(found.map(|found| found.runtime.language())),

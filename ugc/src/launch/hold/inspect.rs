@@ -25,6 +25,9 @@ const RUNTIME_LIBRARIES: &[&str] = &[
     "libmozjs",
     "libracket",
     "libgc.",
+    "libhostfxr",
+    "libcoreclr",
+    "libpypy",
 ];
 /// LeakSanitizer, which is part of the other two, stops the program's threads with ptrace.
 const SANITIZER_SYMBOLS: &[&str] = &["__asan_init", "__hwasan_init", "__lsan_init"];

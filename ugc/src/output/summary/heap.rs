@@ -1,10 +1,10 @@
-//! Totals of the heap's sizes, as Racket's gcstats defines them.
+//! Totals of the heap's sizes, as Racket's gcstats and GHC's `+RTS -s` define them.
 
 use std::collections::BTreeMap;
 
 use lru::LruCache;
 
-use crate::record::{Collection, Heap, PoolSummary, Summary};
+use crate::record::{Collection, Heap, Kind, PoolSummary, Summary};
 
 /// Pools beyond this many are left out.
 const MAX_POOLS: usize = 256;
@@ -26,7 +26,9 @@ pub struct HeapFigures {
     lacks_growth: bool,
     collected: Option<i128>,
     promoted: Option<u64>,
+    copied: Option<u64>,
     max_heap: Option<u64>,
+    max_live: Option<u64>,
     max_slop: Option<u64>,
     peak_total: Option<u64>,
     pools: BTreeMap<String, PoolSummary>,
@@ -35,9 +37,8 @@ pub struct HeapFigures {
 impl HeapTotals {
     pub fn add(&mut self, c: &Collection) {
         let figures = &mut self.figures;
-        if let Some(promoted) = c.promoted_bytes {
-            figures.promoted = Some(figures.promoted.unwrap_or(0).saturating_add(promoted));
-        }
+        figures.promoted = total(figures.promoted, c.promoted_bytes);
+        figures.copied = total(figures.copied, c.copied_bytes);
         for pool in c.pools.iter().take(MAX_POOLS.saturating_sub(figures.pools.len())) {
             let earlier_peak =
                 figures.pools.get(&pool.name).map_or(0, |known| known.peak_used_bytes);
@@ -58,10 +59,14 @@ impl HeapTotals {
 
         let Some((before, after)) = c.heap_before_bytes.zip(c.heap_after_bytes) else { return };
         figures.max_heap = figures.max_heap.max(Some(before));
-        figures.peak_total = figures.peak_total.max(c.total_bytes);
-        for (total, heap) in [(c.total_bytes, before), (c.total_after_bytes, after)] {
-            figures.max_slop = figures.max_slop.max(total.map(|total| total.saturating_sub(heap)));
-        }
+        figures.peak_total = figures.peak_total.max(c.total_bytes.or(c.total_after_bytes));
+        let is_major = c.kind == Some(Kind::Major);
+        figures.max_live = figures.max_live.max(is_major.then_some(after));
+        let unused = |total: Option<u64>, heap| total.map(|total| total.saturating_sub(heap));
+        figures.max_slop = figures.max_slop.max(match c.slop_bytes {
+            Some(slop) => is_major.then_some(slop),
+            None => unused(c.total_bytes, before).max(unused(c.total_after_bytes, after)),
+        });
 
         // The program allocates during a concurrent cycle, so the sizes at its ends tell neither
         // what was allocated nor what was collected.
@@ -90,11 +95,13 @@ impl HeapFigures {
         self.allocated = sum(self.allocated, other.allocated);
         self.lacks_growth |= other.lacks_growth;
         self.collected = sum(self.collected, other.collected);
-        self.promoted = self.promoted.into_iter().chain(other.promoted).reduce(u64::saturating_add);
+        self.promoted = total(self.promoted, other.promoted);
+        self.copied = total(self.copied, other.copied);
         if self.pools.is_empty() || other.max_heap > self.max_heap {
             self.pools = other.pools;
         }
         self.max_heap = self.max_heap.max(other.max_heap);
+        self.max_live = self.max_live.max(other.max_live);
         self.max_slop = self.max_slop.max(other.max_slop);
         self.peak_total = self.peak_total.max(other.peak_total);
     }
@@ -104,11 +111,17 @@ impl HeapFigures {
         summary.allocated_bytes = self.allocated.filter(|_| !self.lacks_growth).map(bytes);
         summary.collected_bytes = self.collected.map(bytes);
         summary.promoted_bytes = self.promoted;
+        summary.copied_bytes = self.copied;
         summary.max_heap_bytes = self.max_heap;
+        summary.max_live_bytes = self.max_live;
         summary.max_slop_bytes = self.max_slop;
         summary.peak_total_bytes = self.peak_total;
         summary.pools = self.pools.values().cloned().collect();
     }
+}
+
+fn total(one: Option<u64>, other: Option<u64>) -> Option<u64> {
+    one.into_iter().chain(other).reduce(u64::saturating_add)
 }
 
 /// The size of each heap after its last collection.

@@ -148,8 +148,7 @@ impl Purpose {
         };
         match self {
             Self::Pause { description, cycle } => {
-                let name = &description["GC ".len()..];
-                begin.pause_until(end, name, description).with(of_cycle(cycle))
+                begin.gc_pause_until(end, description).with(of_cycle(cycle))
             }
             Self::Restart => begin.stall_until(end, StallKind::Operation, RESTART),
             Self::Other(description) => begin.stall_until(end, StallKind::Stop, description),

@@ -1,11 +1,8 @@
 //! What HotSpot's probes mean, and what they read. The plan and the pairing share these.
 
 use super::waits::Wait;
+use crate::hit::{Count, Field, Flag, Str, Word};
 pub use crate::runtime::plan::LOAD_ADDRESS;
-use crate::{
-    hit::{Count, Field, Flag, Str, Word},
-    runtime::{Wants, plan::Probe},
-};
 
 /// A USDT probe passes the name of a VM operation.
 pub const OPERATION_NAME: Field<Str> = Field::new("operation_name");
@@ -44,12 +41,6 @@ pub const HAS_CRITICAL_THREADS: Field<Flag> = Field::new("has_critical_threads")
 /// The address of the `ZStatPhase` that ZGC is timing, and of the one for allocation stalls.
 pub const PHASE: Field<Word> = Field::new("phase");
 pub const WANTED_PHASE: Field<Word> = Field::new("wanted_phase");
-
-/// How to make a probe at which only a stall begins or ends. A summary needs no CPU time for those,
-/// so they sample the scheduler's counters only for `--why`.
-pub fn stall_probe(wants: Wants) -> fn(Role) -> Probe<Role> {
-    if wants.why { Probe::edge } else { Probe::new }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Role {

@@ -51,7 +51,7 @@ impl<'a> Stops<'a> {
 
     pub fn plan(&self, planner: &mut Planner<Role>, classes: &Classes) {
         let (binary, wants) = (planner.binary, planner.wants);
-        let probe = stall_probe(wants);
+        let probe = Probe::stall_edge(wants);
         let by_calls = |planner: &mut Planner<Role>| -> Result<()> {
             let [begin, end] = shared(&self.ends)?;
             let named = |role| self.with_current_operation(probe(role));

@@ -8,7 +8,10 @@ use crate::{
     hit::{Hit, Mark},
     locate,
     record::{Scope, StallKind},
-    runtime::{pending::Pending, plan::Planner},
+    runtime::{
+        pending::Pending,
+        plan::{Planner, Probe},
+    },
     span::{Span, Unended},
     stack::Cause,
     value::Value,
@@ -42,7 +45,7 @@ const ZGC_TIMER_ENDS: [&str; 2] =
     ["_ZNK18ZStatCriticalPhase12register_endE", "_ZNK18XStatCriticalPhase12register_endE"];
 
 pub fn plan(planner: &mut Planner<Role>) {
-    let (binary, probe) = (planner.binary, stall_probe(planner.wants));
+    let (binary, probe) = (planner.binary, Probe::stall_edge(planner.wants));
     planner.optional_spans("stalls of single threads", |planner| {
         let mut found = Vec::new();
         for (name, wait) in FUNCTIONS {
@@ -87,7 +90,7 @@ fn zgc_timer(planner: &mut Planner<Role>) -> Result<()> {
         ("_ZNK18ZStatCriticalPhase14register_startE", Role::WaitBegin(wait)),
         (ZGC_TIMER_ENDS[0], Role::WaitEnd(wait)),
     ] {
-        let probe = stall_probe(planner.wants)(role);
+        let probe = Probe::stall_edge(planner.wants)(role);
         let probe = if matches!(role, Role::WaitBegin(_)) { probe.walked() } else { probe };
         let probe = probe.read(PHASE, argument(0)).read(WANTED_PHASE, allocation.clone());
         planner.entry(&binary.function_with_prefix(name)?, probe)?;

@@ -12,7 +12,7 @@ use crate::{
     },
     binary::Binary,
     locate::{self, Found},
-    runtime::{plan::Route, unrecognised_code},
+    runtime::{plan::Route, unrecognised_code, v8::unnamed_marking_step},
     value::Value,
 };
 
@@ -61,14 +61,14 @@ pub struct Sizes<'a> {
 }
 
 /// A function of `v8::internal`, by the rest of its mangled name.
-pub fn v8<'a>(binary: &'a Binary, name: &str) -> Result<Found<'a>> {
+pub fn internal<'a>(binary: &'a Binary, name: &str) -> Result<Found<'a>> {
     Ok(Found::of(binary, &binary.function_with_prefix(&format!("_ZN2v88internal{name}"))?))
 }
 
 impl<'a> Functions<'a> {
     /// Without `wants_facts`, those functions are not looked for that only facts need.
     pub fn named(binary: &'a Binary, wants_facts: bool) -> Result<Self> {
-        let v8 = |name| v8(binary, name);
+        let v8 = |name| internal(binary, name);
         let pause = match v8("8GCTracer20StartObservablePauseE") {
             Ok(begin) => [begin, v8("8GCTracer19StopObservablePauseE")?],
             Err(error) => [v8("8GCTracer5StartE").or(Err(error))?, v8("8GCTracer4StopE")?],
@@ -105,7 +105,6 @@ impl<'a> Functions<'a> {
 
     pub fn unnamed(binary: &'a Binary, wants_facts: bool) -> Result<Self> {
         let (pause, collector) = unnamed_pause(binary).map_err(unrecognised_code)?;
-        let step = locate::users_of(binary, "ing] Step: origin").one();
         let reason_scope = only_if(wants_facts, || {
             let scope =
                 pause[0].callees().using("devtools.timeline,v8").taking(&[Word; 4]).one()?;
@@ -114,7 +113,7 @@ impl<'a> Functions<'a> {
         Ok(Self {
             route: Route::Code,
             callbacks: unnamed_callbacks(binary),
-            marking_step: step.map(|step| step.named("IncrementalMarking::Step")),
+            marking_step: unnamed_marking_step(binary),
             sizes: only_if(wants_facts, || unnamed_sizes(binary, &collector)),
             pause,
             collector,

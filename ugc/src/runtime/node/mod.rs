@@ -1,23 +1,19 @@
-//! Node. V8's tracer brackets every pause, and each worker thread has a heap of its own.
+//! Node. Most builds export or name the functions of V8 that [`super::v8`] pairs.
 
 mod functions;
-mod pairing;
 
 use anyhow::{Context, Result, ensure};
 
-use self::{
-    functions::{Functions, Sizes, v8},
-    pairing::Pauses,
-};
+use self::functions::{Functions, Sizes, internal};
 use super::{
-    Runtime, Wants,
-    plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
+    Runtime, Wants, bun, deno,
+    plan::{Plan, Planner, Probe, Route},
     shared,
+    v8::{self, *},
 };
 use crate::{
     arch::argument,
     binary::Binary,
-    hit::{Count, Field, Float, Str, Word},
     locate,
     record::{Fact, Heap},
     value::Value,
@@ -29,44 +25,16 @@ const LAST_KNOWN_V8: u32 = 12;
 
 pub struct Node;
 
-/// V8's enums `GarbageCollector` and `GCType`.
-const COLLECTOR: Field<Word> = Field::new("collector");
-const GC_TYPE: Field<Word> = Field::new("gc_type");
-const REASON: Field<Str> = Field::new("reason");
-const HEAP_SIZE: Field<Word> = Field::new("heap_size");
-const NURSERY_CAPACITY: Field<Word> = Field::new("nursery_capacity");
-/// The bytes that left the young generation, and those that survived in it. Each comes with its
-/// percentage of what the young generation held.
-const PROMOTED: Field<Count> = Field::new("promoted");
-const PROMOTED_PERCENT: Field<Float> = Field::new("promoted_percent");
-const SURVIVED: Field<Count> = Field::new("survived");
-const SURVIVED_PERCENT: Field<Float> = Field::new("survived_percent");
-
-#[derive(Clone, Copy, Debug)]
-enum Role {
-    Begin,
-    End,
-    Collector,
-    /// Before and after the embedder's callbacks, which is where the USDT probes are.
-    Prologue,
-    Epilogue,
-    StepBegin,
-    StepEnd,
-    Reason,
-    /// The next [`Self::HeapSize`] is that before the collection, or after it.
-    SafepointBegin,
-    SafepointEnd,
-    HeapSize,
-    Capacity,
-}
-
 impl Runtime for Node {
     fn language(&self) -> &'static str {
         "node"
     }
 
+    /// Bun and Deno load Node's add-ons, and export the same function for those.
     fn recognises(&self, binary: &Binary) -> bool {
-        binary.defines("node_module_register") || binary.has_usdt("node", "gc__start")
+        let is_imitation = || bun::is_in(binary) || deno::is_in(binary);
+        (binary.defines("node_module_register") && !is_imitation())
+            || binary.has_usdt("node", "gc__start")
     }
 
     fn has_workers(&self) -> bool {
@@ -77,9 +45,8 @@ impl Runtime for Node {
         Heap::OfThread(tid)
     }
 
-    /// That of `global.gc()`.
     fn explicit_reasons(&self) -> &'static [&'static str] {
-        &["testing"]
+        v8::EXPLICIT_REASONS
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
@@ -89,9 +56,7 @@ impl Runtime for Node {
             .and_then(|s| binary.value_at(s.address));
         let mut planner = Planner::new(binary, wants);
         planner.provides(&[Fact::Kind, Fact::Generation]);
-        planner.limit("the start of incremental marking, which marks the roots, is not shown");
-        planner.limit("sweeping, and a wait for it, is shown only if it lies within a pause");
-        planner.limit(PAUSE_AT_ATTACH);
+        v8::state_limits(&mut planner);
 
         let named = || Functions::named(binary, wants.facts);
         let route = match binary.has_usdt("node", "gc__start") {
@@ -141,17 +106,14 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
         let callbacks = shared(&functions.callbacks)?;
         ensure!(
             major.is_some_and(|major| major <= LAST_KNOWN_V8)
-                || callbacks.weak_type(planner.binary) == Some(pairing::weak_callbacks_type(major)),
+                || callbacks.weak_type(planner.binary) == Some(v8::weak_callbacks_type(major)),
             "its V8 numbers the types of callback in a way that ugc does not know"
         );
         let probe = |role| Probe::edge(role).read(GC_TYPE, argument(1).int());
         planner.entry(&callbacks.prologue.as_symbol(), probe(Role::Prologue))?;
         planner.entry(&callbacks.epilogue.as_symbol(), probe(Role::Epilogue))
     });
-    planner.optional_spans("marking steps", |planner| {
-        let step = shared(&functions.marking_step)?.as_symbol();
-        planner.call(&step, Probe::edge(Role::StepBegin), Probe::edge(Role::StepEnd))
-    });
+    v8::probe_marking_steps(planner, &functions.marking_step);
     if planner.wants.facts {
         planner.optional(&[Fact::Reason, Fact::Explicit], |planner| {
             let scope = shared(&functions.reason_scope)?.as_symbol();
@@ -198,7 +160,7 @@ fn capacity(planner: &mut Planner<Role>, functions: &Functions) -> Result<()> {
     ensure!(functions.route != Route::Code, "only a symbol tells its getter from others");
     // Before Node 20 that getter is inlined. `NewSpaceCapacity` loads the same field, so its code
     // shows where that is.
-    let loads = v8(binary, "4Heap16NewSpaceCapacityEv")?.decode()?.loads();
+    let loads = internal(binary, "4Heap16NewSpaceCapacityEv")?.decode()?.loads();
     let capacity = loads.get(1).and_then(|load| Some(load.structure.clone()?.load(load.offset)));
     let capacity = capacity.context("Heap::NewSpaceCapacity reads no field")?;
     planner.entry(&functions.collector.as_symbol(), probe.read(NURSERY_CAPACITY, capacity))

@@ -7,7 +7,7 @@ mod planner;
 mod probe;
 mod reads;
 
-use std::{fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc};
 
 pub use self::{
     anchor::Anchor,
@@ -49,44 +49,32 @@ pub trait Pairing: Clone + Send + Sync + 'static {
 
 /// The pairing of one process, whatever its runtime.
 pub trait ActivePairing: Send {
-    /// Takes a hit of `plan.sites[site]`, and adds the spans that it completes to `done`.
-    fn hit(&mut self, site: usize, hit: &Hit, done: &mut Vec<Span>);
+    /// Takes a hit of `site`, and adds the spans that it completes to `done`.
+    fn hit(&mut self, site: &Site, hit: &Hit, done: &mut Vec<Span>);
 
     fn unended(&self) -> Vec<Unended>;
 
     fn anchor(&self, pause: &Unended) -> Option<Anchor>;
 }
 
-/// A pairing, and the role of each site in its plan.
-#[derive(Clone)]
-struct WithRoles<P: Pairing> {
-    pairing: P,
-    roles: Arc<[SiteRole<P::Role>]>,
-}
+struct Active<P>(P);
 
-#[derive(Clone, Copy)]
-struct SiteRole<R> {
-    role: R,
-    /// Whether this is a function's exit that lies in other code, which it reaches by a jump. That
-    /// code may have other callers, so it fires without an entry in ordinary running.
-    is_shared_exit: bool,
-}
-
-impl<P: Pairing> ActivePairing for WithRoles<P> {
-    fn hit(&mut self, site: usize, hit: &Hit, done: &mut Vec<Span>) {
-        let SiteRole { role, is_shared_exit } = self.roles[site];
-        self.pairing.hit(role, hit, done);
-        if is_shared_exit {
+impl<P: Pairing> ActivePairing for Active<P> {
+    fn hit(&mut self, site: &Site, hit: &Hit, done: &mut Vec<Span>) {
+        let role: &dyn Any = &*site.role;
+        let role = role.downcast_ref().expect("all plans of a runtime have one type of role");
+        self.0.hit(*role, hit, done);
+        if site.is_shared_exit {
             done.retain(|span| span.stall != Some(StallKind::Partial));
         }
     }
 
     fn unended(&self) -> Vec<Unended> {
-        self.pairing.unended()
+        self.0.unended()
     }
 
     fn anchor(&self, pause: &Unended) -> Option<Anchor> {
-        self.pairing.anchor(pause)
+        self.0.anchor(pause)
     }
 }
 
@@ -116,6 +104,10 @@ pub struct Plan {
     pub notes: Notes,
     pub pause_flag: Option<Arc<LocatedFlag>>,
     pub walker: Option<Arc<Walker>>,
+    /// Whether its file holds only a part of the runtime, whose hits belong in the pairing of the
+    /// main file. That pairing is not restarted when these are lost, so no duration may rest on
+    /// them alone.
+    pub serves_main_file: bool,
     start_pairing: Box<dyn Fn() -> Box<dyn ActivePairing> + Send + Sync>,
 }
 

@@ -1,17 +1,17 @@
 //! Builds a plan, and checks that every probe in it is on a known instruction.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{fmt, marker::PhantomData, ops::Range, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    ActivePairing, LocatedFlag, Notes, PAUSE_AT_ATTACH, Pairing, PauseFlag, Plan, Probe, Route,
-    Site, SiteRole, WithRoles,
+    Active, ActivePairing, LocatedFlag, Notes, PAUSE_AT_ATTACH, Pairing, PauseFlag, Plan, Probe,
+    Route, Site,
 };
 use crate::{
     arch,
     binary::{Binary, Symbol},
-    locate,
+    locate::{self, Exit, Found},
     record::Fact,
     runtime::Wants,
     stack::Walker,
@@ -38,7 +38,9 @@ impl Operands {
 pub struct Planner<'a, R> {
     pub binary: &'a Binary,
     pub wants: Wants,
-    sites: Vec<(Site, SiteRole<R>)>,
+    sites: Vec<Site>,
+    role: PhantomData<R>,
+    serves_main_file: bool,
     notes: Notes,
     pause_flag: Option<PauseFlag>,
     /// `None` until the runtime has said whether it has one.
@@ -51,6 +53,8 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             binary,
             wants,
             sites: Vec::new(),
+            role: PhantomData,
+            serves_main_file: false,
             notes: Notes::default(),
             pause_flag: None,
             walker: None,
@@ -73,9 +77,16 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         let Probe { role, mut reads } = probe;
         reads.check().with_context(|| format!("cannot probe {name}"))?;
         reads.sample &= self.wants.samples;
-        let site =
-            Site { name, role: format!("{role:?}"), address, offset, semaphore: None, reads };
-        Ok(&mut self.sites.push_mut((site, SiteRole { role, is_shared_exit: false })).0)
+        let (role, is_shared_exit, semaphore) = (Arc::new(role), false, None);
+        Ok(self.sites.push_mut(Site {
+            name,
+            role,
+            is_shared_exit,
+            address,
+            offset,
+            semaphore,
+            reads,
+        }))
     }
 
     pub fn entry(&mut self, function: &Symbol, probe: Probe<R>) -> Result<()> {
@@ -89,23 +100,38 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         let unknown = || format!("cannot find where {name} ends");
         let code = self.bounds(function).with_context(unknown)?;
         for exit in locate::exits(self.binary, &code).with_context(unknown)? {
-            let mut probe = probe.clone();
-            for value in probe.reads.values_mut() {
-                if value.base == Base::Returned && !exit.has_result {
-                    *value = Value::UNREADABLE;
-                }
-            }
-            self.instruction(format!("an exit of {name}"), exit.address, probe)?;
-            let (_, role) = self.sites.last_mut().expect("it was just added");
-            role.is_shared_exit = !code.contains(&exit.address);
+            self.exit(&name, exit, &probe)?.is_shared_exit = !code.contains(&exit.address);
         }
         Ok(())
+    }
+
+    /// As [`Self::exits`], but a tail call is an exit. See [`locate::own_exits`].
+    pub fn own_exits(&mut self, function: &Found, probe: Probe<R>) -> Result<()> {
+        let exits = function.own_exits();
+        let exits = exits.with_context(|| format!("cannot find where {function} ends"))?;
+        exits.into_iter().try_for_each(|exit| self.exit(function, exit, &probe).map(drop))
+    }
+
+    fn exit(&mut self, of: &dyn fmt::Display, exit: Exit, probe: &Probe<R>) -> Result<&mut Site> {
+        let mut probe = probe.clone();
+        for value in probe.reads.values_mut() {
+            if value.base == Base::Returned && !exit.has_result {
+                *value = Value::UNREADABLE;
+            }
+        }
+        self.instruction(format!("an exit of {of}"), exit.address, probe)
     }
 
     /// Probes the entry and the exits of `function`.
     pub fn call(&mut self, function: &Symbol, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
         self.entry(function, entry)?;
         self.exits(function, exit)
+    }
+
+    /// Probes the entry and the [`Self::own_exits`] of `function`.
+    pub fn own_call(&mut self, function: &Found, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
+        self.entry(&function.as_symbol(), entry)?;
+        self.own_exits(function, exit)
     }
 
     fn bounds(&self, function: &Symbol) -> Result<Range<u64>> {
@@ -203,6 +229,11 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         self.notes.limits.push(limit);
     }
 
+    /// See [`Plan::serves_main_file`].
+    pub fn serve_main_file(&mut self) {
+        self.serves_main_file = true;
+    }
+
     /// Shows a pause that is under way at the attach by `flag`, or says that this build cannot.
     pub fn pause_flag(&mut self, flag: Option<PauseFlag>) {
         match &flag {
@@ -254,16 +285,15 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     ) -> Plan {
         self.warn_of_unmet_wants();
         let walker = self.walker.flatten().map(Arc::new);
-        let (mut sites, roles): (Vec<Site>, Vec<_>) = self.sites.into_iter().unzip();
+        let Self { mut sites, notes, serves_main_file, .. } = self;
         sites.iter_mut().for_each(|site| site.reads.stack &= walker.is_some());
-        let fresh = WithRoles { pairing, roles: roles.into() };
-        let start_pairing = move || -> Box<dyn ActivePairing> { Box::new(fresh.clone()) };
+        let start_pairing = move || -> Box<dyn ActivePairing> { Box::new(Active(pairing.clone())) };
         let pause_flag = self.pause_flag.zip(sites.first()).map(|(flag, site)| {
             let path = self.binary.path().to_owned();
             Arc::new(LocatedFlag { flag, path, address: site.address, offset: site.offset })
         });
         let start_pairing = Box::new(start_pairing);
-        Plan { route, version, sites, notes: self.notes, pause_flag, walker, start_pairing }
+        Plan { route, version, sites, notes, pause_flag, walker, serves_main_file, start_pairing }
     }
 }
 

@@ -1,6 +1,6 @@
 //! One probe: where it goes, and what it reads there.
 
-use std::fmt;
+use std::{any::Any, fmt, sync::Arc};
 
 use ugc_common::Recipe;
 
@@ -8,6 +8,7 @@ use super::reads::Reads;
 use crate::{
     arch,
     hit::{Field, FieldType, Word},
+    runtime::Wants,
     value::{Base, Value},
 };
 
@@ -30,6 +31,12 @@ impl<R> Probe<R> {
     /// output wants them.
     pub fn edge(role: R) -> Self {
         Self { role, reads: Reads::sampled() }
+    }
+
+    /// How to make a probe at which only a stall begins or ends. A summary needs no CPU time for
+    /// those, so they sample the scheduler's counters only for `--why`.
+    pub fn stall_edge(wants: Wants) -> fn(R) -> Self {
+        if wants.why { Self::edge } else { Self::new }
     }
 
     /// Reads `field` from `value`. Given `None`, the field is absent from this probe's hits.
@@ -56,11 +63,19 @@ impl<R> Probe<R> {
     }
 }
 
+/// What a probe means to its runtime's pairing.
+pub trait AnyRole: Any + fmt::Debug + Send + Sync {}
+
+impl<R: Any + fmt::Debug + Send + Sync> AnyRole for R {}
+
 /// One instruction to probe.
 #[derive(Clone, Debug)]
 pub struct Site {
     pub name: String,
-    pub(super) role: String,
+    pub(super) role: Arc<dyn AnyRole>,
+    /// Whether this is a function's exit that lies in other code, which it reaches by a jump. That
+    /// code may have other callers, so it fires without an entry in ordinary running.
+    pub(super) is_shared_exit: bool,
     pub address: u64,
     /// Where the instruction, and its semaphore, lie in the file.
     pub offset: u64,
@@ -76,7 +91,7 @@ impl Site {
 
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:#010x} {} as {}", self.offset, self.name, self.role)?;
+        write!(f, "{:#010x} {} as {:?}", self.offset, self.name, self.role)?;
         if let Some(semaphore) = self.semaphore {
             write!(f, ", semaphore {semaphore:#x}")?;
         }

@@ -1,6 +1,6 @@
 //! The totals that findings rest on, beyond those that a summary shows.
 
-use crate::record::{Bottleneck, Collection};
+use crate::record::{Bottleneck, Collection, Kind};
 
 /// Python runs up to this many full collections in a row while it shuts down.
 const COLLECTIONS_AT_SHUTDOWN: u64 = 4;
@@ -55,7 +55,9 @@ impl Evidence {
     /// An object counts once, when it leaves the nursery. V8 keeps each survivor there for a second
     /// collection, so it never promotes much more than half of what is in it.
     fn add_promotion(&mut self, pause: &Collection) {
-        let Some(promoted) = pause.promoted_bytes else { return };
+        // .NET calls all that survives a major collection promoted.
+        let promoted = pause.promoted_bytes.filter(|_| pause.kind != Some(Kind::Major));
+        let Some(promoted) = promoted else { return };
         let sizes = pause.heap_before_bytes.zip(pause.heap_after_bytes);
         let freed = (sizes.map(|(before, after)| before.saturating_sub(after)))
             .or_else(|| Some(pause.nursery_used_bytes?.saturating_sub(promoted)));

@@ -137,10 +137,10 @@ impl Case<'_> {
         let stalls = s.stalls.iter().find(|stall| stall.name == "safepoint")?;
         let is_most = stalls.total_ns > s.stopped_ns / 2;
         (is_most && self.matters(stalls.total_ns, stalls.max_ns)).then(|| {
+            let means = if &*s.language == "java" { " with -XX:+SafepointTimeout" } else { "" };
             let text = format!(
                 "Most of the time stopped was waiting for threads to reach a safepoint: {} of {}, \
-                 and up to {} at once. Don't tune the GC: find the slow thread with \
-                 -XX:+SafepointTimeout.",
+                 and up to {} at once. Don't tune the GC: find the slow thread{means}.",
                 time(stalls.total_ns),
                 time(s.stopped_ns),
                 time(stalls.max_ns),

@@ -1,11 +1,11 @@
 //! Turns V8's hits into pauses.
 
-use super::{
-    COLLECTOR, GC_TYPE, HEAP_SIZE, NURSERY_CAPACITY, PROMOTED, PROMOTED_PERCENT, REASON, Role,
-    SURVIVED, SURVIVED_PERCENT,
-};
+use std::sync::Arc;
+
+use super::*;
 use crate::{
     hit::{Call, Hit, Mark},
+    locate::words::EnumNames,
     record::{Kind, StallKind},
     runtime::{pending::Pending, plan::Pairing},
     span::{Span, Unended},
@@ -62,26 +62,26 @@ impl GcType {
     }
 
     fn pause(self, begin: &Mark, end: &Mark) -> Span {
-        let description = self.description();
-        let mut span = begin.pause_until(end, &description["GC ".len()..], description);
+        let mut span = begin.gc_pause_until(end, self.description());
         span.facts.set_kind(self.kind());
         span
     }
 }
 
 /// The `v8::GCType` of weak callbacks, which is the last.
-pub(super) fn weak_callbacks_type(v8_major: Option<u32>) -> u64 {
+pub fn weak_callbacks_type(v8_major: Option<u32>) -> u64 {
     1 << (GcType::in_v8(v8_major).len() - 1)
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Pauses {
+pub struct Pauses {
     types: &'static [GcType],
     /// Whether the tracer's probes time the collections. If so, the callbacks count only for the
     /// pauses that the tracer does not see.
     has_tracer: bool,
     /// Whether each step of marking is also a span, for `--concurrent`.
     wants_step_spans: bool,
+    reasons: Arc<EnumNames>,
     collections: Pending<u32, Gathered>,
     callbacks: Pending<(u32, GcType), Mark>,
     steps: Pending<Call, Mark>,
@@ -122,7 +122,7 @@ impl Pairing for Pauses {
             })),
             Role::StepBegin => self.steps.begin(hit.call(), hit.mark),
             Role::StepEnd => self.end_step(hit, done),
-            _ => self.collections.get_or_begin(hit.tid()).add(role, hit),
+            _ => self.collections.get_or_begin(hit.tid()).add(role, hit, &self.reasons),
         }
     }
 
@@ -137,8 +137,13 @@ impl Pairing for Pauses {
 }
 
 impl Pauses {
-    pub(super) fn new(v8_major: Option<u32>, has_tracer: bool, wants_step_spans: bool) -> Self {
+    pub fn new(v8_major: Option<u32>, has_tracer: bool, wants_step_spans: bool) -> Self {
         Self { types: GcType::in_v8(v8_major), has_tracer, wants_step_spans, ..Self::default() }
+    }
+
+    /// For a plan that reads reasons as numbers.
+    pub fn naming(self, reasons: EnumNames) -> Self {
+        Self { reasons: Arc::new(reasons), ..self }
     }
 
     /// A step stops its thread, but V8 does not log it as a collection. So it is a stall, unless it
@@ -165,13 +170,14 @@ impl Pauses {
 }
 
 impl Gathered {
-    fn add(&mut self, role: Role, hit: &Hit) {
+    fn add(&mut self, role: Role, hit: &Hit, reasons: &EnumNames) {
+        let collector = hit.get(COLLECTOR).and_then(GcType::of_collector);
         match role {
             Role::Begin => {
-                *self =
-                    Self { begin: Some(hit.mark), reason: self.reason.take(), ..Self::default() }
+                let reason = self.reason.take();
+                *self = Self { begin: Some(hit.mark), collector, reason, ..Self::default() }
             }
-            Role::Collector => self.collector = hit.get(COLLECTOR).and_then(GcType::of_collector),
+            Role::Collector => self.collector = collector,
             // The trace scopes that open once the collector is chosen name its phases, not its
             // reason.
             Role::Reason if self.collector.is_none() => {
@@ -188,6 +194,10 @@ impl Gathered {
                 }
             }
             Role::Capacity => self.nursery = hit.get(NURSERY_CAPACITY),
+            Role::Report => {
+                self.reason = reasons.of(hit.get(REASON_NUMBER));
+                self.heap = [HEAP_BEFORE, HEAP_AFTER].map(|size| hit.get(size));
+            }
             _ => {}
         }
     }
@@ -200,7 +210,7 @@ impl Gathered {
         let Some(begin) = self.begin else { return end.end_of_unseen_pause(self.description()) };
         let mut span = match self.collector {
             Some(collector) => collector.pause(&begin, end),
-            None => begin.pause_until(end, "pause", PAUSE),
+            None => begin.gc_pause_until(end, PAUSE),
         };
         let facts = &mut span.facts;
         facts.reason = self.reason;

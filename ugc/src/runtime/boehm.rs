@@ -1,0 +1,193 @@
+//! The Boehm-Demers-Weiser collector, `libgc`, as Guile, Nix and many C programs use it.
+//!
+//! ```text
+//! |- clears the marks -|- marks, with the world stopped -|- finalizes, and starts to sweep -|
+//! ```
+//!
+//! Only the middle part is a pause. The others keep the thread that collects, and the lock that any
+//! other needs to get more memory, so they are stalls of that thread.
+
+use anyhow::Result;
+
+use super::{
+    Runtime, Wants,
+    asked::Requests,
+    pending::Pending,
+    plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+    unknown_code,
+};
+use crate::{
+    arch,
+    binary::Binary,
+    hit::{Field, Flag, Hit, Mark, Word},
+    locate,
+    record::{Fact, Facts, Scope, StallKind},
+    span::{Span, Unended},
+    value::Value,
+};
+
+const COUNT_GETTER: &str = "GC_get_gc_no";
+const MARK: &str = "GC mark";
+const BEFORE: &str = "GC before marking";
+const AFTER: &str = "GC after marking";
+
+pub struct Boehm;
+
+const HAS_FINISHED: Field<Flag> = Field::new("has_finished");
+const COUNT: Field<Word> = Field::new("count");
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    Asked,
+    /// The entry and the return of the function that does a whole collection. It may give up at any
+    /// point, and the incremental mode does without it.
+    Begin,
+    End,
+    MarkBegin,
+    MarkEnd,
+    FinishBegin,
+    FinishEnd,
+}
+
+impl Runtime for Boehm {
+    fn language(&self) -> &'static str {
+        "boehm"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        binary.defines(COUNT_GETTER)
+    }
+
+    fn has_workers(&self) -> bool {
+        true
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let logging = |text, name| locate::users_of(binary, text).one().map(|it| it.named(name));
+        let mark =
+            logging("World-stopped marking took", "GC_stopped_mark").map_err(unknown_code)?;
+
+        let mut planner = Planner::new(binary, wants);
+        let count = |_: &mut _| locate::symbol(binary, COUNT_GETTER)?.variable();
+        let count = wants.facts.then(|| planner.optional(&[Fact::Cycle], count)).flatten();
+        let end = Probe::edge(Role::MarkEnd).read(HAS_FINISHED, Value::RETURNED.int());
+        planner.own_call(&mark, Probe::edge(Role::MarkBegin), end.read(COUNT, count))?;
+
+        let probe = Probe::stall_edge(wants);
+        planner.optional_spans("stalls around marking", |planner| {
+            let whole = logging("Complete collection took", "GC_try_to_collect_inner")?;
+            planner.own_call(&whole, probe(Role::Begin), Probe::new(Role::End))?;
+            let finish = logging("initiate sweep took", "GC_finish_collection")?;
+            planner.own_call(&finish, probe(Role::FinishBegin), probe(Role::FinishEnd))
+        });
+        let requests = planner.explicit(requests);
+        planner.limit("sweeping, which is done bit by bit as the program allocates, is not shown");
+        planner.limit("nor is marking outside a pause, in the incremental mode");
+        planner.limit(PAUSE_AT_ATTACH);
+        let collections = Collections { requests, ..Collections::default() };
+        Ok(planner.finish(Route::Code, version(binary), collections))
+    }
+}
+
+fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
+    for name in ["GC_gcollect", "GC_gcollect_and_unmap", "GC_try_to_collect"] {
+        planner.entry(&planner.binary.symbol(name)?, Probe::new(Role::Asked))?;
+    }
+    Ok(Requests::probed_in(planner.binary))
+}
+
+fn version(binary: &Binary) -> Option<String> {
+    let packed = arch::evaluate(binary, binary.symbol("GC_get_version").ok()?.address, 0)?;
+    let [micro, minor, major, ..] = packed.to_le_bytes();
+    Some(format!("{major}.{minor}.{micro}"))
+}
+
+#[derive(Clone, Default)]
+struct Collections {
+    requests: Requests,
+    /// The part of a collection that each thread is in.
+    parts: Pending<u32, (Mark, &'static str)>,
+}
+
+impl Pairing for Collections {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
+        let (tid, now) = (hit.tid(), &hit.mark);
+        if let Role::Asked = role {
+            return self.requests.begin(tid, hit);
+        }
+        let stall = |begin: Mark, part| begin.stall_until(now, StallKind::Allocation, part);
+        match (role, self.parts.end(tid)) {
+            (Role::Begin, _) => self.parts.begin(tid, (*now, BEFORE)),
+            (Role::MarkBegin, before) => {
+                done.extend(before.map(|(begin, part)| stall(begin, part)));
+                self.parts.begin(tid, (*now, MARK));
+            }
+            (Role::MarkEnd, Some((begin, _))) => done.push(self.pause(&begin, hit)),
+            (Role::MarkEnd, None) => done.push(now.end_of_unseen_pause(MARK)),
+            (Role::FinishBegin, _) => self.parts.begin(tid, (*now, AFTER)),
+            (Role::FinishEnd, Some((begin, part))) => done.push(stall(begin, part)),
+            (Role::FinishEnd, None) => {
+                done.push(Span { pause: false, ..now.end_of_unseen_pause(AFTER) })
+            }
+            // A request is not answered while collections are disabled.
+            (Role::End | Role::Asked, _) => _ = self.requests.answer(tid),
+        }
+    }
+
+    fn unended(&self) -> Vec<Unended> {
+        let unended = |&(begin, part): &(Mark, &'static str)| Unended {
+            scope: if part == MARK { Scope::Process } else { Scope::Thread },
+            ..begin.unended_pause(part)
+        };
+        self.parts.values().map(unended).collect()
+    }
+}
+
+impl Collections {
+    fn pause(&mut self, begin: &Mark, end: &Hit) -> Span {
+        // The incremental mode lets the world run on when its time is up, and tries again later.
+        if end.get(HAS_FINISHED) == Some(false) {
+            return begin.stall_until(&end.mark, StallKind::Operation, "GC abandoned mark");
+        }
+        let explicit = self.requests.answer(end.tid());
+        let facts = Facts { cycle: end.get(COUNT), explicit, ..Facts::default() };
+        begin.gc_pause_until(&end.mark, MARK).with(facts)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Role::*, *};
+    use crate::testing::{hit, loose_ends, outline, pair};
+
+    fn outline_of(roles: &[Role], has_finished: bool) -> Vec<String> {
+        let hit = |time| hit(time, 1).with(HAS_FINISHED, has_finished.into());
+        outline(&pair(Collections::default(), roles.iter().zip(0..).map(|(&it, t)| (it, hit(t)))))
+    }
+
+    #[test]
+    fn only_marking_stops_the_whole_process() {
+        let roles = [Begin, MarkBegin, MarkEnd, FinishBegin, FinishEnd, End];
+        let expected = [
+            "0..1 allocation GC before marking",
+            "1..2 GC mark",
+            "3..4 allocation GC after marking",
+        ];
+        assert_eq!(outline_of(&roles, true), expected);
+    }
+
+    #[test]
+    fn what_gives_up_is_no_collection() {
+        let roles = [Begin, End, MarkBegin, MarkEnd];
+        assert_eq!(outline_of(&roles, false), ["2..3 operation GC abandoned mark"]);
+    }
+
+    #[test]
+    fn a_part_may_lack_its_begin_or_its_end() {
+        let hits = [(MarkEnd, hit(1, 1)), (FinishEnd, hit(2, 2)), (MarkBegin, hit(3, 1))];
+        let expected = ["..1 GC mark", "..2 GC after marking", "3.. GC mark"];
+        assert_eq!(loose_ends(Collections::default(), hits), expected);
+    }
+}

@@ -1,0 +1,239 @@
+//! Bun, whose collector is JavaScriptCore's. A cycle marks in one or more pauses, and between them
+//! beside the program. Each worker has a heap of its own.
+//!
+//! ```text
+//! begin, fixpoint...  |  concurrent  |  reloop, fixpoint...  |  concurrent  |  reloop, ..., end
+//! |---- GC mark ------|              |------- GC mark -------|              |--- GC finish ---|
+//! ```
+//!
+//! The program polls the concurrent phase whenever it needs a new block of memory, so that gets no
+//! probe. A pause ends where the phase before it makes the change, which is also where Bun's log
+//! ends it.
+
+mod phases;
+
+use anyhow::Result;
+
+use self::phases::{CONCURRENT, Phases};
+use super::{
+    Runtime, Wants,
+    pending::Pending,
+    plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+    unknown_code,
+};
+use crate::{
+    arch::argument,
+    binary::Binary,
+    hit::{Field, Hit, Mark, Word},
+    locate::words,
+    record::{Fact, Facts, StallKind},
+    span::{Span, Unended},
+};
+
+const MARK: &str = "GC mark";
+const FINISH: &str = "GC finish";
+const RESUME: &str = "GC resume";
+
+pub struct Bun;
+
+const HEAP: Field<Word> = Field::new("heap");
+const NEXT_PHASE: Field<Word> = Field::new("next_phase");
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    /// The begin of a cycle's first pause, and of each later one.
+    Begin,
+    Reloop,
+    /// Marking stops for now, or for good. In that case the pause goes on.
+    Marked,
+    Finished,
+    /// The program runs again, if the hit before ended a pause.
+    Resumed,
+}
+
+/// Bun gives the symbols that it exports a version, such as `BUN_1.2`.
+pub(super) fn is_in(binary: &Binary) -> bool {
+    binary.links_by("\0BUN_1.")
+}
+
+impl Runtime for Bun {
+    fn language(&self) -> &'static str {
+        "bun"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        is_in(binary)
+    }
+
+    fn has_workers(&self) -> bool {
+        true
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let phases = Phases::find(binary).map_err(unknown_code)?;
+        let mut planner = Planner::new(binary, wants);
+        let probe = |role| Probe::edge(role).read(HEAP, argument(0));
+        planner.entry(&phases.begin.as_symbol(), probe(Role::Begin))?;
+        planner.entry(&phases.reloop.as_symbol(), probe(Role::Reloop))?;
+        let marked =
+            probe(Role::Marked).read(NEXT_PHASE, argument(0).load(phases.next_phase).byte());
+        let mut returns = Vec::new();
+        for (phase, probe) in [(&phases.fixpoint, marked), (&phases.end, probe(Role::Finished))] {
+            for (call, returns_to) in phases.changes_in(phase)? {
+                planner.instruction(
+                    format!("the change of phase in {phase}"),
+                    call,
+                    probe.clone(),
+                )?;
+                returns.push(returns_to);
+            }
+        }
+        let has_resumes = returns.iter().all(Option::is_some);
+        if has_resumes {
+            for address in returns.into_iter().flatten() {
+                let probe = Probe::stall_edge(wants)(Role::Resumed);
+                planner.instruction("the return from a change of phase".into(), address, probe)?;
+            }
+        } else {
+            planner.warn("the time taken to resume the program after a pause is not shown");
+        }
+        planner.provides(&[Fact::Cycle]);
+        planner.limit("the time taken to stop the program for a pause is not shown");
+        planner.limit("nor are the sweeping and the marking that it does while it allocates");
+        planner.limit(PAUSE_AT_ATTACH);
+        let version =
+            wants.facts.then(|| words::version_after(binary, "/download/bun-v")).flatten();
+        let cycles = Cycles { has_resumes, wants_spans: wants.concurrent, ..Cycles::default() };
+        Ok(planner.finish(Route::Code, version, cycles))
+    }
+}
+
+#[derive(Clone, Default)]
+struct Cycles {
+    has_resumes: bool,
+    wants_spans: bool,
+    /// JavaScriptCore does not number its cycles.
+    count: u64,
+    /// By heap. Its own thread and the collector's take turns to run a cycle's pauses.
+    cycles: Pending<Option<u64>, Cycle>,
+    /// By thread.
+    pauses: Pending<u32, Mark>,
+    resumes: Pending<u32, Mark>,
+}
+
+#[derive(Clone, Copy)]
+struct Cycle {
+    number: u64,
+    /// `None` if that was before the attach.
+    begin: Option<Mark>,
+}
+
+impl Pairing for Cycles {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
+        let (tid, heap, now) = (hit.tid(), hit.get(HEAP), &hit.mark);
+        match role {
+            Role::Begin => {
+                self.begin_cycle(heap, Some(*now));
+                self.pauses.begin(tid, *now);
+            }
+            Role::Reloop => self.pauses.begin(tid, *now),
+            Role::Marked if hit.get(NEXT_PHASE) != Some(CONCURRENT as u64) => {}
+            Role::Marked => done.push(self.end_pause(hit, MARK)),
+            Role::Finished => {
+                done.push(self.end_pause(hit, FINISH));
+                let cycle = self.cycles.end(heap).filter(|_| self.wants_spans);
+                done.extend(cycle.and_then(|cycle| {
+                    Some(
+                        cycle.begin?.concurrent_until(now, "cycle", "GC cycle").with(cycle.facts()),
+                    )
+                }));
+            }
+            Role::Resumed => done.extend(
+                (self.resumes.end(tid))
+                    .map(|end| end.stall_until(now, StallKind::Operation, RESUME)),
+            ),
+        }
+    }
+
+    fn unended(&self) -> Vec<Unended> {
+        let resumes = self.resumes.values().map(|end| end.unended_pause(RESUME));
+        self.pauses.values().map(|begin| begin.unended_pause(MARK)).chain(resumes).collect()
+    }
+}
+
+impl Cycles {
+    fn begin_cycle(&mut self, heap: Option<u64>, begin: Option<Mark>) -> Cycle {
+        self.count += 1;
+        let cycle = Cycle { number: self.count, begin };
+        self.cycles.begin(heap, cycle);
+        cycle
+    }
+
+    fn end_pause(&mut self, end: &Hit, what: &'static str) -> Span {
+        if self.has_resumes {
+            self.resumes.begin(end.tid(), end.mark.continued());
+        }
+        let Some(begin) = self.pauses.end(end.tid()) else {
+            return end.mark.end_of_unseen_pause(what);
+        };
+        let known = self.cycles.get(end.get(HEAP)).copied();
+        let cycle = known.unwrap_or_else(|| self.begin_cycle(end.get(HEAP), None));
+        begin.gc_pause_until(&end.mark, what).with(cycle.facts())
+    }
+}
+
+impl Cycle {
+    fn facts(self) -> Facts {
+        Facts { cycle: Some(self.number), ..Facts::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Role::*, *};
+    use crate::testing::{hit, loose_ends, outline, pair};
+
+    fn cycles() -> Cycles {
+        Cycles { has_resumes: true, wants_spans: true, ..Cycles::default() }
+    }
+
+    fn on(heap: u64, time: u64, tid: u32) -> Hit<'static> {
+        hit(time, tid).with(HEAP, heap)
+    }
+
+    #[test]
+    fn a_cycle_may_move_between_threads_and_overlap_that_of_another_heap() {
+        let done = pair(
+            cycles(),
+            [
+                (Begin, on(7, 0, 1)),
+                (Marked, on(7, 1, 1).with(NEXT_PHASE, 3)),
+                (Resumed, hit(2, 1)),
+                (Reloop, on(8, 3, 3)),
+                (Reloop, on(7, 4, 2)),
+                (Marked, on(7, 5, 2).with(NEXT_PHASE, 5)),
+                (Resumed, hit(6, 2)),
+                (Finished, on(8, 7, 3)),
+                (Finished, on(7, 8, 2)),
+            ],
+        );
+        let expected = [
+            "0..1 GC mark",
+            "1..2 operation GC resume",
+            "3..7 GC finish",
+            "4..8 GC finish",
+            "0..8 GC cycle",
+        ];
+        assert_eq!(outline(&done), expected);
+        let numbers = Vec::from_iter(done.iter().filter_map(|span| span.facts.cycle));
+        assert_eq!(numbers, [1, 2, 1, 1]);
+    }
+
+    #[test]
+    fn a_pause_may_lack_its_begin_or_its_end() {
+        let hits = [(Finished, on(7, 1, 1)), (Begin, on(8, 2, 2))];
+        assert_eq!(loose_ends(cycles(), hits), ["..1 GC finish", "2.. GC mark", "1.. GC resume"]);
+    }
+}

@@ -1,0 +1,94 @@
+//! Finds the phases of JavaScriptCore's collector. Bun names none of its functions, but
+//! `Heap::runCurrentPhase` is a switch with a call for each, which the source forbids to inline.
+
+use anyhow::{Result, bail, ensure};
+
+use crate::{
+    arch::{Landmark, Use},
+    binary::Binary,
+    locate::{self, Found},
+};
+
+/// The values of `CollectorPhase`.
+const BEGIN: usize = 1;
+const FIXPOINT: usize = 2;
+pub const CONCURRENT: usize = 3;
+const RELOOP: usize = 4;
+const END: usize = 5;
+
+/// The compiler may inline the function that logs a collection's kind into the first phase.
+const MAX_CALLS_FROM_BEGIN: usize = 2;
+
+pub struct Phases<'a> {
+    /// The world has just been stopped when one of these is entered.
+    pub begin: Found<'a>,
+    pub reloop: Found<'a>,
+    /// These two may let it run again, by a call of `change`, which is `finishChangingPhase`.
+    pub fixpoint: Found<'a>,
+    pub end: Found<'a>,
+    change: Found<'a>,
+    /// The offset in the heap of the byte that says to which phase it is changing.
+    pub next_phase: i32,
+}
+
+impl<'a> Phases<'a> {
+    pub fn find(binary: &'a Binary) -> Result<Self> {
+        let mut function = locate::users_of_whole(binary, "EdenCollection, ").one()?;
+        for _ in 0..MAX_CALLS_FROM_BEGIN {
+            let caller = function.callers().one()?;
+            if let Some((callees, phase)) = dispatch(binary, &caller, &function) {
+                return Self::called_by(&caller.named("Heap::runCurrentPhase"), callees, phase);
+            }
+            function = caller;
+        }
+        bail!("no switch over the collector's phases leads to {function}")
+    }
+
+    fn called_by(runner: &Found<'a>, callees: [u64; END + 1], phase: i32) -> Result<Self> {
+        let find = |phase: usize, name| {
+            let is_it = |it: &Found| it.code.start == callees[phase];
+            runner.callees().that(&format!("is {name}"), is_it).one().map(|it| it.named(name))
+        };
+        let fixpoint = find(FIXPOINT, "Heap::runFixpointPhase")?;
+        let end = find(END, "Heap::runEndPhase")?;
+        let reloop = find(RELOOP, "Heap::runReloopPhase")?;
+        let uses_phases = |it: &Found| it.uses_fields(&[phase, phase.wrapping_add(1)]);
+        let change = (runner.callees().that("the fixpoint phase calls", |it| fixpoint.calls(it)))
+            .that("compares the current phase with the next", uses_phases)
+            .one()?;
+        Ok(Self {
+            begin: find(BEGIN, "Heap::runBeginPhase")?,
+            reloop,
+            fixpoint,
+            end,
+            change: change.named("Heap::finishChangingPhase"),
+            next_phase: phase.wrapping_add(1),
+        })
+    }
+
+    /// Where `phase` changes to the next: the address of each call, and that of the instruction
+    /// to which it returns.
+    pub fn changes_in(&self, phase: &Found) -> Result<Vec<(u64, Option<u64>)>> {
+        let code = phase.decode()?;
+        let calls = code.uses(Use::Branch).filter(|&(_, to)| to == self.change.code.start);
+        let calls = Vec::from_iter(calls.map(|(at, _)| (at, code.return_address_of(at))));
+        ensure!(!calls.is_empty(), "{phase} does not call {}", self.change);
+        Ok(calls)
+    }
+}
+
+/// If `runner` is the switch whose first phase is `begin`: the function that it calls for each
+/// phase, and the offset in the heap of the current phase.
+fn dispatch(binary: &Binary, runner: &Found, begin: &Found) -> Option<([u64; END + 1], i32)> {
+    let code = runner.decode().ok()?;
+    let [switch] = &code.switches(binary)[..] else { return None };
+    let first_call = |&case: &u64| {
+        code.onwards_from(case).landmarks().into_iter().find_map(|(_, landmark)| match landmark {
+            Landmark::Call { function } => Some(function),
+            _ => None,
+        })
+    };
+    let callees: Vec<u64> = switch.cases.iter().map(first_call).collect::<Option<_>>()?;
+    (callees.get(BEGIN) == Some(&begin.code.start))
+        .then_some((callees.try_into().ok()?, switch.field?))
+}

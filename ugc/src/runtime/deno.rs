@@ -1,0 +1,106 @@
+//! Deno. It has V8 as Node has, but always stripped, and lately without the strings of V8's trace
+//! events. What remains is the format of `--trace-gc`, which is filled in even while that is off.
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    Runtime, Wants, bun,
+    plan::{Plan, Planner, Probe, Route},
+    unknown_code,
+    v8::{self, COLLECTOR, HEAP_AFTER, HEAP_BEFORE, Pauses, REASON_NUMBER, Role},
+};
+use crate::{
+    arch::{Landmark, argument},
+    binary::Binary,
+    locate::{self, Found, words::EnumNames},
+    record::{Fact, Heap},
+};
+
+const LOG_FORMAT: &str = "ms: %s%s%s %.1f (%.1f) -> ";
+/// The offsets of the collector and the reason among the captures of the closure that collects.
+const CAPTURES: [i32; 2] = [8, 12];
+/// The offsets in `GCTracer` of the sizes that the log has: those of the heap before and after, and
+/// of its memory.
+const SIZES: [i32; 4] = [64, 72, 80, 88];
+
+pub struct Deno;
+
+/// Deno exports Node's interface for add-ons, but unlike Node none of V8's. That spares Node the
+/// search for the end of the version of Deno's V8.
+pub(super) fn is_in(binary: &Binary) -> bool {
+    binary.exports("napi_module_register")
+        && !binary.exports("_ZN2v87Isolate10GetCurrentEv")
+        && !bun::is_in(binary)
+        && locate::has_string(binary, "-rusty\0")
+}
+
+impl Runtime for Deno {
+    fn language(&self) -> &'static str {
+        "deno"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        is_in(binary)
+    }
+
+    fn has_workers(&self) -> bool {
+        true
+    }
+
+    fn heap_of(&self, tid: u32) -> Heap {
+        Heap::OfThread(tid)
+    }
+
+    fn explicit_reasons(&self) -> &'static [&'static str] {
+        v8::EXPLICIT_REASONS
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let (print, collect) = functions(binary).map_err(unknown_code)?;
+        let mut planner = Planner::new(binary, wants);
+        let collector = planner.optional(&[Fact::Kind, Fact::Generation], |_| {
+            ensure!(collect.uses_fields(&CAPTURES), "{collect} captures them in an unknown way");
+            Ok(argument(0).load(CAPTURES[0]).int())
+        });
+        let begin = Probe::edge(Role::Begin).read(COLLECTOR, collector);
+        planner.own_call(&collect, begin, Probe::edge(Role::End))?;
+        v8::probe_marking_steps(&mut planner, &v8::unnamed_marking_step(binary));
+
+        let facts = [Fact::Reason, Fact::Explicit, Fact::HeapBefore, Fact::HeapAfter];
+        let report = |planner: &mut _| report(planner, &print);
+        let reasons = wants.facts.then(|| planner.optional(&facts, report)).flatten();
+        v8::state_limits(&mut planner);
+        planner.limit("the time in V8's callbacks, outside a collection, is not shown");
+        let pauses = Pauses::new(None, true, wants.concurrent).naming(reasons.unwrap_or_default());
+        Ok(planner.finish(Route::Code, None, pauses))
+    }
+}
+
+/// The function that writes the log, and the closure that holds a whole pause.
+fn functions(binary: &Binary) -> Result<(Found<'_>, Found<'_>)> {
+    let print = locate::users_of(binary, LOG_FORMAT).one()?.named("GCTracer::Print");
+    let stop = print.callers().one()?.named("GCTracer::StopObservablePause");
+    Ok((print, stop.callers().one()?.named("Heap::CollectGarbage::{lambda}")))
+}
+
+/// Reads what `print` would log. Returns the names of the reasons, for which it has a switch.
+fn report(planner: &mut Planner<Role>, print: &Found) -> Result<EnumNames> {
+    let (binary, code) = (planner.binary, print.decode()?);
+    let name = |&case: &u64| match code.onwards_from(case).landmarks().first()? {
+        (_, Landmark::Address { of }) => binary.literal_at(*of),
+        _ => None,
+    };
+    let named = code.switches(binary).into_iter().find_map(|switch| {
+        let names = EnumNames(switch.cases.iter().map(name).collect());
+        names.has("allocation failure").then_some((switch.field?, names))
+    });
+    let (reason, names) = named.with_context(|| format!("{print} names no reasons"))?;
+    ensure!(print.uses_fields(&SIZES), "V8 keeps the heap's sizes elsewhere");
+
+    let field = |offset| argument(0).load(offset);
+    let probe = (Probe::new(Role::Report).read(REASON_NUMBER, field(reason).int()))
+        .read(HEAP_BEFORE, field(SIZES[0]))
+        .read(HEAP_AFTER, field(SIZES[1]));
+    planner.entry(&print.as_symbol(), probe)?;
+    Ok(names)
+}

@@ -1,0 +1,165 @@
+//! Finds the collector's own account of each collection, and reads it.
+//!
+//! The layouts are those of `gc_mechanisms` and `last_recorded_gc_info`, which have not changed
+//! since .NET 6. The code at hand must use the same offsets, and a record counts only if it has the
+//! number of its collection.
+
+use anyhow::{Result, bail};
+
+use super::Role;
+use crate::{
+    arch::Landmark,
+    binary::Binary,
+    hit::{Block, Field, Flag, Hit, Word},
+    locate::{self, Found},
+    record::{Facts, Kind},
+    runtime::plan::Probe,
+    value::Value,
+};
+
+const OLDEST_GENERATION: u64 = 2;
+/// By their numbers, and in the words of the event `GCStart`.
+const REASONS: [&str; 18] = [
+    "AllocSmall",
+    "Induced",
+    "LowMemory",
+    "Empty",
+    "AllocLarge",
+    "OutOfSpaceSOH",
+    "OutOfSpaceLOH",
+    "InducedNotForced",
+    "Internal",
+    "InducedLowMemory",
+    "InducedCompacting",
+    "LowMemoryHost",
+    "PMFullGC",
+    "LowMemoryHostBlocking",
+    "BgcTuningSOH",
+    "BgcTuningLOH",
+    "BgcStepping",
+    "InducedAggressive",
+];
+
+/// The settings of the current collection, and their offsets.
+const INDEX: Field<Word> = Field::new("index");
+const GENERATION: Field<Word> = Field::new("generation");
+const IS_BACKGROUND: Field<Flag> = Field::new("is_background");
+const REASON: Field<Word> = Field::new("reason");
+const SETTINGS: [i32; 4] = [0, 8, 0x1c, 0x3c];
+
+/// Two records each: of the last young and the last full blocking collection, and of the last two
+/// background ones.
+const BLOCKING: Field<Block<{ 2 * RECORD_BYTES }>> = Field::new("blocking");
+const BACKGROUND: Field<Block<{ 2 * RECORD_BYTES }>> = Field::new("background");
+const RECORD_BYTES: usize = 0xf8;
+/// The offsets in a record, which begins with its collection's number.
+const COMMITTED: usize = 8;
+const PROMOTED: usize = 0x10;
+const HEAP_AFTER: usize = 0xe0;
+/// Of the three generations, and of the large and the pinned objects.
+const SIZES_BEFORE: [usize; 5] = [0x40, 0x60, 0x80, 0xa0, 0xc0];
+
+/// The collector for workstations, or that for servers.
+pub struct Flavour<'a> {
+    pub begin: Found<'a>,
+    pub end: Found<'a>,
+    settings: u64,
+}
+
+pub struct Records {
+    blocking: u64,
+    background: u64,
+}
+
+impl<'a> Flavour<'a> {
+    pub fn both(binary: &'a Binary) -> Result<[Self; 2]> {
+        let ends = locate::users_of(binary, "ENDGC");
+        let flavour = |begin: Found<'a>| -> Result<Self> {
+            let begin = begin.named("gc_heap::do_pre_gc");
+            let globals = begin.globals()?;
+            let is_settings = |at: &&u64| {
+                SETTINGS.iter().all(|&offset| globals.contains(&at.wrapping_add(offset as u64)))
+            };
+            let [&settings] = Vec::from_iter(globals.iter().filter(is_settings))[..] else {
+                bail!("{begin} reads its settings in an unknown way")
+            };
+            let uses_them = |it: &Found| it.globals().is_ok_and(|all| all.contains(&settings));
+            let end = ends.clone().that("uses the same settings", uses_them).one()?;
+            Ok(Self { begin, end: end.named("gc_heap::do_post_gc"), settings })
+        };
+        let [one, other] = locate::users_of(binary, "BEGINGC").exactly()?;
+        Ok([flavour(one)?, flavour(other)?])
+    }
+
+    pub fn with_settings(&self, probe: Probe<Role>) -> Probe<Role> {
+        let [index, generation, is_background, reason] =
+            SETTINGS.map(|offset| Value::address(self.settings).load(offset));
+        (probe.read(INDEX, index).read(GENERATION, generation.int()))
+            .read(IS_BACKGROUND, is_background.int())
+            .read(REASON, reason.int())
+    }
+
+    /// The end takes the address of each record, and the begin also that of the background ones.
+    pub fn records(&self) -> Result<Records> {
+        let (at_begin, at_end) = (addresses_taken(&self.begin)?, addresses_taken(&self.end)?);
+        let has_twin = |at: &&u64| at_end.contains(&at.wrapping_add(RECORD_BYTES as u64));
+        let blocking = Vec::from_iter(at_end.iter().filter(has_twin));
+        let is_shared = |at: &&u64| **at != self.settings && at_begin.contains(at);
+        let background = Vec::from_iter(at_end.iter().filter(is_shared));
+        let is_laid_out =
+            self.end.uses_fields(&[COMMITTED, PROMOTED, HEAP_AFTER].map(|at| at as i32));
+        match (&blocking[..], &background[..], is_laid_out) {
+            (&[&blocking], &[&background], true) => Ok(Records { blocking, background }),
+            _ => bail!("{} keeps its records in an unknown way", self.end),
+        }
+    }
+}
+
+fn addresses_taken(function: &Found) -> Result<Vec<u64>> {
+    let landmarks = function.decode()?.landmarks();
+    let is_taken = |&of: &u64| landmarks.iter().any(|(_, it)| *it == Landmark::Address { of });
+    Ok(function.globals()?.into_iter().filter(is_taken).collect())
+}
+
+impl Records {
+    pub fn read_by(&self, probe: Probe<Role>) -> Probe<Role> {
+        (probe.read(BLOCKING, Value::address(self.blocking)))
+            .read(BACKGROUND, Value::address(self.background))
+    }
+}
+
+/// Whether the collection at whose begin or end `hit` lies runs in the background. One that is
+/// announced so may yet run as a blocking one.
+pub fn is_background(hit: &Hit) -> bool {
+    hit.get(IS_BACKGROUND) == Some(true)
+}
+
+/// The facts of that collection. Its sizes are known at its end.
+pub fn facts(hit: &Hit) -> Facts {
+    let (index, generation) = (hit.get(INDEX), hit.get(GENERATION));
+    let kind = |generation| if generation < OLDEST_GENERATION { Kind::Minor } else { Kind::Major };
+    let records = if is_background(hit) { hit.get(BACKGROUND) } else { hit.get(BLOCKING) };
+    let word = |record: &[u8], at: usize| bytemuck::pod_read_unaligned::<u64>(&record[at..at + 8]);
+    let record = records.and_then(|records| {
+        records.chunks_exact(RECORD_BYTES).find(|record| Some(word(record, 0)) == index)
+    });
+    let size = |at| record.map(|record| word(record, at));
+    Facts {
+        kind: generation.map(kind),
+        generation: generation.map(|generation| generation as u32),
+        reason: hit.get(REASON).and_then(|reason| Some(REASONS.get(reason as usize)?.to_string())),
+        cycle: index,
+        heap_before_bytes: SIZES_BEFORE
+            .into_iter()
+            .try_fold(0, |sum, at| size(at)?.checked_add(sum)),
+        heap_after_bytes: size(HEAP_AFTER),
+        total_after_bytes: size(COMMITTED),
+        promoted_bytes: size(PROMOTED),
+        ..Facts::default()
+    }
+}
+
+#[cfg(test)]
+pub fn hit_of(hit: Hit<'static>, index: u64, generation: u64, is_background: bool) -> Hit<'static> {
+    hit.with(INDEX, index).with(GENERATION, generation).with(IS_BACKGROUND, is_background.into())
+}

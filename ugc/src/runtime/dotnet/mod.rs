@@ -1,0 +1,119 @@
+//! .NET. The runtime suspends and restarts the program's threads, and in between the collector does
+//! its work. That is linked in twice, for workstations and for servers, and may instead be loaded
+//! from a library of its own. No file has symbols, but all keep the messages of the stress log.
+
+mod collector;
+mod pairing;
+
+use anyhow::Result;
+
+use self::{collector::Flavour, pairing::Stops};
+use super::{
+    Runtime, Wants,
+    plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
+    unknown_code,
+};
+use crate::{
+    arch::argument,
+    binary::Binary,
+    hit::{Field, Word},
+    locate::{self, Found, words},
+    record::Fact,
+};
+
+/// What a debugger looks for in the runtime, and what the runtime looks for in a collector.
+const RUNTIME_EXPORT: &str = "g_dacTable";
+const COLLECTOR_EXPORT: &str = "GC_VersionInfo";
+
+pub struct DotNet;
+
+/// A `ThreadSuspend::SUSPEND_REASON`.
+const PURPOSE: Field<Word> = Field::new("purpose");
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    Suspend,
+    Suspended,
+    Restarted,
+    CollectionBegin,
+    CollectionEnd,
+}
+
+impl Runtime for DotNet {
+    fn language(&self) -> &'static str {
+        "dotnet"
+    }
+
+    fn recognises(&self, binary: &Binary) -> bool {
+        binary.exports(RUNTIME_EXPORT) || binary.exports(COLLECTOR_EXPORT)
+    }
+
+    fn has_workers(&self) -> bool {
+        true
+    }
+
+    fn explicit_reasons(&self) -> &'static [&'static str] {
+        &["Induced", "InducedNotForced", "InducedCompacting", "InducedAggressive"]
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let mut planner = Planner::new(binary, wants);
+        let facts = [Fact::Kind, Fact::Generation, Fact::Reason, Fact::Explicit, Fact::Cycle];
+        if binary.exports(RUNTIME_EXPORT) {
+            suspensions(&mut planner)?;
+            planner.optional(&facts, collections);
+            planner.limit("a thread's wait for a background collection to end is not shown");
+            planner.limit(PAUSE_AT_ATTACH);
+        } else {
+            planner.provides(&facts);
+            collections(&mut planner).map_err(|error| {
+                error.context("its pauses have no generation, because this collector is unknown")
+            })?;
+            planner.serve_main_file();
+        }
+        let version = wants.facts.then(|| version(binary)).flatten();
+        Ok(planner.finish(Route::Code, version, Stops::new(wants)))
+    }
+}
+
+fn suspensions(planner: &mut Planner<Role>) -> Result<()> {
+    let binary = planner.binary;
+    // The functions that log were renamed in .NET 9, from `SuspendRuntime` and `ResumeRuntime`.
+    let caller_of_logger = |message, name| -> Result<Found> {
+        Ok(locate::users_of(binary, message).one()?.callers().one()?.named(name))
+    };
+    let suspend = caller_of_logger("() - Success", "ThreadSuspend::SuspendEE");
+    let restart = caller_of_logger("() - End", "ThreadSuspend::RestartEE");
+    let (suspend, restart) = (suspend.map_err(unknown_code)?, restart.map_err(unknown_code)?);
+
+    let begin = Probe::stall_edge(planner.wants)(Role::Suspend).read(PURPOSE, argument(0).int());
+    planner.own_call(&suspend, begin, Probe::edge(Role::Suspended))?;
+    planner.own_exits(&restart, Probe::edge(Role::Restarted))?;
+    if planner.wants.why {
+        planner.provides(&[Fact::Safepoint]);
+    }
+    Ok(())
+}
+
+fn collections(planner: &mut Planner<Role>) -> Result<()> {
+    let flavours = Flavour::both(planner.binary)?;
+    let sizes = [Fact::HeapBefore, Fact::HeapAfter, Fact::TotalAfter, Fact::Promoted];
+    let records = |_: &mut _| flavours.iter().map(Flavour::records).collect::<Result<Vec<_>>>();
+    let records = planner.wants.facts.then(|| planner.optional(&sizes, records)).flatten();
+    for (n, flavour) in flavours.iter().enumerate() {
+        let probe = |role| flavour.with_settings(Probe::new(role));
+        planner.entry(&flavour.begin.as_symbol(), probe(Role::CollectionBegin))?;
+        let end = probe(Role::CollectionEnd);
+        let end = records.iter().fold(end, |end, records| records[n].read_by(end));
+        planner.own_exits(&flavour.end, end)?;
+    }
+    Ok(())
+}
+
+/// A file's version, such as 8.0.1525.16413, has the year of its build after the patch's number.
+fn version(binary: &Binary) -> Option<String> {
+    let file_version = words::version_after(binary, "@(#)Version ")?;
+    let numbers = Vec::from_iter(file_version.split('.').map_while(|n| n.parse::<u32>().ok()));
+    let [major, minor, patch_and_year, ..] = numbers[..] else { return None };
+    Some(format!("{major}.{minor}.{}", patch_and_year / 100))
+}

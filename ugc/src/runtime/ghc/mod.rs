@@ -1,0 +1,176 @@
+//! Haskell, as GHC compiles it. A pause is one call of `GarbageCollect`, which leaves its figures
+//! in a structure whether or not `+RTS -s` asks for them.
+
+mod stats;
+
+use anyhow::Result;
+
+use self::stats::Stats;
+use super::{
+    Runtime, Wants,
+    pending::Pending,
+    plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+    unknown_code,
+};
+use crate::{
+    binary::Binary,
+    hit::{Count, Field, Hit, Mark, Word},
+    locate,
+    record::{Fact, Facts, Kind},
+    span::{Span, Unended},
+};
+
+/// The first line that `+RTS --info` prints.
+const INFO: &str = r#" [("GHC RTS", "YES")"#;
+/// The end of each line of `+RTS -S`. The whole format makes fewer false matches in a large file
+/// than a part of it would.
+const LOG_FORMAT: &str = " %6.3f %6.3f %8.3f %8.3f %4lu %4lu  (Gen: %2d)";
+/// Every Haskell program imports these, and few others import them all.
+const IMPORTS: [&str; 4] = ["iconv_open", "getrusage", "madvise", "tcsetattr"];
+const PAUSE: &str = "GC pause";
+
+pub struct Ghc;
+
+const GENERATION: Field<Word> = Field::new("generation");
+/// How many collections of the oldest generation there have been.
+const MAJORS: Field<Word> = Field::new("majors");
+/// The bytes that were allocated since the collection before.
+const ALLOCATED: Field<Count> = Field::new("allocated");
+/// All of a generation that was not collected counts as live.
+const LIVE: Field<Count> = Field::new("live");
+const COPIED: Field<Count> = Field::new("copied");
+const SLOP: Field<Count> = Field::new("slop");
+const MEMORY: Field<Count> = Field::new("memory");
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    Begin,
+    End,
+}
+
+impl Runtime for Ghc {
+    fn language(&self) -> &'static str {
+        "ghc"
+    }
+
+    /// Nothing is exported from a program, so only a string tells. The search for that is kept from
+    /// the many files that cannot have it.
+    fn recognises(&self, binary: &Binary) -> bool {
+        let is_static_c =
+            binary.section(".dynsym").is_none() && binary.section(".eh_frame").is_some();
+        let has_imports = || IMPORTS.iter().all(|name| binary.links_by(name));
+        (is_static_c || has_imports() || binary.exports("hs_init_ghc"))
+            && locate::has_string(binary, INFO)
+    }
+
+    fn has_workers(&self) -> bool {
+        true
+    }
+
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let report = locate::users_of(binary, LOG_FORMAT).one().map_err(unknown_code)?;
+        let report = report.named("stat_endGC");
+        let collect = report.callers().one().map_err(unknown_code)?.named("GarbageCollect");
+
+        let mut planner = Planner::new(binary, wants);
+        let facts = [
+            Fact::Kind,
+            Fact::Generation,
+            Fact::HeapBefore,
+            Fact::HeapAfter,
+            Fact::TotalAfter,
+            Fact::Copied,
+            Fact::Slop,
+        ];
+        let [mut begin, mut end] = [Role::Begin, Role::End].map(Probe::edge);
+        if let Some(stats) = planner.optional(&facts, |_| Stats::written_by(&report)) {
+            end = end.read(GENERATION, stats.generation());
+            if wants.facts {
+                begin = begin.read(MAJORS, stats.majors()).read(LIVE, stats.live());
+                end = (end.read(MAJORS, stats.majors()).read(LIVE, stats.live()))
+                    .read(ALLOCATED, stats.allocated())
+                    .read(COPIED, stats.copied())
+                    .read(SLOP, stats.slop())
+                    .read(MEMORY, stats.memory());
+            }
+        }
+        planner.own_call(&collect, begin, end)?;
+        planner.limit("the time that a threaded program takes to stop its threads is not shown");
+        planner.limit("nor is the pause in which the nonmoving collector (-xn) ends its marking");
+        planner.limit(PAUSE_AT_ATTACH);
+        let version = wants.facts.then(|| version(binary)).flatten();
+        Ok(planner.finish(Route::Code, version, Collections::default()))
+    }
+}
+
+fn version(binary: &Binary) -> Option<String> {
+    let is_version = |text: &String| text.split('.').all(|part| part.parse::<u32>().is_ok());
+    locate::users_of_whole(binary, INFO).one().ok()?.strings().into_iter().find(is_version)
+}
+
+#[derive(Clone, Default)]
+struct Collections(Pending<u32, Begun>);
+
+/// With the figures that the collection before left.
+#[derive(Clone)]
+struct Begun {
+    mark: Mark,
+    majors: Option<u64>,
+    live: Option<u64>,
+}
+
+impl Pairing for Collections {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
+        match role {
+            Role::Begin => {
+                let begun = Begun { mark: hit.mark, majors: hit.get(MAJORS), live: hit.get(LIVE) };
+                self.0.begin(hit.tid(), begun);
+            }
+            Role::End => {
+                let generation = hit.get(GENERATION);
+                let what = generation.map_or(PAUSE.into(), |n| format!("GC generation {n}"));
+                done.push(match self.0.end(hit.tid()) {
+                    Some(begun) => {
+                        begun.mark.gc_pause_until(&hit.mark, what).with(begun.facts(hit))
+                    }
+                    None => hit.mark.end_of_unseen_pause(what),
+                });
+            }
+        }
+    }
+
+    fn unended(&self) -> Vec<Unended> {
+        self.0.values().map(|begun| begun.mark.unended_pause(PAUSE)).collect()
+    }
+}
+
+impl Begun {
+    fn facts(&self, end: &Hit) -> Facts {
+        let kind = |(before, after)| if before == after { Kind::Minor } else { Kind::Major };
+        Facts {
+            kind: self.majors.zip(end.get(MAJORS)).map(kind),
+            generation: end.get(GENERATION).map(|generation| generation as u32),
+            heap_before_bytes: self.live.and_then(|live| live.checked_add(end.get(ALLOCATED)?)),
+            heap_after_bytes: end.get(LIVE),
+            total_after_bytes: end.get(MEMORY),
+            copied_bytes: end.get(COPIED),
+            slop_bytes: end.get(SLOP),
+            ..Facts::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Role::*, *};
+    use crate::testing::{hit, loose_ends};
+
+    #[test]
+    fn a_pause_may_lack_its_begin_or_its_end() {
+        let hits = [(End, hit(1, 1).with(GENERATION, 1)), (Begin, hit(2, 1))];
+        let expected = ["..1 GC generation 1", "2.. GC pause"];
+        assert_eq!(loose_ends(Collections::default(), hits), expected);
+    }
+}

@@ -1,0 +1,38 @@
+//! Compiles C# with nothing but the SDK's compiler, which unlike `dotnet build` fetches no package.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::matrix;
+
+/// A program that is compiled against the oldest release runs on all.
+const CONFIGURATION: &str = r#"{"runtimeOptions": {
+  "framework": {"name": "Microsoft.NETCore.App", "version": "6.0.0"}, "rollForward": "LatestMajor"
+}}"#;
+const LIBRARIES: [&str; 4] =
+    ["System.Collections", "System.Console", "System.Private.CoreLib", "System.Runtime"];
+
+/// Every warning is an error, which makes this the linter too. Returns the program.
+pub fn compile(shell: &Shell, source: &Path) -> Result<PathBuf> {
+    let builds = matrix::builds_dir()?;
+    let only_in = |folder: &str| -> Result<PathBuf> {
+        shell.read_dir(builds.join(folder))?.pop().with_context(|| format!("{folder} is empty"))
+    };
+    let host = builds.join("dotnet-10/lib/dotnet/dotnet");
+    let compiler = only_in("dotnet-10/lib/dotnet/sdk")?.join("Roslyn/bincore/csc.dll");
+    let framework = only_in("dotnet-6/lib/dotnet/shared/Microsoft.NETCore.App")?;
+    let references = LIBRARIES.map(|name| format!("-r:{}/{name}.dll", framework.display()));
+
+    let name = source.file_name().context("the source has no name")?;
+    let program =
+        shell.create_dir(builds.join("dotnet-programs"))?.join(name).with_extension("dll");
+    let options = ["-nologo", "-optimize", "-nullable:enable", "-warn:9999", "-warnaserror"];
+    cmd!(shell, "{host} {compiler} {options...} {references...} -out:{program} {source}")
+        .env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
+        .quiet()
+        .run()?;
+    shell.write_file(program.with_extension("runtimeconfig.json"), CONFIGURATION)?;
+    Ok(program)
+}

@@ -131,6 +131,31 @@ fn an_end_and_a_phase_may_be_strings_too() {
 }
 
 #[test]
+fn without_an_unwind_table_only_a_function_whose_start_is_proved_gets_a_probe() {
+    // These keep the functions in the source's order, each with its prologue at its very start.
+    let layout = ["-fno-toplevel-reorder", "-fno-reorder-blocks-and-partition", "-fno-shrink-wrap"];
+    let frames =
+        ["-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer", "-fno-schedule-insns2"];
+    for more in [["-s", "-pie"], ["-s", "-fcf-protection"]] {
+        let dir = scratch();
+        let fixture = compile(&dir, "frames.c", &[&layout[..], &frames, &more].concat());
+        let (trace, log) = trace_with(&mut command!(&fixture), &["--begin", "string:has a frame"]);
+        assert_eq!(trace.pauses().len(), log.stdout.matches("round").count());
+
+        let target = Child::ready(&mut command!(&fixture));
+        for (text, cause) in [
+            ("has no frame", "does not lead to it"),
+            ("follows a false prologue", "nothing calls the prologue"),
+            ("is called through a pointer", "nothing calls the prologue"),
+        ] {
+            let mut tracer = ugc(&format!("{} --begin", target.pid()));
+            let finished = Child::spawn(tracer.arg(format!("string:{text}"))).finish();
+            finished.assert_failed(1, &["no unwind table covers it", cause]);
+        }
+    }
+}
+
+#[test]
 fn what_cannot_be_found_gets_near_matches_or_the_accepted_forms() {
     let (dir, twin) = (scratch(), program("twin.c").display().to_string());
     let fixture = compile(&dir, "marksweep.c", &[&twin, &twin, "-Dsweep=daemon"]);

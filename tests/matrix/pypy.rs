@@ -12,7 +12,7 @@ const DEBIAN: &str = "/usr/bin/pypy3";
 fn pypy(executable: &Path) -> Command {
     let mut pypy = command!(executable, program("pypy_hooks.py"));
     // By default that depends on the CPU's cache.
-    pypy.env("PYPY_GC_NURSERY", "4MB");
+    pypy.env("PYPY_GC_NURSERY", "4MB").env("LC_ALL", "C");
     pypy
 }
 
@@ -30,7 +30,10 @@ fn check(executable: &Path) {
     let (trace, log) = trace(&mut pypy(executable), "");
     trace.assert_is_whole("pypy");
     let version = format!("[PyPy {} ", trace.only("process").text("version"));
-    assert!(run(&mut command!(executable, "--version")).contains(&version), "{version}");
+    assert!(
+        run(command!(executable, "--version").env("LC_ALL", "C")).contains(&version),
+        "{version}"
+    );
 
     for (kind, description) in [("minor", "GC minor"), ("major", "GC major step")] {
         let (mut pauses, calls) = (trace.pauses(), logged(&log, kind));

@@ -63,8 +63,9 @@ static class Collect
     {
         foreach (var kind in new[] { GCKind.Ephemeral, GCKind.FullBlocking, GCKind.Background })
         {
+            // A collection that was meant for the background, and blocked, leaves a false record there.
             var info = GC.GetGCMemoryInfo(kind);
-            Infos[info.Index] = info;
+            if (kind != GCKind.Background || !Infos.ContainsKey(info.Index)) Infos[info.Index] = info;
         }
     }
 

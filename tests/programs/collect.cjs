@@ -13,11 +13,6 @@ function allocate(rounds) {
   }
 }
 
-function exit() {
-  collect();
-  process.exit();
-}
-
 if (isMainThread) {
   collect();
   fs.writeSync(1, "ready\n");
@@ -25,9 +20,12 @@ if (isMainThread) {
   fs.readSync(0, Buffer.alloc(3));
   [1, 2].forEach((stream) => fs.writeSync(stream, "traced from here\n"));
   allocate(5000);
-  if (process.argv.includes("worker")) new Worker(__filename).on("message", exit);
-  else exit();
+  // Only one heap is at work at a time, which keeps the lines of their logs in order.
+  collect();
+  if (process.argv.includes("worker")) new Worker(__filename).on("exit", () => process.exit());
+  else process.exit();
 } else {
   allocate(2000);
-  require("node:worker_threads").parentPort.postMessage("done");
+  collect();
+  process.exit();
 }

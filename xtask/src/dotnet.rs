@@ -14,8 +14,13 @@ const CONFIGURATION: &str = r#"{"runtimeOptions": {
 const LIBRARIES: [&str; 4] =
     ["System.Collections", "System.Console", "System.Private.CoreLib", "System.Runtime"];
 
-/// Every warning is an error, which makes this the linter too. Returns the program.
-pub fn compile(shell: &Shell, source: &Path) -> Result<PathBuf> {
+/// Where [`compile`] puts the program whose source is `NAME.cs`.
+pub fn program(name: impl AsRef<Path>) -> Result<PathBuf> {
+    Ok(matrix::builds_dir()?.join("dotnet-programs").join(name).with_extension("dll"))
+}
+
+/// Every warning is an error, which makes this the linter too.
+pub fn compile(shell: &Shell, source: &Path) -> Result<()> {
     let builds = matrix::builds_dir()?;
     let only_in = |folder: &str| -> Result<PathBuf> {
         shell.read_dir(builds.join(folder))?.pop().with_context(|| format!("{folder} is empty"))
@@ -25,14 +30,12 @@ pub fn compile(shell: &Shell, source: &Path) -> Result<PathBuf> {
     let framework = only_in("dotnet-6/lib/dotnet/shared/Microsoft.NETCore.App")?;
     let references = LIBRARIES.map(|name| format!("-r:{}/{name}.dll", framework.display()));
 
-    let name = source.file_name().context("the source has no name")?;
-    let program =
-        shell.create_dir(builds.join("dotnet-programs"))?.join(name).with_extension("dll");
+    let program = program(source.file_name().context("the source has no name")?)?;
+    shell.write_file(program.with_extension("runtimeconfig.json"), CONFIGURATION)?;
     let options = ["-nologo", "-optimize", "-nullable:enable", "-warn:9999", "-warnaserror"];
     cmd!(shell, "{host} {compiler} {options...} {references...} -out:{program} {source}")
         .env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
         .quiet()
         .run()?;
-    shell.write_file(program.with_extension("runtimeconfig.json"), CONFIGURATION)?;
-    Ok(program)
+    Ok(())
 }

@@ -8,6 +8,7 @@ mod report;
 mod run;
 mod samples;
 mod scale;
+mod scan;
 mod search;
 mod setup;
 mod slowdown;
@@ -24,7 +25,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use xshell::Shell;
 
-use self::search::OTHER_NODE;
+use self::{scan::OTHER_UGC, search::OTHER_NODE};
 use crate::host;
 
 #[derive(Args)]
@@ -35,6 +36,10 @@ pub struct Options {
     /// Take each figure N times, and not its measure's usual number of times
     #[arg(long, value_name = "N")]
     rounds: Option<NonZeroUsize>,
+
+    /// Measure the slowdown only of this runtime, as its row names it; may be repeated
+    #[arg(long, value_name = "NAME")]
+    runtime: Vec<String>,
 
     /// All is built, and this is root: measure
     #[arg(long, hide = true)]
@@ -61,6 +66,8 @@ enum Measure {
     Switches,
     /// Hundreds of processes at once, and thousands in turn
     Scale,
+    /// A host whose processes have no runtime
+    Scan,
     /// Time and memory to summarise a long recording
     Replay,
 }
@@ -69,13 +76,13 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     let measures =
         if options.measures.is_empty() { Measure::value_variants() } else { &options.measures };
     if options.prepared {
-        return measures.iter().try_for_each(|measure| measure.take(options.rounds));
+        return measures.iter().try_for_each(|measure| measure.take(options));
     }
 
     setup::prepare(shell, measures)?;
     let mut failed = Vec::new();
     for measure in measures {
-        if measure.take_as_root(shell, options.rounds).is_err() {
+        if measure.take_as_root(shell, options).is_err() {
             failed.push(measure.name());
         }
     }
@@ -88,38 +95,43 @@ impl Measure {
         self.to_possible_value().expect("no measure is skipped").get_name().to_owned()
     }
 
-    fn take_as_root(self, shell: &Shell, rounds: Option<NonZeroUsize>) -> Result<()> {
+    fn take_as_root(self, shell: &Shell, options: &Options) -> Result<()> {
         let namespace: &[&str] = match self {
-            Self::Scale => &["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"],
+            Self::Scale | Self::Scan => {
+                &["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+            }
             _ => &[],
         };
+        let passed_on = |name| shell.var(name).map(|value| format!("{name}={value}"));
         host::as_root(shell, "env")
             // A job in the background ignores Ctrl-C, and the peers would then never end.
             .arg("--default-signal=INT")
             .arg(format!("PATH={}", shell.var("PATH")?))
             .arg(format!("CARGO_TARGET_DIR={}", host::target_dir().display()))
-            .args(shell.var(OTHER_NODE).map(|node| format!("{OTHER_NODE}={node}")))
+            .args([OTHER_NODE, OTHER_UGC].iter().flat_map(passed_on))
             .args(namespace)
             .arg(env::current_exe()?)
             .args(["bench", "--prepared", &self.name()])
-            .args(rounds.map(|rounds| format!("--rounds={rounds}")))
+            .args(options.rounds.map(|rounds| format!("--rounds={rounds}")))
+            .args(options.runtime.iter().map(|name| format!("--runtime={name}")))
             .quiet()
             .run()?;
         Ok(())
     }
 
-    fn take(self, rounds: Option<NonZeroUsize>) -> Result<()> {
-        let rounds_or = |default| rounds.map_or(default, NonZeroUsize::get);
+    fn take(self, options: &Options) -> Result<()> {
+        let rounds_or = |default| options.rounds.map_or(default, NonZeroUsize::get);
         match self {
             Self::Start => start::measure(rounds_or(7)),
             Self::Search => search::measure(rounds_or(7)),
             Self::Cost => cost::measure(rounds_or(15)),
-            Self::Slowdown => slowdown::measure(rounds_or(45)),
+            Self::Slowdown => slowdown::measure(rounds_or(45), &options.runtime),
             Self::Command => command::measure(rounds_or(11)),
             Self::Why => why::measure(rounds_or(7)),
             Self::Stacks => stacks::measure(rounds_or(5)),
             Self::Switches => switches::measure(rounds_or(7)),
             Self::Scale => scale::measure(rounds_or(3)),
+            Self::Scan => scan::measure(rounds_or(15)),
             Self::Replay => replay::measure(rounds_or(3)),
         }
     }

@@ -1,23 +1,19 @@
 //! ugc without a PID, in a PID namespace that holds only what this measure starts.
 
-use std::{
-    process::Command,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{process::Command, time::Duration};
 
 use anyhow::Result;
 
 use super::{
     report,
     samples::interleave,
+    setup,
     start::{self, Life, Lives},
     target::Target,
     tracer::{Tool, Tracer},
 };
 
 const CROWD: usize = 200;
-const SETTLING_TIME: Duration = Duration::from_secs(1);
 const IDLE_TIME: Duration = Duration::from_secs(10);
 const BATCHES: usize = 25;
 const BATCH: usize = 200;
@@ -62,18 +58,14 @@ struct Crowd {
 impl Crowd {
     fn traced(size: usize) -> Result<Self> {
         let pythons = start_pythons(size)?;
-        let mut ugc = Tracer::of_namespace()?;
+        let mut ugc = Tracer::of_namespace(&setup::ugc())?;
         ugc.wait_until(|ugc| Ok(ugc.records("process")? == size))?;
         Ok(Self { ugc, pythons })
     }
 
     /// Returns the share of a core that ugc used meanwhile, in percent.
     fn print_at_rest(&self, name: &str) -> Result<f64> {
-        // Removing the last probes is work, not rest.
-        thread::sleep(SETTLING_TIME);
-        let (began, used) = (Instant::now(), self.ugc.cpu_time()?);
-        thread::sleep(IDLE_TIME);
-        let percent = (self.ugc.cpu_time()? - used).div_duration_f64(began.elapsed()) * 100.0;
+        let percent = self.ugc.idle_percent(IDLE_TIME)?;
         let (memory, descriptors) = (self.ugc.resident_mib()?, self.ugc.descriptors()?);
         report::row(
             name,

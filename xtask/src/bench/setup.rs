@@ -6,7 +6,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use super::Measure;
-use crate::{host, matrix, test};
+use crate::{dotnet, host, matrix, test};
 
 pub fn ugc() -> PathBuf {
     host::target_dir().join("release/ugc")
@@ -41,6 +41,10 @@ pub fn prepare(shell: &Shell, measures: &[Measure]) -> Result<()> {
         let go = matrix::install(shell)?.join("go-1.26/bin/go");
         let (program, source) = (built("allocate"), source("allocate.go"));
         cmd!(shell, "{go} build -o {program} {source}").env("CGO_ENABLED", "0").run()?;
+        dotnet::compile(shell, &self::source("Allocate.cs"))?;
+        let (folder, source) = (shell.create_dir(built("haskell"))?, self::source("Allocate.hs"));
+        cmd!(shell, "ghc -O -Wall -Werror -outputdir {folder} -o {folder}/allocate {source}")
+            .run()?;
     }
     Ok(())
 }

@@ -15,6 +15,7 @@ use super::{
     target::Target,
     tracer::Tool,
 };
+use crate::{dotnet, matrix};
 
 const TURN_TIME: Duration = Duration::from_millis(2);
 const TURNS: usize = 100;
@@ -23,7 +24,7 @@ const GOAL_PERCENT: f64 = 1.0;
 
 type Start = fn() -> Result<Target>;
 
-const RUNTIMES: [(&str, Start); 9] = [
+const RUNTIMES: [(&str, Start); 15] = [
     ("Java", || Target::java(&["-Xmx64m", "Allocate"])),
     ("Java without USDT", || Target::java_without_usdt(&["-Xmx64m", "Allocate"])),
     ("Python", || Target::python("allocate.py")),
@@ -33,9 +34,33 @@ const RUNTIMES: [(&str, Start); 9] = [
     ("Racket", || Target::script("racket", "allocate.rkt")),
     ("gjs", || Target::script("gjs", "allocate.gjs.js")),
     ("Go", || Target::start(&mut Command::new(setup::built("allocate")))),
+    (".NET", || {
+        let mut dotnet = from_matrix("dotnet-10/lib/dotnet/dotnet")?;
+        dotnet.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
+        Target::start(dotnet.arg(dotnet::program("Allocate")?))
+    }),
+    ("Deno", || {
+        let mut deno = from_matrix("deno-2.9/deno")?;
+        deno.env("DENO_NO_UPDATE_CHECK", "1").args(["run", "--allow-read", "--ext=cjs"]);
+        Target::start(deno.arg(setup::source("allocate.node.js")))
+    }),
+    ("Bun", || {
+        let mut bun = from_matrix("bun-1.5/bin/bun")?;
+        Target::start(bun.env("DO_NOT_TRACK", "1").arg(setup::source("allocate.node.js")))
+    }),
+    ("GHC", || Target::start(&mut Command::new(setup::built("haskell/allocate")))),
+    ("Guile", || Target::script("guile-3.0", "allocate.scm")),
+    ("PyPy", || Target::script("pypy3", "allocate.py")),
 ];
 
-pub fn measure(rounds: usize) -> Result<()> {
+fn from_matrix(program: &str) -> Result<Command> {
+    Ok(Command::new(matrix::builds_dir()?.join(program)))
+}
+
+/// With any `chosen` runtimes, only of those.
+pub fn measure(rounds: usize, chosen: &[String]) -> Result<()> {
+    let names = RUNTIMES.map(|(name, _)| name);
+    ensure!(chosen.iter().all(|name| names.contains(&&**name)), "choose among {names:?}");
     report::heading_with(
         "Slowdown of an allocation-heavy program",
         rounds,
@@ -45,6 +70,9 @@ pub fn measure(rounds: usize) -> Result<()> {
     report::table(&["Runtime", "Pauses a second", "Plain (%)", "All facts (%)", &goal]);
     let mut failures = Vec::new();
     for (name, start) in RUNTIMES {
+        if !chosen.is_empty() && !chosen.iter().any(|it| it == name) {
+            continue;
+        }
         match Twins::start(start).and_then(|twins| cells(twins, rounds)) {
             Ok(cells) => report::row(name, &cells),
             Err(error) => failures.push(format!("{name}: {error:#}")),

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    path::Path,
     process::{Child, Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -20,6 +21,7 @@ use tempfile::NamedTempFile;
 use super::{setup, target::Target};
 
 const PATIENCE: Duration = Duration::from_secs(120);
+const SETTLING_TIME: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 #[derive(Clone, Copy)]
@@ -35,7 +37,7 @@ pub enum Tool {
 
 impl Tool {
     pub fn attach(self, target: &Target) -> Result<Tracer> {
-        Tracer::start(self, Some(&target.pid()))
+        Tracer::start(self, self.command().arg(target.pid()))
     }
 
     fn command(self) -> Command {
@@ -66,16 +68,15 @@ pub struct Tracer {
 
 impl Tracer {
     /// ugc on every process, which is allowed only where they are all the benchmark's own.
-    pub fn of_namespace() -> Result<Self> {
+    pub fn of_namespace(ugc: &Path) -> Result<Self> {
         ensure!(std::process::id() == 1, "this needs a PID namespace of its own");
-        Self::start(Tool::Ugc(&["--format", "json"]), None)
+        Self::start(Tool::Ugc(&[]), Command::new(ugc).args(["--format", "json"]))
     }
 
     /// Returns once the probes are live and the tool waits for hits.
-    fn start(tool: Tool, pid: Option<&str>) -> Result<Self> {
+    fn start(tool: Tool, command: &mut Command) -> Result<Self> {
         let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
-        let mut command = tool.command();
-        command.args(pid).stdin(Stdio::null()).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
+        command.stdin(Stdio::null()).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
         let began = Instant::now();
         let child = command.spawn()?;
         let process = Process::new(child.id() as i32)?;
@@ -168,7 +169,16 @@ impl Tracer {
         Ok(self.process.fd_count()?)
     }
 
-    pub fn cpu_time(&self) -> Result<Duration> {
+    /// The share of a core that it uses over the next `time`.
+    pub fn idle_percent(&self, time: Duration) -> Result<f64> {
+        // Removing the last probes is work, not rest.
+        thread::sleep(SETTLING_TIME);
+        let (began, used) = (Instant::now(), self.cpu_time()?);
+        thread::sleep(time);
+        Ok((self.cpu_time()? - used).div_duration_f64(began.elapsed()) * 100.0)
+    }
+
+    fn cpu_time(&self) -> Result<Duration> {
         Ok(clock_getcpuclockid(self.pid())?.now()?.into())
     }
 

@@ -53,9 +53,12 @@ impl<'a> Phases<'a> {
         let end = find(END, "Heap::runEndPhase")?;
         let reloop = find(RELOOP, "Heap::runReloopPhase")?;
         let uses_phases = |it: &Found| it.uses_fields(&[phase, phase.wrapping_add(1)]);
-        let change = (runner.callees().that("the fixpoint phase calls", |it| fixpoint.calls(it)))
-            .that("compares the current phase with the next", uses_phases)
-            .one()?;
+        let shared = runner.callees().that("the fixpoint phase calls", |it| fixpoint.calls(it));
+        let shared = shared.that("uses the current phase and the next", uses_phases);
+        // So does a check that the change calls, unless that is inlined.
+        let both = shared.clone().between(1..=2)?;
+        let is_outer = |it: &Found| !both.iter().any(|other| other.calls(it));
+        let change = shared.that("the other does not call", is_outer).one()?;
         Ok(Self {
             begin: find(BEGIN, "Heap::runBeginPhase")?,
             reloop,

@@ -66,6 +66,7 @@ pub struct Flavour<'a> {
     settings: u64,
 }
 
+#[derive(Clone, Copy)]
 pub struct Records {
     blocking: u64,
     background: u64,
@@ -99,17 +100,22 @@ impl<'a> Flavour<'a> {
             .read(REASON, reason.int())
     }
 
-    /// The end takes the address of each record, and the begin also that of the background ones.
+    /// The end takes the address of each blocking record, which are neighbours. The background
+    /// ones come soon after those, and the begin takes their address too.
     pub fn records(&self) -> Result<Records> {
-        let (at_begin, at_end) = (addresses_taken(&self.begin)?, addresses_taken(&self.end)?);
-        let has_twin = |at: &&u64| at_end.contains(&at.wrapping_add(RECORD_BYTES as u64));
-        let blocking = Vec::from_iter(at_end.iter().filter(has_twin));
-        let is_shared = |at: &&u64| **at != self.settings && at_begin.contains(at);
-        let background = Vec::from_iter(at_end.iter().filter(is_shared));
+        const RECORD: u64 = RECORD_BYTES as u64;
+        let at_begin = addresses_taken(&self.begin)?;
+        let (shared, own): (Vec<_>, Vec<_>) =
+            addresses_taken(&self.end)?.into_iter().partition(|at| at_begin.contains(at));
+        let with_background = |&blocking: &u64| {
+            let follows = |at: &&u64| (2 * RECORD..3 * RECORD).contains(&at.wrapping_sub(blocking));
+            Some(Records { blocking, background: *shared.iter().find(follows)? })
+        };
+        let blocking = own.iter().filter(|at| own.contains(&at.wrapping_add(RECORD)));
         let is_laid_out =
             self.end.uses_fields(&[COMMITTED, PROMOTED, HEAP_AFTER].map(|at| at as i32));
-        match (&blocking[..], &background[..], is_laid_out) {
-            (&[&blocking], &[&background], true) => Ok(Records { blocking, background }),
+        match Vec::from_iter(blocking.filter_map(with_background))[..] {
+            [records] if is_laid_out => Ok(records),
             _ => bail!("{} keeps its records in an unknown way", self.end),
         }
     }

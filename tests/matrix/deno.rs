@@ -44,8 +44,10 @@ fn check(executable: &str) {
 }
 
 cases! {
+    v2_1 => check("deno-2.1/bin/deno");
     v2_2 => check("deno-2.2/deno");
     v2_8 => check("deno-2.8/bin/deno");
+    v2_9_6 => check("deno-2.9.6/deno");
     v2_9 => check(LATEST);
     survives => harm::survives_attach_and_detach(deno(LATEST, "").arg("forever"));
     every_output => modes::assert_each_shows_every_pause(&deno(LATEST, ",--trace-gc"), |log| {

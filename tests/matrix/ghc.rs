@@ -31,9 +31,9 @@ fn check(program: &mut Command, version: &str) {
     assert_eq!(trace.only("process").text("version"), version);
 
     let (pauses, log) = (trace.pauses(), &log.stderr);
-    let logged = matches(log, LOG_LINE);
+    let logged = matches::<5>(log, LOG_LINE);
     assert_eq!(pauses.len(), logged.len());
-    let oldest = logged.last().unwrap()[4];
+    let oldest = logged.iter().map(|[.., generation]| *generation).max().unwrap();
     let mut last_live = 0;
     for (pause, &[allocated, copied, live, _, generation]) in pauses.iter().zip(&logged) {
         let traced = ["copied_bytes", "heap_after_bytes", "generation"];
@@ -90,6 +90,7 @@ cases! {
     plain => check_own(&[], &[]);
     three_generations => check_own(&[], &["-G3"]);
     threaded => check_own(&["-threaded"], &["-N2"]);
+    nonmoving => check_own(&["-threaded"], &["-N2", "-xn"]);
     shared => check_own(&["-threaded", "-dynamic"], &[]);
     debians_shellcheck => check(&mut shellcheck("/usr/bin/shellcheck".into()), "9.0.2");
     static_shellcheck => check(&mut shellcheck(build("shellcheck/bin/shellcheck")), "9.8.2");

@@ -11,6 +11,7 @@ use crate::{debian::Runtimes, dotnet, host, test};
 const CONDA_BUILDS: &[(&str, &str)] = &[
     ("boehm", "bdw-gc=8.2.12"),
     ("bun-1.3", "bun=1.3.11"),
+    ("deno-2.1", "deno=2.1.10"),
     ("deno-2.8", "deno=2.8.0"),
     ("dotnet-6", "dotnet-runtime=6.0.36"),
     ("dotnet-8", "dotnet-runtime=8.0.15"),
@@ -70,7 +71,8 @@ const NPM_BUILDS: &[(&str, &str)] = &[
     ("bun-1.2", "@oven/bun-linux-x64@1.2.23"),
     ("bun-1.5", "@oven/bun-linux-x64@1.5.0"),
     ("deno-2.2", "@deno/linux-x64-glibc@2.2.15"),
-    ("deno-2.9", "@deno/linux-x64-glibc@2.9.6"),
+    ("deno-2.9.6", "@deno/linux-x64-glibc@2.9.6"),
+    ("deno-2.9", "@deno/linux-x64-glibc@2.9.10"),
 ];
 
 /// The runtimes of Debian 12 that `cargo xtask test` does without.

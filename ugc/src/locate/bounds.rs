@@ -12,6 +12,7 @@ use crate::{arch, binary::Binary};
 
 /// How far a prologue is sought, and followed.
 const MAX_BYTES: u64 = 256 << 10;
+const MAX_PROOFS: usize = 16;
 
 /// The function, or the cold part of one, that holds `address`. Before it may get a probe, it must
 /// also pass [`prove_start`].
@@ -31,11 +32,16 @@ pub fn called_at(binary: &Binary, address: u64) -> Option<Function> {
     by_table.or_else(by_prologue).filter(|function| function.start == address)
 }
 
-/// This searches all the file's code, unless a table vouches for `function`.
-pub fn prove_start(binary: &Binary, function: &Function) -> Result<()> {
+/// Unless a table vouches for `function`, this searches all the file's code. So that is done
+/// only for the first few results of a search, among which this one has the `rank` from 1.
+pub fn prove_start(binary: &Binary, function: &Function, rank: usize) -> Result<()> {
     let start = function.start;
+    if binary.function_around(start).is_some() {
+        return Ok(());
+    }
+    ensure!(rank <= MAX_PROOFS, "no unwind table covers it, and {MAX_PROOFS} others do so too");
     ensure!(
-        binary.function_around(start).is_some() || scan::is_called(binary, start)?,
+        scan::is_called(binary, start)?,
         "no unwind table covers it, and nothing calls the prologue at {start:#x}"
     );
     Ok(())

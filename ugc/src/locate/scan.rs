@@ -141,7 +141,7 @@ fn search_code(
     }
     places.sort_unstable();
 
-    let (mut matches, mut checked) = (Matches::default(), 0..0);
+    let (mut matches, mut checked, mut users) = (Matches::default(), 0..0, 0);
     for place in places {
         if checked.contains(&place) {
             continue;
@@ -150,7 +150,8 @@ fn search_code(
             checked = function.clone();
             let found = confirm(&decode(binary, &function)?);
             if !found.is_empty() {
-                bounds::prove_start(binary, &function)?;
+                users += 1;
+                bounds::prove_start(binary, &function, users)?;
                 matches.confirmed.push((function, found));
             }
             Ok(())

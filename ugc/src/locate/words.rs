@@ -1,11 +1,11 @@
 //! Reads a runtime's own strings, such as its version and the names of its GC reasons, from the
 //! build at hand.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::{Function, instruction_bytes, referenced_addresses, scan};
+use super::{Found, Function, instruction_bytes, referenced_addresses, scan};
 use crate::{
-    arch::{self, Memory},
+    arch::{self, Landmark, Memory},
     binary::{Binary, Elf, Symbol},
 };
 
@@ -71,7 +71,25 @@ impl EnumNames {
         Ok(names)
     }
 
-    pub fn has(&self, name: &str) -> bool {
+    /// As [`Self::read`], where the compiler has put that function's switch into `caller`, or a
+    /// table of the names in its place.
+    pub fn inlined_in(binary: &Binary, caller: &Found, well_known: &str) -> Result<Self> {
+        let code = caller.decode()?;
+        let name_in = |&case: &u64| match code.onwards_from(case).landmarks().first()? {
+            (_, Landmark::Address { of }) => binary.literal_at(*of),
+            _ => None,
+        };
+        let switches = code.switches(binary).into_iter();
+        let by_cases = switches.map(|switch| Self(switch.cases.iter().map(name_in).collect()));
+        let by_table = referenced_addresses(binary, &caller.code)?.into_iter().map(|table| {
+            let name = |n: u64| binary.literal_at(binary.pointer_at(table.wrapping_add(8 * n))?);
+            Self((0..MAX_NAMES).map_while(name).map(Some).collect())
+        });
+        let names = by_cases.chain(by_table).find(|names| names.has(well_known));
+        names.with_context(|| format!("{caller} does not have the name {well_known:?}"))
+    }
+
+    fn has(&self, name: &str) -> bool {
         self.0.iter().flatten().any(|it| it == name)
     }
 

@@ -82,7 +82,7 @@ impl Runtime for Boehm {
         });
         let requests = planner.explicit(requests);
         planner.limit("sweeping, which is done bit by bit as the program allocates, is not shown");
-        planner.limit("nor is marking outside a pause, in the incremental mode");
+        planner.limit("in the incremental mode, marking outside a pause is not shown");
         planner.limit(PAUSE_AT_ATTACH);
         let collections = Collections { requests, ..Collections::default() };
         Ok(planner.finish(Route::Code, version(binary), collections))

@@ -10,7 +10,7 @@ use super::{
     v8::{self, COLLECTOR, HEAP_AFTER, HEAP_BEFORE, Pauses, REASON_NUMBER, Role},
 };
 use crate::{
-    arch::{Landmark, argument},
+    arch::argument,
     binary::Binary,
     locate::{self, Found, words::EnumNames},
     record::{Fact, Heap},
@@ -19,9 +19,8 @@ use crate::{
 const LOG_FORMAT: &str = "ms: %s%s%s %.1f (%.1f) -> ";
 /// The offsets of the collector and the reason among the captures of the closure that collects.
 const CAPTURES: [i32; 2] = [8, 12];
-/// The offsets in `GCTracer` of the sizes that the log has: those of the heap before and after, and
-/// of its memory.
-const SIZES: [i32; 4] = [64, 72, 80, 88];
+/// The offset in `GCTracer` of the first field of the current event, which is its type.
+const EVENT_TYPE: i32 = 8;
 
 pub struct Deno;
 
@@ -83,24 +82,24 @@ fn functions(binary: &Binary) -> Result<(Found<'_>, Found<'_>)> {
     Ok((print, stop.callers().one()?.named("Heap::CollectGarbage::{lambda}")))
 }
 
-/// Reads what `print` would log. Returns the names of the reasons, for which it has a switch.
+/// Reads what `print` would log. Returns the names of the reasons.
+///
+/// The fields of an event move with each release of V8, but keep their order: the type, the reason
+/// and a flag, and right after that the heap's size and its memory, each before and after.
 fn report(planner: &mut Planner<Role>, print: &Found) -> Result<EnumNames> {
-    let (binary, code) = (planner.binary, print.decode()?);
-    let name = |&case: &u64| match code.onwards_from(case).landmarks().first()? {
-        (_, Landmark::Address { of }) => binary.literal_at(*of),
-        _ => None,
+    let code = print.decode()?;
+    let unknown = || format!("{print} reads its event in an unknown way");
+    let first_of_size = |size| {
+        let fields = code.fields().into_iter().filter(|&(at, it)| at > EVENT_TYPE && it == size);
+        fields.map(|(at, _)| at).min().with_context(unknown)
     };
-    let named = code.switches(binary).into_iter().find_map(|switch| {
-        let names = EnumNames(switch.cases.iter().map(name).collect());
-        names.has("allocation failure").then_some((switch.field?, names))
-    });
-    let (reason, names) = named.with_context(|| format!("{print} names no reasons"))?;
-    ensure!(print.uses_fields(&SIZES), "V8 keeps the heap's sizes elsewhere");
-
+    let (reason, flag) = (first_of_size(4)?, first_of_size(1)?);
+    let [before, after, last] = [8, 16, 32].map(|distance| flag.wrapping_add(distance));
+    ensure!(reason < flag && print.uses_fields(&[before, last]), unknown());
     let field = |offset| argument(0).load(offset);
     let probe = (Probe::new(Role::Report).read(REASON_NUMBER, field(reason).int()))
-        .read(HEAP_BEFORE, field(SIZES[0]))
-        .read(HEAP_AFTER, field(SIZES[1]));
+        .read(HEAP_BEFORE, field(before))
+        .read(HEAP_AFTER, field(after));
     planner.entry(&print.as_symbol(), probe)?;
-    Ok(names)
+    EnumNames::inlined_in(planner.binary, print, "allocation failure")
 }

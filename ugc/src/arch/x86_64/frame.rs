@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Register};
 use memchr::memmem;
 
-use super::{Code, Memory};
+use super::{Code, Memory, switch::MAX_SWITCHES};
 
 const PROLOGUE: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
 /// `endbr64`, which may come before it.
@@ -53,6 +53,7 @@ impl Code {
     /// The error is the address of an instruction that a function with a frame would not have.
     fn follow(&self, memory: &dyn Memory) -> Result<u64, u64> {
         let (mut pending, mut seen, mut end) = (vec![(0, true)], HashSet::new(), 0);
+        let mut switches = 0..MAX_SWITCHES;
         while let Some((position, had_frame)) = pending.pop() {
             let instruction = self.instructions.get(position).ok_or(end)?;
             if !seen.insert((position, had_frame)) {
@@ -71,7 +72,11 @@ impl Code {
                 (FlowControl::UnconditionalBranch, true) => vec![target],
                 (FlowControl::ConditionalBranch, true) => vec![next, target],
                 (FlowControl::IndirectBranch, true) => {
-                    self.switch_at(position, memory).ok_or(stray)?.cases
+                    switches
+                        .next()
+                        .and_then(|_| self.switch_at(position, memory))
+                        .ok_or(stray)?
+                        .cases
                 }
                 _ if is_call(instruction) && position + 1 == self.instructions.len() => vec![],
                 _ if is_call(instruction) => vec![next],

@@ -84,9 +84,13 @@ impl Code {
 
     /// Every offset at which the function accesses a structure.
     pub fn displacements(&self) -> Vec<i32> {
-        let code = &self.instructions;
-        let accesses = code.iter().filter(|instruction| instruction.memory_base().is_gpr64());
-        accesses.map(|instruction| instruction.memory_displacement64() as i32).collect()
+        self.fields().into_iter().map(|(offset, _)| offset).collect()
+    }
+
+    /// The same, each with the number of bytes that are accessed.
+    pub fn fields(&self) -> Vec<(i32, usize)> {
+        let accesses = self.instructions.iter().filter(|it| it.memory_base().is_gpr64());
+        accesses.map(|it| (it.memory_displacement64() as i32, it.memory_size().size())).collect()
     }
 
     /// The globals in which the function stores something: the address and the size of each.

@@ -4,7 +4,9 @@ use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 
 use super::{Code, Memory};
 
+/// These bound the work that a hostile file can cause.
 const MAX_CASES: u64 = 1024;
+pub(super) const MAX_SWITCHES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Switch {
@@ -17,15 +19,15 @@ pub struct Switch {
 
 impl Code {
     pub fn switches(&self, memory: &dyn Memory) -> Vec<Switch> {
-        (0..self.instructions.len()).filter_map(|at| self.switch_at(at, memory)).collect()
+        let is_jump =
+            |at: &usize| self.instructions[*at].flow_control() == FlowControl::IndirectBranch;
+        let jumps = (0..self.instructions.len()).filter(is_jump).take(MAX_SWITCHES);
+        jumps.filter_map(|at| self.switch_at(at, memory)).collect()
     }
 
-    /// The switch whose jump is the instruction at `position`.
+    /// The switch whose jump is the indirect one at `position`.
     pub(super) fn switch_at(&self, position: usize, memory: &dyn Memory) -> Option<Switch> {
         let (jump, before) = (&self.instructions[position], &self.instructions[..position]);
-        if jump.flow_control() != FlowControl::IndirectBranch {
-            return None;
-        }
         let (lookup, before, table) = match jump.op0_kind() {
             OpKind::Memory => (jump, before, Table::Addresses(jump.memory_displacement64())),
             _ => {

@@ -96,7 +96,7 @@ impl Runtime for Ghc {
         }
         planner.own_call(&collect, begin, end)?;
         planner.limit("the time that a threaded program takes to stop its threads is not shown");
-        planner.limit("nor is the pause in which the nonmoving collector (-xn) ends its marking");
+        planner.limit("the pause that ends a marking of the nonmoving collector is not shown");
         planner.limit(PAUSE_AT_ATTACH);
         let version = wants.facts.then(|| version(binary)).flatten();
         Ok(planner.finish(Route::Code, version, Collections::default()))

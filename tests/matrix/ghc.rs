@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::Command};
 
 use tempfile::TempDir;
 use ugc_tests::{
-    Fields, assert_durations_agree, build, cases, command, durations, harm, matches, modes,
+    Fields, Trace, assert_durations_agree, build, cases, command, durations, harm, matches, modes,
     program, run, scratch, traced_part,
 };
 
@@ -26,6 +26,11 @@ fn check_own(flags: &[&str], options: &[&str]) {
 }
 
 fn check(program: &mut Command, version: &str) {
+    let (trace, log) = check_collections(program, version);
+    check_report(trace.only("summary"), &log);
+}
+
+fn check_collections(program: &mut Command, version: &str) -> (Trace, String) {
     let (trace, log) = modes::trace_as_command(program.args(["+RTS", "-S"]), "-s");
     trace.assert_is_whole("ghc");
     assert_eq!(trace.only("process").text("version"), version);
@@ -50,7 +55,7 @@ fn check(program: &mut Command, version: &str) {
         (traced as f64).clamp(rounded - HALF_A_MILLISECOND, rounded + HALF_A_MILLISECOND)
     });
     assert_durations_agree("ghc", durations(&pauses), nearest);
-    check_report(trace.only("summary"), log);
+    (trace, log.clone())
 }
 
 fn check_report(summary: &serde_json::Value, log: &str) {
@@ -90,7 +95,6 @@ cases! {
     plain => check_own(&[], &[]);
     three_generations => check_own(&[], &["-G3"]);
     threaded => check_own(&["-threaded"], &["-N2"]);
-    nonmoving => check_own(&["-threaded"], &["-N2", "-xn"]);
     shared => check_own(&["-threaded", "-dynamic"], &[]);
     debians_shellcheck => check(&mut shellcheck("/usr/bin/shellcheck".into()), "9.0.2");
     static_shellcheck => check(&mut shellcheck(build("shellcheck/bin/shellcheck")), "9.8.2");
@@ -98,6 +102,14 @@ cases! {
         &mut command!(build("pandoc/bin/pandoc"), program("../../docs/architecture.md")),
         "9.10.3",
     );
+}
+
+/// Its report is no judge, since that takes a negative slop for a huge one.
+#[test]
+fn nonmoving() {
+    let dir = scratch();
+    let mut program = command!(compiled(&dir, &["-threaded"]), "+RTS", "-N2", "-xn", "-RTS");
+    check_collections(&mut program, "9.0.2");
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub fn measure(rounds: usize) -> Result<()> {
     };
     let libjvm = builds.join("java-25/lib/jvm/lib/server/libjvm.so");
     let mut node = Command::new(node);
-    node.arg(setup::source("allocate.node.js"));
+    node.arg(setup::source("allocate.node.cjs"));
     let mut java = Command::new(builds.join("java-25/bin/java"));
     java.arg("-cp").arg(setup::built("classes")).args(["Collect", "0"]);
 

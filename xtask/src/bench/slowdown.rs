@@ -29,7 +29,7 @@ const RUNTIMES: [(&str, Start); 15] = [
     ("Java without USDT", || Target::java_without_usdt(&["-Xmx64m", "Allocate"])),
     ("Python", || Target::python("allocate.py")),
     ("Ruby", || Target::script("ruby", "allocate.rb")),
-    ("Node", || Target::script("node", "allocate.node.js")),
+    ("Node", || Target::script("node", "allocate.node.cjs")),
     ("PHP", || Target::script("php", "allocate.php")),
     ("Racket", || Target::script("racket", "allocate.rkt")),
     ("gjs", || Target::script("gjs", "allocate.gjs.js")),
@@ -41,12 +41,12 @@ const RUNTIMES: [(&str, Start); 15] = [
     }),
     ("Deno", || {
         let mut deno = from_matrix("deno-2.9/deno")?;
-        deno.env("DENO_NO_UPDATE_CHECK", "1").args(["run", "--allow-read", "--ext=cjs"]);
-        Target::start(deno.arg(setup::source("allocate.node.js")))
+        deno.env("DENO_NO_UPDATE_CHECK", "1").args(["run", "--allow-read"]);
+        Target::start(deno.arg(setup::source("allocate.node.cjs")))
     }),
     ("Bun", || {
         let mut bun = from_matrix("bun-1.5/bin/bun")?;
-        Target::start(bun.env("DO_NOT_TRACK", "1").arg(setup::source("allocate.node.js")))
+        Target::start(bun.env("DO_NOT_TRACK", "1").arg(setup::source("allocate.node.cjs")))
     }),
     ("GHC", || Target::start(&mut Command::new(setup::built("haskell/allocate")))),
     ("Guile", || Target::script("guile-3.0", "allocate.scm")),

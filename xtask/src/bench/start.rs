@@ -49,7 +49,7 @@ impl Lives {
 
 pub fn measure(rounds: usize) -> Result<()> {
     let jvm = Target::java(&["Collect", "0"])?;
-    let node = Target::script("node", "allocate.node.js")?;
+    let node = Target::script("node", "allocate.node.cjs")?;
     let variants = [
         ("ugc, JVM", Tool::Ugc(&[]), &jvm),
         ("ugc, Node", Tool::Ugc(&[]), &node),

@@ -9,9 +9,11 @@ use nix::{
     fcntl::{FcntlArg, fcntl},
     sys::signal::Signal,
 };
-use ugc_tests::{Child, Fields, Trace, attach, scratch, servers::get, ugc, wait_until, wrapped};
+use ugc_tests::{
+    Child, Fields, Trace, address_of, attach, scratch, servers::get, ugc, wait_until, wrapped,
+};
 
-use crate::{PYTHON, metrics::address_of, python, tell};
+use crate::{PYTHON, python, tell};
 
 #[test]
 fn a_job_finishes_and_ugc_can_be_ended_while_nobody_reads_their_output() {

@@ -4,8 +4,8 @@ use std::{fs, path::Path, process::Command};
 
 use nix::sys::signal::Signal;
 use ugc_tests::{
-    Child, Fields, Finished, Trace, command, compile, program, run, runtimes::java::Jvm, scratch,
-    status_of, ugc, wait_until,
+    Child, Fields, Finished, Screen, Trace, command, compile, program, run, runtimes::java::Jvm,
+    scratch, status_of, ugc, wait_until,
 };
 
 use crate::{PYTHON, obedient, tell};
@@ -112,7 +112,7 @@ fn it_keeps_its_stdin_and_gets_its_signals() {
 #[test]
 fn it_keeps_its_terminal_and_gets_one_ctrl_c() {
     let code = "import signal, os, sys\nn = []\nsignal.signal(2, lambda *_: (n.append(1), os.write(1, b'caught\\n')))\nprint('tty', os.isatty(0))\ninput()\nprint('interrupts', len(n))";
-    let screen = crate::top::Screen::running(ugc("-M 1000 --").args([PYTHON, "-c", code]));
+    let screen = Screen::running(ugc("-M 1000 --").args([PYTHON, "-c", code]));
     screen.wait_for("tty True");
     screen.press("C-c");
     screen.wait_for("caught");

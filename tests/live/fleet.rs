@@ -5,12 +5,13 @@ use std::fs;
 
 use regex::{Captures, Regex};
 use serde_json::Value;
-use ugc_tests::{Child, Fields, attach, command, namespace::Namespace, run, ugc, wait_until};
+use ugc_tests::{
+    Child, Fields, address_of, attach, command, namespace::Namespace, run, ugc, wait_until,
+};
 
 use crate::{
     PYTHON,
     host::python_in,
-    metrics::address_of,
     prometheus::{Prometheus, contrib},
     python, tell,
 };

@@ -8,7 +8,7 @@ use std::{
 };
 
 use ugc_tests::{
-    Child, attach, command,
+    Child, address_of, attach, command,
     namespace::Namespace,
     program, scratch,
     servers::{get, get_on},
@@ -21,10 +21,6 @@ use crate::{
     prometheus::{Prometheus, contrib},
     python, tell,
 };
-
-pub fn address_of(tracer: &mut Child) -> String {
-    tracer.wait_for_stderr("serving").split('/').nth(2).unwrap().to_owned()
-}
 
 pub fn pausing_python() -> Child {
     Child::ready(&mut command!(PYTHON, program("long_pause.py")))

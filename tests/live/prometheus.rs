@@ -9,13 +9,13 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use ugc_tests::{
-    Child, Fields, attach, command, run, scratch,
+    Child, Fields, address_of, attach, command, run, scratch,
     servers::{free_port, get},
     wait_until,
 };
 
 use crate::{
-    metrics::{address_of, pause, pausing_python, wait_until_untraced},
+    metrics::{pause, pausing_python, wait_until_untraced},
     python,
 };
 

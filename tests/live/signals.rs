@@ -7,10 +7,11 @@ use nix::{
     unistd::Pid,
 };
 use ugc_tests::{
-    Child, command, program, run, signal, status_of, stop, ugc, wait_for_state, wait_until, wrapped,
+    Child, Screen, command, program, run, signal, status_of, stop, ugc, wait_for_state, wait_until,
+    wrapped,
 };
 
-use crate::{PYTHON, command::pid_of_obedient, tell, top::Screen};
+use crate::{PYTHON, command::pid_of_obedient, tell};
 
 const GROUP_SIGNALS: [Signal; 5] =
     [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2];

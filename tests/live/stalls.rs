@@ -11,7 +11,7 @@ use nix::{libc, sys::signal::Signal};
 use serde_json::Value;
 use tempfile::TempDir;
 use ugc_tests::{
-    Child, Fields, Trace, assert_sums_agree, attach, cases, command, rows, run,
+    Child, Fields, Screen, Trace, address_of, assert_sums_agree, attach, cases, command, rows, run,
     runtimes::java::{
         Jvm,
         stalls::{self, total_ns},
@@ -20,8 +20,6 @@ use ugc_tests::{
     servers::get,
     ugc, wait_until,
 };
-
-use crate::{metrics::address_of, top::Screen};
 
 const HOME: &str = "/usr/lib/jvm/java-17-openjdk-amd64";
 

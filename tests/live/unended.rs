@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 use ugc_tests::{
-    Child, Trace, attach, cases, command, compile, program, rows, run,
+    Child, Trace, address_of, attach, cases, command, compile, program, rows, run,
     runtimes::node_marking,
     scratch,
     servers::get,
@@ -14,7 +14,7 @@ use ugc_tests::{
     wait_until,
 };
 
-use crate::{PYTHON, metrics::address_of};
+use crate::PYTHON;
 
 const CALL: &str = "--begin collect";
 const PAIR: &str = "--begin timer_begin --end timer_end";

@@ -11,6 +11,7 @@ mod judge;
 pub mod modes;
 pub mod namespace;
 pub mod runtimes;
+mod screen;
 pub mod servers;
 pub mod stacks;
 pub mod substitute;
@@ -30,7 +31,8 @@ pub use self::{
     child::{Child, Finished, signal, stop},
     compare::{Fields, durations, matches, median, traced_part},
     judge::{assert_durations_agree, assert_sums_agree, assert_upheld},
-    ugc::{Trace, attach, rows, trace, ugc, watch},
+    screen::Screen,
+    ugc::{Trace, address_of, attach, rows, trace, ugc, watch},
 };
 
 /// How long anything may take before its test is said to hang. No test measures speed.

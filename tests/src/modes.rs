@@ -5,23 +5,26 @@ use std::{fs, process::Command};
 use serde_json::Value;
 
 use crate::{
-    Child, Fields, Finished, Trace,
+    Child, Fields, Finished, Screen, Trace, address_of, attach, matches,
     namespace::{Namespace, child_of, interrupt},
     rows, run, scratch,
+    servers::get,
+    stop,
     ugc::{start, ugc},
-    wrapped,
+    wait_until, wrapped,
 };
 
 /// Counts the pauses in an output.
 type Count = fn(&str) -> usize;
 
-const OUTPUTS: [(&str, Count); 6] = [
+const OUTPUTS: [(&str, Count); 7] = [
     ("", table_rows),
     ("-x -T --why", table_rows),
     ("--format json", |json| Trace::parse(json, String::new()).pauses().len()),
     ("--format json -S -i 100ms", summed_pauses),
     ("--format csv", |csv| csv.lines().count() - 1),
     ("--format trace", trace_events),
+    ("--format html", reported_pauses),
 ];
 
 /// `logged` counts the pauses in what the program wrote.
@@ -36,6 +39,15 @@ pub fn assert_each_shows_every_pause(program: &Command, logged: impl Fn(&Finishe
         .collect();
     let whole_host = namespace.ugc("--format json");
 
+    // A service's series go with its last process, so it gets a second one, which never runs.
+    let twin = Child::ready(&mut wrapped(&["env"], program));
+    stop(twin.pid());
+    let mut exporter = attach(&twin, &format!("--listen 0 --by service {pid}"));
+    let (address, dir) = (address_of(&mut exporter), scratch());
+    let [table, file] = ["table", "recording"].map(|name| dir.path().join(name));
+    let top = Screen::running(ugc(&format!("--top {pid} -o")).arg(&table));
+    top.wait_for("1 traced");
+
     target.send("go");
     let expected = logged(&target.finish().succeeded());
     assert!(expected > 0, "the runtime logged no pause");
@@ -44,14 +56,24 @@ pub fn assert_each_shows_every_pause(program: &Command, logged: impl Fn(&Finishe
         let warnings = Trace::parse("", stderr).stderr;
         assert_eq!((count(&stdout), &*warnings), (expected, ""), "ugc {options}\n{stdout}");
     }
+    top.assert_restored();
+    assert_eq!(table_rows(&fs::read_to_string(table).unwrap()), expected, "under --top");
+    assert_eq!(exported_pauses(&address), expected, "in the metrics");
 
-    let (dir, recording) = (scratch(), interrupt(whole_host).succeeded().stdout);
-    let file = dir.path().join("recording");
+    let recording = interrupt(whole_host).succeeded().stdout;
     fs::write(&file, &recording).unwrap();
     let replayed = run(ugc("--format json --replay").arg(file));
     let [live, replayed] = [recording, replayed].map(|json| Trace::parse(&json, String::new()));
     assert_eq!(live.pauses().len(), expected, "without a PID");
     assert_eq!(replayed.pauses(), live.pauses());
+}
+
+/// Waits until only one process of the service is left.
+fn exported_pauses(address: &str) -> usize {
+    let has_one = |metrics: &String| matches(metrics, r"ugc_process_traced\S* (\d+)") == [["1"]];
+    let metrics = wait_until("ugc sees the exit", || get(address, "/metrics").filter(has_one));
+    let counts = matches(&metrics, r"ugc_gc_pause_seconds_count\{.*\} (\d+)").into_iter();
+    counts.map(|[count]| count.parse::<usize>().unwrap()).sum()
 }
 
 /// Has ugc start `program`, whose stdin is then closed at once. Returns the trace, and what the
@@ -76,6 +98,12 @@ fn summed_pauses(json: &str) -> usize {
     let summaries = trace.of_type("summary").into_iter();
     let kinds = summaries.flat_map(|summary| summary["kinds"].as_array().unwrap());
     kinds.map(|kind| kind.number("count") as usize).sum()
+}
+
+fn reported_pauses(page: &str) -> usize {
+    let [data] = matches(page, r#"id="data">(.*?)</script>"#)[0];
+    let data: Value = serde_json::from_str(data).unwrap();
+    data["services"][0]["summary"]["all_pauses"].number("count") as usize
 }
 
 fn trace_events(json: &str) -> usize {

@@ -26,6 +26,11 @@ pub fn attach(target: &Child, options: &str) -> Child {
     start(ugc(options).arg(target.pid().to_string()))
 }
 
+/// Where a tracer with `--listen 0` serves its metrics.
+pub fn address_of(tracer: &mut Child) -> String {
+    tracer.wait_for_stderr("serving").split('/').nth(2).unwrap().to_owned()
+}
+
 /// Starts a program, attaches once it is ready, and lets it do its work. ugc's output comes first.
 pub fn watch(program: &mut Command, options: &str) -> (Finished, Finished) {
     let mut target = Child::ready(program);

@@ -114,11 +114,9 @@ impl Pairing for Collections {
 
     fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         let (tid, now) = (hit.tid(), &hit.mark);
-        if let Role::Asked = role {
-            return self.requests.begin(tid, hit);
-        }
         let stall = |begin: Mark, part| begin.stall_until(now, StallKind::Allocation, part);
         match (role, self.parts.end(tid)) {
+            (Role::Asked, _) => self.requests.begin(tid, hit),
             (Role::Begin, _) => self.parts.begin(tid, (*now, BEFORE)),
             (Role::MarkBegin, before) => {
                 done.extend(before.map(|(begin, part)| stall(begin, part)));
@@ -132,7 +130,7 @@ impl Pairing for Collections {
                 done.push(Span { pause: false, ..now.end_of_unseen_pause(AFTER) })
             }
             // A request is not answered while collections are disabled.
-            (Role::End | Role::Asked, _) => _ = self.requests.answer(tid),
+            (Role::End, _) => _ = self.requests.answer(tid),
         }
     }
 

@@ -104,7 +104,9 @@ impl Runtime for Ghc {
 }
 
 fn version(binary: &Binary) -> Option<String> {
-    let is_version = |text: &String| text.split('.').all(|part| part.parse::<u32>().is_ok());
+    let is_version = |text: &String| {
+        text.contains('.') && text.split('.').all(|part| part.parse::<u32>().is_ok())
+    };
     locate::users_of_whole(binary, INFO).one().ok()?.strings().into_iter().find(is_version)
 }
 

@@ -50,7 +50,9 @@ cases! {
     debian_12 => check(&mut debians(), "8.2.2");
     debian_13 => check(&mut guile(&build("trixie/start/guile")), "8.2.");
     conda => check(debians().env("LD_PRELOAD", build("boehm/lib/libgc.so.1")), "8.2.12");
-    survives => harm::survives_attach_and_detach(debians().env_remove("GC_PRINT_STATS").arg("forever"));
+    survives => harm::survives_attach_and_detach(
+        debians().env_remove("GC_PRINT_STATS").arg("forever"),
+    );
     every_output => modes::assert_each_shows_every_pause(&debians(), |log| {
         traced_part(&log.stderr).matches(MARKING).count()
     });

@@ -10,7 +10,10 @@ use ugc_tests::{
 /// This one has no unwind table.
 const LATEST: &str = "deno-2.9/deno";
 /// The collector, the heap before and after, the milliseconds and the reason.
-const LOG_LINE: &str = r"ms: (?:Incremental )?(Scavenge|Mark-Compact).*? ([\d.]+) \([\d.]+\) -> ([\d.]+) .*? ([\d.]+) / [\d.]+ ms .*current mu = [\d.]+\) ([^;\n]*)";
+const LOG_LINE: &str = concat!(
+    r"ms: (?:Incremental )?(Scavenge|Mark-Compact).*? ([\d.]+) \([\d.]+\) -> ([\d.]+) ",
+    r".*? ([\d.]+) / [\d.]+ ms .*current mu = [\d.]+\) ([^;\n]*)",
+);
 
 /// V8 writes its log through C's buffered stdout.
 fn deno(executable: &str, flags: &str) -> Command {

@@ -77,8 +77,8 @@ fn luajit_is_recognised_and_not_traced() {
 
 #[test]
 fn luajit_inside_another_runtime_is_no_failure() {
-    let script = "import ctypes, gc; ctypes.CDLL('libluajit-5.1.so.2'); print('ready', flush=True); \
-                  input(); gc.collect()";
+    let script = "import ctypes, gc; ctypes.CDLL('libluajit-5.1.so.2'); \
+                  print('ready', flush=True); input(); gc.collect()";
     let python = || command!("/usr/bin/python3", "-c", script);
     let waiting = Child::ready(&mut python());
     let listed = run(&mut ugc(&format!("--list {}", waiting.pid())));

@@ -1,5 +1,6 @@
 // Allocates, and prints what an EventListener and GC.GetGCMemoryInfo said of its collections. With
-// the argument `forever` it only allocates and collects, and with `suspend` it stops for other ends.
+// the argument `forever` it only allocates and collects, and with `suspend` it stops for other
+// purposes.
 using System;
 using System.Collections.Generic;
 using System.Diagnostics.Tracing;
@@ -63,9 +64,10 @@ static class Collect
     {
         foreach (var kind in new[] { GCKind.Ephemeral, GCKind.FullBlocking, GCKind.Background })
         {
-            // A collection that was meant for the background, and blocked, leaves a false record there.
+            // One that was meant for the background, and blocked, leaves a false record there.
             var info = GC.GetGCMemoryInfo(kind);
-            if (kind != GCKind.Background || !Infos.ContainsKey(info.Index)) Infos[info.Index] = info;
+            if (kind != GCKind.Background || !Infos.ContainsKey(info.Index))
+                Infos[info.Index] = info;
         }
     }
 

@@ -97,7 +97,8 @@ impl Code {
         let may_be_final = |pair: &[Instruction]| {
             is_call(&pair[0])
                 && pair[0].ip() < address
-                && (pair[1].ip() % FUNCTION_ALIGNMENT == 0 || pair[1].mnemonic() == Mnemonic::Nop)
+                && (pair[1].ip().is_multiple_of(FUNCTION_ALIGNMENT)
+                    || pair[1].mnemonic() == Mnemonic::Nop)
         };
         Some(self.instructions.windows(2).rposition(may_be_final)? + 1)
     }

@@ -56,7 +56,7 @@ pub fn assert_each_shows_every_pause(program: &Command, logged: impl Fn(&Finishe
         let warnings = Trace::parse("", stderr).stderr;
         assert_eq!((count(&stdout), &*warnings), (expected, ""), "ugc {options}\n{stdout}");
     }
-    top.assert_restored();
+    top.wait_for("status 0");
     assert_eq!(table_rows(&fs::read_to_string(table).unwrap()), expected, "under --top");
     assert_eq!(exported_pauses(&address), expected, "in the metrics");
 

@@ -5,6 +5,7 @@ import Control.Concurrent (forkIO, newEmptyMVar, putMVar, takeMVar)
 import Control.Exception (evaluate)
 import Control.Monad (forM_, when)
 import qualified Data.Map.Strict as Map
+import Foreign.Marshal.Alloc (allocaBytes)
 import System.Environment (getArgs)
 import System.IO (hFlush, hPutStrLn, isEOF, stderr, stdout)
 import System.Mem (performGC)
@@ -26,3 +27,6 @@ main = do
   _ <- forkIO (build 100000 >> putMVar done ())
   build 200000
   takeMVar done
+  -- A peak of memory, which the next collection gives back before it ends.
+  allocaBytes (256 * 1024 * 1024) (const (pure ()))
+  performGC

@@ -57,6 +57,8 @@ facts! {
     Copied => copied_bytes: Option<u64>, DetailsButNoColumn, listed as "copied";
     /// The unused ends of the heap's blocks, after the collection.
     Slop => slop_bytes: Option<u64>, DetailsButNoColumn, listed as "slop";
+    /// The process's highest total memory so far, if it was reached since the collection before.
+    PeakTotal => peak_total_bytes: Option<u64>, JsonOnly, listed as "total memory";
 }
 
 impl Facts {

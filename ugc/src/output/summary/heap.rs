@@ -59,7 +59,8 @@ impl HeapTotals {
 
         let Some((before, after)) = c.heap_before_bytes.zip(c.heap_after_bytes) else { return };
         figures.max_heap = figures.max_heap.max(Some(before));
-        figures.peak_total = figures.peak_total.max(c.total_bytes.or(c.total_after_bytes));
+        let peak = c.peak_total_bytes.or(c.total_bytes).or(c.total_after_bytes);
+        figures.peak_total = figures.peak_total.max(peak);
         let is_major = c.kind == Some(Kind::Major);
         figures.max_live = figures.max_live.max(is_major.then_some(after));
         let unused = |total: Option<u64>, heap| total.map(|total| total.saturating_sub(heap));

@@ -40,7 +40,10 @@ const ALLOCATED: Field<Count> = Field::new("allocated");
 const LIVE: Field<Count> = Field::new("live");
 const COPIED: Field<Count> = Field::new("copied");
 const SLOP: Field<Count> = Field::new("slop");
+/// What is left when a collection has given memory back to the system.
 const MEMORY: Field<Count> = Field::new("memory");
+/// The most that the process had up to the end of a collection, also before ugc attached.
+const PEAK: Field<Count> = Field::new("peak");
 
 #[derive(Clone, Copy, Debug)]
 enum Role {
@@ -79,6 +82,7 @@ impl Runtime for Ghc {
             Fact::HeapBefore,
             Fact::HeapAfter,
             Fact::TotalAfter,
+            Fact::PeakTotal,
             Fact::Copied,
             Fact::Slop,
         ];
@@ -86,8 +90,12 @@ impl Runtime for Ghc {
         if let Some(stats) = planner.optional(&facts, |_| Stats::written_by(&report)) {
             end = end.read(GENERATION, stats.generation());
             if wants.facts {
-                begin = begin.read(MAJORS, stats.majors()).read(LIVE, stats.live());
-                end = (end.read(MAJORS, stats.majors()).read(LIVE, stats.live()))
+                let read_at_both = |probe: Probe<Role>| {
+                    (probe.read(MAJORS, stats.majors()).read(LIVE, stats.live()))
+                        .read(PEAK, stats.peak_memory())
+                };
+                begin = read_at_both(begin);
+                end = read_at_both(end)
                     .read(ALLOCATED, stats.allocated())
                     .read(COPIED, stats.copied())
                     .read(SLOP, stats.slop())
@@ -119,6 +127,7 @@ struct Begun {
     mark: Mark,
     majors: Option<u64>,
     live: Option<u64>,
+    peak: Option<u64>,
 }
 
 impl Pairing for Collections {
@@ -127,8 +136,8 @@ impl Pairing for Collections {
     fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         match role {
             Role::Begin => {
-                let begun = Begun { mark: hit.mark, majors: hit.get(MAJORS), live: hit.get(LIVE) };
-                self.0.begin(hit.tid(), begun);
+                let (majors, live, peak) = (hit.get(MAJORS), hit.get(LIVE), hit.get(PEAK));
+                self.0.begin(hit.tid(), Begun { mark: hit.mark, majors, live, peak });
             }
             Role::End => {
                 let generation = hit.get(GENERATION);
@@ -157,6 +166,7 @@ impl Begun {
             heap_before_bytes: self.live.and_then(|live| live.checked_add(end.get(ALLOCATED)?)),
             heap_after_bytes: end.get(LIVE),
             total_after_bytes: end.get(MEMORY),
+            peak_total_bytes: self.peak.and_then(|old| end.get(PEAK).filter(|&new| new > old)),
             copied_bytes: end.get(COPIED),
             slop_bytes: end.get(SLOP),
             ..Facts::default()
@@ -174,5 +184,15 @@ mod tests {
         let hits = [(End, hit(1, 1).with(GENERATION, 1)), (Begin, hit(2, 1))];
         let expected = ["..1 GC generation 1", "2.. GC pause"];
         assert_eq!(loose_ends(Collections::default(), hits), expected);
+    }
+
+    #[test]
+    fn a_peak_of_memory_belongs_only_to_the_collection_that_reached_it() {
+        let (mut collections, mut done) = (Collections::default(), Vec::new());
+        for (at, (role, peak)) in (1..).zip([(Begin, 9), (End, 9), (Begin, 9), (End, 12)]) {
+            collections.hit(role, &hit(at, 1).with(PEAK, peak), &mut done);
+        }
+        let peaks = Vec::from_iter(done.iter().map(|pause| pause.facts.peak_total_bytes));
+        assert_eq!(peaks, [None, Some(12)]);
     }
 }

@@ -5,6 +5,10 @@ use anyhow::{Result, bail};
 
 use crate::{arch::Addition, locate::Found, value::Value};
 
+/// The offsets among the totals.
+const MAJORS: u64 = 4;
+const PEAK_MEMORY: u64 = 48;
+
 /// The offsets in `GCDetails`, which describes the last collection.
 const GENERATION: u64 = 0;
 const THREADS: u64 = 4;
@@ -15,7 +19,7 @@ const MEMORY: u64 = 48;
 const COPIED: u64 = 56;
 
 pub struct Stats {
-    majors: u64,
+    totals: u64,
     details: u64,
 }
 
@@ -29,7 +33,7 @@ impl Stats {
             Addition::OneTo(count) => Some(count),
             Addition::SomeTo(_) => None,
         }));
-        let majors = counts.iter().filter(|count| counts.contains(&count.wrapping_sub(4)));
+        let totals = counts.iter().filter(|count| counts.contains(&count.wrapping_add(MAJORS)));
 
         let stores = Vec::from_iter(code.iter().flat_map(|part| part.stored_globals()));
         let is_details = |at: &u64| {
@@ -38,14 +42,18 @@ impl Stats {
                 && [ALLOCATED, LIVE, SLOP, MEMORY, COPIED].into_iter().all(|it| is_stored(it, 8))
         };
         let details = stores.iter().map(|&(at, _)| at).filter(is_details);
-        match (&Vec::from_iter(majors)[..], &Vec::from_iter(details)[..]) {
-            (&[&majors], &[details]) => Ok(Self { majors, details }),
+        match (&Vec::from_iter(totals)[..], &Vec::from_iter(details)[..]) {
+            (&[&totals], &[details]) => Ok(Self { totals, details }),
             _ => bail!("{report} keeps its statistics in an unknown way"),
         }
     }
 
     pub fn majors(&self) -> Value {
-        Value::address(self.majors).load(0).unsigned()
+        Value::address(self.totals).load(MAJORS as i32).unsigned()
+    }
+
+    pub fn peak_memory(&self) -> Value {
+        Value::address(self.totals).load(PEAK_MEMORY as i32)
     }
 
     pub fn generation(&self) -> Value {

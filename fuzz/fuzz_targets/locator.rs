@@ -38,6 +38,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         let _ = (function.variable(), function.field(), function.field_holding(&text));
         let _ = function.decode().map(|code| (code.additions(), code.virtual_calls()));
+        let _ = function.decode().map(|code| (code.switches(), code.private_argument(4)));
+        let _ = (function.own_exits(), locate::evaluate(&binary, function.code.start, 1));
         binary.pointers_to(&[function.code.start]);
     }
 });

@@ -1,7 +1,7 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|section: &[u8]| {
-    for base in [None, Some(u64::MAX)] {
-        assert!(ugc::binary::usdt::parse(section, base).len() <= section.len());
+    for (base, word_bytes) in [(None, 8), (Some(u64::MAX), 8), (None, 4)] {
+        assert!(ugc::binary::usdt::parse(section, base, word_bytes).len() <= section.len());
     }
 });

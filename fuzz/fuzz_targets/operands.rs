@@ -1,8 +1,11 @@
 #![no_main]
 
+use ugc::arch::{ARM64, Cpu, I386, X86_64};
+
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let resolve = |name: &str| (name.len() % 2 == 1).then_some(u64::MAX);
-    for value in ugc::arch::parse_operands(text, &resolve) {
+    let cpus: [&dyn Cpu; 3] = [&X86_64, &I386, &ARM64];
+    for value in cpus.into_iter().flat_map(|cpu| cpu.parse_operands(text, &resolve)) {
         assert!(matches!(value.size, 1 | 2 | 4 | 8), "{value}");
     }
 });

@@ -4,12 +4,12 @@ use std::{fs, process::Command};
 
 use tempfile::TempDir;
 use ugc_tests::{
-    Child, Fields, Trace, command, compile,
+    Cgroup, Child, Fields, Trace, command, compile,
     namespace::{Namespace, child_of},
     run, scratch, status_of, ugc, wrapped,
 };
 
-use crate::{PYTHON, obedient, tell, why::Cgroup};
+use crate::{PYTHON, obedient, tell};
 
 /// A container whose root is an overlay, and whose `/usr/bin/true` is not the host's.
 fn container(dir: &TempDir) -> Command {

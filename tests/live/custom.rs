@@ -1,76 +1,19 @@
 //! Collectors that ugc doesn't know.
 
-use std::process::Command;
-
-use serde_json::Value;
 use ugc_tests::{
-    Child, Fields, Finished, Trace, assert_durations_agree, command, compile, program, scratch,
-    trace, ugc,
+    Child, Fields, assert_durations_agree, command, compile,
+    custom::{self, logged, trace_with},
+    program, scratch, trace, ugc,
 };
-
-fn logged<'a>(log: &'a str, kind: &str) -> Vec<Vec<&'a str>> {
-    log.lines()
-        .filter_map(|line| Some(line.strip_prefix(kind)?.split_whitespace().collect()))
-        .collect()
-}
 
 #[test]
 fn operations_and_phases_equal_the_collectors_own_statistics() {
-    let dir = scratch();
-    let options = "-s --begin timer_begin --end timer_end --label str(*arg0) --phase enter_phase --label arg0";
-    let (trace, log) = trace(&mut command!(compile(&dir, "marksweep.c", &[])), options);
-    let (operations, pauses) = (logged(&log.stdout, "operation "), trace.pauses());
-    assert_eq!(
-        pauses.iter().map(|p| p.text("name")).collect::<Vec<_>>(),
-        operations.iter().map(|o| o[0]).collect::<Vec<_>>()
-    );
-    assert_durations_agree(
-        "mark and sweep",
-        pauses.iter().map(|p| p.number("duration_ns")),
-        operations.iter().map(|o| o[1].parse().unwrap()),
-    );
-
-    let summary = trace.only("summary");
-    let kind = |name: &str| {
-        summary["kinds"].as_array().unwrap().iter().find(|kind| kind["name"] == name).unwrap()
-    };
-    for name in ["collect", "mark", "sweep"] {
-        assert_eq!(
-            kind(name).number("count") as usize,
-            operations.iter().filter(|o| o[0] == name).count()
-        );
-    }
-    assert_eq!(summary["gc_ns"], kind("collect")["total_ns"], "nested spans count once");
-
-    let is_of_phases = |transition: &&Value| transition.text("from").parse::<u8>().is_ok();
-    let matrix = summary["transitions"].as_array().unwrap().iter().filter(is_of_phases);
-    let matrix: Vec<String> =
-        matrix.map(|t| format!("{} {} {}", t.text("from"), t.text("to"), t["count"])).collect();
-    assert_eq!(
-        matrix,
-        logged(&log.stdout, "transition ").iter().map(|t| t.join(" ")).collect::<Vec<_>>()
-    );
-    assert_eq!(matrix.len(), 5);
+    custom::check_operations(&compile(&scratch(), "marksweep.c", &[]));
 }
 
 #[test]
 fn a_span_ends_where_its_function_returns_through_a_tail_call() {
-    let dir = scratch();
-    let (trace, log) =
-        trace(&mut command!(compile(&dir, "marksweep.c", &[])), "--begin marksweep:collect");
-    let logged =
-        logged(&log.stdout, "operation collect ").into_iter().map(|o| o[0].parse().unwrap());
-    assert_durations_agree(
-        "collect",
-        trace.pauses().iter().map(|p| p.number("duration_ns")),
-        logged,
-    );
-    assert!(
-        trace
-            .pauses()
-            .iter()
-            .all(|pause| pause["name"] == "collect" && pause["language"] == "custom")
-    );
+    custom::check_call(&compile(&scratch(), "marksweep.c", &[]));
 }
 
 #[test]
@@ -79,16 +22,6 @@ fn boehms_collector() {
     let fixture = compile(&dir, "boehm.c", &["-l:libgc.a", "-Wno-unused-result"]);
     let (trace, log) = trace(&mut command!(fixture), "--begin GC_try_to_collect_inner");
     assert_eq!(log.stdout.lines().last().unwrap(), format!("collections {}", trace.pauses().len()));
-}
-
-/// As `trace` does, for options that hold spaces.
-fn trace_with(program: &mut Command, options: &[&str]) -> (Trace, Finished) {
-    let mut target = Child::ready(program);
-    let mut tracer = Child::spawn(ugc("--format json").args(options).arg(target.pid().to_string()));
-    tracer.wait_for("process");
-    target.send("go");
-    let log = target.finish().succeeded();
-    (tracer.finish().into(), log)
 }
 
 #[test]

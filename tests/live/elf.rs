@@ -2,23 +2,13 @@
 
 use std::{fs, path::Path};
 
-use ugc_tests::{Child, Fields, command, compile, program, run, scratch, trace, ugc, wrapped};
+use ugc_tests::{Child, command, compile, custom, program, run, scratch, trace, ugc, wrapped};
 
 #[test]
 fn operands_are_read_with_their_size_and_sign_or_are_absent() {
     let (dir, twin) = (scratch(), program("twin.c").display().to_string());
     for layout in ["-pie", "-no-pie"] {
-        let fixture = compile(&dir, "operands.c", &[layout, &twin, &twin]);
-        let (trace, log) = trace(
-            &mut command!(fixture),
-            "--begin usdt:test:begin --end usdt:test:end --label arg0",
-        );
-        let expected: Vec<&str> =
-            log.stdout.lines().filter_map(|line| line.strip_prefix("value ")).collect();
-        assert_eq!(
-            trace.pauses().iter().map(|pause| pause.text("name")).collect::<Vec<_>>(),
-            expected
-        );
+        custom::check_operands(&compile(&dir, "operands.c", &[layout, &twin, &twin]));
     }
 }
 

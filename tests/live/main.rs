@@ -17,6 +17,7 @@ mod harmless;
 mod host;
 mod judge;
 mod metrics;
+mod narrow;
 mod php;
 mod processes;
 mod prometheus;

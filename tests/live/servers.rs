@@ -9,14 +9,12 @@ use std::{
 
 use serde_json::Value;
 use ugc_tests::{
-    Child, Fields, Trace, command,
+    Cgroup, Child, Fields, Trace, command,
     namespace::interrupt,
     run,
     servers::{Host, Server},
     ugc,
 };
-
-use crate::why::Cgroup;
 
 const MIB: f64 = (1 << 20) as f64;
 /// G1 marks all the time, so a short trace sees many of its cycles.

@@ -4,14 +4,14 @@ use std::fs;
 
 use serde_json::{Value, json};
 use ugc_tests::{
-    Child, Fields, Screen, Trace, address_of, attach, command,
+    Cgroup, Child, Fields, Screen, Trace, address_of, attach, command,
     namespace::{Namespace, child_of, interrupt},
     run,
     servers::get,
     ugc, wait_until,
 };
 
-use crate::{PYTHON, obedient, python, tell, why::Cgroup};
+use crate::{PYTHON, obedient, python, tell};
 
 fn python_called(service: &str) -> std::process::Command {
     let mut python = obedient(PYTHON);

@@ -1,107 +1,18 @@
 //! Causes each bottleneck for real.
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
-
 use nix::sys::signal::Signal;
-use serde_json::Value;
 use ugc_tests::{
-    Child, Fields, Trace, attach, command, median, program, runtimes::java::Jvm, trace, ugc,
-    wait_until, wrapped,
+    Cgroup, Child, Fields, Trace, attach, command, median,
+    runtimes::java::Jvm,
+    trace, ugc,
+    why::{self, assert_mostly},
+    wrapped,
 };
 
 use crate::{PYTHON, python, tell};
 
-/// A cgroup with the CPU controller, of either version. It is removed when it is empty.
-pub struct Cgroup(PathBuf);
-
-impl Cgroup {
-    pub fn new(name: &str) -> Self {
-        let parent = ["/sys/fs/cgroup/cpu", "/sys/fs/cgroup"]
-            .map(Path::new)
-            .into_iter()
-            .find(|path| path.exists());
-        let path = parent.unwrap().join(name);
-        fs::create_dir(&path).unwrap();
-        Self(path)
-    }
-
-    pub fn child(&self, name: &str) -> Self {
-        fs::create_dir(self.0.join(name)).unwrap();
-        Self(self.0.join(name))
-    }
-
-    pub fn add(&self, pid: u32) {
-        self.set("cgroup.procs", &pid.to_string()).unwrap();
-    }
-
-    fn set(&self, file: &str, value: &str) -> io::Result<()> {
-        fs::write(self.0.join(file), value)
-    }
-
-    pub fn limited_to_a_tenth() -> Self {
-        let this = Self::new(&format!("ugc-test-{}", std::process::id()));
-        let version_1 =
-            || this.set("cpu.cfs_period_us", "20000").and(this.set("cpu.cfs_quota_us", "2000"));
-        this.set("cpu.max", "2000 20000").or_else(|_| version_1()).unwrap();
-        this
-    }
-
-    /// What is in it gets the CPUs that it asks for, whatever else the machine runs.
-    fn undisturbed() -> Self {
-        let this = Self::new(&format!("ugc-test-{}", std::process::id()));
-        this.set("cpu.weight", "10000").or_else(|_| this.set("cpu.shares", "102400")).unwrap();
-        this
-    }
-}
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        wait_until("the cgroup is empty", || fs::remove_dir(&self.0).ok());
-    }
-}
-
-/// Runs a case of `bottlenecks.py`, and checks the CPU time against what it measured.
 fn pauses(case: &str, disturb: impl FnOnce(u32)) -> Trace {
-    let mut target = Child::ready(&mut command!(
-        PYTHON,
-        program("bottlenecks.py"),
-        case,
-        env!("CARGO_TARGET_TMPDIR")
-    ));
-    let tracer = attach(&target, "--why -s --format json");
-    disturb(target.pid());
-    target.send("go");
-    let log = target.finish().succeeded().stdout;
-    let trace = Trace::from(tracer.finish());
-
-    let measured: Vec<f64> =
-        log.lines().filter_map(|line| line.strip_prefix("cpu ")?.parse().ok()).collect();
-    assert_eq!(trace.pauses().len(), measured.len());
-    let error = median(
-        trace
-            .pauses()
-            .iter()
-            .zip(&measured)
-            .map(|(pause, own)| (pause.number("cpu_ns") as f64 / own - 1.0).abs()),
-    );
-    let duration =
-        median(trace.pauses().iter().map(|pause| pause.number("duration_ns") as f64 / 1e6));
-    println!("{case}: pauses of {duration:.1} ms, CPU time off by {:.1}%", error * 100.0);
-    assert!(error <= 0.1, "{measured:?}: {:?}", trace.pauses());
-    trace
-}
-
-/// Other programs may disturb a pause or two.
-#[track_caller]
-fn assert_mostly<'a>(trace: &'a Trace, bottleneck: &str) -> Vec<&'a Value> {
-    let all = trace.pauses();
-    let named: Vec<&Value> =
-        all.iter().copied().filter(|pause| pause["bottleneck"] == bottleneck).collect();
-    assert!(named.len() * 2 > all.len(), "not {bottleneck}: {all:?}");
-    named
+    why::pauses(PYTHON.as_ref(), case, env!("CARGO_TARGET_TMPDIR"), disturb)
 }
 
 #[test]

@@ -5,7 +5,10 @@ use std::fs;
 use nix::sys::signal::Signal;
 use ugc_tests::{
     Child, Fields, Trace, attach, cases, command, modes, run,
-    runtimes::go::{self, CGO, compile, logging},
+    runtimes::{
+        go::{self, CGO, compile, logging},
+        go_stops,
+    },
     scratch, trace, ugc,
 };
 
@@ -21,7 +24,7 @@ fn check(release: &str, settings: &[&str]) {
     let executable = compile(&dir, release, settings);
     let label = format!("Go {release} {settings:?}");
     go::check(&label, release, &executable);
-    stops::check_every_reason(&label, release, &executable, settings.contains(&CGO));
+    go_stops::check_every_reason(&label, release, &executable, settings.contains(&CGO));
 }
 
 macro_rules! releases {
@@ -100,7 +103,7 @@ fn an_unknown_release_keeps_every_fact() {
     fs::write(&executable, release.replace_all(&bytes, b"go1.99.")).unwrap();
 
     go::check("Go 1.99", "1.99", &executable);
-    stops::check_every_reason("Go 1.99", "1.99", &executable, false);
+    go_stops::check_every_reason("Go 1.99", "1.99", &executable, false);
 }
 
 /// Without inlining, the runtime adds to its counters through calls, which prove nothing.
@@ -110,7 +113,7 @@ fn a_build_for_debugging_keeps_its_stops_and_has_no_guessed_times() {
     let executable = compile(&dir, NEWEST, &["-gcflags=runtime=-N -l"]);
     let (trace, log) = trace(logging(&mut command!(executable)), "--all-stops");
     assert_eq!(go::named(&trace, "mark termination").len(), go::cycles(&log.stderr).len());
-    assert_eq!(stops::others(&trace).len(), OTHER_STOPS);
+    assert_eq!(go_stops::others(&trace).len(), OTHER_STOPS);
     for (fact, words) in [("assist_ns", "no assists"), ("background_mark_ns", "no background")] {
         assert!(trace.records.iter().all(|record| record.get(fact).is_none()), "{fact}");
         assert!(trace.stderr.contains(words), "{}", trace.stderr);

@@ -4,23 +4,10 @@ use std::{cell::RefCell, path::Path};
 
 use ugc_tests::{
     Fields, build, cases,
-    runtimes::java::{self, Jvm, stalls},
+    runtimes::java::{self, Jvm, stalls, stripped::PROBED_OTHERWISE},
     substitute::{Substitute, file_in},
     wrapped,
 };
-
-/// The roles that only symbols lead to, and those whose probes go on a call, and not in its callee.
-const PROBED_OTHERWISE: [&str; 9] = [
-    "Cycle",
-    "EvacuationFailed",
-    "HeapSummary",
-    "HumongousFreed",
-    "Pool",
-    "RegionRetired",
-    "StopBegin",
-    "Synchronized",
-    "Wait",
-];
 
 fn stripped(release: u32) -> Substitute {
     let home = build(&format!("java-{release}"));

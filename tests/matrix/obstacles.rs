@@ -30,10 +30,10 @@ fn assert_refused(target: &mut Command, cause: &str) {
 }
 
 #[test]
-fn a_32_bit_program() {
+fn a_known_runtime_in_32_bits() {
     let dir = scratch();
     let executable = go::compile_program(&dir, "wait.go", "1.26", &["GOARCH=386"]);
-    assert_refused(&mut command!(executable), "32-bit");
+    assert_refused(&mut command!(executable), "it is go for 32-bit x86");
 }
 
 #[test]
@@ -86,4 +86,16 @@ fn luajit_inside_another_runtime_is_no_failure() {
 
     let (trace, _) = trace(&mut python(), "");
     assert!(!trace.pauses().is_empty() && trace.stderr.contains("is not traced: it is LuaJIT"));
+}
+
+/// An emulator maps such code, and only reads it.
+#[test]
+fn code_for_another_cpu_gets_no_probe() {
+    let script = "import mmap, sys; file = open(sys.argv[1]); \
+                  code = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ | mmap.PROT_EXEC); \
+                  print('ready', flush=True); input()";
+    let php = build("arm64/trixie/usr/bin/php8.4");
+    let target = Child::ready(&mut command!("/usr/bin/python3", "-c", script, php));
+    let finished = Child::spawn(&mut ugc(&format!("-l php {}", target.pid()))).finish();
+    finished.assert_failed(1, &["built for arm64", "emulator"]);
 }

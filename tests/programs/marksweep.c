@@ -13,13 +13,14 @@ struct operation { const char *name; };
 
 static struct cell heap[CELLS], *roots[ROOTS], *free_cells;
 static int limit = CELLS / 10, phase = -1, depth;
-static long transitions[PHASES][PHASES], begun[DEPTH];
+static long transitions[PHASES][PHASES];
+static long long begun[DEPTH];
 static struct operation collecting = {"collect"}, marking = {"mark"}, sweeping = {"sweep"};
 
-static long now(void) {
+static long long now(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1000000000 + time.tv_nsec;
+  return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
 PROBED void timer_begin(struct operation *operation) {
@@ -28,7 +29,7 @@ PROBED void timer_begin(struct operation *operation) {
 }
 
 PROBED void timer_end(struct operation *operation) {
-  printf("operation %s %ld\n", operation->name, now() - begun[--depth]);
+  printf("operation %s %lld\n", operation->name, now() - begun[--depth]);
 }
 
 PROBED void enter_phase(int next) {

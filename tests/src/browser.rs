@@ -10,7 +10,7 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{PATIENCE, command, scratch};
+use crate::{command, patience, scratch};
 
 /// Chromium reads commands from descriptor 3, and answers on 4.
 const CHROMIUM: &str = "exec chromium --headless --no-sandbox --disable-gpu --no-first-run \
@@ -29,7 +29,7 @@ pub struct Browser {
 impl Browser {
     /// Returns when the page has loaded, and its scripts have run.
     pub fn open(page: &Path) -> Self {
-        let (profile, limit) = (scratch(), (2 * PATIENCE).as_secs().to_string());
+        let (profile, limit) = (scratch(), (2 * patience()).as_secs().to_string());
         let mut chromium = command!("unshare", "--net", "--pid", "--fork", "--mount-proc");
         chromium.args(["--kill-child", "timeout", &limit, "sh", "-c", CHROMIUM]);
         chromium.arg(profile.path()).env("HOME", profile.path()).env("TMPDIR", profile.path());

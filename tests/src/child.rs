@@ -11,7 +11,7 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::{PATIENCE, wait_for_state, wait_until};
+use crate::{patience, wait_for_state, wait_until};
 
 /// Signals a child of the test, or a descendant.
 pub fn signal(pid: u32, signal: Signal) {
@@ -55,7 +55,7 @@ impl Stream {
     }
 
     fn next(&mut self) -> Option<String> {
-        match self.lines.recv_timeout(PATIENCE) {
+        match self.lines.recv_timeout(patience()) {
             Err(RecvTimeoutError::Timeout) => {
                 panic!("gave up waiting for output after:\n{}", self.seen)
             }

@@ -15,7 +15,7 @@ use crate::{
 pub struct Debian(pub &'static str);
 
 impl Debian {
-    fn launcher(self, name: &str) -> PathBuf {
+    pub fn launcher(self, name: &str) -> PathBuf {
         build(&format!("{}/start/{name}", self.0))
     }
 
@@ -41,11 +41,19 @@ impl Debian {
         java::check(&self.label(&name), &self.launcher(&name), collector, "usdt", "");
     }
 
+    pub fn libjvm(self, release: u32) -> PathBuf {
+        let home = |cpu| build(&format!("{}/usr/lib/jvm/java-{release}-openjdk-{cpu}", self.0));
+        let home = ["amd64", "arm64"].map(home).into_iter().find(|home| home.exists());
+        home.expect("the suite has that release").join("lib/server/libjvm.so")
+    }
+
+    pub fn stripped_java(self, release: u32) -> Substitute {
+        Substitute::stripped(&self.launcher(&format!("java-{release}")), &self.libjvm(release))
+    }
+
     /// Debian's JVMs are compiled in another way than the matrix's other ones.
     pub fn check_stripped_java(self, release: u32) {
-        let home = build(&format!("{}/usr/lib/jvm/java-{release}-openjdk-amd64", self.0));
-        let launcher = self.launcher(&format!("java-{release}"));
-        let java = Substitute::stripped(&launcher, &home.join("lib/server/libjvm.so"));
+        let java = self.stripped_java(release);
         java::stripped::check(&java, release, "Serial");
         java::stripped::check_without_heap(&java, release, "G1");
     }
@@ -64,7 +72,7 @@ impl Debian {
         php::check(&self.launcher("php"));
     }
 
-    /// It has USDT probes, which give no reason.
+    /// From 3.13 on, facts take the code, since its USDT probes give no reason.
     pub fn check_python(self) {
         python::check(&self.label("python"), &mut command!(self.launcher("python")), "code", "");
     }

@@ -37,10 +37,15 @@ pub fn has_breakpoints(pid: u32) -> bool {
 
 /// Attaches to a program that never stops collecting, with all facts on, and detaches or dies.
 pub fn survives_attach_and_detach(busy: &mut Command) {
+    survives_rounds(busy, ROUNDS, "");
+}
+
+/// As [`survives_attach_and_detach`], with further options for ugc.
+pub fn survives_rounds(busy: &mut Command, rounds: usize, options: &str) {
     let target = Child::ready(busy);
-    let options = format!("--format json --concurrent {}", target.pid());
+    let options = format!("--format json --concurrent {options} {}", target.pid());
     let take_turns = || {
-        for round in 0..ROUNDS / AT_ONCE {
+        for round in 0..rounds / AT_ONCE {
             let mut tracer = Child::spawn(&mut ugc(&options));
             tracer.wait_for(r#""type":"gc""#);
             tracer.end_with(if round % 2 == 0 { Signal::SIGINT } else { Signal::SIGKILL });

@@ -3,9 +3,12 @@
 //! Nothing here skips. A test that lacks root or a runtime fails, and says which.
 
 pub mod browser;
+mod cgroup;
 mod child;
 mod compare;
+pub mod custom;
 pub mod debian;
+pub mod guest;
 pub mod harm;
 mod judge;
 pub mod modes;
@@ -17,6 +20,7 @@ pub mod stacks;
 pub mod substitute;
 mod ugc;
 pub mod unended;
+pub mod why;
 
 use std::{
     fs,
@@ -28,6 +32,7 @@ use std::{
 use tempfile::TempDir;
 
 pub use self::{
+    cgroup::Cgroup,
     child::{Child, Finished, signal, stop},
     compare::{Fields, durations, matches, median, traced_part},
     judge::{assert_durations_agree, assert_sums_agree, assert_upheld},
@@ -36,7 +41,9 @@ pub use self::{
 };
 
 /// How long anything may take before its test is said to hang. No test measures speed.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub fn patience() -> Duration {
+    Duration::from_secs(60).mul_f64(guest::slowdown().min(5.0))
+}
 
 /// A command, from its words.
 #[macro_export]
@@ -51,7 +58,8 @@ macro_rules! command {
 
 /// A file in `tests/programs`. Each prints `ready`, waits for a line on stdin, and then works.
 pub fn program(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(name)
+    let own = || Path::new(env!("CARGO_MANIFEST_DIR")).join("programs");
+    guest::prebuilt("programs").unwrap_or_else(own).join(name)
 }
 
 /// A path in a build that `cargo xtask matrix` has installed, such as `java-21/bin/java`.
@@ -102,7 +110,12 @@ pub fn ugc_as_nobody(dir: &TempDir, capabilities: &str) -> Command {
 
 /// Compiles a C program of `tests/programs` into `dir`.
 pub fn compile(dir: &TempDir, source: &str, flags: &[&str]) -> PathBuf {
-    let output = dir.path().join(source.trim_end_matches(".c"));
+    let name = source.trim_end_matches(".c");
+    let output = dir.path().join(name);
+    if let Some(prebuilt) = guest::prebuilt(name) {
+        fs::copy(prebuilt, &output).unwrap();
+        return output;
+    }
     let mut gcc =
         command!("gcc", "-O2", "-Wall", "-Wextra", "-Werror", program(source), "-o", &output);
     run(gcc.args(flags));
@@ -111,7 +124,7 @@ pub fn compile(dir: &TempDir, source: &str, flags: &[&str]) -> PathBuf {
 
 /// Polls until `condition` gives a value.
 pub fn wait_until<T>(what: &str, mut condition: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + patience();
     loop {
         if let Some(value) = condition() {
             return value;

@@ -96,7 +96,10 @@ fn assert_allocator_is_named(trace: &Trace, log: &str) {
 
 pub fn check_go(toolchain: &Path, settings: &[&str]) {
     let dir = scratch();
-    let executable = go::compile_together(&dir, &["stacks/stacks.go"], toolchain, settings);
+    check_compiled_go(&go::compile_together(&dir, &["stacks/stacks.go"], toolchain, settings));
+}
+
+pub fn check_compiled_go(executable: &Path) {
     let (trace, log) = check(&mut command!(executable), &["runtime.GC"]);
     // It reads the statistics of its memory three lines before it allocates.
     let (function, line) = logged(&log, "allocates")[0][0].rsplit_once('|').unwrap();

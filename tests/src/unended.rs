@@ -7,7 +7,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
-    Child, Fields, PATIENCE, Trace, attach, command, compile, program, run, scratch, stop, ugc,
+    Child, Fields, Trace, attach, command, compile, patience, program, run, scratch, stop, ugc,
     wait_until,
 };
 
@@ -36,7 +36,7 @@ pub fn next_record(tracer: &mut Child, kind: &str) -> Value {
 
 /// This has a deadline of its own, because a tracer that writes intervals is never silent.
 fn next_record_that(tracer: &mut Child, mut fits: impl FnMut(&Value) -> bool) -> Value {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + patience();
     loop {
         let record: Value = serde_json::from_str(&tracer.wait_for("")).unwrap();
         if fits(&record) {

@@ -55,7 +55,8 @@ pub struct Capture {
     pub shift: u8,
     pub size: u8,
     pub signed: u8,
-    pub _padding: u8,
+    /// The bytes that each load but the last takes.
+    pub pointer_size: u8,
 }
 
 impl Capture {
@@ -155,7 +156,9 @@ pub struct Settings {
     pub stack_pointer: u8,
     /// Whether any recipe will ask for a [`Sample`].
     pub sampling: u8,
-    pub _padding: [u8; 5],
+    /// How many words of `struct pt_regs` a recipe may name.
+    pub registers: u8,
+    pub _padding: [u8; 4],
 }
 
 /// Where the running kernel keeps the fields that the program reads, from its BTF.

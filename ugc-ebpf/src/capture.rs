@@ -89,7 +89,9 @@ pub fn evaluate(registers: &Registers, call: &Call, capture: &Capture, result: &
         }
         let address = value.wrapping_add_signed(capture.offsets[load].into());
         // The last load takes no more than it needs: the next page may not be mapped.
-        let length = if load + 1 == usize::from(capture.loads) { size } else { 8 };
+        let is_last = load + 1 == usize::from(capture.loads);
+        let length = if is_last { size } else { u32::from(capture.pointer_size).min(8) };
+        value = 0;
         // SAFETY: `value` has room for `length` bytes, and the helper checks the source.
         if unsafe { bpf_probe_read_user((&raw mut value).cast(), length, address as _) } != 0 {
             return false;

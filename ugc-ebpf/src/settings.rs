@@ -9,7 +9,8 @@ pub static SETTINGS: Settings = Settings {
     instruction_pointer: 0,
     stack_pointer: 0,
     sampling: 0,
-    _padding: [0; 5],
+    registers: 0,
+    _padding: [0; 4],
 };
 
 /// Reads one field where it is needed: there is no room on the stack to keep them all.

@@ -126,23 +126,25 @@ pub fn assert_survives_any_parts(namer: &impl Namer) {
 /// A file that is loaded at address 0.
 pub struct Image(pub Vec<u8>);
 
-impl Image {
-    fn value_at<T: bytemuck::Pod>(&self, address: u64) -> Option<T> {
-        let bytes = self.0.get(address as usize..)?.get(..size_of::<T>())?;
-        Some(bytemuck::pod_read_unaligned(bytes))
-    }
-}
-
 impl Memory for Image {
-    fn instruction_at(&self, address: u64) -> Vec<u8> {
-        self.0.get(address as usize..).unwrap_or_default().to_vec()
+    fn bytes_at(&self, address: u64, count: u64) -> Vec<u8> {
+        self.0.iter().skip(address as usize).take(count as usize).copied().collect()
     }
 
     fn pointer_at(&self, address: u64) -> Option<u64> {
-        self.value_at(address)
+        Some(u64::from_le_bytes(self.bytes_at(address, 8).try_into().ok()?))
     }
 
-    fn u32_at(&self, address: u64) -> Option<u32> {
-        self.value_at(address)
+    fn is_in_got(&self, address: u64) -> bool {
+        address >= Self::GOT
     }
+
+    fn got_base(&self) -> Option<u64> {
+        Some(Self::GOT)
+    }
+}
+
+impl Image {
+    /// All from here on is its GOT.
+    pub const GOT: u64 = 0x8000;
 }

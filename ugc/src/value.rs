@@ -1,6 +1,6 @@
 //! A description of one value to read from a target when a probe fires.
 
-/// A general register. `arch` has the ones that this CPU has.
+/// A general register. `arch` has those of each CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Register {
     position: u8,
@@ -26,6 +26,11 @@ impl Register {
 pub enum Base {
     Zero,
     Register(Register),
+    /// That argument of a C function, at its entry. Like the next, it is in another place on each
+    /// CPU, which the plan fills in.
+    Argument(usize),
+    /// Where a function will return to, at its entry.
+    ReturnAddress,
     /// The address at which the probed file was loaded. The displacement is then an address in that
     /// file.
     File,
@@ -101,6 +106,17 @@ impl Value {
     }
 }
 
+/// Argument `n` of a C function, at its entry.
+pub fn argument(n: usize) -> Value {
+    Value::of(Base::Argument(n))
+}
+
+impl From<Register> for Value {
+    fn from(register: Register) -> Self {
+        Self::of(Base::Register(register))
+    }
+}
+
 impl std::fmt::Display for Value {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let offset = |n: i64| match n {
@@ -110,13 +126,14 @@ impl std::fmt::Display for Value {
         };
         let mut text = match self.base {
             Base::Unreadable => return f.write_str("unreadable"),
-            Base::Zero => "0",
-            Base::Register(register) => register.name(),
-            Base::File => "file",
-            Base::Returned => "result",
-            Base::Kept => "kept",
-        }
-        .to_owned();
+            Base::Zero => "0".into(),
+            Base::Register(register) => register.name().into(),
+            Base::Argument(n) => format!("arg{n}"),
+            Base::ReturnAddress => "caller".into(),
+            Base::File => "file".into(),
+            Base::Returned => "result".into(),
+            Base::Kept => "kept".into(),
+        };
         if let Some((register, scale)) = self.index {
             text += &format!("+{}*{scale}", register.name());
         }

@@ -17,6 +17,7 @@ const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 /// once it has a successor.
 pub struct Runtimes {
     pub suite: &'static str,
+    pub architecture: &'static str,
     /// For each: the name by which the tests start it, its package, and its program under `/usr`.
     pub programs: &'static [(&'static str, &'static str, &'static str)],
 }
@@ -26,7 +27,7 @@ impl Runtimes {
     /// Each runtime gets a launcher in `root/start`.
     pub fn unpack(&self, shell: &Shell, root: &Path) -> Result<()> {
         let apt = tempfile::tempdir_in(shell.create_dir(root)?)?;
-        let config = private_apt(shell, apt.path(), self.suite)?;
+        let config = private_apt(shell, apt.path(), self.suite, self.architecture)?;
         let packages = self.programs.iter().map(|(_, package, _)| package);
         let options = ["--yes", "--download-only", "--no-install-recommends"];
         cmd!(shell, "apt-get -c {config} -qq install {options...} {packages...}").run()?;
@@ -34,6 +35,10 @@ impl Runtimes {
             if archive.extension().is_some_and(|extension| extension == "deb") {
                 cmd!(shell, "dpkg-deb --extract {archive} {root}").quiet().run()?;
             }
+        }
+        // Debian 12's packages still have files in `/lib`, which on a running system is `/usr/lib`.
+        if root.join("lib").is_dir() {
+            cmd!(shell, "cp --archive --link {root}/lib {root}/usr").quiet().run()?;
         }
         for (name, _, program) in self.programs {
             let path = root.join("start").join(name);
@@ -54,10 +59,10 @@ fn launcher(program: &str) -> String {
     )
 }
 
-/// Returns the configuration of an apt that knows only `suite`, and writes only to `dir`.
-pub fn private_apt(shell: &Shell, dir: &Path, suite: &str) -> Result<PathBuf> {
+/// Returns the configuration of an apt that knows only `suite` for one CPU, and writes only to `dir`.
+pub fn private_apt(shell: &Shell, dir: &Path, suite: &str, architecture: &str) -> Result<PathBuf> {
     let mirror = host::debian_mirror(shell)?;
-    let source = format!("deb [arch=amd64 signed-by={KEYRING}] {mirror} {suite} main\n");
+    let source = format!("deb [arch={architecture} signed-by={KEYRING}] {mirror} {suite} main\n");
     shell.write_file(dir.join("sources.list"), source)?;
     shell.write_file(dir.join("status"), "")?;
     shell.create_dir(dir.join("lists/partial"))?;
@@ -71,6 +76,8 @@ pub fn private_apt(shell: &Shell, dir: &Path, suite: &str) -> Result<PathBuf> {
         Dir::Cache "{dir}";
         Dir::Etc::SourceList "{dir}/sources.list";
         Dir::Etc::SourceParts "/dev/null";
+        APT::Architecture "{architecture}";
+        #clear APT::Architectures;
         Acquire::Languages "none";
         Acquire::Retries "3";
         #clear Acquire::IndexTargets::deb::DEP-11;

@@ -1,6 +1,6 @@
-//! Makes a tarball whose binary needs no library, to copy into any container or host.
+//! Makes a tarball for each CPU, whose binary needs no library, to copy into any container or host.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Command, CommandFactory, builder::Resettable};
@@ -12,20 +12,29 @@ use clap_mangen::{
 use ugc::cli::Arguments;
 use xshell::{Shell, cmd};
 
-use crate::{host, smoke};
-
-const TARGET: &str = "x86_64-unknown-linux-gnu";
+use crate::{
+    cross::{ARM64, Cpu, X86_64},
+    host, smoke,
+};
 
 pub fn run(shell: &Shell) -> Result<()> {
-    host::install_debian_packages(shell, &["binutils", "gcc", "libc6-dev"])?;
-    let name = format!("ugc-{}-x86_64-linux", env!("CARGO_PKG_VERSION"));
+    host::install_debian_packages(shell, &["binutils"])?;
     let dist = host::target_dir().join("dist");
     shell.remove_path(&dist)?;
-    let contents = shell.create_dir(dist.join(&name))?;
+    [X86_64, ARM64].into_iter().try_for_each(|cpu| make_tarball(shell, &dist, cpu))
+}
 
-    let ugc = build_static(shell)?;
+fn make_tarball(shell: &Shell, dist: &Path, cpu: Cpu) -> Result<()> {
+    let name = format!("ugc-{}-{}-linux", env!("CARGO_PKG_VERSION"), cpu.name);
+    let contents = shell.create_dir(dist.join(&name))?;
+    let ugc = cpu.build_ugc(shell)?;
     cmd!(shell, "cp {ugc} README.md LICENSE-APACHE LICENSE-MIT {contents}").run()?;
-    check_static(shell, &contents.join("ugc"))?;
+    let headers = cmd!(shell, "readelf --program-headers --dynamic {ugc}").read()?;
+    ensure!(!headers.contains("INTERP") && !headers.contains("NEEDED"), "not static:\n{headers}");
+    // `cargo xtask vm arm64` tests the very binary of the other tarball.
+    if cpu.is_native() {
+        check_traces(shell, &contents.join("ugc"))?;
+    }
     shell.write_file(contents.join("ugc.1"), man_page()?)?;
     let completions = shell.create_dir(contents.join("completions"))?;
     for kind in [Bash, Fish, Zsh] {
@@ -39,17 +48,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     Ok(())
 }
 
-fn build_static(shell: &Shell) -> Result<PathBuf> {
-    // Naming the target keeps the flag from procedural macros, which cannot be static.
-    cmd!(shell, "cargo build --locked --release --package ugc --target {TARGET}")
-        .env("RUSTFLAGS", "-C target-feature=+crt-static")
-        .run()?;
-    Ok(host::target_dir().join(TARGET).join("release/ugc"))
-}
-
-fn check_static(shell: &Shell, ugc: &Path) -> Result<()> {
-    let headers = cmd!(shell, "readelf --program-headers --dynamic {ugc}").read()?;
-    ensure!(!headers.contains("INTERP") && !headers.contains("NEEDED"), "not static:\n{headers}");
+fn check_traces(shell: &Shell, ugc: &Path) -> Result<()> {
     smoke::check_traces(shell, ugc, &[])?;
     // Under sudo ugc looks its user up, for which even a static glibc may load the host's NSS
     // modules. The first of these is in /etc/passwd; the second is not.

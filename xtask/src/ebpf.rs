@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use xshell::{Shell, cmd};
 
-use crate::host;
+use crate::{cross, host};
 
 const OBJECT: &str = "ugc/src/bpf/program.o";
 /// Holds [`fingerprint`] as it was when the object was built.
@@ -15,10 +15,13 @@ const SOURCE_DIRS: [&str; 2] = ["ugc-common/src", "ugc-ebpf/src"];
 
 pub fn run(shell: &Shell, check: bool) -> Result<()> {
     ensure!(host::has_program("bpf-linker"), "bpf-linker is missing: see docs/development.md");
-    let _unstable = shell.push_env("RUSTC_BOOTSTRAP", "1");
     let program = ["--package", "ugc-ebpf", "--features", "program", "--profile", "bpf"];
     let target = ["--target", "bpfel-unknown-none", "-Zbuild-std=core"];
-    cmd!(shell, "cargo build --locked {program...} {target...}").run()?;
+    let cargo = |task: &str| {
+        let cargo = cmd!(shell, "cargo {task} --locked {program...} {target...}");
+        cross::with_library_source(shell, cargo)
+    };
+    cargo("build")?.run()?;
 
     // Local symbols carry hashes of the toolchain's path, which differs between machines.
     let built = host::target_dir().join("bpfel-unknown-none/bpf/ugc-ebpf");
@@ -27,7 +30,7 @@ pub fn run(shell: &Shell, check: bool) -> Result<()> {
     let object = shell.read_binary_file(stripped)?;
 
     if check {
-        cmd!(shell, "cargo clippy --locked {program...} {target...} -- -D warnings").run()?;
+        cargo("clippy")?.args(["--", "-D", "warnings"]).run()?;
         let committed = shell.read_binary_file(OBJECT)?;
         ensure!(object == committed, "{OBJECT} differs from its source: run `cargo xtask ebpf`");
     } else {

@@ -1,6 +1,8 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
+mod arm64;
 mod bench;
+mod cross;
 mod debian;
 mod demo;
 mod dist;
@@ -37,11 +39,11 @@ enum Task {
     },
     /// Check the runtimes of Debian unstable against their own logs
     Sid(sid::Options),
-    /// Boot Debian's kernels from 5.10 on under qemu, and test ugc on each
+    /// Boot Debian's kernels from 5.10 on, and an arm64 machine, under qemu, and test ugc on each
     Vm(vm::Options),
     /// Measure ugc beside BCC, libbpf-tools and bpftrace
     Bench(bench::Options),
-    /// Make a tarball with a statically linked binary, a man page and shell completions
+    /// Make a tarball for each CPU, with a static binary, a man page and shell completions
     Dist,
     /// Install ugc from git and from its packages, and check that each binary traces
     CheckInstall,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{debian::Runtimes, dotnet, host, test};
+use crate::{arm64, cross, debian::Runtimes, dotnet, host, test};
 
 /// A folder in the cache, and what conda-forge installs there.
 const CONDA_BUILDS: &[(&str, &str)] = &[
@@ -80,6 +80,7 @@ const PACKAGES: &[&str] = &["erlang-base", "ghc", "guile-3.0", "luajit", "pypy3"
 
 const DEBIAN_13: Runtimes = Runtimes {
     suite: "trixie",
+    architecture: "amd64",
     programs: &[
         ("gjs", "gjs", "bin/gjs"),
         ("go", "golang-1.24-go", "lib/go-1.24/bin/go"),
@@ -105,7 +106,16 @@ const UPX_SHA256: &str = "ed91556b8fb4f899e968cc9f3dd314414ce9e195f9acb945c7f12a
 pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     test::install_packages(shell)?;
     let builds = install(shell)?;
+    arm64::install(shell)?;
+    cross::ARM64.gcc(shell)?;
     dotnet::compile(shell, &host::workspace().join("tests/programs/Collect.cs"))?;
+    // With the whole workspace, the library is built as it is for `cargo xtask test`.
+    cmd!(
+        shell,
+        "cargo test --locked --workspace --features ugc-tests/plans --test plans -- {filters...}"
+    )
+    .env("UGC_BUILDS", &builds)
+    .run()?;
     test::run_live(shell, "matrix", filters, &[format!("UGC_BUILDS={}", builds.display())])
 }
 
@@ -152,15 +162,16 @@ pub fn install(shell: &Shell) -> Result<PathBuf> {
 pub fn install_one(shell: &Shell, name: &str) -> Result<PathBuf> {
     let (_, package) = CONDA_BUILDS.iter().find(|(it, _)| *it == name).context("no such build")?;
     let folder = builds_dir()?.join(name);
-    install_once(shell, &folder, package, |prefix| {
-        ensure!(host::has_program("micromamba"), "this needs micromamba: see docs/development.md");
-        Ok(cmd!(
-            shell,
-            "micromamba create --quiet --yes --prefix {prefix} -c conda-forge {package}"
-        )
-        .run()?)
-    })?;
+    install_from_conda(shell, &folder, package, &[])?;
     Ok(folder)
+}
+
+pub fn install_from_conda(shell: &Shell, to: &Path, package: &str, options: &[&str]) -> Result<()> {
+    install_once(shell, to, package, |prefix| {
+        ensure!(host::has_program("micromamba"), "this needs micromamba: see docs/development.md");
+        let create = cmd!(shell, "micromamba create --quiet --yes --prefix {prefix} {options...}");
+        Ok(create.args(["-c", "conda-forge", package]).run()?)
+    })
 }
 
 pub fn unpack_once(shell: &Shell, builds: &Path, runtimes: &Runtimes) -> Result<()> {

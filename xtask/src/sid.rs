@@ -8,6 +8,7 @@ use crate::{debian::Runtimes, matrix, test};
 
 const SID: Runtimes = Runtimes {
     suite: "sid",
+    architecture: "amd64",
     programs: &[
         ("gjs", "gjs", "bin/gjs"),
         ("go", "golang-1.27-go", "lib/go-1.27/bin/go"),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::host;
 
@@ -13,6 +13,7 @@ const PACKAGES: &[&str] = &[
     "chromium",
     "fonts-dejavu-core",
     "gcc",
+    "gcc-12-multilib",
     "gdb",
     "gjs",
     "gunicorn",
@@ -66,7 +67,7 @@ pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
 /// Builds one suite of `tests/` as the user, and runs it as root against the optimised binary.
 pub fn run_live(shell: &Shell, suite: &str, filters: &[String], env: &[String]) -> Result<()> {
     let ugc = host::build_ugc(shell)?;
-    let executable = build_suite(shell, suite)?;
+    let executable = build_suite(cmd!(shell, "cargo test --locked"), suite)?;
     host::as_root(shell, "env")
         .arg(format!("UGC={}", ugc.display()))
         .arg(format!("PATH={}", shell.var("PATH")?))
@@ -80,10 +81,11 @@ pub fn run_live(shell: &Shell, suite: &str, filters: &[String], env: &[String]) 
     Ok(())
 }
 
-fn build_suite(shell: &Shell, suite: &str) -> Result<PathBuf> {
+/// Has `cargo_test` build a suite of `tests/`, and returns its executable.
+pub fn build_suite(cargo_test: Cmd, suite: &str) -> Result<PathBuf> {
     let selection = ["--package", "ugc-tests", "--features", "live", "--test", suite];
     let format = "--message-format=json-render-diagnostics";
-    let messages = cmd!(shell, "cargo test --locked --no-run {selection...} {format}").read()?;
+    let messages = cargo_test.args(selection).args(["--no-run", format]).read()?;
     (messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()))
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .context("cargo built no test executable")

@@ -7,7 +7,8 @@
 mod retrial;
 mod rules;
 
-use self::rules::Durations;
+use self::rules::{Durations, EMULATED_SHARE};
+use crate::guest;
 
 /// Takes ugc's and the runtime's nanoseconds for the same collections, in the same order. Their
 /// count, their median, their total and each of the longest must agree. They must also be long
@@ -26,7 +27,8 @@ pub fn assert_durations_agree(
     assert!(!logged.is_empty(), "{label}: the runtime logged no collection");
 
     let durations = Durations::new(traced, logged);
-    settle(label, &durations, durations.judge());
+    let verdict = if guest::is_emulated() { durations.judge_roughly() } else { durations.judge() };
+    settle(label, &durations, verdict);
 }
 
 /// Takes ugc's and the runtime's nanoseconds for the same stalls. Their count must be equal, and
@@ -36,7 +38,8 @@ pub fn assert_sums_agree(label: &str, traced: &[u64], logged: &[f64], allowance:
     assert_eq!(traced.len(), logged.len(), "{label}: counts of ugc and of the runtime");
     assert!(!logged.is_empty(), "{label}: the runtime logged nothing");
     let durations = Durations::new(traced.iter().map(|&ns| ns as f64).collect(), logged.into());
-    settle(label, &durations, durations.judge_sum(allowance));
+    let emulated = guest::is_emulated().then(|| logged.iter().sum::<f64>() * EMULATED_SHARE);
+    settle(label, &durations, durations.judge_sum(allowance + emulated.unwrap_or(0.0)));
 }
 
 /// Takes the verdict of a test's own rule for durations. An objection gets a retrial.
@@ -54,7 +57,7 @@ pub fn assert_upheld(label: &str, verdict: Result<String, String>) {
 fn settle(label: &str, durations: &Durations, verdict: Result<String, String>) {
     let verdict = verdict.map_err(|objection| format!("{objection}\n{durations:?}"));
     if let Err(objection) = &verdict {
-        assert!(durations.may_differ_by_chance(), "{label}: {objection}");
+        assert!(durations.may_differ_by_chance() || guest::is_emulated(), "{label}: {objection}");
     }
     assert_upheld(label, verdict);
 }

@@ -11,6 +11,8 @@ const ROUNDING: f64 = 0.05;
 const EDGES: (f64, f64) = (10e3, 200e3);
 /// Within those bounds, the edges get no more than this share of a short pause.
 const EDGES_SHARE: f64 = 0.2;
+/// By this share a figure may be off under an emulator.
+pub const EMULATED_SHARE: f64 = 0.25;
 /// Even a busy machine gives a thread its CPU back within this time.
 const LONGEST_WAIT: f64 = 250e6;
 
@@ -33,6 +35,16 @@ impl Durations {
             Some((how, _)) => Err(format!("too short to judge: they would also agree {how}")),
             None => Ok(figures),
         }
+    }
+
+    /// As [`Self::judge`], as far as an emulator allows. That may take milliseconds for any
+    /// instruction, so only the typical one of the longer pauses tells anything.
+    pub fn judge_roughly(&self) -> Result<String, String> {
+        let middle = median(self.logged.clone());
+        let longer = self.traced.iter().zip(&self.logged).filter(|(_, logged)| **logged >= middle);
+        let ratio = median(longer.map(|(traced, logged)| traced / logged));
+        let figure = format!("{} pauses, typically {ratio:.3} times the log's", self.logged.len());
+        if (ratio - 1.0).abs() <= EMULATED_SHARE { Ok(figure) } else { Err(figure) }
     }
 
     /// As [`Self::judge`], but only of the sums, which may differ by `allowance`.
@@ -132,6 +144,14 @@ mod tests {
             assert_refused(traced_as(|_, ns| ns * factor), "median");
             assert_refused(traced_as(|_, ns| if ns < 1e5 { ns * factor } else { ns }), "median");
             assert_refused(traced_as(|_, ns| if ns == 400e3 { ns * factor } else { ns }), "total");
+        }
+    }
+
+    #[test]
+    fn under_an_emulator_a_few_pauses_may_be_far_off_but_not_most() {
+        traced_as(|i, ns| if i < 20 { ns + 5e6 } else { ns * 1.2 }).judge_roughly().unwrap();
+        for factor in [0.0, 0.5, 2.0] {
+            traced_as(|_, ns| ns * factor).judge_roughly().unwrap_err();
         }
     }
 

@@ -49,7 +49,29 @@ pub fn check(label: &str, racket: &Path, places: u32) -> Trace {
     let pauses = trace.pauses();
     assert_collections_agree(label, &pauses, &parse(log.stderr.split_once("go\n").unwrap().1));
 
-    let took = log.stdout.lines().filter_map(|line| line.strip_prefix("took "));
+    assert_times_agree(label, &pauses, &log.stdout);
+    trace
+}
+
+/// For a build whose tables of the heap ugc does not know.
+pub fn check_without_heap(label: &str, racket: &Path) {
+    let (trace, log) = trace(&mut workload(racket, 0), "");
+    assert!(trace.stderr.lines().count() == 1 && trace.stderr.contains("no heap"), "{trace:?}");
+    let (pauses, logged) = (trace.pauses(), parse(log.stderr.split_once("go\n").unwrap().1));
+    assert_eq!(pauses.len(), logged.len(), "{label}: counts of ugc and of the runtime");
+    for (pause, logged) in pauses.iter().zip(&logged) {
+        assert_eq!(
+            (pause.text("kind"), pause.number("generation")),
+            (logged.kind, logged.generation)
+        );
+        assert_within_a_percent(pause, "total_bytes", logged.total_before);
+        assert_eq!(pause.get("heap_before_bytes"), None);
+    }
+    assert_times_agree(label, &pauses, &log.stdout);
+}
+
+fn assert_times_agree(label: &str, pauses: &[&Value], stdout: &str) {
+    let took = stdout.lines().filter_map(|line| line.strip_prefix("took "));
     let logged_ns: Vec<f64> = took.map(|ms| ms.parse::<f64>().unwrap() * 1e6).collect();
     assert_eq!(pauses.len(), logged_ns.len(), "{label}");
     let of_kind = |kind: &str| -> (Vec<u64>, Vec<f64>) {
@@ -63,7 +85,6 @@ pub fn check(label: &str, racket: &Path, places: u32) -> Trace {
     let (traced, logged) = of_kind("minor");
     let label = format!("{label}, all minor");
     assert_durations_agree(&label, [traced.iter().sum()], [logged.iter().sum()]);
-    trace
 }
 
 pub fn assert_collections_agree(label: &str, traced: &[&Value], logged: &[Logged]) {

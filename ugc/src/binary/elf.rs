@@ -5,19 +5,12 @@ use std::{cell::OnceCell, fs::File, ops::Range, os::unix::fs::FileExt};
 use anyhow::{Context, Result, ensure};
 use object::{
     LittleEndian as LE,
-    elf::{self, FileHeader64, ProgramHeader64, Rela64, SectionHeader64},
+    elf::{self, FileHeader32, FileHeader64, Rela64},
     pod,
-    read::elf::FileHeader,
+    read::elf::{FileHeader, ProgramHeader, SectionHeader},
 };
 
-/// The kind of file that can run on this machine, and its relocations for a plain pointer and for
-/// the number of a file that has thread-local variables.
-#[cfg(target_arch = "x86_64")]
-mod native {
-    pub const MACHINE: u16 = object::elf::EM_X86_64;
-    pub const RELATIVE_RELOCATION: u32 = object::elf::R_X86_64_RELATIVE;
-    pub const MODULE_RELOCATION: u32 = object::elf::R_X86_64_DTPMOD64;
-}
+use super::Machine;
 
 /// The most that is read for one table. The largest in a supported runtime is under 20 MiB.
 pub const MAX_TABLE_BYTES: u64 = 256 << 20;
@@ -61,9 +54,20 @@ impl Section {
     }
 }
 
+/// What the loader writes at the address `slot`.
+#[derive(Clone, Copy)]
+pub enum ThreadLocalAccess {
+    /// The number of the file among those that have thread-local variables.
+    ByModule { slot: u64 },
+    /// If the file was loaded at the start: how far from the thread pointer the variable lies that
+    /// has this offset among the file's own.
+    ByDistance { slot: u64, variable: i64 },
+}
+
 pub struct Elf {
     source: Backing,
     length: u64,
+    machine: Machine,
     has_fixed_address: bool,
     has_interpreter: bool,
     thread_local_bytes: u64,
@@ -90,6 +94,7 @@ impl Elf {
         let mut this = Self {
             source,
             length,
+            machine: Machine::X86_64,
             has_fixed_address: false,
             has_interpreter: false,
             thread_local_bytes: 0,
@@ -99,39 +104,57 @@ impl Elf {
             relocations: OnceCell::new(),
         };
         let bytes = this.read_file(0, size_of::<Header>() as u64).context("it is too short")?;
-        let header = Header::parse(&*bytes).ok().context("it is not a 64-bit ELF file")?;
-        ensure!(header.e_machine(LE) == native::MACHINE, "it is built for another CPU");
-        this.has_fixed_address = header.e_type(LE) == elf::ET_EXEC;
-
-        let program_headers: Vec<ProgramHeader64<LE>> =
-            this.read_table(header.e_phoff(LE), header.e_phnum(LE)).context("it is truncated")?;
-        this.has_interpreter = program_headers.iter().any(|h| h.p_type.get(LE) == elf::PT_INTERP);
-        let thread_local = program_headers.iter().find(|h| h.p_type.get(LE) == elf::PT_TLS);
-        this.thread_local_bytes = thread_local.map_or(0, |h| h.p_memsz.get(LE));
-        let loaded = program_headers.iter().filter(|h| h.p_type.get(LE) == elf::PT_LOAD);
-        this.segments.extend(loaded.map(|h| Segment {
-            address: h.p_vaddr.get(LE),
-            offset: h.p_offset.get(LE),
-            file_size: h.p_filesz.get(LE),
-            memory_size: h.p_memsz.get(LE),
-            flags: h.p_flags.get(LE),
-        }));
-
-        // A program can run without its section headers, so it is not an error if they are missing.
-        let section_headers: Vec<SectionHeader64<LE>> =
-            this.read_table(header.e_shoff(LE), header.e_shnum(LE)).unwrap_or_default();
-        this.sections.extend(section_headers.iter().map(|h| Section {
-            kind: h.sh_type.get(LE),
-            address: h.sh_addr.get(LE),
-            size: h.sh_size.get(LE),
-            link: h.sh_link.get(LE),
-            offset: h.sh_offset.get(LE),
-            name: h.sh_name.get(LE),
-            flags: h.sh_flags.get(LE),
-        }));
-        let names = this.sections.get(usize::from(header.e_shstrndx(LE)));
-        this.section_names = names.and_then(|names| this.contents(names)).unwrap_or_default();
+        match Header::parse(&*bytes) {
+            Ok(header) => this.read_headers(header)?,
+            Err(_) => {
+                let header = FileHeader32::parse(&*bytes).ok().context("it is not an ELF file")?;
+                this.read_headers(header)?;
+            }
+        }
         Ok(this)
+    }
+
+    fn read_headers(&mut self, header: &impl FileHeader<Endian = LE>) -> Result<()> {
+        let machine = Machine::of(header.e_machine(LE), header.is_class_64());
+        self.machine = machine.context("it is built for a CPU that ugc does not know")?;
+        self.has_fixed_address = header.e_type(LE) == elf::ET_EXEC;
+        self.read_segments(header).context("it is truncated")?;
+        // A program can run without its section headers, so it is not an error if they are missing.
+        self.sections = self.read_sections(header).unwrap_or_default();
+        let names = self.sections.get(usize::from(header.e_shstrndx(LE)));
+        self.section_names = names.and_then(|names| self.contents(names)).unwrap_or_default();
+        Ok(())
+    }
+
+    fn read_segments<H: FileHeader<Endian = LE>>(&mut self, header: &H) -> Option<()> {
+        let headers: Vec<H::ProgramHeader> =
+            self.read_table(header.e_phoff(LE).into(), header.e_phnum(LE))?;
+        let of_kind = |kind| headers.iter().filter(move |h| h.p_type(LE) == kind);
+        self.has_interpreter = of_kind(elf::PT_INTERP).next().is_some();
+        self.thread_local_bytes = of_kind(elf::PT_TLS).next().map_or(0, |h| h.p_memsz(LE).into());
+        self.segments.extend(of_kind(elf::PT_LOAD).map(|h| Segment {
+            address: h.p_vaddr(LE).into(),
+            offset: h.p_offset(LE).into(),
+            file_size: h.p_filesz(LE).into(),
+            memory_size: h.p_memsz(LE).into(),
+            flags: h.p_flags(LE),
+        }));
+        Some(())
+    }
+
+    fn read_sections<H: FileHeader<Endian = LE>>(&self, header: &H) -> Option<Vec<Section>> {
+        let headers: Vec<H::SectionHeader> =
+            self.read_table(header.e_shoff(LE).into(), header.e_shnum(LE))?;
+        let section = |h: &H::SectionHeader| Section {
+            kind: h.sh_type(LE),
+            address: h.sh_addr(LE).into(),
+            size: h.sh_size(LE).into(),
+            link: h.sh_link(LE),
+            offset: h.sh_offset(LE).into(),
+            name: h.sh_name(LE),
+            flags: h.sh_flags(LE).into(),
+        };
+        Some(headers.iter().map(section).collect())
     }
 
     fn read_file(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
@@ -155,6 +178,10 @@ impl Elf {
     fn read_table<T: pod::Pod>(&self, offset: u64, count: u16) -> Option<Vec<T>> {
         let bytes = self.read_file(offset, u64::from(count) * size_of::<T>() as u64)?;
         Some(pod::slice_from_all_bytes(&bytes).ok()?.to_vec())
+    }
+
+    pub fn machine(&self) -> Machine {
+        self.machine
     }
 
     /// Whether addresses in the file are addresses in the process: it is not position-independent.
@@ -317,22 +344,30 @@ impl Elf {
         self.thread_local_bytes
     }
 
-    /// Where the loader writes the number by which a library finds those variables.
-    pub fn own_module_slot(&self) -> Option<u64> {
-        let table = self.section_contents(".rela.dyn")?;
-        let entries: &[Rela64<LE>] = pod::slice_from_all_bytes(&table).ok()?;
-        let is_own = |it: &&Rela64<LE>| {
-            (it.r_type(LE, false), it.r_sym(LE, false)) == (native::MODULE_RELOCATION, 0)
-        };
-        Some(entries.iter().find(is_own)?.r_offset.get(LE))
+    /// How a library finds its own ones.
+    pub fn thread_local_access(&self) -> Option<ThreadLocalAccess> {
+        let tables = [".rela.dyn", ".rela.plt"].map(|name| self.section_contents(name));
+        let entries = tables.iter().flatten().flat_map(|table| pod::slice_from_all_bytes(table));
+        entries.flatten().filter(|it: &&Rela64<LE>| it.r_sym(LE, false) == 0).find_map(|it| {
+            let (slot, variable) = (it.r_offset.get(LE), it.r_addend.get(LE));
+            match (self.machine, it.r_type(LE, false)) {
+                (Machine::X86_64, elf::R_X86_64_DTPMOD64) => {
+                    Some(ThreadLocalAccess::ByModule { slot })
+                }
+                (Machine::Arm64, elf::R_AARCH64_TLSDESC) => {
+                    Some(ThreadLocalAccess::ByDistance { slot: slot.wrapping_add(8), variable })
+                }
+                _ => None,
+            }
+        })
     }
 
     fn relocations(&self) -> &[(u64, u64)] {
         self.relocations.get_or_init(|| {
             let table = self.section_contents(".rela.dyn").unwrap_or_default();
             let entries: &[Rela64<LE>] = pod::slice_from_all_bytes(&table).unwrap_or_default();
-            let relative =
-                entries.iter().filter(|it| it.r_type(LE, false) == native::RELATIVE_RELOCATION);
+            let kind = self.machine.relative_relocation();
+            let relative = entries.iter().filter(|it| it.r_type(LE, false) == kind);
             let mut pointers: Vec<_> =
                 relative.map(|it| (it.r_offset.get(LE), it.r_addend.get(LE) as u64)).collect();
             pointers.sort_unstable();

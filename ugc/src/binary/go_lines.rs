@@ -222,7 +222,7 @@ impl GoLines {
         while end <= address {
             let change = next().filter(|&change| change != 0 || end == record.entry)?;
             value = value.wrapping_add((change >> 1) as i64 ^ -((change & 1) as i64));
-            end = end.checked_add(next()?)?;
+            end = end.checked_add(next()?.checked_mul(self.table.quantum())?)?;
         }
         value.try_into().ok()
     }

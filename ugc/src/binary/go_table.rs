@@ -62,7 +62,7 @@ impl Format {
     fn of(header: [u8; 8]) -> Result<&'static Self> {
         let magic = u64::from_le_bytes(header) as u32;
         let format = FORMATS.iter().find(|format| format.magics.contains(&magic));
-        format.filter(|_| header[4..] == [0, 0, 1, 8]).context("its format is unknown")
+        format.filter(|_| matches!(header[4..], [0, 0, 1 | 4, 8])).context("its format is unknown")
     }
 }
 
@@ -100,6 +100,11 @@ impl GoTable {
             }
         }
         Err(failure.unwrap_or_else(|| anyhow::anyhow!("nothing in its data points at one")))
+    }
+
+    /// The size of the shortest instruction, in which its tables count addresses.
+    pub(super) fn quantum(&self) -> u64 {
+        self.bytes[6].into()
     }
 
     fn of_module(elf: &Elf, address: u64) -> Result<Self> {
@@ -191,7 +196,7 @@ impl GoTable {
         let name = c_string(&name[..name.len().min(MAX_NAME_BYTES)])?;
         let address = self.entry(n)?;
         let size = self.entry(n + 1)?.checked_sub(address)?;
-        Some(Symbol { name, address, size, is_function: true })
+        Some(Symbol { name, address, size, is_function: true, is_global: true })
     }
 
     /// The functions whose names start with `prefix`. Each extends to the next, padding included.

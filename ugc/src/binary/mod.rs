@@ -7,6 +7,7 @@ mod debug_file;
 mod elf;
 pub mod go_lines;
 pub mod go_table;
+mod machine;
 mod obstacle;
 mod symbols;
 mod unwind;
@@ -24,11 +25,13 @@ use anyhow::{Result, bail};
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
 pub use self::{
-    elf::{Elf, Section},
+    elf::{Elf, Section, ThreadLocalAccess},
+    machine::Machine,
     obstacle::Obstacle,
     symbols::Symbol,
+    unwind::{Frame, UnwindTable},
 };
-use self::{symbols::SymbolTable, unwind::UnwindTable, usdt::Note};
+use self::{symbols::SymbolTable, usdt::Note};
 
 /// Opens a path as the target sees it.
 pub type Opener = Box<dyn Fn(&Path) -> io::Result<File> + Send>;
@@ -167,12 +170,7 @@ impl Binary {
         by_symbol.or_else(|| self.unwind()?.function_around(address))
     }
 
-    /// See [`UnwindTable::return_slot`].
-    pub fn return_slot(&self, address: u64) -> Option<(u16, i64)> {
-        self.unwind()?.return_slot(address)
-    }
-
-    fn unwind(&self) -> Option<&UnwindTable> {
+    pub fn unwind(&self) -> Option<&UnwindTable> {
         self.unwind.get_or_init(|| UnwindTable::read(&self.elf)).as_ref()
     }
 

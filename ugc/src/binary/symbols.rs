@@ -3,12 +3,15 @@
 use std::ops::Range;
 
 use object::{
-    LittleEndian as LE,
-    elf::{self, Sym64},
+    LittleEndian as LE, U64,
+    elf::{self, Sym32, Sym64},
     pod,
 };
 
-use super::elf::{Elf, c_string};
+use super::{
+    Machine,
+    elf::{Elf, c_string},
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Symbol<'a> {
@@ -16,12 +19,20 @@ pub struct Symbol<'a> {
     pub address: u64,
     pub size: u64,
     pub is_function: bool,
+    /// Whether other source files can name it, so that its compiler did not see all its uses.
+    pub is_global: bool,
 }
 
 impl<'a> Symbol<'a> {
     /// A function that has no symbol. `name` stands for it in messages.
     pub fn unnamed(name: &'a str, code: &Range<u64>) -> Self {
-        Self { name, address: code.start, size: code.end - code.start, is_function: true }
+        Self {
+            name,
+            address: code.start,
+            size: code.end - code.start,
+            is_function: true,
+            is_global: false,
+        }
     }
 
     pub fn range(&self) -> Range<u64> {
@@ -59,6 +70,20 @@ pub fn demangle(name: &str) -> String {
     symbol.and_then(|s| s.demangle_with_options(&options).ok()).unwrap_or_else(|| name.to_owned())
 }
 
+/// A table of 32 bits, as one of 64.
+fn widen(table: &[u8]) -> Option<Vec<u8>> {
+    let wide = |it: &Sym32<LE>| Sym64 {
+        st_name: it.st_name,
+        st_info: it.st_info,
+        st_other: it.st_other,
+        st_shndx: it.st_shndx,
+        st_value: U64::new(LE, it.st_value.get(LE).into()),
+        st_size: U64::new(LE, it.st_size.get(LE).into()),
+    };
+    let entries = Vec::from_iter(pod::slice_from_all_bytes(table).ok()?.iter().map(wide));
+    Some(pod::bytes_of_slice(&entries).to_vec())
+}
+
 #[derive(Default)]
 pub struct SymbolTable {
     entries: Vec<u8>,
@@ -71,7 +96,9 @@ impl SymbolTable {
         let read = || {
             let table = elf.sections().iter().find(|section| section.kind == kind)?;
             let names = elf.sections().get(table.link as usize)?;
-            Some(Self { entries: elf.contents(table)?, names: elf.contents(names)? })
+            let entries = elf.contents(table)?;
+            let entries = if elf.machine() == Machine::I386 { widen(&entries)? } else { entries };
+            Some(Self { entries, names: elf.contents(names)? })
         };
         read().unwrap_or_default()
     }
@@ -99,6 +126,7 @@ impl SymbolTable {
             address: entry.st_value.get(LE),
             size: entry.st_size.get(LE),
             is_function: entry.st_type() == elf::STT_FUNC,
+            is_global: entry.st_bind() != elf::STB_LOCAL,
         })
     }
 
@@ -153,7 +181,7 @@ mod tests {
             ("collect.cold", false, false),
             ("collect.lto_priv.0.cold", false, false),
         ] {
-            let symbol = Symbol { name, address: 0, size: 1, is_function: true };
+            let symbol = Symbol { name, address: 0, size: 1, is_function: true, is_global: true };
             assert_eq!(symbol.source_name(), "collect");
             assert_eq!(symbol.keeps_arguments(), keeps_arguments, "{name}");
             assert_eq!(symbol.is_entry_point(), is_entry_point, "{name}");

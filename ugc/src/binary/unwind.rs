@@ -4,16 +4,29 @@ use std::ops::Range;
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
-    RegisterRule, UnwindContext, UnwindSection,
+    RegisterRule, UnwindContext, UnwindSection, Vendor,
 };
 
-use super::Elf;
+use super::{Elf, Machine};
+
+/// Bounds the memory that a hostile file can cost.
+const MAX_ROWS: usize = 1 << 16;
+
+/// A function's frame, for as long as it runs some of its `code`.
+pub struct Frame {
+    code: Range<u64>,
+    /// The stack pointer before the call: the DWARF number of a register, and an offset from that.
+    pub top: (u16, i64),
+    /// How far from there the return address is, if it is on the stack.
+    pub return_slot: Option<i64>,
+}
 
 pub struct UnwindTable {
     /// A static program has none, and is searched from its first entry on.
     index: Option<Vec<u8>>,
     frames: Vec<u8>,
     bases: BaseAddresses,
+    machine: Machine,
 }
 
 impl UnwindTable {
@@ -21,6 +34,7 @@ impl UnwindTable {
         let (index, frames) = (elf.section(".eh_frame_hdr"), elf.section(".eh_frame")?);
         let bases = BaseAddresses::default().set_eh_frame(frames.address);
         Some(Self {
+            machine: elf.machine(),
             index: index.and_then(|index| elf.contents(index)),
             frames: elf.contents(frames)?,
             bases: bases.set_eh_frame_hdr(index.map_or(0, |index| index.address)),
@@ -31,24 +45,37 @@ impl UnwindTable {
         self.entry(address).map(|entry| entry.initial_address()..entry.end_address())
     }
 
-    /// Where the return address is at the instruction at `address`: the DWARF number of a register,
-    /// and an offset from that.
-    pub fn return_slot(&self, address: u64) -> Option<(u16, i64)> {
-        let (entry, mut context) = (self.entry(address)?, UnwindContext::new());
-        let rules = entry
-            .unwind_info_for_address(&self.frames(), &self.bases, &mut context, address)
-            .ok()?;
-        match (rules.cfa(), rules.register(entry.cie().return_address_register())?) {
-            (
-                &CfaRule::RegisterAndOffset { register, offset },
-                RegisterRule::Offset(from_frame),
-            ) => Some((register.0, offset.wrapping_add(from_frame))),
-            _ => None,
+    /// The frame at the instruction at `address`.
+    pub fn frame(&self, address: u64) -> Option<Frame> {
+        self.frames_around(address)?.into_iter().find(|frame| frame.code.contains(&address))
+    }
+
+    /// Every state of the frame of the function that holds `address`.
+    pub fn frames_around(&self, address: u64) -> Option<Vec<Frame>> {
+        let (entry, section, mut context) =
+            (self.entry(address)?, self.frames(), UnwindContext::new());
+        let mut rows = entry.rows(&section, &self.bases, &mut context).ok()?;
+        let mut frames = Vec::new();
+        while let Some(row) = rows.next_row().ok()?.filter(|_| frames.len() < MAX_ROWS) {
+            let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { continue };
+            let return_slot = match row.register(entry.cie().return_address_register()) {
+                Some(RegisterRule::Offset(from_top)) => Some(from_top),
+                _ => None,
+            };
+            let code = row.start_address()..row.end_address();
+            frames.push(Frame { code, top: (register.0, offset), return_slot });
         }
+        Some(frames)
     }
 
     fn frames(&self) -> EhFrame<EndianSlice<'_, LittleEndian>> {
-        EhFrame::new(&self.frames, LittleEndian)
+        let mut frames = EhFrame::new(&self.frames, LittleEndian);
+        frames.set_address_size(self.machine.word_bytes());
+        if self.machine == Machine::Arm64 {
+            // Its tables also say where the return address is signed.
+            frames.set_vendor(Vendor::AArch64);
+        }
+        frames
     }
 
     fn entry(&self, address: u64) -> Option<FrameDescriptionEntry<EndianSlice<'_, LittleEndian>>> {
@@ -56,7 +83,8 @@ impl UnwindTable {
         let Some(index) = &self.index else {
             return frames.fde_for_address(&self.bases, address, get_cie).ok();
         };
-        let index = EhFrameHdr::new(index, LittleEndian).parse(&self.bases, 8).ok()?;
+        let index = EhFrameHdr::new(index, LittleEndian);
+        let index = index.parse(&self.bases, self.machine.word_bytes()).ok()?;
         index.table()?.fde_for_address(&frames, &self.bases, address, get_cie).ok()
     }
 }

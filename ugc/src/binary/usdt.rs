@@ -1,5 +1,6 @@
 //! The notes that describe a file's USDT probes, one for each site.
 
+use gimli::Reader;
 use object::{LittleEndian as LE, read::elf::NoteIterator};
 
 use super::elf::{Elf, Header};
@@ -20,22 +21,25 @@ pub struct Note {
 
 pub(super) fn read(elf: &Elf) -> Vec<Note> {
     let base = elf.section(".stapsdt.base").map(|section| section.address);
-    parse(&elf.section_contents(".note.stapsdt").unwrap_or_default(), base)
+    let section = elf.section_contents(".note.stapsdt").unwrap_or_default();
+    parse(&section, base, elf.machine().word_bytes().into())
 }
 
 /// Parses `.note.stapsdt` up to its first malformed note. `base` is the address of `.stapsdt.base`.
-pub fn parse(section: &[u8], base: Option<u64>) -> Vec<Note> {
+pub fn parse(section: &[u8], base: Option<u64>, word_bytes: usize) -> Vec<Note> {
     let Ok(mut notes) = NoteIterator::<Header>::new(LE, 4, section) else { return Vec::new() };
     std::iter::from_fn(|| notes.next().ok()?)
         .filter(|note| note.name() == b"stapsdt" && note.n_type(LE) == NT_STAPSDT)
-        .map_while(|note| parse_note(note.desc(), base))
+        .map_while(|note| parse_note(note.desc(), base, word_bytes))
         .take(MAX_NOTES)
         .collect()
 }
 
-fn parse_note(bytes: &[u8], base: Option<u64>) -> Option<Note> {
-    let (addresses, strings) = bytes.split_at_checked(24)?;
-    let [address, base_when_linked, semaphore]: [u64; 3] = bytemuck::pod_read_unaligned(addresses);
+fn parse_note(bytes: &[u8], base: Option<u64>, word_bytes: usize) -> Option<Note> {
+    let (addresses, strings) = bytes.split_at_checked(3 * word_bytes)?;
+    let mut addresses = gimli::EndianSlice::new(addresses, gimli::LittleEndian);
+    let mut next = || addresses.read_address(word_bytes as u8).ok();
+    let (address, base_when_linked, semaphore) = (next()?, next()?, next()?);
     let mut strings = strings.split(|&byte| byte == 0).map(String::from_utf8_lossy);
     // Prelinking moves the sections, and leaves the notes as they were.
     let shift = match base {
@@ -73,7 +77,7 @@ mod tests {
             (0x500, None, 0),
             (0, Some(0x500), 0),
         ] {
-            let notes = parse(&note([0x100, base_when_linked, 0x900], "p\0n\0-4@%eax\0"), base);
+            let notes = parse(&note([0x100, base_when_linked, 0x900], "p\0n\0-4@%eax\0"), base, 8);
             assert_eq!(
                 (notes[0].address, notes[0].semaphore),
                 (0x100 + shift, Some(0x900 + shift))
@@ -83,7 +87,7 @@ mod tests {
 
     #[test]
     fn a_missing_semaphore_is_not_shifted() {
-        assert_eq!(parse(&note([0x100, 0x500, 0], "p\0n\0\0"), Some(0x1500))[0].semaphore, None);
+        assert_eq!(parse(&note([0x100, 0x500, 0], "p\0n\0\0"), Some(0x1500), 8)[0].semaphore, None);
     }
 
     proptest! {
@@ -96,16 +100,16 @@ mod tests {
         ) {
             let section: Vec<u8> =
                 names.iter().flat_map(|name| note([1, 0, 0], &format!("p\0{name}\08@%rax\0"))).collect();
-            let all = parse(&section, None);
+            let all = parse(&section, None, 8);
             prop_assert!(all.iter().map(|note| &note.name).eq(&names));
-            prop_assert!(all.starts_with(&parse(&section[..cut.index(section.len())], None)));
+            prop_assert!(all.starts_with(&parse(&section[..cut.index(section.len())], None, 8)));
         }
 
         #[test]
         fn a_damaged_section_parses_without_panic(at in 0..48usize, byte in any::<u8>()) {
             let mut section = note([1, 2, 3], "p\0n\0-4@%eax\0");
             section[at] = byte;
-            prop_assert!(parse(&section, Some(7)).len() <= 1);
+            prop_assert!(parse(&section, Some(7), 8).len() <= 1);
         }
     }
 }

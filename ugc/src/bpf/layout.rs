@@ -76,7 +76,8 @@ impl Layout {
         };
         let counters =
             missing.first().map_or(Ok(counters), |path| Err(format!("the kernel has no {path}")));
-        Ok(Self { offsets, counters, thread_pointer: types.offset(arch::THREAD_POINTER_FIELD) })
+        let thread_pointer = types.offset(arch::NATIVE.abi().thread_pointer_field);
+        Ok(Self { offsets, counters, thread_pointer })
     }
 }
 

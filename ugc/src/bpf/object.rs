@@ -36,13 +36,15 @@ pub struct Loaded {
 
 pub fn load(options: &Options, link_kind: LinkKind) -> Result<Loaded> {
     let mut object = Object::parse(OBJECT)?;
+    let abi = arch::NATIVE.abi();
     let settings = Settings {
         namespace_device: options.namespace.id.map_or(0, |id| id.device),
         namespace_inode: options.namespace.id.map_or(0, |id| id.inode),
-        instruction_pointer: arch::INSTRUCTION_POINTER.position(),
-        stack_pointer: arch::STACK_POINTER.position(),
+        instruction_pointer: abi.instruction_pointer.position(),
+        stack_pointer: abi.stack_pointer.position(),
         sampling: options.sampling.into(),
-        _padding: [0; 5],
+        registers: abi.saved_registers as u8,
+        _padding: [0; 4],
     };
     let log_level = [if options.logging { aya_log::Level::Debug as u8 } else { 0 }];
     let globals =

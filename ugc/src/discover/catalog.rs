@@ -142,8 +142,16 @@ impl Catalog {
             return Analysis { declined, ..Analysis::default() };
         }
         let copier = Copier::in_file(&binary).map_err(|error| format!("{error:#}"));
-        let plan = |runtime: &dyn Runtime| {
-            let plan = runtime.plan(&binary, self.wants).map_err(|error| format!("{error:#}"))?;
+        let plan = |runtime: &'static dyn Runtime| {
+            if !binary.machine().is_native() {
+                return Err(format!(
+                    "it is built for {}, so it runs under an emulator, where probes cannot fire: \
+                     run a build for this machine",
+                    binary.machine()
+                ));
+            }
+            let plan = runtime.plan_if_ported(&binary, self.wants);
+            let plan = plan.map_err(|error| format!("{error:#}"))?;
             copier.as_ref().map(|_| Arc::new(plan)).map_err(String::clone)
         };
         let plans = present.into_iter().map(|runtime| (runtime, plan(runtime))).collect();

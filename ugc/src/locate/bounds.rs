@@ -7,11 +7,13 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Function, scan};
-use crate::{arch, binary::Binary};
+use super::{Function, cpu, scan};
+use crate::binary::Binary;
 
 /// How far a prologue is sought, and followed.
 const MAX_BYTES: u64 = 256 << 10;
+/// Enough for one prologue, and not for a second.
+const MAX_PROLOGUE_BYTES: u64 = 8;
 const MAX_PROOFS: usize = 16;
 
 /// The function, or the cold part of one, that holds `address`. Before it may get a probe, it must
@@ -26,8 +28,8 @@ pub fn around(binary: &Binary, address: u64) -> Result<Function> {
 pub fn called_at(binary: &Binary, address: u64) -> Option<Function> {
     let by_table = binary.function_around(address);
     let by_prologue = || {
-        let bytes = binary.read(address, arch::MAX_PROLOGUE_BYTES)?;
-        (arch::last_prologue(&bytes)? == 0).then(|| starting_at(binary, address).ok())?
+        let bytes = binary.read(address, MAX_PROLOGUE_BYTES)?;
+        (cpu(binary).last_prologue(&bytes)? == 0).then(|| starting_at(binary, address).ok())?
     };
     by_table.or_else(by_prologue).filter(|function| function.start == address)
 }
@@ -51,7 +53,7 @@ fn by_frame(binary: &Binary, address: u64) -> Result<Function> {
     let section = binary.code().find(|section| section.range().contains(&address));
     let from = address.saturating_sub(MAX_BYTES).max(section.context("it is no code")?.address);
     let before = binary.read(from, address - from).unwrap_or_default();
-    let prologue = arch::last_prologue(&before).context("no prologue comes before it")?;
+    let prologue = cpu(binary).last_prologue(&before).context("no prologue comes before it")?;
     let function = starting_at(binary, from + prologue as u64)?;
     ensure!(
         function.contains(&address),
@@ -63,5 +65,5 @@ fn by_frame(binary: &Binary, address: u64) -> Result<Function> {
 
 fn starting_at(binary: &Binary, start: u64) -> Result<Function> {
     let bytes = binary.read_up_to(start, MAX_BYTES).unwrap_or_default();
-    Ok(start..arch::end_of_framed_function(&bytes, start, binary)?)
+    Ok(start..cpu(binary).end_of_framed_function(&bytes, start, binary)?)
 }

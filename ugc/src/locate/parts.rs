@@ -6,17 +6,21 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Function, MAX_FUNCTION_BYTES, decode, scan};
+use super::{Function, MAX_FUNCTION_BYTES, cpu, decode, scan};
 use crate::{
-    arch::{self, Use},
-    binary::Binary,
+    arch::Use,
+    binary::{Binary, Frame},
 };
 
 /// How many cold parts one search may meet.
 const MAX_PARTS: usize = 32;
 
 fn is_cold_part(binary: &Binary, code: &Function) -> bool {
-    binary.return_slot(code.start).is_some_and(|slot| slot != arch::UNWIND_RULE_AT_ENTRY)
+    let (abi, frame) = (cpu(binary).abi(), binary.unwind().and_then(|it| it.frame(code.start)));
+    frame.is_some_and(|Frame { top: (register, offset), .. }| {
+        (abi.dwarf_register(register), offset)
+            != (Some(abi.stack_pointer), abi.bytes_pushed_by_call())
+    })
 }
 
 /// `function`, followed by its cold parts.

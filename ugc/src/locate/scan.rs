@@ -7,9 +7,9 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 
-use super::{Function, bounds, decode};
+use super::{Function, bounds, cpu, decode};
 use crate::{
-    arch::{self, Code, FlagBit, FlagChange, Use},
+    arch::{Code, FlagBit, FlagChange, MAX_INSTRUCTION_BYTES, Memory, Sought, Use},
     binary::{Binary, Section},
 };
 
@@ -81,64 +81,63 @@ pub fn users(binary: &Binary, kinds: &[Use], targets: &[Range<u64>]) -> Result<M
     if targets.is_empty() {
         return Ok(Matches::default());
     }
-    let suspect = |bytes: &[u8], address, places: &mut Vec<u64>| {
-        for kind in kinds {
-            places.extend(targets.iter().flat_map(|to| kind.suspects(bytes, address, to)));
-        }
-    };
-    search_code(binary, suspect, |code| {
+    let slots = if kinds.contains(&Use::Load) { got_slots(binary, targets) } else { Vec::new() };
+    let direct = kinds.iter().flat_map(|&kind| targets.iter().map(move |to| Sought::Use(kind, to)));
+    let sought = Vec::from_iter(direct.chain(slots.iter().map(|it| Sought::Use(Use::Load, it))));
+    search_code(binary, &sought, |code| {
         let used = kinds.iter().flat_map(|&kind| code.uses(kind)).map(|(_, to)| to);
         used.filter(|to| targets.iter().any(|target| target.contains(to))).collect()
     })
+}
+
+/// The entries of the GOT by which code may reach `variables`.
+fn got_slots(binary: &Binary, variables: &[Range<u64>]) -> Vec<Range<u64>> {
+    if !cpu(binary).abi().keeps_got_loads {
+        return Vec::new();
+    }
+    let slots = binary.pointers_in(&[".got"], &Vec::from_iter(variables.iter().map(|it| it.start)));
+    slots.into_iter().filter(|&at| binary.is_in_got(at)).map(|at| at..at + 1).collect()
 }
 
 /// Whether any code seems to call `function`. The caller is not decoded, since it may have no known
 /// start itself. By chance that is so in one of 10,000 files of 100 MB.
 pub fn is_called(binary: &Binary, function: u64) -> Result<bool> {
     let mut is_called = false;
-    for section in binary.code() {
-        binary.read_in_pieces(
-            section,
-            arch::MAX_INSTRUCTION_BYTES as usize,
-            |address, bytes| {
-                is_called = is_called || arch::may_call(bytes, address, function);
-                Ok(())
-            },
-        )?;
-    }
+    for_each_piece(binary, |address, bytes| {
+        let calls = || cpu(binary).suspects(Sought::Call(function), bytes, address, binary);
+        is_called = is_called || !calls().is_empty();
+        Ok(())
+    })?;
     Ok(is_called)
 }
 
 /// The code that raises `flag`.
 pub fn raisers(binary: &Binary, flag: FlagBit) -> Result<Matches> {
-    let suspect = |bytes: &[u8], address, places: &mut Vec<u64>| {
-        places.extend(flag.possible_raises(bytes).map(|at| address + at as u64));
-    };
-    search_code(binary, suspect, |code| {
+    search_code(binary, &[Sought::Raise(flag)], |code| {
         let changes = code.flag_changes(flag).into_iter();
         changes.filter(|(_, change)| *change == FlagChange::Raise).map(|(at, _)| at).collect()
     })
 }
 
-/// `suspect` looks at bare bytes, which is fast and may match by chance. So the function around
+fn for_each_piece(binary: &Binary, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+    let overlap = MAX_INSTRUCTION_BYTES as usize;
+    binary.code().try_for_each(|section| binary.read_in_pieces(section, overlap, &mut visit))
+}
+
+/// The search looks at bare bytes, which is fast and may match by chance. So the function around
 /// each match is decoded, and `confirm` says what its instructions really do.
 fn search_code(
     binary: &Binary,
-    suspect: impl Fn(&[u8], u64, &mut Vec<u64>),
+    sought: &[Sought],
     confirm: impl Fn(&Code) -> Vec<u64>,
 ) -> Result<Matches> {
     let mut places = Vec::new();
-    for section in binary.code() {
-        binary.read_in_pieces(
-            section,
-            arch::MAX_INSTRUCTION_BYTES as usize,
-            |address, bytes| {
-                suspect(bytes, address, &mut places);
-                ensure!(places.len() <= MAX_SUSPECTS, "more than {MAX_SUSPECTS} places may do so");
-                Ok(())
-            },
-        )?;
-    }
+    for_each_piece(binary, |address, bytes| {
+        places
+            .extend(sought.iter().flat_map(|&it| cpu(binary).suspects(it, bytes, address, binary)));
+        ensure!(places.len() <= MAX_SUSPECTS, "more than {MAX_SUSPECTS} places may do so");
+        Ok(())
+    })?;
     places.sort_unstable();
 
     let (mut matches, mut checked, mut users) = (Matches::default(), 0..0, 0);

@@ -19,7 +19,7 @@ use super::{
     order, parts, referenced_addresses, scan, words,
 };
 use crate::{
-    arch::{Code, FlagBit, FlagChange, Parameter, Store, Use},
+    arch::{Code, FlagBit, FlagChange, Memory, Parameter, Store, Use},
     binary::{Binary, Symbol},
     value::Value,
 };
@@ -242,12 +242,12 @@ impl<'a> Found<'a> {
     }
 
     /// Its own instructions, without those of its cold parts.
-    pub fn decode(&self) -> Result<Code> {
+    pub fn decode(&self) -> Result<Code<'a>> {
         decode(self.binary, &self.code)
     }
 
     /// The instructions of each of its [`Self::parts`].
-    pub fn decoded(&self) -> Result<Vec<Code>> {
+    pub fn decoded(&self) -> Result<Vec<Code<'a>>> {
         self.parts()?.iter().map(|part| decode(self.binary, part)).collect()
     }
 
@@ -318,9 +318,15 @@ impl<'a> Found<'a> {
     /// The address of the one global that it, an accessor, refers to.
     pub fn global(&self) -> Result<u64> {
         // A stack protector's call may go through the table of imports.
-        let mut globals = referenced_addresses(self.binary, &self.code)?;
-        globals.retain(|&address| self.binary.section_around(address) != Some(".got"));
-        match globals[..] {
+        let own = |mut globals: Vec<u64>| {
+            globals.retain(|&address| !self.binary.is_in_got(address));
+            globals.dedup();
+            globals
+        };
+        // On its way to the one that it reads, it may take the address of a neighbour.
+        let read = own(self.decode()?.variables());
+        let taken = || referenced_addresses(self.binary, &self.code).map(own);
+        match (if read.is_empty() { taken()? } else { read })[..] {
             [global] => Ok(global),
             _ => Err(anyhow!("{self} does not use exactly one global")),
         }

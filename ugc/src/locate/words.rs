@@ -3,28 +3,14 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Found, Function, instruction_bytes, referenced_addresses, scan};
+use super::{Found, Function, evaluate, referenced_addresses, scan};
 use crate::{
-    arch::{self, Landmark, Memory},
-    binary::{Binary, Elf, Symbol},
+    arch::Landmark,
+    binary::{Binary, Symbol},
 };
 
 /// More values than any enum of reasons has.
 const MAX_NAMES: u64 = 128;
-
-impl Memory for Binary {
-    fn instruction_at(&self, address: u64) -> Vec<u8> {
-        instruction_bytes(self, address)
-    }
-
-    fn pointer_at(&self, address: u64) -> Option<u64> {
-        Elf::pointer_at(self, address)
-    }
-
-    fn u32_at(&self, address: u64) -> Option<u32> {
-        self.value_at(address)
-    }
-}
 
 /// The constant strings that `function` mentions, in the order of its code.
 pub fn mentioned_by(binary: &Binary, function: &Function) -> impl Iterator<Item = String> {
@@ -34,7 +20,7 @@ pub fn mentioned_by(binary: &Binary, function: &Function) -> impl Iterator<Item 
 
 /// The constant string that the function called `getter` returns.
 pub fn returned_by(binary: &Binary, getter: &str) -> Option<String> {
-    binary.literal_at(arch::evaluate(binary, binary.symbol(getter).ok()?.address, 0)?)
+    binary.literal_at(evaluate(binary, binary.symbol(getter).ok()?.address, 0)?)
 }
 
 /// What precedes `text` in the first constant string that contains it.
@@ -65,7 +51,7 @@ impl EnumNames {
     /// Gets the names by evaluating `function`, which maps a value to its name. As a check that
     /// this worked, one of the names must be `well_known`.
     pub fn read(binary: &Binary, function: &Symbol, well_known: &str) -> Result<Self> {
-        let name = |value| binary.literal_at(arch::evaluate(binary, function.address, value)?);
+        let name = |value| binary.literal_at(evaluate(binary, function.address, value)?);
         let names = Self((0..MAX_NAMES).map(name).collect());
         ensure!(names.has(well_known), "{} is no plain switch", function.readable_name());
         Ok(names)
@@ -75,11 +61,11 @@ impl EnumNames {
     /// table of the names in its place.
     pub fn inlined_in(binary: &Binary, caller: &Found, well_known: &str) -> Result<Self> {
         let code = caller.decode()?;
-        let name_in = |&case: &u64| match code.onwards_from(case).landmarks().first()? {
-            (_, Landmark::Address { of }) => binary.literal_at(*of),
+        let name_in = |&case: &u64| match code.landmarks_from(case).next()? {
+            Landmark::Address { of } => binary.literal_at(of),
             _ => None,
         };
-        let switches = code.switches(binary).into_iter();
+        let switches = code.switches().into_iter();
         let by_cases = switches.map(|switch| Self(switch.cases.iter().map(name_in).collect()));
         let by_table = referenced_addresses(binary, &caller.code)?.into_iter().map(|table| {
             let name = |n: u64| binary.literal_at(binary.pointer_at(table.wrapping_add(8 * n))?);

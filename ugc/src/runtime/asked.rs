@@ -8,10 +8,9 @@ use super::{
     plan::{LOAD_ADDRESS, Probe},
 };
 use crate::{
-    arch,
     binary::Binary,
     hit::{Field, Hit, Word},
-    value::Value,
+    value::{Base, Value},
 };
 
 const CALLER: Field<Word> = Field::new("caller");
@@ -33,8 +32,7 @@ impl Requests {
 
     /// For the entry of a function that the runtime calls too, for reasons of its own.
     pub fn from_outside<R>(probe: Probe<R>) -> Probe<R> {
-        let caller = arch::return_slot_at_entry().load(0);
-        probe.read(CALLER, caller).read(LOAD_ADDRESS, Value::address(0))
+        probe.read(CALLER, Value::of(Base::ReturnAddress)).read(LOAD_ADDRESS, Value::address(0))
     }
 
     /// Takes the hit at the entry of such a function. `asker` is a thread, if that then collects.

@@ -17,7 +17,6 @@ use super::{
     unknown_code,
 };
 use crate::{
-    arch,
     binary::Binary,
     hit::{Field, Flag, Hit, Mark, Word},
     locate,
@@ -97,7 +96,7 @@ fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
 }
 
 fn version(binary: &Binary) -> Option<String> {
-    let packed = arch::evaluate(binary, binary.symbol("GC_get_version").ok()?.address, 0)?;
+    let packed = locate::evaluate(binary, binary.symbol("GC_get_version").ok()?.address, 0)?;
     let [micro, minor, major, ..] = packed.to_le_bytes();
     Some(format!("{major}.{minor}.{micro}"))
 }

@@ -9,7 +9,12 @@ use bytemuck::Zeroable;
 use ugc_common::{MAX_CONDITIONS, RawCondition, Trigger};
 
 use super::plan::capture;
-use crate::{arch, binary::Binary, locate, value::Value};
+use crate::{
+    arch::Abi,
+    binary::Binary,
+    locate,
+    value::{Value, argument},
+};
 
 const PHP_SETTING_HANDLER: &str = "OnUpdateBool";
 
@@ -49,8 +54,9 @@ impl Copier {
         const LENGTH: i32 = 16;
         const TEXT: i32 = 24;
 
+        ensure!(locate::cpu(binary).abi().word_bytes == 8, "its strings are those of 32 bits");
         let flag = locate::symbol(binary, "php_get_module_initialized")?.global()?;
-        let (name, new_value) = (arch::argument(0).load(0), arch::argument(1));
+        let (name, new_value) = (argument(0).load(0), argument(1));
         let conditions = [
             Condition::Is(name.clone().load(LENGTH), SETTING.len() as u64),
             Condition::Is(name.load(TEXT + 8), bytemuck::pod_read_unaligned(&SETTING[8..16])),
@@ -69,12 +75,12 @@ impl Copier {
         started_flag: Option<u64>,
     ) -> Result<Self> {
         let offset = binary.code_offset(address).context("the place is not in the file's code")?;
-        let bytes = locate::instruction_bytes(binary, address);
-        ensure!(arch::is_safe_to_probe(&bytes), "the place cannot be probed safely");
+        let cpu = locate::cpu(binary);
+        cpu.check_probe(address, binary).context("the place cannot be probed safely")?;
         ensure!(conditions.len() <= MAX_CONDITIONS, "it takes too many conditions");
         let mut trigger = Trigger::zeroed();
         for (slot, condition) in trigger.conditions.iter_mut().zip(conditions) {
-            *slot = condition.for_probe_at(address);
+            *slot = condition.for_probe_at(cpu.abi(), address);
         }
         Ok(Self { address, offset, trigger, started_flag })
     }
@@ -87,11 +93,16 @@ enum Condition {
 }
 
 impl Condition {
-    fn for_probe_at(&self, address: u64) -> RawCondition {
+    fn for_probe_at(&self, abi: &Abi, address: u64) -> RawCondition {
         let (value, mask, expected, negated) = match self {
             Self::Is(value, expected) => (value, u64::MAX, *expected, false),
             Self::HasAnyOf(value, bits) => (value, *bits, 0, true),
         };
-        RawCondition { value: capture(value, address), mask, expected, negated: negated.into() }
+        RawCondition {
+            value: capture(abi, value, address),
+            mask,
+            expected,
+            negated: negated.into(),
+        }
     }
 }

@@ -10,10 +10,10 @@ use super::{
     v8::{self, COLLECTOR, HEAP_AFTER, HEAP_BEFORE, Pauses, REASON_NUMBER, Role},
 };
 use crate::{
-    arch::argument,
-    binary::Binary,
+    binary::{Binary, Machine},
     locate::{self, Found, words::EnumNames},
     record::{Fact, Heap},
+    value::argument,
 };
 
 const LOG_FORMAT: &str = "ms: %s%s%s %.1f (%.1f) -> ";
@@ -40,6 +40,10 @@ impl Runtime for Deno {
 
     fn recognises(&self, binary: &Binary) -> bool {
         is_in(binary)
+    }
+
+    fn machines(&self) -> &'static [Machine] {
+        &[Machine::X86_64]
     }
 
     fn has_workers(&self) -> bool {

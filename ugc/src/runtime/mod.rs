@@ -23,12 +23,15 @@ mod ruby;
 mod spidermonkey;
 mod v8;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow, ensure};
 
 pub use self::copier::Copier;
 pub use self::declined::Declined;
 pub use self::plan::{ActivePairing, Anchor, LocatedFlag, Pairing, Plan, Site};
-use crate::{binary::Binary, record::Heap};
+use crate::{
+    binary::{Binary, Machine},
+    record::Heap,
+};
 
 pub static ALL: &[&dyn Runtime] = &[
     &java::Java,
@@ -54,7 +57,12 @@ pub trait Runtime: Sync {
     /// Whether `binary` holds this runtime's collector.
     fn recognises(&self, binary: &Binary) -> bool;
 
-    /// Chooses the probes. An error says what was looked for, and what to do.
+    /// The CPUs on which its plan has been checked against the runtime's own log.
+    fn machines(&self) -> &'static [Machine] {
+        &[Machine::X86_64, Machine::Arm64]
+    }
+
+    /// Chooses the probes, in a file for one of those. An error says what was looked for, and what to do.
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan>;
 
     /// Whether the collector has worker threads that may run while the probed thread sleeps.
@@ -84,6 +92,18 @@ pub trait Runtime: Sync {
 }
 
 impl dyn Runtime {
+    /// As [`Runtime::plan`], for a file of any CPU.
+    pub fn plan_if_ported(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let (machine, language) = (binary.machine(), self.language());
+        let known = Vec::from_iter(self.machines().iter().map(Machine::to_string)).join(" and ");
+        ensure!(
+            self.machines().contains(&machine),
+            "it is {language} for {machine}, which ugc traces only on {known}: run such a build, \
+             or name its collector's function with --begin"
+        );
+        self.plan(binary, wants)
+    }
+
     /// Whether a collection for `reason` was asked for, if the reason tells.
     pub fn is_explicit(&self, reason: Option<&str>) -> Option<bool> {
         let reasons = self.explicit_reasons();

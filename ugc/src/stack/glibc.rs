@@ -4,10 +4,12 @@
 //! Which of those words is the runtime's, no stripped build says. So a walk tries each, and keeps
 //! the first that passes the runtime's check. With another C library none does, and it fails.
 
-use anyhow::{Context, Result, ensure};
+use std::ops::Range;
 
-use super::{Var, Walk};
-use crate::{arch, binary::Binary};
+use anyhow::{Result, bail, ensure};
+
+use super::{Expr, Var, Walk};
+use crate::binary::{Binary, ThreadLocalAccess};
 
 /// A thread's values for this many keys lie in its `struct pthread` itself. A runtime makes its key
 /// while it starts, and so gets one of the first.
@@ -16,10 +18,31 @@ const FIRST_KEYS: u32 = 32;
 const ENTRY_BYTES: u32 = 16;
 const MAX_LOCAL_WORDS: u64 = 64;
 
-/// The one value of `pthread_getspecific` that `check` does not fail on.
-pub fn specific(walk: &mut Walk, check: impl Fn(&mut Walk, Var)) -> Var {
-    let first_key = walk.thread_pointer() + arch::GLIBC_FIRST_KEY;
-    let keys = walk.read(first_key, FIRST_KEYS * ENTRY_BYTES);
+/// What `pthread_self` would return.
+pub fn own_thread(walk: &mut Walk) -> Expr {
+    /// More and less than `struct pthread` has ever had beyond its first keys.
+    const BEYOND_KEYS: Range<u32> = 0x300..0x600;
+    const ALIGNMENT: u32 = 16;
+    let (layout, pointer) = (walk.abi.glibc_thread, walk.thread_pointer());
+    if layout.starts_at_thread_pointer {
+        return pointer;
+    }
+    // Its start is unknown, but right behind the first keys it has a pointer to them.
+    let (lowest, bytes) = (walk.var(pointer - BEYOND_KEYS.end), BEYOND_KEYS.len() as u32);
+    let (words, keys) = (walk.read(lowest, bytes), walk.var(0));
+    walk.repeat(bytes / ALIGNMENT, |walk, n, found| {
+        walk.set(keys, words.word(n * ALIGNMENT));
+        walk.leave_if((keys + FIRST_KEYS * ENTRY_BYTES).equals(lowest + n * ALIGNMENT), found);
+        walk.set(keys, 0);
+    });
+    walk.require(keys.differs_from(0));
+    keys - layout.first_keys
+}
+
+/// The one value of `pthread_getspecific` that `check` does not fail on. `thread` is
+/// [`own_thread`].
+pub fn specific(walk: &mut Walk, thread: Expr, check: impl Fn(&mut Walk, Var)) -> Var {
+    let keys = walk.read(thread + walk.abi.glibc_thread.first_keys, FIRST_KEYS * ENTRY_BYTES);
     first_to_pass(walk, FIRST_KEYS, |n| keys.word(n * ENTRY_BYTES + 8), check)
 }
 
@@ -31,14 +54,26 @@ pub fn thread_local(
 ) -> Result<Var> {
     let words = binary.thread_local_bytes() / 8;
     ensure!((1..=MAX_LOCAL_WORDS).contains(&words), "it has {words} thread-local words");
-    // The loader numbers the files that have such variables, and the program itself comes first.
-    let module = match binary.is_program() {
-        true => walk.var(1),
-        false => walk.global(binary.own_module_slot().context("it never asks for its module")?),
+    let of_module = |walk: &mut Walk, module: Var| {
+        let vector = walk.thread_pointer() + walk.abi.glibc_thread.module_vector;
+        let vector = walk.word(vector);
+        Expr::from(walk.word(vector + module * ENTRY_BYTES))
     };
-    let vector = walk.thread_pointer() + arch::GLIBC_MODULE_VECTOR;
-    let vector = walk.word(vector);
-    let block = walk.word(vector + module * ENTRY_BYTES);
+    let block = match binary.thread_local_access() {
+        // The loader numbers the files that have such variables, and the program comes first.
+        _ if binary.is_program() => {
+            let module = walk.var(1);
+            of_module(walk, module)
+        }
+        Some(ThreadLocalAccess::ByModule { slot }) => {
+            let module = walk.global(slot);
+            of_module(walk, module)
+        }
+        Some(ThreadLocalAccess::ByDistance { slot, variable }) => {
+            walk.thread_pointer() + walk.global(slot) - variable
+        }
+        None => bail!("it never asks the loader for its thread-local variables"),
+    };
     let variables = walk.read(block, 8 * words as u32);
     Ok(first_to_pass(walk, words as u32, |n| variables.word(8 * n), check))
 }

@@ -25,7 +25,8 @@ impl Namer for Plain {
 }
 
 fn decode(dump: Option<&[u8]>) -> Option<(String, String, bool)> {
-    let walker = Walker::new(Walk::new().each_frame(|_| {}).unwrap(), Plain);
+    let walker =
+        Walker::new(Walk::new(crate::arch::NATIVE.abi()).each_frame(|_| {}).unwrap(), Plain);
     let Backtrace { frames, at, is_truncated, .. } = &*walker.backtrace(dump, 1)?;
     Some((Vec::from_iter(frames.iter().map(Frame::to_string)).join(" "), at.clone(), *is_truncated))
 }

@@ -11,7 +11,10 @@ use super::{
     Area, Expr, MAX_FRAMES, Part, Test, Var, View,
     dump::{self, Ending},
 };
-use crate::value::{Base, Register, Value};
+use crate::{
+    arch::Abi,
+    value::{Base, Register, Value},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label(pub u32);
@@ -55,6 +58,7 @@ pub struct Program {
 }
 
 pub struct Walk {
+    pub abi: &'static Abi,
     ops: Vec<Op>,
     labels: u32,
     /// The bytes of variables in use. Those of a block are free again after it.
@@ -78,9 +82,10 @@ impl Walk {
     /// Where a read fails, outside any [`Self::attempt`].
     const BROKEN: Label = Label(0);
 
-    pub fn new() -> Self {
+    pub fn new(abi: &'static Abi) -> Self {
         let frame_count = View { area: Area::Variables, offset: 0, bytes: 8 }.word(0);
         Self {
+            abi,
             ops: vec![Op::Set(frame_count, 0.into())],
             labels: 1,
             used: 8,
@@ -169,6 +174,7 @@ impl Walk {
 
     /// A pointer that a probe could read too.
     pub fn pointer(&mut self, value: &Value) -> Result<Var> {
+        let value = self.abi.resolve(value.clone());
         let base = match value.base {
             Base::Register(register) if value.index.is_none() => self.register(register).into(),
             Base::File => Expr::LoadAddress,

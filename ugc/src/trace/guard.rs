@@ -191,8 +191,10 @@ impl Guarded {
         let deadline = Instant::now() + PATIENCE;
         let Copier { address, offset, .. } = *self.copier;
         let base = load_bias(&self.process, self.file, address, offset);
-        let byte = || self.ids.read_byte(base?.wrapping_add(address));
-        while byte() == Some(arch::BREAKPOINT) && Instant::now() < deadline {
+        let byte = |n| self.ids.read_byte(base?.wrapping_add(address).wrapping_add(n));
+        let breakpoint = arch::NATIVE.abi().breakpoint;
+        while (0..).zip(breakpoint).all(|(n, &it)| byte(n) == Some(it)) && Instant::now() < deadline
+        {
             thread::sleep(Duration::from_millis(2));
         }
         if self.process.holds_its_pid() {

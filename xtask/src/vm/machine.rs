@@ -60,7 +60,7 @@ pub fn copy_libraries(shell: &Shell, programs: &[&Path], root: &Path) -> Result<
     Ok(cmd!(shell, "cp --parents {libraries...} {root}").run()?)
 }
 
-fn pack(shell: &Shell, root: &Path, initramfs: &Path) -> Result<PathBuf> {
+pub fn pack(shell: &Shell, root: &Path, initramfs: &Path) -> Result<PathBuf> {
     let _inside = shell.push_dir(root);
     let files = cmd!(shell, "find .").read()?;
     cmd!(shell, "cpio --quiet --create --format newc -O {initramfs}").stdin(files).run()?;

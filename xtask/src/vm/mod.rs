@@ -1,6 +1,7 @@
 //! Boots Debian's kernels under qemu, to test ugc with other verifiers, JITs and kinds of
 //! preemption than the host's, and with restrictions that no test may put on its host.
 
+mod arm64;
 mod kernel;
 mod machine;
 mod runtimes;
@@ -38,12 +39,12 @@ struct Guest {
 
 const GUESTS: [Guest; 5] = [
     Guest {
-        kernel: Kernel { series: "5.10", suite: "bullseye", package_stem: "linux-image" },
+        kernel: Kernel::for_x86("5.10", "bullseye", "linux-image"),
         boot_parameters: &[],
         scenarios: &[TOO_OLD],
     },
     Guest {
-        kernel: Kernel { series: "6.1", suite: "bookworm", package_stem: "linux-image" },
+        kernel: Kernel::for_x86("6.1", "bookworm", "linux-image"),
         boot_parameters: &[],
         scenarios: &[
             PID_BY_PERF,
@@ -58,7 +59,7 @@ const GUESTS: [Guest; 5] = [
         ],
     },
     Guest {
-        kernel: Kernel { series: "6.12", suite: "trixie", package_stem: "linux-image" },
+        kernel: Kernel::for_x86("6.12", "trixie", "linux-image"),
         boot_parameters: &[],
         scenarios: &[
             PID_BY_MULTI,
@@ -72,12 +73,12 @@ const GUESTS: [Guest; 5] = [
         ],
     },
     Guest {
-        kernel: Kernel { series: "6.18", suite: "trixie-backports", package_stem: "linux-image" },
+        kernel: Kernel::for_x86("6.18", "trixie-backports", "linux-image"),
         boot_parameters: &["preempt=full"],
         scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF, PREEMPTED_WALKS],
     },
     Guest {
-        kernel: Kernel { series: "7.3", suite: "trixie-backports", package_stem: "linux-binary" },
+        kernel: Kernel::for_x86("7.3", "trixie-backports", "linux-binary"),
         boot_parameters: &["preempt=full"],
         scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF, PREEMPTED_WALKS],
     },
@@ -89,22 +90,47 @@ const ANY_KERNEL: &[Scenario] =
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Boot only these kernels
-    #[arg(value_parser = PossibleValuesParser::new(GUESTS.map(|guest| guest.kernel.series)))]
+    /// Boot only these guests
+    #[arg(value_parser = PossibleValuesParser::new(names()))]
     guests: Vec<String>,
     /// Boot this kernel instead of Debian's
     #[arg(long, value_name = "VMLINUZ", conflicts_with = "guests")]
     image: Option<PathBuf>,
+    /// On arm64, run only the tests whose names contain this
+    #[arg(long = "test", value_name = "NAME")]
+    tests: Vec<String>,
+    /// Only install and build what the arm64 guest needs
+    #[arg(long, conflicts_with_all = ["guests", "image", "tests"])]
+    prepare: bool,
 }
 
-pub fn run(shell: &Shell, Options { guests, image }: &Options) -> Result<()> {
+fn names() -> impl Iterator<Item = &'static str> {
+    GUESTS.iter().map(|guest| guest.kernel.series).chain([arm64::NAME])
+}
+
+pub fn run(shell: &Shell, options: &Options) -> Result<()> {
+    let Options { guests, image, tests, prepare } = options;
+    let is_chosen = |name: &str| guests.is_empty() || guests.iter().any(|it| it == name);
+    if *prepare {
+        return arm64::build(shell).map(drop);
+    }
+    if GUESTS.iter().any(|guest| is_chosen(guest.kernel.series)) {
+        run_x86(shell, options)?;
+    }
+    if is_chosen(arm64::NAME) && image.is_none() {
+        arm64::run(shell, tests)?;
+    }
+    Ok(())
+}
+
+fn run_x86(shell: &Shell, Options { guests, image, .. }: &Options) -> Result<()> {
     host::install_debian_packages(shell, PACKAGES)?;
     let ugc = match env::var_os("UGC") {
         Some(path) => std::path::absolute(path)?,
         None => host::build_ugc(shell)?,
     };
     ensure!(ugc.is_file(), "{} is not a file: unset UGC, or point it at ugc", ugc.display());
-    let dir = host::target_dir().join("vm");
+    let dir = host::target_dir().join("vm/x86");
     shell.remove_path(&dir)?;
     let initramfs = machine::build_initramfs(shell, &dir, &ugc)?;
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use self::log::Logged;
-use crate::{Fields, Trace, assert_durations_agree, command, program, run, scratch, trace};
+use crate::{Fields, Trace, assert_durations_agree, command, guest, program, run, scratch, trace};
 
 const UNLOCK_DIAGNOSTICS: &str = "-XX:+UnlockDiagnosticVMOptions";
 
@@ -25,15 +25,11 @@ impl Jvm {
     /// A JVM that will run `class` with `collector`, and log its collections.
     pub fn new(java: &Path, collector: &str, class: &str, flags: &[&str]) -> Self {
         let dir = scratch();
-        run(&mut command!(
-            "javac",
-            "-J-XX:TieredStopAtLevel=1",
-            "--release",
-            "8",
-            "-d",
-            dir.path(),
-            program(&format!("{class}.java"))
-        ));
+        let classes = guest::prebuilt("classes").unwrap_or_else(|| {
+            let mut javac = command!("javac", "-J-XX:TieredStopAtLevel=1", "--release", "8");
+            run(javac.arg("-d").arg(dir.path()).arg(program(&format!("{class}.java"))));
+            dir.path().into()
+        });
         let log = dir.path().join("gc.log").display().to_string();
         let logging = if accepts(java, "-Xlog:disable") {
             vec![format!("-Xlog:gc,gc+phases,gc+heap,safepoint:file={log}:uptimenanos,level,tags")]
@@ -60,7 +56,7 @@ impl Jvm {
             .args(heap)
             .args(flags)
             .arg("-cp")
-            .arg(dir.path())
+            .arg(classes)
             .arg(Path::new(class).file_name().unwrap());
         Self { java, dir }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Jvm;
 use crate::{
-    Child, Fields, Finished, Trace, assert_durations_agree, assert_sums_agree, scratch, ugc,
+    Child, Fields, Finished, Trace, assert_durations_agree, assert_sums_agree, guest, scratch, ugc,
 };
 
 /// A traced run of `Stops.java`, and what the JVM logged of it.
@@ -121,7 +121,8 @@ impl Run {
             both.filter(|(stop, _)| stop[0]["name"] != "stop").unzip();
         assert!(stops.len() >= 3, "{label}: {log}");
         let totals: Vec<f64> = logged.iter().map(|stop| stop.total_ns).collect();
-        let allowance = (totals.iter().sum::<f64>() * 0.05).max(50e3 * stops.len() as f64);
+        let allowance =
+            (totals.iter().sum::<f64>() * 0.05).max(50e3 * guest::slowdown() * stops.len() as f64);
         let traced: Vec<u64> = stops.iter().map(|stop| total_ns(stop)).collect();
         assert_sums_agree(&format!("{label}, stops"), &traced, &totals, allowance);
         let traced: Vec<u64> = stops.iter().map(|stop| total_ns(&stop[..1])).collect();

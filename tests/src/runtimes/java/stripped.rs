@@ -3,6 +3,19 @@
 use super::{Jvm, Logged};
 use crate::{Fields, Trace, substitute::Substitute, trace};
 
+/// The roles that only symbols lead to, and those whose probes go on a call, and not in its callee.
+pub const PROBED_OTHERWISE: [&str; 9] = [
+    "Cycle",
+    "EvacuationFailed",
+    "HeapSummary",
+    "HumongousFreed",
+    "Pool",
+    "RegionRetired",
+    "StopBegin",
+    "Synchronized",
+    "Wait",
+];
+
 /// Returns the trace, the JVM and what its program printed.
 pub fn run(java: &Substitute, collector: &str) -> (Trace, Jvm, String) {
     let java = java.launcher();

@@ -94,12 +94,13 @@ fn claim_slot(code: &mut Assembler, maps: &Maps, none_is_free: Target) {
 }
 
 fn note_hit(code: &mut Assembler, sites: &[Site]) {
-    for offset in (0..arch::SAVED_REGISTERS as i32).map(|position| 8 * position) {
+    let abi = arch::NATIVE.abi();
+    for offset in (0..abi.saved_registers as i32).map(|position| 8 * position) {
         code.load(R1, (CONTEXT, offset), 8);
         code.store((SCRATCH, scratch::REGISTERS.1 + offset), 8, R1);
     }
     let saved = |register: Register| (CONTEXT, 8 * i32::from(register.position()));
-    code.load(R1, saved(arch::STACK_POINTER), 8);
+    code.load(R1, saved(abi.stack_pointer), 8);
     code.store(scratch::STACK_POINTER, 8, R1);
     code.helper(BPF_FUNC_ktime_get_ns);
     code.store(scratch::TIME, 8, R0);
@@ -116,7 +117,7 @@ fn note_hit(code: &mut Assembler, sites: &[Site]) {
         let other = code.target();
         code.load(R1, scratch::SITE, 2);
         code.jump_if(R1, BPF_JNE, number, other);
-        code.load(R1, saved(arch::INSTRUCTION_POINTER), 8);
+        code.load(R1, saved(abi.instruction_pointer), 8);
         code.set_wide(R2, site.address);
         code.apply(BPF_SUB, R1, R2);
         code.store(scratch::LOAD_ADDRESS, 8, R1);

@@ -9,7 +9,7 @@ use ugc_common::RawHit;
 
 use super::assembler::{Address, Assembler, R0, R1, R2, Reg, STACK, Target};
 use crate::{
-    arch,
+    arch::Abi,
     stack::{Program, dump},
 };
 
@@ -28,7 +28,7 @@ struct Scratch {
     thread_pointer: u64,
     /// The bytes of `items` in use.
     length: u64,
-    registers: [u64; arch::SAVED_REGISTERS],
+    registers: [u64; Abi::MAX_SAVED_REGISTERS],
     variables: [u8; Program::VARIABLE_BYTES as usize],
     /// From here on it is sent. A dump opens as a hit does, so that the reader can tell whose it
     /// is.

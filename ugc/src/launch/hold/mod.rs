@@ -297,6 +297,21 @@ impl Hold {
     }
 }
 
+const AUDIT_ARCH_I386: u32 = 0x4000_0003;
+
+/// A program of 32 bits has numbers of its own for the calls that a loader makes.
+fn widened(number: u64) -> i64 {
+    match number {
+        6 => libc::SYS_close,
+        125 => libc::SYS_mprotect,
+        192 => libc::SYS_mmap,
+        295 => libc::SYS_openat,
+        // `fstatat64` and `statx`
+        300 | 383 => libc::SYS_newfstatat,
+        _ => -1,
+    }
+}
+
 /// The system call that a stopped thread is entering. `None` if it is leaving one.
 fn entered_call(thread: Pid) -> Option<SystemCall> {
     let info = ptrace::syscall_info(thread)
@@ -305,7 +320,7 @@ fn entered_call(thread: Pid) -> Option<SystemCall> {
     // SAFETY: `op` says which member of the union the kernel filled.
     let entry = unsafe { info.u.entry };
     Some(SystemCall {
-        number: entry.nr as i64,
+        number: if info.arch == AUDIT_ARCH_I386 { widened(entry.nr) } else { entry.nr as i64 },
         arguments: entry.args,
         address: info.instruction_pointer,
     })

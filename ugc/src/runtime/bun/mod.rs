@@ -22,12 +22,12 @@ use super::{
     unknown_code,
 };
 use crate::{
-    arch::argument,
-    binary::Binary,
+    binary::{Binary, Machine},
     hit::{Field, Hit, Mark, Word},
     locate::words,
     record::{Fact, Facts, StallKind},
     span::{Span, Unended},
+    value::argument,
 };
 
 const MARK: &str = "GC mark";
@@ -63,6 +63,10 @@ impl Runtime for Bun {
 
     fn recognises(&self, binary: &Binary) -> bool {
         is_in(binary)
+    }
+
+    fn machines(&self) -> &'static [Machine] {
+        &[Machine::X86_64]
     }
 
     fn has_workers(&self) -> bool {

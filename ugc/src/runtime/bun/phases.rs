@@ -36,7 +36,7 @@ impl<'a> Phases<'a> {
         let mut function = locate::users_of_whole(binary, "EdenCollection, ").one()?;
         for _ in 0..MAX_CALLS_FROM_BEGIN {
             let caller = function.callers().one()?;
-            if let Some((callees, phase)) = dispatch(binary, &caller, &function) {
+            if let Some((callees, phase)) = dispatch(&caller, &function) {
                 return Self::called_by(&caller.named("Heap::runCurrentPhase"), callees, phase);
             }
             function = caller;
@@ -73,7 +73,8 @@ impl<'a> Phases<'a> {
     /// to which it returns.
     pub fn changes_in(&self, phase: &Found) -> Result<Vec<(u64, Option<u64>)>> {
         let code = phase.decode()?;
-        let calls = code.uses(Use::Branch).filter(|&(_, to)| to == self.change.code.start);
+        let calls =
+            code.uses(Use::Branch).into_iter().filter(|&(_, to)| to == self.change.code.start);
         let calls = Vec::from_iter(calls.map(|(at, _)| (at, code.return_address_of(at))));
         ensure!(!calls.is_empty(), "{phase} does not call {}", self.change);
         Ok(calls)
@@ -82,11 +83,11 @@ impl<'a> Phases<'a> {
 
 /// If `runner` is the switch whose first phase is `begin`: the function that it calls for each
 /// phase, and the offset in the heap of the current phase.
-fn dispatch(binary: &Binary, runner: &Found, begin: &Found) -> Option<([u64; END + 1], i32)> {
+fn dispatch(runner: &Found, begin: &Found) -> Option<([u64; END + 1], i32)> {
     let code = runner.decode().ok()?;
-    let [switch] = &code.switches(binary)[..] else { return None };
+    let [switch] = &code.switches()[..] else { return None };
     let first_call = |&case: &u64| {
-        code.onwards_from(case).landmarks().into_iter().find_map(|(_, landmark)| match landmark {
+        code.landmarks_from(case).find_map(|landmark| match landmark {
             Landmark::Call { function } => Some(function),
             _ => None,
         })

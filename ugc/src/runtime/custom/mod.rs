@@ -4,7 +4,7 @@ mod absence;
 mod pairing;
 pub mod syntax;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::{
     pairing::Spans,
@@ -15,11 +15,10 @@ use super::{
     plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
 };
 use crate::{
-    arch::argument,
-    binary::{Binary, Symbol},
+    binary::{Binary, Machine, Symbol},
     hit::{Field, Signed, Str},
     locate,
-    value::Value,
+    value::{Value, argument},
 };
 
 /// A probe point, and the label that names its spans. Without a label, they take the name of the
@@ -61,6 +60,10 @@ impl Runtime for Custom {
 
     fn recognises(&self, binary: &Binary) -> bool {
         self.first().may_be_in(binary.path()) && is_in(binary, self.first())
+    }
+
+    fn machines(&self) -> &'static [Machine] {
+        &[Machine::X86_64, Machine::I386, Machine::Arm64]
     }
 
     fn has_workers(&self) -> bool {
@@ -138,15 +141,21 @@ fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Lab
         Role::Enter => Probe::edge(role).anchored(),
         _ => Probe::edge(role),
     };
-    let probe = |argument: &dyn Fn(usize) -> Value| match label {
-        Some(label) if label.is_text() => {
-            edge().read(LABEL_TEXT, label.value(argument(label.argument)))
+    let word_bytes = planner.abi().word_bytes;
+    let probe = |argument: Option<Value>| {
+        let value = label.zip(argument).map(|(label, argument)| label.value(argument, word_bytes));
+        match label {
+            Some(label) if label.is_text() => edge().read(LABEL_TEXT, value),
+            _ => edge().read(LABEL_NUMBER, value),
         }
-        _ => edge().read(LABEL_NUMBER, label.map(|label| label.value(argument(label.argument)))),
     };
-    let mut probe_function = |function: &Symbol| match role {
-        Role::Enter => planner.call(function, probe(&argument), Probe::edge(Role::Return)),
-        _ => planner.entry(function, probe(&argument)),
+    let mut probe_function = |function: &Symbol| {
+        let argument = label.map(|label| argument_of(binary, function, label.argument));
+        let entry = probe(argument.transpose()?.map(|it| it.sized(word_bytes, word_bytes < 8)));
+        match role {
+            Role::Enter => planner.call(function, entry, Probe::edge(Role::Return)),
+            _ => planner.entry(function, entry),
+        }
     };
     match &point.kind {
         Kind::Symbol => probe_function(&only_function(binary, point, label.is_some())?),
@@ -156,10 +165,23 @@ fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Lab
                 user.map_err(|error| anyhow!("{error:#}: give more of it, or another text"))?;
             probe_function(&user.named(&point.to_string()).as_symbol())
         }
-        Kind::Usdt { provider } => {
-            planner.usdt(provider, &point.name, |operands| probe(&|n| operands.get(n)))
-        }
+        Kind::Usdt { provider } => planner.usdt(provider, &point.name, |operands| {
+            probe(label.map(|label| operands.get(label.argument)))
+        }),
     }
+}
+
+fn argument_of(binary: &Binary, function: &Symbol, n: usize) -> Result<Value> {
+    if function.is_global || locate::cpu(binary).abi().private_arguments.is_empty() {
+        return Ok(argument(n));
+    }
+    locate::decode(binary, &function.range())?.private_argument(n).with_context(|| {
+        format!(
+            "the compiler may pass the arguments of {} in registers, and its code does not show \
+             whether it does: label a function that is not static, or a USDT probe",
+            function.readable_name()
+        )
+    })
 }
 
 fn only_function<'a>(

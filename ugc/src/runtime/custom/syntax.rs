@@ -137,9 +137,12 @@ impl Label {
         self.reading == Reading::Text
     }
 
-    /// The number, or the address of the text, given where its argument is.
-    pub(super) fn value(self, argument: Value) -> Value {
-        let value = if self.is_indirect { argument.load(0) } else { argument };
+    /// The number, or the address of the text, given where its argument is, and the size of a
+    /// pointer.
+    pub(super) fn value(self, argument: Value, word_bytes: u8) -> Value {
+        let word = |value: Value| value.sized(word_bytes, word_bytes < 8 && !self.is_text());
+        let value = if self.is_indirect { word(argument.load(0)) } else { argument };
+        let value = if self.is_text() && value.size == word_bytes { word(value) } else { value };
         if self.reading == Reading::Int && value.size > 4 { value.int() } else { value }
     }
 }
@@ -149,7 +152,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{arch::argument, testing::seeded};
+    use crate::{
+        arch::{Cpu, X86_64},
+        testing::seeded,
+        value::argument,
+    };
 
     #[test]
     fn a_point_is_split_into_file_kind_and_name() {
@@ -187,7 +194,10 @@ mod tests {
         ] {
             let label: Label = text.parse().unwrap();
             assert_eq!(
-                (&*label.value(argument(label.argument)).to_string(), label.is_text()),
+                (
+                    &*X86_64.abi().resolve(label.value(argument(label.argument), 8)).to_string(),
+                    label.is_text()
+                ),
                 (value, is_text)
             );
         }

@@ -14,11 +14,11 @@ use super::{
     unknown_code,
 };
 use crate::{
-    arch::argument,
-    binary::Binary,
+    binary::{Binary, Machine},
     hit::{Field, Word},
     locate::{self, Found, words},
     record::Fact,
+    value::argument,
 };
 
 /// What a debugger looks for in the runtime, and what the runtime looks for in a collector.
@@ -46,6 +46,10 @@ impl Runtime for DotNet {
 
     fn recognises(&self, binary: &Binary) -> bool {
         binary.exports(RUNTIME_EXPORT) || binary.exports(COLLECTOR_EXPORT)
+    }
+
+    fn machines(&self) -> &'static [Machine] {
+        &[Machine::X86_64]
     }
 
     fn has_workers(&self) -> bool {

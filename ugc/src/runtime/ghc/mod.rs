@@ -13,7 +13,7 @@ use super::{
     unknown_code,
 };
 use crate::{
-    binary::Binary,
+    binary::{Binary, Machine},
     hit::{Count, Field, Hit, Mark, Word},
     locate,
     record::{Fact, Facts, Kind},
@@ -64,6 +64,10 @@ impl Runtime for Ghc {
         let has_imports = || IMPORTS.iter().all(|name| binary.links_by(name));
         (is_static_c || has_imports() || binary.exports("hs_init_ghc"))
             && locate::has_string(binary, INFO)
+    }
+
+    fn machines(&self) -> &'static [Machine] {
+        &[Machine::X86_64]
     }
 
     fn has_workers(&self) -> bool {

@@ -41,7 +41,9 @@ impl Stats {
             [GENERATION, THREADS].into_iter().all(|offset| is_stored(offset, 4))
                 && [ALLOCATED, LIVE, SLOP, MEMORY, COPIED].into_iter().all(|it| is_stored(it, 8))
         };
-        let details = stores.iter().map(|&(at, _)| at).filter(is_details);
+        // The totals begin with fields of the same sizes.
+        let details = stores.iter().map(|&(at, _)| at).filter(|at| !counts.contains(at));
+        let details = details.filter(is_details);
         match (&Vec::from_iter(totals)[..], &Vec::from_iter(details)[..]) {
             (&[&totals], &[details]) => Ok(Self { totals, details }),
             _ => bail!("{report} keeps its statistics in an unknown way"),

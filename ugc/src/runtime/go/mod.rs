@@ -20,11 +20,11 @@ use super::{
     plan::{LOAD_ADDRESS, Plan, Planner, Probe, Route},
 };
 use crate::{
-    arch,
+    arch::Abi,
     binary::Binary,
     hit::{Count, Field, Word},
     record::Fact,
-    value::{Base, Value},
+    value::Value,
 };
 
 /// The time that a program loses to the collector, and that ugc does not show.
@@ -136,7 +136,7 @@ fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cy
     let mut begin = Probe::edge(Role::StopForSweep).walked();
     if planner.wants.facts {
         planner.provides(&[Fact::Explicit]);
-        begin = with_callers(begin, lost_frames.as_ref().map(|lost| lost.in_collector));
+        begin = with_callers(planner.abi(), begin, lost_frames.as_ref().map(|it| it.in_collector));
     }
     probe_stop(planner, &functions, GC_START, begin)?;
     probe_stop(planner, &functions, MARK_DONE, Probe::edge(Role::StopForMark))?;
@@ -182,12 +182,12 @@ fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cy
     Ok(Cycles::new(reasons, asker))
 }
 
-fn with_callers(probe: Probe<Role>, lost_frame: Option<i64>) -> Probe<Role> {
+fn with_callers(abi: &Abi, probe: Probe<Role>, lost_frame: Option<i64>) -> Probe<Role> {
     let caller = |frame| match lost_frame {
-        None => Some(arch::return_address(frame)),
-        Some(displacement) => (frame == 0).then(|| {
-            Value { displacement, ..Value::of(Base::Register(arch::STACK_POINTER)) }.load(8)
-        }),
+        None => Some(abi.return_address(frame)),
+        Some(displacement) => {
+            (frame == 0).then(|| Value { displacement, ..abi.stack_pointer.into() }.load(8))
+        }
     };
     let fields = CALLERS.into_iter().enumerate();
     fields

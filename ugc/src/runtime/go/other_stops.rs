@@ -11,7 +11,7 @@ use super::{
     probe_start, probe_stop, string_at,
 };
 use crate::{
-    arch::{self, Landmark},
+    arch::Landmark,
     hit::{Field, Hit, Word},
     locate::{Function, words::EnumNames},
     record::Text,
@@ -88,15 +88,20 @@ impl Reasons {
 pub(super) fn probe(planner: &mut Planner<Role>, functions: &Functions) -> Result<Reasons> {
     probe_start(planner, functions, START, Probe::new(Role::OtherDone))?;
 
-    let begin = Probe::edge(Role::StopForOther).walked();
+    let (abi, begin) = (planner.abi(), Probe::edge(Role::StopForOther).walked());
     if let Ok(names) = reason_names(functions) {
-        probe_stop(planner, functions, STOP, begin.read(REASON, arch::first_go_argument().byte()))?;
+        probe_stop(
+            planner,
+            functions,
+            STOP,
+            begin.read(REASON, Value::from(abi.go_argument).byte()),
+        )?;
         return Ok(Reasons::ByNumber(names));
     }
     let [caller, outer_caller] = RETURN_ADDRESSES;
     let begin = begin
-        .read(caller, arch::return_address(0))
-        .read(outer_caller, arch::return_address(1))
+        .read(caller, abi.return_address(0))
+        .read(outer_caller, abi.return_address(1))
         .read(LOAD_ADDRESS, Value::address(0));
     // Once the closure runs, the collector may move the goroutine's stack, and its frames.
     // Go 1.13 has none, and hands over the function itself.

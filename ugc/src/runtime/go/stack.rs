@@ -5,8 +5,8 @@ use anyhow::{Context, Result};
 
 use super::{GC_START, functions::LostFrames};
 use crate::{
-    arch,
     binary::{Binary, go_lines::GoLines, go_table::GoTable},
+    locate,
     record::Frame,
     stack::{Author, Ending, Expr, Namer, Part, Parts, Walk, Walker},
 };
@@ -27,10 +27,10 @@ pub fn walker(binary: &Binary, table: GoTable, lost_frames: Option<LostFrames>) 
         .places(collector)
         .and_then(|places| Some(places.last()?.file?.strip_suffix("runtime/mgc.go")?.to_owned()));
 
-    let mut walk = Walk::new();
-    let frame = walk.var(walk.register(arch::FRAME_POINTER));
+    let mut walk = Walk::new(locate::cpu(binary).abi());
+    let frame = walk.var(walk.register(walk.abi.frame_pointer));
     if let Some(lost) = &lost_frames {
-        let stack_pointer = walk.register(arch::STACK_POINTER);
+        let stack_pointer = walk.register(walk.abi.stack_pointer);
         walk.when(frame.below(stack_pointer), |walk| {
             walk.set(frame, stack_pointer + lost.in_collector)
         });

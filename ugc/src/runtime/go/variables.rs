@@ -49,9 +49,11 @@ fn cycle_number(functions: &Functions) -> Result<Value> {
         anyhow::Ok([before?, after?].concat())
     };
     let tested = functions.globals_of("runtime.gcTrigger.test").or_else(inlined)?;
-    match locate::referenced_addresses(functions.binary, &between)?.first() {
-        Some(cycles) if tested.contains(cycles) => Ok(Value::address(*cycles).load(0).unsigned()),
-        _ => bail!("{GC_START} counts cycles in a way that ugc does not know"),
+    // On arm64 an atomic addition first reads which instructions the CPU has.
+    let used = locate::referenced_addresses(functions.binary, &between)?;
+    match used.into_iter().take(2).find(|global| tested.contains(global)) {
+        Some(cycles) => Ok(Value::address(cycles).load(0).unsigned()),
+        None => bail!("{GC_START} counts cycles in a way that ugc does not know"),
     }
 }
 

@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Result, bail, ensure};
 
 use crate::{
-    arch,
     binary::Binary,
     locate::{self, Found},
 };
@@ -40,7 +39,7 @@ pub fn unnamed(binary: &Binary) -> Result<Classes> {
     let vtables = vtables_with(binary, &inherited)?;
 
     let name = |vtable: u64, slot: usize| {
-        let number = arch::evaluate(binary, *methods(binary, vtable).get(slot)?, 0)?;
+        let number = locate::evaluate(binary, *methods(binary, vtable).get(slot)?, 0)?;
         name_in(binary, table, number)
     };
     let classes = |slot| -> Classes {

@@ -1,14 +1,14 @@
 //! The offsets of the fields that ugc reads in a JVM. `gHotSpotVMStructs` describes none of them,
-//! so in a release that ugc has not been checked against, the JVM's own code must show each.
+//! so on arm64, and in a release that ugc was not checked against, the JVM's own code must show each.
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    arch::argument,
-    binary::Binary,
+    binary::{Binary, Machine},
     locate::{self, Found},
+    value::argument,
 };
 
 const KNOWN_RELEASES: RangeInclusive<u32> = 8..=25;
@@ -29,7 +29,8 @@ pub struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     fn is_known(self) -> bool {
-        self.release.is_some_and(|release| KNOWN_RELEASES.contains(&release))
+        self.binary.machine() == Machine::X86_64
+            && self.release.is_some_and(|release| KNOWN_RELEASES.contains(&release))
     }
 
     pub fn manager_name(self) -> Result<i32> {

@@ -35,11 +35,10 @@ use super::{
     shared, unrecognised_code,
 };
 use crate::{
-    arch::argument,
     binary::Binary,
     locate::{self, words::EnumNames},
     record::Fact,
-    value::Value,
+    value::{Value, argument},
 };
 
 const LAST_WITH_CMS: u32 = 13;

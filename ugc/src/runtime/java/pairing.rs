@@ -17,7 +17,7 @@ use super::{
     waits::Waits,
 };
 use crate::{
-    hit::{Hit, Mark},
+    hit::{Call, Hit, Mark},
     locate::words::EnumNames,
     runtime::{Wants, pending::Pending, plan::Pairing},
     span::{Span, Unended},
@@ -48,6 +48,8 @@ pub struct Pauses {
     spans: Pending<SpanKey, ManagerSpan>,
     /// The span for which a thread is reading pools.
     reading: Pending<u32, SpanKey>,
+    /// The name of the pool that each call is asking for its usage.
+    asked_pools: Pending<Call, Option<String>>,
     /// What [`Role::Cause`] said on a thread.
     causes: Pending<u32, Ending>,
     cycle_begin: Option<Mark>,
@@ -126,7 +128,7 @@ impl Pairing for Pauses {
                 }
             }
             Role::Cause => self.causes.begin(tid, Ending::at(hit)),
-            Role::PoolAsked => {}
+            Role::PoolAsked => self.pool_asked(hit).unwrap_or(()),
             Role::PoolUsage => self.pool_usage(hit, done).unwrap_or(()),
             Role::CycleBegin => self.cycle_begin = Some(hit.mark),
             Role::CycleEnd => done.extend(self.cycle_begin.take().map(|begin| {
@@ -198,9 +200,15 @@ impl Pauses {
         self.deliver(key, done)
     }
 
+    fn pool_asked(&mut self, hit: &Hit) -> Option<()> {
+        self.reading.get(hit.tid())?;
+        self.asked_pools.begin(hit.call(), hit.get(POOL_NAME).map(str::to_owned));
+        Some(())
+    }
+
     fn pool_usage(&mut self, hit: &Hit, done: &mut Vec<Span>) -> Option<()> {
-        let key = *self.reading.get(hit.tid())?;
-        self.spans.get(key)?.add_reading(hit.get(POOL_NAME)?, pool_size(hit)?);
+        let (name, key) = (self.asked_pools.end(hit.call())??, *self.reading.get(hit.tid())?);
+        self.spans.get(key)?.add_reading(&name, pool_size(hit)?);
         self.deliver(key, done)
     }
 

@@ -17,11 +17,12 @@ use crate::{
 const OUTSIDE_HEAP: [&str; 3] = ["CodeHeapPool", "MetaspacePool", "CompressedKlassSpacePool"];
 
 pub fn plan(planner: &mut Planner<Role>, functions: &Functions, layout: Layout) -> Result<()> {
-    // The result is a structure, so its address is argument 0, and `this` argument 1.
-    let asked = Probe::new(Role::PoolAsked).keeping(1);
-    let [used, committed, max] = layout::USAGE.map(|offset| Value::RETURNED.load(offset));
+    // A probe keeps one register for the return, and that must be the address of the result.
+    let (result, pool) = planner.abi().result_address_and_object();
+    let name = pool.load(layout.pool_name(&functions.manager_span[0])?);
+    let asked = Probe::new(Role::PoolAsked).read(POOL_NAME, name).keeping(result);
+    let [used, committed, max] = layout::USAGE.map(|offset| Value::KEPT.load(offset));
     let usage = Probe::new(Role::PoolUsage)
-        .read(POOL_NAME, Value::KEPT.load(layout.pool_name(&functions.manager_span[0])?))
         .read(POOL_USED, used)
         .read(POOL_COMMITTED, committed)
         .read(POOL_MAX, max);

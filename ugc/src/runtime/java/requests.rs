@@ -10,7 +10,6 @@ use anyhow::{Context, Result, ensure};
 
 use super::{probes::*, stack};
 use crate::{
-    arch::{self, argument},
     hit::Hit,
     locate::{self, words::EnumNames},
     runtime::{
@@ -20,6 +19,7 @@ use crate::{
     },
     span::Span,
     stack::{Backtrace, Cause, Expr, Walk},
+    value::argument,
 };
 
 /// The reason of a collection that the program asked for.
@@ -63,7 +63,7 @@ pub fn plan(planner: &mut Planner<Role>, release: Option<u32>, sees_operations: 
     }
     planner.stacks(|planner| {
         handover?;
-        let mut walk = Walk::new();
+        let mut walk = Walk::new(locate::cpu(binary).abi());
         probe_system_gc(planner, &mut walk)?;
         stack::walker(walk, binary, release)
     });
@@ -86,7 +86,7 @@ fn probe_system_gc(planner: &mut Planner<Role>, walk: &mut Walk) -> Result<()> {
             Probe::new(Role::SystemGcEnd),
         )?;
     }
-    let site = walk.register(arch::INSTRUCTION_POINTER) - Expr::LoadAddress;
+    let site = walk.register(walk.abi.instruction_pointer) - Expr::LoadAddress;
     walk.when(site.equals(system_gc.code.start), |walk| {
         let chosen = options.iter().map(|option| walk.global(option.address) & 0xff);
         let chosen = chosen.fold(Expr::from(0), |sum, option| sum + option);

@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 
 use super::probes::*;
 use crate::{
-    arch::argument,
     hit::{Hit, Mark},
     locate,
     record::{Scope, StallKind},
@@ -14,7 +13,7 @@ use crate::{
     },
     span::{Span, Unended},
     stack::Cause,
-    value::Value,
+    value::{Value, argument},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

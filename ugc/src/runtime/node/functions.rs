@@ -6,14 +6,11 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow, bail};
 
 use crate::{
-    arch::{
-        Parameter::{Int, Word},
-        argument,
-    },
+    arch::Parameter::{Int, Word},
     binary::Binary,
     locate::{self, Found},
     runtime::{plan::Route, unrecognised_code, v8::unnamed_marking_step},
-    value::Value,
+    value::{Value, argument},
 };
 
 /// The category of the trace events that time the phases of a collection.

@@ -12,11 +12,10 @@ use super::{
     v8::{self, *},
 };
 use crate::{
-    arch::argument,
     binary::Binary,
     locate,
     record::{Fact, Heap},
-    value::Value,
+    value::{Value, argument},
 };
 
 const NURSERY_CAPACITY_GETTER: &str = "_ZNK2v88internal17SemiSpaceNewSpace13TotalCapacityEv";

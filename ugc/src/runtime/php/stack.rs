@@ -33,7 +33,7 @@ struct Names;
 
 pub fn walker(binary: &Binary) -> Result<Walker> {
     let (top_frame, file) = varying_offsets(binary)?;
-    let mut walk = Walk::new();
+    let mut walk = Walk::new(locate::cpu(binary).abi());
     let next = walk.global(top_frame);
     let [last_class, last_file] = [(); 2].map(|()| walk.var(0));
     let program = walk.each_frame(|walk| {

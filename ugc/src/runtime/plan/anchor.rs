@@ -6,10 +6,10 @@
 
 use super::Probe;
 use crate::{
-    arch,
     binary::Binary,
     hit::{Field, Hit, Word},
-    value::Value,
+    locate,
+    value::{Base, Value},
 };
 
 const RETURN_SLOT: Field<Word> = Field::new("return_slot");
@@ -30,6 +30,14 @@ pub struct Frame {
     pub return_address: u64,
 }
 
+impl Frame {
+    /// Whether `word`, from its slot, is still its return address. Only the lower half tells: the
+    /// upper may have been signed since, or in a program of 32 bits be an argument.
+    pub fn is_intact(&self, word: u64) -> bool {
+        word as u32 == self.return_address as u32
+    }
+}
+
 impl Anchor {
     /// It has a frame if the hit's probe is [`Probe::anchored`].
     pub fn at(begin: &Hit) -> Self {
@@ -44,13 +52,34 @@ impl Anchor {
 impl<R> Probe<R> {
     /// For the entry of a function whose call holds the whole pause.
     pub fn anchored(self) -> Self {
-        self.anchored_by(Some(arch::return_slot_at_entry()))
+        Self { is_anchored_at_entry: true, ..self }
     }
 
     /// For an instruction inside such a function, whose [`return_slot`] is `slot`.
     pub fn anchored_by(self, slot: Option<Value>) -> Self {
         self.read(RETURN_ADDRESS, slot.clone().map(|slot| slot.load(0))).read(RETURN_SLOT, slot)
     }
+
+    /// Does what [`Self::anchored`] has asked for, now that the function is known.
+    pub(super) fn anchored_at(self, binary: &Binary, entry: u64) -> Self {
+        let slot = self.is_anchored_at_entry.then(|| slot_from_entry(binary, entry)).flatten();
+        let return_address = slot.as_ref().map(|_| Value::of(Base::ReturnAddress));
+        self.read(RETURN_ADDRESS, return_address).read(RETURN_SLOT, slot)
+    }
+}
+
+/// Where a call leaves the return address in a register, the unwind table tells where the function
+/// is going to save it.
+fn slot_from_entry(binary: &Binary, entry: u64) -> Option<Value> {
+    let abi = locate::cpu(binary).abi();
+    if abi.link.is_none() {
+        return Some(abi.stack_pointer.into());
+    }
+    let frames = binary.unwind()?.frames_around(entry)?;
+    let mut slots = Vec::from_iter(frames.iter().filter_map(|frame| frame.return_slot));
+    slots.dedup();
+    let [displacement] = slots[..] else { return None };
+    Some(Value { displacement, ..abi.stack_pointer.into() })
 }
 
 /// Where the return address is at the instruction `begin`, by the unwind table. It is `None` unless
@@ -58,6 +87,8 @@ impl<R> Probe<R> {
 pub fn return_slot(binary: &Binary, begin: u64, ends: &[u64]) -> Option<Value> {
     let function = binary.function_around(begin)?;
     ends.iter().find(|end| function.contains(end))?;
-    let (register, displacement) = binary.return_slot(begin)?;
-    Some(Value { displacement, ..arch::dwarf_register(register)? })
+    let frame = binary.unwind()?.frame(begin)?;
+    let (register, top) = frame.top;
+    let register = locate::cpu(binary).abi().dwarf_register(register)?;
+    Some(Value { displacement: top.wrapping_add(frame.return_slot?), ..register.into() })
 }

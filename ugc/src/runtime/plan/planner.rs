@@ -9,7 +9,7 @@ use super::{
     Route, Site,
 };
 use crate::{
-    arch,
+    arch::{Abi, Cpu, MAX_INSTRUCTION_BYTES, Memory},
     binary::{Binary, Symbol},
     locate::{self, Exit, Found},
     record::Fact,
@@ -61,6 +61,14 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         }
     }
 
+    fn cpu(&self) -> &'static dyn Cpu {
+        locate::cpu(self.binary)
+    }
+
+    pub fn abi(&self) -> &'static Abi {
+        self.cpu().abi()
+    }
+
     /// Probes `address`, which the caller knows to be the start of an instruction.
     pub fn instruction(
         &mut self,
@@ -70,11 +78,13 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     ) -> Result<&mut Site> {
         let offset = self.binary.code_offset(address);
         let offset = offset.with_context(|| format!("{name} is not in the file's code"))?;
-        let bytes = locate::instruction_bytes(self.binary, address);
-        ensure!(arch::is_safe_to_probe(&bytes), "{name} cannot be probed safely");
+        (self.cpu().check_probe(address, self.binary))
+            .with_context(|| format!("{name} cannot be probed safely"))?;
         ensure!(self.sites.len() < MAX_SITES, "it would take more than {MAX_SITES} probes");
 
-        let Probe { role, mut reads } = probe;
+        let Probe { role, mut reads, .. } = probe.anchored_at(self.binary, address);
+        let abi = self.abi();
+        reads.values_mut().for_each(|value| *value = abi.resolve(value.clone()));
         reads.check().with_context(|| format!("cannot probe {name}"))?;
         reads.sample &= self.wants.samples;
         let (role, is_shared_exit, semaphore) = (Arc::new(role), false, None);
@@ -86,6 +96,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             offset,
             semaphore,
             reads,
+            abi,
         }))
     }
 
@@ -154,7 +165,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         ensure!(binary.has_usdt(provider, name), "no USDT probe {label}");
         for note in binary.usdt_sites(provider, name) {
             ensure!(
-                arch::is_nop(&locate::instruction_bytes(binary, note.address)),
+                self.cpu().is_nop(&binary.bytes_at(note.address, MAX_INSTRUCTION_BYTES)),
                 "the note of USDT probe {label} points at no probe"
             );
             let locate = |semaphore| {
@@ -169,7 +180,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             };
             let semaphore = note.semaphore.map(locate).transpose()?;
             let resolve = |symbol: &str| Some(binary.symbol(symbol).ok()?.address);
-            let values = arch::parse_operands(&note.operands, &resolve);
+            let values = self.cpu().parse_operands(&note.operands, &resolve);
             let operands = Operands { site: note.address, values };
             self.instruction(label.clone(), note.address, probe(&operands))?.semaphore = semaphore;
         }

@@ -6,10 +6,10 @@ use ugc_common::Recipe;
 
 use super::reads::Reads;
 use crate::{
-    arch,
+    arch::Abi,
     hit::{Field, FieldType, Word},
     runtime::Wants,
-    value::{Base, Value},
+    value::Value,
 };
 
 /// Where the probed file lies in the target. Less this, an address there is one in the file.
@@ -20,17 +20,18 @@ pub const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
 pub struct Probe<R> {
     pub(super) role: R,
     pub(super) reads: Reads,
+    pub(super) is_anchored_at_entry: bool,
 }
 
 impl<R> Probe<R> {
     pub fn new(role: R) -> Self {
-        Self { role, reads: Reads::default() }
+        Self { role, reads: Reads::default(), is_anchored_at_entry: false }
     }
 
     /// A probe at which a pause may begin or end. It also samples the scheduler's counters, if the
     /// output wants them.
     pub fn edge(role: R) -> Self {
-        Self { role, reads: Reads::sampled() }
+        Self { reads: Reads::sampled(), ..Self::new(role) }
     }
 
     /// How to make a probe at which only a stall begins or ends. A summary needs no CPU time for
@@ -54,11 +55,9 @@ impl<R> Probe<R> {
         self
     }
 
-    /// Keeps argument `n`, whose register will be overwritten before the function returns.
-    pub fn keeping(mut self, n: usize) -> Self {
-        if let Value { base: Base::Register(register), loads, .. } = arch::argument(n) {
-            self.reads.keep = loads.is_empty().then_some(register);
-        }
+    /// Keeps `argument`, whose register will be overwritten before the function returns.
+    pub fn keeping(mut self, argument: Value) -> Self {
+        self.reads.keep = Some(argument);
         self
     }
 }
@@ -81,11 +80,12 @@ pub struct Site {
     pub offset: u64,
     pub semaphore: Option<u64>,
     pub reads: Reads,
+    pub(super) abi: &'static Abi,
 }
 
 impl Site {
     pub fn recipe(&self) -> Recipe {
-        self.reads.recipe(self.address)
+        self.reads.recipe(self.abi, self.address)
     }
 }
 

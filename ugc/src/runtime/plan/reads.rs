@@ -7,9 +7,9 @@ use bytemuck::Zeroable;
 use ugc_common::{BLOCK_BYTES, Capture, MAX_BLOCKS, MAX_LOADS, MAX_TEXTS, MAX_VALUES, Recipe};
 
 use crate::{
-    arch,
+    arch::Abi,
     hit::{Field, FieldType, Pointee},
-    value::{Base, Register, Value},
+    value::{Base, Value},
 };
 
 /// What to read when a probe fires.
@@ -18,7 +18,7 @@ pub struct Reads {
     /// The kernel program follows pointers only in its first slots, so those come first.
     slots: Vec<Slot>,
     /// An argument to keep, for [`Value::KEPT`] at the function's exits.
-    pub(super) keep: Option<Register>,
+    pub(super) keep: Option<Value>,
     /// Whether to read the scheduler's counters too.
     pub sample: bool,
     /// Whether to take the thread's stack first.
@@ -90,25 +90,27 @@ impl Reads {
     }
 
     /// The kernel program's form of these reads, for the probe at address `site`.
-    pub(super) fn recipe(&self, site: u64) -> Recipe {
+    pub(super) fn recipe(&self, abi: &Abi, site: u64) -> Recipe {
         let mut lengths = self.block_lengths();
+        let kept = self.keep.as_ref().map(|it| capture(abi, it, site)).filter(|it| it.loads == 0);
         let mut recipe = Recipe {
             block_lengths: std::array::from_fn(|_| lengths.next().unwrap_or(0) as u16),
             values: self.slots.len() as u8,
             texts: self.texts() as u8,
-            keep: self.keep.map_or(Capture::NONE, Register::position),
+            keep: kept.map_or(Capture::NONE, |it| it.base),
             sample: self.sample.into(),
             ..Recipe::zeroed()
         };
         for (entry, slot) in recipe.captures.iter_mut().zip(&self.slots) {
-            *entry = capture(&slot.value, site);
+            *entry = capture(abi, &slot.value, site);
         }
         recipe
     }
 }
 
 /// The kernel's form of `value`, for the probe at `site`.
-pub fn capture(value: &Value, site: u64) -> Capture {
+pub fn capture(abi: &Abi, value: &Value, site: u64) -> Capture {
+    let value = abi.resolve(value.clone());
     let mut displacement = value.displacement;
     let base = match value.base {
         Base::Zero => Capture::NONE,
@@ -116,11 +118,11 @@ pub fn capture(value: &Value, site: u64) -> Capture {
         Base::File => {
             // The site's own address is the one address known both here and in the target.
             displacement = displacement.wrapping_sub(site as i64);
-            arch::INSTRUCTION_POINTER.position()
+            abi.instruction_pointer.position()
         }
-        Base::Returned => arch::RETURN_REGISTER.position(),
+        Base::Returned => abi.result.position(),
         Base::Kept => Capture::KEPT,
-        Base::Unreadable => Capture::UNREADABLE,
+        Base::Unreadable | Base::Argument(_) | Base::ReturnAddress => Capture::UNREADABLE,
     };
     Capture {
         displacement,
@@ -132,7 +134,7 @@ pub fn capture(value: &Value, site: u64) -> Capture {
         shift: value.shift,
         size: value.size,
         signed: value.signed.into(),
-        _padding: 0,
+        pointer_size: abi.word_bytes,
     }
 }
 
@@ -178,7 +180,8 @@ mod tests {
     fn a_string_takes_the_first_slot_wherever_it_is_added() {
         let reads = add::<Str>(of::<Word>(2), 1);
         assert_eq!(reads.names()[..4], ["f2", "f0", "f1", ""]);
-        assert_eq!((reads.recipe(0).texts, reads.recipe(0).values), (1, 3));
+        let recipe = reads.recipe(crate::arch::NATIVE.abi(), 0);
+        assert_eq!((recipe.texts, recipe.values), (1, 3));
     }
 
     #[test]

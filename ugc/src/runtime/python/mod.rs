@@ -20,12 +20,12 @@ use super::{
     unrecognised_code,
 };
 use crate::{
-    arch::{Parameter, argument},
+    arch::Parameter,
     binary::{Binary, Symbol},
     hit::{Count, Field, Flag, Word},
     locate::{self, Found, words},
     record::Fact,
-    value::Value,
+    value::{Value, argument},
 };
 
 const OLDEST_GENERATION: u64 = 2;
@@ -204,7 +204,7 @@ fn counted_calls(
             .read(GENERATION, state.has_gil.then(|| argument(1).int()));
         let exit = Probe::edge(Role::ReturnCounted).read(COLLECTED, Value::RETURNED);
         let exit = state.read(exit, Value::KEPT);
-        planner.call(collector, entry.keeping(0).anchored().walked(), exit)?;
+        planner.call(collector, entry.keeping(argument(0)).anchored().walked(), exit)?;
     }
     planner.provides(&[Fact::Kind, Fact::Generation, Fact::Reason]);
     Ok(())

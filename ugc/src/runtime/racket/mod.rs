@@ -11,13 +11,12 @@ use super::{
     plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
 };
 use crate::{
-    arch::argument,
     binary::Binary,
     hit::{Count, Field, Hit, Mark},
     locate,
     record::{Fact, Facts, Kind},
     span::{Span, Unended},
-    value::Value,
+    value::{Value, argument},
 };
 
 /// Racket leaves `collect-maximum-generation` at this, and calls its collections major.
@@ -99,7 +98,7 @@ fn probe_requests(planner: &mut Planner<Role>) -> Result<Requests> {
 fn heap_sizes(planner: &mut Planner<Role>) -> Result<()> {
     let binary = planner.binary;
     let tables = heap::Tables::locate(binary)?;
-    let before = tables.probe(Role::HeapBefore, argument(0)).keeping(0);
+    let before = tables.probe(Role::HeapBefore, argument(0)).keeping(argument(0));
     planner.call(&binary.symbol("S_gc")?, before, tables.probe(Role::HeapAfter, Value::KEPT))
 }
 

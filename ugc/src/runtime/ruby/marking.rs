@@ -49,7 +49,7 @@ pub fn steps(binary: &Binary, during_gc: FlagBit) -> Result<Vec<Pause>> {
 }
 
 fn pauses_in(function: &Found, during_gc: FlagBit, sweeper: u64) -> Result<Vec<Pause>> {
-    let calls = function.decode()?.uses(Use::Branch).collect::<Vec<_>>();
+    let calls = function.decode()?.uses(Use::Branch);
     let pause = |pair: &[_]| {
         let &[(raise, FlagChange::Raise), (lower, FlagChange::Lower)] = pair else {
             bail!("the code at {:#x} does not raise and lower it in turn", function.code.start);

@@ -10,14 +10,14 @@ use super::{
     pairing::{DURING_MINOR_GC, MAJOR_BY, TRIGGERED_BY},
 };
 use crate::{
-    arch::{FlagBit, argument},
-    binary::Binary,
+    arch::FlagBit,
+    binary::{Binary, Machine},
     locate,
     runtime::plan::{PauseFlag, RaisedIf},
-    value::Value,
+    value::{Value, argument},
 };
 
-/// The releases whose layout is known. The code of any other must confirm it.
+/// The releases whose layout is known, on x86-64. The code of any other must confirm it.
 const KNOWN_RELEASES: RangeInclusive<(u32, u32)> = (3, 1)..=(4, 0);
 /// How far `latest_gc_info` lies before the count of cycles in those.
 const INFO_BEFORE_COUNT: i32 = 0x64;
@@ -61,7 +61,8 @@ impl<'a> Objspace<'a> {
     }
 
     fn is_known(&self) -> bool {
-        self.release.is_some_and(|release| KNOWN_RELEASES.contains(&release))
+        self.binary.machine() == Machine::X86_64
+            && self.release.is_some_and(|release| KNOWN_RELEASES.contains(&release))
     }
 
     fn field(&self, offset: i32) -> Value {

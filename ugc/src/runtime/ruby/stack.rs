@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 
 use crate::{
     binary::Binary,
+    locate,
     record::Frame,
     stack::{Author, Expr, Label, Namer, Part, Parts, Var, View, Walk, Walker, glibc},
     value::Value,
@@ -73,7 +74,7 @@ pub fn walker(
     let parent = (release >= (3, 4)).then_some(if release >= (4, 0) { 168 } else { 160 });
     let layout = Layout { release, frame_bytes, line_table, entry_bytes, parent };
 
-    let mut walk = Walk::new();
+    let mut walk = Walk::new(locate::cpu(binary).abi());
     if let Some(flags) = flags {
         let flags = walk.pointer(&flags)?;
         walk.finish_if((flags & 3).differs_from(0));

@@ -14,7 +14,6 @@ use super::{
     unrecognised_code,
 };
 use crate::{
-    arch::argument,
     binary::Binary,
     hit::{Call, Count, Field, Hit, Mark, Word},
     locate::{
@@ -23,7 +22,7 @@ use crate::{
     },
     record::{Fact, Facts, Heap, Kind},
     span::{Span, Unended},
-    value::Value,
+    value::{Value, argument},
 };
 
 const EXPLAIN_REASON: &str = "_ZN2JS15ExplainGCReasonENS_8GCReasonE";

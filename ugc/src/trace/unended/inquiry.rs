@@ -79,11 +79,16 @@ fn has_left(process: &Process, tid: u32, anchor: &Anchor) -> Option<bool> {
         Err(Errno::EFAULT) => return Some(true),
         read => read.ok()?,
     };
-    if word != anchor.frame?.return_address {
+    let (frame, stack_pointer) = (anchor.frame?, stack_pointer_at_rest(process, tid));
+    // A thread that stands at the function's entry may be yet to save the return address.
+    if stack_pointer == Some(anchor.stack_pointer) {
+        return Some(false);
+    }
+    if !frame.is_intact(word) {
         return Some(true);
     }
     // The return address of a call that was left stays until the stack grows over it again.
-    let stack_pointer = stack_pointer_at_rest(process, tid)?;
+    let stack_pointer = stack_pointer?;
     Some(stack_pointer > address && are_in_one_mapping(process, address, stack_pointer)?)
 }
 

@@ -14,12 +14,31 @@ use anyhow::{Context, Result, ensure};
 
 use self::{compiled::Compiled, method::Methods, structs::Structs};
 use crate::{
-    arch,
-    binary::Binary,
+    binary::{Binary, Machine},
     stack::{Var, View, Walk, Walker, glibc},
 };
 
-const KNOWN_RELEASES: std::ops::RangeInclusive<u32> = 8..=25;
+/// Where a frame has what, in words from its frame pointer. A JVM does not describe these.
+#[derive(Clone, Copy)]
+struct Slots {
+    bytecode: i32,
+    /// In an entry frame. The others are in an interpreted one.
+    call_wrapper: i32,
+}
+
+impl Slots {
+    const CALLERS_SP: i32 = -1;
+    const METHOD: i32 = -3;
+
+    fn of(machine: Machine, release: u32) -> Option<Self> {
+        match (machine, release) {
+            (Machine::X86_64, 8) => Some(Self { bytecode: -7, call_wrapper: -6 }),
+            (Machine::X86_64, 9..=25) => Some(Self { bytecode: -8, call_wrapper: -6 }),
+            (Machine::Arm64, 17..=25) => Some(Self { bytecode: -9, call_wrapper: -8 }),
+            _ => None,
+        }
+    }
+}
 
 /// The walk's place in the stack.
 #[derive(Clone, Copy)]
@@ -39,9 +58,8 @@ struct Anchor {
 
 /// `walk` may have begun with a reason to take no stack.
 pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<Walker> {
-    // The slots of a frame, and the encodings, are not among what a JVM describes.
-    let release = release.filter(|release| KNOWN_RELEASES.contains(release));
-    let release = release.context("ugc knows only the frames of Java 8 to 25")?;
+    let (release, slots) = (release.and_then(|it| Some((it, Slots::of(binary.machine(), it)?))))
+        .context("ugc knows only the frames of Java 8 to 25, and on arm64 of 17 to 25")?;
     let structs = Structs::read(binary)?;
     let [sp, fp, pc] = ["sp", "fp", "pc"]
         .map(|name| structs.offset(&[&format!("JavaFrameAnchor::_last_Java_{name}")]));
@@ -62,12 +80,12 @@ pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<W
             walk.finish_if(cursor.sp.equals(0));
             walk.block(|walk, found| {
                 walk.when(cursor.pc.equals(entry), |walk| {
-                    let wrapper = walk.word(cursor.fp + 8 * arch::HOTSPOT_SLOTS.call_wrapper);
+                    let wrapper = walk.word(cursor.fp + 8 * slots.call_wrapper);
                     anchor.follow(walk, wrapper, wrapper_anchor, cursor);
                     walk.leave(found);
                 });
                 let interpreted =
-                    |walk: &mut Walk| leave_interpreted(walk, release, cursor, [method, position]);
+                    |walk: &mut Walk| leave_interpreted(walk, slots, cursor, [method, position]);
                 walk.either(
                     (cursor.pc - interpreter).below(interpreter_bytes),
                     interpreted,
@@ -101,8 +119,9 @@ fn start_at_current_thread(
     let state = structs.offset(&["JavaThread::_thread_state"])?;
     let in_thread = structs.offset(&["JavaThread::_anchor"])?;
 
-    let (own_sp, stack_end) = (walk.register(arch::STACK_POINTER), walk.var(0));
-    let thread = glibc::specific(walk, |walk, thread| {
+    let (own_sp, stack_end) = (walk.register(walk.abi.stack_pointer), walk.var(0));
+    let own = glibc::own_thread(walk);
+    let thread = glibc::specific(walk, own, |walk, thread| {
         const MAX_STACK_BYTES: u64 = 1 << 32;
         let stack = walk.read(thread + base, 16);
         walk.require(stack.word(8).below(MAX_STACK_BYTES));
@@ -132,15 +151,14 @@ fn read_fields(walk: &mut Walk, structure: Var, offsets: &[u32]) -> View {
 }
 
 /// Notes the frame's method and its pointer into the bytecode, and moves on to its caller.
-fn leave_interpreted(walk: &mut Walk, release: u32, cursor: Cursor, [method, position]: [Var; 2]) {
-    let slots = arch::HOTSPOT_SLOTS;
-    let lowest = slots.bytecode + i32::from(release == 8);
+fn leave_interpreted(walk: &mut Walk, slots: Slots, cursor: Cursor, [method, position]: [Var; 2]) {
+    let lowest = slots.bytecode;
     let frame = walk.read(cursor.fp + 8 * lowest, 8 * (2 - lowest) as u32);
     let slot = |slot: i32| frame.word(8 * (slot - lowest) as u32);
-    walk.set(method, slot(slots.method));
+    walk.set(method, slot(Slots::METHOD));
     walk.set(position, slot(lowest));
-    walk.require(cursor.sp.below(slot(slots.callers_sp)));
-    walk.set(cursor.sp, slot(slots.callers_sp));
+    walk.require(cursor.sp.below(slot(Slots::CALLERS_SP)));
+    walk.set(cursor.sp, slot(Slots::CALLERS_SP));
     walk.set(cursor.fp, slot(0));
     walk.set(cursor.pc, slot(1));
 }

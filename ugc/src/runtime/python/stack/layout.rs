@@ -3,7 +3,11 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::super::state::{debug_offsets, is_free_threaded};
-use crate::{arch::argument, binary::Binary, locate, value::Value};
+use crate::{
+    binary::Binary,
+    locate,
+    value::{Value, argument},
+};
 
 /// No structure that a walk reads is this large.
 const MAX_OFFSET: u64 = 1024;
@@ -25,7 +29,7 @@ pub struct Layout {
 
 pub enum ThreadState {
     At(Value),
-    /// It is the value of a pthread key, and has the thread's pointer at this offset.
+    /// It is the value of a pthread key, and has `pthread_self()` at this offset.
     InKey {
         thread_id: u32,
     },

@@ -8,6 +8,7 @@ use anyhow::Result;
 use self::layout::{Layout, Position, Strings, ThreadState};
 use crate::{
     binary::Binary,
+    locate,
     record::Frame,
     stack::{Author, Expr, Namer, Part, Parts, Var, View, Walk, Walker, dump::field, glibc},
 };
@@ -18,7 +19,7 @@ const FIRST_OWNER_IN_C: u32 = 3;
 /// `is_argument` says whether the probes are on the collector's entry, which gets the thread state.
 pub fn walker(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result<Walker> {
     let layout = Layout::of(binary, release, is_argument)?;
-    let mut walk = Walk::new();
+    let mut walk = Walk::new(locate::cpu(binary).abi());
     let thread = thread_state(&mut walk, &layout.thread_state)?;
     let top = layout.top_frame.iter().fold(thread, |outer, &offset| walk.word(outer + offset));
     let [next, last_code, last_file] = [top.into(), Expr::from(0), 0.into()].map(|it| walk.var(it));
@@ -50,10 +51,13 @@ pub fn walker(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result
 fn thread_state(walk: &mut Walk, place: &ThreadState) -> Result<Var> {
     match *place {
         ThreadState::At(ref value) => walk.pointer(value),
-        ThreadState::InKey { thread_id } => Ok(glibc::specific(walk, |walk, state| {
-            let (id, own) = (walk.word(state + thread_id), walk.thread_pointer());
-            walk.require(id.equals(own));
-        })),
+        ThreadState::InKey { thread_id } => {
+            let own = glibc::own_thread(walk);
+            Ok(glibc::specific(walk, own.clone(), |walk, state| {
+                let id = walk.word(state + thread_id);
+                walk.require(id.equals(own.clone()));
+            }))
+        }
     }
 }
 

@@ -4,18 +4,18 @@
 //! Its end is as far as control can get from there. The next prologue is no guide to that, because
 //! a function without a frame may lie between.
 
-use std::collections::HashSet;
+use std::{cell::LazyCell, collections::HashSet};
 
 use anyhow::{Context, Result, bail};
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Register};
+use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
 use memchr::memmem;
 
-use super::{Code, Memory, switch::MAX_SWITCHES};
+use super::{X86_64, translate};
+use crate::arch::{Code, Memory, Switch};
 
 const PROLOGUE: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
 /// `endbr64`, which may come before it.
 const LANDING_PAD: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
-pub const MAX_PROLOGUE_BYTES: u64 = (LANDING_PAD.len() + PROLOGUE.len()) as u64;
 const FUNCTION_ALIGNMENT: u64 = 16;
 
 /// Where in `bytes` the last function with a frame seems to begin. Data may look the same.
@@ -29,10 +29,8 @@ pub fn end_of_framed_function(bytes: &[u8], address: u64, memory: &dyn Memory) -
     let body = if bytes.starts_with(LANDING_PAD) { LANDING_PAD.len() } else { 0 } + PROLOGUE.len();
     let rest = bytes.get(body..).context("it is cut short")?;
     let rest = &rest[..memmem::find(rest, PROLOGUE).unwrap_or(rest.len())];
-    let decoder =
-        Decoder::with_ip(64, rest, address.wrapping_add(body as u64), DecoderOptions::NONE);
-    let instructions = decoder.into_iter().take_while(|it| !it.is_invalid()).collect();
-    let mut code = Code { instructions };
+    let instructions = X86_64.instructions(rest, address.wrapping_add(body as u64)).collect();
+    let mut code = Body { instructions };
 
     let stray = match code.follow(memory) {
         Ok(end) => return Ok(end),
@@ -48,12 +46,21 @@ pub fn end_of_framed_function(bytes: &[u8], address: u64, memory: &dyn Memory) -
     bail!("the instruction at {stray:#x} does not keep to the frame that begins at {address:#x}")
 }
 
-impl Code {
-    /// Follows every path through this body of a function, and returns the end of the furthest.
+/// What follows a prologue, up to the next.
+struct Body {
+    instructions: Vec<Instruction>,
+}
+
+impl Body {
+    /// Follows every path through it, and returns the end of the furthest.
     /// The error is the address of an instruction that a function with a frame would not have.
     fn follow(&self, memory: &dyn Memory) -> Result<u64, u64> {
         let (mut pending, mut seen, mut end) = (vec![(0, true)], HashSet::new(), 0);
-        let mut switches = 0..MAX_SWITCHES;
+        let mut switches = 0..Switch::MAX_IN_FUNCTION;
+        let code = LazyCell::new(|| {
+            let listing = translate::all(X86_64.0, self.instructions.iter().copied(), memory);
+            Code::of(X86_64.0, listing, memory)
+        });
         while let Some((position, had_frame)) = pending.pop() {
             let instruction = self.instructions.get(position).ok_or(end)?;
             if !seen.insert((position, had_frame)) {
@@ -72,11 +79,7 @@ impl Code {
                 (FlowControl::UnconditionalBranch, true) => vec![target],
                 (FlowControl::ConditionalBranch, true) => vec![next, target],
                 (FlowControl::IndirectBranch, true) => {
-                    switches
-                        .next()
-                        .and_then(|_| self.switch_at(position, memory))
-                        .ok_or(stray)?
-                        .cases
+                    switches.next().and_then(|_| code.switch_at(stray)).ok_or(stray)?.cases
                 }
                 _ if is_call(instruction) && position + 1 == self.instructions.len() => vec![],
                 _ if is_call(instruction) => vec![next],
@@ -89,6 +92,10 @@ impl Code {
             }
         }
         Ok(end)
+    }
+
+    fn position_of(&self, address: u64) -> Option<usize> {
+        self.instructions.binary_search_by_key(&address, Instruction::ip).ok()
     }
 
     /// How many instructions there are up to the last call before `address` that may end a

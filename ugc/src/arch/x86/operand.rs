@@ -1,45 +1,25 @@
-//! The operands of a USDT probe: `SIZE@OPERAND`, in the assembler's AT&T syntax.
+//! An operand of a USDT probe, in the assembler's AT&T syntax.
 
-use super::register::{self, INSTRUCTION_POINTER};
-use crate::value::{Base, Value};
+use super::register;
+use crate::{
+    arch::Resolve,
+    value::{Base, Value},
+};
 
-/// Finds the address of a symbol, unless it is missing or ambiguous.
-type Resolve<'a> = &'a dyn Fn(&str) -> Option<u64>;
-
-/// Parses a note's operands. One that cannot be read keeps its place, as [`Value::UNREADABLE`].
-pub fn parse_operands(text: &str, resolve: Resolve) -> Vec<Value> {
-    split(text).map(|operand| parse(operand, resolve).unwrap_or(Value::UNREADABLE)).collect()
-}
-
-/// Splits at the spaces that are outside parentheses.
-fn split(text: &str) -> impl Iterator<Item = &str> {
-    let mut in_parentheses = false;
-    let separates = move |c: char| {
-        in_parentheses = c == '(' || (in_parentheses && c != ')');
-        c == ' ' && !in_parentheses
-    };
-    text.split(separates).filter(|operand| !operand.is_empty())
-}
-
-fn parse(text: &str, resolve: Resolve) -> Option<Value> {
-    // The first version of the format had no sizes.
-    let (size, operand) = text.split_once('@').unwrap_or(("8", text));
-    let size: i8 =
-        size.parse().ok().filter(|size: &i8| matches!(size.unsigned_abs(), 1 | 2 | 4 | 8))?;
-
-    let value = if let Some(name) = operand.strip_prefix('%') {
-        let (register, shift) = register::named(name)?;
-        Value { shift, ..Value::of(Base::Register(register)) }
+/// `word_bytes` is the size of the program's registers.
+pub fn parse(operand: &str, word_bytes: u8, resolve: Resolve) -> Option<Value> {
+    if let Some(name) = operand.strip_prefix('%') {
+        let (register, shift) = register::named(name, word_bytes)?;
+        Some(Value { shift, ..register.into() })
     } else if let Some(immediate) = operand.strip_prefix('$') {
-        expression(immediate, resolve)?
+        expression(immediate, resolve)
     } else {
-        memory_address(operand, resolve)?.load(0)
-    };
-    Some(value.sized(size.unsigned_abs(), size < 0))
+        Some(memory_address(operand, word_bytes, resolve)?.load(0))
+    }
 }
 
 /// `DISPLACEMENT(BASE,INDEX,SCALE)`, in which any part may be missing.
-fn memory_address(text: &str, resolve: Resolve) -> Option<Value> {
+fn memory_address(text: &str, word_bytes: u8, resolve: Resolve) -> Option<Value> {
     let Some((displacement, registers)) = text.split_once('(') else {
         return expression(text, resolve);
     };
@@ -49,7 +29,7 @@ fn memory_address(text: &str, resolve: Resolve) -> Option<Value> {
     };
     let whole_register = |text: &str| {
         let name = text.strip_prefix('%')?;
-        register::named(name).map(|(register, _)| register).filter(|r| r.name() == name)
+        register::named(name, word_bytes).map(|(register, _)| register).filter(|r| r.name() == name)
     };
 
     let parts: Vec<&str> = registers.strip_suffix(')')?.split(',').map(str::trim).collect();
@@ -65,11 +45,12 @@ fn memory_address(text: &str, resolve: Resolve) -> Option<Value> {
     if base.is_empty() {
         return index.map(|_| address);
     }
+    let is_relative = base == "%rip";
     match (whole_register(base)?, address.base, index) {
         // `symbol(%rip)` means the symbol itself. `number(%rip)` is relative to an instruction that
         // the note does not identify, so it cannot be read.
-        (INSTRUCTION_POINTER, Base::File, None) => {}
-        (INSTRUCTION_POINTER, ..) => return None,
+        (_, Base::File, None) if is_relative => {}
+        _ if is_relative => return None,
         (register, Base::File, None) => address.index = Some((register, 1)),
         (register, Base::Zero, _) => address.base = Base::Register(register),
         _ => return None,
@@ -110,11 +91,18 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use crate::{
+        arch::{Cpu, I386, X86_64},
+        testing::seeded,
+    };
 
     fn parsed(text: &str) -> Vec<String> {
+        parsed_by(&X86_64, text)
+    }
+
+    fn parsed_by(cpu: &'static dyn Cpu, text: &str) -> Vec<String> {
         let resolve = |name: &str| (name == "sym").then_some(0x4000);
-        parse_operands(text, &resolve).iter().map(Value::to_string).collect()
+        cpu.parse_operands(text, &resolve).iter().map(Value::to_string).collect()
     }
 
     #[test]
@@ -141,6 +129,15 @@ mod tests {
         ] {
             assert_eq!(parsed(operand), [meaning], "{operand}");
         }
+    }
+
+    #[test]
+    fn a_program_of_32_bits_has_addresses_in_registers_of_that_size() {
+        let parsed = parsed_by(&I386, "-4@8(%esp) %eax 1@%ch 8@(%ebx,%esi,8) 4@(%rax)");
+        assert_eq!(
+            parsed,
+            ["[esp+0x8]:i32", "eax:u32", "ecx>>8:u8", "[ebx+esi*8]:u64", "unreadable"]
+        );
     }
 
     #[test]
@@ -184,12 +181,12 @@ mod tests {
         ) {
             let text = format!("{size}@{displacement}(%{base},%{index},{scale})");
             let expected = Value {
-                index: Some((register::named(&index).unwrap().0, scale)),
+                index: Some((register::named(&index, 8).unwrap().0, scale)),
                 displacement: displacement.into(),
-                ..Value::of(Base::Register(register::named(&base).unwrap().0))
+                ..Value::of(Base::Register(register::named(&base, 8).unwrap().0))
             };
             let expected = expected.load(0).sized(size.unsigned_abs(), size < 0);
-            prop_assert_eq!(parse_operands(&text, &|_| None), [expected]);
+            prop_assert_eq!(<dyn Cpu>::parse_operands(&X86_64, &text, &|_| None), [expected]);
         }
     }
 }

@@ -1,11 +1,10 @@
-//! The instructions that refer to an address, and a fast search for them in undecoded code.
+//! A fast search for instructions in undecoded code. It misses none.
 
 use std::ops::Range;
 
-use iced_x86::{Instruction, Mnemonic, OpKind};
 use memchr::memmem;
 
-use super::Code;
+use crate::arch::{FlagBit, Sought, Use};
 
 /// The operand that holds an address, or a distance to one, has this many bytes.
 const OPERAND_BYTES: usize = 4;
@@ -14,75 +13,62 @@ const JUMP: u8 = 0xe9;
 const SHORT_JUMP: u8 = 0xeb;
 const LEA: u8 = 0x8d;
 const LOAD: u8 = 0x8b;
+/// The opcode of `or` and of `and`, for a byte in memory and a constant.
+const BYTE_ARITHMETIC: u8 = 0x80;
+/// The same for a register, and the opcode that stores a register's lowest byte.
+const REGISTER_ARITHMETIC: u8 = 0x83;
+const BYTE_STORE: u8 = 0x88;
+/// A compiler may put a few other instructions between those two.
+const MAX_BYTES_TO_STORE: usize = 12;
 
-/// What an instruction does with an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Use {
-    /// It calls the address, or jumps to it.
-    Branch,
-    /// It takes the address, as of a string that it passes on.
-    Pointer,
-    /// The same by a constant, which only code that is not position-independent can do.
-    Constant,
-    /// It loads the variable at the address.
-    Load,
+/// Code of 32 bits counts the distance to its data from `got`, and not from the instruction.
+pub fn suspects(sought: Sought, bytes: &[u8], address: u64, got: Option<u64>) -> Vec<u64> {
+    let place = |at: usize| address.wrapping_add(at as u64);
+    let next = |at| place(at + OPERAND_BYTES);
+    let preceded = |mut found: Vec<usize>, fits: fn(&[u8]) -> bool| {
+        found.retain(|&at| fits(&bytes[..at]));
+        found
+    };
+    let found = match (sought, got) {
+        (Sought::Raise(flag), _) => possible_raises(flag, bytes),
+        (Sought::Call(function), _) => {
+            let found = operands_reaching(bytes, next, &(function..function.saturating_add(1)));
+            preceded(found, |before| matches!(before, [.., CALL | JUMP]))
+        }
+        (Sought::Use(Use::Branch, targets), _) => {
+            let long = preceded(operands_reaching(bytes, next, targets), |before| {
+                matches!(before, [.., CALL | JUMP] | [.., 0x0f, 0x80..=0x8f])
+            });
+            [long, short_jumps_reaching(bytes, address, targets)].concat()
+        }
+        // The opcode of a store is some way before its constant, so any bytes may come between.
+        (Sought::Use(Use::Constant, targets), _) => operands_reaching(bytes, |_| 0, targets),
+        (Sought::Use(_, targets), Some(got)) => operands_reaching(bytes, |_| got, targets),
+        (Sought::Use(Use::Pointer, targets), None) => {
+            let found = operands_reaching(bytes, next, targets);
+            preceded(found, |before| matches!(before, [.., LEA, mode] if mode & 0xc7 == 5))
+        }
+        (Sought::Use(Use::Load, targets), None) => {
+            let found = operands_reaching(bytes, next, targets);
+            preceded(found, |before| matches!(before, [.., LOAD, mode] if mode & 0xc7 == 5))
+        }
+    };
+    found.into_iter().map(place).collect()
 }
 
-impl Use {
-    /// The places in `bytes`, which lie at `address`, that look like such a use of one of
-    /// `targets`. None is missed, but only decoding the function around one tells whether it is
-    /// real.
-    pub fn suspects(self, bytes: &[u8], address: u64, targets: &Range<u64>) -> Vec<u64> {
-        let place = |at: usize| address.wrapping_add(at as u64);
-        let origin = |at| if self == Self::Constant { 0 } else { place(at + OPERAND_BYTES) };
-        let mut found = operands_reaching(bytes, origin, targets);
-        found.retain(|&at| self.may_follow(&bytes[..at]));
-        if self == Self::Branch {
-            found.extend(short_jumps_reaching(bytes, address, targets));
+/// A flag is raised in memory, or in a register that is then stored. A compiler does that where it
+/// has just tested the flag.
+fn possible_raises(flag: FlagBit, bytes: &[u8]) -> Vec<usize> {
+    let is_one = |&at: &usize| match (&bytes[at.saturating_sub(4)..at], &bytes[at + 1..]) {
+        ([opcode @ .., offset], _) if *offset == flag.offset as u8 => {
+            opcode.contains(&BYTE_ARITHMETIC)
         }
-        found.into_iter().map(place).collect()
-    }
-
-    /// Whether the bytes before an operand end like the opcode of such a use.
-    fn may_follow(self, before: &[u8]) -> bool {
-        match (self, before) {
-            (Self::Branch, [.., CALL | JUMP] | [.., 0x0f, 0x80..=0x8f]) => true,
-            (Self::Pointer, [.., LEA, mode]) | (Self::Load, [.., LOAD, mode]) => mode & 0xc7 == 5,
-            // The opcode of a store is some way before its constant, so any bytes may come between.
-            (Self::Constant, _) => true,
-            _ => false,
+        ([.., REGISTER_ARITHMETIC, _], after) => {
+            after.iter().take(MAX_BYTES_TO_STORE).any(|&it| it == BYTE_STORE)
         }
-    }
-
-    fn target_of(self, instruction: &Instruction) -> Option<u64> {
-        match (self, instruction.mnemonic()) {
-            (Self::Load, _) if instruction.op0_kind() != OpKind::Register => None,
-            (Self::Branch, _) => Some(instruction.near_branch_target()).filter(|&to| to != 0),
-            (Self::Pointer, Mnemonic::Lea) | (Self::Load, Mnemonic::Mov)
-                if instruction.is_ip_rel_memory_operand() =>
-            {
-                Some(instruction.ip_rel_memory_address())
-            }
-            (Self::Constant, Mnemonic::Mov) => instruction.try_immediate(1).ok(),
-            (Self::Constant, Mnemonic::Push) => instruction.try_immediate(0).ok(),
-            _ => None,
-        }
-    }
-}
-
-impl Code {
-    /// Each such use in this code: the address of its instruction, and the address that it uses.
-    pub fn uses(&self, kind: Use) -> impl Iterator<Item = (u64, u64)> {
-        self.instructions.iter().filter_map(move |it| Some((it.ip(), kind.target_of(it)?)))
-    }
-}
-
-/// Whether `bytes`, which lie at `address`, hold the five bytes of a call of `function`, or of a
-/// tail call. A short or conditional jump does not count, since those lead within a function.
-pub fn may_call(bytes: &[u8], address: u64, function: u64) -> bool {
-    let origin = |at: usize| address.wrapping_add((at + OPERAND_BYTES) as u64);
-    let operands = operands_reaching(bytes, origin, &(function..function.saturating_add(1)));
-    operands.into_iter().any(|at| matches!(bytes[..at], [.., CALL | JUMP]))
+        _ => false,
+    };
+    memchr::memchr_iter(flag.mask, bytes).filter(is_one).collect()
 }
 
 /// The positions of the signed operands that lead to one of `targets`, if added to their `origin`.
@@ -136,7 +122,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use crate::{
+        arch::{Code, X86_64},
+        testing::{Image, seeded},
+    };
 
     /// The opcodes of `call`, `jmp`, `jne`, `lea` and `mov` from `…(%rip)`, `mov $…` and `push $…`.
     const FORMS: [(Use, &[u8]); 7] = [
@@ -152,10 +141,14 @@ mod tests {
     /// Decodes `instruction` after some `nop`s, and requires the search to find what decoding does.
     fn assert_is_suspected(kind: Use, nops: usize, instruction: &[u8], address: u64, width: u64) {
         let start = address + nops as u64;
-        let (_, target) = Code::decode(instruction, start).unwrap().uses(kind).next().unwrap();
+        let file = Image(Vec::new());
+        let (_, target) = Code::decode(&X86_64, instruction, start, &file).unwrap().uses(kind)[0];
         let bytes = [&vec![0x90; nops], instruction].concat();
-        let is_in_it =
-            |targets| kind.suspects(&bytes, address, &targets).iter().any(|&at| at > start);
+        let is_in_it = |targets| {
+            suspects(Sought::Use(kind, &targets), &bytes, address, None)
+                .iter()
+                .any(|&at| at > start)
+        };
         assert!(is_in_it(target - width..target + 1) && is_in_it(target..target + 1 + width));
         assert!(kind == Use::Constant || !is_in_it(target + 1..target + 2));
     }

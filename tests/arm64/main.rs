@@ -1,0 +1,29 @@
+//! Runs in the emulated machines of `cargo xtask vm arm64`.
+
+mod custom;
+mod go;
+mod java;
+mod machine;
+mod node;
+mod others;
+mod php;
+mod plain_machine;
+mod python;
+mod ruby;
+
+use std::{path::PathBuf, process::Command};
+
+use ugc_tests::{debian::Debian, guest, harm};
+
+const BOOKWORM: Debian = Debian("bookworm");
+/// It is built with pointer authentication, and its JVM 25 and its C library with BTI.
+const TRIXIE: Debian = Debian("trixie");
+
+fn prebuilt(name: &str) -> PathBuf {
+    guest::prebuilt(name).expect("run this with `cargo xtask vm arm64`")
+}
+
+/// Attaches to a busy program, and detaches or dies, as often as there is time for.
+fn survives(busy: &mut Command) {
+    harm::survives_rounds(busy, 8, "");
+}

@@ -1,0 +1,24 @@
+//! A machine like Graviton 2, with Linux 6.1, which attaches by perf uprobes.
+
+use ugc_tests::{
+    cases, command, custom,
+    runtimes::{go, php, python},
+    stacks,
+};
+
+use crate::{BOOKWORM, machine, prebuilt, survives};
+
+#[test]
+fn it_has_pages_of_4k_and_signs_no_pointers() {
+    assert_eq!(machine::page_bytes(), 4 << 10);
+    assert!(!machine::features().contains(" paca"), "{}", machine::features());
+}
+
+cases! {
+    usdt => python::check("python", &mut command!(BOOKWORM.launcher("python")), "usdt", "");
+    symbols => php::check(&BOOKWORM.launcher("php"));
+    calls => go::check("Go", "1.26", &prebuilt("collect-1.26"));
+    operands => custom::check_operands(&prebuilt("arm64"));
+    walks => stacks::check_compiled_go(&prebuilt("stacks-1.26"));
+    busy => survives(&mut crate::python::busy());
+}

@@ -1,0 +1,92 @@
+use std::{path::PathBuf, process::Command};
+
+use ugc_tests::{
+    Cgroup, Child, Fields, Trace, build, cases, command, modes,
+    namespace::child_of,
+    program,
+    runtimes::python,
+    stacks, ugc,
+    unended::{self, Hold},
+    why, wrapped,
+};
+
+use crate::{BOOKWORM, TRIXIE, survives};
+
+fn conda(release: &str) -> PathBuf {
+    build(&format!("python-{release}/bin/python3"))
+}
+
+fn check(release: &str) {
+    python::check(&format!("python {release}"), &mut command!(conda(release)), "symbols", "");
+    stacks::check_python(&mut command!(conda(release)));
+}
+
+fn debians(script: &str) -> Command {
+    command!(BOOKWORM.launcher("python"), program(script))
+}
+
+pub fn busy() -> Command {
+    let script = "import gc\nprint('ready')\nwhile True: gc.collect()";
+    command!(TRIXIE.launcher("python"), "-uc", script)
+}
+
+cases! {
+    v3_9 => check("3.9");
+    v3_10 => check("3.10");
+    v3_11_walks => stacks::check_python(&mut command!(BOOKWORM.launcher("python")));
+    v3_12 => check("3.12");
+    v3_13_by_code => TRIXIE.check_python();
+    v3_14 => check("3.14");
+    v3_14_free_threaded => check("3.14t");
+    held => unended::check(&mut debians("finalizer.py"), Hold::ByItself, "usdt", "");
+    held_from_before_the_attach => unended::check_flag(&mut debians("finalizer.py"));
+    it_survives => survives(&mut busy());
+}
+
+#[test]
+fn why_tells_work_from_a_quota_and_from_sleep() {
+    let pauses = |case, cgroup: Option<&Cgroup>| {
+        let disturb = |pid| cgroup.iter().for_each(|cgroup| cgroup.add(pid));
+        why::pauses(&BOOKWORM.launcher("python"), case, "/tmp", disturb)
+    };
+    why::assert_mostly(&pauses("small", None), "gc-work");
+    why::assert_mostly(&pauses("small", Some(&Cgroup::limited_to_a_tenth())), "cpu-throttled");
+    why::assert_mostly(&pauses("sleep", None), "blocked");
+}
+
+const COUNT: &str = "import gc, os, sys; print('ready', flush=True); sys.stdin.readline(); \
+                     gc.collect(); print(sum(g['collections'] for g in gc.get_stats()), flush=True); \
+                     os._exit(0)";
+
+#[test]
+fn as_a_command_it_is_traced_from_its_start() {
+    let (trace, log) =
+        modes::trace_as_command(&command!(TRIXIE.launcher("python"), "-c", COUNT), "");
+    trace.assert_is_whole("python");
+    assert_eq!(log.stdout, format!("ready\n{}\n", trace.pauses().len()));
+}
+
+/// It has its own PIDs, its own `/usr` on an overlay, and a container's cgroup.
+#[test]
+fn a_container_is_traced_from_outside() {
+    let id = format!("{:064x}", std::process::id());
+    let cgroup = Cgroup::new(&format!("docker-{id}.scope"));
+    let layers = [build("bookworm/usr"), build("bookworm/etc")].map(|it| it.display().to_string());
+    let enter =
+        format!(r#"mount -t overlay none -o lowerdir={} /usr && exec "$@""#, layers.join(":"));
+    let unshare =
+        ["unshare", "--pid", "--fork", "--mount", "--kill-child", "sh", "-c", &enter, "-"];
+    let script = format!("import gc; gc.disable(); {COUNT}");
+    let mut target = Child::ready(&mut wrapped(&unshare, &command!("python3.11", "-c", script)));
+    let pid = child_of(target.pid());
+    cgroup.add(pid);
+
+    let mut tracer = Child::spawn(&mut ugc(&format!("--format json {pid}")));
+    tracer.wait_for("process");
+    target.send("go");
+    target.finish().succeeded();
+    let trace = Trace::from(tracer.finish());
+    let process = trace.only("process");
+    assert_eq!((process.text("container"), process.number("ns_pid")), (&*id, 1));
+    assert_eq!(["tid", "generation"].map(|it| trace.only("gc").number(it)), [pid.into(), 2]);
+}

@@ -1,0 +1,57 @@
+//! A cgroup of the test's own.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use crate::wait_until;
+
+/// A cgroup with the CPU controller, of either version. It is removed when it is empty.
+pub struct Cgroup(PathBuf);
+
+impl Cgroup {
+    pub fn new(name: &str) -> Self {
+        let parent = ["/sys/fs/cgroup/cpu", "/sys/fs/cgroup"]
+            .map(Path::new)
+            .into_iter()
+            .find(|path| path.exists());
+        let path = parent.unwrap().join(name);
+        fs::create_dir(&path).unwrap();
+        Self(path)
+    }
+
+    pub fn child(&self, name: &str) -> Self {
+        fs::create_dir(self.0.join(name)).unwrap();
+        Self(self.0.join(name))
+    }
+
+    pub fn add(&self, pid: u32) {
+        self.set("cgroup.procs", &pid.to_string()).unwrap();
+    }
+
+    pub fn set(&self, file: &str, value: &str) -> io::Result<()> {
+        fs::write(self.0.join(file), value)
+    }
+
+    pub fn limited_to_a_tenth() -> Self {
+        let this = Self::new(&format!("ugc-test-{}", std::process::id()));
+        let version_1 =
+            || this.set("cpu.cfs_period_us", "20000").and(this.set("cpu.cfs_quota_us", "2000"));
+        this.set("cpu.max", "2000 20000").or_else(|_| version_1()).unwrap();
+        this
+    }
+
+    /// What is in it gets the CPUs that it asks for, whatever else the machine runs.
+    pub fn undisturbed() -> Self {
+        let this = Self::new(&format!("ugc-test-{}", std::process::id()));
+        this.set("cpu.weight", "10000").or_else(|_| this.set("cpu.shares", "102400")).unwrap();
+        this
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        wait_until("the cgroup is empty", || fs::remove_dir(&self.0).ok());
+    }
+}

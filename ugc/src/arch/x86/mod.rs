@@ -1,0 +1,76 @@
+//! x86-64, and the programs of 32 bits that its kernel runs too.
+
+mod frame;
+mod operand;
+mod register;
+mod search;
+#[cfg(test)]
+mod tests;
+mod translate;
+
+use anyhow::{Result, ensure};
+use iced_x86::{Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic};
+
+use super::{Abi, Cpu, Listing, MAX_INSTRUCTION_BYTES, Memory, Resolve, Sought};
+use crate::value::Value;
+
+pub static X86_64: X86 = X86(&register::ABI_64);
+pub static I386: X86 = X86(&register::ABI_32);
+
+pub struct X86(&'static Abi);
+
+impl X86 {
+    fn is_wide(&self) -> bool {
+        self.0.word_bytes == 8
+    }
+
+    /// Bytes that are no instruction end it, because every boundary after them would be a guess.
+    fn instructions<'a>(&self, bytes: &'a [u8], at: u64) -> impl Iterator<Item = Instruction> + 'a {
+        let bits = 8 * u32::from(self.0.word_bytes);
+        let decoder = Decoder::with_ip(bits, bytes, at, DecoderOptions::NONE);
+        decoder.into_iter().take_while(|instruction| !instruction.is_invalid())
+    }
+}
+
+impl Cpu for X86 {
+    fn abi(&self) -> &'static Abi {
+        self.0
+    }
+
+    fn decode(&self, bytes: &[u8], address: u64, memory: &dyn Memory) -> Listing {
+        translate::all(self.0, self.instructions(bytes, address), memory)
+    }
+
+    fn check_probe(&self, address: u64, memory: &dyn Memory) -> Result<()> {
+        let bytes = memory.bytes_at(address, MAX_INSTRUCTION_BYTES);
+        let first = self.instructions(&bytes, address).next();
+        let first = first.filter(|first| first.mnemonic() != Mnemonic::Int3);
+        ensure!(first.is_some(), "it is no instruction that can run");
+        ensure!(
+            first.is_some_and(|first| first.encoding() == EncodingKind::Legacy),
+            "older kernels take such a vector instruction for a branch or a nop, and skip it"
+        );
+        Ok(())
+    }
+
+    fn is_nop(&self, bytes: &[u8]) -> bool {
+        self.instructions(bytes, 0).next().is_some_and(|first| first.mnemonic() == Mnemonic::Nop)
+    }
+
+    fn operand(&self, text: &str, resolve: Resolve) -> Option<Value> {
+        operand::parse(text, self.0.word_bytes, resolve)
+    }
+
+    fn suspects(&self, sought: Sought, bytes: &[u8], at: u64, memory: &dyn Memory) -> Vec<u64> {
+        let got = (!self.is_wide()).then(|| memory.got_base()).flatten();
+        search::suspects(sought, bytes, at, got)
+    }
+
+    fn last_prologue(&self, bytes: &[u8]) -> Option<usize> {
+        frame::last_prologue(bytes).filter(|_| self.is_wide())
+    }
+
+    fn end_of_framed_function(&self, bytes: &[u8], at: u64, memory: &dyn Memory) -> Result<u64> {
+        frame::end_of_framed_function(bytes, at, memory)
+    }
+}

@@ -1,0 +1,54 @@
+//! Compiles the programs of the tests on the host. An emulated compiler would take minutes.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{cross::ARM64, host, matrix, test};
+
+const SIGNED: &str = "-mbranch-protection=standard";
+const LIBRARY: &[&str] = &["-shared", "-fPIC"];
+const C_PROGRAMS: [(&str, &[&str]); 5] = [
+    ("arm64", &["-march=armv8.3-a"]),
+    ("escapes", &[SIGNED, "-pthread", "-Wno-clobbered"]),
+    ("marksweep", &[SIGNED]),
+    ("ruby_hold", LIBRARY),
+    ("ruby_pauses", LIBRARY),
+];
+const JAVA_CLASSES: [&str; 3] = ["Collect", "Stops", "stacks/Stacks"];
+/// From 1.21 on, Go stops the world on the system stack.
+const GO_RELEASES: [&str; 3] = ["1.16", "1.19", "1.26"];
+
+/// Returns their folder.
+pub fn compile(shell: &Shell) -> Result<PathBuf> {
+    test::install_packages(shell)?;
+    let dir = shell.create_dir(host::target_dir().join("arm64-fixtures"))?;
+    let _inside = shell.push_dir("tests/programs");
+    let gcc = ARM64.gcc(shell)?;
+    for (name, flags) in C_PROGRAMS {
+        // Debian has `sys/sdt.h`, which serves every CPU, only among the host's headers.
+        let headers = format!("-idirafter/usr/include/{}-linux-gnu", std::env::consts::ARCH);
+        cmd!(
+            shell,
+            "{gcc} -O2 -Wall -Wextra -Werror {headers} {name}.c {flags...} -o {dir}/{name}"
+        )
+        .quiet()
+        .run()?;
+    }
+    let classes = JAVA_CLASSES.map(|class| format!("{class}.java"));
+    cmd!(shell, "javac --release 8 -d {dir}/classes {classes...}").quiet().run()?;
+    for release in GO_RELEASES {
+        let go = matrix::install_one(shell, &format!("go-{release}"))?.join("bin/go");
+        let collect = ["collect.go", "stops.go", "since_1_16.go"];
+        for (name, sources) in [("collect", &collect[..]), ("stacks", &["stacks/stacks.go"])] {
+            cmd!(shell, "{go} build -ldflags='-s -w' -o {dir}/{name}-{release} {sources...}")
+                .envs([("GOARCH", "arm64"), ("CGO_ENABLED", "0"), ("GOTOOLCHAIN", "local")])
+                .env("GOCACHE", matrix::builds_dir()?.join("go-cache"))
+                .env_remove("GOROOT")
+                .quiet()
+                .run()?;
+        }
+    }
+    Ok(dir)
+}

@@ -2,16 +2,15 @@
 
 use ugc_tests::{
     Child, Fields, attach, cases, command, custom, trace, ugc,
-    unended::{self, Hold, next_record},
+    unended::{self, next_record},
 };
 
 use crate::prebuilt;
 
 cases! {
-    operations_and_phases => custom::check_operations(&prebuilt("marksweep"));
     a_call_with_a_signed_return_address => custom::check_call(&prebuilt("marksweep"));
     operands => custom::check_operands(&prebuilt("arm64"));
-    held => unended::check(&mut command!(prebuilt("escapes")), Hold::ByItself, "symbols", "--begin collect");
+    held => unended::check_held(&mut command!(prebuilt("escapes")), "--begin collect");
 }
 
 #[test]
@@ -32,6 +31,9 @@ fn what_would_harm_the_program_or_fail_is_refused_with_the_cause() {
         ("--begin exclusive", "exclusive load and its store"),
         ("--begin authenticated", "authenticates a pointer"),
         ("--begin literal", "load of a literal"),
+        ("--begin called_back", "with BTI"),
+        ("--begin skipping", "with BTI"),
+        ("--begin switching", "with BTI"),
     ] {
         let finished = Child::spawn(&mut ugc(&format!("{options} {}", target.pid()))).finish();
         finished.assert_failed(1, &["cannot be probed safely", cause]);
@@ -54,7 +56,7 @@ fn an_argument_on_the_stack_is_a_label() {
 }
 
 #[test]
-fn called_back() {
-    trace(&mut command!(prebuilt("arm64")), "--begin called_directly");
-    trace(&mut command!(prebuilt("arm64")), "--begin called_back");
+fn an_empty_function_is_probed_if_it_is_only_called_directly() {
+    let (trace, _) = trace(&mut command!(prebuilt("arm64")), "--begin called_directly");
+    assert_eq!(trace.pauses().len(), 1);
 }

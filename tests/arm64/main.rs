@@ -4,8 +4,8 @@ mod custom;
 mod go;
 mod java;
 mod machine;
+mod more;
 mod node;
-mod others;
 mod php;
 mod plain_machine;
 mod python;
@@ -25,5 +25,5 @@ fn prebuilt(name: &str) -> PathBuf {
 
 /// Attaches to a busy program, and detaches or dies, as often as there is time for.
 fn survives(busy: &mut Command) {
-    harm::survives_rounds(busy, 8, "");
+    harm::survives_rounds(busy, 8);
 }

@@ -1,11 +1,10 @@
-use ugc_tests::{cases, command};
+use ugc_tests::{cases, command, runtimes::node};
 
-use crate::{BOOKWORM, TRIXIE, survives};
+use crate::{TRIXIE, survives};
 
 const BUSY: &str = "console.log('ready'); for (;;) globalThis.x = new Array(999)";
 
 cases! {
-    v18 => BOOKWORM.check_node("symbols");
-    v20 => TRIXIE.check_node("symbols");
+    v20 => node::check("node 20", &TRIXIE.launcher("node"), "symbols");
     busy => survives(&mut command!(TRIXIE.launcher("node"), "-e", BUSY));
 }

@@ -1,9 +1,6 @@
 use std::process::Command;
 
-use ugc_tests::{
-    Child, cases, command, program, stacks, ugc,
-    unended::{self, Hold},
-};
+use ugc_tests::{Child, cases, command, program, stacks, ugc, unended};
 
 use crate::{TRIXIE, survives};
 
@@ -16,7 +13,7 @@ fn php() -> Command {
 cases! {
     v8_4 => TRIXIE.check_php();
     walks => stacks::check_php(&TRIXIE.launcher("php"), &["-n"]);
-    held => unended::check(php().arg(program("destructor.php")), Hold::ByItself, "symbols", "");
+    held => unended::check_held(php().arg(program("destructor.php")), "");
     busy => survives(php().args(["-r", BUSY]));
 }
 

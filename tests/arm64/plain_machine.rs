@@ -3,7 +3,7 @@
 use ugc_tests::{
     cases, command, custom,
     runtimes::{go, php, python},
-    stacks,
+    stacks, trace,
 };
 
 use crate::{BOOKWORM, machine, prebuilt, survives};
@@ -12,6 +12,12 @@ use crate::{BOOKWORM, machine, prebuilt, survives};
 fn it_has_pages_of_4k_and_signs_no_pointers() {
     assert_eq!(machine::page_bytes(), 4 << 10);
     assert!(!machine::features().contains(" paca"), "{}", machine::features());
+}
+
+#[test]
+fn without_bti_an_empty_function_is_probed_however_it_is_called() {
+    let (trace, _) = trace(&mut command!(prebuilt("arm64")), "--begin called_back");
+    assert_eq!(trace.pauses().len(), 1);
 }
 
 cases! {

@@ -1,22 +1,17 @@
 use std::{path::PathBuf, process::Command};
 
 use ugc_tests::{
-    Cgroup, Child, Fields, Trace, build, cases, command, modes,
-    namespace::child_of,
-    program,
-    runtimes::python,
-    stacks, ugc,
-    unended::{self, Hold},
-    why, wrapped,
+    Cgroup, Child, Fields, Trace, build, cases, command, modes, namespace::child_of, program,
+    runtimes::python, stacks, ugc, unended, why, wrapped,
 };
 
 use crate::{BOOKWORM, TRIXIE, survives};
 
-fn conda(release: &str) -> PathBuf {
+pub fn conda(release: &str) -> PathBuf {
     build(&format!("python-{release}/bin/python3"))
 }
 
-fn check(release: &str) {
+pub fn check(release: &str) {
     python::check(&format!("python {release}"), &mut command!(conda(release)), "symbols", "");
     stacks::check_python(&mut command!(conda(release)));
 }
@@ -31,27 +26,19 @@ pub fn busy() -> Command {
 }
 
 cases! {
-    v3_9 => check("3.9");
-    v3_10 => check("3.10");
     v3_11_walks => stacks::check_python(&mut command!(BOOKWORM.launcher("python")));
     v3_12 => check("3.12");
     v3_13_by_code => TRIXIE.check_python();
-    v3_14 => check("3.14");
-    v3_14_free_threaded => check("3.14t");
-    held => unended::check(&mut debians("finalizer.py"), Hold::ByItself, "usdt", "");
+    held => unended::check_held(&mut debians("finalizer.py"), "");
     held_from_before_the_attach => unended::check_flag(&mut debians("finalizer.py"));
     it_survives => survives(&mut busy());
 }
 
 #[test]
-fn why_tells_work_from_a_quota_and_from_sleep() {
-    let pauses = |case, cgroup: Option<&Cgroup>| {
-        let disturb = |pid| cgroup.iter().for_each(|cgroup| cgroup.add(pid));
-        why::pauses(&BOOKWORM.launcher("python"), case, "/tmp", disturb)
-    };
-    why::assert_mostly(&pauses("small", None), "gc-work");
-    why::assert_mostly(&pauses("small", Some(&Cgroup::limited_to_a_tenth())), "cpu-throttled");
-    why::assert_mostly(&pauses("sleep", None), "blocked");
+fn why_tells_of_a_cpu_quota() {
+    let cgroup = Cgroup::limited_to_a_tenth();
+    let trace = why::pauses(&BOOKWORM.launcher("python"), "small", "/tmp", |pid| cgroup.add(pid));
+    why::assert_mostly(&trace, "cpu-throttled");
 }
 
 const COUNT: &str = "import gc, os, sys; print('ready', flush=True); sys.stdin.readline(); \

@@ -17,6 +17,10 @@ FUNCTION(pooled, "mov x1, x0\nldr w2, 1f\nstr x2, [x1]\nret\n1: .word 0x17ffff00
 /* The kernel only simulates these instructions. The C library, which has BTI, calls the first. */
 FUNCTION(called_back, "ret");
 FUNCTION(called_directly, "ret");
+FUNCTION(skipping, "cbz x0, 1f\nstr xzr, [x0]\n1: ret");
+FUNCTION(switching, "mov x1, 0\nadr x2, 2f\nldrb w1, [x2, x1]\nadr x2, 1f\nadd x2, x2, x1\nbr x2\n"
+                    "1: ret\n.section .rodata\n2: .byte 0\n.text");
+void (*hook)(long *) = skipping;
 
 long table[] = {11, 22, 33, -44};
 

@@ -37,13 +37,13 @@ pub fn has_breakpoints(pid: u32) -> bool {
 
 /// Attaches to a program that never stops collecting, with all facts on, and detaches or dies.
 pub fn survives_attach_and_detach(busy: &mut Command) {
-    survives_rounds(busy, ROUNDS, "");
+    survives_rounds(busy, ROUNDS);
 }
 
-/// As [`survives_attach_and_detach`], with further options for ugc.
-pub fn survives_rounds(busy: &mut Command, rounds: usize, options: &str) {
+/// As [`survives_attach_and_detach`], for a number of times.
+pub fn survives_rounds(busy: &mut Command, rounds: usize) {
     let target = Child::ready(busy);
-    let options = format!("--format json --concurrent {options} {}", target.pid());
+    let options = format!("--format json --concurrent {}", target.pid());
     let take_turns = || {
         for round in 0..rounds / AT_ONCE {
             let mut tracer = Child::spawn(&mut ugc(&options));

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::{Child, Finished};
+use crate::{Child, Finished, guest};
 
 /// ugc with `options`, which are split at spaces.
 pub fn ugc(options: &str) -> Command {
@@ -53,9 +53,9 @@ pub fn rows(table: &str) -> Vec<Vec<&str>> {
 }
 
 fn is_notice(line: &str) -> bool {
-    ["--stalls shows each stall", " in total, and the worst ", ", and still is: "]
-        .iter()
-        .any(|words| line.contains(words))
+    let of_stalls = ["--stalls shows each stall", " in total, and the worst ", ", and still is: "];
+    of_stalls.iter().any(|words| line.contains(words))
+        || (guest::is_emulated() && line.contains(" are slow to read: "))
 }
 
 /// The output of `--format json`.

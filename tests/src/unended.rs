@@ -129,6 +129,16 @@ pub fn check(program: &mut Command, hold: Hold, route: &str, options: &str) {
     assert!(end_of(joined) >= SECOND / 4, "it was held for an interval: {joined}");
 }
 
+/// A pause that the program holds is reported while it lasts, and as a whole when it ends.
+pub fn check_held(program: &mut Command, options: &str) {
+    let mut target = Child::ready(program);
+    let mut tracer = attach(&target, &format!("--format json {options}"));
+    let ongoing = Hold::ByItself.enter(&mut target, &mut tracer);
+    Hold::ByItself.release(&mut target);
+    assert_covers(&next_record(&mut tracer, "gc"), &ongoing);
+    assert_reasons(&tracer.end_with(Signal::SIGINT).into(), &[]);
+}
+
 /// For a runtime whose own flag shows a pause: the process is in one at the attach, and dies in it.
 pub fn check_flag(program: &mut Command) {
     let mut target = Child::ready(program);

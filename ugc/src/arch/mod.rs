@@ -49,6 +49,12 @@ pub trait Cpu: Sync {
     /// without harm to the program.
     fn check_probe(&self, address: u64, memory: &dyn Memory) -> Result<()>;
 
+    /// On a CPU with BTI: what the instruction at `address` does, if a kernel may simulate it for a
+    /// probe, and so never run it.
+    fn simulated(&self, _address: u64, _: &dyn Memory) -> Option<Simulated> {
+        None
+    }
+
     /// Whether `bytes` start with a `nop`, as the site of a USDT probe does.
     fn is_nop(&self, bytes: &[u8]) -> bool;
 
@@ -70,6 +76,20 @@ pub trait Cpu: Sync {
     fn end_of_framed_function(&self, _: &[u8], address: u64, _: &dyn Memory) -> Result<u64> {
         bail!("only an unwind table could say where the function at {address:#x} ends")
     }
+}
+
+pub enum Simulated {
+    /// It returns, or branches through a register.
+    Leaves,
+    /// One of these instructions follows it.
+    GoesOn(Vec<u64>),
+}
+
+/// Whether this machine checks where indirect branches land, as arm64 does with BTI.
+pub fn checks_landings() -> bool {
+    const HWCAP2_BTI: libc::c_ulong = 1 << 17;
+    // SAFETY: it only reads what the kernel has passed to this process.
+    cfg!(target_arch = "aarch64") && unsafe { libc::getauxval(libc::AT_HWCAP2) } & HWCAP2_BTI != 0
 }
 
 /// Finds the address of a symbol, unless it is missing or ambiguous.

@@ -10,11 +10,13 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use lru::LruCache;
 
 use crate::{
+    arch,
     binary::{Binary, Obstacle, Opener},
+    locate,
     process::{FileId, MappedFile, Process, Root},
     runtime::{self, Copier, Declined, Plan, Runtime, Wants},
     threads::lock,
@@ -143,19 +145,26 @@ impl Catalog {
         }
         let copier = Copier::in_file(&binary).map_err(|error| format!("{error:#}"));
         let plan = |runtime: &'static dyn Runtime| {
-            if !binary.machine().is_native() {
-                return Err(format!(
-                    "it is built for {}, so it runs under an emulator, where probes cannot fire: \
-                     run a build for this machine",
-                    binary.machine()
-                ));
-            }
-            let plan = runtime.plan_if_ported(&binary, self.wants);
-            let plan = plan.map_err(|error| format!("{error:#}"))?;
+            let plan = self.plan(runtime, &binary).map_err(|error| format!("{error:#}"))?;
             copier.as_ref().map(|_| Arc::new(plan)).map_err(String::clone)
         };
         let plans = present.into_iter().map(|runtime| (runtime, plan(runtime))).collect();
         Analysis { plans, copier: copier.ok().flatten().map(Arc::new), declined: None }
+    }
+
+    /// A plan that this machine can use.
+    fn plan(&self, runtime: &'static dyn Runtime, binary: &Binary) -> Result<Plan> {
+        ensure!(
+            binary.machine().is_native(),
+            "it is built for {}, so it runs under an emulator, where probes cannot fire: run a \
+             build for this machine",
+            binary.machine()
+        );
+        let plan = runtime.plan_if_ported(binary, self.wants)?;
+        if arch::checks_landings() {
+            locate::check_landings(binary, &plan.sites.iter().map(|site| site.address).collect())?;
+        }
+        Ok(plan)
     }
 
     fn note_miss(&self, binary: Binary) {

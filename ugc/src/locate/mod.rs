@@ -4,6 +4,7 @@
 
 mod bounds;
 mod exits;
+mod landings;
 mod order;
 mod parts;
 mod scan;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use self::{
     exits::{Exit, exits, own_exits},
+    landings::check_landings,
     scan::{MAX_TEXT_BYTES, has_string},
     search::{
         Candidates, Found, among, listed_with, raisers_of, report, symbol, users_of,

@@ -16,7 +16,12 @@ use crate::{
 const MAX_PARTS: usize = 32;
 
 fn is_cold_part(binary: &Binary, code: &Function) -> bool {
-    let (abi, frame) = (cpu(binary).abi(), binary.unwind().and_then(|it| it.frame(code.start)));
+    has_frame(binary, code.start)
+}
+
+/// Whether the stack is not as at a function's entry, by the unwind table.
+pub fn has_frame(binary: &Binary, address: u64) -> bool {
+    let (abi, frame) = (cpu(binary).abi(), binary.unwind().and_then(|it| it.frame(address)));
     frame.is_some_and(|Frame { top: (register, offset), .. }| {
         (abi.dwarf_register(register), offset)
             != (Some(abi.stack_pointer), abi.bytes_pushed_by_call())

@@ -30,6 +30,8 @@ const PACKAGES: &[&str] = &[
     "util-linux",
 ];
 
+const ALL_OF_X86: &str = "x86";
+
 struct Guest {
     kernel: Kernel,
     boot_parameters: &'static [&'static str],
@@ -99,23 +101,24 @@ pub struct Options {
     /// On arm64, run only the tests whose names contain this
     #[arg(long = "test", value_name = "NAME")]
     tests: Vec<String>,
-    /// Only install and build what the arm64 guest needs
+    /// Only compile for the arm64 guest, which takes minutes
     #[arg(long, conflicts_with_all = ["guests", "image", "tests"])]
-    prepare: bool,
+    compile: bool,
 }
 
 fn names() -> impl Iterator<Item = &'static str> {
-    GUESTS.iter().map(|guest| guest.kernel.series).chain([arm64::NAME])
+    GUESTS.iter().map(|guest| guest.kernel.series).chain([ALL_OF_X86, arm64::NAME])
 }
 
-pub fn run(shell: &Shell, options: &Options) -> Result<()> {
-    let Options { guests, image, tests, prepare } = options;
+pub fn run(shell: &Shell, Options { guests, image, tests, compile }: &Options) -> Result<()> {
     let is_chosen = |name: &str| guests.is_empty() || guests.iter().any(|it| it == name);
-    if *prepare {
-        return arm64::build(shell).map(drop);
+    if *compile {
+        return arm64::compile(shell).map(drop);
     }
-    if GUESTS.iter().any(|guest| is_chosen(guest.kernel.series)) {
-        run_x86(shell, options)?;
+    let is_booted = |guest: &&Guest| is_chosen(ALL_OF_X86) || is_chosen(guest.kernel.series);
+    let of_x86 = Vec::from_iter(GUESTS.iter().filter(is_booted));
+    if !of_x86.is_empty() {
+        run_x86(shell, &of_x86, image.as_deref())?;
     }
     if is_chosen(arm64::NAME) && image.is_none() {
         arm64::run(shell, tests)?;
@@ -123,7 +126,7 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn run_x86(shell: &Shell, Options { guests, image, .. }: &Options) -> Result<()> {
+fn run_x86(shell: &Shell, guests: &[&Guest], image: Option<&Path>) -> Result<()> {
     host::install_debian_packages(shell, PACKAGES)?;
     let ugc = match env::var_os("UGC") {
         Some(path) => std::path::absolute(path)?,
@@ -140,12 +143,10 @@ fn run_x86(shell: &Shell, Options { guests, image, .. }: &Options) -> Result<()>
         let image = std::path::absolute(image)?;
         failures += count_failures(shell, &dir.join("image"), &image, &initramfs, &[], ANY_KERNEL)?;
     } else {
-        for Guest { kernel, boot_parameters, scenarios } in &GUESTS {
-            if guests.is_empty() || guests.iter().any(|name| name == kernel.series) {
-                let (dir, image) = (dir.join(kernel.series), kernel.image(shell)?);
-                failures +=
-                    count_failures(shell, &dir, &image, &initramfs, boot_parameters, scenarios)?;
-            }
+        for Guest { kernel, boot_parameters, scenarios } in guests {
+            let (dir, image) = (dir.join(kernel.series), kernel.image(shell)?);
+            failures +=
+                count_failures(shell, &dir, &image, &initramfs, boot_parameters, scenarios)?;
         }
     }
     ensure!(failures == 0, "{failures} of the scenarios failed: see {}", dir.display());

@@ -1,5 +1,7 @@
 //! arm64. Every instruction has four bytes, so data among the code hides no boundary.
 
+mod fields;
+mod listing;
 mod operand;
 mod probe;
 mod register;
@@ -10,9 +12,9 @@ mod translate;
 
 use anyhow::Result;
 use yaxpeax_arch::{Decoder, U8Reader};
-use yaxpeax_arm::armv8::a64::{InstDecoder, Instruction};
+use yaxpeax_arm::armv8::a64::{InstDecoder, Instruction, Operand};
 
-use super::{Abi, Cpu, Listing, Memory, Resolve, Sought};
+use super::{Abi, Cpu, Listing, Memory, Resolve, Simulated, Sought};
 use crate::value::Value;
 
 const INSTRUCTION_BYTES: u64 = 4;
@@ -28,11 +30,15 @@ impl Cpu for Arm64 {
     }
 
     fn decode(&self, bytes: &[u8], address: u64, memory: &dyn Memory) -> Listing {
-        translate::all(bytes, address, memory)
+        listing::of(bytes, address, memory)
     }
 
     fn check_probe(&self, address: u64, memory: &dyn Memory) -> Result<()> {
         probe::check(address, memory)
+    }
+
+    fn simulated(&self, address: u64, memory: &dyn Memory) -> Option<Simulated> {
+        probe::simulated(address, memory)
     }
 
     fn is_nop(&self, bytes: &[u8]) -> bool {
@@ -56,6 +62,14 @@ fn words(bytes: &[u8], address: u64) -> impl DoubleEndedIterator<Item = (u64, u3
 
 fn word_at(memory: &dyn Memory, address: u64) -> Option<u32> {
     Some(memory.number_at(address, INSTRUCTION_BYTES as u8)? as u32)
+}
+
+/// The address that `instruction`, which lies at `at`, gives as a distance from itself.
+fn target(instruction: &Instruction, at: u64) -> Option<u64> {
+    instruction.operands.iter().find_map(|field| match field {
+        Operand::PCOffset(distance) => Some(at.wrapping_add_signed(*distance)),
+        _ => None,
+    })
 }
 
 fn decode(word: u32) -> Option<Instruction> {

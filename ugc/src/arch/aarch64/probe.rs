@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use yaxpeax_arm::armv8::a64::{Opcode::*, Operand};
 
-use super::{INSTRUCTION_BYTES, NOP, decode, word_at, words};
-use crate::arch::Memory;
+use super::{INSTRUCTION_BYTES, NOP, decode, target, word_at, words};
+use crate::arch::{Memory, Simulated};
 
 /// Arm promises progress only if a load and its store are no further apart.
 const MAX_EXCLUSIVE_BYTES: u64 = 128;
@@ -36,6 +36,20 @@ pub fn check(address: u64, memory: &dyn Memory) -> Result<()> {
         "a trap between an exclusive load and its store would make the program retry for ever"
     );
     Ok(())
+}
+
+pub fn simulated(address: u64, memory: &dyn Memory) -> Option<Simulated> {
+    let word = word_at(memory, address)?;
+    let (instruction, next) = (decode(word)?, address.wrapping_add(INSTRUCTION_BYTES));
+    let successors = match instruction.opcode {
+        RET | BR | BLR => return Some(Simulated::Leaves),
+        B | BL => vec![target(&instruction, address)?],
+        Bcc(_) | CBZ | CBNZ | TBZ | TBNZ => vec![next, target(&instruction, address)?],
+        ADR | ADRP => vec![next],
+        _ if word == NOP => vec![next],
+        _ => return None,
+    };
+    Some(Simulated::GoesOn(successors))
 }
 
 /// The group of encodings that has the branches, the traps, the hints and the system instructions.

@@ -1,96 +1,26 @@
 //! Tells what arm64's instructions do.
 
-use std::collections::BTreeSet;
+use yaxpeax_arm::armv8::a64::{Instruction, Opcode::*, Operand as Field, SizeCode};
 
-use yaxpeax_arm::armv8::a64::{
-    Instruction, Opcode::*, Operand as Field, SIMDSizeCode, ShiftStyle, SizeCode,
+use super::{
+    fields::{SPECIAL, base, number, part, register_bytes, shifted, slots, word_of},
+    search::PAGE_BYTES,
+    target,
 };
+use crate::arch::instruction::{Effect, Flow, Operand, Operator, Part, Place, Relation, Slot};
 
-use super::{INSTRUCTION_BYTES, decode, search::PAGE_BYTES, word_at, words};
-use crate::arch::{
-    Memory,
-    instruction::{Effect, Flow, Listing, Operand, Operator, Part, Place, Relation, Slot},
-};
-
-/// As a register's number, this is the stack pointer in some operands, and zero in the others.
-const SPECIAL: u16 = 31;
-
-pub fn all(bytes: &[u8], address: u64, memory: &dyn Memory) -> Listing {
-    let own = address..address.saturating_add(bytes.len() as u64);
-    let decoded = Vec::from_iter(words(bytes, address).map(|(at, word)| {
-        let instruction = decode(word);
-        let moved = instruction.and_then(|it| in_veneer(&it, at, |to| !own.contains(&to), memory));
-        (at, word, moved.or(instruction))
-    }));
-    let data = data_among(&decoded);
-    let mut listing = Listing::default();
-    for (at, word, instruction) in decoded {
-        let flow = match instruction {
-            _ if data.contains(&at) => Flow::Stop,
-            Some(it) => Translator { it, at, effects: &mut listing.effects }.translate(),
-            // A later extension. Most instructions have their destination in the lowest bits.
-            None => {
-                let slot = (word as u16 & SPECIAL != SPECIAL).then_some(Slot(word as u8 & 0x1f));
-                listing.effects.extend(slot.map(Effect::overwrite));
-                listing.effects.push(Effect::UNKNOWN_FLAGS);
-                Flow::Next
-            }
-        };
-        listing.finish(at..at.wrapping_add(INSTRUCTION_BYTES), flow);
-    }
-    listing
+/// Adds the effects of the instruction `it`, which lies at `at`.
+pub fn known(it: Instruction, at: u64, effects: &mut Vec<Effect>) -> Flow {
+    Translator { it, at, effects }.translate()
 }
 
-fn target(instruction: &Instruction, at: u64) -> Option<u64> {
-    instruction.operands.iter().find_map(|field| match field {
-        Field::PCOffset(distance) => Some(at.wrapping_add_signed(*distance)),
-        _ => None,
-    })
-}
-
-/// To get round faults of the Cortex-A53, a linker moves an instruction out of its function, and
-/// jumps there and back. That jump must not pass for a tail call.
-fn in_veneer(
-    jump: &Instruction,
-    at: u64,
-    is_outside: impl Fn(u64) -> bool,
-    memory: &dyn Memory,
-) -> Option<Instruction> {
-    let veneer = target(jump, at).filter(|&to| jump.opcode == B && is_outside(to))?;
-    let after = veneer.wrapping_add(INSTRUCTION_BYTES);
-    let back = decode(word_at(memory, after)?).filter(|back| back.opcode == B)?;
-    (target(&back, after)? == at.wrapping_add(INSTRUCTION_BYTES)).then_some(())?;
-    decode(word_at(memory, veneer)?).filter(|moved| target(moved, veneer).is_none())
-}
-
-/// The addresses of the words that are data, which Go and assembly code keep inside functions. One
-/// could look like a jump, and a probe on it would change it. It is data if an instruction loads
-/// it, or if no branch leads to its stretch of words and some of those are no instruction.
-fn data_among(decoded: &[(u64, u32, Option<Instruction>)]) -> BTreeSet<u64> {
-    let (mut data, mut targets) = (BTreeSet::new(), BTreeSet::new());
-    for (at, _, instruction) in decoded {
-        let Some((it, to)) = instruction.and_then(|it| Some((it, target(&it, *at)?))) else {
-            continue;
-        };
-        match (it.opcode, register_bytes(it.operands[0])) {
-            (LDR, Some(bytes)) => data.extend((to..to.saturating_add(bytes.into())).step_by(4)),
-            (LDRSW, _) => data.extend([to]),
-            (ADR | ADRP, _) => {}
-            _ => targets.extend([to]),
-        }
-    }
-    let ends_flow = |it: Instruction| matches!(it.opcode, B | BR | RET | RETAA | RETAB | UDF);
-    // The decoder has none of the instructions of SVE.
-    let is_vector = |word: u32| word >> 25 & 0xf == 2;
-    let is_junk = |(_, word, it): &(u64, u32, Option<_>)| it.is_none() && !is_vector(*word);
-    for stretch in decoded.chunk_by(|_, (next, ..)| !targets.contains(next)) {
-        let end = stretch.iter().position(|(_, _, it)| it.is_some_and(ends_flow));
-        let unreached = end.map_or(&[][..], |end| &stretch[end + 1..]);
-        if unreached.iter().any(is_junk) {
-            data.extend(unreached.iter().map(|(at, ..)| at));
-        }
-    }
-    data
+/// The same for one of a later extension. Most have their destination in the lowest bits.
+pub fn unknown(word: u32, effects: &mut Vec<Effect>) -> Flow {
+    effects.extend(
+        part(Field::Register(SizeCode::X, word as u16 & 0x1f)).map(|it| Effect::overwrite(it.slot)),
+    );
+    effects.push(Effect::UNKNOWN_FLAGS);
+    Flow::Next
 }
 
 struct Translator<'a> {
@@ -346,90 +276,4 @@ fn relation(condition: u8) -> Option<Relation> {
         9 => Relation::AtMost,
         _ => return None,
     })
-}
-
-fn number(field: Field) -> Option<i64> {
-    match field {
-        Field::Immediate(number) => Some(number.into()),
-        Field::Imm16(number) => Some(number.into()),
-        Field::Imm64(number) => Some(number as i64),
-        Field::ImmShift(number, shift) => Some(i64::from(number) << shift),
-        _ => None,
-    }
-}
-
-fn base(number: u16) -> Part {
-    Slot(number as u8).part(8)
-}
-
-/// `None` for all but a general register, and for the one that is always zero.
-fn part(field: Field) -> Option<Part> {
-    match field {
-        Field::Register(_, number @ ..SPECIAL) | Field::RegisterOrSP(_, number) => {
-            Some(Slot(number as u8).part(register_bytes(field)?))
-        }
-        _ => None,
-    }
-}
-
-/// The part of a register that `field` takes, and how and how far it shifts that.
-fn shifted(field: Field) -> Option<(Part, Option<Operator>, u8)> {
-    use ShiftStyle::*;
-    let Field::RegShift(style, bits, size, number) = field else { return None };
-    let whole = part(Field::Register(size, number))?;
-    let bytes = match style {
-        UXTB | SXTB => 1,
-        UXTH | SXTH => 2,
-        UXTW | SXTW => 4,
-        _ => whole.bytes,
-    };
-    let operator = match style {
-        ASR | ROR => None,
-        LSR => Some(Operator::ShiftRight),
-        _ => Some(Operator::ShiftLeft),
-    };
-    Some((Part { bytes, signed: matches!(style, SXTB | SXTH | SXTW), ..whole }, operator, bits))
-}
-
-fn register_bytes(field: Field) -> Option<u8> {
-    match field {
-        Field::Register(size, _) | Field::RegisterOrSP(size, _) => {
-            Some(if size == SizeCode::X { 8 } else { 4 })
-        }
-        Field::SIMDRegister(size, _) => Some(match size {
-            SIMDSizeCode::B => 1,
-            SIMDSizeCode::H => 2,
-            SIMDSizeCode::S => 4,
-            SIMDSizeCode::D => 8,
-            SIMDSizeCode::Q => 16,
-        }),
-        _ => None,
-    }
-}
-
-/// The one whole word that `field` names, in a general register or in a vector.
-fn word_of(field: Field) -> Option<Slot> {
-    match field {
-        Field::SIMDRegisterElementsLane(_, n, SIMDSizeCode::D, lane) => {
-            Slot::vector(n.into()).get(usize::from(lane)).copied()
-        }
-        _ => slots(field).first().copied().filter(|_| register_bytes(field) == Some(8)),
-    }
-}
-
-/// All the registers that `field` names.
-fn slots(field: Field) -> Vec<Slot> {
-    let vectors = |first: u16, count: u8| {
-        (0..count).flat_map(|n| Slot::vector(usize::from(first) + usize::from(n))).collect()
-    };
-    match field {
-        Field::RegisterPair(_, n) => (n..(n + 2).min(SPECIAL)).map(|n| Slot(n as u8)).collect(),
-        Field::SIMDRegister(_, n)
-        | Field::SIMDRegisterElements(_, n, _)
-        | Field::SIMDRegisterElementsLane(_, n, ..) => vectors(n, 1),
-        Field::SIMDRegisterGroup(_, n, _, count) | Field::SIMDRegisterGroupLane(n, _, count, _) => {
-            vectors(n, count)
-        }
-        _ => Vec::from_iter(part(field).map(|it| it.slot)),
-    }
 }

@@ -9,6 +9,8 @@ const MAX_DEPTH: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Switch {
+    /// The address of its jump.
+    pub jump: u64,
     /// Where each case begins, from that of the value 0. The code does not always say how long a
     /// table is, so other addresses in the function may follow.
     pub cases: Vec<u64>,
@@ -36,7 +38,7 @@ impl Code<'_> {
             (0..MAX_CASES).map_while(|n| case(n).filter(|&at| self.position_of(at).is_some()));
         let cases = Vec::from_iter(cases);
         let (lookup, index) = lookup.filter(|_| !cases.is_empty())?;
-        Some(Switch { cases, field: self.field_in(index, lookup) })
+        Some(Switch { jump: address, cases, field: self.field_in(index, lookup) })
     }
 
     /// What `held` is when the table is indexed by `n`. `lookup` gets the address of the

@@ -96,7 +96,7 @@ fn switches(jump: &[u8], table: &[u8]) -> Vec<Switch> {
 fn a_table_of_addresses_ends_at_the_first_entry_that_is_no_instruction() {
     let jump = [0xff, 0x24, 0xc5, 0x40, 0, 0, 0];
     let found = switches(&jump, bytemuck::cast_slice(&[17u64, 16, 10, 16]));
-    assert_eq!(found, [Switch { cases: vec![17, 16], field: Some(0x41) }]);
+    assert_eq!(found, [Switch { jump: 9, cases: vec![17, 16], field: Some(0x41) }]);
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn position_independent_code_has_a_table_of_distances() {
     // `lea 0x40(%rip), %rcx`, `movslq (%rcx,%rax,4), %rax`, `add %rcx, %rax` and `jmp *%rax`.
     let jump = [0x48, 0x8d, 0x0d, 0x30, 0, 0, 0, 0x48, 0x63, 4, 0x81, 0x48, 1, 0xc8, 0xff, 0xe0];
     let found = switches(&jump, bytemuck::cast_slice(&[26 - 0x40, 25 - 0x40]));
-    assert_eq!(found, [Switch { cases: vec![26, 25], field: Some(0x41) }]);
+    assert_eq!(found, [Switch { jump: 23, cases: vec![26, 25], field: Some(0x41) }]);
     assert_eq!(ask(&[&jump], |code| code.branches()), []);
 }
 

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail};
 use super::{GC_START, START_THE_WORLD, STOP_THE_WORLD};
 use crate::{
     arch::Landmark,
-    binary::{Binary, Symbol, go_table::GoTable},
+    binary::{Binary, Machine, Symbol, go_table::GoTable},
     locate,
 };
 
@@ -115,6 +115,13 @@ impl<'a> Functions<'a> {
         let (collector, main) = (collector.ok()?.range(), main.ok()?.range());
         let offset = |code| locate::decode(self.binary, code).ok()?.frame_offset();
         Some(LostFrames { in_collector: offset(&collector)?, in_main: offset(&main)?, main })
+    }
+
+    /// Before 1.21, which also brought the closure, Go on arm64 moves a stack and leaves the frame
+    /// pointers in it as they were.
+    pub fn has_stale_frames(&self) -> bool {
+        self.binary.machine() == Machine::Arm64
+            && self.closure_calling(GC_START, STOP_THE_WORLD).is_err()
     }
 
     fn landmarks(&self, function: &Symbol) -> Result<Vec<(u64, Landmark)>> {

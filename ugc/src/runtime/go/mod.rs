@@ -12,7 +12,7 @@ mod pairing;
 mod stack;
 mod variables;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use self::{functions::Functions, other_stops::Reasons, pairing::Cycles, variables::Variables};
 use super::{
@@ -132,11 +132,13 @@ fn string_at(binary: &Binary, address: u64) -> Option<String> {
 
 fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cycles> {
     let functions = Functions::read(planner.binary)?;
-    let lost_frames = functions.lost_frames(release);
+    let (lost_frames, is_stale) = (functions.lost_frames(release), functions.has_stale_frames());
     let mut begin = Probe::edge(Role::StopForSweep).walked();
     if planner.wants.facts {
         planner.provides(&[Fact::Explicit]);
-        begin = with_callers(planner.abi(), begin, lost_frames.as_ref().map(|it| it.in_collector));
+        // On arm64 a frame pointer always belongs one word below the stack pointer.
+        let own_frame = lost_frames.as_ref().map(|it| it.in_collector).or(is_stale.then_some(-8));
+        begin = with_callers(planner.abi(), begin, own_frame);
     }
     probe_stop(planner, &functions, GC_START, begin)?;
     probe_stop(planner, &functions, MARK_DONE, Probe::edge(Role::StopForMark))?;
@@ -178,7 +180,10 @@ fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cy
     }
     // The linker leaves this function out of a program that never calls it.
     let asker = functions.table.function("runtime.GC").map(|it| it.range()).unwrap_or_default();
-    planner.stacks(|planner| stack::walker(planner.binary, functions.table, lost_frames));
+    planner.stacks(|planner| {
+        ensure!(!is_stale, "before 1.21, Go on arm64 does not keep its frame pointers right");
+        stack::walker(planner.binary, functions.table, lost_frames)
+    });
     Ok(Cycles::new(reasons, asker))
 }
 

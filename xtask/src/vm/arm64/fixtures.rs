@@ -17,8 +17,8 @@ const C_PROGRAMS: [(&str, &[&str]); 5] = [
     ("ruby_pauses", LIBRARY),
 ];
 const JAVA_CLASSES: [&str; 3] = ["Collect", "Stops", "stacks/Stacks"];
-/// From 1.21 on, Go stops the world on the system stack.
-const GO_RELEASES: [&str; 3] = ["1.16", "1.19", "1.26"];
+/// From 1.21 on, Go stops the world on the system stack, and keeps its frame pointers right.
+const GO_RELEASES: [&str; 3] = ["1.19", "1.21", "1.26"];
 
 /// Returns their folder.
 pub fn compile(shell: &Shell) -> Result<PathBuf> {

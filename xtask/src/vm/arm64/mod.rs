@@ -21,76 +21,66 @@ pub const MODULES: [&str; 7] =
 /// The last line of a guest whose tests have passed.
 const PASSED: &str = "the suite exited with 0";
 
+const PLAIN: &str = "plain_machine::";
+/// The tests that take too long to run unless they are named.
+const MORE: &str = "more::";
+
 struct Guest {
     kernel: Kernel,
     cpu: &'static str,
-    /// The arguments that choose its tests.
-    tests: &'static [&'static str],
+    /// Whether it runs the tests of the module [`PLAIN`], or all others.
+    is_plain: bool,
 }
 
-/// A test that needs one of these machines is in a module of its own.
 const GUESTS: [Guest; 2] = [
     Guest {
         kernel: Kernel::for_arm64("6.12", "trixie", "-arm64-16k"),
         // All features, with a signing that is quick to emulate, and without the slow vectors.
         cpu: "max,pauth-impdef=on,sve=off,sme=off",
-        tests: &["--skip", "plain_machine::"],
+        is_plain: false,
     },
     Guest {
         kernel: Kernel::for_arm64("6.1", "bookworm", "-arm64"),
         cpu: "neoverse-n1",
-        tests: &["plain_machine::"],
+        is_plain: true,
     },
 ];
 
 /// All that a guest needs.
-pub struct Built {
+struct Built {
     ugc: PathBuf,
     suite: PathBuf,
     fixtures: PathBuf,
     builds: PathBuf,
-    kernels: Vec<PathBuf>,
 }
 
-pub fn build(shell: &Shell) -> Result<Built> {
-    host::install_debian_packages(shell, &["cpio", "qemu-system-arm", "xz-utils"])?;
-    Ok(Built {
-        builds: arm64::install(shell)?,
-        kernels: GUESTS.iter().map(|it| it.kernel.image(shell)).collect::<Result<_>>()?,
-        ugc: ARM64.build_ugc(shell)?,
-        suite: test::build_suite(ARM64.cargo(shell, "test")?, NAME)?,
-        fixtures: fixtures::compile(shell)?,
-    })
+/// Compiles ugc and the suite.
+pub fn compile(shell: &Shell) -> Result<[PathBuf; 2]> {
+    Ok([ARM64.build_ugc(shell)?, test::build_suite(ARM64.cargo(shell, "test")?, NAME)?])
 }
 
 /// With `filters`, each guest runs only the tests whose names contain one of those.
 pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
-    let built = build(shell)?;
-    for (guest, image) in GUESTS.iter().zip(&built.kernels) {
-        let is_own = |filter: &&String| {
-            filter.starts_with("plain_machine") == (guest.tests[0] == "plain_machine::")
-        };
-        let own = Vec::from_iter(filters.iter().filter(is_own).map(String::as_str));
-        let tests = match guest.tests {
-            all if filters.is_empty() => all.to_vec(),
-            _ if own.is_empty() => continue,
-            ["--skip", ..] => [guest.tests, &own].concat(),
-            _ => own,
-        };
+    host::install_debian_packages(shell, &["cpio", "qemu-system-arm", "xz-utils"])?;
+    let ([ugc, suite], builds) = (compile(shell)?, arm64::install(shell)?);
+    let built = Built { ugc, suite, fixtures: fixtures::compile(shell)?, builds };
+    for guest in &GUESTS {
+        let Some(tests) = guest.tests(filters) else { continue };
+        let image = &guest.kernel.image(shell)?;
         let dir = host::target_dir().join("vm").join(format!("{NAME}-{}", guest.kernel.series));
         shell.remove_path(&dir)?;
         let (start, initramfs) = (Instant::now(), initramfs(shell, &dir, &built, image)?);
         let console = guest.boot(shell, &dir, [image, &initramfs, &built.builds], &tests)?;
         println!("Linux {} for arm64 ran for {:.0?}", guest.kernel.series, start.elapsed());
-        let verdicts = console.lines().filter(|line| line.starts_with("test "));
-        verdicts.for_each(|line| println!("  {line}"));
-        ensure!(console.contains(PASSED), "{console}\nthe guest failed: see {}", dir.display());
+        println!("{console}");
+        ensure!(console.contains(PASSED), "the guest failed: see {}", dir.display());
+        ensure!(!console.contains("running 0 tests"), "no test has such a name");
     }
     Ok(())
 }
 
 fn initramfs(shell: &Shell, dir: &Path, built: &Built, kernel: &Path) -> Result<PathBuf> {
-    let Built { ugc, suite, fixtures, builds, .. } = built;
+    let Built { ugc, suite, fixtures, builds } = built;
     let root = dir.join("root");
     let [bin, modules] = ["bin", "modules"].map(|name| root.join(name));
     cmd!(shell, "mkdir --parents {bin} {modules}").quiet().run()?;
@@ -109,6 +99,20 @@ fn initramfs(shell: &Shell, dir: &Path, built: &Built, kernel: &Path) -> Result<
 }
 
 impl Guest {
+    /// The suite's arguments. `None` if all of `filters` are for the other guest.
+    fn tests<'a>(&self, filters: &'a [String]) -> Option<Vec<&'a str>> {
+        let filters = filters.iter().map(String::as_str);
+        let (own, other): (Vec<_>, Vec<_>) =
+            filters.partition(|filter| filter.starts_with(PLAIN) == self.is_plain);
+        match (self.is_plain, own.is_empty()) {
+            (_, true) if !other.is_empty() => None,
+            (true, true) => Some(vec![PLAIN]),
+            (true, false) => Some(own),
+            (false, true) => Some(vec!["--skip", PLAIN, "--skip", MORE]),
+            (false, false) => Some([vec!["--skip", PLAIN], own].concat()),
+        }
+    }
+
     /// Runs it until it powers off, and returns what it wrote to its console.
     fn boot(&self, shell: &Shell, dir: &Path, files: [&Path; 3], tests: &[&str]) -> Result<String> {
         let (_inside, [kernel, initramfs, builds]) = (shell.push_dir(dir), files);

@@ -1,0 +1,38 @@
+//! The other builds and the slow checks: `cargo xtask vm arm64 --test more::`.
+
+use ugc_tests::{
+    cases, command, custom, program,
+    runtimes::{boehm, go_stops, java::stalls, node_marking, pypy, racket},
+    stacks::{self, Code},
+    unended, why,
+};
+
+use crate::{BOOKWORM, TRIXIE, prebuilt, python};
+
+cases! {
+    custom_operations_and_phases => custom::check_operations(&prebuilt("marksweep"));
+    go_stops => go_stops::check_every_reason("Go 1.26", "1.26", &prebuilt("collect-1.26"), false);
+    java_17_interpreted_stacks => stacks::check_java(&BOOKWORM.launcher("java-17"), "Serial", Code::Interpreted);
+    java_21_compiled_stacks => stacks::check_java(&TRIXIE.launcher("java-21"), "Parallel", Code::C1);
+    java_21_allocation_stalls => stalls::check_shenandoah(&TRIXIE.launcher("java-21"));
+    java_25_serial => TRIXIE.check_java(25, "Serial");
+    node_18 => BOOKWORM.check_node("symbols");
+    node_20_marking => node_marking::check(&TRIXIE.launcher("node"));
+    python_3_9 => python::check("3.9");
+    python_3_10 => python::check("3.10");
+    python_3_14 => python::check("3.14");
+    python_3_14_free_threaded => python::check("3.14t");
+    python_3_12_held => unended::check_flag(&mut command!(python::conda("3.12"), program("finalizer.py")));
+    ruby_3_1_stacks => stacks::check_ruby(&BOOKWORM.launcher("ruby"), &[]);
+    boehm => boehm::check(&mut boehm::guile(&BOOKWORM.launcher("guile")), "8.2.");
+    pypy => pypy::check(&BOOKWORM.launcher("pypy"));
+    racket => racket::check_without_heap("racket", &BOOKWORM.launcher("racket"));
+    spidermonkey => BOOKWORM.check_gjs();
+}
+
+#[test]
+fn why_tells_work_from_sleep() {
+    let pauses = |case| why::pauses(&BOOKWORM.launcher("python"), case, "/tmp", |_| {});
+    why::assert_mostly(&pauses("small"), "gc-work");
+    why::assert_mostly(&pauses("sleep"), "blocked");
+}

@@ -54,21 +54,24 @@ impl Code<'_> {
     /// seen, and so may have passed in a way of its own. `None` if the code does not show which.
     pub fn private_argument(&self, n: usize) -> Option<Value> {
         let registers = self.abi.private_arguments;
-        let Some(&first) = registers.first() else { return Some(argument(n)) };
-        // A compiler may push a register only to make room.
-        let is_push = |effect| matches!(effect, Effect::Store(place, _) if place.offset < 0);
-        let is_read = |register| self.first_read(register).is_some_and(|(it, _)| !is_push(it));
-        if is_read(first) {
-            let on_stack = || argument(n - registers.len());
-            return Some(registers.get(n).map_or_else(on_stack, |&register| register.into()));
-        }
+        let &[first, .., last] = registers else { return Some(argument(n)) };
         let is_of_caller = |step: Step| {
             let stack = Origin::Entry(self.abi.stack_pointer.into());
             step.location().is_some_and(|at| at.origin == stack && at.offset > 0)
         };
-        let is_plain = !registers.iter().any(|&register| is_read(register))
-            && self.certain().steps(self).any(is_of_caller);
-        is_plain.then(|| argument(n))
+        let uses_stack = self.certain().steps(self).any(is_of_caller);
+        // A compiler may also push a register only to make room. Clang does, and then has the first
+        // argument in the last of these.
+        let may_be_filler = uses_stack || self.first_read(last).is_some();
+        let is_push = |effect| matches!(effect, Effect::Store(place, _) if place.offset < 0);
+        let is_read = |register| {
+            self.first_read(register).is_some_and(|(it, _)| !(may_be_filler && is_push(it)))
+        };
+        if is_read(first) {
+            let on_stack = || argument(n - registers.len());
+            return Some(registers.get(n).map_or_else(on_stack, |&register| register.into()));
+        }
+        (uses_stack && !registers.iter().any(|&register| is_read(register))).then(|| argument(n))
     }
 
     /// Whether the function does nothing but return.

@@ -166,8 +166,8 @@ fn a_private_function_of_32_bits_must_show_where_its_arguments_are() {
     let load_argument = &[0x8b, 0x5c, 0x24, 8][..];
     assert_eq!([1, 3].map(|n| place(&[copy_eax], n).unwrap()), ["edx", "[esp+0x4]"]);
     assert_eq!(place(&[push_eax, load_argument], 0).unwrap(), "[esp+0x4]");
-    assert_eq!(
-        [place(&[push_eax], 0), place(&[push_eax, copy_ecx, load_argument], 0)],
-        [None, None]
-    );
+    assert_eq!(place(&[push_eax], 0).unwrap(), "eax");
+    for of_clang in [&[push_eax, copy_ecx][..], &[push_eax, copy_ecx, load_argument]] {
+        assert_eq!(place(of_clang, 0), None);
+    }
 }

@@ -5,6 +5,7 @@
 //! loaded, as `run` decides. Nothing here blocks, and a thread that waits for an answer from
 //! another part of ugc has a deadline.
 
+mod call;
 mod inspect;
 mod member;
 mod programs;
@@ -30,7 +31,7 @@ use self::{
     member::{Grip, Member, STORM_SIGNALS, Traffic},
     programs::{Program, Programs},
     questions::Question,
-    run::{Pace, Run, SystemCall},
+    run::{Pace, Run},
 };
 use super::{
     Cause, Event,
@@ -216,7 +217,7 @@ impl Hold {
 
     fn on_system_call(&mut self, process: Pid, thread: Pid) {
         let run = self.members.get_mut(&process).map(|member| &mut member.run);
-        if run.zip(entered_call(thread)).is_some_and(|(run, call)| run.must_report(&call)) {
+        if run.zip(call::entered_call(thread)).is_some_and(|(run, call)| run.must_report(&call)) {
             sys::acknowledge(thread, WaitStatus::Trapped { signal: sys::SYSCALL_TRAP, event: 0 });
             self.ask(process, thread, Cause::Load);
         } else {
@@ -295,33 +296,4 @@ impl Hold {
     fn shown(&self, process: Pid) -> u32 {
         self.family.shown_pid(process).unwrap_or(process.as_raw() as u32)
     }
-}
-
-const AUDIT_ARCH_I386: u32 = 0x4000_0003;
-
-/// A program of 32 bits has numbers of its own for the calls that a loader makes.
-fn widened(number: u64) -> i64 {
-    match number {
-        6 => libc::SYS_close,
-        125 => libc::SYS_mprotect,
-        192 => libc::SYS_mmap,
-        295 => libc::SYS_openat,
-        // `fstatat64` and `statx`
-        300 | 383 => libc::SYS_newfstatat,
-        _ => -1,
-    }
-}
-
-/// The system call that a stopped thread is entering. `None` if it is leaving one.
-fn entered_call(thread: Pid) -> Option<SystemCall> {
-    let info = ptrace::syscall_info(thread)
-        .ok()
-        .filter(|info| info.op == libc::PTRACE_SYSCALL_INFO_ENTRY)?;
-    // SAFETY: `op` says which member of the union the kernel filled.
-    let entry = unsafe { info.u.entry };
-    Some(SystemCall {
-        number: if info.arch == AUDIT_ARCH_I386 { widened(entry.nr) } else { entry.nr as i64 },
-        arguments: entry.args,
-        address: info.instruction_pointer,
-    })
 }

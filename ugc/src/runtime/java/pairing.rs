@@ -208,6 +208,7 @@ impl Pauses {
 
     fn pool_usage(&mut self, hit: &Hit, done: &mut Vec<Span>) -> Option<()> {
         let (name, key) = (self.asked_pools.end(hit.call())??, *self.reading.get(hit.tid())?);
+        hit.get(RESULT)?;
         self.spans.get(key)?.add_reading(&name, pool_size(hit)?);
         self.deliver(key, done)
     }

@@ -23,6 +23,7 @@ pub fn plan(planner: &mut Planner<Role>, functions: &Functions, layout: Layout) 
     let asked = Probe::new(Role::PoolAsked).read(POOL_NAME, name).keeping(result);
     let [used, committed, max] = layout::USAGE.map(|offset| Value::KEPT.load(offset));
     let usage = Probe::new(Role::PoolUsage)
+        .read(RESULT, Value::RETURNED)
         .read(POOL_USED, used)
         .read(POOL_COMMITTED, committed)
         .read(POOL_MAX, max);

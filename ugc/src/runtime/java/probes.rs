@@ -26,6 +26,8 @@ pub const POOL_NAME: Field<Str> = Field::new("pool_name");
 pub const POOL_USED: Field<Count> = Field::new("pool_used");
 pub const POOL_COMMITTED: Field<Count> = Field::new("pool_committed");
 pub const POOL_MAX: Field<Count> = Field::new("pool_max");
+/// Absent where a getter ends by a tail call, and so has not filled in those sizes yet.
+pub const RESULT: Field<Word> = Field::new("result");
 
 /// Whether a heap summary is that after a collection, and not that before it.
 pub const IS_AFTER: Field<Flag> = Field::new("is_after");

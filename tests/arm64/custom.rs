@@ -31,7 +31,7 @@ fn what_would_harm_the_program_or_fail_is_refused_with_the_cause() {
         ("--begin exclusive", "exclusive load and its store"),
         ("--begin authenticated", "authenticates a pointer"),
         ("--begin literal", "load of a literal"),
-        ("--begin called_back", "with BTI"),
+        ("--begin called_back --end pooled", "with BTI"),
         ("--begin skipping", "with BTI"),
         ("--begin switching", "with BTI"),
     ] {
@@ -57,6 +57,7 @@ fn an_argument_on_the_stack_is_a_label() {
 
 #[test]
 fn an_empty_function_is_probed_if_it_is_only_called_directly() {
-    let (trace, _) = trace(&mut command!(prebuilt("arm64")), "--begin called_directly");
+    let (trace, _) =
+        trace(&mut command!(prebuilt("arm64")), "--begin called_directly --end pooled");
     assert_eq!(trace.pauses().len(), 1);
 }

@@ -3,7 +3,7 @@ use ugc_tests::{Child, attach, cases, command, runtimes::go, stacks, trace};
 
 use crate::prebuilt;
 
-fn check(release: &str) {
+pub fn check(release: &str) {
     go::check(&format!("Go {release}"), release, &prebuilt(&format!("collect-{release}")));
 }
 

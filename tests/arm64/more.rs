@@ -7,11 +7,21 @@ use ugc_tests::{
     unended, why,
 };
 
-use crate::{BOOKWORM, TRIXIE, prebuilt, python};
+use crate::{BOOKWORM, TRIXIE, go, prebuilt, python};
+
+fn check_go_stops(release: &str) {
+    let executable = prebuilt(&format!("collect-{release}"));
+    go_stops::check_every_reason(&format!("Go {release}"), release, &executable, false);
+}
 
 cases! {
     custom_operations_and_phases => custom::check_operations(&prebuilt("marksweep"));
-    go_stops => go_stops::check_every_reason("Go 1.26", "1.26", &prebuilt("collect-1.26"), false);
+    go_1_16 => go::check("1.16");
+    go_1_19_stops => check_go_stops("1.19");
+    go_1_24 => go::check("1.24");
+    go_1_24_stacks => stacks::check_compiled_go(&prebuilt("stacks-1.24"));
+    go_1_24_stops => check_go_stops("1.24");
+    go_1_25_stacks => stacks::check_compiled_go(&prebuilt("stacks-1.25"));
     java_17_interpreted_stacks => stacks::check_java(&BOOKWORM.launcher("java-17"), "Serial", Code::Interpreted);
     java_21_compiled_stacks => stacks::check_java(&TRIXIE.launcher("java-21"), "Parallel", Code::C1);
     java_21_allocation_stalls => stalls::check_shenandoah(&TRIXIE.launcher("java-21"));

@@ -16,7 +16,7 @@ fn it_has_pages_of_4k_and_signs_no_pointers() {
 
 #[test]
 fn without_bti_an_empty_function_is_probed_however_it_is_called() {
-    let (trace, _) = trace(&mut command!(prebuilt("arm64")), "--begin called_back");
+    let (trace, _) = trace(&mut command!(prebuilt("arm64")), "--begin called_back --end pooled");
     assert_eq!(trace.pauses().len(), 1);
 }
 

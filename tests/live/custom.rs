@@ -102,6 +102,7 @@ fn what_cannot_be_found_gets_near_matches_or_the_accepted_forms() {
         ("--begin usdt:gc:start --end usdt:gc:stop", 1, &["no USDT probe gc:start"]),
         ("--begin string:nowhere%d", 1, &["no constant string contains \"nowhere%d\""]),
         ("--begin libc.so:string:malloc():", 1, &["\"malloc():\"", "another text"]),
+        ("--begin empty_function", 1, &["ends at its first instruction", "mark a begin"]),
         ("--begin string:", 2, &["[FILE:]string:TEXT"]),
         ("--begin usdt:gc:start", 2, &["--end"]),
         ("--begin usdt:start", 2, &["usdt:[FILE:]PROVIDER:NAME"]),

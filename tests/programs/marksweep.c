@@ -63,6 +63,8 @@ PROBED int sweep(void) {
 
 PROBED void finish_collection(void) { timer_end(&collecting); }
 
+PROBED void empty_function(void) {}
+
 /* Ends in a tail call. */
 PROBED void collect(void) {
   timer_begin(&collecting);

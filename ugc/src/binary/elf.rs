@@ -189,6 +189,11 @@ impl Elf {
         self.has_fixed_address
     }
 
+    /// Whether the kernel starts it through a dynamic loader.
+    pub fn has_interpreter(&self) -> bool {
+        self.has_interpreter
+    }
+
     pub fn is_program(&self) -> bool {
         self.has_fixed_address || self.has_interpreter
     }

@@ -13,11 +13,8 @@ pub fn entered_call(thread: Pid) -> Option<SystemCall> {
         .filter(|info| info.op == libc::PTRACE_SYSCALL_INFO_ENTRY)?;
     // SAFETY: `op` says which member of the union the kernel filled.
     let entry = unsafe { info.u.entry };
-    let (number, address) = match info.arch {
-        AUDIT_ARCH_I386 => (widened(entry.nr), None),
-        _ => (entry.nr as i64, Some(info.instruction_pointer)),
-    };
-    Some(SystemCall { number, arguments: entry.args, address })
+    let number = if info.arch == AUDIT_ARCH_I386 { widened(entry.nr) } else { entry.nr as i64 };
+    Some(SystemCall { number, arguments: entry.args, address: info.instruction_pointer })
 }
 
 /// A program of 32 bits has numbers of its own for the calls that a loader makes.

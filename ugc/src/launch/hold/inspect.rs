@@ -63,6 +63,7 @@ pub struct FileInspector {
 struct FileTraits {
     traits: Traits,
     is_loader: bool,
+    has_loader: bool,
 }
 
 impl FileInspector {
@@ -72,12 +73,11 @@ impl FileInspector {
 
     /// Inspects a process that has just called `exec`, and will begin at `entry`.
     pub fn executable(&self, shown_pid: u32, entry: u64) -> Option<Inspection> {
-        let FileTraits { mut traits, is_loader } =
+        let FileTraits { mut traits, is_loader, has_loader } =
             self.file(File::open(format!("/proc/{shown_pid}/exe")).ok()?)?;
         traits.is_launcher |= is_loader;
-        let auxv = procfs::process::Process::new(shown_pid as i32).ok()?.auxv().ok()?;
-        let has_loader = is_loader || auxv.get(&libc::AT_BASE).is_some_and(|&base| base != 0);
-        let loader = if has_loader { Some(code_around(shown_pid, entry)?) } else { None };
+        let loader =
+            if is_loader || has_loader { Some(code_around(shown_pid, entry)?) } else { None };
         Some(Inspection { traits, loader })
     }
 
@@ -118,7 +118,8 @@ fn read(binary: &Binary) -> FileTraits {
         calls_dlopen,
         calls_ptrace: links_to("ptrace"),
     };
-    FileTraits { traits, is_loader: !binary.is_program() && binary.defines("__tls_get_addr") }
+    let is_loader = !binary.is_program() && binary.defines("__tls_get_addr");
+    FileTraits { traits, is_loader, has_loader: binary.has_interpreter() }
 }
 
 fn names_a_runtime(binary: &Binary) -> bool {

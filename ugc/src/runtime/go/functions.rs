@@ -61,9 +61,16 @@ impl<'a> Functions<'a> {
         }
     }
 
+    /// The last call that `parent` makes on the goroutine's own stack before it stops the world. Go
+    /// 1.13 has no closure, and hands over the function itself.
+    pub fn handover_in(&self, parent: &str) -> Result<u64> {
+        let closure = self.closure_calling(parent, STOP_THE_WORLD);
+        self.handover(parent, &closure.or_else(|_| self.table.function(STOP_THE_WORLD))?)
+    }
+
     /// The address of the one call in `parent` that has `function` run on the system stack. It is
     /// the call that follows the taking of its address, or of a constant that holds its address.
-    pub fn handover(&self, parent: &str, function: &Symbol) -> Result<u64> {
+    fn handover(&self, parent: &str, function: &Symbol) -> Result<u64> {
         let is_function =
             |of| [Some(of), self.binary.pointer_at(of)].contains(&Some(function.address));
         let landmarks = self.landmarks(&self.table.function(parent)?)?;
@@ -115,6 +122,11 @@ impl<'a> Functions<'a> {
         let (collector, main) = (collector.ok()?.range(), main.ok()?.range());
         let offset = |code| locate::decode(self.binary, code).ok()?.frame_offset();
         Some(LostFrames { in_collector: offset(&collector)?, in_main: offset(&main)?, main })
+    }
+
+    /// Before 1.25 on arm64, no frame pointer leads from the system stack into the goroutine.
+    pub fn has_unlinked_stacks(&self, release: Option<(u32, u32)>) -> bool {
+        self.binary.machine() == Machine::Arm64 && release < Some((1, 25))
     }
 
     /// Before 1.21, which also brought the closure, Go on arm64 moves a stack and leaves the frame

@@ -70,6 +70,8 @@ enum Role {
     MarkResumed,
     /// Marking is finished.
     MarkTerminated,
+    /// The next is about to follow, where it cannot have a stack.
+    AskedForOther,
     /// Something other than the collector stops the world.
     StopForOther,
     /// That is about to start it again.
@@ -140,7 +142,10 @@ fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cy
         let own_frame = lost_frames.as_ref().map(|it| it.in_collector).or(is_stale.then_some(-8));
         begin = with_callers(planner.abi(), begin, own_frame);
     }
-    probe_stop(planner, &functions, GC_START, begin)?;
+    let is_unlinked = functions.has_unlinked_stacks(release);
+    let stop =
+        if is_unlinked { functions.handover_in(GC_START) } else { functions.stop_in(GC_START) };
+    planner.instruction(format!("the stop in {GC_START}"), stop?, begin)?;
     probe_stop(planner, &functions, MARK_DONE, Probe::edge(Role::StopForMark))?;
 
     let Variables { cycle, heap, assist, background } = Variables::find(planner, &functions);
@@ -164,7 +169,7 @@ fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cy
     let mut reasons = Reasons::default();
     if planner.wants.all_stops {
         planner.optional_spans("stops that are not GC", |planner| {
-            other_stops::probe(planner, &functions).map(|found| reasons = found)
+            other_stops::probe(planner, &functions, is_unlinked).map(|found| reasons = found)
         });
     }
 

@@ -7,8 +7,8 @@
 use anyhow::{Context, Result};
 
 use super::{
-    LOAD_ADDRESS, Role, STOP_THE_WORLD, functions::Functions, pairing::SWEEP_TERMINATION,
-    probe_start, probe_stop, string_at,
+    LOAD_ADDRESS, Role, functions::Functions, pairing::SWEEP_TERMINATION, probe_start, probe_stop,
+    string_at,
 };
 use crate::{
     arch::Landmark,
@@ -84,31 +84,37 @@ impl Reasons {
     }
 }
 
-/// Adds the probes for these stops.
-pub(super) fn probe(planner: &mut Planner<Role>, functions: &Functions) -> Result<Reasons> {
+/// Adds the probes for these stops. See [`Functions::has_unlinked_stacks`] for `is_unlinked`.
+pub(super) fn probe(
+    planner: &mut Planner<Role>,
+    functions: &Functions,
+    is_unlinked: bool,
+) -> Result<Reasons> {
     probe_start(planner, functions, START, Probe::new(Role::OtherDone))?;
 
-    let (abi, begin) = (planner.abi(), Probe::edge(Role::StopForOther).walked());
+    let (abi, begin) = (planner.abi(), Probe::edge(Role::StopForOther));
     if let Ok(names) = reason_names(functions) {
-        probe_stop(
-            planner,
-            functions,
-            STOP,
-            begin.read(REASON, Value::from(abi.go_argument).byte()),
-        )?;
+        if is_unlinked && planner.wants.stacks {
+            let asked = Probe::new(Role::AskedForOther).walked();
+            planner.instruction(
+                format!("a call in {STOP}"),
+                functions.handover_in(STOP)?,
+                asked,
+            )?;
+        }
+        let begin = if is_unlinked { begin } else { begin.walked() };
+        let reason = Value::from(abi.go_argument).byte();
+        probe_stop(planner, functions, STOP, begin.read(REASON, reason))?;
         return Ok(Reasons::ByNumber(names));
     }
     let [caller, outer_caller] = RETURN_ADDRESSES;
     let begin = begin
+        .walked()
         .read(caller, abi.return_address(0))
         .read(outer_caller, abi.return_address(1))
         .read(LOAD_ADDRESS, Value::address(0));
     // Once the closure runs, the collector may move the goroutine's stack, and its frames.
-    // Go 1.13 has none, and hands over the function itself.
-    let closure = functions.closure_calling(STOP, STOP_THE_WORLD);
-    let call = functions
-        .handover(STOP, &closure.or_else(|_| functions.table.function(STOP_THE_WORLD))?)?;
-    planner.instruction(format!("the stop in {STOP}"), call, begin)?;
+    planner.instruction(format!("the stop in {STOP}"), functions.handover_in(STOP)?, begin)?;
     Ok(Reasons::ByCaller(linked_callers(functions)))
 }
 

@@ -1,6 +1,6 @@
 //! Turns Go's hits into pauses, stalls and concurrent cycles.
 
-use std::mem;
+use std::{mem, sync::Arc};
 
 use super::{
     ASSIST, CALLERS, CYCLE, DEDICATED, FRACTIONAL, HEAP_AFTER, HEAP_BEFORE, LOAD_ADDRESS, Role,
@@ -12,7 +12,7 @@ use crate::{
     record::{Facts, StallKind, Text},
     runtime::plan::Pairing,
     span::{Span, Unended},
-    stack::Cause,
+    stack::{Backtrace, Cause},
 };
 
 pub(super) const SWEEP_TERMINATION: &str = "GC sweep termination";
@@ -30,6 +30,8 @@ pub(super) struct Cycles {
     /// A worker ends a cycle, so all its stops get the cause of the first.
     cause: Cause,
     other_cause: Cause,
+    /// The stack at [`Role::AskedForOther`]. The runtime lets only one goroutine get that far.
+    asked: Option<Arc<Backtrace>>,
 }
 
 /// A process has one world to stop, and any thread may stop it.
@@ -85,8 +87,13 @@ impl Pairing for Cycles {
                 World::Stopped(now, pause(SWEEP_TERMINATION))
             }
             (Role::StopForMark, _) => World::Stopped(now, pause(MARK_TERMINATION)),
+            (Role::AskedForOther, world) => {
+                self.asked = hit.backtrace.clone();
+                world
+            }
             (Role::StopForOther, _) => {
-                self.other_cause = Cause { backtrace: hit.backtrace.clone(), explicit: None };
+                let backtrace = self.asked.take().or(hit.backtrace.clone());
+                self.other_cause = Cause { backtrace, explicit: None };
                 World::Stopped(now, Purpose::Other(self.reasons.describe(hit)))
             }
             (Role::SweepTerminated, _) => {

@@ -136,7 +136,15 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     /// Probes the entry and the exits of `function`.
     pub fn call(&mut self, function: &Symbol, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
         self.entry(function, entry)?;
-        self.exits(function, exit)
+        let exits = self.sites.len();
+        self.exits(function, exit)?;
+        // The kernel would run the two probes of that instruction in either order.
+        ensure!(
+            self.sites[exits..].iter().all(|exit| exit.address != function.address),
+            "{} ends at its first instruction, so it can only mark a begin or an end",
+            function.readable_name()
+        );
+        Ok(())
     }
 
     /// Probes the entry and the [`Self::own_exits`] of `function`.

@@ -19,9 +19,10 @@ const C_PROGRAMS: [(&str, &[&str]); 5] = [
 const JAVA_CLASSES: [&str; 3] = ["Collect", "Stops", "stacks/Stacks"];
 /// From 1.21 on, Go stops the world on the system stack, and keeps its frame pointers right.
 const GO_RELEASES: [&str; 3] = ["1.19", "1.21", "1.26"];
+const MORE_GO_RELEASES: [&str; 3] = ["1.16", "1.24", "1.25"];
 
-/// Returns their folder.
-pub fn compile(shell: &Shell) -> Result<PathBuf> {
+/// Returns their folder. `with_more` adds those that only the slow tests need.
+pub fn compile(shell: &Shell, with_more: bool) -> Result<PathBuf> {
     test::install_packages(shell)?;
     let dir = shell.create_dir(host::target_dir().join("arm64-fixtures"))?;
     let _inside = shell.push_dir("tests/programs");
@@ -38,7 +39,7 @@ pub fn compile(shell: &Shell) -> Result<PathBuf> {
     }
     let classes = JAVA_CLASSES.map(|class| format!("{class}.java"));
     cmd!(shell, "javac --release 8 -d {dir}/classes {classes...}").quiet().run()?;
-    for release in GO_RELEASES {
+    for release in GO_RELEASES.iter().chain(MORE_GO_RELEASES.iter().filter(|_| with_more)) {
         let go = matrix::install_one(shell, &format!("go-{release}"))?.join("bin/go");
         let collect = ["collect.go", "stops.go", "since_1_16.go"];
         for (name, sources) in [("collect", &collect[..]), ("stacks", &["stacks/stacks.go"])] {

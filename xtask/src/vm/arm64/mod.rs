@@ -63,7 +63,8 @@ pub fn compile(shell: &Shell) -> Result<[PathBuf; 2]> {
 pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     host::install_debian_packages(shell, &["cpio", "qemu-system-arm", "xz-utils"])?;
     let ([ugc, suite], builds) = (compile(shell)?, arm64::install(shell)?);
-    let built = Built { ugc, suite, fixtures: fixtures::compile(shell)?, builds };
+    let built =
+        Built { ugc, suite, fixtures: fixtures::compile(shell, !filters.is_empty())?, builds };
     for guest in &GUESTS {
         let Some(tests) = guest.tests(filters) else { continue };
         let image = &guest.kernel.image(shell)?;

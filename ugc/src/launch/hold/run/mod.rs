@@ -18,8 +18,8 @@ const MAX_IDLE_LOADER_CALLS: u32 = 200;
 pub struct SystemCall {
     pub number: i64,
     pub arguments: [u64; 6],
-    /// Where in the process it is made from. A program of 32 bits makes all through the vDSO.
-    pub address: Option<u64>,
+    /// Where in the process it is made from.
+    pub address: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,8 +112,8 @@ impl Run {
                 self.has_unreported_libraries |= has_loaded;
                 *idle_calls =
                     if has_loaded { 0 } else { *idle_calls + u32::from(!is_search(call)) };
-                let is_over = call.address.is_some_and(|address| !loader.contains(&address))
-                    || *idle_calls > MAX_IDLE_LOADER_CALLS;
+                let is_over =
+                    !loader.contains(&call.address) || *idle_calls > MAX_IDLE_LOADER_CALLS;
                 if is_over {
                     self.phase = Phase::Started;
                 }

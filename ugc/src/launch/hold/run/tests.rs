@@ -6,15 +6,10 @@ const LOADER: Range<u64> = 0x1000..0x2000;
 const DLOPEN: Traits = Traits { calls_dlopen: true, ..PLAIN };
 const PLAIN: Traits =
     Traits { is_launcher: false, is_sanitized: false, calls_dlopen: false, calls_ptrace: false };
-const OWN_CALL: SystemCall =
-    SystemCall { number: SYS_write, arguments: [0; 6], address: Some(0x9000) };
+const OWN_CALL: SystemCall = SystemCall { number: SYS_write, arguments: [0; 6], address: 0x9000 };
 
 fn loader_call(number: i64, first: u64, protection: i32) -> SystemCall {
-    SystemCall {
-        number,
-        arguments: [first, 0, protection as u64, 0, 3, 0],
-        address: Some(LOADER.start),
-    }
+    SystemCall { number, arguments: [first, 0, protection as u64, 0, 3, 0], address: LOADER.start }
 }
 
 fn library() -> [SystemCall; 3] {

@@ -49,6 +49,10 @@ const DEBIAN_13: Runtimes = Runtimes {
     ],
 };
 
+/// Its Node is the only one that ugc must find by its code. It changes from day to day.
+pub const SID: Runtimes =
+    Runtimes { suite: "sid", architecture: "arm64", programs: &[("node", "nodejs", "bin/node")] };
+
 /// Installs the builds that are missing, and returns their folder.
 pub fn install(shell: &Shell) -> Result<PathBuf> {
     let builds = matrix::builds_dir()?.join("arm64");

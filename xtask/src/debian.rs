@@ -59,7 +59,7 @@ fn launcher(program: &str) -> String {
     )
 }
 
-/// Returns the configuration of an apt that knows only `suite` for one CPU, and writes only to `dir`.
+/// Returns the configuration of an apt that knows one suite for one CPU, and writes only to `dir`.
 pub fn private_apt(shell: &Shell, dir: &Path, suite: &str, architecture: &str) -> Result<PathBuf> {
     let mirror = host::debian_mirror(shell)?;
     let source = format!("deb [arch={architecture} signed-by={KEYRING}] {mirror} {suite} main\n");

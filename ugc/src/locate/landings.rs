@@ -15,6 +15,9 @@ use crate::{
     binary::Binary,
 };
 
+/// The sections that may hold a pointer to a function.
+const DATA: [&str; 5] = [".data", ".data.rel.ro", ".got", ".init_array", ".rodata"];
+
 /// Fails if that could happen with probes at all of `sites`.
 pub fn check_landings(binary: &Binary, sites: &BTreeSet<u64>) -> Result<()> {
     for &site in sites {
@@ -44,12 +47,14 @@ fn leaves_unstepped(binary: &Binary, start: u64, sites: &BTreeSet<u64>) -> bool 
 
 /// Whether an indirect call, or the jump of a `switch`, may lead to `address`.
 fn may_be_landed_on(binary: &Binary, address: u64) -> bool {
-    let Some(function) = binary.function_around(address) else { return false };
+    let Some(function) = binary.function_around(address) else {
+        return binary.symbols().any(|symbol| symbol.address == address);
+    };
     if function.start == address {
-        let entry = address..address + 1;
+        let entry = address..address.saturating_add(1);
         let takers = || scan::users(binary, &[Use::Pointer], &[entry]);
         return binary.is_exported(address)
-            || !binary.pointers_in(&[".data", ".data.rel.ro", ".got"], &[address]).is_empty()
+            || !binary.pointers_in(&DATA, &[address]).is_empty()
             || !takers().is_ok_and(|takers| takers.confirmed.is_empty());
     }
     // A case that returns at once has no frame to release.

@@ -96,7 +96,11 @@ fn got_slots(binary: &Binary, variables: &[Range<u64>]) -> Vec<Range<u64>> {
         return Vec::new();
     }
     let slots = binary.pointers_in(&[".got"], &Vec::from_iter(variables.iter().map(|it| it.start)));
-    slots.into_iter().filter(|&at| binary.is_in_got(at)).map(|at| at..at + 1).collect()
+    slots
+        .into_iter()
+        .filter(|&at| binary.is_in_got(at))
+        .map(|at| at..at.saturating_add(1))
+        .collect()
 }
 
 /// Whether any code seems to call `function`. The caller is not decoded, since it may have no known

@@ -62,7 +62,8 @@ pub trait Runtime: Sync {
         &[Machine::X86_64, Machine::Arm64]
     }
 
-    /// Chooses the probes, in a file for one of those. An error says what was looked for, and what to do.
+    /// Chooses the probes, in a file for one of those. An error says what was looked for, and what
+    /// to do.
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan>;
 
     /// Whether the collector has worker threads that may run while the probed thread sleeps.

@@ -1,5 +1,7 @@
 //! What is found in arm64's instructions, and which of them may get a probe.
 
+use std::ops::Range;
+
 use proptest::prelude::*;
 
 use super::{ARM64, NOP};
@@ -212,19 +214,28 @@ proptest! {
         opcode in prop::sample::select(&[0x14u32, 0x97, 0x54, 0x34, 0xb5, 0x36, 0xb7][..]),
         rest in 0..1u32 << 24,
     ) {
-        let (file, address) = (image(&[opcode << 24 | rest & !0x10]), 1 << 32);
-        let (_, target) = Code::decode(&ARM64, &file.0, address, &file).unwrap().uses(Use::Branch)[0];
-        let found = |to| ARM64.suspects(Sought::Use(Use::Branch, &(to..to + 1)), &file.0, address, &file);
+        let (word, address) = (opcode << 24 | rest & !0x10, 1 << 32);
+        let target = first_use(Use::Branch, &[word], address);
+        let found = |to: u64| suspects(Use::Branch, to..to + 1, &[word], address);
         prop_assert_eq!((found(target), found(target + 4)), (vec![address], vec![]));
     }
 
     #[test]
-    fn nor_a_pointer(pages in any::<u32>(), address in 1u64 << 32..1 << 33, width in 0..1024u64) {
-        let (file, address) = (image(&[PAGE_IN_X19 ^ pages & 0x60ff_ffe0, COMPLETE_X19]), address & !3);
-        let (_, to) = Code::decode(&ARM64, &file.0, address, &file).unwrap().uses(Use::Pointer)[0];
+    fn nor_a_pointer(pages in any::<u32>(), position in 1u64 << 31..1 << 32, width in 0..1024u64) {
+        let (words, address) = ([PAGE_IN_X19 ^ pages & 0x60ff_ffe0, COMPLETE_X19], 4 * position);
+        let to = first_use(Use::Pointer, &words, address);
         for targets in [to - width..to + 1, to..to + 1 + width] {
-            let found = ARM64.suspects(Sought::Use(Use::Pointer, &targets), &file.0, address, &file);
-            prop_assert_eq!(found, [address]);
+            prop_assert_eq!(suspects(Use::Pointer, targets, &words, address), [address]);
         }
     }
+}
+
+fn first_use(kind: Use, words: &[u32], address: u64) -> u64 {
+    let file = image(words);
+    Code::decode(&ARM64, &file.0, address, &file).unwrap().uses(kind)[0].1
+}
+
+fn suspects(kind: Use, targets: Range<u64>, words: &[u32], address: u64) -> Vec<u64> {
+    let file = image(words);
+    ARM64.suspects(Sought::Use(kind, &targets), &file.0, address, &file)
 }

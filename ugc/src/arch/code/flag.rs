@@ -1,7 +1,7 @@
 //! Recognises the instructions that set and clear one bit of a C bit-field.
 
 use super::{Code, trace::Step};
-use crate::arch::instruction::{Effect, Operator};
+use crate::arch::instruction::{Effect, Flow, Operator};
 
 /// The bit `mask`, in the byte at `offset` of some structure.
 #[derive(Clone, Copy)]
@@ -29,7 +29,9 @@ impl Code<'_> {
             let byte = u8::try_from(i64::from(flag.offset).checked_sub(place.offset)?).ok()?;
             (byte < place.bytes && place.bytes <= FlagBit::MAX_ACCESS_BYTES).then_some(())?;
             let bit = u64::from(flag.mask) << (8 * byte);
-            let arithmetic = self.certain().maker(self, step.inputs[1])?;
+            let arithmetic = self.straight().maker(self, step.inputs[1])?;
+            let between = self.position_of(arithmetic.address)?..self.position_of(step.address)?;
+            self.instructions.get(between)?.iter().all(|it| it.flow == Flow::Next).then_some(())?;
             let stored_bits = (1 << (8 * place.bytes)) - 1;
             let change = match (arithmetic.effect, arithmetic.inputs[1].number()? as u64) {
                 (Effect::Compute(_, Operator::Or, _), mask) if mask & stored_bits == bit => {
@@ -42,6 +44,6 @@ impl Code<'_> {
             };
             Some((step.address, change))
         };
-        self.certain().steps(self).filter_map(change).collect()
+        self.straight().steps(self).filter_map(change).collect()
     }
 }

@@ -106,7 +106,9 @@ impl Code<'_> {
 
     /// Argument `n` of each call of `callee`, where the instructions just before the call tell it.
     pub fn arguments_of_calls(&self, callee: u64, n: usize) -> Vec<Option<Value>> {
-        let is_one = |at: &usize| matches!(self.instructions[*at].flow, Flow::Call(to) | Flow::Jump(to) if to == callee);
+        let is_one = |at: &usize| {
+            [Flow::Call(callee), Flow::Jump(callee)].contains(&self.instructions[*at].flow)
+        };
         let passed = |call| self.certain().value(self, self.passed(self.certain(), call, n)?);
         (0..self.instructions.len()).filter(is_one).map(passed).collect()
     }

@@ -1,5 +1,5 @@
 //! The offsets of the fields that ugc reads in a JVM. `gHotSpotVMStructs` describes none of them,
-//! so on arm64, and in a release that ugc was not checked against, the JVM's own code must show each.
+//! so the JVM's own code must show each, except in the builds for x86-64 that ugc is tested on.
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 

@@ -75,7 +75,7 @@ pub enum Role {
     ManagerEnd,
     /// The same function as [`Self::ManagerEnd`], probed beside the USDT probes for its arguments.
     Cause,
-    /// The entry of a pool's `get_memory_usage`, which has its name, and an exit, which has its sizes.
+    /// The entry of a pool's `get_memory_usage` has its name, and an exit has its sizes.
     PoolAsked,
     PoolUsage,
     HeapSummary,

@@ -6,10 +6,10 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::{
-    binary::Binary,
+    binary::{Binary, Machine},
     locate,
     record::Frame,
     stack::{Author, Expr, Label, Namer, Part, Parts, Var, View, Walk, Walker, glibc},
@@ -64,6 +64,10 @@ pub fn walker(
     release: Option<(u32, u32)>,
     flags: Option<Value>,
 ) -> Result<Walker> {
+    ensure!(
+        binary.machine() == Machine::X86_64 || matches!(release, Some((3, 1 | 3))),
+        "on arm64, ugc knows only the frames of Ruby 3.1 and 3.3"
+    );
     let (release, [frame_bytes, line_table, entry_bytes]) = match release {
         Some(release @ (2, 7)) => (release, [56, 120, 8]),
         Some(release @ (3, 1)) => (release, [64, 120, 12]),

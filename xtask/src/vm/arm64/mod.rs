@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use super::{kernel::Kernel, machine};
-use crate::{arm64, cross::ARM64, host, test};
+use crate::{arm64, cross::ARM64, host, matrix, test};
 
 pub const NAME: &str = "arm64";
 /// What it takes to reach the builds on the host, and to start a container. Each needs only those
@@ -63,8 +63,11 @@ pub fn compile(shell: &Shell) -> Result<[PathBuf; 2]> {
 pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     host::install_debian_packages(shell, &["cpio", "qemu-system-arm", "xz-utils"])?;
     let ([ugc, suite], builds) = (compile(shell)?, arm64::install(shell)?);
-    let built =
-        Built { ugc, suite, fixtures: fixtures::compile(shell, !filters.is_empty())?, builds };
+    let with_more = !filters.is_empty();
+    if with_more {
+        matrix::unpack_once(shell, &builds, &arm64::SID)?;
+    }
+    let built = Built { ugc, suite, fixtures: fixtures::compile(shell, with_more)?, builds };
     for guest in &GUESTS {
         let Some(tests) = guest.tests(filters) else { continue };
         let image = &guest.kernel.image(shell)?;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::super::state::{debug_offsets, is_free_threaded};
 use crate::{
-    binary::Binary,
+    binary::{Binary, Machine},
     locate,
     value::{Value, argument},
 };
@@ -99,6 +99,9 @@ impl CodeFields {
 impl Layout {
     pub fn of(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result<Self> {
         match release {
+            (3, 8) if binary.machine() == Machine::Arm64 => {
+                bail!("on arm64, ugc knows the frames of Python only from 3.9 on")
+            }
             (3, minor @ 8..=12) => {
                 let has_larger_objects = binary.defines("PyModule_Create2TraceRefs");
                 ensure!(!has_larger_objects, "it is built to trace references");

@@ -15,9 +15,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(binary) = Binary::open(file, "/fuzzed".as_ref(), None) else { return };
     for runtime in runtime::ALL {
         runtime.recognises(&binary);
-        for site in
-            runtime.plan_if_ported(&binary, Wants::EVERYTHING).iter().flat_map(|plan| &plan.sites)
-        {
+        let plan = runtime.plan_if_ported(&binary, Wants::EVERYTHING);
+        for site in plan.iter().flat_map(|plan| &plan.sites) {
             assert!(site.offset < bytes.len() as u64, "{site}");
         }
     }

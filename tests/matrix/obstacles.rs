@@ -92,7 +92,7 @@ fn luajit_inside_another_runtime_is_no_failure() {
 #[test]
 fn code_for_another_cpu_gets_no_probe() {
     let script = "import mmap, sys; file = open(sys.argv[1]); \
-                  code = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ | mmap.PROT_EXEC); \
+                  code = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC); \
                   print('ready', flush=True); input()";
     let php = build("arm64/trixie/usr/bin/php8.4");
     let target = Child::ready(&mut command!("/usr/bin/python3", "-c", script, php));

@@ -35,8 +35,9 @@ fn check_stripped(original: &Path, probed_otherwise: &[&str]) {
 }
 
 fn check_java(suite: &'static str, release: u32) {
-    let only_by_symbols = ["Driven", "SystemGc"];
-    let otherwise = [&java::stripped::PROBED_OTHERWISE[..], &only_by_symbols].concat();
+    // Without symbols, a request is probed in the function that it calls to wait.
+    let of_stacks = ["Driven", "Request", "SystemGc"];
+    let otherwise = [&java::stripped::PROBED_OTHERWISE[..], &of_stacks].concat();
     check_stripped(&Debian(suite).libjvm(release), &otherwise);
 }
 

@@ -218,10 +218,10 @@ impl Catalog {
         let everything = Self::new(runtime::ALL, Wants::default()).examine(process, &files);
         match (&self.runtimes[..], everything.found.first(), everything.unread.into_iter().next()) {
             ([wanted], Some(found), _) => {
-                let (wanted, found) = (wanted.language(), found.runtime.language());
-                anyhow!(
-                    "process {pid} ({comm}) runs {found}, not {wanted}: use `-l {found}`, or leave -l out"
-                )
+                let (wanted, language) = (wanted.language(), found.runtime.language());
+                let advice = (found.plan.as_ref().err().cloned())
+                    .unwrap_or_else(|| format!("use `-l {language}`, or leave -l out"));
+                anyhow!("process {pid} ({comm}) runs {language}, not {wanted}: {advice}")
             }
             (.., Some((_, unread))) => unread.context(format!("cannot trace process {pid}")),
             _ => anyhow!(

@@ -3,7 +3,7 @@
 use ugc_tests::{
     cases, command, custom,
     runtimes::{go, php, python},
-    stacks, trace,
+    stacks, trace, why,
 };
 
 use crate::{BOOKWORM, machine, prebuilt, survives};
@@ -18,6 +18,13 @@ fn it_has_pages_of_4k_and_signs_no_pointers() {
 fn without_bti_an_empty_function_is_probed_however_it_is_called() {
     let (trace, _) = trace(&mut command!(prebuilt("arm64")), "--begin called_back --end pooled");
     assert_eq!(trace.pauses().len(), 1);
+}
+
+/// Of all ugc's programs, this is the closest to the limits of the verifier.
+#[test]
+fn why_tells_of_sleep() {
+    let trace = why::pauses(&BOOKWORM.launcher("python"), "sleep", "/tmp", |_| {});
+    why::assert_mostly(&trace, "blocked");
 }
 
 cases! {

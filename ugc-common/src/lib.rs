@@ -55,8 +55,8 @@ pub struct Capture {
     pub shift: u8,
     pub size: u8,
     pub signed: u8,
-    /// The bytes that each load but the last takes.
-    pub pointer_size: u8,
+    /// Bits to drop from the high end of each address, in a program of 32 bits.
+    pub unused_address_bits: u8,
 }
 
 impl Capture {

@@ -88,10 +88,10 @@ pub fn evaluate(registers: &Registers, call: &Call, capture: &Capture, result: &
             break;
         }
         let address = value.wrapping_add_signed(capture.offsets[load].into());
+        // A short pointer is cut here. A load of its own length would exhaust 6.1's verifier.
+        let address = address & (u64::MAX >> (capture.unused_address_bits & 63));
         // The last load takes no more than it needs: the next page may not be mapped.
-        let is_last = load + 1 == usize::from(capture.loads);
-        let length = if is_last { size } else { u32::from(capture.pointer_size).min(8) };
-        value = 0;
+        let length = if load + 1 == usize::from(capture.loads) { size } else { 8 };
         // SAFETY: `value` has room for `length` bytes, and the helper checks the source.
         if unsafe { bpf_probe_read_user((&raw mut value).cast(), length, address as _) } != 0 {
             return false;

@@ -134,7 +134,7 @@ pub fn capture(abi: &Abi, value: &Value, site: u64) -> Capture {
         shift: value.shift,
         size: value.size,
         signed: value.signed.into(),
-        pointer_size: abi.word_bytes,
+        unused_address_bits: 64 - 8 * abi.word_bytes,
     }
 }
 

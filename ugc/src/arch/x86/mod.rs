@@ -8,7 +8,7 @@ mod search;
 mod tests;
 mod translate;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use iced_x86::{Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic};
 
 use super::{Abi, Cpu, Listing, MAX_INSTRUCTION_BYTES, Memory, Resolve, Sought};
@@ -45,9 +45,8 @@ impl Cpu for X86 {
         let bytes = memory.bytes_at(address, MAX_INSTRUCTION_BYTES);
         let first = self.instructions(&bytes, address).next();
         let first = first.filter(|first| first.mnemonic() != Mnemonic::Int3);
-        ensure!(first.is_some(), "it is no instruction that can run");
         ensure!(
-            first.is_some_and(|first| first.encoding() == EncodingKind::Legacy),
+            first.context("it is no instruction that can run")?.encoding() == EncodingKind::Legacy,
             "older kernels take such a vector instruction for a branch or a nop, and skip it"
         );
         Ok(())

@@ -1,9 +1,9 @@
 //! A machine like Graviton 2, with Linux 6.1, which attaches by perf uprobes.
 
 use ugc_tests::{
-    cases, command, custom,
+    Child, cases, command, custom, program,
     runtimes::{go, php, python},
-    stacks, trace, why,
+    stacks, trace, ugc, why,
 };
 
 use crate::{BOOKWORM, machine, prebuilt, survives};
@@ -34,4 +34,16 @@ cases! {
     operands => custom::check_operands(&prebuilt("arm64"));
     walks => stacks::check_compiled_go(&prebuilt("stacks-1.26"));
     busy => survives(&mut crate::python::busy());
+}
+
+/// With pages of 16K, PHP sometimes crashes in that copy even if it is not traced.
+#[test]
+fn php_survives_copying_its_code() {
+    let mut php = crate::php::php();
+    php.args(["-dzend_extension=opcache", "-dopcache.enable_cli=1", "-dopcache.huge_code_pages=1"]);
+    let mut tracer = ugc("--");
+    tracer.arg(php.get_program()).args(php.get_args()).arg(program("reload.php"));
+    let finished = Child::spawn(&mut tracer).finish().succeeded();
+    assert!(finished.stderr.contains("is about to copy its code"), "{finished:?}");
+    assert!(finished.stdout.contains("collected 1"), "{finished:?}");
 }

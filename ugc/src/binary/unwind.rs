@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
-    RegisterRule, UnwindContext, UnwindSection, Vendor,
+    RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, Vendor,
 };
 
 use super::{Elf, Machine};
@@ -12,13 +12,25 @@ use super::{Elf, Machine};
 /// Bounds the memory that a hostile file can cost.
 const MAX_ROWS: usize = 1 << 16;
 
-/// A function's frame, for as long as it runs some of its `code`.
+type Entry<'a> = FrameDescriptionEntry<EndianSlice<'a, LittleEndian>>;
+
+/// A function's frame, for as long as it runs some stretch of its code.
 pub struct Frame {
-    code: Range<u64>,
     /// The stack pointer before the call: the DWARF number of a register, and an offset from that.
     pub top: (u16, i64),
     /// How far from there the return address is, if it is on the stack.
     pub return_slot: Option<i64>,
+}
+
+impl Frame {
+    fn of(row: &UnwindTableRow<usize>, entry: &Entry) -> Option<Self> {
+        let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
+        let return_slot = match row.register(entry.cie().return_address_register()) {
+            Some(RegisterRule::Offset(from_top)) => Some(from_top),
+            _ => None,
+        };
+        Some(Self { top: (register.0, offset), return_slot })
+    }
 }
 
 pub struct UnwindTable {
@@ -47,7 +59,10 @@ impl UnwindTable {
 
     /// The frame at the instruction at `address`.
     pub fn frame(&self, address: u64) -> Option<Frame> {
-        self.frames_around(address)?.into_iter().find(|frame| frame.code.contains(&address))
+        let (entry, section, mut context) =
+            (self.entry(address)?, self.frames(), UnwindContext::new());
+        let row = entry.unwind_info_for_address(&section, &self.bases, &mut context, address);
+        Frame::of(row.ok()?, &entry)
     }
 
     /// Every state of the frame of the function that holds `address`.
@@ -57,13 +72,7 @@ impl UnwindTable {
         let mut rows = entry.rows(&section, &self.bases, &mut context).ok()?;
         let mut frames = Vec::new();
         while let Some(row) = rows.next_row().ok()?.filter(|_| frames.len() < MAX_ROWS) {
-            let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { continue };
-            let return_slot = match row.register(entry.cie().return_address_register()) {
-                Some(RegisterRule::Offset(from_top)) => Some(from_top),
-                _ => None,
-            };
-            let code = row.start_address()..row.end_address();
-            frames.push(Frame { code, top: (register.0, offset), return_slot });
+            frames.extend(Frame::of(row, &entry));
         }
         Some(frames)
     }
@@ -78,7 +87,7 @@ impl UnwindTable {
         frames
     }
 
-    fn entry(&self, address: u64) -> Option<FrameDescriptionEntry<EndianSlice<'_, LittleEndian>>> {
+    fn entry(&self, address: u64) -> Option<Entry<'_>> {
         let (frames, get_cie) = (self.frames(), EhFrame::cie_from_offset);
         let Some(index) = &self.index else {
             return frames.fde_for_address(&self.bases, address, get_cie).ok();

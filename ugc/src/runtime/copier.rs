@@ -99,7 +99,7 @@ impl Condition {
             Self::HasAnyOf(value, bits) => (value, *bits, 0, true),
         };
         RawCondition {
-            value: capture(abi, value, address),
+            value: capture(abi, &abi.resolve(value.clone()), address),
             mask,
             expected,
             negated: negated.into(),

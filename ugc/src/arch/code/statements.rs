@@ -1,6 +1,8 @@
 //! Finds statements of a runtime's source in its code: a call, or an assignment to a global.
 //! They say where to probe inside a function, and where a stripped build keeps its variables.
 
+use std::iter;
+
 use super::{
     Code,
     trace::{Held, Step},
@@ -35,21 +37,23 @@ pub enum Addition {
 impl Code<'_> {
     /// The landmarks in this code, each with the address of the instruction that completes it.
     pub fn landmarks(&self) -> Vec<(u64, Landmark)> {
-        let of = |instruction: &Instruction| {
-            let call = match instruction.flow {
-                Flow::Call(function) => Some(Landmark::Call { function }),
-                _ => None,
-            };
-            let steps = self.certain().steps_of(self, instruction);
-            let landmarks = steps.filter_map(|step| self.landmark(step)).chain(call);
-            Vec::from_iter(landmarks.map(|landmark| (instruction.address, landmark)))
-        };
-        self.instructions.iter().flat_map(of).collect()
+        let instructions = self.instructions.iter();
+        instructions.flat_map(|it| iter::repeat(it.address).zip(self.landmarks_of(it))).collect()
     }
 
     /// Those from `address` on.
     pub fn landmarks_from(&self, address: u64) -> impl Iterator<Item = Landmark> {
-        self.landmarks().into_iter().filter(move |(at, _)| *at >= address).map(|(_, found)| found)
+        let first = self.instructions.partition_point(|it| it.address < address);
+        self.instructions[first..].iter().flat_map(|it| self.landmarks_of(it))
+    }
+
+    fn landmarks_of(&self, instruction: &Instruction) -> impl Iterator<Item = Landmark> {
+        let call = match instruction.flow {
+            Flow::Call(function) => Some(Landmark::Call { function }),
+            _ => None,
+        };
+        let steps = self.certain().steps_of(self, instruction);
+        steps.filter_map(|step| self.landmark(step)).chain(call)
     }
 
     fn landmark(&self, step: Step) -> Option<Landmark> {

@@ -142,16 +142,16 @@ fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Lab
         _ => Probe::edge(role),
     };
     let word_bytes = planner.abi().word_bytes;
-    let probe = |argument: Option<Value>| {
-        let value = label.zip(argument).map(|(label, argument)| label.value(argument, word_bytes));
-        match label {
-            Some(label) if label.is_text() => edge().read(LABEL_TEXT, value),
-            _ => edge().read(LABEL_NUMBER, value),
-        }
+    let probe = |value: Option<Value>| match label {
+        Some(label) if label.is_text() => edge().read(LABEL_TEXT, value),
+        _ => edge().read(LABEL_NUMBER, value),
     };
     let mut probe_function = |function: &Symbol| {
-        let argument = label.map(|label| argument_of(binary, function, label.argument));
-        let entry = probe(argument.transpose()?.map(|it| it.sized(word_bytes, word_bytes < 8)));
+        let value = label.map(|label| {
+            argument_of(binary, function, label.argument)
+                .map(|it| label.of_argument(it, word_bytes))
+        });
+        let entry = probe(value.transpose()?);
         match role {
             Role::Enter => planner.call(function, entry, Probe::edge(Role::Return)),
             _ => planner.entry(function, entry),
@@ -166,7 +166,7 @@ fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Lab
             probe_function(&user.named(&point.to_string()).as_symbol())
         }
         Kind::Usdt { provider } => planner.usdt(provider, &point.name, |operands| {
-            probe(label.map(|label| operands.get(label.argument)))
+            probe(label.map(|label| label.of_operand(operands.get(label.argument), word_bytes)))
         }),
     }
 }

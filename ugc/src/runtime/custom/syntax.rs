@@ -137,13 +137,22 @@ impl Label {
         self.reading == Reading::Text
     }
 
-    /// The number, or the address of the text, given where its argument is, and the size of a
-    /// pointer.
-    pub(super) fn value(self, argument: Value, word_bytes: u8) -> Value {
-        let word = |value: Value| value.sized(word_bytes, word_bytes < 8 && !self.is_text());
-        let value = if self.is_indirect { word(argument.load(0)) } else { argument };
-        let value = if self.is_text() && value.size == word_bytes { word(value) } else { value };
+    /// The number, or the address of the text, given where a function has its argument.
+    pub(super) fn of_argument(self, argument: Value, word_bytes: u8) -> Value {
+        self.of_operand(self.as_word(argument, word_bytes), word_bytes)
+    }
+
+    /// The same for the operand of a USDT probe, which has a size and a sign of its own.
+    pub(super) fn of_operand(self, operand: Value, word_bytes: u8) -> Value {
+        let is_word = self.is_indirect || (self.is_text() && operand.size == word_bytes);
+        let value = if self.is_indirect { operand.load(0) } else { operand };
+        let value = if is_word { self.as_word(value, word_bytes) } else { value };
         if self.reading == Reading::Int && value.size > 4 { value.int() } else { value }
+    }
+
+    /// A number of 32 bits keeps its sign when it is widened, and an address has none.
+    fn as_word(self, value: Value, word_bytes: u8) -> Value {
+        value.sized(word_bytes, word_bytes < 8 && !self.is_text())
     }
 }
 
@@ -193,13 +202,8 @@ mod tests {
             ("str( *arg6 )", "[[rsp+0x8]]:u64", true),
         ] {
             let label: Label = text.parse().unwrap();
-            assert_eq!(
-                (
-                    &*X86_64.abi().resolve(label.value(argument(label.argument), 8)).to_string(),
-                    label.is_text()
-                ),
-                (value, is_text)
-            );
+            let read = X86_64.abi().resolve(label.of_argument(argument(label.argument), 8));
+            assert_eq!((&*read.to_string(), label.is_text()), (value, is_text));
         }
         assert!(
             ["arg", "arg12", "arg+1", "**arg0", "str(arg0", "rdi"]

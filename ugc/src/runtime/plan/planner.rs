@@ -135,9 +135,23 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
 
     /// Probes the entry and the exits of `function`.
     pub fn call(&mut self, function: &Symbol, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
+        self.entry_and_exits(function, entry, |planner| planner.exits(function, exit))
+    }
+
+    /// Probes the entry and the [`Self::own_exits`] of `function`.
+    pub fn own_call(&mut self, function: &Found, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
+        self.entry_and_exits(&function.as_symbol(), entry, |it| it.own_exits(function, exit))
+    }
+
+    fn entry_and_exits(
+        &mut self,
+        function: &Symbol,
+        entry: Probe<R>,
+        add_exits: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         self.entry(function, entry)?;
         let exits = self.sites.len();
-        self.exits(function, exit)?;
+        add_exits(self)?;
         // The kernel would run the two probes of that instruction in either order.
         ensure!(
             self.sites[exits..].iter().all(|exit| exit.address != function.address),
@@ -145,12 +159,6 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             function.readable_name()
         );
         Ok(())
-    }
-
-    /// Probes the entry and the [`Self::own_exits`] of `function`.
-    pub fn own_call(&mut self, function: &Found, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
-        self.entry(&function.as_symbol(), entry)?;
-        self.own_exits(function, exit)
     }
 
     fn bounds(&self, function: &Symbol) -> Result<Range<u64>> {

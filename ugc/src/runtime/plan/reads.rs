@@ -43,7 +43,7 @@ impl Reads {
     }
 
     pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.slots.iter_mut().map(|slot| &mut slot.value)
+        self.slots.iter_mut().map(|slot| &mut slot.value).chain(&mut self.keep)
     }
 
     /// The name of the field in each slot of a hit.
@@ -108,9 +108,8 @@ impl Reads {
     }
 }
 
-/// The kernel's form of `value`, for the probe at `site`.
+/// The kernel's form of `value`, which [`Abi::resolve`] has given, for the probe at `site`.
 pub fn capture(abi: &Abi, value: &Value, site: u64) -> Capture {
-    let value = abi.resolve(value.clone());
     let mut displacement = value.displacement;
     let base = match value.base {
         Base::Zero => Capture::NONE,
@@ -122,7 +121,8 @@ pub fn capture(abi: &Abi, value: &Value, site: u64) -> Capture {
         }
         Base::Returned => abi.result.position(),
         Base::Kept => Capture::KEPT,
-        Base::Unreadable | Base::Argument(_) | Base::ReturnAddress => Capture::UNREADABLE,
+        Base::Unreadable => Capture::UNREADABLE,
+        Base::Argument(_) | Base::ReturnAddress => unreachable!("{value} is not resolved"),
     };
     Capture {
         displacement,

@@ -6,7 +6,7 @@ use ugc_tests::{
     program,
     runtimes::{boehm, go_stops, java::stalls, node, node_marking, pypy, racket, ruby},
     stacks::{self, Code},
-    substitute::{Substitute, file_in},
+    substitute::Substitute,
     unended, why,
 };
 
@@ -61,7 +61,7 @@ fn why_tells_work_from_sleep() {
 
 #[test]
 fn ruby_3_1_stripped() {
-    let library = file_in(&build("bookworm/usr/lib"), "libruby-3.1.so");
+    let library = build("bookworm/usr/lib/aarch64-linux-gnu/libruby-3.1.so.3.1");
     let stripped = Substitute::stripped(&BOOKWORM.launcher("ruby"), &library);
     ruby::check("ruby 3.1, stripped", &mut command!(stripped.launcher()), "code");
 }

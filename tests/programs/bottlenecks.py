@@ -12,8 +12,13 @@ PAGES = 2000
 
 
 class Sleeper:
+    """Sleeps for most of its pause, however slow the machine is at collecting."""
+
+    def __init__(self):
+        self.born = time.monotonic()
+
     def __del__(self):
-        time.sleep(0.1)
+        time.sleep(0.1 + 3 * (time.monotonic() - self.born))
 
 
 class Toucher:

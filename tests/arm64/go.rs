@@ -1,5 +1,4 @@
-use nix::sys::signal::Signal;
-use ugc_tests::{Child, attach, cases, command, runtimes::go, stacks, trace};
+use ugc_tests::{cases, command, runtimes::go, stacks, trace};
 
 use crate::prebuilt;
 
@@ -23,18 +22,4 @@ fn v1_19_has_no_stacks_and_still_tells_what_was_explicit() {
     let explicit = cycles.iter().filter(|pause| pause["explicit"] == true).count();
     assert_eq!(explicit, log.stderr.matches("explicit\t").count());
     assert!((1..cycles.len()).contains(&explicit), "{explicit} of {}", cycles.len());
-}
-
-/// The program checks its own stacks, and Go dies of any return address that it does not know.
-#[test]
-fn growing_stacks_survive() {
-    let mut target = Child::ready(&mut command!(prebuilt("collect-1.19")));
-    target.send("busy");
-    for signal in [Signal::SIGINT, Signal::SIGKILL].repeat(3) {
-        let mut tracer = attach(&target, "--format json --concurrent --all-stops");
-        tracer.wait_for("GC cycle");
-        tracer.end_with(signal);
-    }
-    let finished = target.finish().succeeded();
-    assert_eq!((finished.stdout.contains("cycles "), &*finished.stderr), (true, ""));
 }

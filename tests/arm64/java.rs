@@ -1,10 +1,10 @@
 use ugc_tests::{
     cases,
-    runtimes::java::{self, Jvm},
+    runtimes::java,
     stacks::{self, Code},
 };
 
-use crate::{BOOKWORM, TRIXIE, survives};
+use crate::{BOOKWORM, TRIXIE};
 
 cases! {
     v17_g1 => BOOKWORM.check_java(17, "G1");
@@ -12,5 +12,4 @@ cases! {
     v25_stripped => java::stripped::check(&TRIXIE.stripped_java(25), 25, "Serial");
     v25_stops => TRIXIE.check_java_stops(25);
     v25_compiled_stacks => stacks::check_java(&TRIXIE.launcher("java-25"), "G1", Code::C2);
-    busy => survives(Jvm::new(&TRIXIE.launcher("java-25"), "G1", "Collect", &["-Dendless=true"]).command());
 }

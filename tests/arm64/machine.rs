@@ -16,8 +16,12 @@ pub fn page_bytes() -> i64 {
 }
 
 #[test]
-fn it_has_pages_of_16k_and_signs_pointers_and_guards_the_jvms_code() {
+fn it_has_pages_of_16k_and_every_feature() {
     assert_eq!(page_bytes(), 16 << 10);
+    assert_signs_pointers_and_guards_the_jvms_code();
+}
+
+pub fn assert_signs_pointers_and_guards_the_jvms_code() {
     assert!(features().contains(" paca") && features().contains(" bti"), "{}", features());
     let jvm = Child::ready(Jvm::new(&TRIXIE.launcher("java-25"), "Serial", "Stops", &[]).command());
     let maps = fs::read_to_string(format!("/proc/{}/smaps", jvm.pid())).unwrap();

@@ -10,10 +10,11 @@ mod php;
 mod plain_machine;
 mod python;
 mod ruby;
+mod running;
 
-use std::{path::PathBuf, process::Command};
+use std::path::PathBuf;
 
-use ugc_tests::{debian::Debian, guest, harm};
+use ugc_tests::{debian::Debian, guest};
 
 const BOOKWORM: Debian = Debian("bookworm");
 /// It is built with pointer authentication, and its JVM 25 and its C library with BTI.
@@ -21,9 +22,4 @@ const TRIXIE: Debian = Debian("trixie");
 
 fn prebuilt(name: &str) -> PathBuf {
     guest::prebuilt(name).expect("run this with `cargo xtask vm arm64`")
-}
-
-/// Attaches to a busy program, and detaches or dies, as often as there is time for.
-fn survives(busy: &mut Command) {
-    harm::survives_rounds(busy, 8);
 }

@@ -1,10 +1,7 @@
-use ugc_tests::{cases, command, runtimes::node};
+use ugc_tests::{cases, runtimes::node};
 
-use crate::{TRIXIE, survives};
-
-const BUSY: &str = "console.log('ready'); for (;;) globalThis.x = new Array(999)";
+use crate::TRIXIE;
 
 cases! {
     v20 => node::check("node 20", &TRIXIE.launcher("node"), "symbols");
-    busy => survives(&mut command!(TRIXIE.launcher("node"), "-e", BUSY));
 }

@@ -2,9 +2,7 @@ use std::process::Command;
 
 use ugc_tests::{cases, command, program, stacks, unended};
 
-use crate::{TRIXIE, survives};
-
-const BUSY: &str = r#"echo "ready\n"; for (;;) { $a = new stdClass; $a->a = $a; }"#;
+use crate::TRIXIE;
 
 pub fn php() -> Command {
     command!(TRIXIE.launcher("php"), "-n")
@@ -14,5 +12,4 @@ cases! {
     v8_4 => TRIXIE.check_php();
     walks => stacks::check_php(&TRIXIE.launcher("php"), &["-n"]);
     held => unended::check_held(php().arg(program("destructor.php")), "");
-    busy => survives(php().args(["-r", BUSY]));
 }

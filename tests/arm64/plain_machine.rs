@@ -1,12 +1,12 @@
 //! A machine like Graviton 2, with Linux 6.1, which attaches by perf uprobes.
 
 use ugc_tests::{
-    Child, cases, command, custom, program,
+    cases, command, custom,
     runtimes::{go, php, python},
-    stacks, trace, ugc, why,
+    stacks, trace, why,
 };
 
-use crate::{BOOKWORM, machine, prebuilt, survives};
+use crate::{BOOKWORM, machine, prebuilt, running};
 
 #[test]
 fn it_has_pages_of_4k_and_signs_no_pointers() {
@@ -33,17 +33,5 @@ cases! {
     calls => go::check("Go", "1.26", &prebuilt("collect-1.26"));
     operands => custom::check_operands(&prebuilt("arm64"));
     walks => stacks::check_compiled_go(&prebuilt("stacks-1.26"));
-    busy => survives(&mut crate::python::busy());
-}
-
-/// With pages of 16K, PHP sometimes crashes in that copy even if it is not traced.
-#[test]
-fn php_survives_copying_its_code() {
-    let mut php = crate::php::php();
-    php.args(["-dzend_extension=opcache", "-dopcache.enable_cli=1", "-dopcache.huge_code_pages=1"]);
-    let mut tracer = ugc("--");
-    tracer.arg(php.get_program()).args(php.get_args()).arg(program("reload.php"));
-    let finished = Child::spawn(&mut tracer).finish().succeeded();
-    assert!(finished.stderr.contains("is about to copy its code"), "{finished:?}");
-    assert!(finished.stdout.contains("collected 1"), "{finished:?}");
+    busy => running::survives(&mut running::python());
 }

@@ -5,7 +5,7 @@ use ugc_tests::{
     runtimes::python, stacks, ugc, unended, why, wrapped,
 };
 
-use crate::{BOOKWORM, TRIXIE, survives};
+use crate::{BOOKWORM, TRIXIE};
 
 pub fn conda(release: &str) -> PathBuf {
     build(&format!("python-{release}/bin/python3"))
@@ -20,18 +20,12 @@ fn debians(script: &str) -> Command {
     command!(BOOKWORM.launcher("python"), program(script))
 }
 
-pub fn busy() -> Command {
-    let script = "import gc\nprint('ready')\nwhile True: gc.collect()";
-    command!(TRIXIE.launcher("python"), "-uc", script)
-}
-
 cases! {
     v3_11_walks => stacks::check_python(&mut command!(BOOKWORM.launcher("python")));
     v3_12 => check("3.12");
     v3_13_by_code => TRIXIE.check_python();
     held => unended::check_held(&mut debians("finalizer.py"), "");
     held_from_before_the_attach => unended::check_flag(&mut debians("finalizer.py"));
-    it_survives => survives(&mut busy());
 }
 
 #[test]

@@ -21,28 +21,38 @@ pub const MODULES: [&str; 7] =
 /// The last line of a guest whose tests have passed.
 const PASSED: &str = "the suite exited with 0";
 
-const PLAIN: &str = "plain_machine::";
 /// The tests that take too long to run unless they are named.
 const MORE: &str = "more::";
 
+/// All features, with a signing that is quick to emulate, and without the slow vectors.
+const NEWEST_CPU: &str = "max,pauth-impdef=on,sve=off,sme=off";
+
 struct Guest {
+    name: &'static str,
     kernel: Kernel,
     cpu: &'static str,
-    /// Whether it runs the tests of the module [`PLAIN`], or all others.
-    is_plain: bool,
+    /// The module whose tests it runs. The guest without one runs all others.
+    module: Option<&'static str>,
 }
 
-const GUESTS: [Guest; 2] = [
+const GUESTS: [Guest; 3] = [
     Guest {
+        name: "6.12-16k",
         kernel: Kernel::for_arm64("6.12", "trixie", "-arm64-16k"),
-        // All features, with a signing that is quick to emulate, and without the slow vectors.
-        cpu: "max,pauth-impdef=on,sve=off,sme=off",
-        is_plain: false,
+        cpu: NEWEST_CPU,
+        module: None,
     },
     Guest {
+        name: "6.12",
+        kernel: Kernel::for_arm64("6.12", "trixie", "-arm64"),
+        cpu: NEWEST_CPU,
+        module: Some("running::"),
+    },
+    Guest {
+        name: "6.1",
         kernel: Kernel::for_arm64("6.1", "bookworm", "-arm64"),
         cpu: "neoverse-n1",
-        is_plain: true,
+        module: Some("plain_machine::"),
     },
 ];
 
@@ -71,11 +81,11 @@ pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     for guest in &GUESTS {
         let Some(tests) = guest.tests(filters) else { continue };
         let image = &guest.kernel.image(shell)?;
-        let dir = host::target_dir().join("vm").join(format!("{NAME}-{}", guest.kernel.series));
+        let dir = host::target_dir().join("vm").join(format!("{NAME}-{}", guest.name));
         shell.remove_path(&dir)?;
         let (start, initramfs) = (Instant::now(), initramfs(shell, &dir, &built, image)?);
         let console = guest.boot(shell, &dir, [image, &initramfs, &built.builds], &tests)?;
-        println!("Linux {} for arm64 ran for {:.0?}", guest.kernel.series, start.elapsed());
+        println!("Linux {} for arm64 ran for {:.0?}", guest.name, start.elapsed());
         println!("{console}");
         ensure!(console.contains(PASSED), "the guest failed: see {}", dir.display());
         ensure!(!console.contains("running 0 tests"), "no test has such a name");
@@ -103,17 +113,19 @@ fn initramfs(shell: &Shell, dir: &Path, built: &Built, kernel: &Path) -> Result<
 }
 
 impl Guest {
-    /// The suite's arguments. `None` if all of `filters` are for the other guest.
+    /// The suite's arguments. `None` if all of `filters` are for other guests.
     fn tests<'a>(&self, filters: &'a [String]) -> Option<Vec<&'a str>> {
-        let filters = filters.iter().map(String::as_str);
-        let (own, other): (Vec<_>, Vec<_>) =
-            filters.partition(|filter| filter.starts_with(PLAIN) == self.is_plain);
-        match (self.is_plain, own.is_empty()) {
-            (_, true) if !other.is_empty() => None,
-            (true, true) => Some(vec![PLAIN]),
-            (true, false) => Some(own),
-            (false, true) => Some(vec!["--skip", PLAIN, "--skip", MORE]),
-            (false, false) => Some([vec!["--skip", PLAIN], own].concat()),
+        let modules = || GUESTS.iter().filter_map(|guest| guest.module);
+        let is_own = |filter: &&str| modules().find(|it| filter.starts_with(it)) == self.module;
+        let own = Vec::from_iter(filters.iter().map(String::as_str).filter(is_own));
+        match (self.module, own.is_empty()) {
+            (_, true) if !filters.is_empty() => None,
+            (Some(module), true) => Some(vec![module]),
+            (Some(_), false) => Some(own),
+            (None, is_unfiltered) => {
+                let skipped = modules().chain(is_unfiltered.then_some(MORE));
+                Some(skipped.flat_map(|module| ["--skip", module]).chain(own).collect())
+            }
         }
     }
 

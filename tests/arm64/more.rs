@@ -55,7 +55,7 @@ cases! {
 #[test]
 fn why_tells_work_from_sleep() {
     let pauses = |case| why::pauses(&BOOKWORM.launcher("python"), case, "/tmp", |_| {});
-    why::assert_mostly(&pauses("small"), "gc-work");
+    why::assert_mostly(&pauses("emulated"), "gc-work");
     why::assert_mostly(&pauses("sleep"), "blocked");
 }
 

@@ -31,7 +31,8 @@ cases! {
 #[test]
 fn why_tells_of_a_cpu_quota() {
     let cgroup = Cgroup::limited_to_a_tenth();
-    let trace = why::pauses(&BOOKWORM.launcher("python"), "small", "/tmp", |pid| cgroup.add(pid));
+    let trace =
+        why::pauses(&BOOKWORM.launcher("python"), "emulated", "/tmp", |pid| cgroup.add(pid));
     why::assert_mostly(&trace, "cpu-throttled");
 }
 

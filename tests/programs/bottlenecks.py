@@ -33,7 +33,15 @@ class Toucher:
 
 
 gc.disable()
-sizes = {"small": 40_000, "medium": 500_000, "large": 3_000_000, "sleep": 100_000}
+sizes = {
+    "small": 40_000,
+    "medium": 500_000,
+    "large": 3_000_000,
+    "sleep": 100_000,
+    # The time printed includes the probes' traps on either side of the pause. Under emulation they
+    # can take tens of milliseconds, which must be a small part of it.
+    "emulated": 250_000,
+}
 kept = [[] for _ in range(sizes.get(case, 0))]
 file = tempfile.TemporaryFile(dir=disk_folder)
 for _ in range(PAGES if case == "faults" else 0):

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::summary::Coverage;
+use super::coverage::Coverage;
 use crate::record::{Ongoing, Record, Scope};
 
 /// Bounds memory. No runtime has this many threads in a stall of over a second.

@@ -6,9 +6,11 @@
 mod chrome;
 pub mod compare;
 mod conditions;
+mod coverage;
 mod csv;
 mod destination;
 mod directory;
+mod durations;
 mod folded;
 mod grid;
 mod html;

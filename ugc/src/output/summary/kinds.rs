@@ -1,7 +1,6 @@
 //! The durations of collections or of stalls, by name.
 
-use super::Durations;
-use crate::record::KindSummary;
+use crate::{output::durations::Durations, record::KindSummary};
 
 /// A target chooses the names of its spans, so their number must be bounded. Any further names are
 /// counted together.

@@ -4,8 +4,6 @@
 //! A `Tally` follows one process, and closes into a `Period`. The periods of a service are merged,
 //! and each then becomes a `Summary`. Summaries that are shown together make a batch.
 
-mod coverage;
-mod durations;
 mod findings;
 mod heap;
 mod kinds;
@@ -19,8 +17,6 @@ mod triggers;
 use std::{cmp::Reverse, collections::BTreeMap, mem};
 
 pub use self::{
-    coverage::Coverage,
-    durations::Durations,
     overview::render,
     period::{Period, Style},
     tallies::Tallies,

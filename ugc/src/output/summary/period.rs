@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Durations,
     findings::{Case, Evidence},
     heap::HeapFigures,
     kinds::{self, Kinds},
@@ -13,6 +12,7 @@ use crate::{
     output::{
         By,
         directory::{Group, Service},
+        durations::Durations,
         live::{Growth, Source},
     },
     record::{Bottleneck, BottleneckSummary, Bucket, Collection, Summary, Transition},

@@ -3,12 +3,11 @@
 use std::mem;
 
 use super::{
-    Coverage,
     heap::HeapTotals,
     period::{Counts, Owner, Period},
 };
 use crate::{
-    output::{live::LiveMemory, lost_time::LostTime},
+    output::{coverage::Coverage, live::LiveMemory, lost_time::LostTime},
     record::{Record, Scope, Usage},
 };
 

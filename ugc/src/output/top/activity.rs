@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
     output::{
+        coverage::Coverage,
         live::LiveMemory,
         lost_time::{LostTime, Standstill},
-        summary::Coverage,
     },
     record::{Record, Scope},
 };

@@ -22,7 +22,7 @@ use crate::{
     output::{
         By,
         directory::{ByRuntime, Directory, Group, Service, runtimes_in},
-        summary::Durations,
+        durations::Durations,
         units,
     },
     record::Record,

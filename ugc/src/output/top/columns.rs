@@ -12,9 +12,9 @@ use crate::{
     output::{
         By,
         directory::{Group, Service, Subject, full_name},
+        durations::Durations,
         grid::known,
         live::{Growth, Source},
-        summary::Durations,
         units,
     },
     text::word,

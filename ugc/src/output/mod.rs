@@ -11,6 +11,7 @@ mod csv;
 mod destination;
 mod directory;
 mod durations;
+mod encoder;
 mod folded;
 mod grid;
 mod html;
@@ -30,7 +31,7 @@ mod table;
 mod top;
 mod units;
 
-use std::{borrow::Cow, io::Write, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
 use anyhow::Result;
 
@@ -43,6 +44,7 @@ pub use self::{
 use self::{
     conditions::Conditions,
     directory::Directory,
+    encoder::{Encoder, put},
     metrics::Metrics,
     notices::Notices,
     rows::Selector,
@@ -52,40 +54,8 @@ use self::{
 };
 use crate::{
     diagnostics,
-    record::{Collection, Record, Stall, Start, Summary},
+    record::{Collection, Record, Stall, Start},
 };
-
-/// A stream of rows or records. Writing to memory cannot fail.
-trait Encoder {
-    /// Takes any record but a collection, a stall or a summary.
-    fn note(&mut self, record: &Record, out: &mut Vec<u8>);
-
-    /// Takes every record, whether or not it is selected.
-    fn observe(&mut self, _: &Record, _: &Directory, _: &mut Vec<u8>) {}
-
-    /// Takes a collection that was selected, with the descriptions of its rows.
-    fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>);
-
-    fn stall(&mut self, stall: &Stall, rows: &[Cow<str>], out: &mut Vec<u8>) {
-        self.collection(&rows::row_of(stall), rows, out);
-    }
-
-    /// Takes summaries that belong together, worst first. Returns false if this format has no
-    /// place for them.
-    fn summaries(&mut self, _: &[Summary], _: &mut Vec<u8>) -> bool {
-        false
-    }
-
-    /// Called when the records at hand have been taken, and more may be long in coming.
-    fn flush(&mut self, _: &mut Vec<u8>) {}
-
-    fn finish(&mut self, _: &mut Vec<u8>) {}
-}
-
-/// Appends formatted text to a buffer.
-fn put(out: &mut Vec<u8>, text: std::fmt::Arguments) {
-    out.write_fmt(text).expect("memory takes all that is written");
-}
 
 pub struct Report {
     settings: Settings,

@@ -3,6 +3,7 @@
 
 mod figures;
 mod text;
+mod verdict;
 
 use std::collections::BTreeMap;
 
@@ -147,7 +148,7 @@ impl Comparison {
         let [before, after] =
             sides.each_ref().map(|side| Some(Figures::of(side.as_ref()?, shortest_ns)));
         let (verdict, text) = match (&before, &after) {
-            (Some(before), Some(after)) => figures::judge(before, after),
+            (Some(before), Some(after)) => verdict::judge(before, after),
             (Some(_), None) => ("only-before", "It is only in the first recording.".into()),
             _ => ("only-after", "It is only in the second recording.".into()),
         };

@@ -2,7 +2,8 @@
 
 use super::{
     Comparison,
-    figures::{Figures, MIN_FOR_MEDIAN, MIN_FOR_P99},
+    figures::Figures,
+    verdict::{MIN_FOR_MEDIAN, MIN_FOR_P99},
 };
 use crate::{
     output::{

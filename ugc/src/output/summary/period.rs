@@ -1,13 +1,8 @@
 //! The totals of one stretch of time, which can still be added to those of other processes.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use super::{
-    findings::{Case, Evidence},
-    heap::HeapFigures,
-    kinds::{self, Kinds},
-    triggers::Triggers,
-};
+use super::{counts::Counts, findings::Case, heap::HeapFigures, kinds};
 use crate::{
     output::{
         By,
@@ -15,11 +10,8 @@ use crate::{
         durations::Durations,
         live::{Growth, Source},
     },
-    record::{Bottleneck, BottleneckSummary, Bucket, Collection, Summary, Transition},
+    record::Summary,
 };
-
-/// The histogram's buckets double from here.
-const FIRST_BUCKET_NS: u64 = 1000;
 
 /// One runtime in one process.
 #[derive(Clone)]
@@ -50,20 +42,6 @@ pub struct Period {
     pub growth: Option<Growth>,
     pub heap: HeapFigures,
     pub counts: Counts,
-}
-
-/// What is counted record by record.
-#[derive(Default)]
-pub struct Counts {
-    pub kinds: Kinds,
-    pub stalls: Kinds,
-    pub triggers: Triggers,
-    pub lost: u64,
-    previous_kind: Option<usize>,
-    transitions: BTreeMap<(usize, usize), u64>,
-    buckets: BTreeMap<u32, u64>,
-    bottlenecks: BTreeMap<Bottleneck, (u64, u64)>,
-    evidence: Evidence,
 }
 
 /// How a period is made a summary.
@@ -141,9 +119,7 @@ impl Period {
             kinds: counts.kinds.summaries(),
             stalls: counts.stalls.summaries(),
             transitions: counts.transitions(),
-            bottlenecks: (counts.bottlenecks.iter())
-                .map(|(&name, &(count, total_ns))| BottleneckSummary { name, count, total_ns })
-                .collect(),
+            bottlenecks: counts.bottlenecks(),
             triggers: counts.triggers.worst(style.explicit_only),
             histogram: style.has_histogram.then(|| counts.histogram()),
             ..Summary::default()
@@ -173,87 +149,5 @@ fn describe_growth(growth: &Growth, s: &mut Summary) {
             let last = s.rss_bytes.filter(|_| s.pid.is_some()).or(last);
             (s.rss_first_bytes, s.rss_bytes, s.rss_bytes_per_second) = (first, last, rate);
         }
-    }
-}
-
-impl Counts {
-    pub fn is_empty(&self) -> bool {
-        self.kinds.is_empty() && self.stalls.is_empty() && self.lost == 0
-    }
-
-    pub fn add_lost(&mut self, count: u64) {
-        self.lost = self.lost.saturating_add(count);
-        // Collections are missing here, so the next one must not count as a transition from the
-        // last.
-        self.previous_kind = None;
-        self.evidence.note_gap();
-    }
-
-    pub fn add_collection(&mut self, c: &Collection) {
-        let index = self.kinds.add(&c.name, c.pause, c.duration_ns, c.cpu_ns);
-        let transition = match &c.next_phase {
-            Some(next) => Some((index, self.kinds.index(next, false))),
-            None if c.pause => self.previous_kind.replace(index).map(|previous| (previous, index)),
-            None => None,
-        };
-        if let Some(transition) = transition {
-            *self.transitions.entry(transition).or_default() += 1;
-        }
-        if !c.pause {
-            return;
-        }
-        self.evidence.add_pause(c);
-        let bucket = (c.duration_ns / FIRST_BUCKET_NS).checked_ilog2().map_or(0, |log| log + 1);
-        *self.buckets.entry(bucket).or_default() += 1;
-        if let Some(bottleneck) = c.bottleneck {
-            self.add_bottleneck(bottleneck, (1, c.stall_ns()));
-        }
-    }
-
-    fn add_bottleneck(&mut self, bottleneck: Bottleneck, (count, time): (u64, u64)) {
-        let total = self.bottlenecks.entry(bottleneck).or_default();
-        *total = (total.0 + count, total.1.saturating_add(time));
-    }
-
-    fn merge(&mut self, other: Self) {
-        let indices = self.kinds.merge(other.kinds);
-        self.stalls.merge(other.stalls);
-        self.triggers.merge(other.triggers);
-        // Every process is told of every loss.
-        self.lost = self.lost.max(other.lost);
-        for ((from, to), count) in other.transitions {
-            *self.transitions.entry((indices[from], indices[to])).or_default() += count;
-        }
-        for (bucket, count) in other.buckets {
-            *self.buckets.entry(bucket).or_default() += count;
-        }
-        other.bottlenecks.into_iter().for_each(|(name, total)| self.add_bottleneck(name, total));
-        self.evidence.merge(other.evidence);
-    }
-
-    fn transitions(&self) -> Vec<Transition> {
-        let name = |index: usize| self.kinds.name(index).to_owned();
-        let mut all: Vec<Transition> = self
-            .transitions
-            .iter()
-            .map(|(&(from, to), &count)| Transition { from: name(from), to: name(to), count })
-            .collect();
-        all.sort_by(|a, b| (&a.from, &a.to).cmp(&(&b.from, &b.to)));
-        all
-    }
-
-    fn histogram(&self) -> Vec<Bucket> {
-        let bound = |bucket: u32| FIRST_BUCKET_NS.saturating_mul(1 << bucket);
-        let (Some(&first), Some(&last)) =
-            (self.buckets.keys().next(), self.buckets.keys().next_back())
-        else {
-            return Vec::new();
-        };
-        let bucket = |n: u32| Bucket {
-            from_ns: n.checked_sub(1).map_or(0, bound),
-            to_ns: bound(n),
-            count: self.buckets.get(&n).copied().unwrap_or(0),
-        };
-        (first..=last).map(bucket).collect()
     }
 }

@@ -3,8 +3,9 @@
 use std::mem;
 
 use super::{
+    counts::Counts,
     heap::HeapTotals,
-    period::{Counts, Owner, Period},
+    period::{Owner, Period},
 };
 use crate::{
     output::{coverage::Coverage, live::LiveMemory, lost_time::LostTime},

@@ -1,0 +1,38 @@
+//! The trait that each `--format` implements.
+
+use std::{borrow::Cow, io::Write};
+
+use super::{directory::Directory, rows};
+use crate::record::{Collection, Record, Stall, Summary};
+
+/// One output format. Each method appends to a buffer in memory, so none can fail or block.
+pub trait Encoder {
+    /// Takes any record but a collection, a stall or a summary.
+    fn note(&mut self, record: &Record, out: &mut Vec<u8>);
+
+    /// Takes every record, whether or not it is selected.
+    fn observe(&mut self, _: &Record, _: &Directory, _: &mut Vec<u8>) {}
+
+    /// Takes a collection that was selected, with the descriptions of its rows.
+    fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>);
+
+    fn stall(&mut self, stall: &Stall, rows: &[Cow<str>], out: &mut Vec<u8>) {
+        self.collection(&rows::row_of(stall), rows, out);
+    }
+
+    /// Takes summaries that belong together, worst first. Returns false if this format has no
+    /// place for them.
+    fn summaries(&mut self, _: &[Summary], _: &mut Vec<u8>) -> bool {
+        false
+    }
+
+    /// Called when the records at hand have been taken, and more may be long in coming.
+    fn flush(&mut self, _: &mut Vec<u8>) {}
+
+    fn finish(&mut self, _: &mut Vec<u8>) {}
+}
+
+/// Appends formatted text to a buffer.
+pub fn put(out: &mut Vec<u8>, text: std::fmt::Arguments) {
+    out.write_fmt(text).expect("memory takes all that is written");
+}

@@ -57,6 +57,12 @@ impl Directory {
     }
 }
 
+impl Service {
+    pub fn full_name(&self) -> String {
+        full_name(&self.name, self.pod_namespace.as_deref())
+    }
+}
+
 impl Group {
     pub fn new(by: By, pid: u32, service: impl FnOnce() -> Service, language: &Arc<str>) -> Self {
         let subject = match by {

@@ -40,6 +40,7 @@ pub use self::{
     destination::Destination,
     outlet::Outlet,
     settings::{By, Format, Origin, Rows, Settings},
+    summary::MAX_EMPTY_INTERVALS,
 };
 use self::{
     conditions::Conditions,

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Settings, units::time};
+use super::{
+    Settings,
+    units::{self, time},
+};
 use crate::{
     record::{Ongoing, Record, Scope, Stall, Text},
     text::printable,
@@ -93,9 +96,9 @@ impl Notices {
         for ((pid, name), stalls) in self.stalls.extract_if(.., |&(pid, _), _| is_over(pid)) {
             let LongStalls { comm, count, total_ns, worst_ns } = stalls;
             warn(format!(
-                "process {pid} ({comm}) had {count} {name} stall{} of at least {}: \
+                "process {pid} ({comm}) had {} of at least {}: \
                  {} in total, and the worst {}",
-                if count == 1 { "" } else { "s" },
+                units::count(count, &format!("{name} stall")),
                 time(self.minimum_ns),
                 time(total_ns),
                 time(worst_ns),

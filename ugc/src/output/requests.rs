@@ -73,7 +73,7 @@ impl Standstills {
         self.directory.note(record);
         self.conditions.note(record);
         self.is_incomplete |= match record {
-            Record::Start(start) => start.filtered == Some(true),
+            Record::Start(start) => start.is_filtered(),
             other => matches!(other, Record::Lost(_)),
         };
         let Some((standstill, (pid, comm, _))) = Standstill::of(record).zip(record.owner()) else {

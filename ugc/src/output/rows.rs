@@ -20,7 +20,7 @@ impl Selector {
 
     pub fn note(&mut self, record: &Record) {
         if let Record::Start(start) = record {
-            self.is_wide = start.wide.unwrap_or(true);
+            self.is_wide = start.is_wide();
         }
     }
 

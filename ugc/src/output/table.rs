@@ -43,11 +43,7 @@ impl Table {
             }
             None => {
                 processes.dedup_by_key(|(pid, _)| *pid);
-                format!(
-                    "{} process{}",
-                    processes.len(),
-                    if processes.len() == 1 { "" } else { "es" }
-                )
+                units::count(processes.len() as u64, "process")
             }
         };
         match self.settings.origin == Origin::Recording {
@@ -81,8 +77,7 @@ impl Encoder for Table {
     fn note(&mut self, record: &Record, _: &mut Vec<u8>) {
         match (record, &mut self.announced) {
             (Record::Start(start), _) => {
-                (self.has_started, self.is_wide, self.epoch) =
-                    (true, start.wide.unwrap_or(true), start.time);
+                (self.has_started, self.is_wide, self.epoch) = (true, start.is_wide(), start.time);
             }
             (Record::Process(process), Some(processes)) => {
                 processes.push((process.pid, process.language.to_string()))

@@ -104,6 +104,17 @@ pub struct Usage {
     pub rss_bytes: Option<u64>,
 }
 
+impl Start {
+    /// A recording that does not say may hold several processes.
+    pub fn is_wide(&self) -> bool {
+        self.wide.unwrap_or(true)
+    }
+
+    pub fn is_filtered(&self) -> bool {
+        self.filtered == Some(true)
+    }
+}
+
 impl TracedProcess {
     /// Its service, or for want of one its name.
     pub fn service_name(&self) -> &Arc<str> {

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
 
 use crate::{
-    output::{self, Format},
+    output::{self, Format, MAX_EMPTY_INTERVALS},
     record::Record,
     text::printable,
 };
@@ -16,10 +16,8 @@ use crate::{
 const MAX_PROCESSES: usize = 32_768;
 /// The formatter cannot pad a column to over 65,535 characters, and a cell adds a few to its name.
 const MAX_NAME_CHARACTERS: usize = 65_000;
-/// The most summaries that one gap between records may give. A longer gap than [`LONGEST_GAP`]
-/// intervals gives no more of them.
+/// The most empty summaries that one gap between records may give, over all processes.
 const MAX_SUMMARIES_OF_GAP: u64 = 1_000_000;
-const LONGEST_GAP: u64 = 1000;
 /// This bounds all that the other limits do not, such as many names in each of many processes.
 const MAX_MEMORY_KIB: i64 = 1 << 20;
 const RECORDS_PER_MEMORY_CHECK: u64 = 64;
@@ -71,9 +69,10 @@ impl Limits {
     }
 
     fn check_gap(&self, gap_ns: u64) -> Result<()> {
-        let intervals = self.interval_ns.map_or(0, |interval| gap_ns / interval).min(LONGEST_GAP);
+        let intervals = self.interval_ns.map_or(0, |interval| gap_ns / interval);
         ensure!(
-            intervals * self.processes.len() as u64 <= MAX_SUMMARIES_OF_GAP,
+            intervals.min(MAX_EMPTY_INTERVALS) * self.processes.len() as u64
+                <= MAX_SUMMARIES_OF_GAP,
             "the time before it would give over the limit of {MAX_SUMMARIES_OF_GAP} empty \
              summaries: give -i a longer interval"
         );

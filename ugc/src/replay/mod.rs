@@ -54,7 +54,7 @@ pub(crate) fn run(settings: &Settings, output: &output::Settings) -> Result<Exit
         Some(Question::Requests(file)) => questions::requests(path, file, selection, output)?,
         None => {
             return replay(settings, output, open(path, output)?)
-                .with_context(|| format!("cannot replay {}", path.display()))
+                .with_context(|| cannot_replay(path))
                 .map(|()| ExitCode::SUCCESS);
         }
     };
@@ -106,6 +106,10 @@ pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) 
         destination.write(&report.take_output())?;
     }
     outcome
+}
+
+fn cannot_replay(path: &Path) -> String {
+    format!("cannot replay {}", path.display())
 }
 
 fn open(path: &Path, output: &output::Settings) -> Result<File> {

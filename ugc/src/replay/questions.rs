@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use super::{
-    Bounds, Selection,
+    Bounds, Selection, cannot_replay,
     limits::Limits,
     open,
     recording::Recording,
@@ -30,7 +30,7 @@ pub fn compare(
         let (mut run, input) = (Run::new(output), open(path, output)?);
         Recording::new(input, selection, Limits::new(output))
             .read_all(|record| run.record(record))
-            .with_context(|| format!("cannot replay {}", path.display()))?;
+            .with_context(|| cannot_replay(path))?;
         Ok(run)
     });
     Ok(compare::compare(before?, after?))
@@ -65,7 +65,7 @@ pub fn requests(
         let traced = attached_at.unwrap_or(0)..recording.latest;
         within(&requests, epoch, traced, selection.bounds)
     };
-    let spans = answer().with_context(|| format!("cannot replay {}", path.display()))?;
+    let spans = answer().with_context(|| cannot_replay(path))?;
     Ok(standstills.answer(&spans, (requests.len() - spans.len()) as u64))
 }
 

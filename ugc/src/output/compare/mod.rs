@@ -13,7 +13,7 @@ use serde_with::skip_serializing_none;
 use self::figures::Figures;
 use super::{
     Format, Settings,
-    directory::{Directory, Group, Subject, full_name},
+    directory::{Directory, Group, Subject},
     json,
     summary::{Period, Tallies, merge_by_service},
 };
@@ -60,7 +60,7 @@ impl Run {
     }
 
     pub fn record(&mut self, record: &Record) {
-        self.is_filtered |= matches!(record, Record::Start(start) if start.filtered == Some(true));
+        self.is_filtered |= matches!(record, Record::Start(start) if start.is_filtered());
         self.directory.note(record);
         if self.settings.asks_for(record) {
             for period in self.tallies.record(record, &self.directory) {
@@ -75,7 +75,7 @@ impl Run {
         }
         let side = |(Group { subject, language }, period)| {
             let Subject::Service(service) = subject else { unreachable!("merged by service") };
-            let name = full_name(&service.name, service.pod_namespace.as_deref());
+            let name = service.full_name();
             Side { name, language: language.to_string(), period, is_filtered: self.is_filtered }
         };
         self.services.into_iter().map(side).collect()

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{shown, shown_frame};
 use crate::{
     output::{
-        directory::{Group, Service, full_name},
+        directory::{Group, Service},
         lost_time::Standstill,
         rows::row_of,
         units::{count, size, time},
@@ -50,7 +50,7 @@ impl Worst {
             let what = row.description.split(" used=").next().unwrap_or_default();
             json!({
                 "section": section_of(group),
-                "service": shown(&full_name(&service.name, service.pod_namespace.as_deref())),
+                "service": shown(&service.full_name()),
                 "pid": row.pid,
                 "start_ns": row.start_ns,
                 "duration_ns": row.duration_ns,

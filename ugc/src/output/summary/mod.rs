@@ -20,7 +20,7 @@ use std::{cmp::Reverse, collections::BTreeMap, mem};
 pub use self::{
     overview::render,
     period::{Period, Style},
-    tallies::Tallies,
+    tallies::{MAX_EMPTY_INTERVALS, Tallies},
 };
 use super::{
     By, Format, Origin, Settings,
@@ -73,7 +73,7 @@ impl Summaries {
     /// Returns the batches that `record` completes.
     pub fn record(&mut self, record: &Record, directory: &Directory) -> Vec<Batch> {
         if let Record::Start(start) = record {
-            self.style.is_filtered = self.is_replay && start.filtered == Some(true);
+            self.style.is_filtered = self.is_replay && start.is_filtered();
         }
         let (periods, mut done) = (self.tallies.record(record, directory), Vec::new());
         let has_closed_any = !periods.is_empty();

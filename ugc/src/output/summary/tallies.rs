@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A recording may have a gap of any length. At most this many empty intervals are shown for one.
-const MAX_EMPTY_INTERVALS: u64 = 1000;
+pub const MAX_EMPTY_INTERVALS: u64 = 1000;
 
 #[derive(Default)]
 pub struct Tallies {

@@ -11,7 +11,7 @@ use super::activity::{Activity, HISTORY, Recent, sparkline};
 use crate::{
     output::{
         By,
-        directory::{Group, Service, Subject, full_name},
+        directory::{Group, Service, Subject},
         durations::Durations,
         grid::known,
         live::{Growth, Source},
@@ -117,7 +117,7 @@ impl Entry<'_> {
             },
             word(&group.language).into(),
             word(self.comm).into(),
-            word(&full_name(&service.name, service.pod_namespace.as_deref())).into(),
+            word(&service.full_name()).into(),
             units::percent(recent.gc_share),
             format!("{:.1}", recent.pauses_per_second),
             p99,

@@ -23,7 +23,7 @@ pub struct Lines<R> {
     input: BufReader<R>,
     line: Vec<u8>,
     number: u64,
-    records: u64,
+    has_had_records: bool,
     has_started: bool,
 }
 
@@ -33,14 +33,14 @@ impl<R: Read> Lines<R> {
             input: BufReader::with_capacity(READ_BYTES, input),
             line: Vec::new(),
             number: 0,
-            records: 0,
+            has_had_records: false,
             has_started: false,
         }
     }
 
     /// Whether the input has had any record, even one of a type that is ignored.
     pub fn has_had_records(&self) -> bool {
-        self.records > 0
+        self.has_had_records
     }
 
     /// The number of the last line that was read.
@@ -97,14 +97,14 @@ impl<R: Read> Lines<R> {
         loop {
             let Some(number) = self.read_object()? else { return Ok(None) };
             match parse(self.trimmed()) {
-                Ok(None) => self.records += 1,
+                Ok(None) => self.has_had_records = true,
                 Ok(Some(Record::Start(_))) if self.has_started => {
                     bail!(
                         "line {number} starts a second recording, whose times have another origin: replay them one by one"
                     );
                 }
                 Ok(Some(record)) => {
-                    self.records += 1;
+                    self.has_had_records = true;
                     self.has_started |= matches!(record, Record::Start(_));
                     return Ok(Some(record));
                 }

@@ -15,7 +15,6 @@ use crate::{
 pub struct Tally {
     owner: Owner,
     pub start: u64,
-    init_cpu: Option<u64>,
     start_cpu: Option<u64>,
     is_continuation: bool,
     heap: HeapTotals,
@@ -41,7 +40,6 @@ impl Tally {
         Self {
             owner,
             start,
-            init_cpu: cpu,
             start_cpu: cpu,
             is_continuation: false,
             heap: HeapTotals::default(),
@@ -94,7 +92,7 @@ impl Tally {
             end,
             traced_ns: end.saturating_sub(self.start),
             cpu_ns: end_cpu.zip(self.start_cpu).map(|(end, start)| end.saturating_sub(start)),
-            init_cpu_ns: self.init_cpu.filter(|_| !self.is_continuation),
+            init_cpu_ns: self.start_cpu.filter(|_| !self.is_continuation),
             gc_ns: pauses.time(),
             gc_cpu_ns: (!lacks_cpu).then(|| pauses.cpu()),
             stopped_ns: since_before(self.lost_time.stopped_ns(), &mut self.stopped_before),

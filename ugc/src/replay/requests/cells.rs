@@ -80,10 +80,10 @@ impl Numbers {
         };
         self.has_decimal_commas |= is_comma_decimal;
         let (grouping, decimal) = if is_comma_decimal { ('.', ',') } else { (',', '.') };
-        let groups = cell.split(decimal).next().unwrap_or_default().split(grouping).skip(1);
+        let mut groups = cell.split(decimal).next().unwrap_or_default().split(grouping).skip(1);
         let is_thousands =
             |group: &str| group.chars().take_while(char::is_ascii_digit).count() == 3;
-        Ok(match Vec::from_iter(groups).into_iter().all(is_thousands) {
+        Ok(match groups.all(is_thousands) {
             true => cell.replace(grouping, "").replace(decimal, ".").into(),
             false => cell.into(),
         })

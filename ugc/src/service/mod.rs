@@ -12,7 +12,7 @@ use std::{fs, sync::Arc};
 
 use anyhow::{Error, anyhow};
 
-use self::{cgroup::Pod, program::Launch};
+use self::{cgroup::Pod, program::CommandLine};
 use crate::process::Process;
 
 /// A longer name is cut.
@@ -30,16 +30,16 @@ pub struct Service {
 
 impl Service {
     pub fn of(process: &Process) -> Self {
-        let (mut launches, mut given) = (vec![launch_of(process)], given_name(process));
+        let (mut lines, mut given) = (vec![command_line_of(process)], given_name(process));
         let mut server: Option<Process> = None;
         for _ in 0..MAX_GENERATIONS {
             let worker = server.as_ref().unwrap_or(process);
-            let is_worker = worker.is_fork() || launches.last().is_some_and(Launch::is_helper);
+            let is_worker = worker.is_fork() || lines.last().is_some_and(CommandLine::is_helper);
             let Some(parent) = is_worker.then(|| worker.parent_with_same_program()).flatten()
             else {
                 break;
             };
-            launches.push(launch_of(&parent));
+            lines.push(command_line_of(&parent));
             given = given.or_else(|| given_name(&parent));
             server = Some(parent);
         }
@@ -51,13 +51,13 @@ impl Service {
         let name = given
             .or_else(|| Some(pod.as_ref()?.name.clone()))
             .or_else(|| cgroup::service_of(unit.as_ref().filter(|_| unit != own_unit())?))
-            .or_else(|| launches.last()?.name())
+            .or_else(|| lines.last()?.name())
             .unwrap_or_else(|| process.comm().unwrap_or_default().to_string());
         Self {
             name: String::from_iter(name.chars().take(MAX_NAME_CHARACTERS)).into(),
             unit,
             pod,
-            command_lines: launches.iter().map(|launch| launch.words.join(" ")).collect(),
+            command_lines: lines.iter().map(|line| line.words.join(" ")).collect(),
         }
     }
 
@@ -81,8 +81,8 @@ pub fn mismatch(pid: u32, pattern: &str) -> Error {
     )
 }
 
-fn launch_of(process: &Process) -> Launch {
-    Launch::new(process.arguments(), process.working_folder().unwrap_or_default())
+fn command_line_of(process: &Process) -> CommandLine {
+    CommandLine::new(process.arguments(), process.working_folder().unwrap_or_default())
 }
 
 fn given_name(process: &Process) -> Option<String> {

@@ -99,7 +99,7 @@ const PYTHON_SERVER_FLAGS: &str = "-D --daemon --preload --reload --factory --pr
                                    --capture-output --reuse-port --no-access-log --access-log";
 
 /// How a process was started.
-pub struct Launch {
+pub struct CommandLine {
     pub words: Vec<String>,
     folder: PathBuf,
 }
@@ -109,7 +109,7 @@ enum Program<'a> {
     Module(&'a str),
 }
 
-impl Launch {
+impl CommandLine {
     pub fn new(mut words: Vec<String>, folder: PathBuf) -> Self {
         // A process that sets its title overwrites its arguments with one text, and pads that.
         words.retain(|word| !word.trim().is_empty());
@@ -278,7 +278,7 @@ mod tests {
     /// `|` separates the arguments.
     fn name(line: &str) -> String {
         let words = line.split('|').map(str::to_owned).collect();
-        Launch::new(words, "/srv/shop/releases/20261201".into()).name().unwrap()
+        CommandLine::new(words, "/srv/shop/releases/20261201".into()).name().unwrap()
     }
 
     #[test]

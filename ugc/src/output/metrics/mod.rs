@@ -50,7 +50,7 @@ pub struct Metrics {
     families: Families,
     lost_time: LostMetrics,
     labels: ByRuntime<Labels>,
-    groups: HashMap<Labels, Group>,
+    groups: HashMap<Labels, LabelGroup>,
 }
 
 struct Families {
@@ -65,7 +65,7 @@ struct Families {
 
 /// The processes that share one set of labels.
 #[derive(Default)]
-struct Group {
+struct LabelGroup {
     members: BTreeMap<u32, Member>,
     /// The label sets in use for the names of its collections.
     names: HashMap<String, Labels>,
@@ -143,7 +143,7 @@ impl Families {
         }
     }
 
-    fn remove(&self, labels: &Labels, group: Group) {
+    fn remove(&self, labels: &Labels, group: LabelGroup) {
         self.traced.remove(labels);
         self.promoted.remove(labels);
         self.memory.show(labels, &[]);
@@ -240,7 +240,7 @@ impl Metrics {
             } else {
                 LostSeries::refresh_together([&mut member.lost_time], now_ns);
                 self.families.traced.get_or_create(&labels).set(group.members.len() as i64);
-                self.groups.insert(labels, Group { has_new_sizes: true, ..group });
+                self.groups.insert(labels, LabelGroup { has_new_sizes: true, ..group });
             }
         }
     }

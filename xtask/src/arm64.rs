@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::Shell;
 
-use crate::{debian::Runtimes, matrix};
+use crate::{cache, debian::Runtimes, matrix};
 
 const CONDA_BUILDS: &[(&str, &str)] = &[
     ("python-3.9", "python=3.9.23"),
@@ -59,8 +59,8 @@ pub fn install(shell: &Shell) -> Result<PathBuf> {
     for (name, package) in CONDA_BUILDS {
         // Only that Python could compile its library.
         let options = ["--platform", "linux-aarch64", "--no-pyc"];
-        matrix::install_from_conda(shell, &builds.join(name), package, &options)?;
+        cache::install_from_conda(shell, &builds.join(name), package, &options)?;
     }
-    [DEBIAN_12, DEBIAN_13].iter().try_for_each(|it| matrix::unpack_once(shell, &builds, it))?;
+    [DEBIAN_12, DEBIAN_13].iter().try_for_each(|it| cache::unpack_once(shell, &builds, it))?;
     Ok(builds)
 }

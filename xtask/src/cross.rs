@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{host, matrix};
+use crate::{cache, host};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Cpu {
@@ -82,6 +82,6 @@ pub fn with_library_source<'a>(shell: &Shell, cargo: Cmd<'a>) -> Result<Cmd<'a>>
     if sysroot.join(LIBRARY).exists() || (!folder.exists() && rustup.run().is_ok()) {
         return Ok(cargo);
     }
-    matrix::install_from_conda(shell, &folder, &format!("rust-src={version}"), &["--no-deps"])?;
+    cache::install_from_conda(shell, &folder, &format!("rust-src={version}"), &["--no-deps"])?;
     Ok(cargo.env("__CARGO_TESTS_ONLY_SRC_ROOT", folder.join(LIBRARY)))
 }

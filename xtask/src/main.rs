@@ -2,6 +2,7 @@
 
 mod arm64;
 mod bench;
+mod cache;
 mod cross;
 mod debian;
 mod demo;

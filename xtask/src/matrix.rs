@@ -1,11 +1,17 @@
 //! Installs many builds of each runtime into a cache, and checks ugc against each.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::{arm64, cross, debian::Runtimes, dotnet, host, test};
+use crate::{
+    arm64,
+    cache::{install_from_conda, install_once, unpack_once},
+    cross,
+    debian::Runtimes,
+    dotnet, host, test,
+};
 
 /// A folder in the cache, and what conda-forge installs there.
 const CONDA_BUILDS: &[(&str, &str)] = &[
@@ -164,33 +170,4 @@ pub fn install_one(shell: &Shell, name: &str) -> Result<PathBuf> {
     let folder = builds_dir()?.join(name);
     install_from_conda(shell, &folder, package, &[])?;
     Ok(folder)
-}
-
-pub fn install_from_conda(shell: &Shell, to: &Path, package: &str, options: &[&str]) -> Result<()> {
-    install_once(shell, to, package, |prefix| {
-        ensure!(host::has_program("micromamba"), "this needs micromamba: see docs/development.md");
-        let create = cmd!(shell, "micromamba create --quiet --yes --prefix {prefix} {options...}");
-        Ok(create.args(["-c", "conda-forge", package]).run()?)
-    })
-}
-
-pub fn unpack_once(shell: &Shell, builds: &Path, runtimes: &Runtimes) -> Result<()> {
-    let wanted = format!("{:?}", runtimes.programs);
-    install_once(shell, &builds.join(runtimes.suite), &wanted, |root| runtimes.unpack(shell, root))
-}
-
-/// An install that was cut short, or is of another version, is done again.
-fn install_once(
-    shell: &Shell,
-    prefix: &Path,
-    package: &str,
-    install: impl Fn(&Path) -> Result<()>,
-) -> Result<()> {
-    let stamp = prefix.join("installed");
-    if shell.read_file(&stamp).ok().as_deref() != Some(package) {
-        shell.remove_path(prefix)?;
-        install(prefix)?;
-        shell.write_file(stamp, package)?;
-    }
-    Ok(())
 }

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use xshell::Shell;
 
-use crate::{debian::Runtimes, matrix, test};
+use crate::{cache, debian::Runtimes, matrix, test};
 
 const SID: Runtimes = Runtimes {
     suite: "sid",
@@ -38,6 +38,6 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     if options.refresh {
         shell.remove_path(builds.join(SID.suite))?;
     }
-    matrix::unpack_once(shell, &builds, &SID)?;
+    cache::unpack_once(shell, &builds, &SID)?;
     test::run_live(shell, "sid", &options.filters, &[format!("UGC_BUILDS={}", builds.display())])
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use super::{kernel::Kernel, machine};
-use crate::{arm64, cross::ARM64, host, matrix, test};
+use crate::{arm64, cache, cross::ARM64, host, test};
 
 pub const NAME: &str = "arm64";
 /// What it takes to reach the builds on the host, and to start a container. Each needs only those
@@ -75,7 +75,7 @@ pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     let ([ugc, suite], builds) = (compile(shell)?, arm64::install(shell)?);
     let with_more = !filters.is_empty();
     if with_more {
-        matrix::unpack_once(shell, &builds, &arm64::SID)?;
+        cache::unpack_once(shell, &builds, &arm64::SID)?;
     }
     let built = Built { ugc, suite, fixtures: fixtures::compile(shell, with_more)?, builds };
     for guest in &GUESTS {

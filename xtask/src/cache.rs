@@ -1,0 +1,39 @@
+//! Installs packages into folders of the cache, and skips those that are there already.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::{debian::Runtimes, host};
+
+pub fn install_from_conda(shell: &Shell, to: &Path, package: &str, options: &[&str]) -> Result<()> {
+    install_once(shell, to, package, |prefix| {
+        ensure!(host::has_program("micromamba"), "this needs micromamba: see docs/development.md");
+        let create = cmd!(shell, "micromamba create --quiet --yes --prefix {prefix} {options...}");
+        Ok(create.args(["-c", "conda-forge", package]).run()?)
+    })
+}
+
+/// Unpacks the runtimes of one of Debian's suites into a folder of `builds`.
+pub fn unpack_once(shell: &Shell, builds: &Path, runtimes: &Runtimes) -> Result<()> {
+    let wanted = format!("{:?}", runtimes.programs);
+    install_once(shell, &builds.join(runtimes.suite), &wanted, |root| runtimes.unpack(shell, root))
+}
+
+/// Runs `install` in `prefix`, unless that already holds `package`. An install that was cut short,
+/// or is of another version, is done again.
+pub fn install_once(
+    shell: &Shell,
+    prefix: &Path,
+    package: &str,
+    install: impl Fn(&Path) -> Result<()>,
+) -> Result<()> {
+    let stamp = prefix.join("installed");
+    if shell.read_file(&stamp).ok().as_deref() != Some(package) {
+        shell.remove_path(prefix)?;
+        install(prefix)?;
+        shell.write_file(stamp, package)?;
+    }
+    Ok(())
+}

@@ -2,16 +2,14 @@
 
 mod collecting;
 mod collector;
+mod debug_offsets;
 mod pairing;
 mod stack;
 mod state;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::{
-    pairing::Collections,
-    state::{GcState, is_free_threaded},
-};
+use self::{debug_offsets::is_free_threaded, pairing::Collections, state::GcState};
 use super::{
     Runtime, Wants,
     asked::Requests,

@@ -2,22 +2,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{COUNTS, IS_COLLECTING, Role};
+use super::{
+    COUNTS, IS_COLLECTING, Role,
+    debug_offsets::{self, DebugOffsets, IMPLAUSIBLE, is_free_threaded},
+};
 use crate::{binary::Binary, locate, runtime::plan::Probe, value::Value};
-
-/// `_Py_DebugOffsets`, the first member of `_PyRuntime`. It has the sizes of structures and the
-/// offsets of their fields, but does not say which is which, and each release adds some.
-type DebugOffsets = [u64; 192];
-
-/// Every release starts them with a cookie, its version, and whether it is free-threaded.
-pub fn debug_offsets(binary: &Binary) -> Option<DebugOffsets> {
-    let table: [[u64; 96]; 2] = binary.value_at(binary.symbol("_PyRuntime").ok()?.address)?;
-    (table[0][0].to_le_bytes() == *b"xdebugpy").then(|| *table.as_flattened().as_array().unwrap())
-}
-
-pub fn is_free_threaded(binary: &Binary) -> bool {
-    debug_offsets(binary).is_some_and(|[_, _, is_free_threaded, ..]| is_free_threaded != 0)
-}
 
 /// The offsets that lead from a thread's state to its interpreter's `collecting` flag.
 pub struct GcState {
@@ -38,20 +27,20 @@ enum Statistics {
 
 impl GcState {
     pub fn locate(binary: &Binary, release: (u32, u32)) -> Result<Self> {
-        let table = debug_offsets(binary).context("it has no debug offsets")?;
+        let table = debug_offsets::read(binary)?;
         let interpreter = locate::symbol(binary, "PyThreadState_GetInterpreter")?.field()?;
         // The collector's state is the member of the interpreter that starts with `enabled`, or
         // nearly.
         let enabled = locate::symbol(binary, "PyGC_IsEnabled")?.field()? as u64;
         let gc = table.into_iter().find(|&member| enabled.wrapping_sub(member) < 16);
-        let gc = gc.context("its debug offsets do not lead to the collector")?;
+        let gc = gc.context("its _Py_DebugOffsets do not lead to the collector's state")?;
 
         let (size, collecting, statistics) = match release {
             (3, 13) => (table[71], table[72], Statistics::Inline),
             (3, 14) => (table[81], table[82], Statistics::Inline),
             _ => with_rings(&table)?,
         };
-        ensure!((72..size).contains(&collecting) && (gc | size) < 1 << 24, "odd debug offsets");
+        ensure!((72..size).contains(&collecting) && (gc | size) < 1 << 24, IMPLAUSIBLE);
         let has_gil = !is_free_threaded(binary);
         Ok(Self { interpreter, collecting: (gc + collecting) as i32, statistics, has_gil })
     }
@@ -78,7 +67,7 @@ fn with_rings(table: &DebugOffsets) -> Result<(u64, u64, Statistics)> {
         (72..size).contains(&flag) && [statistics, frame] == [flag - 8, flag.wrapping_add(8)]
     });
     let (Some(&[size, flag, _, bytes, _]), None) = (groups.next(), groups.next()) else {
-        bail!("its debug offsets do not describe the collector")
+        bail!("its _Py_DebugOffsets do not describe the collector's state")
     };
     // Each position takes a word, and one more word ends the statistics.
     let (in_records, count) = (bytes.wrapping_sub(4 * 8), RECORDS.iter().sum::<i32>() as u64);

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::super::state::{debug_offsets, is_free_threaded};
+use super::super::debug_offsets::{self, IMPLAUSIBLE, is_free_threaded};
 use crate::{
     binary::{Binary, Machine},
     locate,
@@ -161,7 +161,7 @@ impl Layout {
     /// `_Py_DebugOffsets` has a group of words for each structure. Where those start depends on
     /// the release, but their order within a group does not.
     fn published(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result<Self> {
-        let table = debug_offsets(binary).context("it has no debug offsets")?;
+        let table = debug_offsets::read(binary)?;
         let [top_frame, thread_id, frame, code, bytes, string] = match release {
             (3, 13) => [23, 24, 28, 34, 64, 67],
             (3, 14) => [26, 27, 31, 39, 74, 77],
@@ -169,7 +169,7 @@ impl Layout {
         };
         let at = |position: usize| {
             let offset = Some(table[position]).filter(|&offset| offset < MAX_OFFSET);
-            offset.map(|offset| offset as u32).context("odd debug offsets")
+            offset.map(|offset| offset as u32).context(IMPLAUSIBLE)
         };
         let has_copies = release >= (3, 14) && is_free_threaded(binary);
         let pointer = at(frame + 3)?;
@@ -185,7 +185,7 @@ impl Layout {
         ensure!(
             strings.state.max(strings.length) + 8 <= strings.ascii_start.min(128)
                 && bytes_length + 8 <= bytes_start.min(128),
-            "odd debug offsets"
+            IMPLAUSIBLE
         );
         Ok(Self {
             release,

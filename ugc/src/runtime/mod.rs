@@ -187,5 +187,8 @@ fn unknown_code(error: Error) -> Error {
 
 const OTHER_BUILD: &str = "docs/runtimes.md lists the builds that it knows";
 
+/// The limit of a runtime whose collector finds only the cycles that reference counting leaves.
+const REFERENCE_COUNTING: &str = "freeing by reference counts is not shown, however long it takes";
+
 /// The remedy for a build that lacks the symbols which a route needs.
 const INSTALL_SYMBOLS: &str = "install its debug symbols, or run a build that is not stripped";

@@ -1,6 +1,8 @@
 //! The program that a probe with a stack runs. It walks, sends the dump, and then hands over to the
 //! program of all other probes. That reads the clock only then, so the walk is not in the pause.
 
+use std::os::fd::AsFd;
+
 use anyhow::Result;
 use aya_obj::generated::{
     bpf_func_id::{
@@ -11,7 +13,6 @@ use aya_obj::generated::{
     bpf_insn,
 };
 use rbpf::ebpf::{BPF_ADD, BPF_AND, BPF_JEQ, BPF_JGT, BPF_JLT, BPF_JNE, BPF_SUB};
-use std::os::fd::AsFd;
 
 use super::{
     DUMP_RECIPE, Maps,

@@ -10,7 +10,7 @@ mod stack;
 use anyhow::{Result, bail};
 
 use super::{
-    Runtime, Wants,
+    REFERENCE_COUNTING, Runtime, Wants,
     asked::Requests,
     pending::Pending,
     plan::{Anchor, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
@@ -66,7 +66,7 @@ impl Runtime for Php {
         let collector = binary.symbol(COLLECTOR)?;
         let mut planner = Planner::new(binary, wants);
         planner.provides(&[Fact::CollectedObjects]);
-        planner.limit("freeing by reference counts is not shown, however long it takes");
+        planner.limit(REFERENCE_COUNTING);
         planner.limit(PAUSE_AT_ATTACH);
 
         planner.entry(&collector, Probe::edge(Role::Enter).anchored().walked())?;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use self::{debug_offsets::is_free_threaded, pairing::Collections, state::GcState};
 use super::{
-    Runtime, Wants,
+    REFERENCE_COUNTING, Runtime, Wants,
     asked::Requests,
     major_minor,
     plan::{Plan, Planner, Probe, Route, return_slot},
@@ -79,7 +79,7 @@ impl Runtime for Python {
         let release = version.as_deref().and_then(major_minor);
         let mut planner = Planner::new(binary, wants);
         planner.provides(&[Fact::CollectedObjects]);
-        planner.limit("freeing by reference counts is not shown, however long it takes");
+        planner.limit(REFERENCE_COUNTING);
         planner.pause_flag(release.and_then(|release| collecting::flag(binary, release).ok()));
 
         // The USDT probes give no reason, and the first releases of 3.14 never fire them.

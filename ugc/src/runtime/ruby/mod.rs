@@ -38,8 +38,10 @@ pub struct Ruby;
 
 /// The number of cycles so far.
 const CYCLE: Field<Word> = Field::new("cycle");
-/// The collector's flags, whose lowest two bits are the stage that the cycle is in.
+/// The first byte of the collector's flags.
 const FLAGS: Field<Word> = Field::new("flags");
+/// The bits of [`FLAGS`] that hold the stage that the cycle is in. They are 0 between cycles.
+const STAGE_BITS: u64 = 3;
 /// `latest_gc_info`: bits for what triggered the cycle, and for why it is a major one.
 const LATEST_INFO: Field<Word> = Field::new("latest_info");
 /// The second byte of the collector's flags, which has `during_minor_gc`.
@@ -69,8 +71,7 @@ impl State {
     }
 
     fn probe(&self, role: Role) -> Probe<Role> {
-        let may_start_cycle = matches!(role, Role::Begin(Stage::Mark) | Role::Enter);
-        if may_start_cycle { Probe::edge(role).walked() } else { Probe::edge(role) }
+        if role.may_start_cycle() { Probe::edge(role).walked() } else { Probe::edge(role) }
             .read(CYCLE, self.cycle.clone())
             .read(FLAGS, self.flags.clone())
             .read(LATEST_INFO, self.latest_info.clone())
@@ -92,6 +93,13 @@ enum Role {
     Return,
     /// Ruby is out of memory, and raises an error. That leaves any pause by a `longjmp`.
     OutOfMemory,
+}
+
+impl Role {
+    /// Only these probes take a stack, which all the cycle's pauses then share.
+    fn may_start_cycle(self) -> bool {
+        matches!(self, Self::Begin(Stage::Mark) | Self::Enter)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Turns CRuby's hits into pauses and lazy sweeps.
 
-use super::{CYCLE, FLAGS, LATEST_INFO, MORE_FLAGS, Role, Stage};
+use super::{CYCLE, FLAGS, LATEST_INFO, MORE_FLAGS, Role, STAGE_BITS, Stage};
 use crate::{
     hit::{Call, Hit, Mark},
     record::Kind,
@@ -17,7 +17,7 @@ pub const DURING_MINOR_GC: u8 = 0x04;
 
 /// The stage that the cycle is in at a hit; `None` between cycles.
 fn stage_at(hit: &Hit) -> Option<Stage> {
-    match hit.get(FLAGS)? & 3 {
+    match hit.get(FLAGS)? & STAGE_BITS {
         0 => None,
         1 => Some(Stage::Mark),
         _ => Some(Stage::Sweep),
@@ -70,7 +70,7 @@ impl Pairing for Pauses {
         let first_hit = *self.first_hit.get_or_insert(hit.mark);
         self.has_seen_begin |=
             matches!(role, Role::Begin(Stage::Mark) | Role::Resume | Role::Enter);
-        if matches!(role, Role::Begin(Stage::Mark) | Role::Enter) && stage_at(hit).is_none() {
+        if role.may_start_cycle() && stage_at(hit).is_none() {
             self.cause.backtrace = hit.backtrace.clone();
         }
         let is_open = |stage| {

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 
+use super::STAGE_BITS;
 use crate::{
     binary::{Binary, Machine},
     locate,
@@ -81,7 +82,7 @@ pub fn walker(
     let mut walk = Walk::new(locate::cpu(binary).abi());
     if let Some(flags) = flags {
         let flags = walk.pointer(&flags)?;
-        walk.finish_if((flags & 3).differs_from(0));
+        walk.finish_if((flags & STAGE_BITS).differs_from(0));
     }
     let context = match binary.symbol("ruby_current_execution_context_ptr") {
         Ok(global) => walk.global(global.address),

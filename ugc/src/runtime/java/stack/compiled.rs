@@ -4,7 +4,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Cursor, read_fields, structs::Structs};
+use super::{Cursor, read_fields, structs::Structs, unsigned5::Unsigned5};
 use crate::stack::{Expr, Var, View, Walk};
 
 /// Code with profiling, code without, and all that is no method.
@@ -46,8 +46,7 @@ pub struct Compiled {
     metadata: Var,
     heaps: Vec<Heap>,
     fields: Fields,
-    /// From Java 20 each byte of a number is one higher, so that none is 0.
-    bias: u32,
+    numbers: Unsigned5,
 }
 
 struct Fields {
@@ -69,7 +68,7 @@ impl Compiled {
     pub fn new(walk: &mut Walk, structs: &Structs, release: u32) -> Result<Self> {
         let (heaps, fields) = (heaps(walk, structs)?, Fields::of(structs)?);
         let [scope, scopes, metadata] = [(); 3].map(|()| walk.var(0));
-        Ok(Self { scope, scopes, metadata, heaps, fields, bias: (release >= 20).into() })
+        Ok(Self { scope, scopes, metadata, heaps, fields, numbers: Unsigned5::of(release) })
     }
 
     /// Notes the frame's first scope, or the `method` of a native method's wrapper, or neither for
@@ -161,23 +160,12 @@ impl Compiled {
     pub fn next_scope(&self, walk: &mut Walk, [method, position]: [Var; 2]) {
         let (bytes, at) = (walk.read(self.scopes + self.scope, 16), walk.var(0));
         for number in [self.scope, method, position] {
-            self.unsigned5(walk, bytes, at, number);
+            self.numbers.read_in_walk(walk, bytes, at, number);
         }
         let address = walk.word((method - 1) * 8 + self.metadata);
         walk.set(method, address);
         // The entry of a synchronized method is at -1, and has the line of its first bytecode.
         walk.when(position.differs_from(0), |walk| walk.set(position, position - 1));
-    }
-
-    /// Up to five bytes, each worth 64 times the one before. One below 192 is the last.
-    fn unsigned5(&self, walk: &mut Walk, bytes: View, at: Var, number: Var) {
-        walk.set(number, 0);
-        walk.repeat(5, |walk, n, done| {
-            let byte = walk.var(bytes.element(bytes.byte(0), at));
-            walk.set(at, at + 1);
-            walk.set(number, ((byte - self.bias) << (6 * n)) + number);
-            walk.leave_if(byte.below(192), done);
-        });
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{read_fields, structs::Structs};
+use super::{read_fields, structs::Structs, unsigned5::Unsigned5};
 use crate::{
     record::Frame,
     stack::{Author, Ending, Namer, Part, Parts, Var, Walk, dump::field},
@@ -61,8 +61,7 @@ pub struct Names {
     /// In a `Symbol`.
     length: u32,
     text: u32,
-    /// As in [`super::compiled`].
-    bias: u8,
+    numbers: Unsigned5,
 }
 
 impl Methods {
@@ -95,7 +94,7 @@ impl Methods {
         };
         let (length, text) = (offset("Symbol::_length")?, offset("Symbol::_body")?);
         ensure!(length + 2 <= text && text <= 64, "its symbols are not as ugc expects");
-        let names = Names { length, text, bias: (release >= 20).into() };
+        let names = Names { length, text, numbers: Unsigned5::of(release) };
         let [last_method, last_pool, bytecode] = [(); 3].map(|()| walk.var(0));
         Ok(Self { fields, names, last_method, last_pool, bytecode })
     }
@@ -194,7 +193,9 @@ impl Names {
         loop {
             let (later, lines) = match bytes.next()? {
                 END => return best.and_then(|(_, line)| u32::try_from(line).ok()),
-                LARGE => (self.signed5(&mut bytes)?, self.signed5(&mut bytes)?),
+                LARGE => {
+                    (self.numbers.read_signed(&mut bytes)?, self.numbers.read_signed(&mut bytes)?)
+                }
                 both => ((both >> 3).into(), (both & 7).into()),
             };
             (start, line) = (start + later, line + lines);
@@ -204,19 +205,6 @@ impl Names {
                 best = Some((start, line));
             }
         }
-    }
-
-    /// As the numbers of a scope, with the sign in the lowest bit.
-    fn signed5(self, bytes: &mut impl Iterator<Item = u8>) -> Option<i64> {
-        let mut number = 0;
-        for n in 0..5 {
-            let byte = bytes.next()?;
-            number += i64::from(byte.checked_sub(self.bias)?) << (6 * n);
-            if byte < 192 {
-                break;
-            }
-        }
-        Some((number >> 1) ^ -(number & 1))
     }
 }
 
@@ -251,8 +239,8 @@ mod tests {
 
     #[test]
     fn any_memory_is_named_without_a_panic() {
-        for bias in [0, 1] {
-            crate::testing::assert_survives_any_parts(&Names { length: 0, text: 6, bias });
+        for numbers in [17, 21].map(Unsigned5::of) {
+            crate::testing::assert_survives_any_parts(&Names { length: 0, text: 6, numbers });
         }
     }
 }

@@ -9,6 +9,7 @@
 mod compiled;
 mod method;
 mod structs;
+mod unsigned5;
 
 use anyhow::{Context, Result, ensure};
 

@@ -166,7 +166,8 @@ pub fn install(shell: &Shell) -> Result<PathBuf> {
 
 /// Installs one of conda-forge's builds if it is missing, and returns its folder.
 pub fn install_one(shell: &Shell, name: &str) -> Result<PathBuf> {
-    let (_, package) = CONDA_BUILDS.iter().find(|(it, _)| *it == name).context("no such build")?;
+    let build = CONDA_BUILDS.iter().find(|(it, _)| *it == name);
+    let (_, package) = build.with_context(|| format!("CONDA_BUILDS has no build called {name}"))?;
     let folder = builds_dir()?.join(name);
     install_from_conda(shell, &folder, package, &[])?;
     Ok(folder)

@@ -54,7 +54,10 @@ impl Copier {
         const LENGTH: i32 = 16;
         const TEXT: i32 = 24;
 
-        ensure!(locate::cpu(binary).abi().word_bytes == 8, "its strings are those of 32 bits");
+        ensure!(
+            locate::cpu(binary).abi().word_bytes == 8,
+            "ugc can read PHP's settings only in a 64-bit build"
+        );
         let flag = locate::symbol(binary, "php_get_module_initialized")?.global()?;
         let (name, new_value) = (argument(0).load(0), argument(1));
         let conditions = [
@@ -74,9 +77,12 @@ impl Copier {
         conditions: &[Condition],
         started_flag: Option<u64>,
     ) -> Result<Self> {
-        let offset = binary.code_offset(address).context("the place is not in the file's code")?;
+        let offset = binary.code_offset(address);
+        let offset =
+            offset.context("the instruction that ugc would watch is not in the file's code")?;
         let cpu = locate::cpu(binary);
-        cpu.check_probe(address, binary).context("the place cannot be probed safely")?;
+        cpu.check_probe(address, binary)
+            .context("the instruction that ugc would watch cannot be probed safely")?;
         ensure!(conditions.len() <= MAX_CONDITIONS, "it takes too many conditions");
         let mut trigger = Trigger::zeroed();
         for (slot, condition) in trigger.conditions.iter_mut().zip(conditions) {

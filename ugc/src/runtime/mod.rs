@@ -185,7 +185,7 @@ fn unknown_code(error: Error) -> Error {
     anyhow!("ugc cannot find its collector in this build: {error:#}: {OTHER_BUILD}")
 }
 
-const OTHER_BUILD: &str = "docs/runtimes.md lists the builds that it knows";
+const OTHER_BUILD: &str = "docs/runtimes.md lists the builds that ugc knows";
 
 /// The limit of a runtime whose collector finds only the cycles that reference counting leaves.
 const REFERENCE_COUNTING: &str = "freeing by reference counts is not shown, however long it takes";

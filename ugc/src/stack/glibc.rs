@@ -53,7 +53,11 @@ pub fn thread_local(
     check: impl Fn(&mut Walk, Var),
 ) -> Result<Var> {
     let words = binary.thread_local_bytes() / 8;
-    ensure!((1..=MAX_LOCAL_WORDS).contains(&words), "it has {words} thread-local words");
+    ensure!(
+        (1..=MAX_LOCAL_WORDS).contains(&words),
+        "it has {words} words of thread-local variables, and ugc can search 1 to \
+         {MAX_LOCAL_WORDS} for the current thread"
+    );
     let of_module = |walk: &mut Walk, module: Var| {
         let vector = walk.thread_pointer() + walk.abi.glibc_thread.module_vector;
         let vector = walk.word(vector);
@@ -72,7 +76,7 @@ pub fn thread_local(
         Some(ThreadLocalAccess::ByDistance { slot, variable }) => {
             walk.thread_pointer() + walk.global(slot) - variable
         }
-        None => bail!("it never asks the loader for its thread-local variables"),
+        None => bail!("cannot find where its thread-local variables lie"),
     };
     let variables = walk.read(block, 8 * words as u32);
     Ok(first_to_pass(walk, words as u32, |n| variables.word(8 * n), check))

@@ -101,7 +101,10 @@ impl Walk {
         let start = self.take_ops();
         self.when(self.frame_count.at_least(Self::FRAMES), |walk| walk.end(Ending::Cut));
         step(&mut self);
-        ensure!(self.most_used <= Program::VARIABLE_BYTES, "its structures are too large");
+        ensure!(
+            self.most_used <= Program::VARIABLE_BYTES,
+            "the structures that hold its frames are too large for ugc to read"
+        );
         let reads_thread_pointer = self.reads_thread_pointer;
         Ok(Program { start, step: self.take_ops(), reads_thread_pointer })
     }

@@ -103,7 +103,7 @@ impl Runtime for Bun {
         }
         planner.provides(&[Fact::Cycle]);
         planner.limit("the time taken to stop the program for a pause is not shown");
-        planner.limit("the sweeping and marking that it does as it allocates are not shown");
+        planner.limit("the sweeping and marking done as the program allocates are not shown");
         planner.limit(PAUSE_AT_ATTACH);
         let version =
             wants.facts.then(|| words::version_after(binary, "/download/bun-v")).flatten();

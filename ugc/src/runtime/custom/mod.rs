@@ -161,8 +161,8 @@ fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Lab
         Kind::Symbol => probe_function(&only_function(binary, point, label.is_some())?),
         Kind::UserOfString => {
             let user = locate::users_of(binary, &point.name).one();
-            let user =
-                user.map_err(|error| anyhow!("{error:#}: give more of it, or another text"))?;
+            let user = user
+                .map_err(|error| anyhow!("{error:#}: give more of the string, or another text"))?;
             probe_function(&user.named(&point.to_string()).as_symbol())
         }
         Kind::Usdt { provider } => planner.usdt(provider, &point.name, |operands| {
@@ -200,8 +200,8 @@ fn only_function<'a>(
             let list: Vec<String> =
                 several.iter().map(|s| format!("{} at {:#x}", s.name, s.address)).collect();
             bail!(
-                "{point} is ambiguous: it may be {}. Name one of them, or a function that has its \
-                 name alone",
+                "{point} is ambiguous: it may be {}. Name one of them, or a function whose name \
+                 is unique",
                 list.join(", ")
             )
         }

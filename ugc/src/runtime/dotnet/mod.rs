@@ -71,7 +71,9 @@ impl Runtime for DotNet {
         } else {
             planner.provides(&facts);
             collections(&mut planner).map_err(|error| {
-                error.context("its pauses have no generation, because this collector is unknown")
+                error.context(
+                    "its pauses have no generation: ugc does not know this standalone collector",
+                )
             })?;
             planner.serve_main_file();
         }

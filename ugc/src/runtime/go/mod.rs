@@ -12,12 +12,13 @@ mod pairing;
 mod stack;
 mod variables;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use self::{functions::Functions, other_stops::Reasons, pairing::Cycles, variables::Variables};
 use super::{
     Runtime, Wants, major_minor,
     plan::{LOAD_ADDRESS, Plan, Planner, Probe, Route},
+    unknown_code,
 };
 use crate::{
     arch::Abi,
@@ -30,8 +31,10 @@ use crate::{
 /// The time that a program loses to the collector, and that ugc does not show.
 const LIMITS: [&str; 5] = [
     "stops of the world that are not GC, such as ReadMemStats, show only with --all-stops",
-    "mark assists have no rows of their own: a cycle's sum is assist_ns, on its mark termination",
-    "assist_ns leaves out the time that a goroutine is parked, waiting for credit from the workers",
+    "mark assists, in which a goroutine that allocates must help to mark, have no rows: their sum \
+     for a cycle is assist_ns, on the row of its mark termination",
+    "assist_ns leaves out the time that a goroutine is parked until the background workers have \
+     marked enough",
     "not seen: a goroutine's wait while its stack is scanned, while it sweeps or returns memory \
      before it may allocate, for a cycle to start or end, or in runtime.GC()",
     "under GODEBUG=gcstoptheworld no goroutine runs during a cycle, yet only its stops are pauses",
@@ -99,8 +102,8 @@ impl Runtime for Go {
         LIMITS.into_iter().for_each(|limit| planner.limit(limit));
         planner.pause_flag(None);
         let version = version(binary);
-        let cycles = probes(&mut planner, version.as_deref().and_then(major_minor))
-            .context("its runtime is not as ugc expects")?;
+        let cycles =
+            probes(&mut planner, version.as_deref().and_then(major_minor)).map_err(unknown_code)?;
         Ok(planner.finish(Route::Symbols, version, cycles))
     }
 }
@@ -186,7 +189,11 @@ fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cy
     // The linker leaves this function out of a program that never calls it.
     let asker = functions.table.function("runtime.GC").map(|it| it.range()).unwrap_or_default();
     planner.stacks(|planner| {
-        ensure!(!is_stale, "before 1.21, Go on arm64 does not keep its frame pointers right");
+        ensure!(
+            !is_stale,
+            "before 1.21, Go on arm64 does not keep its frame pointers right: build the program \
+             with a later Go"
+        );
         stack::walker(planner.binary, functions.table, lost_frames)
     });
     Ok(Cycles::new(reasons, asker))

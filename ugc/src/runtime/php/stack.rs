@@ -86,7 +86,7 @@ pub fn walker(binary: &Binary) -> Result<Walker> {
 /// the running file's name goes through both, and checks the fixed offsets on its way.
 fn varying_offsets(binary: &Binary) -> Result<(u64, u32)> {
     let globals = binary.symbol("executor_globals");
-    let globals = globals.ok().context("a thread-safe build keeps its frames for each thread")?;
+    let globals = globals.ok().context("ugc cannot find the frames of a thread-safe build")?;
     let accessor = locate::symbol(binary, "zend_get_executed_filename_ex")?;
     let offsets = accessor.decode()?.offsets_read();
     let is_read = |offset: u32| offsets.contains(&offset.into());

@@ -191,7 +191,7 @@ fn counted_calls(
     release: (u32, u32),
 ) -> Result<()> {
     let state = GcState::locate(planner.binary, release)
-        .context("cannot tell its collections from refused calls without USDT probes")?;
+        .context("without USDT probes, ugc cannot tell which calls of its collector do collect")?;
     for collector in collectors {
         ensure!(collector.keeps_arguments(), "the arguments of {} are unknown", collector.name);
         let entry = Probe::edge(Role::EnterCounted).read(REASON, argument(2).int());

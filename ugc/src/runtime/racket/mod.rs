@@ -67,7 +67,10 @@ impl Runtime for Racket {
         planner.limit(
             "the compaction that makes the runtime's own objects static, at boot, is not shown",
         );
-        planner.limit("Racket's own requests, at boot and for phantom bytes, count as explicit");
+        planner.limit(
+            "collections that Racket itself asks for, at boot and for phantom bytes, count as \
+             explicit",
+        );
         planner.limit(PAUSE_AT_ATTACH);
 
         let requests = planner.explicit(probe_requests);

@@ -52,7 +52,10 @@ fn pauses_in(function: &Found, during_gc: FlagBit, sweeper: u64) -> Result<Vec<P
     let calls = function.decode()?.uses(Use::Branch);
     let pause = |pair: &[_]| {
         let &[(raise, FlagChange::Raise), (lower, FlagChange::Lower)] = pair else {
-            bail!("the code at {:#x} does not raise and lower it in turn", function.code.start);
+            bail!(
+                "the code at {:#x} does not set and clear the flag during_gc in turn",
+                function.code.start
+            );
         };
         let sweeps = calls.iter().any(|(at, to)| (raise..lower).contains(at) && *to == sweeper);
         Ok(Pause { function: function.code.start, raise, lower, sweeps })

@@ -148,7 +148,8 @@ impl Runtime for Ruby {
         }?;
         let raise = binary.symbol("rb_memerror");
         if raise.and_then(|raise| planner.entry(&raise, state.probe(Role::OutOfMemory))).is_err() {
-            planner.limit("a pause that a NoMemoryError cuts short seems to last until the next");
+            planner
+                .limit("a pause that a NoMemoryError cuts short seems to last until the next one");
         }
         planner.limit("finalizers, which run after a pause, are not shown");
         if route == Route::Usdt {

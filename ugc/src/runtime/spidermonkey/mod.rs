@@ -78,7 +78,7 @@ impl Runtime for SpiderMonkey {
         let mut planner = Planner::new(binary, wants);
         planner.provides(&[Fact::Kind, Fact::Generation]);
         planner.limit("sweeping and freeing on helper threads, between slices, is not shown");
-        planner.limit("a wait for those threads is shown only if it lies within a pause");
+        planner.limit("a wait for the helper threads is shown only if it lies within a pause");
         planner.limit(PAUSE_AT_ATTACH);
         planner.optional_spans("minor collections", |planner| minor_collections(planner, &minor?));
         planner.optional_spans("major slices", |planner| slices(planner, &slice?));

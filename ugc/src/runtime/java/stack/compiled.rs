@@ -210,7 +210,10 @@ impl Fields {
         let field = |name: &str| -> Result<u32> {
             let names = ["nmethod", "CompiledMethod", "CodeBlob"].map(|it| format!("{it}::{name}"));
             let offset = structs.offset(&names.each_ref().map(String::as_str))?;
-            ensure!(offset + 8 <= nmethod_bytes, "its entry for {name} is odd");
+            ensure!(
+                offset + 8 <= nmethod_bytes,
+                "gHotSpotVMStructs puts {name} outside an nmethod"
+            );
             Ok(offset)
         };
         let pointer = |name| {

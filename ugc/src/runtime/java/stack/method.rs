@@ -93,7 +93,10 @@ impl Methods {
             },
         };
         let (length, text) = (offset("Symbol::_length")?, offset("Symbol::_body")?);
-        ensure!(length + 2 <= text && text <= 64, "its symbols are not as ugc expects");
+        ensure!(
+            length + 2 <= text && text <= 64,
+            "HotSpot's class Symbol is laid out in a way that ugc does not know"
+        );
         let names = Names { length, text, numbers: Unsigned5::of(release) };
         let [last_method, last_pool, bytecode] = [(); 3].map(|()| walk.var(0));
         Ok(Self { fields, names, last_method, last_pool, bytecode })

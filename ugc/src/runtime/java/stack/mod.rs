@@ -116,7 +116,7 @@ fn start_at_current_thread(
     const OUTSIDE_JAVA: std::ops::Range<u32> = 4..12;
     let base = structs.offset(&["JavaThread::_stack_base", "Thread::_stack_base"])?;
     let size = structs.offset(&["JavaThread::_stack_size", "Thread::_stack_size"])?;
-    ensure!(size == base + 8, "its threads are not as ugc expects");
+    ensure!(size == base + 8, "HotSpot's class Thread is laid out in a way that ugc does not know");
     let state = structs.offset(&["JavaThread::_thread_state"])?;
     let in_thread = structs.offset(&["JavaThread::_anchor"])?;
 

@@ -57,14 +57,16 @@ impl<'a> Structs<'a> {
     /// Fields move between classes, so each is looked up by all the names that it has had.
     fn entry(&self, names: &[&str]) -> Result<u64> {
         let entry = names.iter().find_map(|name| self.entries.get(*name)).copied();
-        entry.with_context(|| format!("it does not describe {}", names[0]))
+        entry.with_context(|| format!("HotSpot's tables for debuggers do not list {}", names[0]))
     }
 
     fn number(&self, names: &[&str], field: u64) -> Result<u32> {
         let at = self.entry(names)?.wrapping_add(field);
         let number = self.written.get(&at).copied().or_else(|| self.binary.value_at(at));
         let number = number.filter(|&number| number < MAX_OFFSET);
-        Ok(number.with_context(|| format!("its entry for {} is odd", names[0]))? as u32)
+        let implausible =
+            || format!("HotSpot's tables for debuggers have no plausible entry for {}", names[0]);
+        Ok(number.with_context(implausible)? as u32)
     }
 
     pub fn offset(&self, names: &[&str]) -> Result<u32> {
@@ -78,7 +80,7 @@ impl<'a> Structs<'a> {
     /// Where a static field lies in the file.
     pub fn address(&self, name: &str) -> Result<u64> {
         let address = self.binary.pointer_at(self.entry(&[name])?.wrapping_add(ADDRESS));
-        address.with_context(|| format!("it does not say where {name} is"))
+        address.with_context(|| format!("gHotSpotVMStructs does not say where {name} is"))
     }
 }
 
@@ -99,5 +101,5 @@ fn initialiser_of(binary: &Binary, address: u64) -> Result<HashMap<u64, u64>> {
     });
     constants
         .find(|written| written.contains_key(&address))
-        .context("its offsets are not in the file")
+        .context("cannot find the code that fills in gHotSpotVMStructs")
 }

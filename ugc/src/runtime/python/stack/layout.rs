@@ -104,7 +104,10 @@ impl Layout {
             }
             (3, minor @ 8..=12) => {
                 let has_larger_objects = binary.defines("PyModule_Create2TraceRefs");
-                ensure!(!has_larger_objects, "it is built to trace references");
+                ensure!(
+                    !has_larger_objects,
+                    "it is built with --with-trace-refs, which changes the layout of its objects"
+                );
                 // Before 3.12 the key keeps a thread's first state, though it may run another
                 // interpreter.
                 let holder_of_gil =

@@ -1,5 +1,7 @@
-//! Tells the collections that a program asks for, where its runtime gives no reason: they are those
-//! that follow a call of the function by which it asks.
+//! Tells which collections are explicit, in a runtime that gives no reason for them.
+//!
+//! ugc probes the function by which a program asks for a collection, such as `gc.collect`. A call
+//! of it is a request, and the collection that follows is the answer to that request.
 
 use std::ops::Range;
 
@@ -18,24 +20,27 @@ const CALLER: Field<Word> = Field::new("caller");
 /// The requests that no collection has answered yet.
 #[derive(Clone, Default)]
 pub struct Requests {
-    /// The runtime's own code. `None` if there are no probes for requests.
+    /// The addresses of the runtime's own code in its file. `None` if the plan has no probes for
+    /// requests.
     runtime: Option<Range<u64>>,
     open: Pending<u32, ()>,
 }
 
 impl Requests {
-    /// For a plan that has the probes.
+    /// For a plan that probes the requests. The default value is for one that does not.
     pub fn probed_in(binary: &Binary) -> Self {
         let runtime = binary.section(".text").map_or(0..0, |text| text.range());
         Self { runtime: Some(runtime), open: Pending::default() }
     }
 
-    /// For the entry of a function that the runtime calls too, for reasons of its own.
+    /// Makes `probe` read its caller. Use it at the entry of a function that the runtime itself
+    /// calls too: [`Self::begin`] then ignores the calls that come from the runtime's own code.
     pub fn from_outside<R>(probe: Probe<R>) -> Probe<R> {
         probe.read(CALLER, Value::of(Base::ReturnAddress)).read(LOAD_ADDRESS, Value::address(0))
     }
 
-    /// Takes the hit at the entry of such a function. `asker` is a thread, if that then collects.
+    /// Notes a request, from the hit at the entry of the function. `asker` is the thread's id, or a
+    /// constant if another thread may do the collection.
     pub fn begin(&mut self, asker: u32, hit: &Hit) {
         let caller = hit.get(CALLER).zip(hit.get(LOAD_ADDRESS));
         let is_own = (caller.zip(self.runtime.as_ref()))
@@ -45,7 +50,7 @@ impl Requests {
         }
     }
 
-    /// Whether `asker` has a request, which this ends. `None` if ugc cannot tell.
+    /// Whether `asker` has an open request, which this call closes. `None` if ugc cannot tell.
     pub fn answer(&mut self, asker: u32) -> Option<bool> {
         self.runtime.is_some().then(|| self.open.end(asker).is_some())
     }

@@ -4,8 +4,8 @@
 //! |- clears the marks -|- marks, with the world stopped -|- finalizes, and starts to sweep -|
 //! ```
 //!
-//! Only the middle part is a pause. The others keep the thread that collects, and the lock that any
-//! other needs to get more memory, so they are stalls of that thread.
+//! Only the middle part is a pause. The other two occupy the thread that collects, which holds the
+//! allocator's lock meanwhile. They are shown as stalls of that thread.
 
 use anyhow::Result;
 
@@ -37,6 +37,7 @@ const COUNT: Field<Word> = Field::new("count");
 
 #[derive(Clone, Copy, Debug)]
 enum Role {
+    /// The program asks for a collection.
     Asked,
     /// The entry and the return of the function that does a whole collection. It may give up at any
     /// point, and the incremental mode does without it.
@@ -62,6 +63,7 @@ impl Runtime for Boehm {
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        // These functions are not exported, so each is found by the message that it logs.
         let logging = |text, name| locate::users_of(binary, text).one().map(|it| it.named(name));
         let mark =
             logging("World-stopped marking took", "GC_stopped_mark").map_err(unknown_code)?;

@@ -1,8 +1,11 @@
 //! Programs that move their own code to large pages while they start: Node and PHP.
 //!
-//! They copy the code from memory, with any breakpoint in it, and the first that they then reach
-//! kills them. The kernel puts a process's probes back after its `exec`, so it is not enough to
-//! attach late. Such a file gets a tripwire, at a point that it passes shortly before it copies.
+//! They copy the code from memory, with any breakpoints in it. The kernel does not know those in
+//! the copy, so the first one that is reached kills the program with `SIGTRAP`. Attaching late is
+//! not enough, because the kernel puts a process's probes back after its `exec`.
+//!
+//! Such a file therefore gets a tripwire: a probe shortly before the copy, which stops the process
+//! so that ugc can remove all its probes first.
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::Zeroable;
@@ -23,7 +26,7 @@ pub struct Copier {
     /// The tripwire's instruction, as an address and as an offset in the file.
     pub address: u64,
     pub offset: u64,
-    /// What tells there that a copy will follow.
+    /// The conditions that hold at that instruction if a copy will follow.
     pub trigger: Trigger,
     /// The address of a byte that is zero until the program is past the time for copying.
     pub started_flag: Option<u64>,

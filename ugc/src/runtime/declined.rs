@@ -1,7 +1,7 @@
 //! The runtimes that ugc recognises, and does not trace.
 //!
 //! A probe costs its thread a trap into the kernel, which takes microseconds whatever the probe
-//! then does. These collect more often than they can afford that.
+//! then does. These runtimes collect so often that the traps would slow them many times over.
 
 use std::fmt;
 

@@ -62,8 +62,8 @@ pub trait Runtime: Sync {
         &[Machine::X86_64, Machine::Arm64]
     }
 
-    /// Chooses the probes, in a file for one of those. An error says what was looked for, and what
-    /// to do.
+    /// Chooses the probes, in a file for one of [`Self::machines`]. An error says what was looked
+    /// for, and what to do.
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan>;
 
     /// Whether the collector has worker threads that may run while the probed thread sleeps.
@@ -74,7 +74,8 @@ pub trait Runtime: Sync {
         Heap::Shared
     }
 
-    /// The reasons that it gives for a collection which the program asked for, if they tell that.
+    /// The runtime's own reasons for a collection that the program asked for. Empty if its reasons
+    /// do not tell those apart.
     fn explicit_reasons(&self) -> &'static [&'static str] {
         &[]
     }
@@ -169,7 +170,8 @@ fn major_minor(version: &str) -> Option<(u32, u32)> {
     Some((numbers.next()?.ok()?, numbers.next().and_then(Result::ok).unwrap_or(0)))
 }
 
-/// The result of a search that several facts rest on, and that should be done only once.
+/// Borrows the result of a search that is done once and that several facts depend on. Each of them
+/// gets its own copy of the error.
 fn shared<T>(result: &Result<T>) -> Result<&T> {
     result.as_ref().map_err(|error| anyhow!("{error:#}"))
 }

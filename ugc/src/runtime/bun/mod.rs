@@ -6,9 +6,9 @@
 //! |---- GC mark ------|              |------- GC mark -------|              |--- GC finish ---|
 //! ```
 //!
-//! The program polls the concurrent phase whenever it needs a new block of memory, so that gets no
-//! probe. A pause ends where the phase before it makes the change, which is also where Bun's log
-//! ends it.
+//! The program polls the concurrent phase whenever it needs a new block of memory, which is too
+//! often for a probe. So a pause ends at the call by which its last phase changes to the next.
+//! Bun's own log ends it there too.
 
 mod phases;
 
@@ -44,8 +44,10 @@ enum Role {
     /// The begin of a cycle's first pause, and of each later one.
     Begin,
     Reloop,
-    /// Marking stops for now, or for good. In that case the pause goes on.
+    /// The fixpoint phase is over. The pause ends if the concurrent phase is next, and goes on if
+    /// marking is complete.
     Marked,
+    /// The end phase is over, and with it the cycle and its last pause.
     Finished,
     /// The program runs again, if the hit before ended a pause.
     Resumed,
@@ -114,13 +116,16 @@ impl Runtime for Bun {
 
 #[derive(Clone, Default)]
 struct Cycles {
+    /// Whether the plan has the probes for [`Role::Resumed`].
     has_resumes: bool,
     wants_spans: bool,
     /// JavaScriptCore does not number its cycles.
     count: u64,
-    /// By heap. Its own thread and the collector's take turns to run a cycle's pauses.
+    /// The open cycles, by the address of their heap. A thread's id would not do: the heap's own
+    /// thread and the collector's take turns to run a cycle's pauses.
     cycles: Pending<Option<u64>, Cycle>,
-    /// By thread.
+    /// By thread: the begin of its open pause, and the end of one from which it is still resuming
+    /// the program.
     pauses: Pending<u32, Mark>,
     resumes: Pending<u32, Mark>,
 }
@@ -128,7 +133,7 @@ struct Cycles {
 #[derive(Clone, Copy)]
 struct Cycle {
     number: u64,
-    /// `None` if that was before the attach.
+    /// `None` if the cycle began before ugc attached.
     begin: Option<Mark>,
 }
 

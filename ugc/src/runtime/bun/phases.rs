@@ -1,5 +1,6 @@
-//! Finds the phases of JavaScriptCore's collector. Bun names none of its functions, but
-//! `Heap::runCurrentPhase` is a switch with a call for each, which the source forbids to inline.
+//! Finds the phases of JavaScriptCore's collector, which have no symbols in Bun.
+//! `Heap::runCurrentPhase` is a switch that calls one function for each phase, and the source
+//! forbids the compiler to inline those.
 
 use anyhow::{Result, bail, ensure};
 
@@ -16,7 +17,8 @@ pub const CONCURRENT: usize = 3;
 const RELOOP: usize = 4;
 const END: usize = 5;
 
-/// The compiler may inline the function that logs a collection's kind into the first phase.
+/// How many calls lie between the switch and the function that logs a collection's kind: two, or
+/// one if the compiler has inlined that function into the begin phase.
 const MAX_CALLS_FROM_BEGIN: usize = 2;
 
 pub struct Phases<'a> {
@@ -55,7 +57,7 @@ impl<'a> Phases<'a> {
         let uses_phases = |it: &Found| it.uses_fields(&[phase, phase.wrapping_add(1)]);
         let shared = runner.callees().that("the fixpoint phase calls", |it| fixpoint.calls(it));
         let shared = shared.that("uses the current phase and the next", uses_phases);
-        // So does a check that the change calls, unless that is inlined.
+        // `finishChangingPhase` calls a check that passes these tests too, unless it is inlined.
         let both = shared.clone().between(1..=2)?;
         let is_outer = |it: &Found| !both.iter().any(|other| other.calls(it));
         let change = shared.that("the other does not call", is_outer).one()?;

@@ -36,7 +36,7 @@ pub fn explain(point: &Point, binaries: &[&Binary]) -> String {
     }
 }
 
-/// `advice` is for when there is none.
+/// Lists the `candidates` that resemble `wanted`, or gives `advice` if none does.
 fn with_near_matches(
     what: &str,
     wanted: &str,

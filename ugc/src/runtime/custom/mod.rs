@@ -37,6 +37,8 @@ pub struct Custom {
 const LABEL_TEXT: Field<Str> = Field::new("label_text");
 const LABEL_NUMBER: Field<Signed> = Field::new("label_number");
 
+/// `Begin` and `End` are the points of `--begin` and `--end`. Without `--end`, `Enter` and `Return`
+/// are the entry and the exits of the function that `--begin` names.
 #[derive(Clone, Copy, Debug)]
 enum Role {
     Begin,
@@ -171,6 +173,8 @@ fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Lab
     }
 }
 
+/// Where `function` has argument `n`. In a 32-bit program, a compiler may pass the arguments of a
+/// static function in registers instead of on the stack, so its code is examined.
 fn argument_of(binary: &Binary, function: &Symbol, n: usize) -> Result<Value> {
     if function.is_global || locate::cpu(binary).abi().private_arguments.is_empty() {
         return Ok(argument(n));

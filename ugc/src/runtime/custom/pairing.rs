@@ -19,7 +19,8 @@ pub(super) struct Spans {
     span_naming: Option<Labelled>,
     phase_naming: Option<Labelled>,
     calls: Pending<Call, Open>,
-    /// A return without an entry is ordinary from then on where stacks move, as Go's do.
+    /// Until an entry has been seen, a return ends a call that began before the attach. After that,
+    /// an unmatched return is ignored: it is ordinary in a program whose stacks move, as Go's do.
     has_seen_entry: bool,
     nested: Pending<u32, Vec<Open>>,
     /// A collector is in one phase, whichever thread moves it on.
@@ -58,7 +59,7 @@ impl Pairing for Spans {
                 open.drain(..(open.len() + 1).saturating_sub(MAX_DEPTH));
                 open.push(Open::new(&self.span_naming, hit));
             }
-            // Nothing says that the user's end fires only after a begin, so alone it is no pause.
+            // The user's end probe may fire without any begin, so an end alone makes no row.
             Role::End => {
                 let open = self.nested.get(hit.tid()).and_then(Vec::pop);
                 done.extend(open.map(|open| open.until(hit)));
@@ -87,7 +88,8 @@ impl Spans {
         Self { span_naming, phase_naming, ..Self::default() }
     }
 
-    /// Of a thread's nested spans, only the outermost few are followed, which bounds the work.
+    /// The spans that may be reported as unended. Of a thread's nested spans, only the outermost
+    /// few are, which bounds the work.
     fn open(&self) -> impl Iterator<Item = &Open> {
         const FOLLOWED: usize = 4;
         let nested = self.nested.values().flat_map(|open| open.iter().take(FOLLOWED));

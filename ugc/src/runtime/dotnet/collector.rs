@@ -1,8 +1,8 @@
 //! Finds the collector's own account of each collection, and reads it.
 //!
-//! The layouts are those of `gc_mechanisms` and `last_recorded_gc_info`, which have not changed
-//! since .NET 6. The code at hand must use the same offsets, and a record counts only if it has the
-//! number of its collection.
+//! The layouts are those of `gc_mechanisms` (the settings) and `last_recorded_gc_info` (a record),
+//! which have not changed since .NET 6. ugc checks that the build's code uses the same offsets, and
+//! uses a record only if it carries the number of the collection in question.
 
 use anyhow::{Result, bail};
 
@@ -18,7 +18,8 @@ use crate::{
 };
 
 const OLDEST_GENERATION: u64 = 2;
-/// By their numbers, and in the words of the event `GCStart`.
+/// The reasons for a collection, indexed by their numbers, as the runtime's event `GCStart` names
+/// them.
 const REASONS: [&str; 18] = [
     "AllocSmall",
     "Induced",
@@ -56,16 +57,18 @@ const RECORD_BYTES: usize = 0xf8;
 const COMMITTED: usize = 8;
 const PROMOTED: usize = 0x10;
 const HEAP_AFTER: usize = 0xe0;
-/// Of the three generations, and of the large and the pinned objects.
+/// The sizes before the collection: of the three generations, the large objects and the pinned
+/// ones.
 const SIZES_BEFORE: [usize; 5] = [0x40, 0x60, 0x80, 0xa0, 0xc0];
 
-/// The collector for workstations, or that for servers.
+/// One of the two collectors that a file holds: that for workstations, or that for servers.
 pub struct Flavour<'a> {
     pub begin: Found<'a>,
     pub end: Found<'a>,
     settings: u64,
 }
 
+/// The addresses of a collector's two pairs of records.
 #[derive(Clone, Copy)]
 pub struct Records {
     blocking: u64,
@@ -100,8 +103,9 @@ impl<'a> Flavour<'a> {
             .read(REASON, reason.int())
     }
 
-    /// The end takes the address of each blocking record, which are neighbours. The background
-    /// ones come soon after those, and the begin takes their address too.
+    /// Finds the records by the addresses that the code takes. `do_post_gc` takes those of both
+    /// blocking records, which are adjacent. The background records lie soon after them, and
+    /// `do_pre_gc` takes their address too.
     pub fn records(&self) -> Result<Records> {
         const RECORD: u64 = RECORD_BYTES as u64;
         let at_begin = addresses_taken(&self.begin)?;
@@ -134,13 +138,13 @@ impl Records {
     }
 }
 
-/// Whether the collection at whose begin or end `hit` lies runs in the background. One that is
-/// announced so may yet run as a blocking one.
+/// Whether the collection that begins or ends at `hit` runs in the background. One that begins as a
+/// background collection may still end as a blocking one.
 pub fn is_background(hit: &Hit) -> bool {
     hit.get(IS_BACKGROUND) == Some(true)
 }
 
-/// The facts of that collection. Its sizes are known at its end.
+/// The facts of the collection that begins or ends at `hit`. Its sizes are known only at its end.
 pub fn facts(hit: &Hit) -> Facts {
     let (index, generation) = (hit.get(INDEX), hit.get(GENERATION));
     let kind = |generation| if generation < OLDEST_GENERATION { Kind::Minor } else { Kind::Major };

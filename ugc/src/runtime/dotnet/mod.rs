@@ -1,6 +1,7 @@
 //! .NET. The runtime suspends and restarts the program's threads, and in between the collector does
-//! its work. That is linked in twice, for workstations and for servers, and may instead be loaded
-//! from a library of its own. No file has symbols, but all keep the messages of the stress log.
+//! its work. The collector is linked in twice, for workstations and for servers, and may instead be
+//! loaded from a library of its own. No file has symbols, so functions are found by the messages
+//! that they write to the runtime's stress log.
 
 mod collector;
 mod pairing;
@@ -21,7 +22,7 @@ use crate::{
     value::argument,
 };
 
-/// What a debugger looks for in the runtime, and what the runtime looks for in a collector.
+/// The exports by which the runtime's file, and a standalone collector's, are recognised.
 const RUNTIME_EXPORT: &str = "g_dacTable";
 const COLLECTOR_EXPORT: &str = "GC_VersionInfo";
 

@@ -31,7 +31,7 @@ const PURPOSES: [&str; 9] = [
 ];
 const FOR_GC: u64 = 1;
 const FOR_GC_PREPARATION: u64 = 6;
-/// A stop of the collector's in which no collection was seen.
+/// The description of a stop for the collector in which no collection was seen.
 const PAUSE: &str = "GC pause";
 const UNKNOWN: &str = "suspension of unknown purpose";
 
@@ -54,13 +54,13 @@ struct Request {
     purpose: Option<u64>,
 }
 
-/// All threads stand still.
+/// A time in which all the program's threads are suspended.
 #[derive(Clone)]
 struct Stop {
-    /// `None` if that came before the attach.
+    /// `None` if the suspension was asked for before ugc attached.
     request: Option<Request>,
     suspended: Mark,
-    /// The latest moment at which they are known to have stood still.
+    /// The latest moment at which the threads are known to have been suspended still.
     latest: Mark,
     /// The blocking collections in it. Short of memory, a full one may follow a young one.
     collections: Vec<Collection>,
@@ -160,7 +160,8 @@ impl Stops {
         stop.add(Collection { begin: announced.map_or(hit.mark, |it| it.begin), facts });
     }
 
-    /// Until the stop before it had ended, the threads stood still for that.
+    /// When the wait for `request` begins. If it was made during the previous stop, that is the end
+    /// of that stop, so that no time is counted twice.
     fn start_of(&self, request: &Request) -> Mark {
         let later = self.last_end.filter(|end| end.time > request.mark.time);
         later.map_or(request.mark, |end| Mark { tid: request.mark.tid, ..end.continued() })
@@ -233,7 +234,8 @@ impl Stop {
         }
     }
 
-    /// One for each blocking collection, or else one. They tile the time in which all stood still.
+    /// One pause for each blocking collection, or a single one if there was none. Together they
+    /// cover the whole time in which the threads were suspended.
     fn pauses(&self, end: &Mark, background: Option<&Collection>) -> Vec<Span> {
         if self.collections.is_empty() {
             let is_final = self.request.is_some_and(|it| it.purpose == Some(FOR_GC_PREPARATION));

@@ -39,6 +39,7 @@ const ALLOCATED: Field<Count> = Field::new("allocated");
 /// All of a generation that was not collected counts as live.
 const LIVE: Field<Count> = Field::new("live");
 const COPIED: Field<Count> = Field::new("copied");
+/// GHC's word for the unused bytes at the ends of the heap's blocks.
 const SLOP: Field<Count> = Field::new("slop");
 /// What is left when a collection has given memory back to the system.
 const MEMORY: Field<Count> = Field::new("memory");
@@ -56,8 +57,8 @@ impl Runtime for Ghc {
         "ghc"
     }
 
-    /// Nothing is exported from a program, so only a string tells. The search for that is kept from
-    /// the many files that cannot have it.
+    /// A Haskell program exports nothing, so only a string identifies it. Searching for a string is
+    /// slow, so it is done only in files whose imports fit.
     fn recognises(&self, binary: &Binary) -> bool {
         let is_static_c =
             binary.section(".dynsym").is_none() && binary.section(".eh_frame").is_some();
@@ -125,7 +126,7 @@ fn version(binary: &Binary) -> Option<String> {
 #[derive(Clone, Default)]
 struct Collections(Pending<u32, Begun>);
 
-/// With the figures that the collection before left.
+/// The begin of a collection, with the figures that the previous collection left.
 #[derive(Clone)]
 struct Begun {
     mark: Mark,

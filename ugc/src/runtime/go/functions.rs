@@ -11,7 +11,7 @@ use crate::{
 
 /// No function of the collector has even half this many closures.
 const MAX_CLOSURES: usize = 32;
-/// Nor has one that stops the world half this many landmarks.
+/// No function that stops the world has even half this many landmarks.
 const MAX_LANDMARKS: usize = 512;
 
 pub(super) struct Functions<'a> {
@@ -19,8 +19,9 @@ pub(super) struct Functions<'a> {
     pub table: GoTable,
 }
 
-/// How far above its stack pointer the frame pointer of `gcStart`, and of `runtime.main`, should
-/// be.
+/// Before Go 1.14, a function of the runtime that reads the clock is left with a wrong frame
+/// pointer. For `gcStart` and `runtime.main`, this says how far above the stack pointer the right
+/// one lies, so that a walk can repair it.
 pub(super) struct LostFrames {
     pub in_collector: i64,
     pub in_main: i64,
@@ -68,8 +69,9 @@ impl<'a> Functions<'a> {
         self.handover(parent, &closure.or_else(|_| self.table.function(STOP_THE_WORLD))?)
     }
 
-    /// The address of the one call in `parent` that has `function` run on the system stack. It is
-    /// the call that follows the taking of its address, or of a constant that holds its address.
+    /// The address of the one call in `parent` that has `function` run on the system stack, as in
+    /// `systemstack(function)`. It is the call right after the instruction that takes the address
+    /// of `function`, or of a constant which holds that address.
     fn handover(&self, parent: &str, function: &Symbol) -> Result<u64> {
         let is_function =
             |of| [Some(of), self.binary.pointer_at(of)].contains(&Some(function.address));
@@ -115,7 +117,7 @@ impl<'a> Functions<'a> {
         locate::referenced_addresses(self.binary, &self.table.function(name)?.range())
     }
 
-    /// Before 1.14 a function of the runtime that reads the clock loses its frame pointer.
+    /// `None` from Go 1.14 on, whose frame pointers need no repair.
     pub fn lost_frames(&self, release: Option<(u32, u32)>) -> Option<LostFrames> {
         release.filter(|&release| release < (1, 14))?;
         let [collector, main] = [GC_START, "runtime.main"].map(|name| self.table.function(name));
@@ -129,8 +131,9 @@ impl<'a> Functions<'a> {
         self.binary.machine() == Machine::Arm64 && release < Some((1, 25))
     }
 
-    /// Before 1.21, which also brought the closure, Go on arm64 moves a stack and leaves the frame
-    /// pointers in it as they were.
+    /// Before 1.21, Go on arm64 moves a goroutine's stack without updating the frame pointers in
+    /// it. Such a release is known by its lack of the closure that stops the world, which came with
+    /// 1.21.
     pub fn has_stale_frames(&self) -> bool {
         self.binary.machine() == Machine::Arm64
             && self.closure_calling(GC_START, STOP_THE_WORLD).is_err()

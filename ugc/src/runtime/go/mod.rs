@@ -73,11 +73,12 @@ enum Role {
     MarkResumed,
     /// Marking is finished.
     MarkTerminated,
-    /// The next is about to follow, where it cannot have a stack.
+    /// [`Self::StopForOther`] is about to follow. This probe takes the stack in its place, in
+    /// builds where none can be taken there: see [`Functions::has_unlinked_stacks`].
     AskedForOther,
     /// Something other than the collector stops the world.
     StopForOther,
-    /// That is about to start it again.
+    /// Such a stop has done its work, and is about to start the world again.
     OtherDone,
     /// A stop-the-world is over, whatever its purpose.
     Running,
@@ -199,6 +200,9 @@ fn probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Cy
     Ok(Cycles::new(reasons, asker))
 }
 
+/// Makes `probe` read the first return addresses, which show whether `runtime.GC` began the cycle.
+/// `lost_frame` is the frame's offset from the stack pointer if the frame pointer cannot be
+/// trusted. Only the first address is read then.
 fn with_callers(abi: &Abi, probe: Probe<Role>, lost_frame: Option<i64>) -> Probe<Role> {
     let caller = |frame| match lost_frame {
         None => Some(abi.return_address(frame)),

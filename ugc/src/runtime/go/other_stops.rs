@@ -1,8 +1,9 @@
 //! The stops of the world that are not the collector's. All pass through `stopTheWorld`.
 //!
-//! From Go 1.21 a stop has a number, which indexes a table of names in the binary. Before that it
-//! has a string which the process never reads, and which therefore may not be in memory. So there
-//! a stop is named by the function that asked for it, in the words of the later releases.
+//! From Go 1.21 a stop's reason is a number, which indexes a table of names in the binary. Before
+//! that it is a string which the process never reads, and whose page may therefore not be in
+//! memory. In those releases ugc tells the reason from the function that asked for the stop, and
+//! gives it the name that later releases use.
 
 use anyhow::{Context, Result};
 
@@ -44,8 +45,8 @@ const CALLERS: [(&str, &str); 10] = [
     ("runtime.StopTrace", "stop trace"),
     ("syscall.runtime_doAllThreadsSyscall", "AllThreadsSyscall"),
 ];
-/// The first few of those are the very functions that a program calls, under another name than
-/// their reasons have. A description gives both, since users look for what they wrote.
+/// The first this many of [`CALLERS`] are functions that a program calls itself. Their descriptions
+/// give the function as well as the reason, since users look for the name that they wrote.
 const PUBLIC_CALLERS: usize = 3;
 
 pub(super) const REASON: Field<Word> = Field::new("reason");

@@ -27,8 +27,10 @@ pub(super) struct Cycles {
     cycle_begin: Option<Mark>,
     /// The code of `runtime.GC`.
     asker: Function,
-    /// A worker ends a cycle, so all its stops get the cause of the first.
+    /// A background worker ends a cycle, and its stack says nothing of the program. So all the
+    /// cycle's stops get the cause of the first.
     cause: Cause,
+    /// The cause of the latest stop that was not the collector's.
     other_cause: Cause,
     /// The stack at [`Role::AskedForOther`]. The runtime lets only one goroutine get that far.
     asked: Option<Arc<Backtrace>>,

@@ -11,7 +11,7 @@ use crate::{
     stack::{Author, Ending, Expr, Namer, Part, Parts, Walk, Walker},
 };
 
-/// Whether these are in a stack depends on the release, and they say nothing.
+/// Frames that are left out. They tell the user nothing, and only some releases have them.
 const UNSHOWN: [&str; 2] = ["runtime.systemstack", GC_START];
 
 struct Names {
@@ -39,7 +39,8 @@ pub fn walker(binary: &Binary, table: GoTable, lost_frames: Option<LostFrames>) 
         walk.finish_if(frame.equals(0));
         let link = walk.read(frame, 16);
         walk.frame(|walk, _| walk.note(Part::Position, link.word(8) - Expr::LoadAddress));
-        // A lost frame pointer has come to point at the return address of its function's callee.
+        // Before 1.14, `runtime.main` may have saved a wrong frame pointer, which points at its
+        // callee's return address. See [`LostFrames`].
         if let Some(LostFrames { in_main, main, .. }) = &lost_frames {
             walk.when(link.word(0).equals(frame + 8), |walk| {
                 let in_caller = link.word(8) - Expr::LoadAddress - main.start;

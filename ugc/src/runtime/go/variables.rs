@@ -49,7 +49,7 @@ fn cycle_number(functions: &Functions) -> Result<Value> {
         anyhow::Ok([before?, after?].concat())
     };
     let tested = functions.globals_of("runtime.gcTrigger.test").or_else(inlined)?;
-    // On arm64 an atomic addition first reads which instructions the CPU has.
+    // It may be the second: on arm64 an atomic addition first reads a flag of the CPU's features.
     let used = locate::referenced_addresses(functions.binary, &between)?;
     match used.into_iter().take(2).find(|global| tested.contains(global)) {
         Some(cycles) => Ok(Value::address(cycles).load(0).unsigned()),

@@ -91,6 +91,7 @@ impl Runtime for Php {
 }
 
 fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
+    // In PHP's table of built-in functions, the handler follows the name's pointer.
     let asker = locate::listed_with(planner.binary, "gc_collect_cycles", 8)?.one()?;
     planner.entry(&asker.named("gc_collect_cycles").as_symbol(), Probe::new(Role::Asked))?;
     Ok(Requests::probed_in(planner.binary))
@@ -105,6 +106,7 @@ fn version(binary: &Binary) -> Option<String> {
     words::mentioned_by(binary, &prints_it).find(is_version)
 }
 
+/// Probes each increment of the counter `runs`, and the collector's exits.
 fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
     let binary = planner.binary;
     let additions = locate::decode(binary, &collector.range())?.additions();

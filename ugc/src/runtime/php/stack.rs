@@ -98,8 +98,9 @@ fn varying_offsets(binary: &Binary) -> Result<(u64, u32)> {
     ensure!(is_read(FUNCTION) && is_read(PREVIOUS), "its frames are not as ugc expects");
     let file =
         only("the file", offsets.iter().copied().filter(|it| (64..256).contains(it)).collect())?;
-    // The compiler may reach the field directly, or from the structure's start. Beyond it lies only
-    // a name that overrides the file's.
+    // The compiler may reach the field by its own address, or by its offset in `executor_globals`.
+    // The only other field of that structure that the accessor reads, a name that overrides the
+    // file's, lies beyond this range.
     let fields = offsets.iter().map(|it| it.checked_sub(globals.address).unwrap_or(*it));
     let frame = only("the frame", fields.filter(|it| (256..1024).contains(it)).collect())?;
     Ok((globals.address.wrapping_add(frame), file as u32))
@@ -114,7 +115,7 @@ fn string(parts: &Parts, part: Part) -> Option<Option<String>> {
     let string = parts.bytes(part)?;
     let Some(length) = field(string, LENGTH) else { return Some(None) };
     let text = string.get(CHARACTERS as usize..)?.get(..length)?;
-    // The name of an anonymous class goes on behind a NUL, and PHP prints it only up to there.
+    // The name of an anonymous class goes on after a NUL, and PHP prints it only up to there.
     Some(text.split(|&byte| byte == 0).next().map(|text| String::from_utf8_lossy(text).into()))
 }
 

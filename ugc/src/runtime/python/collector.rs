@@ -22,7 +22,7 @@ pub fn named(binary: &Binary, release: (u32, u32)) -> Option<Vec<Found<'_>>> {
     Some(clones.iter().map(|clone| Found::of(binary, clone)).collect())
 }
 
-/// The collector itself prints the statistics of `gc.set_debug`.
+/// Finds the collector in a stripped build, by a message of `gc.set_debug` that it prints itself.
 pub fn unnamed(binary: &Binary, release: (u32, u32)) -> Result<Vec<Found<'_>>> {
     let is_large = |it: &Found| it.as_symbol().size >= SMALLEST_COLLECTOR;
     let printers = locate::users_of(binary, "gc: collecting generation");

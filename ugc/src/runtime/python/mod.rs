@@ -102,8 +102,8 @@ impl Runtime for Python {
     }
 }
 
-/// From 3.13 the reason `manual` tells nearly the same, but Python gives it to its own collection
-/// at shutdown too.
+/// Probes the two functions by which a program asks for a collection. From 3.13 the reason `manual`
+/// tells nearly the same, but Python gives that to its own collection at shutdown too.
 fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
     /// An entry of a module's table has the name, the function, flags, and the documentation.
     const FUNCTION_FROM_DOCUMENTATION: i64 = -16;
@@ -114,7 +114,8 @@ fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
     let in_c_api = locate::symbol(binary, "PyGC_Collect")?;
     planner.entry(&in_module.as_symbol(), Probe::new(Role::Asked))?;
     planner.entry(&in_c_api.as_symbol(), Requests::from_outside(Probe::new(Role::Asked)))?;
-    // The second may end by jumping to the collector, which is then still to answer.
+    // `PyGC_Collect` may end with a tail call of the collector. The request must stay open then, so
+    // only its real returns get a probe.
     let returns = in_c_api.own_exits()?.into_iter().filter(|exit| exit.has_result);
     for exit in in_module.own_exits()?.into_iter().chain(returns) {
         planner.instruction(

@@ -71,7 +71,8 @@ impl Pairing for Collections {
         }
     }
 
-    /// A call that finds the collector busy is refused, but for a rare race without the GIL.
+    /// A call that finds the collector busy returns without collecting, so it is no pause. Only a
+    /// rare race in a build without the GIL lets it collect all the same.
     fn unended(&self) -> Vec<Unended> {
         let pause = |open: &Open| {
             let name = open.generation.and_then(|generation| NAMES.get(generation as usize));
@@ -90,6 +91,8 @@ impl Collections {
         Self { is_free_threaded, requests, ..Self::default() }
     }
 
+    /// From 3.13: the collection that the call `open` did, or `None` if it was refused. The
+    /// generation is the oldest whose count has changed.
     fn end_counted(&mut self, open: &Open, hit: &Hit) -> Option<Span> {
         let (was_busy, is_busy) =
             (open.was_collecting != Some(false), hit.get(IS_COLLECTING) != Some(false));

@@ -29,8 +29,8 @@ impl GcState {
     pub fn locate(binary: &Binary, release: (u32, u32)) -> Result<Self> {
         let table = debug_offsets::read(binary)?;
         let interpreter = locate::symbol(binary, "PyThreadState_GetInterpreter")?.field()?;
-        // The collector's state is the member of the interpreter that starts with `enabled`, or
-        // nearly.
+        // The collector's state is a member of the interpreter, and has `enabled` among its first
+        // fields. So it is the entry of the table that lies just below that offset.
         let enabled = locate::symbol(binary, "PyGC_IsEnabled")?.field()? as u64;
         let gc = table.into_iter().find(|&member| enabled.wrapping_sub(member) < 16);
         let gc = gc.context("its _Py_DebugOffsets do not lead to the collector's state")?;
@@ -58,9 +58,9 @@ impl GcState {
     }
 }
 
-/// Finds the entries for the collector by their shape: its size, and then the offsets of the flag
-/// and of `frame`, which follows that, and the size and the offset of the statistics, which precede
-/// it.
+/// Finds the collector's group in the table by its shape. It has five entries: the state's size,
+/// the offset of the `collecting` flag, that of `frame` (the word after the flag), the size of the
+/// statistics, and the offset of the pointer to them (the word before the flag).
 fn with_rings(table: &DebugOffsets) -> Result<(u64, u64, Statistics)> {
     const RECORDS: [i32; 3] = [11, 3, 3];
     let mut groups = table.array_windows().filter(|&&[size, flag, frame, _, statistics]| {

@@ -1,4 +1,5 @@
-//! Racket CS. Its collector is Chez Scheme's: one call, with every place stopped, for one heap.
+//! Racket CS. Its collector is Chez Scheme's. All places, which are Racket's parallel threads,
+//! share one heap, and a collection is one call during which they are all stopped.
 
 mod heap;
 
@@ -22,7 +23,7 @@ use crate::{
 /// Racket leaves `collect-maximum-generation` at this, and calls its collections major.
 const OLDEST_GENERATION: u64 = 4;
 
-/// The place that collects need not be the one that asked.
+/// The one key of all requests, since the place that collects need not be the one that asked.
 const ANY_PLACE: u32 = 0;
 
 pub struct Racket;
@@ -37,7 +38,7 @@ enum Role {
     Asked,
     Begin,
     End,
-    /// What [`heap::size`] adds up.
+    /// The entry and the exits of `S_gc`, which read the tables that [`heap::size`] adds up.
     HeapBefore,
     HeapAfter,
 }
@@ -90,7 +91,8 @@ impl Runtime for Racket {
     }
 }
 
-/// The allocator calls this function from C. `collect-garbage` calls it from Scheme's heap.
+/// The allocator calls `S_fire_collector` from the runtime's C code, and `collect-garbage` calls it
+/// from compiled Scheme, which lies in the heap. So the caller tells a request from the rest.
 fn probe_requests(planner: &mut Planner<Role>) -> Result<Requests> {
     let probe = Requests::from_outside(Probe::new(Role::Asked));
     planner.entry(&planner.binary.symbol("S_fire_collector")?, probe)?;

@@ -33,8 +33,9 @@ impl<'a> Functions<'a> {
         Ok(Self { pausers: [start?, resume?, rest?].concat(), sweep: clones(binary, "gc_sweep") })
     }
 
-    /// Beside those three, only the runner of the last finalizers asserts so. A fifth would be a
-    /// kind of pause that ugc misses.
+    /// Finds them in a stripped build. Four functions have the assertion: the three that
+    /// [`Self::named`] finds, and the one that runs the last finalizers. A fifth would be a kind of
+    /// pause that ugc misses, so it fails the search.
     pub fn unnamed(binary: &'a Binary) -> Result<Self> {
         let asserters = locate::users_of(binary, ASSERTION).exactly::<4>()?;
         let pausers = Pausers::among(binary, &asserters)?;
@@ -44,8 +45,8 @@ impl<'a> Functions<'a> {
     }
 }
 
-/// The functions that raise the flag of a pause. Where Ruby has the assertion too, that shows
-/// whether any was missed.
+/// The functions that set `during_gc`, and so begin a pause. In a release that has the assertion,
+/// every function that uses it must be among them, which shows that none was missed.
 pub fn raisers(binary: &Binary, during_gc: FlagBit) -> Result<Vec<Found<'_>>> {
     let raisers = locate::raisers_of(binary, during_gc).between(3..=MAX_PAUSERS)?;
     let asserters = locate::users_of(binary, ASSERTION).between(0..=MAX_PAUSERS)?;
@@ -54,7 +55,8 @@ pub fn raisers(binary: &Binary, during_gc: FlagBit) -> Result<Vec<Found<'_>>> {
     Ok(raisers)
 }
 
-/// All functions that begin a pause, and two that can be told by their place among those.
+/// All the functions that begin a pause, with `gc_start` and `gc_sweep_step` identified by their
+/// relations to those.
 pub struct Pausers<'a, 'b> {
     functions: &'b [Found<'a>],
     start: Found<'a>,
@@ -62,8 +64,9 @@ pub struct Pausers<'a, 'b> {
 }
 
 impl<'a, 'b> Pausers<'a, 'b> {
-    /// A step of sweeping is the one thing that several of them do, and `gc_start` does not. Those
-    /// that call `gc_start` allocate too, and so have much else in common.
+    /// `gc_start` is known by its string. `gc_sweep_step` is the one function that several of
+    /// `functions` call and `gc_start` does not. The callees of those that call `gc_start` are not
+    /// considered: they allocate too, and so have many other callees in common.
     pub fn among(binary: &'a Binary, functions: &'b [Found<'a>]) -> Result<Self> {
         let start = pausing(binary, functions).using(STARTERS_STRING).one()?.named("gc_start");
         let plain = functions.iter().filter(|it| !it.calls(&start));

@@ -27,8 +27,8 @@ use crate::{
     value::Value,
 };
 
-/// From this release each call of `gc_continue` is a pause, and no step of a cycle goes round it.
-/// Older ones spread the steps over functions that the compiler inlines.
+/// From this release each call of `gc_continue` is a pause, and every step of a cycle goes through
+/// it. Older ones spread the steps over functions that the compiler inlines.
 const FIRST_WITH_WHOLE_FUNCTIONS: (u32, u32) = (3, 3);
 /// Up to this release, [`marking::steps`] can add what the USDT probes leave out.
 const LAST_WITH_KNOWN_STEPS: (u32, u32) = (3, 1);
@@ -174,7 +174,8 @@ fn by_calls(planner: &mut Planner<Role>, state: &State) -> Result<Route> {
     probe_sweep(planner, state, functions.sweep).map(|()| route)
 }
 
-/// Symbols would not help such a release: its pauses are parts of functions.
+/// The refusal of a release before 3.3. Debug symbols would not help there, because its pauses are
+/// only parts of functions.
 fn too_old(error: Error) -> Error {
     anyhow!("no USDT probes, and ugc cannot find its pauses: {error:#}: {NEWER_OR_USDT}")
 }

@@ -52,7 +52,8 @@ impl<'a> Objspace<'a> {
             (0..count.offset.saturating_sub(INFO_BEFORE_COUNT)).contains(&flags.offset),
             "the collector's state has an unknown layout"
         );
-        // Every probe reads this state, so a way to it that is too long must cost only the facts.
+        // Every probe reads this state. A chain of pointers that is too long for a probe must fail
+        // here, where that loses only the facts, and not later, where it would fail the whole plan.
         ensure!(
             pointer.loads.len() < MAX_LOADS,
             "the collector's state is behind too many pointers"

@@ -48,7 +48,8 @@ pub(super) struct Pauses {
     marked: Option<u64>,
     lazy_sweep: Option<Mark>,
     first_hit: Option<Mark>,
-    /// Later steps come at whichever line allocates, so all get the cause of the cycle's first.
+    /// The later steps of a cycle run at whichever line happens to allocate. So all its pauses get
+    /// the cause of the first.
     cause: Cause,
     /// Whether a pause has been seen to begin, other than a sweep, which may lie within an older
     /// one. From then on it is ordinary for an end to fire with nothing open.

@@ -35,7 +35,7 @@ const ENTRIES: u32 = 0;
 const ENTRY_COUNT: u32 = 16;
 const RANKS: u32 = 24;
 
-/// These kinds of sequence are followed by that of `eval`.
+/// The kinds of sequence for `rescue` and `ensure` clauses. The next number is that for `eval`.
 const RESCUE_AND_ENSURE: Range<u32> = 4..6;
 const MAX_NESTING: u32 = 4;
 
@@ -44,7 +44,8 @@ const TYPE_MASK: u32 = 0x1f;
 const STRING: u32 = 5;
 const ARRAY: u32 = 7;
 const INTERNAL: u32 = 0x1a;
-/// Set if a string's bytes lie elsewhere, and if an array's elements do not.
+/// One bit with opposite meanings. In a string it is `RSTRING_NOEMBED`: the bytes lie outside the
+/// object. In an array it is `RARRAY_EMBED_FLAG`: the elements lie inside it.
 const EMBEDDING: u32 = 1 << 13;
 
 #[derive(Clone, Copy)]
@@ -53,7 +54,8 @@ struct Layout {
     frame_bytes: u32,
     line_table: u32,
     entry_bytes: u32,
-    /// Where a body has the sequence around it, in a release whose backtraces use that.
+    /// The offset in a body of the sequence that encloses it, in releases whose backtraces use
+    /// that.
     parent: Option<u32>,
 }
 
@@ -119,7 +121,8 @@ pub fn walker(
     Ok(Walker::new(program, Names))
 }
 
-/// A rescue or ensure clause stands for the frame of its method, which follows it.
+/// The frame of a `rescue` or `ensure` clause replaces that of its method in a backtrace. The
+/// method's frame comes next, so this hides it.
 fn skip_after_clause(walk: &mut Walk, body: View, is_clause: Var, hidden: Label) {
     let follows_clause = walk.var(is_clause);
     walk.set(is_clause, 0);
@@ -165,8 +168,8 @@ impl Layout {
         });
     }
 
-    /// Before 3.2 a short string has its length in its flags. Before 3.3 the same holds for its
-    /// place: the bytes start where a long string has its length.
+    /// A short string is embedded in its object. Before 3.2 its length is in its flags, and its
+    /// bytes start where a long string has its length. From 3.2 its bytes follow that field.
     fn copy_string(self, walk: &mut Walk, part: Part, address: Var) {
         let string = walk.read(address, 32);
         let (flags, length) = (string.word(0), string.word(16));
@@ -210,9 +213,9 @@ impl Layout {
 
 /// Sets `count` to the number of entries up to `word`, from Ruby's `succ_index_table`.
 ///
-/// That has the first 54 counts themselves, nine of 7 bits to a word. Then each block of 512 has
-/// the count before it, seven counts of 9 bits for its words after the first, and a bit for each
-/// entry.
+/// That table holds the first 54 counts directly, in 7 bits each and nine to a word. After those,
+/// each block covers 512 positions. It has the count before the block, seven counts of 9 bits for
+/// the starts of its words after the first, and a bit for each position that has an entry.
 fn rank(walk: &mut Walk, table: Var, word: Var, count: Var) {
     const DIRECT: u32 = 54;
     const BLOCK_BYTES: u32 = 80;
@@ -233,7 +236,8 @@ fn rank(walk: &mut Walk, table: Var, word: Var, count: Var) {
     });
 }
 
-/// Adds neighbouring fields of 1, 2, 4... bits. BPF has no instruction for this.
+/// Replaces `bits` by the number of its ones, by adding neighbouring fields of 1, 2, 4... bits. BPF
+/// has no instruction for this.
 fn count_ones(walk: &mut Walk, bits: Var) {
     for width in (0..6).map(|power| 1u32 << power) {
         let every_other = u64::MAX / ((1 << width) + 1);

@@ -187,7 +187,8 @@ impl Pauses {
 
     fn end_slice(&mut self, end: &Hit) -> Span {
         let Some((begin, reason)) = self.slices.end(end.tid()) else {
-            // It reaches back before any minor collection that was seen, because it holds those.
+            // The slice began before the attach, and so holds any minor collection seen so far. Its
+            // start is set before all of them.
             let unseen = end.mark.end_of_unseen_pause(SLICE);
             return Span { start_ns: 0, duration_ns: end.mark.time, ..unseen };
         };

@@ -7,18 +7,18 @@ use anyhow::{Result, ensure};
 use super::{Cursor, read_fields, structs::Structs, unsigned5::Unsigned5};
 use crate::stack::{Expr, Var, View, Walk};
 
-/// Code with profiling, code without, and all that is no method.
+/// HotSpot has a code heap each for profiled methods, for other methods, and for all other code.
 const MAX_HEAPS: usize = 3;
 /// A hop in a heap's map covers up to 254 segments, of 64 or 128 bytes. The map of a blob that was
 /// made of several freed ones has shorter hops.
 const MAX_HOPS: u32 = 48;
 const FREE_SEGMENT: u32 = 0xff;
-/// This many calls are read at once, and searched in the copy.
+/// The search for a call reads this many records at once, and goes on in that copy.
 const WINDOW: u32 = 64;
 const MAX_CALLS: u32 = 1 << 16;
 /// A call's record opens with its offset in the code, and that of its scope.
 const CALL_BYTES: u32 = 16;
-/// What stands for the place in a method that has no bytecode.
+/// The position of a frame whose method has no bytecode.
 const NO_POSITION: i32 = -1;
 
 #[derive(Clone, Copy)]
@@ -29,8 +29,9 @@ struct Heap {
     segment_shift: Var,
 }
 
-/// Where a part of an nmethod starts: at a pointer in its header, or at the header itself, plus an
-/// `int` in its header, plus in two releases a `u16`.
+/// Where a part of an nmethod starts. That is a pointer in its header (or else the header's own
+/// address), plus an `int` in its header, plus a `u16` there in Java 23 and 24. Each field here is
+/// the offset of that term in the header, if the release has it.
 #[derive(Clone, Copy)]
 struct Section {
     base: Option<u32>,
@@ -95,7 +96,8 @@ impl Compiled {
                 walk.set(self.metadata, fields.metadata.start(blob, header));
             });
         });
-        // Code without a frame, such as the barrier above a virtual thread's frozen frames.
+        // The walk cannot go on from code that has no frame, such as the barrier above a virtual
+        // thread's frozen frames.
         walk.require((header.int(fields.frame_words) - 1).below(1 << 20));
         walk.set(cursor.sp, header.int(fields.frame_words) * 8 + cursor.sp);
         let link = walk.read(cursor.sp - 16, 16);
@@ -126,8 +128,8 @@ impl Compiled {
         walk.var((segment << shift) + start + self.fields.block_bytes)
     }
 
-    /// Searches by halves for the last call at or before `offset`, which must be the one at it. The
-    /// first record is a sentinel, at -1.
+    /// Finds the scope of the call at `offset` in the code, by a binary search for the last record
+    /// at or before it. That record must match exactly. The first one is a sentinel, at -1.
     fn find_scope(&self, walk: &mut Walk, [first, end]: [Var; 2], offset: Var) {
         let count = walk.var((end - first) / CALL_BYTES);
         let narrow = |walk: &mut Walk, first: Var, middle_offset: Expr| {
@@ -155,8 +157,9 @@ impl Compiled {
         walk.require(self.scope.differs_from(0));
     }
 
-    /// A scope opens with the offset of the one around it, its method's number, and its place plus
-    /// 1.
+    /// Decodes the current scope, and moves on to the one into which it was inlined. A scope starts
+    /// with three numbers: the offset of that outer scope, its method's index, and its position
+    /// plus 1.
     pub fn next_scope(&self, walk: &mut Walk, [method, position]: [Var; 2]) {
         let (bytes, at) = (walk.read(self.scopes + self.scope, 16), walk.var(0));
         for number in [self.scope, method, position] {

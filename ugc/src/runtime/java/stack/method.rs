@@ -10,7 +10,8 @@ use crate::{
 
 /// The bit of a `ConstMethod`'s flags that says that a table of lines follows its bytecode.
 const HAS_LINES: u32 = 1;
-/// No method has this much bytecode, and no bytecode lies at so low an address.
+/// A position below this is an index into the bytecode, and any other is an address. No method has
+/// this much bytecode, and none lies at so low an address.
 const MAX_POSITION: u32 = 1 << 16;
 const STANDARD_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
 
@@ -24,7 +25,7 @@ pub struct Methods {
 }
 
 struct Fields {
-    /// In a `Method`, which has the part that changes:
+    /// In a `Method`, the pointer to its `ConstMethod`:
     constant_part: u32,
     /// In a `ConstMethod`:
     pool: u32,

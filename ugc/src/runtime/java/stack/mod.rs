@@ -19,7 +19,7 @@ use crate::{
     stack::{Var, View, Walk, Walker, glibc},
 };
 
-/// Where a frame has what, in words from its frame pointer. A JVM does not describe these.
+/// The slots of a frame, in words from its frame pointer. HotSpot's tables do not list these.
 #[derive(Clone, Copy)]
 struct Slots {
     bytecode: i32,
@@ -57,7 +57,7 @@ struct Anchor {
     pc: u32,
 }
 
-/// `walk` may have begun with a reason to take no stack.
+/// `walk` may already hold checks that end it early, at hits which need no stack.
 pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<Walker> {
     let (release, slots) = (release.and_then(|it| Some((it, Slots::of(binary.machine(), it)?))))
         .context("ugc knows only the frames of Java 8 to 25, and on arm64 of 17 to 25")?;
@@ -104,8 +104,9 @@ pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<W
     Ok(Walker::new(program, methods.namer()))
 }
 
-/// The thread's `Thread` is the one whose stack holds the stack pointer. One that is no Java thread
-/// has no frames.
+/// Points `cursor` at the current thread's last Java frame. HotSpot's `Thread` object is the value
+/// of a pthread key, and is known by its stack, which holds the current stack pointer. A thread
+/// that is not a Java thread has no frames.
 fn start_at_current_thread(
     walk: &mut Walk,
     structs: &Structs,

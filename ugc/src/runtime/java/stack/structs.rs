@@ -43,6 +43,8 @@ impl<'a> Structs<'a> {
         let entries = fields.chain(types).collect();
 
         let mut structs = Self { binary, entries, written: HashMap::new() };
+        // This field is never the first of its class. So if the file gives its offset as 0, the
+        // tables are filled in only at load time.
         let never_first = structs.entry(&["JavaThread::_anchor"])?.wrapping_add(OFFSET);
         if binary.value_at(never_first) == Some(0u64) {
             structs.written = initialiser_of(binary, never_first)?;
@@ -84,8 +86,9 @@ impl<'a> Structs<'a> {
     }
 }
 
-/// To most compilers HotSpot's `offset_of` is no constant, so the offsets are written when the
-/// library is loaded. Returns all constants that the function writes which writes to `address`.
+/// Most compilers do not treat HotSpot's `offset_of` as a constant, so the tables' offsets are
+/// filled in when the library is loaded. This finds the initialiser that writes to `address`, and
+/// returns all the constants that it writes, by their addresses.
 fn initialiser_of(binary: &Binary, address: u64) -> Result<HashMap<u64, u64>> {
     let list = binary.section(".init_array").context("it has no initialisers")?;
     ensure!(list.size / 8 <= MAX_INITIALISERS, "it has too many initialisers");

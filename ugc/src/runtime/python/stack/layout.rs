@@ -70,12 +70,12 @@ pub struct CodeFields {
 #[derive(Clone, Copy)]
 pub struct Strings {
     pub length: u32,
-    /// From bit `kind_shift` on, this has three bits for the bytes of a character, `compact`, and
-    /// `ascii`.
+    /// The offset of a bit-field. From bit `kind_shift` on, it has three bits for the size of a
+    /// character, and then the flags `compact` and `ascii`.
     pub state: u32,
     pub kind_shift: u32,
     pub ascii_start: u32,
-    /// How much later the characters of any other string start.
+    /// How many bytes after `ascii_start` the characters of a string that is not ASCII start.
     pub wide_extra: u32,
 }
 
@@ -180,7 +180,7 @@ impl Layout {
             state: at(string + 1)?,
             length: at(string + 2)?,
             ascii_start: at(string + 3)?,
-            // Such a build gives the bits before these a byte of their own.
+            // A free-threaded build gives the bits before the kind a byte of their own.
             kind_shift: if has_copies { 8 } else { 2 },
             wide_extra: WIDE_EXTRA,
         };

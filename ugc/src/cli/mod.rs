@@ -102,14 +102,14 @@ fn check(arguments: &Arguments) -> Result<(), String> {
         return Err("--replay takes one recording: replay them one by one".into());
     }
     if arguments.top && arguments.output.as_deref().is_some_and(Destination::is_the_screen) {
-        return Err("with --top, rows there would be written over the view: give -o a file".into());
+        return Err("with --top, rows on the screen would go over the view: give -o a file".into());
     }
     if arguments.top && !std::io::stdout().is_terminal() {
         return Err("--top needs a terminal: for a pipe or a file, use -S -i 1".into());
     }
     let asks_question = !arguments.compare.is_empty() || arguments.requests.is_some();
     if asks_question && !matches!(arguments.format, Format::Text | Format::Json) {
-        return Err("--compare and --requests answer as text or JSON: give --format one".into());
+        return Err("--compare and --requests answer as text or JSON: use no other --format".into());
     }
     let inputs = arguments.replay.iter().chain(&arguments.compare).chain(&arguments.requests);
     if inputs.filter(|path| path.as_os_str() == "-").count() > 1 {
@@ -219,7 +219,7 @@ fn custom(
     }
     let is_usdt = |Labelled(point, _): &Labelled| matches!(point.kind, Kind::Usdt { .. });
     if end.is_none() && begin.as_ref().is_some_and(is_usdt) {
-        return Err("a USDT probe does not return: say with --end where its span ends".into());
+        return Err("--begin names a USDT probe, which has no return: also give --end".into());
     }
     Ok((begin.is_some() || phase.is_some()).then(|| Custom { begin, end: end.clone(), phase }))
 }

@@ -58,7 +58,7 @@ impl Launch {
             .collect::<Result<_, _>>()?;
         let arguments = (words.iter().map(|word| CString::new(word.as_bytes())))
             .collect::<Result<_, _>>()
-            .context("a word of the command holds a NUL")?;
+            .context("an argument of the command contains a NUL byte")?;
         Ok(Self { arguments, environment, invoker, inherited })
     }
 

@@ -62,7 +62,10 @@ impl FromStr for Condition {
         let names: Vec<_> = facts.chain(OF_RECORD).chain(OF_PROCESS).collect();
         match names.iter().find(|&&known| known == name) {
             Some(fact) => Ok(Self { fact, value: value.into() }),
-            None => Err(format!("{name} is no fact: use one of {}", names.join(", "))),
+            None => Err(format!(
+                "{name} is not a field of the records: use one of {}",
+                names.join(", ")
+            )),
         }
     }
 }

@@ -105,7 +105,10 @@ impl RowStream {
         let count = mem::take(&mut self.gap);
         if count > 0 {
             self.encoder.note(&Record::Lost(Lost { count }), &mut self.encoded);
-            log::warn!("{count} records are missing from the output here, because it was not read");
+            log::warn!(
+                "{count} records are missing from the output here, because its reader was too \
+                 slow: write to a file with -o"
+            );
         }
     }
 }

@@ -50,8 +50,8 @@ impl Limits {
         if self.records.is_multiple_of(RECORDS_PER_MEMORY_CHECK) {
             ensure!(
                 peak_memory_kib() - self.initial_memory_kib <= MAX_MEMORY_KIB,
-                "the replay has reached its limit of 1 GiB of memory: choose fewer processes, \
-                 with -l or grep"
+                "the replay has reached its limit of 1 GiB of memory: choose fewer processes, by \
+                 PID or with --match or -l"
             );
         }
         if self.aligns_names {
@@ -73,7 +73,7 @@ impl Limits {
         ensure!(
             intervals.min(MAX_EMPTY_INTERVALS) * self.processes.len() as u64
                 <= MAX_SUMMARIES_OF_GAP,
-            "the time before it would give over the limit of {MAX_SUMMARIES_OF_GAP} empty \
+            "the gap before this record would give more than {MAX_SUMMARIES_OF_GAP} empty \
              summaries: give -i a longer interval"
         );
         Ok(())
@@ -91,8 +91,8 @@ impl Limits {
         self.processes.extend(record.owner().map(|(pid, _, language)| (pid, language.clone())));
         ensure!(
             self.processes.len() <= MAX_PROCESSES,
-            "a summary or --top has a limit of {MAX_PROCESSES} processes at once: \
-             keep the recording's `exit` records, or choose fewer processes, with -l or grep"
+            "a summary or --top has a limit of {MAX_PROCESSES} processes at once: keep the \
+             recording's `exit` records, or choose fewer processes, by PID or with --match or -l"
         );
         Ok(())
     }

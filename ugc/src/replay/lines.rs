@@ -83,7 +83,7 @@ impl<R: Read> Lines<R> {
         }
         ensure!(
             length as u64 <= room,
-            "line {} takes a record over the limit of 1 MiB: is this a recording of ugc?",
+            "the record at line {} is over the limit of 1 MiB: is this a recording of ugc?",
             self.number
         );
         Ok(length > 0)
@@ -100,7 +100,8 @@ impl<R: Read> Lines<R> {
                 Ok(None) => self.has_had_records = true,
                 Ok(Some(Record::Start(_))) if self.has_started => {
                     bail!(
-                        "line {number} starts a second recording, whose times have another origin: replay them one by one"
+                        "line {number} starts a second recording, whose times count from another \
+                         start: replay them one by one"
                     );
                 }
                 Ok(Some(record)) => {
@@ -109,7 +110,8 @@ impl<R: Read> Lines<R> {
                     return Ok(Some(record));
                 }
                 Err(Fault::Newer(schema)) => bail!(
-                    "line {number}: its schema is {schema}, and this ugc reads up to {SCHEMA}: use a newer ugc"
+                    "line {number}: its schema is {schema}, and this ugc reads up to {SCHEMA}: \
+                     use a newer ugc"
                 ),
                 Err(Fault::Json(error)) if error.is_eof() && self.is_at_end()? => {
                     log::warn!("line {number}, the last, is cut short, and was left out");
@@ -118,7 +120,8 @@ impl<R: Read> Lines<R> {
                 Err(Fault::Json(error)) => {
                     let cause = error.to_string().replace(" at line 1 column", " at column");
                     bail!(
-                        "line {number} is no record ({cause}): each must be one JSON object, in UTF-8"
+                        "line {number} is not a record ({cause}): each must be one JSON object, \
+                         in UTF-8"
                     );
                 }
             }

@@ -45,7 +45,10 @@ pub fn requests(
     let requests = requests::read(open(requests_path, output)?)
         .with_context(|| format!("cannot read the requests in {}", requests_path.display()))?;
     if requests.iter().all(|request| request.end.subsec_nanosecond() == 0) {
-        log::warn!("the requests' times are whole seconds, too coarse to match with short pauses");
+        log::warn!(
+            "the requests' times are whole seconds, too coarse to match with short pauses: log \
+             them with milliseconds"
+        );
     }
     // The bounds choose requests. One that ends inside them may have met a pause before them.
     let at_any_time = Selection { bounds: Bounds::default(), ..selection.clone() };

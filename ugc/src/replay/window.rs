@@ -77,7 +77,7 @@ impl Bounds {
         };
         let since = self.since.map_or(Ok(0), offset)?;
         let until = self.until.map_or(Ok(i128::MAX), offset)?;
-        ensure!(until > 0, "--until is before it starts{}", at(epoch));
+        ensure!(until > 0, "--until is before the recording starts{}", at(epoch));
         ensure!(since < until, "--since must be before --until");
         let clamped = |time: i128| time.clamp(0, u64::MAX.into()) as u64;
         Ok(clamped(since)..=clamped(until))
@@ -143,7 +143,7 @@ impl Window {
     pub fn finish(self, out: &mut Vec<Record>) -> Result<()> {
         ensure!(
             self.latest >= *self.times.start(),
-            "--since is after its end, which is {:.3} s from its start",
+            "--since is after the end of the recording, which lasts {:.3} s",
             self.latest as f64 / 1e9
         );
         let time_ns = Some(self.latest.min(*self.times.end()));

@@ -41,9 +41,9 @@ fn a_choice_of_nothing_is_no_silent_all_clear() {
         ("--match shoe", "services such as mail, shop"),
         ("9", "no process in the recording was chosen"),
         ("--where bottleneck=blocked", "no record had `bottleneck`"),
-        ("--where colour=red", "colour is no fact"),
-        ("--since 61", "after its end"),
-        ("--until 2026-03-01T13:00:00Z", "before it starts"),
+        ("--where colour=red", "colour is not a field"),
+        ("--since 61", "after the end of the recording"),
+        ("--until 2026-03-01T13:00:00Z", "before the recording starts"),
         ("--since 2026-03-01T14:00:00", "with its zone"),
         ("--since 9 --until 8", "must be before"),
     ] {

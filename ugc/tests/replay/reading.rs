@@ -85,7 +85,7 @@ fn a_last_line_cut_anywhere_is_a_warning() {
 fn any_other_bad_line_is_an_error_with_its_number() {
     let good = pause(1, 2, "a");
     for (bad, cause) in [
-        (r#"{"type":"gc","pid":7"#.to_owned(), "no record"),
+        (r#"{"type":"gc","pid":7"#.to_owned(), "not a record"),
         (r#"{"type":"gc","pid":7}"#.to_owned(), "missing field `tid`"),
         (r#"{"pid":7}"#.to_owned(), "missing field `type`"),
         (r#"{"type":"start","schema":2,"time":5}"#.to_owned(), "schema is 2"),
@@ -252,7 +252,7 @@ fn nested_and_concurrent_spans_add_no_paused_time_and_lost_hits_are_stated() {
     let summary =
         records(&replay("-S --concurrent --format json", &recording).stdout).pop().unwrap();
     assert_eq!([&summary["gc_ns"], &summary["elapsed_ns"], &summary["lost_hits"]], [50, 900, 3]);
-    assert!(replay("-S", &recording).stdout.contains("3 hits were lost"));
+    assert!(replay("-S", &recording).stdout.contains("3 events were lost"));
     assert!(!replay("-s", &recording).stdout.contains("cycle"));
 
     let events: Value = serde_json::from_str(&replay("--format trace", &recording).stdout).unwrap();

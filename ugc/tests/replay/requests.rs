@@ -81,12 +81,12 @@ fn a_file_as_servers_and_spreadsheets_save_it_reads_the_same() {
 fn an_ambiguous_file_is_an_error_with_its_line() {
     for (row, words) in [
         ("2026-03-01 14:00:05.250,0.1", "has no zone"),
-        ("01/03/2026 14:00,0.1", "is no time"),
+        ("01/03/2026 14:00,0.1", "is not a time"),
         ("1772373605250,0.1", "not milliseconds"),
         ("1.77237E+09,0.1", "scientific notation"),
         ("1772373605.25,\"1,250\"", "decimals or thousands"),
         ("1772373605,250,0,1", "more cells"),
-        ("1772373605.25,-1", "is no duration"),
+        ("1772373605.25,-1", "is not a duration"),
     ] {
         let outcome = ask("", format!("time,duration\n1772373601.5,0.1\n\n{row}\n"));
         outcome.assert_refused("line 4: ");

@@ -98,7 +98,8 @@ impl Hold {
         };
         if let Err(error) = hold.seize(command, command) {
             log::warn!(
-                "cannot hold the command while attaching (ptrace: {error}), so its first collections may be missed"
+                "cannot pause the command while attaching (ptrace: {error}), so its first \
+                 collections may be missed"
             );
             hold.let_go(command, Grip::Released);
         }
@@ -235,8 +236,9 @@ impl Hold {
                 }
                 Traffic::Storm => {
                     log::warn!(
-                        "process {} gets over {STORM_SIGNALS} signals a second, which holding it would slow: \
-                         the first collections of what it starts from now on may be missed",
+                        "process {} gets over {STORM_SIGNALS} signals a second, which ptrace \
+                         would slow, so ugc no longer pauses it to attach: the first collections \
+                         of what it starts from now on may be missed",
                         self.shown(process)
                     );
                     self.let_go(process, Grip::Released);

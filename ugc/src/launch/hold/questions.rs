@@ -138,7 +138,8 @@ impl Hold {
         {
             self.close_question(thread);
             log::warn!(
-                "process {} runs on after waiting {} s for ugc to look at it: its first collections may be missed",
+                "process {} was resumed after {} s, before ugc had finished examining it: its \
+                 first collections may be missed",
                 self.shown(process),
                 DEADLINE.as_secs()
             );

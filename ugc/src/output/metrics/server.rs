@@ -98,7 +98,7 @@ async fn respond(stream: &mut TcpStream, registry: &Registry) -> Result<String> 
                     _ => ("405 Method Not Allowed", "Only GET is allowed.\n".into()),
                 }
             }
-            _ => ("400 Bad Request", "That is no HTTP request of up to 8 KiB.\n".into()),
+            _ => ("400 Bad Request", "The request is malformed or over 8 KiB.\n".into()),
         };
     };
     let kind = "Content-Type: text/plain; version=0.0.4; charset=utf-8";

@@ -44,7 +44,7 @@ pub fn tables(summary: &Summary) -> String {
     let (mut text, lost_hits) = (String::new(), summary.lost_hits);
     if lost_hits > 0 {
         text += &format!(
-            "\n  {lost_hits} hits were lost: collections are missing from these figures.\n"
+            "\n  {lost_hits} events were lost: collections are missing from these figures.\n"
         );
     }
     if let Some(length) = summary.current_pause_ns {

@@ -109,7 +109,7 @@ impl Board {
                 .areas(frame.area());
         let quit = if takes_keys { "q quits" } else { "Ctrl-C goes to the command" };
         let title = format!(
-            "ugc: {} traced, {} s, {} hits lost. Shares and GC/s cover {WINDOW} s. {quit}",
+            "ugc: {} traced, {} s, {} events lost. Shares and GC/s cover {WINDOW} s. {quit}",
             self.processes.len(),
             self.now / SECOND,
             self.lost

@@ -44,15 +44,18 @@ impl Numbers {
         let exact = seconds.and_then(|_| format!("{number}s").parse::<SignedDuration>().ok());
         exact.and_then(|time| Timestamp::from_duration(time).ok()).with_context(|| {
             format!(
-                "{shown} is no time: give RFC 3339, such as 2026-03-01T14:05:00.250Z, or seconds \
-                 (not milliseconds) since 1970"
+                "{shown} is not a time: give RFC 3339, such as 2026-03-01T14:05:00.250Z, or \
+                 seconds (not milliseconds) since 1970"
             )
         })
     }
 
     pub fn duration(&mut self, cell: &str) -> Result<Duration> {
         duration::parse(&self.with_decimal_point(cell)?, 1.0).with_context(|| {
-            format!("{} is no duration: give seconds, or a unit, as in 0.25 or 250ms", shown(cell))
+            format!(
+                "{} is not a duration: give seconds, or a unit, as in 0.25 or 250ms",
+                shown(cell)
+            )
         })
     }
 

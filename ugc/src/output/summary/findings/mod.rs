@@ -159,11 +159,12 @@ impl Case<'_> {
         let meaning = if is_telling {
             "It is a leak, unless a cache is still filling. Compare two heap dumps"
         } else {
-            "A healthy JVM's does too, until it has touched all of its heap. For ZGC and \
+            "A healthy JVM also grows until it has touched all of its heap. For ZGC and \
              Shenandoah, --concurrent shows the live heap"
         };
         let text = format!(
-            "{subject} grows by {} a minute: from {} to {} in {}, without levelling off. {meaning}.",
+            "{subject} grows by {} a minute: from {} to {} in {}, without levelling off. \
+             {meaning}.",
             size((leak.bytes_per_second * 60.0) as u64),
             size(leak.from_bytes),
             size(leak.to_bytes),

@@ -124,6 +124,8 @@ fn no_all_clear_is_given_on_too_little() {
 
     let filtered = replay("--format json -M 5", each_second(MS, json!({})).lines()).stdout;
     assert!(replay("-S", filtered).words().contains("Collections may be missing"));
+    let explicit = replay("--format json --explicit", each_second(MS, json!({})).lines()).stdout;
+    assert!(replay("-S", explicit).words().contains("--explicit"));
 }
 
 #[test]

@@ -295,7 +295,9 @@ impl Case<'_> {
 
     fn gaps(&self) -> Option<Finding> {
         let cause = match self.summary.lost_hits {
-            0 if self.is_filtered => "the recording was made with -M, -F, --where or -S".into(),
+            0 if self.is_filtered => {
+                "the recording was made with -M, -F, --where, --explicit or -S".into()
+            }
             0 => return None,
             lost => format!("ugc lost {}", count(lost, "event")),
         };

@@ -1,4 +1,4 @@
-//! The user who ran sudo.
+//! The user who ran sudo. A command runs as that user, and the file of `-o` is opened as them.
 
 use std::{env, ffi::CString, io, panic};
 
@@ -33,7 +33,7 @@ impl Invoker {
         Some(Self { uid, gid, groups, account })
     }
 
-    /// The variables that sudo has set to root's values, with the user's own.
+    /// The user's own values for the environment variables that sudo has set to root's.
     pub fn environment(&self) -> impl Iterator<Item = (&str, &std::ffi::OsStr)> {
         self.account.iter().flat_map(|User { name, dir, .. }| {
             [("HOME", dir.as_os_str()), ("USER", name.as_ref()), ("LOGNAME", name.as_ref())]

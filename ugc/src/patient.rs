@@ -1,4 +1,5 @@
-//! A command that shares ugc's stdout or stderr may have made it non-blocking. Node does.
+//! Blocking writes to a descriptor that may be non-blocking. A command that shares ugc's stdout or
+//! stderr can switch it to that mode, as Node does.
 
 use std::{
     io::{self, Write},

@@ -1,5 +1,6 @@
-//! What a pairing makes of hits. A pairing knows nothing of the process that it serves, so its
-//! results become records only when the trace adds that.
+//! The pauses, stalls and concurrent spans that a runtime's pairing makes by matching the hit at a
+//! begin with the hit at an end. A pairing does not know which process it serves, so a span becomes
+//! a record only when the trace adds its [`Owner`].
 
 use std::{fmt::Display, sync::Arc};
 
@@ -21,7 +22,7 @@ pub struct Span {
     pub pause: bool,
     /// `None` for a collection.
     pub stall: Option<StallKind>,
-    /// Whether the collector is the cause. Only a stall can have another.
+    /// Whether the collector is the cause. This is false only for some stalls.
     pub gc: bool,
     pub name: Text,
     /// For a stall, only what it was for: its record puts `STALL` and its name first.
@@ -48,7 +49,8 @@ pub struct Unended {
     pub description: Text,
     pub scope: Scope,
     pub gc: bool,
-    /// Its work is done and some threads may run again, but its span is still to come.
+    /// Whether its work is done, so that some threads may run again, although its span is still to
+    /// come.
     pub is_ending: bool,
 }
 
@@ -71,7 +73,8 @@ pub struct Owner {
 }
 
 impl Mark {
-    /// The pause from here to `end`. The samples that were taken at both lie outside it.
+    /// The pause from here to `end`. It leaves out the time that either probe spent on reading the
+    /// scheduler's counters.
     pub fn pause_until(
         &self,
         end: &Self,
@@ -126,8 +129,9 @@ impl Mark {
         }
     }
 
-    /// A pause ends here whose begin the pairing has not seen. If that came before the attach, the
-    /// trace makes this a partial stall from the attach on. After lost hits it drops it.
+    /// The span for a pause that ends here, and whose begin the pairing has not seen. If it began
+    /// before the attach, the trace reports a partial stall from the attach on. If its begin was
+    /// among lost hits, the trace drops it.
     pub fn end_of_unseen_pause(&self, what: impl Into<Text>) -> Span {
         Span { samples: None, ..self.stall_until(self, StallKind::Partial, what) }
     }

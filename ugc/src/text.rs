@@ -8,6 +8,7 @@ pub fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Replaces each character that [`is_unsafe`] with an escape such as `\n`.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
     if is_plain || !text.contains(is_unsafe) {

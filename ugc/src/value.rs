@@ -26,8 +26,8 @@ impl Register {
 pub enum Base {
     Zero,
     Register(Register),
-    /// That argument of a C function, at its entry. Like the next, it is in another place on each
-    /// CPU, which the plan fills in.
+    /// The argument of a C function with this index, at the function's entry. The planner replaces
+    /// this and `ReturnAddress` with their places on the target's CPU.
     Argument(usize),
     /// Where a function will return to, at its entry.
     ReturnAddress,
@@ -97,6 +97,7 @@ impl Value {
         self.sized(4, true)
     }
 
+    /// This value as a C `unsigned int`: 32 bits.
     pub fn unsigned(self) -> Self {
         self.sized(4, false)
     }

@@ -35,6 +35,8 @@ pub fn check(counters: Result<Counters>, wants_all: bool) -> Option<Counters> {
     counters.ok()
 }
 
+/// Splits the time of `pause` into work, waiting for a CPU and sleep, and names the largest part as
+/// its bottleneck. `has_workers` says whether the collector has worker threads.
 pub fn explain(pause: &mut Span, samples: &Samples, counters: Counters, has_workers: bool) {
     let Samples { begin, end, same_thread } = samples;
     let change = |total: fn(&ugc_common::Sample) -> u64| total(end).saturating_sub(total(begin));

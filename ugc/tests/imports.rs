@@ -31,7 +31,7 @@ fn items_in(file: &Path) -> Vec<Item> {
     syn::parse_file(&fs::read_to_string(file).unwrap()).unwrap().items
 }
 
-/// Scans `module`, which is declared in the folder `parent` and lies `depth` below the crate's root.
+/// Scans `module`, which is declared in the folder `parent`, `depth` levels below the crate's root.
 fn scan_module(module: ItemMod, parent: &Path, depth: usize, used: &mut BTreeSet<String>) {
     if module.attrs.iter().any(|attr| attr.meta.to_token_stream().to_string() == "cfg (test)") {
         return;

@@ -35,7 +35,8 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    /// Exits with status 2 after a wrong call.
+    /// Parses the command line, and exits with status 2 if it is wrong. Under a name such as
+    /// `javagc`, ugc traces only that language.
     pub fn from_words(words: Vec<OsString>) -> Self {
         let program = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
         let implied = program.and_then(|name| runtime::by_language(name.strip_suffix("gc")?));
@@ -74,7 +75,8 @@ impl Invocation {
                 runtimes,
                 pattern,
                 wants,
-                // A summary takes the samples anyway, and without rows there are none to change.
+                // A summary samples the scheduler anyway, so with `-S` it gets the facts of `--why`
+                // for free. With `-s` it does not, because those facts would change the rows.
                 explains: wants.why || (output.summary && output.hide_rows),
                 follow,
                 is_wide,
@@ -96,7 +98,7 @@ impl Invocation {
     }
 }
 
-/// Refuses what clap cannot tell is wrong.
+/// Refuses the combinations of options that clap's own rules cannot express.
 fn check(arguments: &Arguments) -> Result<(), String> {
     if arguments.replay.len() > 1 {
         return Err("--replay takes one recording: replay them one by one".into());
@@ -208,6 +210,7 @@ fn wants(output: &output::Settings, is_wide: bool) -> Wants {
     }
 }
 
+/// The collector that `--begin`, `--end` and `--phase` describe, if they are given.
 fn custom(
     Arguments { begin, end, phase, label, .. }: &Arguments,
 ) -> Result<Option<Custom>, String> {

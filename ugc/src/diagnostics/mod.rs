@@ -20,19 +20,20 @@ use crate::{
     threads::{self, lock},
 };
 
+/// The most messages that are kept while the full-screen view is shown. The oldest are dropped.
 const MAX_HELD: usize = 100;
-/// A bound on what [`warn_once`] remembers, and so says.
+/// The most distinct warnings that [`warn_once`] remembers. It prints no further ones.
 const MAX_WARNINGS: usize = 1000;
 
 /// Messages that wait while a full-screen view has the terminal.
 static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
-/// Set while there are targets. Until then, messages are written by the thread that logs them.
+/// Set by [`write_in_background`]. Until then, each message is written by the thread that logs it.
 static QUEUE: OnceLock<Arc<Queue>> = OnceLock::new();
 
 struct Stderr;
 
 impl Log for Stderr {
-    /// ugc's own messages, and those of its kernel program.
+    /// Accepts ugc's own messages and those of its kernel program, but not those of libraries.
     fn enabled(&self, metadata: &Metadata) -> bool {
         metadata.target().starts_with("ugc")
     }
@@ -57,7 +58,7 @@ impl Log for Stderr {
     fn flush(&self) {}
 }
 
-/// Unlike `eprint!`, this does not panic if nobody is listening.
+/// Writes to stderr. Unlike `eprint!`, this does not panic if stderr is closed.
 pub fn write(text: &str) {
     match QUEUE.get() {
         Some(queue) => queue.push(text.to_owned()),
@@ -65,7 +66,8 @@ pub fn write(text: &str) {
     }
 }
 
-/// From now on no message waits for stderr, and ugc must call [`flush`] before it exits.
+/// Hands stderr to a background thread, so that logging never blocks. After this, ugc must call
+/// [`flush`] before it exits.
 pub fn write_in_background() -> io::Result<()> {
     let queue = Arc::<Queue>::default();
     let shared = queue.clone();
@@ -103,7 +105,7 @@ pub fn warn_once(warning: String) {
     }
 }
 
-/// The number of the system's error that caused `error`, if one did.
+/// The `errno` that caused `error`, if a system call did.
 pub fn os_error(error: &Error) -> Option<i32> {
     error.chain().find_map(|cause| {
         let bare = || cause.downcast_ref::<nix::Error>().map(|&errno| errno as i32);
@@ -111,7 +113,7 @@ pub fn os_error(error: &Error) -> Option<i32> {
     })
 }
 
-/// Adds the remedy to the one error that any call may meet.
+/// Adds the remedy if `error` is a lack of file descriptors, which almost any system call can meet.
 pub fn with_remedy(error: Error) -> Error {
     match os_error(&error) {
         Some(libc::EMFILE) => anyhow!("{error:#}: raise RLIMIT_NOFILE with `ulimit -n`"),

@@ -23,7 +23,7 @@ pub struct Queue {
 #[derive(Default)]
 struct Backlog {
     waiting: VecDeque<String>,
-    /// Counts the message that is being written too.
+    /// The size of the waiting messages, plus that of the one being written.
     bytes: usize,
     dropped: u64,
 }

@@ -37,7 +37,7 @@ pub trait FieldType {
 
 /// Any 64 bits, such as an address, an enum or a set of flags.
 pub enum Word {}
-/// A size or a number of things. Runtimes use a negative one for "unknown", so that is absent.
+/// A size or a number of things. Runtimes use negative values for "unknown", so those are absent.
 pub enum Count {}
 pub enum Signed {}
 /// A C `double`.

@@ -18,8 +18,9 @@ pub struct Mark {
 }
 
 impl Mark {
-    /// The moment at which the probe had taken its sample, and the counters then. The sample walks
-    /// over every thread, which can take longer than a pause, so a span starts only after it.
+    /// This mark, moved on to the moment at which the probe finished reading the scheduler's
+    /// counters. That walks over every thread and can take longer than a pause, so a span starts
+    /// only after it.
     pub fn after_sampling(&self) -> Self {
         let Some(sample) = self.sample else { return *self };
         let ran = sample.cost.min(sample.cost_cpu.into());
@@ -37,8 +38,9 @@ impl Mark {
         Self { time, sample: Some(sample), ..*self }
     }
 
-    /// The start of the rest of a stop, one part of which ended here. The process stood still for
-    /// the sample too, so this span holds it, and the parts leave no gap.
+    /// This mark as the start of the next part of a stop, when the previous part ended here. The
+    /// process also stood still while the probe read the counters, so the next part includes that
+    /// time, and there is no gap between the two.
     pub fn continued(&self) -> Self {
         Self {
             sample: self.sample.map(|sample| Sample { cost: 0, cost_cpu: 0, ..sample }),
@@ -47,6 +49,8 @@ impl Mark {
     }
 }
 
+/// What one firing of a probe read from the target.
+///
 /// The arrays are indexed by slot, as the kernel program sends them, and hold `None` for whatever
 /// could not be read. A pairing reads them through [`Self::get`].
 #[derive(Clone, Debug, Default)]
@@ -58,7 +62,7 @@ pub struct Hit<'a> {
     pub values: [Option<u64>; MAX_VALUES],
     pub texts: [Option<Cow<'a, str>>; MAX_TEXTS],
     pub blocks: [Option<&'a [u8]>; MAX_BLOCKS],
-    /// The stack of its thread, if the probe takes that and the thread runs the program's code.
+    /// The thread's stack, if this probe takes stacks and the thread runs the program's own code.
     pub backtrace: Option<Arc<Backtrace>>,
 }
 

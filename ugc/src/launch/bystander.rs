@@ -49,7 +49,7 @@ impl Bystander {
         Ok(Self { pid, _input: input })
     }
 
-    /// Restarts it after a ptrace stop, and returns the signal that it stopped for, if any.
+    /// Restarts the bystander after a ptrace stop. Returns the signal that it stopped for, if any.
     pub fn restart(&self, change: WaitStatus) -> Option<c_int> {
         sys::restart(self.pid, Restart::Run, 0);
         match change {
@@ -58,7 +58,7 @@ impl Bystander {
         }
     }
 
-    /// Ends it and reaps it.
+    /// Kills the bystander and reaps it.
     pub fn dismiss(self) {
         if signal::kill(self.pid, Signal::SIGKILL).is_ok() {
             let _ = wait::waitid(Id::Pid(self.pid), WaitPidFlag::WEXITED);
@@ -66,6 +66,7 @@ impl Bystander {
     }
 }
 
+/// The bystander's side of the fork.
 fn stand_by(input: PipeReader) -> ! {
     let _ = prctl::set_name(c"cat");
     let _ = sys::clear_inheritable_capabilities();
@@ -78,7 +79,7 @@ fn stand_by(input: PipeReader) -> ! {
         sys::close_descriptors_from(3);
         PipeReader::from_raw_fd(libc::STDIN_FILENO)
     };
-    // Its signals stay blocked until the byte that says that it is traced.
+    // Signals stay blocked until ugc sends one byte, which says that it now traces this process.
     if input.read_exact(&mut [0]).is_ok() {
         let _ = SigSet::empty().thread_set_mask();
         let (arguments, environment) = ([c"cat".as_ptr(), ptr::null()], [ptr::null()]);

@@ -4,7 +4,8 @@ use super::sys;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Executable {
-    /// The same file finds other libraries in another container.
+    /// The mount is part of the identity, because in another container the same file loads other
+    /// libraries.
     mount: u64,
     device: (u32, u32),
     inode: u64,
@@ -12,7 +13,7 @@ pub struct Executable {
 }
 
 impl Executable {
-    /// This does not block, even if the file is on a slow mount.
+    /// The file that the process runs. This does not block, even if the file is on a slow mount.
     pub fn of(shown_pid: u32) -> Option<Self> {
         let file = sys::cached_status(format!("/proc/{shown_pid}/exe"))?;
         Some(Self {

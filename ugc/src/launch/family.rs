@@ -21,8 +21,10 @@ use crate::{
 pub struct Standing {
     /// Whether the session must not probe it, because its memory is still another process's.
     pub is_hidden: bool,
+    /// Whether the hold will stop it before it runs any library that it loads.
     pub catches_loads: bool,
-    /// What it runs, if the hold will report its next `exec`.
+    /// The file that it runs. This is set only while it is held, so that its next `exec` will be
+    /// seen.
     pub held_executable: Option<Executable>,
     /// Whether its children count as the command, although the hold does not see them start.
     pub has_unseen_children: bool,
@@ -33,12 +35,14 @@ pub struct Family {
     namespace: Namespace,
     /// Never locked across a system call, so that the supervisor does not wait for it.
     members: Arc<Mutex<HashMap<Pid, Standing>>>,
-    /// The children that ugc was started with, such as a shell's process substitutions.
+    /// The children that ugc already had before it started the command, such as a shell's process
+    /// substitutions. They are not the command's.
     strangers: Vec<Pid>,
 }
 
 impl Family {
-    /// Makes ugc the parent of the command's orphans. A daemon could not be found otherwise.
+    /// Makes ugc a subreaper, so that the command's orphans become its children. Otherwise a
+    /// process that daemonises could not be found.
     pub fn adopt_orphans() -> Result<Self> {
         let namespace = Namespace::of_proc()?;
         let mut family = Self { namespace, members: Arc::default(), strangers: Vec::new() };
@@ -60,7 +64,8 @@ impl Family {
         let is_tracee = self.is_tracee(pid);
         // A tracee that is not listed is new, and runs nothing until the hold has seen it.
         let Some(standing) = lock(&self.members).get(&pid).copied() else { return is_tracee };
-        // The kernel maps a new program before it tells the hold of the `exec`.
+        // The kernel maps a new program before it tells the hold of the `exec`. So if the file has
+        // changed, that stop is still to come.
         let executables = standing.held_executable.zip(running);
         standing.catches_loads
             || executables.is_some_and(|(held, running)| !held.is_same_file(&running))
@@ -129,6 +134,7 @@ impl Family {
         names.collect()
     }
 
+    /// Translates a PID from `/proc` into the one that ugc's system calls take.
     fn callable_pid(&self, shown: &str) -> Option<Pid> {
         self.namespace.callable_descendant(shown.parse().ok()?)
     }

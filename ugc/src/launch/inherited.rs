@@ -10,7 +10,8 @@ use nix::sys::{
 
 use super::sys;
 
-/// The signal mask that ugc was given, with the dispositions and the limit that it changes too.
+/// The signal mask, the disposition of SIGCHLD and the limit on open files that ugc was started
+/// with.
 #[derive(Clone, Copy)]
 pub struct Inherited {
     blocked: SigSet,
@@ -20,7 +21,8 @@ pub struct Inherited {
 
 static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
 
-/// Rust's runtime ignores SIGPIPE before it calls `main`, so only a constructor sees what was there.
+/// Rust's runtime ignores SIGPIPE before it calls `main`, so only a constructor can see the
+/// disposition that ugc was started with.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static NOTE_SIGPIPE: extern "C" fn() = {
@@ -40,20 +42,22 @@ pub(super) fn supervised_signals() -> SigSet {
     signals
 }
 
-/// ugc's other threads must block all signals, and it must not have raised its limit on open files.
+/// Blocks the signals that the supervisor reads, and returns the state to restore in the command.
+/// ugc's other threads must already block all signals, and its limit on open files must not have
+/// been raised yet.
 pub fn block_signals() -> Result<Inherited> {
     let inherited = Inherited {
         blocked: supervised_signals().thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
         ignores_sigchld: sys::is_ignored(Signal::SIGCHLD),
         open_files: getrlimit(Resource::RLIMIT_NOFILE)?,
     };
-    // If it stayed ignored, the kernel would reap the command and discard its status.
+    // If SIGCHLD stayed ignored, the kernel would reap the command and discard its status.
     set_ignored(Signal::SIGCHLD, false)?;
     Ok(inherited)
 }
 
 impl Inherited {
-    /// This is async-signal-safe.
+    /// Restores this state in the child, between `fork` and `exec`. This is async-signal-safe.
     pub(super) fn restore(&self) -> nix::Result<()> {
         let (soft, hard) = self.open_files;
         setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;

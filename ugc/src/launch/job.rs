@@ -1,4 +1,5 @@
-//! Job control. A shell waits for ugc and not for the command, so ugc must stop when that does.
+//! Job control. A shell waits for ugc and not for the command, so when the command is stopped, as
+//! by Ctrl-Z, ugc must stop too.
 //!
 //! No tracee may be left to wait for a stopped tracer, so the hold lets go first. The kernel then
 //! reports the command's stop to ugc as to any parent, and only that report stops ugc.
@@ -14,7 +15,8 @@ use super::{relay::is_stop_signal, sys};
 
 /// A program that catches SIGTSTP may tidy up for this long before it stops itself with SIGSTOP.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
-/// If no report follows a tracee's group-stop within this time, it was continued at once.
+/// If the kernel does not report the command as stopped within this time of its group-stop, the
+/// command was continued at once.
 const TIME_TO_REPORT: Duration = Duration::from_secs(5);
 
 /// What the kernel tells the command's parent.
@@ -27,6 +29,7 @@ pub enum JobReport {
     Gone,
 }
 
+/// What the supervisor must do about job control.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobStep {
     Hold,
@@ -45,7 +48,8 @@ enum JobState {
     Pausing {
         since: Instant,
     },
-    /// ugc has stopped for the command's present stop, and has been continued before it.
+    /// ugc has already stopped for the command's current stop. ugc has been continued, and the
+    /// command has not yet.
     Suspended,
 }
 
@@ -106,8 +110,9 @@ impl Job {
         }
     }
 
-    /// The signal with which ugc stops if `signal` has stopped the command. A SIGSTOP that answers
-    /// no stop signal does not count: whoever sent it will continue only the command.
+    /// The signal with which ugc must stop itself, now that `signal` has stopped the command. A
+    /// SIGSTOP counts only if it follows a stop signal to ugc. Otherwise it was sent to the command
+    /// alone, and its sender would never continue ugc.
     fn own_signal(&self, signal: c_int, now: Instant) -> Option<c_int> {
         let asked = self.asked_to_stop.filter(|&(_, at)| now <= at + TIME_TO_ANSWER);
         if is_stop_signal(signal) { Some(signal) } else { asked.map(|(signal, _)| signal) }

@@ -1,4 +1,5 @@
-//! A channel to the supervisor, which waits in `poll`.
+//! A channel to the supervisor. That thread waits in `poll`, so each message also wakes it through
+//! an eventfd.
 
 use std::{
     os::fd::{AsFd, BorrowedFd},

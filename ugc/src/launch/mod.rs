@@ -4,7 +4,18 @@
 //! One thread, the supervisor, does all of that. It only ever waits in `poll`, so whatever blocks
 //! the rest of ugc cannot block the command. It tells the session what happens through [`Event`]s.
 //!
-//! All PIDs here are those that ugc's own system calls take.
+//! The terms used in this module:
+//!
+//! - The *session* is ugc's event loop (`trace/session`), which examines and probes processes.
+//! - The *hold* (`hold`) traces the command's processes with ptrace. It stops one that has just
+//!   loaded code, until the session has answered with a [`Verdict`].
+//! - A *member* is a process that counts as the command: the command itself, whatever a wrapper
+//!   script starts, and with `--follow` also whatever a runtime starts.
+//! - A *launcher* is a program that loads its runtime with `dlopen`, as `java` does.
+//! - To *step* a process is to stop it at each system call, in order to see it load libraries.
+//!
+//! PIDs here are those of ugc's own PID namespace, which its system calls take. A `shown_pid` is
+//! the PID in `/proc`, which differs if that was mounted for another namespace.
 
 mod bystander;
 mod executable;
@@ -59,8 +70,8 @@ pub struct Command {
 }
 
 impl Command {
-    /// With `follow`, the children of a runtime count as the command too. The command waits for
-    /// `before_exec`, which is given its PID.
+    /// Starts the command. `before_exec` is called with its PID, and the command does not call
+    /// `exec` until that has returned. With `follow`, the children of a runtime are members too.
     pub fn start(
         words: &[OsString],
         follow: bool,
@@ -90,7 +101,7 @@ impl Command {
         Ok(Self { events, mailbox, family })
     }
 
-    /// This is cancel-safe.
+    /// Waits for the next event. This is cancel-safe, so it may be used in `select!`.
     pub async fn next_event(&mut self) -> Event {
         self.events.recv().await.expect("the supervisor runs for as long as ugc does")
     }
@@ -101,7 +112,8 @@ impl Command {
         self.family.members().into_iter().map(|pid| pid.as_raw() as u32).collect()
     }
 
-    /// Whether `pid` cannot run code that it has just loaded before a [`Stop`] has reported it.
+    /// Whether the hold is sure to report a [`Stop`] before `pid` runs any code that it has just
+    /// loaded.
     pub fn catches_loads_of(&self, pid: u32) -> bool {
         self.family.catches_loads_of(nix::unistd::Pid::from_raw(pid as i32))
     }

@@ -1,4 +1,5 @@
-//! Decides which of ugc's signals the command has had already. It makes no system call.
+//! Decides whether a signal that ugc got was sent to ugc alone, and must be passed on, or to its
+//! whole group. It compares ugc's signals with the bystander's, and makes no system call.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -18,6 +19,7 @@ pub struct Received {
     pub is_from_terminal: bool,
 }
 
+/// Whom a signal was sent to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Audience {
     UgcAlone,

@@ -21,6 +21,7 @@ use nix::{
 use super::{Inherited, sys};
 use crate::invoker::Invoker;
 
+/// The exit statuses that a shell gives for a command that it cannot run.
 const NOT_EXECUTABLE: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
@@ -91,6 +92,7 @@ impl Launch {
         }
     }
 
+    /// Drops ugc's privileges in the child, and restores its signals and limits.
     fn shed_what_is_ugcs(&self) -> nix::Result<()> {
         sys::clear_inheritable_capabilities()?;
         self.invoker.as_ref().map_or(Ok(()), Invoker::assume)?;
@@ -99,7 +101,8 @@ impl Launch {
 }
 
 impl Child {
-    /// Why its `exec` failed, if it did. This would block unless the child has exited.
+    /// Why its `exec` failed, if it did. Call this only after the child has exited, or it may
+    /// block.
     pub fn failure_to_start(&mut self) -> Option<String> {
         let mut errno = [0; 4];
         self.failure.read_exact(&mut errno).ok()?;

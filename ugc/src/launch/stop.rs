@@ -27,7 +27,8 @@ pub enum Verdict {
     Unknown,
 }
 
-/// Dropping it resumes the process, with [`Verdict::Unknown`].
+/// A stopped process that waits for the session. Dropping this resumes it, with
+/// [`Verdict::Unknown`].
 pub struct Stop {
     pub pid: u32,
     pub cause: Cause,
@@ -41,10 +42,12 @@ impl Stop {
         Self { pid, cause, held, verdict: Verdict::Unknown, mailbox }
     }
 
+    /// A handle that tells, from any thread, whether this stop still lasts.
     pub fn witness(&self) -> Held {
         self.held.clone()
     }
 
+    /// Resumes the process, by dropping `self` with the verdict set.
     pub fn resume(mut self, verdict: Verdict) {
         self.verdict = verdict;
     }

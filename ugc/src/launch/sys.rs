@@ -1,5 +1,5 @@
-//! The system calls that nix lacks, or whose nix form knows no real-time signals. A tracee may stop
-//! with one of those, and a command may be sent one, like any other.
+//! The system calls that the nix crate lacks, or that it offers only without real-time signals. ugc
+//! must pass those on like any other signal.
 
 use std::{
     ffi::{CString, c_int, c_uint},
@@ -29,14 +29,14 @@ pub enum WaitStatus {
 /// The signal of a stop at a system call, under `PTRACE_O_TRACESYSGOOD`.
 pub const SYSCALL_TRAP: c_int = libc::SIGTRAP | 0x80;
 
-/// The next exit or ptrace stop of any child or tracee. It stays to be reported again, until the tracee is
-/// restarted or [`acknowledge`] is called. So a zombie's CPU time can still be read, and a signal
-/// that a tracee has stopped for is still delivered if ugc dies.
+/// The next exit or ptrace stop of any child or tracee. The event is not consumed until the tracee
+/// is restarted or [`acknowledge`] is called. So a zombie's CPU time can still be read, and a
+/// signal that a tracee has stopped for is still delivered if ugc dies.
 pub fn peek() -> Option<(Pid, WaitStatus)> {
     wait(libc::P_ALL, 0, libc::WEXITED | libc::WNOWAIT)
 }
 
-/// Takes a change that [`peek`] has reported. That reaps a zombie.
+/// Consumes a change that [`peek`] has reported. For an exit, that reaps the zombie.
 pub fn acknowledge(pid: Pid, change: WaitStatus) {
     let kind = if matches!(change, WaitStatus::Exited(_)) { libc::WEXITED } else { libc::WSTOPPED };
     wait(libc::P_PID, pid.as_raw(), kind);
@@ -137,8 +137,9 @@ pub fn cached_status(path: String) -> Option<libc::statx> {
     }
 }
 
-/// Empties the inheritable capabilities, and with them the ambient ones, which the kernel keeps a
-/// subset of those. No others pass through `exec`. This is async-signal-safe.
+/// Empties the inheritable capabilities, so that the next program gets none of ugc's. That also
+/// empties the ambient ones, which the kernel keeps a subset of the inheritable ones. This is
+/// async-signal-safe.
 pub fn clear_inheritable_capabilities() -> nix::Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
     #[repr(C)]

@@ -20,7 +20,8 @@ use crate::{
 const FIRST_SPAN_TRACK: u32 = 1 << 22;
 /// Bounds memory: when a process has this many tracks, ugc forgets them and announces each again.
 const MAX_TRACKS: usize = 4096;
-/// The same for processes, of which a recording may have any number without an exit.
+/// Bounds memory in the same way for processes, since a recording may have any number that never
+/// exit.
 const MAX_PROCESSES: usize = 32_768;
 
 #[derive(Default)]
@@ -136,7 +137,7 @@ impl Encoder for TraceEvents {
             Record::Process(process) => {
                 self.name_process(process.pid, process.service_name(), &process.language, out)
             }
-            // Without this, the gap would look like a time without collections.
+            // Without a marker, lost events would look like a time without collections.
             Record::Lost(lost) => {
                 let facts = Map::from_iter([("count".into(), lost.count.into())]);
                 let (ts, args) =

@@ -25,7 +25,7 @@ const OF_RECORD: [&str; 12] = [
     "scope",
     "gc",
 ];
-/// The fields that a record takes from its process's.
+/// The fields that are looked up in the `process` record of the row's process.
 const OF_PROCESS: [&str; 9] =
     ["service", "ppid", "unit", "pod", "pod_namespace", "container", "ns_pid", "route", "version"];
 
@@ -35,14 +35,15 @@ pub struct Condition {
     value: String,
 }
 
-/// All of them must hold.
+/// The conditions of `--where` and `--explicit`. A record is shown only if all of them hold.
 pub struct Conditions {
-    /// Each with whether any record has had its fact.
+    /// Each condition, and whether any record has had the field that it names.
     all: Vec<(Condition, bool)>,
     has_judged_any: bool,
     explicit_only: bool,
-    /// Whether an option counts on these, and no collection of a recording has had them so far. A
-    /// live trace knows that from its plans.
+    /// Whether `--explicit` (or, for the next field, `--stack`) was given for a replay, and no
+    /// collection so far has had the data that it needs. A live trace learns that from its plans
+    /// instead.
     lacks_explicit: bool,
     lacks_stacks: bool,
     has_seen_collection: bool,
@@ -128,7 +129,8 @@ impl Conditions {
         hold
     }
 
-    /// An empty table must not pass for an answer, if the runtime never gives the fact.
+    /// Warns of each option whose data no record had. Otherwise an empty table would look like an
+    /// answer.
     pub fn finish(&self) {
         if self.has_seen_collection && self.lacks_explicit {
             log::warn!(

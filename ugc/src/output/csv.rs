@@ -42,7 +42,8 @@ fn fact_cell(value: Option<Scalar>) -> String {
     }
 }
 
-/// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+/// Escapes text for a cell. A spreadsheet evaluates a cell that starts like a formula, unless an
+/// apostrophe comes first.
 fn text(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
     format!("{}{}", if is_formula { "'" } else { "" }, printable(text))

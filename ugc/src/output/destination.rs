@@ -93,7 +93,8 @@ impl Destination {
         })
     }
 
-    /// Whether a write may wait for ever. Opening a FIFO may too.
+    /// Whether a write may block for ever, as on a pipe. So may the open of a FIFO, so this is also
+    /// true until the file is open.
     pub fn may_stall(&self) -> bool {
         !self.opened.get().is_some_and(|opened| opened.is_regular)
     }
@@ -103,7 +104,8 @@ impl Destination {
     }
 }
 
-/// Under sudo, root's rights would let a symbolic link lead the output over any file.
+/// Opens the file with the rights of `owner`, the user who ran sudo. With root's rights, a symbolic
+/// link could make ugc overwrite any file.
 fn create(path: &Path, owner: Option<&Invoker>) -> Result<File> {
     let (name, path) = (path.display(), path.to_owned());
     let open = move || File::options().write(true).create(true).truncate(false).open(path);

@@ -14,7 +14,8 @@ pub type ByRuntime<T> = BTreeMap<(u32, Arc<str>), T>;
 #[derive(Default)]
 pub struct Directory(HashMap<u32, TracedProcess>);
 
-/// Pods in different namespaces may have the same name.
+/// Identifies a service. The namespace is part of that, because pods in different namespaces may
+/// have the same name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Service {
     pub name: Arc<str>,
@@ -47,7 +48,7 @@ impl Directory {
         self.0.get(&pid)
     }
 
-    /// A recording may name no service, and then the process's own name stands for it.
+    /// The service of process `pid`. If the records name none, the process's own name stands in.
     pub fn service(&self, pid: u32, comm: &Arc<str>) -> Service {
         let process = self.process(pid);
         Service {

@@ -6,7 +6,7 @@ use hdrhistogram::Histogram;
 pub struct Durations {
     pub count: u64,
     pub total: u64,
-    /// The sum of the squares, which tells how much `total` would differ in another run.
+    /// The sum of the squares, from which `--compare` estimates how much `total` varies by chance.
     pub squares: f64,
     pub min: u64,
     pub max: u64,

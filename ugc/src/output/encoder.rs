@@ -10,7 +10,7 @@ pub trait Encoder {
     /// Takes any record but a collection, a stall or a summary.
     fn note(&mut self, record: &Record, out: &mut Vec<u8>);
 
-    /// Takes every record, whether or not it is selected.
+    /// Takes every record, even one that options such as `-M` keep out of the rows.
     fn observe(&mut self, _: &Record, _: &Directory, _: &mut Vec<u8>) {}
 
     /// Takes a collection that was selected, with the descriptions of its rows.
@@ -26,7 +26,8 @@ pub trait Encoder {
         false
     }
 
-    /// Called when the records at hand have been taken, and more may be long in coming.
+    /// Called when there are no more records for now. Writes whatever should not wait for the next
+    /// one, such as a header.
     fn flush(&mut self, _: &mut Vec<u8>) {}
 
     fn finish(&mut self, _: &mut Vec<u8>) {}

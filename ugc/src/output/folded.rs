@@ -13,7 +13,8 @@ use crate::{
 /// which the tools add up.
 const MAX_BYTES: usize = 16 << 20;
 
-/// These keep the graph's width equal to the time lost.
+/// Placeholder frames for a missing or truncated stack. With them every pause is drawn, so the
+/// graph's width equals the time lost.
 const NO_STACK: &str = "[no stack]";
 const TRUNCATED: &str = "[truncated]";
 

@@ -10,6 +10,7 @@ pub fn new(head: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Grid {
     [head.iter().map(|&title| title.to_owned()).collect()].into_iter().chain(rows).collect()
 }
 
+/// Formats `value`, or gives `-` if it is unknown.
 pub fn known<T>(value: Option<T>, format: fn(T) -> String) -> String {
     value.map_or_else(|| "-".into(), format)
 }

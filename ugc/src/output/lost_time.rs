@@ -1,7 +1,7 @@
 //! The time that one process has lost since the attach. Summaries, metrics and `--top` share it.
 //!
-//! A long pause is told several times: by its `ongoing` records, and by the record of its end. Here
-//! each moment of it counts once, and as soon as it is known.
+//! A long pause is reported several times: by an `ongoing` record each second, and by the record of
+//! its end. Here each moment of it counts once, and as soon as it is known.
 
 use std::collections::BTreeMap;
 
@@ -27,12 +27,12 @@ pub struct Standstill {
 pub struct LostTime {
     stopped: Coverage,
     thread_stalled_ns: u64,
-    /// What has not ended, by its thread.
+    /// The pauses and stalls that have not ended, by thread id.
     ongoing: BTreeMap<u32, Standstill>,
 }
 
 impl Standstill {
-    /// What `record` says was lost.
+    /// The standstill that `record` reports, if it is a pause, a stall or an `ongoing` record.
     pub fn of(record: &Record) -> Option<Self> {
         let (tid, start_ns, scope) = match record {
             Record::Gc(c) if c.pause => (c.tid, c.start_ns, Scope::Process),
@@ -74,7 +74,7 @@ impl LostTime {
         self.stopped.time()
     }
 
-    /// The sum of the times for which single threads did.
+    /// The sum of the times for which single threads stood still.
     pub fn thread_stalled_ns(&self) -> u64 {
         self.thread_stalled_ns
     }

@@ -58,6 +58,7 @@ use crate::{
     record::{Collection, Record, Stall, Start},
 };
 
+/// Hands each record to the outputs that the user has asked for.
 pub struct Report {
     settings: Settings,
     directory: Directory,
@@ -254,12 +255,13 @@ impl Report {
         if self.is_holding_output() { Vec::new() } else { self.stream.take() }
     }
 
-    /// Tells how much of the output that was taken still waits for its reader.
+    /// Tells the stream how much of the output from [`Self::take_output`] is still unwritten.
     pub fn set_backlog(&mut self, bytes: usize) {
         self.stream.set_backlog(bytes);
     }
 
-    /// Whether nothing else would go without records, if the trace waited for the rows' reader.
+    /// Whether rows are the only sink. Only then may the trace wait for their reader, because no
+    /// other sink would go without records meanwhile.
     pub fn has_only_rows(&self) -> bool {
         self.metrics.is_none() && self.top.is_none()
     }

@@ -1,4 +1,5 @@
-//! Tells on stderr of lost time that has no row, so that a quiet table is never a false all-clear.
+//! Warns on stderr of stalls and unended pauses that get no row, so that a quiet table does not
+//! wrongly suggest that all is well.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,18 +12,18 @@ use crate::{
     text::printable,
 };
 
-/// The shortest stall that is told of, unless `-M` says otherwise.
+/// The shortest stall that gets a warning, unless `-M` says otherwise.
 const DEFAULT_MINIMUM_NS: u64 = 10_000_000;
 /// Bounds memory against a recording with endless names or processes.
 const MAX_ENTRIES: usize = 1 << 16;
 
 pub struct Notices {
     minimum_ns: u64,
-    /// With `--stalls`, the rows tell of them.
+    /// False with `--stalls`, when each stall has a row instead.
     tells_of_stalls: bool,
     /// The long stalls of each process, by name.
     stalls: BTreeMap<(u32, Text), LongStalls>,
-    /// For each process and thread, the start of the last unended pause that was told of.
+    /// For each process and thread, the start of the last unended pause that got a warning.
     ongoing: BTreeMap<(u32, u32), u64>,
 }
 
@@ -107,7 +108,7 @@ impl Notices {
     }
 }
 
-/// A notice holds text from a target, in which a line break must not start a line.
+/// Escapes the notice first, because text from a target could hold a line break.
 fn warn(notice: String) {
     log::warn!("{}", printable(&notice));
 }

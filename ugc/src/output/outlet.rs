@@ -8,7 +8,8 @@ use tokio::task::JoinHandle;
 use super::Destination;
 use crate::diagnostics;
 
-/// Written at once, so that a slow reader is seen to make progress.
+/// The most bytes in one write. Writes are kept small so that a slow reader is seen to make
+/// progress.
 const CHUNK_BYTES: usize = 64 << 10;
 /// How long the first write waits for stderr, so that warnings stand above the table's header.
 const HEAD_START: Duration = Duration::from_millis(100);
@@ -65,7 +66,8 @@ impl Outlet {
         chunk
     }
 
-    /// Completes when a write does, and never while there is none.
+    /// Waits for the current write to complete, and starts the next. If nothing is being written,
+    /// this never completes, which suits `select!`.
     pub async fn progress(&mut self) -> Result<()> {
         let Some(writing) = &mut self.writing else { return std::future::pending().await };
         let is_open = writing.await.context("the writer failed").flatten();

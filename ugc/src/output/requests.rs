@@ -19,12 +19,14 @@ use crate::record::Record;
 
 /// With fewer slow requests, there is no verdict.
 const MIN_SLOW: u64 = 5;
-/// Slow requests overlap more pauses by their length alone. So the verdict goes by the share of
-/// them that spent this much of their time in one.
+/// A pause is blamed for a request that spent this share of its time in pauses and stalls. Mere
+/// overlap proves little, because a longer request meets more pauses by chance.
 const TELLING_SHARE: f64 = 1.0 / 3.0;
+/// Pauses explain "most" or "some" of the slow requests if they are blamed for these shares of
+/// them.
 const MOST: f64 = 0.5;
 const SOME: f64 = 0.1;
-/// The services that a warning names.
+/// The most services that a warning names.
 const MAX_SERVICES: usize = 5;
 
 /// The times at which a recording's processes, or their threads, stood still.
@@ -137,7 +139,7 @@ impl Standstills {
     }
 }
 
-/// By nearest rank.
+/// The 99th percentile, by the nearest-rank method.
 fn percentile_99(mut lengths: Vec<u64>) -> u64 {
     let rank = (lengths.len() * 99).div_ceil(100) - 1;
     *lengths.select_nth_unstable(rank).1

@@ -61,7 +61,7 @@ impl Selector {
     }
 }
 
-/// A stall has a row like that of a collection, and is chosen as one is.
+/// Converts a stall to a collection, so that the same code selects and formats the rows of both.
 pub fn row_of(stall: &Stall) -> Collection {
     Collection {
         pid: stall.pid,

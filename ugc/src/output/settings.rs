@@ -81,7 +81,8 @@ pub enum Rows {
 }
 
 impl Format {
-    /// Whether scripts count and add up its lines, so that a new kind of them needs an option.
+    /// Whether the format has a line for each row. Scripts count and add up those lines, so a new
+    /// kind of row, such as a stall, appears only with an option.
     pub fn has_rows(self) -> bool {
         matches!(self, Self::Text | Self::Csv | Self::Folded)
     }
@@ -106,7 +107,8 @@ impl Settings {
             || self.hide_rows
     }
 
-    /// `is_wide` says whether rows may come from more than one process.
+    /// Whether a JVM's pause gets one row, or one for each memory pool as in BCC's `ugc`. `is_wide`
+    /// says whether rows may come from more than one process.
     pub fn rows(&self, is_wide: bool) -> Rows {
         let is_classic =
             self.format == Format::Text && !is_wide && !self.stacks && !self.explicit_only;

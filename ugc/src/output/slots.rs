@@ -5,6 +5,7 @@
 
 use std::{collections::BTreeMap, mem};
 
+/// How two items that fall in the same slot become one.
 pub trait Merge {
     fn merge(&mut self, other: Self);
 }

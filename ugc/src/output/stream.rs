@@ -16,7 +16,7 @@ pub struct RowStream {
     pub(super) encoded: Vec<u8>,
     /// The bytes that were taken, and still wait for the reader.
     backlog: usize,
-    /// The events that are missing at the present end of the stream.
+    /// The number of records that have been dropped since the last `lost` record.
     gap: u64,
     /// False in a replay, which waits for its reader.
     may_drop: bool,

@@ -88,7 +88,8 @@ impl Collection {
         self.explicit.or(self.has_explicit_reason)
     }
 
-    /// Whether only `--concurrent` shows it.
+    /// Whether it is a concurrent span, which only `--concurrent` shows. A span from `--phase` is
+    /// not a pause either, but is always shown.
     pub fn is_concurrent(&self) -> bool {
         !self.pause && self.next_phase.is_none()
     }

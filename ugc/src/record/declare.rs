@@ -170,7 +170,8 @@ macro_rules! facts {
             /// This is not part of the schema. A replay asks the runtime for it.
             #[serde(skip)]
             pub heap: Heap,
-            /// Nor is this, which stands in for `explicit` in a recording that is older than that.
+            /// Whether `reason` shows that the program asked for it. This is not part of the schema
+            /// either. It stands in for `explicit` in recordings from before that field.
             #[serde(skip)]
             pub has_explicit_reason: Option<bool>,
             $(

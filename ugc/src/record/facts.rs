@@ -45,9 +45,9 @@ facts! {
     BackgroundMark => background_mark_ns: Option<u64>, JsonOnly, listed as "background marking";
     /// Whether the program asked for it.
     Explicit => explicit: Option<bool>, DetailsButNoColumn;
-    /// The innermost frame of the program's own in `stack`.
+    /// The innermost frame of `stack` that is in the program's own code.
     At => at: Option<String>, WithStack, listed as "stack";
-    /// The name and the id of the thread whose stack that is.
+    /// The name of the thread that `stack` belongs to. The next fact is its id.
     Thread => thread: Option<String>, WithStack, listed as "stack";
     CallerTid => caller_tid: Option<u32>, JsonOnly, listed as "stack";
     Stack => stack: Option<Stack>, JsonOnly;

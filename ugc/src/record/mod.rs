@@ -86,7 +86,8 @@ pub struct Lost {
     pub count: u64,
 }
 
-/// The resident memory of a process whose runtime gives no heap sizes. It holds until the next.
+/// The resident memory of a process whose runtime gives no heap sizes. It is recorded only when it
+/// changes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Memory {
     pub pid: u32,
@@ -137,8 +138,9 @@ impl Record {
         }
     }
 
-    /// When the record became known. For a collection or a stall, that is its end. Memory is
-    /// read ahead of the collections that wait in the ring buffer, so its time would mislead here.
+    /// When the record became known. For a collection or a stall, that is its end. A `memory`
+    /// record gives `None`: it is read ahead of the collections that still wait in the ring buffer,
+    /// so its time would move the clock past them.
     pub fn known_at(&self) -> Option<u64> {
         match self {
             Self::Gc(collection) => Some(collection.end_ns()),

@@ -50,13 +50,13 @@ pub struct Stall {
     /// The name of the thread that waited, or whose stack it has.
     pub thread: Option<String>,
     pub reason: Option<String>,
-    /// These five are as a pause has them.
+    /// This and the next four fields mean the same as in a `gc` record.
     pub explicit: Option<bool>,
     pub at: Option<String>,
     pub caller_tid: Option<u32>,
     pub stack: Option<Stack>,
     pub stack_truncated: Option<bool>,
-    /// This and the rest are the facts of `--why`, as a pause has them.
+    /// This and the remaining fields are the facts of `--why`, as in a `gc` record.
     pub cpu_ns: Option<u64>,
     pub runqueue_ns: Option<u64>,
     pub throttled_ns: Option<u64>,
@@ -66,7 +66,7 @@ pub struct Stall {
 }
 
 /// The `ongoing` record: a pause or stall that has not ended, and how long it has lasted so far.
-/// Its time is told again by the record of its end.
+/// The record of its end covers the same time again, so the two must not be added up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ongoing {
     pub pid: u32,

@@ -91,7 +91,8 @@ impl Summary {
         self.findings.iter().any(|finding| finding.alarm)
     }
 
-    /// The time of which its fractions are shares.
+    /// The time that its fractions are relative to. For a service, that is summed over its
+    /// processes.
     pub fn whole_ns(&self) -> u64 {
         self.traced_ns.unwrap_or(self.elapsed_ns)
     }

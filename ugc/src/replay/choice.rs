@@ -7,7 +7,7 @@ use std::{
 
 use crate::{record::Record, text::word};
 
-/// The services that a warning names.
+/// The most services that a warning names.
 const MAX_SERVICES: usize = 10;
 
 #[derive(Clone, Default)]
@@ -74,7 +74,8 @@ impl Chooser {
         !self.choice.pids.is_empty() || self.choice.pattern.is_some()
     }
 
-    /// An empty replay must not pass for a quiet process.
+    /// Warns if no process was chosen. Otherwise the empty replay would look like a process that
+    /// never collects.
     pub fn finish(&self) {
         if self.is_narrow() && !self.has_chosen_any {
             let names = Vec::from_iter(self.services.iter().map(|name| word(name))).join(", ");

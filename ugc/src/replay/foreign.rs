@@ -1,4 +1,4 @@
-//! Files that get taken for a recording, and what to do about each.
+//! Recognises files that users mistake for a recording, and says what to do about each.
 
 /// How such a file starts, what it is, and the program that turns it into a recording.
 const CONVERTIBLE: [(&[u8], &str, &str); 7] = [
@@ -18,7 +18,7 @@ const OTHER_OUTPUTS: [(&[u8], &str); 3] = [
     (b"{\"displayTimeUnit\"", "trace events"),
 ];
 
-/// Why a file that starts with `head` is no recording, if that is known.
+/// Why a file that starts with `head` is not a recording, if that is known.
 pub fn explain(head: &[u8]) -> Option<String> {
     if let Some((_, what, program)) = CONVERTIBLE.iter().find(|kind| head.starts_with(kind.0)) {
         return Some(format!("it is {what}: use `{program} FILE | ugc --replay -`"));

@@ -177,8 +177,8 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
     }))
 }
 
-/// A recording does not say which heap a collection worked on, nor does an old one say whether it
-/// was explicit. Its runtime knows.
+/// Fills in what a recording does not say, by asking the runtime's module: which heap the
+/// collection worked on and, for old recordings, whether its reason means that it was explicit.
 fn completed(mut collection: Collection) -> Collection {
     if let Some(runtime) =
         runtime::ALL.iter().find(|known| known.language() == &*collection.language)

@@ -101,7 +101,7 @@ pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) 
         report.discard_summaries();
     }
     report.finish();
-    // What is no recording must not cost the user an older output.
+    // If the input was not a recording, leave an existing output file as it is.
     if recording.lines.has_had_records() || !destination.is_file() {
         destination.write(&report.take_output())?;
     }

@@ -50,7 +50,8 @@ pub fn requests(
              them with milliseconds"
         );
     }
-    // The bounds choose requests. One that ends inside them may have met a pause before them.
+    // `--since` and `--until` choose requests, not pauses: a request that ends inside the window
+    // may have met a pause before it.
     let at_any_time = Selection { bounds: Bounds::default(), ..selection.clone() };
     let mut recording = Recording::new(open(path, output)?, &at_any_time, Limits::new(output));
     let (mut standstills, mut attached_at) = (Standstills::new(output), None);

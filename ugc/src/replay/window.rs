@@ -38,7 +38,8 @@ pub struct Window {
     times: RangeInclusive<u64>,
     /// The processes from before the window, until it opens.
     waiting: Option<BTreeMap<(u32, Arc<str>), TracedProcess>>,
-    /// What was lost since the last record from before the window, and so perhaps in it.
+    /// The events lost since the last pause or stall before the window. They may have been inside
+    /// it.
     lost: u64,
     running: BTreeSet<u32>,
     latest: u64,
@@ -94,7 +95,8 @@ impl Window {
         Self { times, waiting, lost: 0, running: BTreeSet::new(), latest: 0 }
     }
 
-    /// Adds to `out` what the outputs are to get at `record`.
+    /// Adds `record` to `out` if it lies in the window. The first record to reach the window is
+    /// preceded by those of the processes that were already running.
     pub fn pass(&mut self, mut record: Record, out: &mut Vec<Record>) {
         let (since, until) = (*self.times.start(), *self.times.end());
         let start = record.time_mut().map_or(self.latest, |time| *time);

@@ -6,7 +6,7 @@ use std::{fs, path::Path};
 /// in a container that shares the host's PIDs but does not mount its logs.
 const POD_LOGS: [&str; 2] = ["/var/log/pods", "/proc/1/root/var/log/pods"];
 
-/// Units that run other people's programs. Their names say nothing of those.
+/// Units that only start other programs, so that their names do not identify a service.
 const LAUNCHERS: &[&str] = &[
     "anacron",
     "atd",

@@ -1,4 +1,5 @@
-//! Makes a name that many programs share, such as `server.js`, particular by the folder it is in.
+//! Tells apart programs that share a common name, such as `server.js`, by the folder that each is
+//! in.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -77,7 +78,8 @@ pub fn is_common(name: &str) -> bool {
     COMMON_NAMES.contains(&&*stem.to_ascii_lowercase())
 }
 
-/// `FOLDER/name`, with the innermost telling folder of `path`. Only `name` if there is none.
+/// Returns `FOLDER/name`, with the innermost folder of `path` that is neither a common name nor a
+/// release number. Returns just `name` if there is none.
 pub fn qualified(path: &Path, name: &str) -> String {
     let is_release = |name: &str| !name.contains(char::is_alphabetic);
     let mut folders = path.iter().rev().map(|folder| folder.to_string_lossy());

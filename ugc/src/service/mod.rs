@@ -46,7 +46,8 @@ impl Service {
 
         let cgroups = process.cgroups().unwrap_or_default();
         let (unit, pod) = (cgroup::unit(&cgroups), cgroup::pod(&cgroups));
-        // The unit that ugc runs in too has started both, as a CI runner or a web console does.
+        // A unit that ugc also runs in, such as a CI runner or a web console, has merely started
+        // both, so it does not name the service.
         let own_unit = || cgroup::unit(&fs::read_to_string("/proc/self/cgroup").ok()?);
         let name = given
             .or_else(|| Some(pod.as_ref()?.name.clone()))
@@ -73,7 +74,7 @@ pub fn sought(pattern: &Option<String>) -> String {
     format!("process with a known runtime{}", matching.unwrap_or_default())
 }
 
-/// The failure at a process that the user named, and that `--match` leaves out.
+/// The error for a process that the user named by PID, but that `--match` leaves out.
 pub fn mismatch(pid: u32, pattern: &str) -> Error {
     anyhow!(
         "neither the service nor the command line of process {pid} contains {pattern:?}: \
@@ -89,7 +90,7 @@ fn given_name(process: &Process) -> Option<String> {
     name_in_environment(&process.environment())
 }
 
-/// OpenTelemetry takes an empty variable for one that is not set.
+/// The service's name from OpenTelemetry's variables. As there, an empty variable counts as unset.
 fn name_in_environment(environment: &[String]) -> Option<String> {
     let value = |prefix| environment.iter().find_map(|entry| entry.strip_prefix(prefix));
     let attribute = || {

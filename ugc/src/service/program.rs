@@ -98,7 +98,7 @@ const PYTHON_SERVERS: [&str; 5] = ["gunicorn", "uvicorn", "hypercorn", "daphne",
 const PYTHON_SERVER_FLAGS: &str = "-D --daemon --preload --reload --factory --proxy-headers \
                                    --capture-output --reuse-port --no-access-log --access-log";
 
-/// How a process was started.
+/// A process's command line, and its working folder.
 pub struct CommandLine {
     pub words: Vec<String>,
     folder: PathBuf,
@@ -171,7 +171,8 @@ impl CommandLine {
         }
     }
 
-    /// By its configuration file, which is an option at first, and then a part of its title.
+    /// Names php-fpm by its configuration file. That is an argument at first, and later a part of
+    /// the title that php-fpm gives itself.
     fn php_fpm(&self) -> String {
         let mut words = self.words.iter().map(|word| word.trim_matches(['(', ')']));
         let file = words.find(|word| word.ends_with(".conf")).unwrap_or("/");
@@ -183,7 +184,8 @@ impl CommandLine {
 }
 
 impl Interpreter {
-    /// Also returns the program's own arguments.
+    /// Finds the program among the interpreter's `arguments`. Also returns the program's own
+    /// arguments.
     fn program_in<'a>(&self, arguments: &'a [String]) -> Option<(Program<'a>, &'a [String])> {
         let mut words = arguments.iter();
         let mut has_hidden_words = false;
@@ -210,7 +212,8 @@ impl Interpreter {
         None
     }
 
-    /// Also as `--eval=CODE`, `-cCODE`, or after other letters, as in `python -uc` and `ruby -ne`.
+    /// Whether `word` is an option that gives code in place of a program. It may have the form
+    /// `--eval=CODE` or `-cCODE`, or follow other letters, as in `python -uc` and `ruby -ne`.
     fn starts_inline_code(&self, word: &str) -> bool {
         let is_cluster = word.len() <= 4 && word.starts_with('-') && !word.starts_with("--");
         let ends_cluster = |option: &str| is_cluster && word.ends_with(&option[1..]);
@@ -247,7 +250,8 @@ fn is_class_in_package(word: &str) -> bool {
     is_dotted_name(word) && word.rsplit_once('.').is_some_and(is_capitalised)
 }
 
-/// Without the arguments of a factory. gunicorn's title has the application in brackets.
+/// Finds the `MODULE:NAME` among a Python server's arguments. A factory's arguments are left out,
+/// as are the brackets that gunicorn's title puts around the application.
 fn application_in(arguments: &[String]) -> Option<&str> {
     let is_value = |index: usize| {
         let before = &arguments[..index].last().filter(|word| word.starts_with('-'));
@@ -262,7 +266,7 @@ fn application_in(arguments: &[String]) -> Option<&str> {
     })
 }
 
-/// Each Tomcat on a host has a base folder of its own.
+/// Names a Tomcat by its base folder, since each one on a host has its own.
 fn tomcat(base: &Path) -> String {
     let name = base.file_name().unwrap_or_default().to_string_lossy();
     match base.parent() {

@@ -17,7 +17,8 @@ pub fn entered_call(thread: Pid) -> Option<SystemCall> {
     Some(SystemCall { number, arguments: entry.args, address: info.instruction_pointer })
 }
 
-/// A program of 32 bits has numbers of its own for the calls that a loader makes.
+/// Translates a 32-bit x86 system call number into the native one. Only the calls that a dynamic
+/// loader makes are known.
 fn widened(number: u64) -> i64 {
     match number {
         6 => libc::SYS_close,

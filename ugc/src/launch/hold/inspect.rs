@@ -1,4 +1,5 @@
-//! Reads from a program's files how it must be held. That can block, so it has its own thread.
+//! Reads a program's files to learn how it must be held: whether it may load a runtime later, and
+//! whether it needs ptrace for itself. Reading can block, so it is done on another thread.
 
 use std::{
     fs::File,
@@ -29,9 +30,11 @@ const RUNTIME_LIBRARIES: &[&str] = &[
     "libcoreclr",
     "libpypy",
 ];
-/// LeakSanitizer, which is part of the other two, stops the program's threads with ptrace.
+/// These mark AddressSanitizer, HWASan and LeakSanitizer. All three include a leak check that stops
+/// the program's threads with ptrace, which fails if ugc is already their tracer.
 const SANITIZER_SYMBOLS: &[&str] = &["__asan_init", "__hwasan_init", "__lsan_init"];
-/// A launcher is small. Searching a compiler's or a runtime's strings would delay its start.
+/// A `.rodata` section over this size is not searched. A launcher is small, and searching the
+/// strings of a compiler or a runtime would delay its start.
 const MAX_LAUNCHER_STRINGS: u64 = 4 << 20;
 const MAX_KNOWN: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
@@ -47,7 +50,7 @@ pub struct Traits {
 #[derive(Clone, Debug, Default)]
 pub struct Inspection {
     pub traits: Traits,
-    /// The addresses of the dynamic loader's code. They are looked for only after `exec`.
+    /// The addresses of the dynamic loader's code. Only the inspection at an `exec` fills this in.
     pub loader: Option<Range<u64>>,
 }
 

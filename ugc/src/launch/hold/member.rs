@@ -9,14 +9,16 @@ use std::{
 use super::run::Run;
 use crate::launch::{Held, executable::Executable, family::Standing};
 
-/// Without `--follow`, a runtime is held for this long, in case it only goes on to `exec` another...
+/// The grace period. Without `--follow`, a process stays held for this long after its runtime is
+/// found, in case it only goes on to `exec` another.
 const GRACE: Duration = Duration::from_secs(2);
-/// ...or for this many signals. Some runtimes stop their threads with signals, and each signal to a
-/// tracee takes a detour through ugc.
+/// The grace period also ends after this many signals. Some runtimes stop their threads with
+/// signals, and each signal to a tracee takes a detour through ugc.
 const GRACE_SIGNALS: u32 = 20;
 /// Any process is let go if it gets more signals than this in a second.
 pub const STORM_SIGNALS: u32 = 1000;
 
+/// Whether ugc is tracing a member with ptrace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Grip {
     #[default]
@@ -37,10 +39,11 @@ pub struct Member {
     /// Whether it has yet to call `exec`, and until then is a copy of ugc or borrows its parent's
     /// memory. The session must not probe it.
     pub is_hidden: bool,
-    /// Whether the session was sent a stop for it, and so must hear of its exit.
+    /// Whether the session was sent a stop for this process, and so must be told of its exit.
     pub was_reported: bool,
-    /// Its last stop, if that met its deadline. The verdict may still come.
+    /// Its last stop, if that timed out. The session's verdict may still arrive.
     pub overdue_stop: Option<Held>,
+    /// When its grace period ends.
     pub release_at: Option<Instant>,
     pub signals: SignalCount,
 }
@@ -61,7 +64,8 @@ impl Member {
         }
     }
 
-    /// Sets the time to let go, once it has a runtime. Under `--follow` every fork must be caught.
+    /// Starts the grace period, if the process has a runtime. With `--follow` there is none,
+    /// because every fork must be caught.
     pub fn begin_grace(&mut self, follow: bool) {
         if self.run.has_runtime() && !follow && self.grip != Grip::Released {
             self.release_at.get_or_insert_with(|| Instant::now() + GRACE);
@@ -69,10 +73,11 @@ impl Member {
     }
 }
 
+/// How many signals a member gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Traffic {
     Light,
-    /// Enough to end the grace of a runtime.
+    /// Enough to end a runtime's grace period.
     Steady,
     Storm,
 }
@@ -86,7 +91,7 @@ pub struct SignalCount {
 
 impl SignalCount {
     pub fn add(&mut self, signal: c_int, now: Instant) -> Traffic {
-        // A shell gets one of these for each command, and must stay held.
+        // A shell gets SIGCHLD for each command that it runs, and must stay held.
         if signal == libc::SIGCHLD {
             return Traffic::Light;
         }

@@ -1,4 +1,4 @@
-//! Holds the command's processes still, for the moment that it takes to probe what they have loaded.
+//! Keeps each of the command's processes stopped while ugc probes the code that it has loaded.
 //!
 //! This uses ptrace, because the kernel resumes a tracee whose tracer dies. Every thread is traced,
 //! so that each `exec` and `fork` is seen. System calls are stepped only while a library may be
@@ -51,7 +51,8 @@ const OPTIONS: Options = Options::PTRACE_O_TRACESYSGOOD
     .union(Options::PTRACE_O_TRACECLONE);
 
 struct Tracee {
-    /// The process of which it is a thread. One that is no member is detached at its next stop.
+    /// The process that this thread belongs to. If that is not a member, the thread is detached at
+    /// its next stop.
     process: Pid,
     /// Whether it is a new process, whose first stop the session must see.
     is_unreported_fork: bool,
@@ -65,7 +66,7 @@ pub struct Hold {
     questions: HashMap<Pid, Question>,
     /// New tracees that have stopped before their parents reported them, with their deadlines.
     unclaimed: HashMap<Pid, (WaitStatus, Instant)>,
-    /// When the hold began to let go so that ugc can stop.
+    /// When the hold began to detach from all tracees, so that job control can stop ugc.
     paused_at: Option<Instant>,
     programs: Programs,
     inspector: FileInspector,
@@ -135,7 +136,7 @@ impl Hold {
         match event {
             0 if signal == sys::SYSCALL_TRAP => self.on_system_call(process, thread),
             0 => self.on_signal(process, thread, signal),
-            // Job control has stopped it, and it must stay so.
+            // This is a group-stop: job control has stopped the process, and it must stay stopped.
             libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP && self.holds(process) => {
                 sys::restart(thread, Restart::Listen, 0);
             }
@@ -144,7 +145,8 @@ impl Hold {
         }
     }
 
-    /// A new tracee's first stop, the end of a group-stop, or the stop that `let_go` asked for.
+    /// Handles a new tracee's first stop, the end of a group-stop, or the stop that `let_go` asked
+    /// for.
     fn on_trap(&mut self, thread: Pid) {
         match self
             .tracees
@@ -171,7 +173,8 @@ impl Hold {
 
         let program = self.family.shown_pid(process).and_then(Program::of);
         let is_plain = program.as_ref().is_some_and(|program| self.programs.is_plain(program));
-        // The session may have probes in the old program, and must hear that it is gone.
+        // A program that is known to have no runtime is not reported, unless the session may have
+        // probes in the old program and so must hear that it is gone.
         let is_news = !is_plain || (member.was_reported && member.run.may_have_runtime());
         member.executable = program.as_ref().map(|program| program.executable);
         member.run = if is_news { Run::after_exec(program) } else { Run::default() };
@@ -249,7 +252,8 @@ impl Hold {
         self.restart(thread, signal);
     }
 
-    /// A thread or a process has exited. A process that is held, or is ugc's child, is a zombie.
+    /// Forgets a thread or a process that has exited. One that is held, or is ugc's child, is still
+    /// a zombie here, so its CPU time can be read.
     pub fn on_exit(&mut self, pid: Pid) {
         self.forget_thread(pid);
         let Some(member) = self.members.remove(&pid) else { return };
@@ -287,14 +291,14 @@ impl Hold {
         sys::restart(thread, how, signal);
     }
 
-    /// Tells the session's side what has become of a member.
+    /// Copies a member's state to the [`Family`], where the session reads it.
     fn publish(&self, process: Pid) {
         if let Some(member) = self.members.get(&process) {
             self.family.set(process, member.standing(self.follow));
         }
     }
 
-    /// The PID for a message.
+    /// The PID to show in a message, which is the one in `/proc`.
     fn shown(&self, process: Pid) -> u32 {
         self.family.shown_pid(process).unwrap_or(process.as_raw() as u32)
     }

@@ -7,14 +7,15 @@ use lru::LruCache;
 
 use crate::launch::executable::Executable;
 
-/// A launcher loads its runtime long before this many system calls.
+/// A launcher is stepped for at most this many system calls. It loads its runtime long before.
 const LAUNCHER_CALLS: u32 = 5000;
-/// Shells, make and compilers call `dlopen` too. Each such program is stepped for this many calls
-/// over all its runs, in case it is a launcher that is told its library's name...
+/// A program that imports `dlopen` but names no runtime may still be a launcher that is told its
+/// library's name. So it gets a trial: it is stepped for this many system calls, summed over all
+/// its runs. The trial is short, because shells, make and compilers import `dlopen` too.
 const TRIAL_CALLS: u32 = 500;
-/// ...less this many for each run, whose start is stepped and reported as well...
+/// Each further run uses up this much of a trial, because its start is stepped and reported too.
 const CALLS_PER_TRIAL_RUN: u32 = 50;
-/// ...and only this many programs are.
+/// The most programs that get a trial.
 const MAX_TRIALS: u32 = 4;
 const MAX_KNOWN: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
@@ -26,11 +27,11 @@ pub struct Program {
 }
 
 impl Program {
-    /// That of a process which has just called `exec`. This reads only the kernel's memory and the
-    /// process's new stack, so it does not block.
+    /// The program of a process that has just called `exec`. This reads only the kernel's memory
+    /// and the process's new stack, so it does not block.
     pub fn of(shown_pid: u32) -> Option<Self> {
         let executable = Executable::of(shown_pid)?;
-        // The file claims to be empty, so without room to start with it takes many small reads.
+        // `/proc` gives this file a size of 0, so an empty buffer would grow in many small reads.
         let mut environment = Vec::with_capacity(8192);
         File::open(format!("/proc/{shown_pid}/environ"))
             .ok()?
@@ -89,7 +90,8 @@ impl Default for Programs {
 }
 
 impl Programs {
-    /// Whether `program` may run without being stepped or reported.
+    /// Whether `program` is known to have no runtime, and so may run without being stepped or
+    /// reported.
     pub fn is_plain(&mut self, program: &Program) -> bool {
         matches!(self.known.get(program), Some(Known::Plain(allowance)) if allowance.is_spent())
     }

@@ -1,4 +1,5 @@
-//! The stops at which a thread waits: for the session's verdict, and for an inspection of its files.
+//! Keeps a thread stopped until two answers are in: the session's verdict on its process, and the
+//! inspection of that process's files. If they are late, the thread is resumed without them.
 
 use std::time::Instant;
 
@@ -105,7 +106,7 @@ impl Hold {
         }
     }
 
-    /// Resumes a thread with the answers that there are.
+    /// Resumes a thread, using whichever answers have arrived.
     pub(super) fn close_question(&mut self, thread: Pid) {
         let Some(mut question) = self.questions.remove(&thread) else { return };
         question.held.end();
@@ -114,7 +115,8 @@ impl Hold {
             member.run.learn(question.cause, verdict, question.inspection.take());
             member.begin_grace(self.follow);
             if question.verdict.is_none() || question.is_being_inspected {
-                // Each further library would probably wait just as long.
+                // The stop has timed out. Stepping ends, because each further library would
+                // probably make the process wait just as long.
                 member.run.lose_track();
                 member.overdue_stop = Some(question.held.clone());
             }
@@ -144,7 +146,8 @@ impl Hold {
                 DEADLINE.as_secs()
             );
         }
-        // A parent that is killed in `fork` never reports its child.
+        // A parent that is killed in `fork` never reports its child, so that must not wait for
+        // ever.
         for (thread, _) in
             Vec::from_iter(self.unclaimed.extract_if(|_, (_, deadline)| *deadline <= now))
         {

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::launch::sys;
 
-/// How long a pause waits for threads that do not stop, such as one in `vfork` or on a slow disk.
+/// How long [`Hold::pause`] waits for threads that do not stop, such as one in `vfork` or on a slow
+/// disk.
 const TIME_TO_DETACH: Duration = Duration::from_millis(500);
 
 impl Hold {
@@ -29,7 +30,7 @@ impl Hold {
             tracee.process != process || ptrace::interrupt(thread) != Err(Errno::ESRCH)
         });
         if member.pidfd.is_none() {
-            // Its exit would go unseen, and its PID might then be another's.
+            // Without a pidfd its exit would go unseen, and its PID might then be reused.
             self.members.remove(&process);
             self.family.remove(process);
         }
@@ -60,7 +61,8 @@ impl Hold {
 
     /// Lets go of everything until [`Self::unpause`]. Must be called until it returns true.
     pub fn pause(&mut self, now: Instant) -> bool {
-        // The session is about to probe these, which is safe only while they stand still.
+        // The session is about to probe the processes that wait for an answer, which is safe only
+        // while they stand still.
         if !self.questions.is_empty() {
             return false;
         }
@@ -97,7 +99,7 @@ impl Hold {
     }
 
     fn seize_again(&mut self, process: Pid) {
-        // A thread that is not seized yet may start another.
+        // A thread that is not seized yet may start another, so repeat until no new one is found.
         loop {
             let mut threads = self.family.threads_of(process);
             threads.retain(|&thread| self.seize(process, thread).is_ok());

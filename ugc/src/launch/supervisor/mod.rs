@@ -31,7 +31,7 @@ use super::{
 
 /// How long the command's descendants get to exit after it, before they count as left behind.
 const LINGER: Duration = Duration::from_millis(200);
-/// How often the supervisor looks again at what no descriptor reports.
+/// How often the supervisor polls for changes that no file descriptor reports.
 const RECHECK: Duration = Duration::from_millis(5);
 /// After this many stops of tracees in a row, signals and deadlines get their turn.
 const BATCH: usize = 64;
@@ -68,7 +68,8 @@ impl Supervisor {
         let signals = SignalFd::with_flags(&supervised_signals(), flags)?;
         let (command, gate) = launch.fork()?;
         let hold = Hold::new(command.pid, follow, family.clone(), inbox.mailbox(), events.clone());
-        // It comes second, so that it cannot get a signal that the command was too late for.
+        // The bystander is started after the command. Otherwise it could get a signal to the group
+        // that the command had missed, and ugc would not pass that on.
         let bystander = Bystander::start()
             .inspect_err(|error| {
                 log::info!("a signal to ugc's group will reach the command twice: {error}")
@@ -92,8 +93,8 @@ impl Supervisor {
         Ok((supervisor, gate))
     }
 
-    /// It never returns: a command that has asked for a signal at its parent's death would get
-    /// that when this thread ends.
+    /// This never returns. A command that has set `PR_SET_PDEATHSIG` would get that signal as soon
+    /// as this thread ended.
     pub fn run(mut self) -> ! {
         loop {
             self.read_signals();
@@ -137,7 +138,7 @@ impl Supervisor {
         }
     }
 
-    /// Returns false if more changes may be waiting.
+    /// Handles the stops and exits of children and tracees. Returns false if more may be waiting.
     fn serve_children(&mut self) -> bool {
         for served in 0..BATCH {
             let next = if served == 0 { sys::peek() } else { self.spinner.wait_for(sys::peek) };
@@ -184,7 +185,8 @@ impl Supervisor {
             return;
         }
         self.life = Life::Finished;
-        // Otherwise it would outlive ugc, as a zombie where no init process reaps orphans.
+        // The bystander would otherwise outlive ugc, and stay a zombie where no init process reaps
+        // orphans.
         if let Some(bystander) = self.bystander.take() {
             bystander.dismiss();
         }

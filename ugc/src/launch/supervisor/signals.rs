@@ -1,4 +1,4 @@
-//! The supervisor's dealings with ugc's own signals: it relays them, and stops when the command does.
+//! Relays ugc's signals to the command, and stops ugc when job control stops the command.
 
 use std::{
     iter, process,
@@ -18,7 +18,7 @@ use crate::launch::{
     sys::{self, WaitStatus},
 };
 
-/// The longest that a signal waits for a bystander that gets no CPU.
+/// How long a signal waits for the bystander to report it too, if the bystander gets no CPU time.
 const BYSTANDER_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Supervisor {
@@ -37,7 +37,7 @@ impl Supervisor {
         }
     }
 
-    /// Skips the signals that concern only ugc itself.
+    /// The next signal that ugc has got, skipping those that concern only ugc itself.
     fn next_signal(&self) -> Option<siginfo> {
         iter::from_fn(|| self.signals.read_signal().ok()?).find(|info| {
             match info.ssi_signo as i32 {
@@ -55,7 +55,8 @@ impl Supervisor {
             // The command meant it for its parent, or for its group and so has it already.
             return self.announce(signal);
         }
-        // A hangup goes only to the session's leader, and an alarm only to the process that set it.
+        // A terminal signals the whole foreground group. But the kernel sends a hangup only to the
+        // leader of the terminal's session, and an alarm only to the process that set it.
         let is_from_terminal = info.ssi_code == libc::SI_KERNEL
             && !matches!(signal, libc::SIGHUP | libc::SIGCONT | libc::SIGALRM);
         let value = (info.ssi_code == libc::SI_QUEUE).then_some(info.ssi_ptr);
@@ -69,7 +70,7 @@ impl Supervisor {
                 return;
             }
             let Some((received, audience)) = self.relay.decide(now) else { return };
-            // Until the command has been reaped, its PID is its own.
+            // Once the command has been reaped, its PID may belong to another process.
             if matches!(self.life, Life::Running) {
                 self.pass_on(received, audience);
             }
@@ -88,7 +89,8 @@ impl Supervisor {
         let command = self.command.pid;
         match (audience, unistd::getpgid(Some(command))) {
             (Audience::Group, Ok(group)) if group == unistd::getpgrp() => {}
-            // Without ugc, the group that it leads would be the one that was signalled.
+            // The command leads a group of its own. Without ugc, that group would have got the
+            // signal.
             (Audience::Group, Ok(group)) if group == command => {
                 sys::send_signal(Pid::from_raw(-group.as_raw()), signal, None);
             }
@@ -96,6 +98,7 @@ impl Supervisor {
         }
     }
 
+    /// Tells the session if `signal` asks ugc to end.
     fn announce(&self, signal: i32) {
         use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
         if let Ok(signal @ (SIGHUP | SIGINT | SIGQUIT | SIGTERM)) = Signal::try_from(signal)

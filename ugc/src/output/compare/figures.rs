@@ -32,9 +32,11 @@ pub struct Figures {
     pub rss_bytes_per_second: Option<i64>,
     /// Whether events were lost, or the recording holds only some collections.
     pub incomplete: bool,
+    /// Whether its memory grows steadily. `None` if there is too little data to tell.
     #[serde(skip)]
     pub leaks: Option<bool>,
-    /// The standard error of the share lost, if stops come independently of each other.
+    /// The standard error of the share of time lost, assuming that stops are independent of each
+    /// other.
     #[serde(skip)]
     pub error: f64,
 }
@@ -50,7 +52,9 @@ impl Figures {
         let (summary, pauses) = (period.summary(style), period.pauses());
         let traced = period.traced_ns.max(1) as f64;
         let quantile = |fraction: f64| (pauses.count > 0).then(|| pauses.quantile(fraction));
-        // Half of all samples of n pauses have their longest below the quantile 0.5^(1/n).
+        // A longer run has a longer worst pause by chance alone. The median of the longest of n
+        // pauses is the quantile 0.5^(1/n), so take that, for the n that the shorter run would
+        // hold.
         let in_shortest = (pauses.count as f64 * shortest_ns as f64 / traced).max(1.0);
         let is_much_longer = traced > shortest_ns as f64 * 1.25;
         let squares = pauses.squares + period.counts.stalls.durations(|_| true).squares;
@@ -63,7 +67,8 @@ impl Figures {
             pauses_per_second: pauses.count as f64 * 1e9 / traced,
             stopped_fraction: summary.stopped_fraction.unwrap_or(0.0),
             thread_stalled_fraction: period.thread_stalled_ns as f64 / traced,
-            // Bytes allocated include the heap at the attach, which would tell against a short run.
+            // The bytes allocated are not compared. They include the heap at the attach, which
+            // would inflate the rate of a short run.
             collected_bytes_per_second: summary
                 .collected_bytes
                 .map(|bytes| (bytes as f64 * 1e9 / traced) as u64),

@@ -126,8 +126,8 @@ fn pair_up(before: Vec<Side>, after: Vec<Side>) -> Vec<[Option<Side>; 2]> {
     pairs
 }
 
-/// Leaves out a jar's version, and the suffixes that Kubernetes gives a pod. It makes those of
-/// letters and digits that cannot spell a word.
+/// Leaves out a jar's version, and the random suffixes that Kubernetes gives a pod. Kubernetes
+/// makes those from an alphabet without vowels, which tells them from words.
 fn without_release(name: &str) -> String {
     let is_generated = |part: &str| {
         (5..=10).contains(&part.len())

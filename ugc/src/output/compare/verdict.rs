@@ -8,13 +8,14 @@ use crate::output::units::{percent, time};
 /// The pauses that each run needs for its median to be compared, and for its 99th percentile.
 pub const MIN_FOR_MEDIAN: u64 = 20;
 pub const MIN_FOR_P99: u64 = 100;
-/// A change in the time lost is clear if it is this many standard errors, and this share.
+/// A change in the time lost is clear if it exceeds both this many standard errors, and this share
+/// of the larger value.
 const CLEAR_ERRORS: f64 = 3.0;
 const CLEAR_SHARE: f64 = 0.1;
 /// A change by this factor is clear if a second figure moves the same way.
 const CLEAR_FACTOR: f64 = 1.5;
 
-/// The verdict's name, and its sentences.
+/// Returns the verdict's name in JSON, and its text for people.
 pub fn judge(before: &Figures, after: &Figures) -> (&'static str, String) {
     let fewest = before.pauses.min(after.pauses);
     let changes = [lost_time(before, after), long_pauses(before, after), leak(before, after)];
@@ -44,7 +45,8 @@ pub fn judge(before: &Figures, after: &Figures) -> (&'static str, String) {
     (name, text)
 }
 
-/// `Less` is an improvement, and `Equal` no clear change.
+/// How one figure changed, and a phrase that says so. `Less` is an improvement, and `Equal` is no
+/// clear change. `None` means that there is too little data.
 type Change = Option<(Ordering, String)>;
 
 fn worded(change: Ordering) -> &'static str {
@@ -64,7 +66,7 @@ fn agreed(one: Ordering, other: Ordering) -> Ordering {
 }
 
 fn lost_time(before: &Figures, after: &Figures) -> Change {
-    // Few pauses tell something, if there would have been many at the other run's rate.
+    // A run with few pauses is still evidence, if it would have had many at the other run's rate.
     let shortest = before.traced_ns.min(after.traced_ns) as f64 / 1e9;
     let expected = before.pauses_per_second.max(after.pauses_per_second) * shortest;
     if expected < MIN_FOR_MEDIAN as f64 && before.pauses.min(after.pauses) < MIN_FOR_MEDIAN {
@@ -88,8 +90,9 @@ fn rate_of_pauses(before: &Figures, after: &Figures) -> Ordering {
     if is_clear { to.total_cmp(&from) } else { Ordering::Equal }
 }
 
-/// By the highest quantile that has ten pauses above it in both runs. A quantile also rises when
-/// only the short pauses have become fewer, so the worst must move with it.
+/// Compares the long pauses, by the highest quantile that has ten pauses above it in both runs. A
+/// quantile also rises when only the short pauses have become fewer, so a change counts only if the
+/// worst pause moves the same way.
 fn long_pauses(before: &Figures, after: &Figures) -> Change {
     let (name, from, to) = match before.pauses.min(after.pauses) {
         1000.. => ("99th percentile", before.p99_ns?, after.p99_ns?),

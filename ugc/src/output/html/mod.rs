@@ -27,7 +27,8 @@ const MAX_DATA_BYTES: usize = 4_500_000;
 const MAX_SERVICES: usize = 100;
 const MAX_KINDS: usize = 12;
 const MAX_TEXT_CHARACTERS: usize = 200;
-/// Bounds memory: a further timeline takes the place of the one that has lost the least time.
+/// Bounds memory: beyond this many timelines, a new one replaces that of the service which has lost
+/// the least time.
 const MAX_TIMELINES: usize = 512;
 /// The points of one series. The more timelines there are, the fewer each keeps.
 const MAX_POINTS: usize = 8192;
@@ -86,7 +87,7 @@ impl Page {
         Group::new(self.by, summary.pid.unwrap_or(0), service, &summary.language)
     }
 
-    /// As much detail as fits.
+    /// The page's data as JSON. The charts are thinned until it fits in [`MAX_DATA_BYTES`].
     fn data(&mut self) -> Vec<u8> {
         let mut limit = MAX_POINTS;
         loop {
@@ -106,7 +107,7 @@ impl Page {
             });
             let mut bytes = Vec::new();
             json::write(&data, &mut bytes);
-            // Without a `<`, nothing in the data can end its element.
+            // Escape every `<`, so that no text in the data can close the `<script>` element.
             let bytes = Vec::from_iter(bytes.split(|&byte| byte == b'<')).join(&br"\u003c"[..]);
             if bytes.len() <= MAX_DATA_BYTES || limit == 2 {
                 return bytes;

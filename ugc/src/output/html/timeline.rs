@@ -14,12 +14,14 @@ use crate::{
     record::{Bottleneck, Heap, Kind, Record, Scope, Text, Usage},
 };
 
-/// The heaps that are drawn. A further one takes the place of the smallest, if it is larger.
+/// The most heaps that are drawn. A further one replaces the smallest, if it is larger.
 const MAX_HEAPS: usize = 12;
-/// A target chooses its own names and reasons. Points with further ones have no label.
+/// The most distinct labels, since a target chooses its own names and reasons. Points that would
+/// need a further one have none.
 const MAX_LABELS: usize = 64;
 
-/// Each is kept apart, so that many short stops of one class hide no stop of another.
+/// The kind of a stop. Each class is its own series, so that many short stops of one class never
+/// hide a stop of another.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Class {
@@ -46,7 +48,7 @@ struct Label {
     bottleneck: Option<Bottleneck>,
 }
 
-/// Two of a heap's sizes, each with its time.
+/// A heap's highest and lowest size in one slot of time, each as `(bytes, time_ns)`.
 #[derive(Clone, Copy)]
 struct Extremes {
     highest: (u64, u64),

@@ -62,7 +62,7 @@ impl Worst {
     }
 }
 
-/// Why it began, and where its time went.
+/// Phrases that say why a pause or stall began, and where its time went.
 fn causes(row: &Collection) -> Vec<String> {
     let lasting = |what: &str, ns: Option<u64>| format!("{} {what}", time(ns.unwrap_or(0)));
     let bottleneck = row.bottleneck.map(|bottleneck| {

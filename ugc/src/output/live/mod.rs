@@ -11,7 +11,8 @@ pub use self::trend::Growth;
 use self::trend::Trend;
 use crate::record::{Collection, Heap, Kind, Record};
 
-/// The heaps of one process that are followed. A new one replaces the stalest.
+/// The most heaps that are followed in one process. Beyond that, the one with the oldest reading is
+/// dropped.
 const MAX_HEAPS: usize = 16;
 /// The pause in which G1 finishes marking, by its names in Java 8 to 11, 12 to 16, and later.
 const ENDS_OF_MARKING: [&str; 3] = ["CGC_Operation", "G1Concurrent", "G1PauseRemark"];
@@ -21,10 +22,11 @@ const PAUSES_TO_RECLAIM: u32 = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     LiveHeap(Heap),
-    /// It stands in where a runtime gives no heap sizes.
+    /// Resident memory, which stands in for the live heap where a runtime gives no heap sizes.
     Resident,
 }
 
+/// One measurement of the live heap, or of resident memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reading {
     pub source: Source,
@@ -43,6 +45,7 @@ pub struct Reader {
     lowest: Option<Reading>,
 }
 
+/// The trend of each heap in one process.
 #[derive(Default)]
 pub struct LiveMemory {
     reader: Reader,

@@ -1,4 +1,4 @@
-//! How fast one heap grows, and whether it does so steadily, as a leak makes it.
+//! How fast one heap grows, and whether it grows steadily, which is the sign of a leak.
 
 use super::{Reading, Source};
 use crate::output::slots::{Merge, Slots};
@@ -31,7 +31,7 @@ pub struct Growth {
     pub source: Source,
     pub first_bytes: u64,
     pub last_bytes: u64,
-    /// By least squares. `None` with one point.
+    /// The slope of the least-squares line. `None` if there is only one point.
     pub bytes_per_second: Option<f64>,
     /// Whether there is enough data to say if it leaks.
     pub is_judged: bool,
@@ -56,7 +56,7 @@ impl Merge for Reading {
 }
 
 impl Trend {
-    /// `first` is still to be added.
+    /// Starts a trend at `first`, which the caller must still pass to [`Self::add`].
     pub fn new(first: Reading) -> Self {
         Self { first, last: first, lowest: Slots::at_least(SECOND / 4) }
     }
@@ -71,7 +71,8 @@ impl Trend {
         self.last = reading;
     }
 
-    /// Resident memory is read each second, but recorded only when it has changed.
+    /// Repeats the last reading of resident memory up to `time_ns`. ugc reads it each second but
+    /// records it only when it has changed, so a gap means that it stayed the same.
     fn hold_until(&mut self, time_ns: u64) {
         let (last, gap) = (self.last, time_ns.saturating_sub(self.last.time_ns));
         let steps = (gap / SECOND).min(MAX_POINTS as u64);
@@ -86,7 +87,8 @@ impl Trend {
         held.hold_until(now_ns);
         let points: Vec<Reading> = held.lowest.iter().copied().collect();
         let bytes_per_second = fit(&points).map(|line| line.bytes_per_second);
-        // A warm-up's tail is fairly straight too, but slower than what came before.
+        // The end of a warm-up is fairly straight too. So growth in the latter half alone is a leak
+        // only if it is faster than that of the whole run.
         let has_begun_late = |leak: &Leak| Some(leak.bytes_per_second) > bytes_per_second;
         let late_leak = || leak_in(&points[points.len() / 2..]).filter(has_begun_late);
         Growth {
@@ -101,8 +103,8 @@ impl Trend {
 }
 
 impl Growth {
-    /// The one that stands for several heaps or processes: the fastest leak, or else the largest.
-    /// A sum would rise and fall with the number of workers.
+    /// Picks the growth that stands for several heaps or processes: the fastest leak, or else the
+    /// largest heap. A sum would rise and fall with the number of workers.
     pub fn foremost(all: impl IntoIterator<Item = Self>) -> Option<Self> {
         let leak_rate = |growth: &Self| growth.leak.map(|leak| leak.bytes_per_second as u64);
         all.into_iter().max_by_key(|growth| (leak_rate(growth), growth.last_bytes))

@@ -1,6 +1,6 @@
 //! The metrics of lost time. Prometheus sees only the change between two samples of a counter, so
-//! each of these exists, at 0, from the attach on. A long pause is often a process's last, so after
-//! one they also outlive their process, for long enough to be scraped.
+//! each counter exists, at 0, from the attach on. A process often dies right after a long pause, so
+//! the counters of one that had such a pause outlive it for long enough to be scraped.
 
 use std::{collections::VecDeque, mem, sync::atomic::AtomicU64, time::UNIX_EPOCH};
 
@@ -17,10 +17,10 @@ use crate::{
 
 /// The values of the label `over`, and their nanoseconds.
 const LONG_PAUSES: [(&str, u64); 2] = [("0.1", 100_000_000), ("1", 1_000_000_000)];
-/// A stall and what borders on it, such as a JVM's time to safepoint and its pause, are one stop.
-/// With `--why`, ugc's own work of up to this long lies between them.
+/// A stall and a stop next to it, such as a JVM's time to safepoint and its pause, count as one
+/// stop if the gap is at most this long. With `--why`, ugc's own sampling leaves such a gap.
 const SEAM_NS: u64 = 1_000_000;
-/// Twice the interval at which Prometheus scrapes by default.
+/// How long the counters outlive their process: twice Prometheus's default scrape interval.
 const LINGER_NS: u64 = 120_000_000_000;
 /// Bounds the series of exited processes. Beyond this many, the oldest go early.
 const MAX_LINGERING: usize = 1024;
@@ -42,9 +42,9 @@ pub struct LostMetrics {
 /// What one runtime in one process adds to its series, which a service's processes share.
 pub struct LostSeries {
     lost: LostTime,
-    /// How much of the time stopped, and of the time stalled, the counters have had.
+    /// How much of the time stopped, and of the time stalled, has been added to the counters.
     counted_ns: [u64; 2],
-    /// The latest time for which the process stood still without a break.
+    /// The start and end of the latest unbroken stop of the whole process.
     latest_stop: (u64, u64),
     has_ended_in_stall: bool,
     /// For each of [`LONG_PAUSES`], the end of the last stop that it has counted.
@@ -94,7 +94,8 @@ impl LostMetrics {
         );
     }
 
-    /// Series that exist go on counting, even if they have outlived their processes.
+    /// Creates the series with these labels. Any that exist go on counting, even if they have
+    /// outlived their processes.
     pub fn open(&mut self, process: &Labels) -> LostSeries {
         self.lingering.retain(|(_, exited)| exited != process);
         if self.attach_time.get(process).is_none() {
@@ -170,8 +171,8 @@ impl LostSeries {
         }
     }
 
-    /// A stop counts as soon as it is known to be long, and only once, though it is told in parts,
-    /// and the short pauses of other threads may come between those.
+    /// Counts a long stop once, as soon as it is known to be long. One stop may be reported in
+    /// several records, and the short pauses of other threads may come between those.
     fn count_stop(&mut self, stop: Standstill, is_stall: bool) {
         let borders_stall = mem::replace(&mut self.has_ended_in_stall, is_stall) || is_stall;
         let seam = if borders_stall { SEAM_NS } else { 0 };
@@ -191,7 +192,8 @@ impl LostSeries {
         }
     }
 
-    /// Adding up the time stopped is too slow to do for each record, so it is done here.
+    /// Updates the counters and the gauge that `sharers` have in common. This is not done for each
+    /// record, because adding up the time stopped is too slow.
     pub fn refresh_together<'a>(sharers: impl IntoIterator<Item = &'a mut Self>, now_ns: u64) {
         let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
         let (mut longest, mut gauge) = (None, None);

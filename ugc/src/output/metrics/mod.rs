@@ -1,5 +1,5 @@
-//! Prometheus metrics, for each process or for each service. The series go when their last process
-//! does, except as [`lost`] says.
+//! Prometheus metrics, for each process or for each service. A series is removed when its last
+//! process exits, except for those that [`lost`] keeps a while longer.
 
 mod lost;
 mod memory;
@@ -36,7 +36,8 @@ const BUCKETS: [f64; 19] = [
     1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
     1.0, 2.5, 5.0, 10.0,
 ];
-/// A target chooses its own names, so a process gets only this many of them.
+/// The most values of the label `name` for one process or service, since a target chooses the names
+/// of its collections. Further ones are counted as [`OTHER_NAMES`].
 const MAX_NAMES: usize = 16;
 const OTHER_NAMES: &str = "other";
 /// A trend changes with time alone, so it is worked out this often even without a new reading.
@@ -205,7 +206,7 @@ impl Metrics {
         let members = &mut self.groups.entry(labels.clone()).or_default().members;
         members.insert(process.pid, member);
         self.families.traced.get_or_create(&labels).set(members.len() as i64);
-        // At 0 from the attach, so that `increase()` sees a first pause.
+        // Create these counters at 0 now, so that PromQL's `increase()` sees the first pause.
         for labels in bottleneck_labels(&labels).filter(|_| self.has_bottlenecks) {
             drop(self.families.bottlenecks.get_or_create(&labels));
         }
@@ -214,7 +215,7 @@ impl Metrics {
 
     fn count(&mut self, record: &Record) {
         let Some(pid) = record.pid() else { return };
-        // A reading of memory is of the process, and so of each runtime in it.
+        // A `memory` record names no runtime, so it counts for each runtime in its process.
         let (own, all) = match record.owner() {
             Some((.., language)) => (self.labels.get_mut(&(pid, language.clone())), None),
             None => (None, Some(runtimes_in(&mut self.labels, pid))),

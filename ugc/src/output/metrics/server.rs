@@ -28,8 +28,9 @@ const MAX_CONNECTIONS: usize = 64;
 const TIMEOUT: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-/// Connections at one stage. When it is full the oldest is closed, because to make a new one wait
-/// would let idle clients delay a scrape.
+/// The connections that are sending a request, or those that are receiving a response. When a stage
+/// is full its oldest is closed, because making a new one wait would let idle clients delay a
+/// scrape.
 #[derive(Default)]
 struct Stage(Mutex<VecDeque<JoinHandle<()>>>);
 

@@ -68,7 +68,7 @@ impl Counts {
         let indices = self.kinds.merge(other.kinds);
         self.stalls.merge(other.stalls);
         self.triggers.merge(other.triggers);
-        // Every process is told of every loss.
+        // Each loss is counted in every process's tally, so a sum would count it many times.
         self.lost = self.lost.max(other.lost);
         for ((from, to), count) in other.transitions {
             *self.transitions.entry((indices[from], indices[to])).or_default() += count;

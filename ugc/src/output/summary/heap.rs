@@ -8,7 +8,7 @@ use crate::record::{Collection, Heap, Kind, PoolSummary, Summary};
 
 /// Pools beyond this many are left out.
 const MAX_POOLS: usize = 256;
-/// Heaps of threads whose sizes are remembered. Nothing tells when a thread has gone.
+/// The most per-thread heaps whose sizes are remembered. No record says when a thread has exited.
 const MAX_HEAPS: usize = 16_384;
 
 #[derive(Default)]
@@ -134,8 +134,9 @@ struct LastSizes {
 }
 
 impl LastSizes {
-    /// Returns the size that `heap` had, which for a new one is 0. Thread ids rise, so a thread is
-    /// new if its id is above all that were forgotten. Of any other there is no telling.
+    /// Stores the size of `heap` and returns its previous one: 0 for a new heap, and `None` if it
+    /// may have been forgotten. Thread ids rise, so a thread is new if its id is above all that
+    /// were forgotten.
     fn replace(&mut self, heap: Heap, size: u64) -> Option<u64> {
         let Heap::OfThread(tid) = heap else {
             return Some(std::mem::replace(&mut self.shared, size));

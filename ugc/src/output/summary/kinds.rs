@@ -58,7 +58,7 @@ impl Kinds {
         other.0.into_iter().map(merge).collect()
     }
 
-    /// Those of several kinds together. `is_wanted` is told whether a kind is a pause.
+    /// The durations of several kinds together. `is_wanted` is told whether a kind is a pause.
     pub fn durations(&self, is_wanted: impl Fn(bool) -> bool) -> Durations {
         let mut all = Durations::default();
         let wanted = self.0.iter().filter(|kind| is_wanted(kind.pause));
@@ -81,7 +81,8 @@ impl KindTotals {
     }
 }
 
-/// `None` without any duration, as for the last phase, which has been entered but has not ended.
+/// Returns `None` if there are no durations, as for the last phase, which has begun but has not
+/// ended.
 pub fn summarise(
     name: &str,
     pause: bool,

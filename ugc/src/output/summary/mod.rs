@@ -129,7 +129,7 @@ pub fn merge_by_service(services: &mut BTreeMap<Group, Period>, period: Period) 
     }
 }
 
-/// Puts those with an alarm first, and within each half those that lost the most time.
+/// Sorts the summaries with an alarm first, and then by the time lost, most first.
 pub fn rank(summaries: &mut [Summary]) {
     summaries.sort_by_key(|summary| Reverse((summary.has_alarm(), summary.lost_ns())));
 }

@@ -24,7 +24,7 @@ pub struct Owner {
 }
 
 pub struct Period {
-    /// Of several processes, the first.
+    /// If several processes were merged, this is the first.
     pub owner: Owner,
     pub processes: u64,
     pub start: u64,
@@ -44,7 +44,7 @@ pub struct Period {
     pub counts: Counts,
 }
 
-/// How a period is made a summary.
+/// The options with which a period is turned into a summary.
 #[derive(Clone, Copy)]
 pub struct Style {
     pub by: By,
@@ -144,7 +144,8 @@ fn describe_growth(growth: &Growth, s: &mut Summary) {
         Source::LiveHeap(_) => {
             (s.live_first_bytes, s.live_last_bytes, s.live_bytes_per_second) = (first, last, rate);
         }
-        // Of a service, the figures must be those of one process.
+        // A service's `rss_bytes` is that of its largest process. Replace it, so that all three
+        // figures describe the same process.
         Source::Resident => {
             let last = s.rss_bytes.filter(|_| s.pid.is_some()).or(last);
             (s.rss_first_bytes, s.rss_bytes, s.rss_bytes_per_second) = (first, last, rate);

@@ -76,7 +76,7 @@ impl Tallies {
         done
     }
 
-    /// Whether no more is to come of the time before `end`.
+    /// Whether every tally has closed all its intervals up to `end`.
     pub fn have_passed(&self, end: u64) -> bool {
         self.tallies.values().rev().all(|tally| tally.start >= end)
     }

@@ -16,12 +16,13 @@ pub struct Tally {
     owner: Owner,
     pub start: u64,
     start_cpu: Option<u64>,
+    /// Whether an earlier interval has been closed.
     is_continuation: bool,
     heap: HeapTotals,
     /// A trend needs all the time there is, so intervals do not reset it.
     live: LiveMemory,
     lost_time: LostTime,
-    /// How much of `lost_time` earlier intervals have had.
+    /// How much of `lost_time` was reported in earlier intervals.
     stopped_before: u64,
     thread_stalled_before: u64,
     totals: Totals,

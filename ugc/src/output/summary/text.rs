@@ -79,7 +79,7 @@ pub fn tables(summary: &Summary) -> String {
     text
 }
 
-/// `unless_pause` is said of a kind that did not stop the whole process.
+/// `unless_pause` is appended to the name of a kind that did not stop the whole process.
 fn kinds(title: &str, kinds: &[KindSummary], unless_pause: &str) -> Grid {
     let row = |k: &KindSummary| {
         let name = printable(&k.name);
@@ -135,7 +135,7 @@ fn times(s: &Summary) -> Grid {
     grid(&["TIME", "CPU", "ELAPSED"], rows.into_iter().chain([share]))
 }
 
-/// Nothing, if the pauses are all that was lost.
+/// The table of lost time. It has no rows if the pauses are all that was lost.
 fn lost_time(s: &Summary) -> Grid {
     let stopped =
         vec!["process stopped".into(), time(s.stopped_ns), known(s.stopped_fraction, percent)];

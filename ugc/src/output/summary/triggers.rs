@@ -1,11 +1,11 @@
-//! The time lost at each line that has triggered a pause, or waited in a stall.
+//! The time lost at each line of source code that has triggered a pause, or waited in a stall.
 
 use std::{cmp::Reverse, collections::HashMap};
 
 use crate::record::{Record, Scope, TriggerSummary};
 
-/// Bounds memory. With twice this many lines, only so many of the costliest are kept. One that was
-/// dropped and comes again counts from then on.
+/// Bounds memory. When there are twice this many lines, the cheaper half is dropped. A line that is
+/// dropped and comes again is counted from zero.
 const KEPT: usize = 512;
 const SHOWN: usize = 10;
 

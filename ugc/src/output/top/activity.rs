@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub const SECOND: u64 = 1_000_000_000;
-/// The shares and the rate are those of this many seconds.
+/// The shares and the rate of pauses cover this many of the latest seconds.
 pub const WINDOW: u64 = 10;
 /// The seconds that a sparkline can show.
 pub const HISTORY: u64 = 120;
@@ -137,7 +137,8 @@ pub fn sparkline(all: &[&Activity], now: u64, width: u64) -> String {
 }
 
 impl Recent {
-    /// Of several processes. The shares are those of the average one that is still running.
+    /// The figures of several processes together. `gc_share` and `stopped_share` are averaged over
+    /// those that still run, and the rest are summed.
     pub fn of(all: &[&Activity], now: u64) -> Self {
         let running = all.iter().filter(|activity| !activity.has_exited).count().max(1) as f64;
         let mut sum = Self::default();

@@ -32,7 +32,7 @@ use crate::{
 pub struct Board {
     by: By,
     processes: ByRuntime<Member>,
-    /// These outlast a service's workers.
+    /// The pauses are kept by group, so that a service's figures survive the exit of a worker.
     pauses: BTreeMap<Group, Durations>,
     lost: u64,
     now: u64,

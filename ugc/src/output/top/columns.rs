@@ -37,7 +37,8 @@ const COLUMNS: [(&str, usize, usize); 12] = [
     ("MiB/MIN", 7, 7),
 ];
 const NAME_COLUMNS: usize = 4;
-/// In the order in which they are left out, until the bars have this much room.
+/// The columns that a narrow terminal loses, in this order, until the sparkline has room for
+/// [`MIN_BARS`] bars.
 const DISPENSABLE: [&str; 5] = ["COMM", "%GC", "GC/s", "P99", "LANG"];
 const MIN_BARS: usize = 5;
 

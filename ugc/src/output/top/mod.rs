@@ -124,7 +124,7 @@ impl Shared {
     }
 }
 
-/// Has the terminal, and gives it back when dropped, also by a panic.
+/// Owns the terminal, and restores it when dropped, even by a panic.
 struct Screen {
     terminal: Terminal<CrosstermBackend<Stdout>>,
 }

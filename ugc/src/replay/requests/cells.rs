@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp, civil::DateTime};
 
 use crate::{duration, text::printable};
 
-/// A number of seconds since 1970 lies in here, from 2001 to 2286. One of milliseconds does not,
-/// nor does a spreadsheet's count of days.
+/// The plausible range of a Unix time in seconds, from 2001 to 2286. A time in milliseconds lies
+/// outside it, and so does a spreadsheet's count of days.
 const EPOCH_SECONDS: std::ops::Range<f64> = 1e9..1e10;
 /// How much of a bad cell an error shows.
 const MAX_SHOWN_CHARACTERS: usize = 60;
@@ -59,7 +59,7 @@ impl Numbers {
         })
     }
 
-    /// Also takes out the marks that group thousands.
+    /// Rewrites a number with a point as its decimal mark, and without thousands separators.
     fn with_decimal_point<'a>(&mut self, cell: &'a str) -> Result<Cow<'a, str>> {
         if !cell.contains([',', ' ', '\'', '\u{a0}', '\u{202f}']) && cell.matches('.').count() < 2 {
             return Ok(cell.into());

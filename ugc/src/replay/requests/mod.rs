@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use self::cells::Numbers;
 
-/// That is about ten million requests.
+/// The largest file that is read, which holds about ten million requests.
 const MAX_BYTES: u64 = 256 << 20;
 const DELIMITERS: [u8; 4] = *b",\t;|";
 /// A title or notes may come before the header, which must be within this many rows.
@@ -72,8 +72,8 @@ fn columns_named(row: &StringRecord, name: &str) -> Vec<usize> {
     (0..row.len()).filter(is_named).collect()
 }
 
-/// The delimiter is the one that yields a header. Servers write none, so a file of just the two
-/// columns needs none.
+/// Finds the delimiter and the two columns, by trying each delimiter until one yields a header.
+/// Servers log no header, so a file of just those two columns needs none.
 fn find_layout(text: &str) -> Result<Layout> {
     for delimiter in DELIMITERS {
         for (index, row) in rows(text, delimiter).flatten().take(MAX_ROWS_TO_HEADER).enumerate() {
@@ -102,7 +102,8 @@ fn find_layout(text: &str) -> Result<Layout> {
     Ok(Layout { delimiter, skipped: 0, time: 0, duration: 1 })
 }
 
-/// A row's position is that of the blank lines and comments before it.
+/// The line number of a row. The `csv` crate's position points at any blank lines and comments
+/// before the row, so those are skipped.
 fn line(text: &str, position: Option<&Position>) -> usize {
     let (before, rest) = text.split_at(position.map_or(0, |position| position.byte() as usize));
     let skipped = rest.lines().take_while(|line| line.is_empty() || line.starts_with('#'));

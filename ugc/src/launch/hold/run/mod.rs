@@ -9,8 +9,9 @@ use super::{
 };
 use crate::launch::{Cause, Verdict};
 
-/// musl's loader is also its C library, so its calls never end. A start counts as over after this
-/// many calls that do not look for a library.
+/// A program's start normally ends at the first system call from outside the dynamic loader. But
+/// musl's loader is also its C library, so all calls come from it. The start therefore also counts
+/// as over after this many calls in a row that neither look for a library nor finish loading one.
 const MAX_IDLE_LOADER_CALLS: u32 = 200;
 
 /// A system call that a thread is about to make.
@@ -22,13 +23,14 @@ pub struct SystemCall {
     pub address: u64,
 }
 
+/// How a held process is resumed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     /// Stop at each system call.
     Step,
     /// Stop only at `exec`, `fork` and signals.
     Run,
-    /// The program needs ptrace for itself.
+    /// Detach, because the program needs ptrace for itself.
     LetGo,
 }
 
@@ -51,9 +53,11 @@ pub struct Run {
     phase: Phase,
     traits: Traits,
     has_runtime: bool,
-    /// Whether a stop went without a verdict or an inspection.
+    /// Whether it may have a runtime that ugc has missed, as when a stop got no verdict or no
+    /// inspection.
     is_in_doubt: bool,
-    /// The descriptor from which it has mapped code, until it closes that.
+    /// The file descriptor of the library that is being loaded, from the `mmap` of its code until
+    /// its `close`.
     open_library: Option<u64>,
     has_unreported_libraries: bool,
 }
@@ -86,7 +90,7 @@ impl Run {
         self.phase = Phase::Running;
     }
 
-    /// Takes in what was found at a stop.
+    /// Records the session's verdict and the inspection's results from one stop.
     pub fn learn(&mut self, cause: Cause, verdict: Verdict, inspection: Option<Inspection>) {
         self.has_runtime |= verdict == Verdict::Runtime;
         self.is_in_doubt |= verdict == Verdict::Unknown || inspection.is_none();
@@ -95,8 +99,9 @@ impl Run {
         self.traits.is_sanitized |= traits.is_sanitized;
         if cause == Cause::Exec {
             self.traits.calls_dlopen = traits.calls_dlopen;
-            // php-fpm can trace its own workers, and must be followed all the same. gdb only has
-            // a runtime in a library.
+            // A program that imports `ptrace` is let go, unless its executable has a runtime:
+            // php-fpm can trace its own workers, and must be followed all the same. gdb is let go,
+            // because its Python is in a library.
             self.traits.calls_ptrace = traits.calls_ptrace && !self.has_runtime;
             if let Some(loader) = loader {
                 self.phase = Phase::Starting { loader, idle_calls: 0 };
@@ -132,7 +137,7 @@ impl Run {
         }
     }
 
-    /// A loader maps all of a library, and then closes it.
+    /// Whether `call` ends the loading of a library. A loader maps all of one, and then closes it.
     fn finishes_library(&mut self, call: &SystemCall) -> bool {
         let [first, _, protection, flags, descriptor, _] = call.arguments;
         let maps_code =
@@ -144,7 +149,7 @@ impl Run {
             && self.open_library.take_if(|open| *open as i32 == first as i32).is_some()
     }
 
-    /// How the process goes on from here. What its start has shown goes into `programs`.
+    /// Decides how to resume the process, and records in `programs` what its start has shown.
     pub fn pace(&mut self, programs: &mut Programs) -> Pace {
         if matches!(self.phase, Phase::Started) {
             self.phase = self.allowance(programs).map_or(Phase::Running, Phase::Launching);
@@ -180,7 +185,8 @@ impl Run {
     }
 }
 
-/// Whether the call may be part of the search for a library, which a long path makes long.
+/// Whether the call may be part of the search for a library. A long search path takes many of
+/// these, so they do not count as idle.
 fn is_search(call: &SystemCall) -> bool {
     matches!(call.number, libc::SYS_openat | libc::SYS_newfstatat)
 }

@@ -20,13 +20,14 @@ pub struct Evidence {
     pub explicit_pauses: u64,
     pub explicit_ns: u64,
     pub explicit_reason: Option<String>,
-    /// Whether some of them were only inferred, so that there may be more.
+    /// Whether some explicit pauses were only inferred, so that there may be more.
     pub has_inferred_explicit: bool,
-    /// Whether the last collection of an older generation was of the oldest.
+    /// For Python: whether the last collection of generation 1 or 2 was of generation 2.
     follows_full: bool,
     repeated_full: u64,
 
-    /// Of the minor collections that say both what they promoted and what they freed.
+    /// These three cover only the minor collections that say both what they promoted and what they
+    /// freed.
     pub minor_pauses: u64,
     pub nursery_bytes: u64,
     pub promoted_bytes: u64,
@@ -52,8 +53,9 @@ impl Evidence {
         self.add_promotion(pause);
     }
 
-    /// An object counts once, when it leaves the nursery. V8 keeps each survivor there for a second
-    /// collection, so it never promotes much more than half of what is in it.
+    /// Counts an object once, when it leaves the nursery by being promoted or freed. The nursery's
+    /// size would mislead: V8 keeps each survivor there for a second collection, so it never
+    /// promotes much more than half of the contents.
     fn add_promotion(&mut self, pause: &Collection) {
         // .NET calls all that survives a major collection promoted.
         let promoted = pause.promoted_bytes.filter(|_| pause.kind != Some(Kind::Major));
@@ -82,8 +84,9 @@ impl Evidence {
         add(asleep, pause.blocked_ns.unwrap_or(0));
     }
 
-    /// Without `--stack`, Python before 3.13 does not say. But by itself it collects generation 2
-    /// only after generation 1, so the second of two in a row was asked for.
+    /// Infers a call of `gc.collect()`, which Python before 3.13 reveals only with `--stack`. By
+    /// itself Python collects generation 2 only after generation 1, so the second of two in a row
+    /// was asked for.
     fn is_explicit_without_a_reason(&mut self, pause: &Collection) -> bool {
         let is_full = pause.name == "gen 2" && pause.reason.is_none();
         let is_repeated = is_full && self.follows_full;
@@ -92,7 +95,7 @@ impl Evidence {
         is_repeated && self.repeated_full > COLLECTIONS_AT_SHUTDOWN
     }
 
-    /// Collections are missing here, so the next does not follow the last.
+    /// Notes that events were lost, so the next collection may not directly follow the last.
     pub fn note_gap(&mut self) {
         self.follows_full = false;
     }

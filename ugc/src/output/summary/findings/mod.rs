@@ -21,12 +21,14 @@ const MIN_COST_NS: u64 = 100 * MILLISECOND;
 /// ...and either this share of the time, or this long at once.
 const MIN_COST_SHARE: f64 = 0.01;
 const NOTICEABLE_NS: u64 = 50 * MILLISECOND;
-/// These two are alarming whatever their cause.
+/// A stop this long, or this share of the time stopped, is an alarm whatever its cause.
 const LONG_STOP_NS: u64 = 200 * MILLISECOND;
 const MUCH_STOPPED_SHARE: f64 = 0.1;
-/// Go spends a little on assists in most cycles.
+/// The share of time in mark assists that is an alarm. A healthy Go program spends a little on them
+/// in most cycles.
 const MUCH_ASSIST_SHARE: f64 = 0.05;
-/// So many pauses show a habit. Explicit ones must also take this share of the time paused.
+/// A finding needs at least this many pauses, so that a one-off is not reported. Explicit ones must
+/// also take this share of the time paused.
 const MIN_EXPLICIT_PAUSES: u64 = 3;
 const MIN_EXPLICIT_SHARE: f64 = 0.1;
 const MIN_MINOR_PAUSES: u64 = 10;
@@ -37,6 +39,7 @@ const MIN_CLEAR_PAUSES: u64 = 100;
 /// What an all-clear says if it does not cover leaks.
 pub const LEAK_UNTOLD: &str = "To tell whether it leaks takes a longer trace";
 
+/// Everything from which the findings of one summary are drawn.
 pub struct Case<'a> {
     pub summary: &'a Summary,
     pub evidence: &'a Evidence,
@@ -58,7 +61,7 @@ fn remark(name: &'static str, text: String) -> Finding {
 }
 
 impl Case<'_> {
-    /// Never empty.
+    /// The findings, of which there is always at least one.
     pub fn findings(&self) -> Vec<Finding> {
         let outside_cause = self.waits().or_else(|| self.safepoints());
         // Advice on the collector would mislead where the collector is not what is slow.
@@ -96,7 +99,7 @@ impl Case<'_> {
         self.summary.all_pauses.as_ref().map_or(0, |pauses| pauses.max_ns)
     }
 
-    /// The pauses were long because the collector was kept from its work.
+    /// Finds pauses that were long because the collector had to wait: for a CPU, a disk or a lock.
     fn waits(&self) -> Option<Finding> {
         let e = self.evidence;
         let for_cpu_ns = e.runqueue_ns.saturating_add(e.throttled_ns);

@@ -170,9 +170,13 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn the_shares_never_exceed_the_pause(totals in prop::array::uniform10(0..400u64), has_workers: bool) {
+        fn the_shares_never_exceed_the_pause(
+            totals in prop::array::uniform10(0..400u64),
+            has_workers: bool,
+        ) {
             let pause = explained(bytemuck::cast(totals), ALL, has_workers);
-            prop_assert!([pause.runqueue_ns, pause.throttled_ns, pause.blocked_ns].into_iter().sum::<Option<u64>>().unwrap() <= 100);
+            let shares = [pause.runqueue_ns, pause.throttled_ns, pause.blocked_ns];
+            prop_assert!(shares.into_iter().sum::<Option<u64>>().unwrap() <= 100);
         }
     }
 }

@@ -56,6 +56,12 @@ impl TraceEvents {
         out.push(b'\n');
     }
 
+    /// Writes the metadata event that names a process or a track.
+    fn name_event(&mut self, kind: &str, pid: u32, tid: u32, name: &str, out: &mut Vec<u8>) {
+        let args = json!({"name": name});
+        self.event(json!({"ph": "M", "name": kind, "pid": pid, "tid": tid, "args": args}), out);
+    }
+
     fn name_process(&mut self, pid: u32, comm: &str, language: &str, out: &mut Vec<u8>) {
         if self.tracks.get(&pid).is_none_or(|tracks| tracks.len() >= MAX_TRACKS) {
             if self.tracks.len() >= MAX_PROCESSES {
@@ -63,7 +69,7 @@ impl TraceEvents {
             }
             self.tracks.insert(pid, HashMap::new());
             let name = format!("{comm} ({language})");
-            self.event(json!({"ph": "M", "name": "process_name", "pid": pid, "tid": pid, "args": {"name": name}}), out);
+            self.name_event("process_name", pid, pid, &name, out);
         }
     }
 
@@ -112,7 +118,7 @@ impl TraceEvents {
             }
         };
         tracks.insert(key, track);
-        self.event(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": track, "args": {"name": label}}), out);
+        self.name_event("thread_name", pid, track, &label, out);
         track
     }
 }
@@ -142,7 +148,11 @@ impl Encoder for TraceEvents {
                 let facts = Map::from_iter([("count".into(), lost.count.into())]);
                 let (ts, args) =
                     (self.latest_ns as f64 / 1e3, arguments("collections are missing here", facts));
-                self.event(json!({"ph": "i", "s": "g", "name": "lost hits", "ts": ts, "pid": 0, "tid": 0, "args": args}), out);
+                let marker = json!({
+                    "ph": "i", "s": "g", "name": "lost hits", "ts": ts, "pid": 0, "tid": 0,
+                    "args": args,
+                });
+                self.event(marker, out);
             }
             Record::Exit(usage) => {
                 self.tracks.remove(&usage.pid);

@@ -79,10 +79,14 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn it_is_the_size_of_the_union(spans in prop::collection::vec((0..500u64, 0..40u64), 0..60)) {
+        fn it_is_the_size_of_the_union(
+            spans in prop::collection::vec((0..500u64, 0..40u64), 0..60),
+        ) {
             let mut coverage = Coverage::default();
             spans.iter().for_each(|&(start, length)| coverage.add(start, start + length, 0));
-            let is_covered = |time: &u64| spans.iter().any(|&(start, length)| (start..start + length).contains(time));
+            let is_covered = |time: &u64| {
+                spans.iter().any(|&(start, length)| (start..start + length).contains(time))
+            };
             prop_assert_eq!(coverage.time(), (0..540).filter(is_covered).count() as u64);
         }
     }

@@ -63,7 +63,12 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn quantiles_are_within_one_percent(mut all in prop::collection::vec((0..40u32, any::<u64>()).prop_map(|(bits, n)| n >> (24 + bits)), 1..200)) {
+        fn quantiles_are_within_one_percent(
+            mut all in prop::collection::vec(
+                (0..40u32, any::<u64>()).prop_map(|(bits, n)| n >> (24 + bits)),
+                1..200,
+            ),
+        ) {
             let mut durations = Durations::default();
             all.iter().for_each(|&duration| durations.add(duration));
             all.sort_unstable();

@@ -148,7 +148,8 @@ mod tests {
             let number = (number >> (63 - bits)) & !1;
             let mut out = b"x".to_vec();
             super::decimal(number, 10, 2, 8, &mut out);
-            prop_assert_eq!(String::from_utf8(out).unwrap(), format!("x{:<8.2} ", number as f64 / 1e3));
+            let expected = format!("x{:<8.2} ", number as f64 / 1e3);
+            prop_assert_eq!(String::from_utf8(out).unwrap(), expected);
         }
     }
 }

@@ -306,19 +306,33 @@ const OUTPUTS: [&str; 6] = [
 ];
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 150, failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(1),
+        cases: 150,
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
     fn no_number_in_a_recording_causes_a_panic(
-        changes in prop::collection::vec((any::<prop::sample::Index>(), any::<prop::sample::Index>(), prop::sample::select(vec![0, 1, 1 << 31, 1 << 63, u64::MAX])), 1..12),
+        changes in prop::collection::vec(
+            (
+                any::<prop::sample::Index>(),
+                any::<prop::sample::Index>(),
+                prop::sample::select(vec![0, 1, 1 << 31, 1 << 63, u64::MAX]),
+            ),
+            1..12,
+        ),
         options in prop::sample::select(&OUTPUTS),
     ) {
         let mut all = records(SCHEMA_1);
         for (line, field, number) in changes {
-            let mut numbers: Vec<_> = line.get_mut(&mut all).as_object_mut().unwrap().values_mut().filter(|value| value.is_u64()).collect();
+            let record = line.get_mut(&mut all).as_object_mut().unwrap();
+            let mut numbers: Vec<_> = record.values_mut().filter(|value| value.is_u64()).collect();
             **field.get_mut(&mut numbers) = number.into();
         }
-        let outcome = replay(options, all.iter().map(|record| format!("{record}\n")).collect::<String>());
+        let recording: String = all.iter().map(|record| format!("{record}\n")).collect();
+        let outcome = replay(options, recording);
         prop_assert!(outcome.status <= 1, "{}", outcome.stderr);
     }
 }

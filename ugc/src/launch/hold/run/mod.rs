@@ -157,7 +157,8 @@ impl Run {
         if let Some(program) = self.program.take_if(|_| self.has_runtime) {
             programs.note_runtime(&program);
         }
-        if matches!(&self.phase, Phase::Launching(allowance) if self.has_runtime || allowance.is_spent())
+        if let Phase::Launching(allowance) = &self.phase
+            && (self.has_runtime || allowance.is_spent())
         {
             self.phase = Phase::Running;
         }

@@ -31,8 +31,8 @@ const DEBIAN_12: Runtimes = Runtimes {
     ],
 };
 
-/// It is built with pointer authentication and BTI. It is also the guest's own system, and so has
-/// the tools that the tests call.
+/// Debian 13 is built with pointer authentication and BTI. It is also the guest's own system, and
+/// so has the tools that the tests call.
 const DEBIAN_13: Runtimes = Runtimes {
     suite: "trixie",
     architecture: "arm64",
@@ -49,7 +49,8 @@ const DEBIAN_13: Runtimes = Runtimes {
     ],
 };
 
-/// Its Node is the only one that ugc must find by its code. It changes from day to day.
+/// Debian unstable, whose Node is the only arm64 one that ugc must find by its code. Its packages
+/// change from day to day.
 pub const SID: Runtimes =
     Runtimes { suite: "sid", architecture: "arm64", programs: &[("node", "nodejs", "bin/node")] };
 
@@ -57,7 +58,7 @@ pub const SID: Runtimes =
 pub fn install(shell: &Shell) -> Result<PathBuf> {
     let builds = matrix::builds_dir()?.join("arm64");
     for (name, package) in CONDA_BUILDS {
-        // Only that Python could compile its library.
+        // Compiling the standard library would take running that arm64 Python.
         let options = ["--platform", "linux-aarch64", "--no-pyc"];
         cache::install_from_conda(shell, &builds.join(name), package, &options)?;
     }

@@ -63,7 +63,7 @@ impl Cpu {
         Ok(self.target_dir().join(self.target()).join("release/ugc"))
     }
 
-    /// One of its own, so that such a build can run beside the others.
+    /// Each CPU has a target directory of its own, so that its build can run beside the others.
     fn target_dir(self) -> PathBuf {
         host::target_dir().join(self.name)
     }

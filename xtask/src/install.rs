@@ -27,7 +27,8 @@ fn users_shell(dir: &Path) -> Result<Shell> {
     let shadows = shell.create_dir("shadows")?;
     symlink("/bin/false", shadows.join("bpf-linker"))?;
     shell.set_var("PATH", format!("{}:{}", shadows.display(), shell.var("PATH")?));
-    // So that the dependencies are built once. A package loses the workspace's profile.
+    // A packaged crate loses the workspace's profile. With these settings both installs use the
+    // same one, so the dependencies are built once.
     shell.set_var("CARGO_PROFILE_RELEASE_LTO", "thin");
     shell.set_var("CARGO_PROFILE_RELEASE_STRIP", "true");
     shell.set_var("CARGO_TARGET_DIR", host::target_dir());

@@ -8,7 +8,7 @@ use xshell::Shell;
 
 use crate::host;
 
-/// Collects a hundred cycles, a number that Python's own collections do not come to.
+/// Frees exactly a hundred objects in one collection, which tells it from Python's own.
 const PROGRAM: &str = "\
 import gc
 gc.disable()

@@ -1,4 +1,4 @@
-//! What a walk sends to userspace: a [`Header`], and then items, each on a multiple of 8 bytes.
+//! The dump that a walk sends to userspace: a [`Header`], and then items, each aligned to 8 bytes.
 //!
 //! An item is a kind and a length, of 32 bits each, and that many bytes. Most set a [`Part`], which
 //! then holds until it is set again. The others say that the parts now describe one frame.
@@ -92,7 +92,7 @@ pub fn field<T: Pod>(object: &[u8], offset: u32) -> Option<T> {
 }
 
 impl<'a> Dump<'a> {
-    /// Stands in for one that never came.
+    /// Stands in for a dump that never arrived.
     pub const LOST: Self =
         Self { ending: Ending::Broken, comm: [0; 16], items: &[], parts: Parts([None; PARTS]) };
 

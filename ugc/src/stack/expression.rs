@@ -34,7 +34,8 @@ pub struct View {
 pub enum Expr {
     Constant(u64),
     Var(Var),
-    /// The variable that lies this many bytes behind `first`. The distance is cut to `mask`.
+    /// The variable that lies `distance` bytes after `first`. The distance is masked with `mask`,
+    /// which bounds it for the verifier.
     Element {
         first: Var,
         distance: Box<Expr>,
@@ -72,7 +73,8 @@ pub enum Comparison {
 }
 
 impl View {
-    /// A field that lies outside the view is a mistake in the walk, which reads up to its last one.
+    /// Panics if the field lies outside the view, which is a bug in the walk: it must read a
+    /// structure up to the last field that it uses.
     pub fn field(self, offset: u32, size: u8) -> Var {
         assert!(offset + u32::from(size) <= self.bytes, "a field lies outside what was read");
         Var { area: self.area, offset: self.offset + offset, size, signed: false }
@@ -91,7 +93,8 @@ impl View {
         self.field(offset, 1)
     }
 
-    /// The field like `first` that lies `distance` bytes behind it, for arrays.
+    /// An element of an array: the field of the same type as `first` that lies `distance` bytes
+    /// after it.
     pub fn element(self, first: Var, distance: impl Into<Expr>) -> Expr {
         let mask = self.bytes.next_power_of_two() - 1;
         Expr::Element { first, distance: Box::new(distance.into()), mask }

@@ -1,8 +1,9 @@
 //! Finds a runtime's own record of the current thread, in the data that glibc keeps for each
 //! thread.
 //!
-//! Which of those words is the runtime's, no stripped build says. So a walk tries each, and keeps
-//! the first that passes the runtime's check. With another C library none does, and it fails.
+//! A stripped build does not say which pthread key, or which thread-local variable, is the
+//! runtime's. So a walk tries each, and keeps the first that passes the runtime's check. With
+//! another C library none passes, and the walk fails.
 
 use std::ops::Range;
 
@@ -14,20 +15,23 @@ use crate::binary::{Binary, ThreadLocalAccess};
 /// A thread's values for this many keys lie in its `struct pthread` itself. A runtime makes its key
 /// while it starts, and so gets one of the first.
 const FIRST_KEYS: u32 = 32;
-/// Each key has a sequence number and a value, and each module a pointer and one to free.
+/// The size of a key's entry (a sequence number and a value), and also of a module's entry in the
+/// vector of thread-local blocks (two pointers).
 const ENTRY_BYTES: u32 = 16;
 const MAX_LOCAL_WORDS: u64 = 64;
 
 /// What `pthread_self` would return.
 pub fn own_thread(walk: &mut Walk) -> Expr {
-    /// More and less than `struct pthread` has ever had beyond its first keys.
+    /// How far below the thread pointer the end of the first keys may lie. The range is wider than
+    /// in any release of glibc.
     const BEYOND_KEYS: Range<u32> = 0x300..0x600;
     const ALIGNMENT: u32 = 16;
     let (layout, pointer) = (walk.abi.glibc_thread, walk.thread_pointer());
     if layout.starts_at_thread_pointer {
         return pointer;
     }
-    // Its start is unknown, but right behind the first keys it has a pointer to them.
+    // Here `struct pthread` ends at the thread pointer, and its size depends on the release. But
+    // the word right after its first keys points at those keys, so search for such a word.
     let (lowest, bytes) = (walk.var(pointer - BEYOND_KEYS.end), BEYOND_KEYS.len() as u32);
     let (words, keys) = (walk.read(lowest, bytes), walk.var(0));
     walk.repeat(bytes / ALIGNMENT, |walk, n, found| {
@@ -88,7 +92,8 @@ fn first_to_pass(
     candidate: impl Fn(u32) -> Var,
     check: impl Fn(&mut Walk, Var),
 ) -> Var {
-    // A read that fails takes the kernel far longer than one that works, so small numbers get none.
+    // A read that fails takes the kernel far longer than one that works, so numbers too small to be
+    // pointers are not tried.
     const LOWEST_POINTER: u32 = 1 << 16;
     let found = walk.var(0);
     walk.repeat(count, |walk, n, done| {

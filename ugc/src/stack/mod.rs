@@ -52,13 +52,14 @@ pub trait Namer: Send + Sync {
 
     fn author(&self, frame: &Frame) -> Author;
 
-    /// How the stack ends, if it does so at this frame though the walk goes on.
+    /// `Some` if the stack ends at this frame, though the walk has gone on beyond it.
     fn ending_at(&self, _frame: &Frame) -> Option<Ending> {
         None
     }
 }
 
-/// Whose code a frame runs. A row names the innermost frame of the first of these that it has.
+/// Whose code a frame runs. A row names the innermost frame of the program, or failing that of the
+/// standard library, or else of the collector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Author {
     /// The program's, or that of a package which it has brought along.
@@ -84,8 +85,8 @@ impl Walker {
         Self { program, namer: Box::new(namer) }
     }
 
-    /// Decodes what the walk of thread `tid` has sent, or `None` if that was lost. Returns `None`
-    /// if the thread was running none of the program's code.
+    /// Decodes what the walk of thread `tid` has sent. `dump` is `None` if that was lost. Returns
+    /// `None` if the thread had no frames of the runtime's language.
     pub fn backtrace(&self, dump: Option<&[u8]>, tid: u32) -> Option<Arc<Backtrace>> {
         let dump = dump.and_then(Dump::parse).unwrap_or(Dump::LOST);
         let thread = dump.thread();

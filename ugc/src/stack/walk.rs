@@ -1,7 +1,10 @@
 //! The language in which a runtime says how to follow its frames.
 //!
 //! A walk has a start, which runs once, and a step, which runs until it ends the walk. Each only
-//! jumps forward, and [`Walk::repeat`] is written out in full, so every walk ends.
+//! jumps forward, and [`Walk::repeat`] is unrolled, so every walk ends.
+//!
+//! The methods of [`Walk`] run nothing: they record operations, which `bpf/walker` compiles later.
+//! Where one is said to run a closure, it records what that closure adds.
 
 use std::mem;
 
@@ -64,7 +67,7 @@ pub struct Walk {
     /// The bytes of variables in use. Those of a block are free again after it.
     used: u32,
     most_used: u32,
-    /// Where a read that fails goes on.
+    /// Where the walk jumps when a read fails.
     on_failure: Label,
     frame_count: Var,
     reads_thread_pointer: bool,
@@ -77,9 +80,10 @@ impl Program {
 }
 
 impl Walk {
-    /// The frames that a walk takes: enough to drop the collector's own, and still see a 65th.
+    /// The frames that a walk takes: enough to drop the collector's own, and still see whether
+    /// there are more than [`MAX_FRAMES`].
     const FRAMES: u32 = MAX_FRAMES as u32 + 3;
-    /// Where a read fails, outside any [`Self::attempt`].
+    /// Where a failure jumps outside any [`Self::attempt`]. It ends the walk as [`Ending::Broken`].
     const BROKEN: Label = Label(0);
 
     pub fn new(abi: &'static Abi) -> Self {
@@ -175,7 +179,8 @@ impl Walk {
         self.word(Expr::LoadAddress + address)
     }
 
-    /// A pointer that a probe could read too.
+    /// Reads `value`, which is given as for a probe: a register or an address in the file, followed
+    /// through pointers.
     pub fn pointer(&mut self, value: &Value) -> Result<Var> {
         let value = self.abi.resolve(value.clone());
         let base = match value.base {
@@ -250,6 +255,7 @@ impl Walk {
 
     /// Runs `body` unless `last` shows that it has just run for the same `value`. A part holds for
     /// the frames that follow, so this spares copying a file's name, say, for each of its frames.
+    /// It fails if `value` is 0, which `last` uses for "none".
     pub fn when_changed(&mut self, last: Var, value: Var, body: impl FnOnce(&mut Self)) {
         self.require(value.differs_from(0));
         self.when(last.differs_from(value), |walk| {
@@ -259,6 +265,7 @@ impl Walk {
         });
     }
 
+    /// Sets `part` to a number.
     pub fn note(&mut self, part: Part, value: impl Into<Expr>) {
         self.ops.push(Op::Note { kind: part.kind(), value: value.into() });
     }

@@ -10,7 +10,7 @@ use xshell::{Shell, cmd};
 
 use super::runtimes;
 
-/// BusyBox's own cannot change the bounding set.
+/// The host's `setpriv`, because BusyBox's cannot change the bounding set of capabilities.
 const SETPRIV: &str = "/usr/bin/setpriv";
 /// The folder and the name of each C program that a guest has.
 const PROGRAMS: [(&str, &str); 3] = [

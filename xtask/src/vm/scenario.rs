@@ -8,7 +8,8 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-/// Asked to collect, the collector does three generations on each of two threads.
+/// The target, `xtask/vm/collector.c`, is called the collector here. Asked to collect, it does
+/// three generations on each of two threads.
 const COLLECTIONS: usize = 6;
 /// Asked to contend, it does 128 collections on each of 16 threads.
 const CONTENDED_COLLECTIONS: usize = 16 * 128;
@@ -24,7 +25,8 @@ pub const PID_BY_PERF: Scenario =
     Scenario { name: "pid", check: |results| results.traces_by("perf uprobes") };
 pub const PID_BY_MULTI: Scenario =
     Scenario { name: "pid", check: |results| results.traces_by("multi links") };
-/// It calls `exec` from a second thread, which orphans its probes, and then to trip its tripwire.
+/// The target calls `exec` twice: from a second thread, which ends its probes, and then to set off
+/// its tripwire.
 pub const RESTARTED: Scenario = Scenario {
     name: "restarted",
     check: |results| {

@@ -30,8 +30,9 @@ pub fn of(bytes: &[u8], address: u64, memory: &dyn Memory) -> Listing {
     listing
 }
 
-/// To get round faults of the Cortex-A53, a linker moves an instruction out of its function, and
-/// jumps there and back. That jump must not pass for a tail call.
+/// To work round errata of the Cortex-A53, a linker may move an instruction out of its function
+/// into a veneer, and jump there and back. That jump must not be taken for a tail call. If `jump`
+/// is such a one, this returns the instruction that was moved.
 fn in_veneer(
     jump: &Instruction,
     at: u64,

@@ -6,9 +6,9 @@ use yaxpeax_arm::armv8::a64::{Opcode::*, Operand};
 use super::{INSTRUCTION_BYTES, NOP, decode, target, word_at, words};
 use crate::arch::{Memory, Simulated};
 
-/// Arm promises progress only if a load and its store are no further apart.
+/// Arm promises progress only if an exclusive load and its store are at most this far apart.
 const MAX_EXCLUSIVE_BYTES: u64 = 128;
-/// The four kinds of `bti` differ from this in two bits.
+/// The encoding of `bti`. Its four kinds differ only in bits 6 and 7.
 const LANDING_PAD: u32 = 0xd503_241f;
 
 pub fn check(address: u64, memory: &dyn Memory) -> Result<()> {
@@ -65,7 +65,8 @@ enum Boundary {
     Other,
 }
 
-/// The kernel checks this for a kprobe, but not for a uprobe.
+/// Whether `address` is an exclusive load, its store, or lies between them. The kernel checks this
+/// for a kprobe, but not for a uprobe.
 fn is_in_exclusive_sequence(address: u64, memory: &dyn Memory) -> bool {
     let boundary = |(_, word)| match decode(word)?.opcode {
         LDXR | LDXRB | LDXRH | LDXP | LDAXR | LDAXRB | LDAXRH | LDAXP => {

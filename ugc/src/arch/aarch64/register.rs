@@ -52,7 +52,7 @@ const fn from<const N: usize>(first: usize) -> [Register; N] {
     registers
 }
 
-/// The register that an instruction can name so.
+/// The register that is called `name` in assembly code. `pc` is none.
 pub fn named(name: &str) -> Option<Register> {
     ABI.by_dwarf_number.iter().copied().find(|register| register.name() == name)
 }

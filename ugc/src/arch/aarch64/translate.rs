@@ -14,7 +14,8 @@ pub fn known(it: Instruction, at: u64, effects: &mut Vec<Effect>) -> Flow {
     Translator { it, at, effects }.translate()
 }
 
-/// The same for one of a later extension. Most have their destination in the lowest bits.
+/// The same for an instruction that the decoder does not know, such as one of a newer extension.
+/// Most of those have their destination register in the lowest five bits.
 pub fn unknown(word: u32, effects: &mut Vec<Effect>) -> Flow {
     effects.extend(
         part(Field::Register(SizeCode::X, word as u16 & 0x1f)).map(|it| Effect::overwrite(it.slot)),
@@ -201,6 +202,8 @@ impl Translator<'_> {
         Some(())
     }
 
+    /// For an instruction that ugc does not follow: names the registers and the memory that it may
+    /// read or write, without saying what it computes.
     fn roughly(&mut self) {
         let (fields, place) = (self.it.operands, self.place(0));
         let written = match self.it.opcode {

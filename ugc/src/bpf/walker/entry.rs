@@ -1,5 +1,6 @@
-//! The program that a probe with a stack runs. It walks, sends the dump, and then hands over to the
-//! program of all other probes. That reads the clock only then, so the walk is not in the pause.
+//! The BPF program of a probe that takes a stack. It walks, sends the dump, and then tail-calls the
+//! program of all other probes, which sends the hit. Only that one reads the hit's time, so the
+//! walk does not count as part of the pause.
 
 use std::os::fd::AsFd;
 
@@ -41,7 +42,8 @@ pub struct Compiled {
     pub functions: [usize; 2],
 }
 
-/// `thread_pointer` is where the kernel keeps that in a task, if the walk needs it.
+/// `thread_pointer` is the offset of the thread pointer in the kernel's `task_struct`, if the walk
+/// needs it.
 pub fn compile(
     program: &Program,
     sites: &[Site],
@@ -113,7 +115,7 @@ fn note_hit(code: &mut Assembler, sites: &[Site]) {
     code.set(R2, 16);
     code.helper(BPF_FUNC_get_current_comm);
 
-    // The site's own address is the one address known both here and in the target.
+    // The file's load address is the instruction pointer less the site's address in the file.
     for (number, site) in (0..).zip(sites).filter(|(_, site)| site.reads.stack) {
         let other = code.target();
         code.load(R1, scratch::SITE, 2);
@@ -134,7 +136,8 @@ fn note_thread_pointer(code: &mut Assembler, offset_in_task: u32) {
     code.helper(BPF_FUNC_probe_read_kernel);
 }
 
-/// The two are global functions, so the verifier checks each once, however often it is called.
+/// `start` and `step` are global BPF functions, so the verifier checks each once, however often it
+/// is called.
 fn walk(code: &mut Assembler, start: Target, step: Target) {
     let (again, ended) = (code.target(), code.target());
     let call = |code: &mut Assembler, function| {
@@ -154,7 +157,8 @@ fn walk(code: &mut Assembler, start: Target, step: Target) {
 }
 
 /// A dump that does not fit in the ring buffer is lost, and its hit then has an unknown stack.
-/// The hit also wakes the reader, if this has sent enough for that.
+/// Sending never wakes the reader. The dump's size is added to `unannounced`, and the hit that
+/// follows wakes the reader if that count has grown large enough.
 fn send(code: &mut Assembler, maps: &Maps) {
     let (length, done) = (COUNTER, code.target());
     code.load(length, scratch::LENGTH, 8);

@@ -1,7 +1,8 @@
 //! Compiles the start or the step of a walk into one BPF function.
 //!
-//! All variables live in the slot, where the verifier does not follow their values. So its paths
-//! join again after every branch, and it checks each instruction about once.
+//! All variables live in the walk's slot of a map (see `scratch`), where the verifier does not
+//! track their values. So its paths join again after every branch, and it checks each instruction
+//! about once.
 
 use std::{collections::HashMap, os::fd::BorrowedFd};
 
@@ -28,10 +29,11 @@ const ITEM_LENGTH: Address = (ITEM, ITEM_KIND.1 + 4);
 const ITEM_CONTENTS: Address = (ITEM, ITEM_KIND.1 + dump::ITEM_HEADER_BYTES as i32);
 /// The length of a copy, which must outlast calls of helpers.
 const LENGTH: Reg = Reg(8);
-/// An expression is computed in one of these, with those behind it for its parts.
+/// An expression is computed in one of these registers, and its operands in the later ones.
 const TEMPORARIES: [Reg; 7] = [R2, R3, Reg(4), Reg(5), Reg(9), R0, R1];
 
-/// An object is first copied blindly up to this length, which spares most a second read.
+/// An object's length is in its header. This many bytes are copied before that is known, so most
+/// objects take one read and not two.
 const GUESSED_BYTES: i32 = 256;
 const PAGE_BYTES: i32 = 4096;
 

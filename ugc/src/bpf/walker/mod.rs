@@ -20,7 +20,7 @@ use aya_obj::generated::{
 use super::{LinkKind, object, sys};
 use crate::{runtime::Site, stack::Walker, threads::lock};
 
-/// The recipe in the cookie of a dump, which no hit can have.
+/// The recipe number that tells a dump from a hit in the ring buffer. No real recipe has it.
 pub const DUMP_RECIPE: u16 = u16::MAX;
 /// The size of the ring buffer when it carries dumps too: 100 of the largest, or some thousands.
 pub const RING_BYTES: u32 = 8 << 20;
@@ -41,7 +41,8 @@ struct Maps {
 }
 
 impl Walkers {
-    /// The maps are those of `next_program`: its ring buffer, and its count of what is in that.
+    /// `hits` and `unannounced` are maps of `next_program`: its ring buffer, and its count of the
+    /// bytes sent since the reader was last woken.
     pub fn new(
         next_program: BorrowedFd,
         [hits, unannounced]: [&MapData; 2],

@@ -30,8 +30,8 @@ struct Scratch {
     length: u64,
     registers: [u64; Abi::MAX_SAVED_REGISTERS],
     variables: [u8; Program::VARIABLE_BYTES as usize],
-    /// From here on it is sent. A dump opens as a hit does, so that the reader can tell whose it
-    /// is.
+    /// This field and the rest are sent as the dump. It starts as a hit does, so that the reader
+    /// can tell which thread and probe it belongs to.
     hit: RawHit,
     header: dump::Header,
     items: [u8; MAX_ITEM_BYTES as usize],

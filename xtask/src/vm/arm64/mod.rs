@@ -14,8 +14,8 @@ use super::{kernel::Kernel, machine};
 use crate::{arm64, cache, cross::ARM64, host, test};
 
 pub const NAME: &str = "arm64";
-/// What it takes to reach the builds on the host, and to start a container. Each needs only those
-/// before it, and a kernel may have some built in.
+/// The kernel modules that a guest needs to reach the builds on the host, and to start a container.
+/// Each depends only on those before it, and a kernel may have some built in.
 pub const MODULES: [&str; 7] =
     ["virtio_mmio", "netfs", "fscache", "9pnet", "9pnet_virtio", "9p", "overlay"];
 /// The last line of a guest whose tests have passed.
@@ -24,7 +24,8 @@ const PASSED: &str = "the suite exited with 0";
 /// The tests that take too long to run unless they are named.
 const MORE: &str = "more::";
 
-/// All features, with a signing that is quick to emulate, and without the slow vectors.
+/// A CPU with all features, but with pointer signing that is quick to emulate, and without SVE and
+/// SME, which are slow to.
 const NEWEST_CPU: &str = "max,pauth-impdef=on,sve=off,sme=off";
 
 struct Guest {

@@ -1,5 +1,7 @@
-# increase() misses what a counter had counted before its first scrape. So the rules for one event
-# also take the whole count of a process that ugc attached to within the same five minutes.
+# Prometheus alert rules for ugc's metrics. docs/fleet.md says when each fires.
+#
+# increase() misses what a counter counted before its first scrape. So the rules that fire on a single
+# pause or stall also use the counter's whole value, if ugc attached within the last five minutes.
 groups:
   - name: ugc
     rules:
@@ -42,8 +44,8 @@ groups:
         for: 5m
         annotations:
           summary: "The threads of {{ $labels.service }} together lose over 250 ms a second to the collector"
-      # A leak raises the floor of the sawtooth, and goes on doing so. One step up passes each test
-      # only for the length of its offset, which is shorter than the wait.
+      # A leak keeps raising the minimum of memory use. A single step up satisfies each rule only
+      # for the length of its `offset`, which is shorter than its `for`, so it fires no alert.
       - record: ugc:memory_bytes
         expr: ugc_heap_after_gc_bytes or ugc_resident_bytes
       - record: ugc:memory_bytes:min5m

@@ -1,4 +1,4 @@
-# One ugc on each node. Its metrics are on port 19464, and pauses of 100 ms or more in its log.
+# Runs one ugc on each node. It serves metrics on port 19464, and logs pauses of 100 ms or more.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -12,14 +12,14 @@ spec:
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "19464"}
     spec:
       hostPID: true
-      # ugc calls no API.
+      # ugc does not call the Kubernetes API.
       automountServiceAccountToken: false
       nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
       tolerations:
         - operator: Exists
       containers:
         - name: ugc
-          # Build it from the Containerfile, push it, and name it here.
+          # Build the image from the Containerfile, push it, and put its name here.
           image: registry.example/ugc
           args:
             - --listen=0.0.0.0:19464
@@ -39,11 +39,12 @@ spec:
             # No CPU limit: a throttled ugc would lose events.
             limits: {memory: 512Mi}
           securityContext:
-            # AppArmor and SELinux keep any other container from reading its neighbours' files.
+            # ugc reads the runtimes' files in other containers, which AppArmor and SELinux allow
+            # only to a privileged container.
             privileged: true
             readOnlyRootFilesystem: true
           volumeMounts:
-            # Only the names of these folders are read. They are the names of the pods.
+            # ugc learns the pods' names from the names of these folders. It reads no logs.
             - {name: pod-logs, mountPath: /var/log/pods, readOnly: true}
       volumes:
         - name: pod-logs

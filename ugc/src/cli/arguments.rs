@@ -20,30 +20,40 @@ use crate::{
 
 const EXAMPLES: &str = "\
 Examples:
-  ugc 4121                     every collection of one process
-  ugc -m -M 10                 every pause of 10 ms or more, in every process
-  ugc -x -- node app.js        a command, from its first collection, with all facts
-  ugc -S --hist -d 60 4121     a minute's statistics
-  ugc --why -M 50 4121         why the long pauses were long
-  ugc --explicit --stack 4121  who calls System.gc()
-  ugc -S --brief -d 60         which service loses time, and why
-  ugc --match shop -m          the processes of one service
-  ugc --top                    processes ranked by the time that they stood still";
+  ugc 4121                          every collection of process 4121
+  ugc -m -M 10                      every pause of 10 ms or more, in every process
+  ugc -m --match shop               the collections of one service
+  ugc -x -- node app.js             start a command, and show sizes and reasons too
+  ugc -S --brief -d 60              which service loses time to GC, and why
+  ugc -S --hist -d 60 4121          a minute's statistics, with a histogram
+  ugc --why -M 50 4121              why the long pauses were long
+  ugc --explicit --stack 4121       which line calls System.gc()
+  ugc --top                         a live ranking of processes by time stopped
+  ugc --format json -o gc.jsonl     record, to read later with --replay or --compare";
+
+const TERMS: &str = "\
+A pause is a time for which a collection stops the program. A stall is time that the program loses \
+outside a pause, as when a JVM waits for its threads to reach a safepoint. A service is the name \
+that ugc gives a process, from OTEL_SERVICE_NAME, its pod, its systemd unit or its program. A fact \
+is a detail of a collection, such as its reason or the size of the heap.
+
+Tracing needs root, or CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE. Reading a recording does not.";
 
 const WHAT: &str = "What to trace";
 const RECORDINGS: &str = "Recordings";
-const ROWS: &str = "Rows";
+const ROWS: &str = "Rows (one for each collection)";
 const OUTPUT: &str = "Output";
 const CUSTOM: &str = "A collector that ugc doesn't know";
 
 /// Shows every garbage collection of a running process, with no restart, flag or agent.
 #[derive(Parser)]
-#[command(name = "ugc", version, before_help = EXAMPLES, args_override_self = true, max_term_width = 100)]
+#[command(name = "ugc", version, args_override_self = true, max_term_width = 100)]
+#[command(before_help = EXAMPLES, after_help = TERMS)]
 #[command(group = ArgGroup::new("recordings").args(["replay", "compare"]).conflicts_with_all(["command", "follow", "list", "ebpf", "listen", "begin", "phase"]))]
 #[command(group = ArgGroup::new("question").args(["compare", "requests"]).conflicts_with_all(["top", "interval", "count", "filter", "by"]))]
 #[command(disable_help_flag = true, disable_version_flag = true)]
 pub struct Arguments {
-    /// The processes to trace; without any, every supported process
+    /// The processes to trace. Without a PID, ugc traces every process whose runtime it knows
     #[arg(value_name = "PID", value_parser = value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pub(super) pids: Vec<u32>,
 
@@ -51,7 +61,7 @@ pub struct Arguments {
     #[arg(last = true, conflicts_with_all = ["pids", "list", "ebpf"])]
     pub(super) command: Vec<OsString>,
 
-    #[arg(short, long, value_name = "L", value_parser = language, help_heading = WHAT)]
+    #[arg(short, long, value_name = "LANG", value_parser = language, help_heading = WHAT)]
     #[arg(aliases = abbreviations("language", "l"))]
     #[arg(help = format!("Only this runtime: {}", runtime::languages()))]
     pub(super) language: Option<&'static dyn Runtime>,
@@ -60,11 +70,11 @@ pub struct Arguments {
     #[arg(long = "match", value_name = "TEXT", value_parser = NonEmptyStringValueParser::new(), help_heading = WHAT)]
     pub(super) pattern: Option<String>,
 
-    /// Also trace descendants, present and future
+    /// Also trace child processes and their children, including those that start later
     #[arg(short, long, help_heading = WHAT)]
     pub(super) follow: bool,
 
-    /// Stop after T: seconds, or with a unit
+    /// Stop after T seconds, or a time with a unit (10m)
     #[arg(short, long, value_name = "T", value_parser = seconds, help_heading = WHAT)]
     pub(super) duration: Option<Duration>,
 
@@ -72,15 +82,16 @@ pub struct Arguments {
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = WHAT)]
     pub(super) count: Option<u64>,
 
-    /// Trace nothing: say what would be traced, by which route, or why it cannot be
+    /// Don't trace: list each process's runtime and what ugc can see in it, or why it cannot be
+    /// traced
     #[arg(long, help_heading = WHAT)]
     pub(super) list: bool,
 
-    /// Trace nothing: read saved JSON Lines (- is stdin)
+    /// Don't trace: read a recording made with --format json (- is stdin)
     #[arg(long, value_name = "FILE", help_heading = RECORDINGS)]
     pub(super) replay: Vec<PathBuf>,
 
-    /// Replay from T on: RFC 3339, or a time from the recording's start
+    /// Replay from T on: a date and time (RFC 3339), or an offset into the recording (90, 5m)
     #[arg(long, value_name = "T", requires = "recordings", conflicts_with = "duration", help_heading = RECORDINGS)]
     pub(super) since: Option<Moment>,
 
@@ -88,20 +99,20 @@ pub struct Arguments {
     #[arg(long, value_name = "T", requires = "recordings", help_heading = RECORDINGS)]
     pub(super) until: Option<Moment>,
 
-    /// Set two recordings side by side, service by service
+    /// Compare two recordings, and say for each service whether it got better
     #[arg(long, num_args = 2, value_names = ["BEFORE", "AFTER"], action = ArgAction::Set, conflicts_with_all = ["minimum", "conditions", "explicit"], help_heading = RECORDINGS)]
     pub(super) compare: Vec<PathBuf>,
 
-    /// Say how many slow requests overlapped a pause or stall of the replay. FILE is CSV with the
-    /// columns time and duration. Slow is at least -M, or else above the 99th percentile
+    /// With --replay, say whether GC explains the slow requests in FILE, a CSV with each request's
+    /// end time and duration. Slow means at least -M, or else above the 99th percentile
     #[arg(long, value_name = "FILE", requires = "replay", help_heading = RECORDINGS)]
     pub(super) requests: Option<PathBuf>,
 
-    /// Times in milliseconds, not microseconds
+    /// Show durations in milliseconds, not microseconds
     #[arg(short, long, aliases = abbreviations("milliseconds", "mil"), help_heading = ROWS)]
     pub(super) milliseconds: bool,
 
-    /// Only rows that last at least N: milliseconds, or with a unit (500us)
+    /// Only rows that last at least N milliseconds, or a time with a unit (500us)
     #[arg(short = 'M', long, value_name = "N", value_parser = milliseconds, allow_negative_numbers = true, help_heading = ROWS)]
     #[arg(aliases = abbreviations("minimum", "min"))]
     pub(super) minimum: Option<Duration>,
@@ -111,20 +122,20 @@ pub struct Arguments {
     #[arg(aliases = abbreviations("filter", "f"))]
     pub(super) filter: Option<String>,
 
-    /// Only rows with this fact, as JSON spells it: kind=major. May be repeated
+    /// Only rows whose JSON field has this value, such as kind=major. May be repeated
     #[arg(long = "where", value_name = "FACT=VALUE", help_heading = ROWS)]
     pub(super) conditions: Vec<Condition>,
 
-    /// Append the known facts to each description, as key=value
+    /// Add each collection's facts to its row, such as its kind, reason and heap sizes
     #[arg(short = 'x', long, help_heading = ROWS)]
     pub(super) details: bool,
 
-    /// Say where each pause's time went
+    /// Say where each pause's time went: GC work, a CPU quota, a busy host, page faults or blocking
     #[arg(long, help_heading = ROWS)]
     pub(super) why: bool,
 
-    /// Name the line that triggered each collection: Go, Java, PHP, Python and Ruby. JSON has the
-    /// whole stack
+    /// Name the line of code that triggered each collection, in Go, Java, PHP, Python and Ruby.
+    /// JSON has the whole stack
     #[arg(long, help_heading = ROWS)]
     pub(super) stack: bool,
 
@@ -132,16 +143,17 @@ pub struct Arguments {
     #[arg(long, help_heading = ROWS)]
     pub(super) explicit: bool,
 
-    /// Java: a row for each memory pool (default in the classic table) or each pause
+    /// For Java, print a row for each memory pool (the default in a table of one process) or one
+    /// for each pause
     #[arg(long, hide_possible_values = true, value_name = "pool|pause", help_heading = ROWS)]
     pub(super) rows: Option<Rows>,
 
-    /// Also show spans that are not pauses: concurrent cycles, Ruby's lazy sweep, Node's marking
+    /// Also show GC work that is not a pause: concurrent cycles, Ruby's lazy sweep, Node's marking
     /// steps
     #[arg(long, help_heading = ROWS)]
     pub(super) concurrent: bool,
 
-    /// Also show stalls: time lost outside a collection, such as a JVM's time to safepoint
+    /// Also show stalls: time lost outside a pause, such as a JVM's time to safepoint
     #[arg(long, help_heading = ROWS)]
     pub(super) stalls: bool,
 
@@ -149,15 +161,15 @@ pub struct Arguments {
     #[arg(long, help_heading = ROWS)]
     pub(super) all_stops: bool,
 
-    /// START is wall-clock time (RFC 3339)
+    /// Show START as a date and time (RFC 3339), not as seconds since the trace began
     #[arg(short = 'T', long, help_heading = ROWS)]
     pub(super) timestamp: bool,
 
-    /// No banner or header
+    /// Leave out the opening line and the table's header
     #[arg(short, long, help_heading = ROWS)]
     pub(super) quiet: bool,
 
-    /// A table, JSON Lines, CSV, trace events for Perfetto, a report in one page of HTML, or
+    /// Write a table (text), JSON Lines, CSV, trace events for Perfetto, an HTML report, or folded
     /// stacks for a flame graph
     #[arg(long, value_enum, default_value_t, help_heading = OUTPUT)]
     pub(super) format: Format,
@@ -166,56 +178,58 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE", help_heading = OUTPUT)]
     pub(super) output: Option<PathBuf>,
 
-    /// Statistics at the end, after the rows
+    /// After the rows, print a summary: findings (what is wrong, and what to do) and statistics
     #[arg(short, long, help_heading = OUTPUT)]
     pub(super) summary: bool,
 
-    /// Statistics instead of the rows
+    /// Print the summary, and no rows
     #[arg(short = 'S', long, help_heading = OUTPUT)]
     pub(super) summary_only: bool,
 
-    /// A summary of only the overview and the findings
+    /// Print a short summary: an overview and the findings. Add -S to leave out the rows
     #[arg(long, help_heading = OUTPUT)]
     pub(super) brief: bool,
 
-    /// Keep summaries, --top and metrics for each process (the default, but for HTML) or service
+    /// Group summaries, --top and metrics by process or by service. The default is process, and
+    /// for HTML service
     #[arg(long, hide_possible_values = true, value_name = "process|service", help_heading = OUTPUT)]
     pub(super) by: Option<By>,
 
-    /// A histogram of pauses in the summary
+    /// Add a histogram of pause durations to the summary
     #[arg(long, help_heading = OUTPUT)]
     pub(super) hist: bool,
 
-    /// A summary every T, each of its own interval
+    /// Every T seconds, print a summary of those seconds
     #[arg(short, long, value_name = "T", value_parser = interval, help_heading = OUTPUT)]
     pub(super) interval: Option<Duration>,
 
-    /// A live full-screen view
+    /// Show a live, full-screen ranking by time stopped
     #[arg(long, help_heading = OUTPUT)]
     pub(super) top: bool,
 
-    /// Serve Prometheus metrics at /metrics; a bare port means loopback
+    /// Serve Prometheus metrics at /metrics. ADDR is HOST:PORT, or a port on 127.0.0.1
     #[arg(long, value_name = "ADDR", value_parser = address, help_heading = OUTPUT)]
     pub(super) listen: Option<SocketAddr>,
 
-    /// Print the probe plan, the BPF program and its log, on stderr
+    /// Print the probes, the BPF program and its log on stderr
     #[arg(short, long, aliases = abbreviations("verbose", "v"), help_heading = OUTPUT)]
     pub(super) verbose: bool,
 
-    /// A span begins here: [FILE:]SYMBOL, [FILE:]string:TEXT or usdt:[FILE:]PROVIDER:NAME
+    /// Time each call of this function. PROBE is [FILE:]SYMBOL, [FILE:]string:TEXT (the function
+    /// that uses TEXT) or usdt:[FILE:]PROVIDER:NAME
     #[arg(long, value_name = "PROBE", conflicts_with = "language", help_heading = CUSTOM)]
     pub(super) begin: Option<Point>,
 
-    /// It ends here, and not where the function of --begin returns
+    /// Stop the clock at this probe, not when the function of --begin returns
     #[arg(long, value_name = "PROBE", requires = "begin", help_heading = CUSTOM)]
     pub(super) end: Option<Point>,
 
-    /// Each hit ends the running phase and begins the next
+    /// Time phases: each time this probe fires, one phase ends and the next begins
     #[arg(long, value_name = "PROBE", requires = "label", conflicts_with = "language", help_heading = CUSTOM)]
     pub(super) phase: Option<Point>,
 
-    /// Names a span or a phase: argN, *argN, str(argN) or str(*argN). With both, give the span's
-    /// first
+    /// Name each row after an argument of the probe: argN or *argN, optionally in str() or int().
+    /// With both --begin and --phase, give the label for --begin first
     #[arg(long, value_name = "EXPR", help_heading = CUSTOM)]
     pub(super) label: Vec<Label>,
 

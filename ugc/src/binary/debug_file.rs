@@ -15,7 +15,7 @@ use object::{
 use super::{
     Binary,
     elf::{Elf, Header, MAX_TABLE_BYTES, c_string},
-    symbols::SymbolTable,
+    symbol_table::SymbolTable,
 };
 
 const DEBUG_DIR: &str = "/usr/lib/debug";

@@ -1,6 +1,6 @@
 //! Bounded reads from an ELF file, by address or by section.
 
-use std::{cell::OnceCell, fs::File, ops::Range, os::unix::fs::FileExt};
+use std::{cell::OnceCell, fs::File, ops::Range, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use object::{
@@ -10,7 +10,10 @@ use object::{
     read::elf::{FileHeader, ProgramHeader, SectionHeader},
 };
 
-use super::Machine;
+use super::{
+    Machine,
+    table::{Backing, Table},
+};
 
 /// The most that is read for one table. The largest in a supported runtime is under 20 MiB.
 pub const MAX_TABLE_BYTES: u64 = 256 << 20;
@@ -22,11 +25,6 @@ const PIECE_BYTES: usize = 64 << 10;
 const MAX_SEARCHED_SECTIONS: usize = 16;
 
 pub type Header = FileHeader64<LE>;
-
-enum Backing {
-    File(File),
-    Memory(Vec<u8>),
-}
 
 #[derive(Clone, Copy)]
 struct Segment {
@@ -65,7 +63,7 @@ pub enum ThreadLocalAccess {
 }
 
 pub struct Elf {
-    source: Backing,
+    source: Arc<Backing>,
     length: u64,
     machine: Machine,
     has_fixed_address: bool,
@@ -92,7 +90,7 @@ impl Elf {
 
     fn parse(source: Backing, length: u64) -> Result<Self> {
         let mut this = Self {
-            source,
+            source: Arc::new(source),
             length,
             machine: Machine::X86_64,
             has_fixed_address: false,
@@ -157,22 +155,14 @@ impl Elf {
         Some(headers.iter().map(section).collect())
     }
 
-    fn read_file(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
-        if size > MAX_TABLE_BYTES || offset.checked_add(size)? > self.length {
-            return None;
-        }
-        let mut bytes = vec![0; size as usize];
-        self.fill(&mut bytes, offset).map(|()| bytes)
+    /// Whether that much may be read from there.
+    fn allows(&self, offset: u64, size: u64) -> bool {
+        size <= MAX_TABLE_BYTES && offset.checked_add(size).is_some_and(|end| end <= self.length)
     }
 
-    fn fill(&self, buffer: &mut [u8], offset: u64) -> Option<()> {
-        match &self.source {
-            Backing::File(file) => file.read_exact_at(buffer, offset).ok(),
-            Backing::Memory(bytes) => {
-                buffer.copy_from_slice(bytes.get(offset as usize..)?.get(..buffer.len())?);
-                Some(())
-            }
-        }
+    fn read_file(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
+        let mut bytes = self.allows(offset, size).then(|| vec![0; size as usize])?;
+        self.source.fill(&mut bytes, offset).map(|()| bytes)
     }
 
     fn read_table<T: pod::Pod>(&self, offset: u64, count: u16) -> Option<Vec<T>> {
@@ -244,7 +234,7 @@ impl Elf {
         for start in (0..section.size).step_by(PIECE_BYTES) {
             let length = (section.size - start).min(buffer.len() as u64) as usize;
             let offset = section.offset.saturating_add(start);
-            self.fill(&mut buffer[..length], offset).context("it is truncated")?;
+            self.source.fill(&mut buffer[..length], offset).context("it is truncated")?;
             visit(section.address + start, &buffer[..length])?;
         }
         Ok(())
@@ -252,6 +242,11 @@ impl Elf {
 
     pub fn contents(&self, section: &Section) -> Option<Vec<u8>> {
         (section.kind != elf::SHT_NOBITS).then(|| self.read_file(section.offset, section.size))?
+    }
+
+    pub(super) fn table(&self, &Section { kind, offset, size, .. }: &Section) -> Option<Table> {
+        let table = Table { source: self.source.clone(), offset, length: size as usize };
+        (kind != elf::SHT_NOBITS && self.allows(offset, size)).then_some(table)
     }
 
     pub fn section_contents(&self, name: &str) -> Option<Vec<u8>> {

@@ -9,7 +9,9 @@ pub mod go_lines;
 pub mod go_table;
 mod machine;
 mod obstacle;
+mod symbol_table;
 mod symbols;
+mod table;
 mod unwind;
 pub mod usdt;
 
@@ -31,7 +33,7 @@ pub use self::{
     symbols::Symbol,
     unwind::{Frame, UnwindTable},
 };
-use self::{symbols::SymbolTable, usdt::Note};
+use self::{symbol_table::SymbolTable, usdt::Note};
 
 /// Opens a path as the target sees it.
 pub type Opener = Box<dyn Fn(&Path) -> io::Result<File> + Send>;
@@ -118,6 +120,10 @@ impl Binary {
         self.exported().function_around(address).is_some()
     }
 
+    pub fn has_symbol_at(&self, address: u64) -> bool {
+        self.tables().any(|table| table.has_symbol_at(address))
+    }
+
     pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
         self.tables().flat_map(SymbolTable::all)
     }
@@ -141,8 +147,9 @@ impl Binary {
     /// The one symbol that starts with `prefix` and `fits`. An exported symbol is preferred to
     /// private ones, several of which may share a name.
     fn only(&self, prefix: &str, fits: impl Fn(&Symbol) -> bool) -> Result<Symbol<'_>> {
-        let mut by_table =
-            self.tables().map(|table| distinct(table.with_prefix(prefix).filter(&fits)));
+        let mut by_table = self
+            .tables()
+            .map(|table| distinct(table.with_prefix(prefix).into_iter().filter(&fits)));
         match by_table.find(|found| !found.is_empty()).as_deref() {
             Some(&[symbol]) => Ok(symbol),
             Some(several) => bail!("{} symbols match {}", several.len(), symbols::demangle(prefix)),
@@ -168,6 +175,11 @@ impl Binary {
         }
         let by_symbol = self.tables().find_map(|table| table.function_around(address));
         by_symbol.or_else(|| self.unwind()?.function_around(address))
+    }
+
+    /// The symbol of the function, or the cold part of one, that holds `address`.
+    pub fn symbol_around(&self, address: u64) -> Option<Symbol<'_>> {
+        self.tables().find_map(|table| table.symbol_around(address))
     }
 
     pub fn unwind(&self) -> Option<&UnwindTable> {

@@ -48,7 +48,7 @@ fn leaves_unstepped(binary: &Binary, start: u64, sites: &BTreeSet<u64>) -> bool 
 /// Whether an indirect call, or the jump of a `switch`, may lead to `address`.
 fn may_be_landed_on(binary: &Binary, address: u64) -> bool {
     let Some(function) = binary.function_around(address) else {
-        return binary.symbols().any(|symbol| symbol.address == address);
+        return binary.has_symbol_at(address);
     };
     if function.start == address {
         let entry = address..address.saturating_add(1);

@@ -15,8 +15,10 @@ use crate::{
 /// How many cold parts one search may meet.
 const MAX_PARTS: usize = 32;
 
+/// A symbol, where there is one, often spares reading the unwind table.
 fn is_cold_part(binary: &Binary, code: &Function) -> bool {
-    has_frame(binary, code.start)
+    binary.symbol_around(code.start).is_none_or(|symbol| !symbol.is_entry_point())
+        && has_frame(binary, code.start)
 }
 
 /// Whether the stack is not as at a function's entry, by the unwind table.
@@ -44,10 +46,10 @@ pub fn of(binary: &Binary, function: &Function) -> Result<Vec<Function>> {
 pub fn whole_functions(binary: &Binary, pieces: Vec<Function>) -> Result<Vec<Function>> {
     let (cold, mut functions): (Vec<_>, Vec<_>) =
         pieces.into_iter().partition(|piece| is_cold_part(binary, piece));
-    ensure!(cold.len() <= MAX_PARTS, "more than {MAX_PARTS} cold parts do so");
+    ensure!(cold.len() <= MAX_PARTS, "more than {MAX_PARTS} cold parts match");
     ensure!(
         cold.iter().all(|part| part.end - part.start <= MAX_FUNCTION_BYTES),
-        "one is too large"
+        "a matching cold part is too large"
     );
     // A doubt is harmless here: a function that is seen to jump into a part is that part's
     // function.
@@ -57,7 +59,7 @@ pub fn whole_functions(binary: &Binary, pieces: Vec<Function>) -> Result<Vec<Fun
             !is_cold_part(binary, code) && targets.iter().any(|target| part.contains(target))
         });
         let (Some((owner, _)), None) = (owners.next(), owners.next()) else {
-            bail!("the code at {:#x} does, and belongs to no one function", part.start)
+            bail!("the cold part at {:#x} matches, but belongs to no one function", part.start)
         };
         functions.push(owner.clone());
     }

@@ -1,0 +1,74 @@
+//! A section that is too large to keep in memory, and is read as it is needed.
+
+use std::{fs::File, os::unix::fs::FileExt, sync::Arc};
+
+/// Where the bytes of an ELF file are.
+pub enum Backing {
+    File(File),
+    Memory(Vec<u8>),
+}
+
+impl Default for Backing {
+    fn default() -> Self {
+        Self::Memory(Vec::new())
+    }
+}
+
+impl Backing {
+    pub fn fill(&self, buffer: &mut [u8], offset: u64) -> Option<()> {
+        match self {
+            Self::File(file) => file.read_exact_at(buffer, offset).ok(),
+            Self::Memory(bytes) => {
+                buffer.copy_from_slice(bytes.get(offset as usize..)?.get(..buffer.len())?);
+                Some(())
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Table {
+    pub(super) source: Arc<Backing>,
+    pub(super) offset: u64,
+    pub(super) length: usize,
+}
+
+/// The part of a table that was read last. It suits positions that rise.
+pub struct Window<'a> {
+    table: &'a Table,
+    read_bytes: usize,
+    start: usize,
+    bytes: Vec<u8>,
+}
+
+impl Table {
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    /// Each read from the file will take at least `read_bytes`.
+    pub fn window(&self, read_bytes: usize) -> Window<'_> {
+        Window { table: self, read_bytes, start: 0, bytes: Vec::new() }
+    }
+}
+
+impl Window<'_> {
+    /// The `count` bytes from `position` on, or as many as the table has.
+    pub fn at(&mut self, position: usize, count: usize) -> Option<&[u8]> {
+        let rest = self.table.length.checked_sub(position)?;
+        let count = count.min(rest);
+        if position < self.start || position + count > self.start + self.bytes.len() {
+            self.start = position;
+            self.bytes.resize(self.read_bytes.max(count).min(rest), 0);
+            if self
+                .table
+                .source
+                .fill(&mut self.bytes, self.table.offset + position as u64)
+                .is_none()
+            {
+                self.bytes.clear();
+            }
+        }
+        self.bytes.get(position - self.start..)?.get(..count)
+    }
+}

@@ -10,6 +10,7 @@ mod kernel;
 mod literals;
 mod look;
 mod omissions;
+mod pacer;
 mod reader;
 mod resident;
 mod session;

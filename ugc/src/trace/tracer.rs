@@ -14,6 +14,7 @@ use tokio::{task::JoinSet, time};
 use super::{
     kernel::Probes,
     look::{Attachment, Inspector, Look, Request, Started},
+    pacer::Pacer,
     reader::{Reader, Source},
     subject::Subject,
     workers::Workers,
@@ -30,6 +31,8 @@ use crate::{
 const DEBUGGER_CHECKS: usize = 4;
 /// How long the end of a trace waits for a look, which may be about to attach.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// With this many removals left after that long again, the user is told why ugc has not exited.
+const MANY_REMOVALS: usize = 100;
 
 /// Why a process gets a look.
 pub enum Occasion {
@@ -60,6 +63,7 @@ pub struct Tracer {
     workers: Workers,
     subjects: BTreeMap<u32, Subject>,
     detaching: JoinSet<()>,
+    pacer: Arc<Pacer>,
     /// The PID from which the search for debuggers goes on.
     debugger_cursor: u32,
 }
@@ -71,6 +75,7 @@ impl Tracer {
             workers: Workers::new(inspector),
             subjects: BTreeMap::new(),
             detaching: JoinSet::new(),
+            pacer: Arc::new(Pacer::new()),
             debugger_cursor: 0,
         }
     }
@@ -154,7 +159,7 @@ impl Tracer {
             if subject.is_some_and(|subject| Arc::ptr_eq(&subject.process, &look.process)) {
                 return self.adopt(look);
             }
-            self.detaching.spawn_blocking(move || drop(look));
+            self.remove(look);
         }
     }
 
@@ -344,15 +349,38 @@ impl Tracer {
     ) -> Option<u64> {
         let (source, cpu_ns) = self.reader.close(attachment.id, trace_end).unzip();
         // Closing the source's file may block too.
-        self.detaching.spawn_blocking(move || drop((probes, source)));
+        self.remove((probes, source));
         cpu_ns.flatten()
+    }
+
+    /// Drops `probes` on another thread.
+    fn remove(&mut self, probes: impl Send + 'static) {
+        let pacer = self.pacer.clone();
+        self.detaching.spawn_blocking(move || pacer.remove(probes));
     }
 
     /// Waits until the kernel has removed all probes, after [`Self::stop`].
     pub async fn wait_until_detached(&mut self) {
         while let Ok(Some(look)) = time::timeout(PATIENCE, self.workers.next()).await {
-            self.detaching.spawn_blocking(move || drop(look));
+            self.remove(look);
         }
-        while self.detaching.join_next().await.is_some() {}
+        let mut is_explained = false;
+        let deadline = time::Instant::now() + PATIENCE;
+        while !self.detaching.is_empty() {
+            tokio::select! {
+                _ = self.detaching.join_next() => {}
+                () = time::sleep_until(deadline), if !is_explained => {
+                    is_explained = true;
+                    if self.detaching.len() >= MANY_REMOVALS {
+                        log::warn!(
+                            "the trace is complete, but {} processes still have probes. ugc removes \
+                             them slowly, because the kernel holds up every fork on this machine \
+                             while it does so: let it finish",
+                            self.detaching.len()
+                        );
+                    }
+                }
+            }
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::{host, smoke};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Optimising ugc takes minutes, and the other tests already run the result.
-const UNOPTIMISED: &str = "--config=profile.release.package.ugc.opt-level=0";
+const UNOPTIMISED: &str = "--debug";
 
 pub fn run() -> Result<()> {
     let outside = tempfile::tempdir()?;
@@ -27,10 +27,9 @@ fn users_shell(dir: &Path) -> Result<Shell> {
     let shadows = shell.create_dir("shadows")?;
     symlink("/bin/false", shadows.join("bpf-linker"))?;
     shell.set_var("PATH", format!("{}:{}", shadows.display(), shell.var("PATH")?));
-    // A packaged crate loses the workspace's profile. With these settings both installs use the
+    // A packaged crate loses the workspace's profile. With this setting both installs use the
     // same one, so the dependencies are built once.
-    shell.set_var("CARGO_PROFILE_RELEASE_LTO", "thin");
-    shell.set_var("CARGO_PROFILE_RELEASE_STRIP", "true");
+    shell.set_var("CARGO_PROFILE_DEV_DEBUG", "line-tables-only");
     shell.set_var("CARGO_TARGET_DIR", host::target_dir());
     Ok(shell)
 }
@@ -41,8 +40,7 @@ fn from_git(shell: &Shell) -> Result<()> {
     let root = shell.create_dir("from-git")?;
     // Cargo takes the clone's crates for the checkout's, and would reuse one's build for the other.
     let manifest = host::workspace().join("Cargo.toml");
-    let forget =
-        cmd!(shell, "cargo clean --release -p ugc -p ugc-common --manifest-path {manifest}");
+    let forget = cmd!(shell, "cargo clean -p ugc -p ugc-common --manifest-path {manifest}");
     forget.run()?;
     cmd!(shell, "cargo install --locked {UNOPTIMISED} --root {root} --git {url} ugc").run()?;
     forget.run()?;

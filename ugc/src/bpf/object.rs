@@ -7,6 +7,8 @@ use std::{
     collections::HashMap,
     fmt::Write,
     os::fd::{AsFd, AsRawFd, OwnedFd},
+    panic::resume_unwind,
+    thread,
 };
 
 use anyhow::{Context, Result};
@@ -75,7 +77,12 @@ pub fn load(options: &Options, link_kind: LinkKind) -> Result<Loaded> {
     let for_uprobes = |name| {
         load_program(&object, name, bpf_prog_type::BPF_PROG_TYPE_KPROBE, link_kind.attach_type())
     };
-    let (program, tripwire) = (for_uprobes(HIT)?, for_uprobes(TRIPWIRE)?);
+    // The verifier takes most of ugc's start.
+    let (program, tripwire) = thread::scope(|scope| {
+        let tripwire = thread::Builder::new().spawn_scoped(scope, || for_uprobes(TRIPWIRE))?;
+        let program = for_uprobes(HIT)?;
+        anyhow::Ok((program, tripwire.join().unwrap_or_else(|panic| resume_unwind(panic))?))
+    })?;
     let calibration =
         || load_program(&object, CALIBRATE, bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, None);
     Ok(Loaded {

@@ -29,7 +29,7 @@ use crate::{
 
 /// What all looks share.
 pub struct Inspector {
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
     pub prober: Box<dyn Prober>,
     pub namespace: Namespace,
     /// Only the processes whose service or command line contains this.

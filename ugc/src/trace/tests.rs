@@ -124,7 +124,7 @@ fn tracer(kernel: &FakeKernel) -> Tracer {
     let (begin, end) = ("libc.so:getpid".parse().unwrap(), "libc.so:getppid".parse().unwrap());
     let runtime = Custom { begin: Some(Labelled(begin, None)), end: Some(end), phase: None };
     let inspector = Inspector {
-        catalog: Catalog::new(&[Box::leak(Box::new(runtime))], Wants::default()),
+        catalog: Catalog::new(&[Box::leak(Box::new(runtime))], Wants::default()).into(),
         prober: Box::new(kernel.clone()),
         namespace: Namespace::of_proc().unwrap(),
         pattern: None,

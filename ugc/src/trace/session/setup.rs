@@ -1,6 +1,6 @@
 //! Builds a session. All that can fail is tried before a command is started or a file is emptied.
 
-use std::{collections::HashMap, os::fd::AsFd, panic::resume_unwind, sync::Arc};
+use std::{collections::HashMap, io, os::fd::AsFd, panic::resume_unwind, sync::Arc};
 
 use anyhow::Result;
 
@@ -11,7 +11,7 @@ use crate::{
     discover::{Catalog, Census, Feed, Reach, Watch},
     launch::{self, Command},
     output::{self, Destination, Outlet, Report},
-    process::Namespace,
+    process::{Namespace, Process},
     threads,
     trace::{
         Settings, Targets,
@@ -38,6 +38,10 @@ impl<'a> Session<'a> {
         // The first perf event waits for the kernel about as long as the program takes to load.
         let open_feed = || threads::spawn("ugc-feed", move || Feed::open(follow));
         let feed = needs_census.then(open_feed).transpose()?;
+        let mut catalog = Arc::new(Catalog::new(&settings.runtimes, wants));
+        if let Targets::Pids(pids) = &settings.targets {
+            analyse_meanwhile(catalog.clone(), pids[0])?;
+        }
         let (kernel, ring, trips) = Kernel::load(bpf::Options {
             namespace,
             link_kind: settings.link_kind,
@@ -48,12 +52,15 @@ impl<'a> Session<'a> {
         let (kernel, wake_ups) = (Arc::new(kernel), readiness(ring.as_fd())?);
         let counters =
             wants.samples.then(|| why::check(kernel.start_sampling(), wants.why)).flatten();
-        wants.samples = counters.is_some();
+        if wants.samples && counters.is_none() {
+            wants.samples = false;
+            catalog = Arc::new(Catalog::new(&settings.runtimes, wants));
+        }
         let extras =
             reader::Extras { why: settings.explains, concurrent: wants.concurrent, counters };
         let reader = Reader::new(Box::new(ring), extras);
         let inspector = Inspector {
-            catalog: Catalog::new(&settings.runtimes, wants),
+            catalog,
             prober: Box::new(Guard::start(kernel.clone(), trips)?),
             namespace,
             pattern: settings.pattern.clone(),
@@ -104,4 +111,15 @@ impl<'a> Session<'a> {
             has_warned_of_shortage: false,
         })
     }
+}
+
+/// Fills `catalog` with the files of process `pid`, while the kernel verifies the program. The look
+/// at that process then finds them there, and reports whatever fails here.
+fn analyse_meanwhile(catalog: Arc<Catalog>, pid: u32) -> io::Result<()> {
+    let analyse = move || -> Result<()> {
+        let process = Process::named_by_user(pid)?;
+        catalog.examine(&process, &process.mapped_files()?);
+        Ok(())
+    };
+    threads::spawn("ugc-analysis", analyse).map(drop)
 }

@@ -12,12 +12,12 @@ const PLAIN: u64 = 40;
 #[test]
 fn the_requests_that_waited_for_a_collection_are_those_in_a_pause() {
     let (host, dir) = (Host::create(), scratch());
-    let pattern = from_docs("answers.md", "pattern=\"", "\"");
+    let pattern = from_docs("guide.md", "pattern=\"", "\"");
     // The nursery is too large to fill.
     let tomcat = host.tomcat("shop", "-XX:+UseSerialGC -Xms1g -Xmx1g -Xmn800m", &pattern);
     tomcat.wait_until_ready(0);
     let nginx = host.start("nginx", |port, folder| {
-        let format = from_docs("answers.md", "log_format ugc", ";");
+        let format = from_docs("guide.md", "log_format ugc", ";");
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
         let config = format!(
             "daemon off; master_process off; pid nginx.pid; events {{}}

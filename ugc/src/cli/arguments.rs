@@ -54,7 +54,7 @@ const CUSTOM: &str = "A collector that ugc doesn't know";
 #[command(disable_help_flag = true, disable_version_flag = true)]
 pub struct Arguments {
     /// The processes to trace. Without a PID, ugc traces every process whose runtime it knows
-    #[arg(value_name = "PID", value_parser = value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    #[arg(value_name = "PID", value_parser = pid)]
     pub(super) pids: Vec<u32>,
 
     /// A command to start, and trace from its first collection
@@ -258,6 +258,12 @@ fn abbreviations(option: &'static str, shortest: &str) -> impl Iterator<Item = &
 
 fn language(name: &str) -> Result<&'static dyn Runtime, String> {
     runtime::by_language(name).ok_or_else(|| format!("use one of {}", runtime::languages()))
+}
+
+fn pid(text: &str) -> Result<u32, String> {
+    let advice = "give a process's number. To choose by name use --match NAME, and to start a \
+                  program put -- before it";
+    text.parse().ok().filter(|pid| (1..=i32::MAX as u32).contains(pid)).ok_or_else(|| advice.into())
 }
 
 /// A bare number counts in `unit` seconds.

@@ -225,9 +225,9 @@ impl Catalog {
             }
             (.., Some((_, unread))) => unread.context(format!("cannot trace process {pid}")),
             _ => anyhow!(
-                "no known runtime in process {pid} ({comm}): none of its {} files of code holds {}. \
+                "no known runtime in process {pid} ({comm}): neither its executable nor its libraries \
+                 contain {}. \
                  If it only starts the real program, add -f; `ugc --list` shows what can be traced",
-                files.len(),
                 runtime::languages(),
             ),
         }

@@ -174,7 +174,8 @@ impl Answer {
             false => format!("Slow is over {}, the 99th percentile.", time(self.slow_from_ns - 1)),
         };
         if self.outside > 0 {
-            notes += &format!(" Left out, as outside the time replayed: {}.", self.outside);
+            notes +=
+                &format!(" Requests outside the replayed period, and ignored: {}.", self.outside);
         }
         let (verdict, notes) = (paragraph("", &self.text), paragraph("", &notes));
         let title = count(self.count, "request");

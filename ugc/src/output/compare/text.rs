@@ -75,7 +75,8 @@ pub fn render(comparison: &Comparison) -> String {
         let change = match (from.zip(to), needs) {
             (Some(_), Some(needed)) if fewest < *needed => "too few pauses".into(),
             (Some((from, to)), Some(_)) if from > 0.0 => {
-                format!("{:+.0}%", (to / from - 1.0) * 100.0)
+                // A whole number has no negative zero.
+                format!("{:+}%", ((to / from - 1.0) * 100.0).round() as i64)
             }
             _ => String::new(),
         };

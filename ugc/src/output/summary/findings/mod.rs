@@ -1,7 +1,7 @@
 //! The verdicts that lead a summary. Each gives its evidence, and says what to do.
 //!
 //! An alarm needs both a cause and a cost: the pauses of a healthy program on a busy host also wait
-//! for a CPU, but for too little time to matter. docs/answers.md lists the thresholds.
+//! for a CPU, but for too little time to matter. docs/findings.md lists the thresholds.
 
 mod evidence;
 
@@ -205,7 +205,7 @@ impl Case<'_> {
                 caller.map(|caller| format!(" at {}", printable(&caller.at))).unwrap_or_default();
             let text = format!(
                 "The program calls for collections itself: {pauses} took {}, {} of the time in \
-                 pauses. Remove the call{place}, unless it is meant.",
+                 pauses. Remove the call{place}, unless it is intended.",
                 time(explicit_ns),
                 percent(of_paused),
             );

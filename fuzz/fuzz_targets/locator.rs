@@ -38,6 +38,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         let _ = (function.variable(), function.field(), function.field_holding(&text));
         let _ = function.decode().map(|code| (code.additions(), code.virtual_calls()));
+        let _ = function.decode().map(|code| (code.loaded_values(), code.array_fields()));
+        let _ = function.decode().map(|code| code.stored_results());
+        for exit in function.own_exits().unwrap_or_default() {
+            locate::emulated_near(&binary, exit.address);
+        }
+        let _ = (
+            locate::emulated_near(&binary, function.code.start),
+            locate::direct_calls(&binary, [&function]),
+        );
         let _ = function.decode().map(|code| (code.switches(), code.private_argument(4)));
         let _ = (function.own_exits(), locate::evaluate(&binary, function.code.start, 1));
         binary.pointers_to(&[function.code.start]);

@@ -187,6 +187,29 @@ fn a_stopped_ugc_says_what_it_lost() {
 }
 
 #[test]
+fn a_process_that_floods_ugc_costs_a_quiet_one_no_rows() {
+    let [mut flooder, mut quiet] = [python(), python()];
+    let mut tracer = attach(&quiet, &format!("--format json {}", flooder.pid()));
+    stop(tracer.pid());
+    for _ in 0..10 {
+        tell(&mut flooder, &format!("for _ in range({}): gc.collect(0)", FLOOD / 10));
+        tell(&mut quiet, "gc.collect(1)");
+    }
+    tracer.signal(Signal::SIGCONT);
+    tracer.wait_for_stderr("lost");
+    let trace = Trace::from(tracer.end_with(Signal::SIGINT));
+    assert_eq!(trace.pauses().iter().filter(|pause| pause["pid"] == quiet.pid()).count(), 10);
+}
+
+#[test]
+fn a_node_that_reads_the_size_of_its_heap_meets_no_probe() {
+    let script = "console.log('ready'); process.stdin.on('data', () => {
+        for (let i = 0; i < 100000; i++) v8.getHeapStatistics();
+        console.log('done') })";
+    harm::assert_meets_few_probes(&mut command!("node", "-e", script));
+}
+
+#[test]
 fn the_kernel_program_logs_under_verbose() {
     let mut target = python();
     let mut tracer = attach(&target, "-v");

@@ -1,6 +1,8 @@
 use std::path::Path;
 
-use ugc_tests::{Fields, build, cases, rows, runtimes::java, substitute::Substitute, trace, watch};
+use ugc_tests::{
+    Fields, build, cases, harm, rows, runtimes::java, substitute::Substitute, trace, watch,
+};
 
 fn check(release: u32, collector: &str) {
     let route = if release == 8 { "usdt" } else { "symbols" };
@@ -38,6 +40,12 @@ cases! {
     v25_g1 => check(25, "G1");
     v25_z => check(25, "Z");
     v25_shenandoah => check(25, "Shenandoah");
+}
+
+#[test]
+fn a_program_that_reads_its_own_pools_meets_no_probe() {
+    let mut jvm = java::Jvm::new(&build("java-25/bin/java"), "G1", "Pools", &[]);
+    harm::assert_meets_few_probes(jvm.command());
 }
 
 #[test]

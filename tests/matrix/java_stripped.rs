@@ -22,7 +22,7 @@ fn check_addresses(release: u32) {
     };
     let in_this_release: &[&str] = match release {
         // It is probed at its USDT probes, which are within the functions that stand in for them.
-        8 => &["Operation", "Gc", "Manager", "Cause"],
+        8 => &["Operation", "Gc", "Manager", "Cause", "Pool"],
         // With symbols, this probe also reads the variables of GCLocker.
         11 => &["GcEnd"],
         _ => &[],

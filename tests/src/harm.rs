@@ -8,7 +8,7 @@ use std::{
 
 use nix::sys::signal::Signal;
 
-use crate::{Child, attach, status_of, ugc};
+use crate::{Child, Trace, attach, status_of, stop, ugc};
 
 const ROUNDS: usize = 200;
 /// Each tracer mostly waits for the kernel to remove its probes, so several take turns at once.
@@ -55,4 +55,17 @@ pub fn survives_rounds(busy: &mut Command, rounds: usize) {
     assert!(!status_of(target.pid(), "State").unwrap().starts_with(['Z', 'T']));
     assert!(!has_breakpoints(target.pid()));
     attach(&target, "-n 1").finish().succeeded();
+}
+
+/// For a line on its stdin, `program` must call a function of its runtime more often than the ring
+/// buffer has room for, and then say "done". ugc is stopped meanwhile, so any probe there loses events.
+pub fn assert_meets_few_probes(program: &mut Command) {
+    let mut target = Child::ready(program);
+    let tracer = attach(&target, "--format json");
+    stop(tracer.pid());
+    target.send("go");
+    target.wait_for("done");
+    tracer.signal(Signal::SIGCONT);
+    let trace = Trace::from(tracer.end_with(Signal::SIGINT));
+    assert!(!trace.pauses().is_empty() && trace.of_type("lost").is_empty(), "{}", trace.stderr);
 }

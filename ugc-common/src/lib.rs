@@ -84,7 +84,10 @@ pub struct Recipe {
     pub sample: u8,
     /// How many PID namespaces the target lies below the one that ugc reports in.
     pub namespace_depth: u8,
-    pub _padding: [u8; 5],
+    /// If not 0, the first block is an array of such items, and the second value is their number.
+    pub item_bytes: u8,
+    /// Added to the stack pointer, so that a probe near a function's entry or exit names its call.
+    pub stack_shift: i32,
 }
 
 /// The scheduler's running totals at one instant. Times are nanoseconds.

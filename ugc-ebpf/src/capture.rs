@@ -10,7 +10,7 @@ use ugc_common::{
     Texts,
 };
 
-use crate::registers::Registers;
+use crate::{registers::Registers, words};
 
 /// A call in progress: its attachment and stack pointer, the same at its entry and at its `ret`.
 type Call = [u64; 2];
@@ -56,7 +56,12 @@ pub fn texts(recipe: &Recipe, site: u64, RawHitWith { hit, contents }: &mut RawH
 #[inline(always)]
 pub fn blocks(recipe: &Recipe, RawHitWith { hit, contents }: &mut RawHitWith<Blocks>) {
     for (i, block) in contents.iter_mut().enumerate() {
-        let length = u32::from(recipe.block_lengths[i]).min(BLOCK_BYTES as u32);
+        let mut length = u32::from(recipe.block_lengths[i]);
+        if i == 0 && recipe.item_bytes != 0 {
+            // The memory behind an array may not be mapped.
+            length = length.min((hit.values[1] as u32).wrapping_mul(recipe.item_bytes.into()));
+        }
+        let length = words::opaque(length.into()).min(BLOCK_BYTES as u64) as u32;
         let block = block.as_mut_ptr().cast();
         // SAFETY: `block` has room for `length` bytes, and the helper checks the source.
         if unsafe { bpf_probe_read_user(block, length, hit.values[i] as _) } == 0 {

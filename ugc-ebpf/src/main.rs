@@ -14,6 +14,7 @@
 
 mod capture;
 mod kernel;
+mod rationing;
 mod registers;
 mod ring;
 mod sample;
@@ -54,7 +55,8 @@ fn ugc_hit(context: ProbeContext) -> u32 {
     hit.tid = kernel::tid(recipe.namespace_depth);
     let mut storage = MaybeUninit::uninit();
     let registers = Registers::copy(&context, &mut storage);
-    hit.stack_pointer = registers.get(setting!(stack_pointer));
+    hit.stack_pointer =
+        registers.get(setting!(stack_pointer)).wrapping_add_signed(recipe.stack_shift.into());
     capture::values(&registers, recipe, hit);
 
     if !ring::send(recipe, hit, registers.get(setting!(instruction_pointer))) {

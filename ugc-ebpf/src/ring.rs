@@ -6,14 +6,14 @@ use core::{
 };
 
 use aya_ebpf::{
-    bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
+    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE},
     macros::map,
     maps::{Array, RingBuf},
 };
 use bytemuck::Pod;
 use ugc_common::{LOSS_COUNTERS, MAX_VALUES, RING_BYTES, RawHit, RawHitWith, Recipe, TOTAL_LOSS};
 
-use crate::{capture, words};
+use crate::{capture, rationing, words};
 
 #[map]
 static HITS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
@@ -33,7 +33,9 @@ pub fn send(recipe: &Recipe, hit: &mut RawHit, site: u64) -> bool {
     // SAFETY: `own` points into the map.
     hit.lost = unsafe { own.read_volatile() } as u32;
 
-    let sent = if recipe.texts != 0 {
+    let sent = if !rationing::admits(hit.cookie.attachment, hit.time, level) {
+        false
+    } else if recipe.texts != 0 {
         send_with(hit, |slot| capture::texts(recipe, site, slot))
     } else if recipe.block_lengths[0] != 0 {
         send_with(hit, |slot| capture::blocks(recipe, slot))
@@ -82,5 +84,15 @@ fn wake_up(length: usize) -> u64 {
     let is_due = bytes >= u64::from(RING_BYTES / 8);
     // SAFETY: as above.
     unsafe { unannounced.write_volatile(if is_due { 0 } else { bytes }) };
-    if is_due { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into()
+    if !is_due {
+        return BPF_RB_NO_WAKEUP.into();
+    }
+    rationing::note_level(level());
+    BPF_RB_FORCE_WAKEUP.into()
+}
+
+#[inline(always)]
+fn level() -> rationing::Quarters {
+    let [used, size] = [BPF_RB_AVAIL_DATA, BPF_RB_RING_SIZE].map(|what| HITS.query(what.into()));
+    (4 * used).checked_div(size).unwrap_or(0)
 }

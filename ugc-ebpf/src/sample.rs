@@ -3,12 +3,13 @@
 //! Those counters only advance at ticks and context switches, which is useless for a 2 ms pause.
 //! So each is brought up to date with the time that its thread has been running or waiting since.
 
-use core::arch::asm;
-
 use aya_ebpf::{helpers::generated::bpf_ktime_get_ns, macros::map, maps::Array};
 use ugc_common::{KernelLayout, MAX_THREADS, Sample};
 
-use crate::kernel::{LAYOUT, current_task, read};
+use crate::{
+    kernel::{LAYOUT, current_task, read},
+    words,
+};
 
 const MAX_CGROUP_DEPTH: usize = 16;
 
@@ -135,9 +136,5 @@ fn is_asleep(layout: &KernelLayout, task: u64) -> u64 {
 /// All ones, or 0 for 0. Each branch in the walk would double the verifier's work.
 #[inline(always)]
 fn mask_unless_zero(value: u64) -> u64 {
-    let mut negated = value.wrapping_neg();
-    // SAFETY: it is empty. It keeps the compiler from making a branch of this, as `black_box`
-    // would, but takes no room on the stack.
-    unsafe { asm!("/* {0} */", inout(reg) negated, options(pure, nomem, nostack)) };
-    ((value | negated) as i64 >> 63) as u64
+    ((value | words::opaque(value.wrapping_neg())) as i64 >> 63) as u64
 }

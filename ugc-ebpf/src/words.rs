@@ -1,7 +1,7 @@
 //! Fills and copies a word at a time. Left to itself, the compiler would call a `memset` that goes
 //! byte by byte, or load all that it copies before it stores any, and overflow the stack.
 
-use core::mem::MaybeUninit;
+use core::{arch::asm, mem::MaybeUninit};
 
 use bytemuck::Pod;
 
@@ -27,4 +27,13 @@ fn fill<T: Pod>(place: &mut MaybeUninit<T>, word: impl Fn(usize) -> u64) -> &mut
         (0..size_of::<T>() / 8).for_each(|i| words.add(i).write_volatile(word(i)));
         place.assume_init_mut()
     }
+}
+
+/// Keeps the compiler from knowing anything of `word`, as `black_box` would, but takes no room on
+/// the stack.
+#[inline(always)]
+pub fn opaque(mut word: u64) -> u64 {
+    // SAFETY: it is empty.
+    unsafe { asm!("/* {0} */", inout(reg) word, options(pure, nomem, nostack)) };
+    word
 }

@@ -1,6 +1,6 @@
 //! What compilers, the kernel and the C library agree on for one CPU.
 
-use crate::value::{Base, Register, Value, argument};
+use crate::value::{Base, Register, Value};
 
 #[derive(Debug)]
 pub struct Abi {
@@ -17,8 +17,6 @@ pub struct Abi {
     pub arguments: &'static [Register],
     /// Where a compiler may pass those instead, if it sees every caller.
     pub private_arguments: &'static [Register],
-    /// Where a function is told to put a structure that it returns, if not in its first argument.
-    pub result_address: Option<Register>,
     /// The first argument of a Go function, from Go 1.18.
     pub go_argument: Register,
     pub kept_by_calls: &'static [Register],
@@ -69,14 +67,6 @@ impl Abi {
         Value { base: Base::Register(register), loads, ..value }
     }
 
-    /// At the entry of a method that returns a structure: where that is to go, and the object.
-    pub fn result_address_and_object(&self) -> (Value, Value) {
-        match self.result_address {
-            Some(register) => (register.into(), argument(0)),
-            None => (argument(0), argument(1)),
-        }
-    }
-
     /// A return address, in code that keeps frame pointers. At a call, frame 0 is that of the
     /// function which makes it.
     pub fn return_address(&self, frame: usize) -> Value {
@@ -98,19 +88,21 @@ impl Abi {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::arch::{ARM64, Cpu, I386, X86_64};
+    use crate::{
+        arch::{ARM64, Cpu, I386, X86_64},
+        value::argument,
+    };
 
     #[test]
     fn each_cpu_has_its_own_places_for_what_a_function_is_called_with() {
         let places = |cpu: &dyn Cpu| {
-            let (result, object) = cpu.abi().result_address_and_object();
             let return_address = Value::of(Base::ReturnAddress);
-            [argument(1).load(16), argument(6), argument(9), return_address, result, object]
+            [argument(1).load(16), argument(6), argument(9), return_address]
                 .map(|value| cpu.abi().resolve(value).to_string().replace(":u64", ""))
                 .join(" ")
         };
-        assert_eq!(places(&X86_64), "[rsi+0x10] [rsp+0x8] [rsp+0x20] [rsp] rdi rsi");
-        assert_eq!(places(&ARM64), "[x1+0x10] x6 [sp+0x8] x30 x8 x0");
-        assert!(places(&I386).starts_with("[[esp+0x8]+0x10] [esp+0x1c] [esp+0x28] [esp] "));
+        assert_eq!(places(&X86_64), "[rsi+0x10] [rsp+0x8] [rsp+0x20] [rsp]");
+        assert_eq!(places(&ARM64), "[x1+0x10] x6 [sp+0x8] x30");
+        assert_eq!(places(&I386), "[[esp+0x8]+0x10] [esp+0x1c] [esp+0x28] [esp]");
     }
 }

@@ -11,8 +11,8 @@ const MAX_STEPS: usize = 64;
 /// The result of the function at `address`, or `None` if it does anything but choose a constant.
 pub fn evaluate(cpu: &dyn Cpu, memory: &dyn Memory, address: u64, argument: u64) -> Option<u64> {
     let abi = cpu.abi();
-    let mut machine = Machine { memory, slots: [None; Slot::COUNT], compared: None };
-    machine.slots[usize::from(abi.arguments.first()?.position())] = Some(argument);
+    let mut interpreter = Interpreter { memory, slots: [None; Slot::COUNT], compared: None };
+    interpreter.slots[usize::from(abi.arguments.first()?.position())] = Some(argument);
     let stack = Operand::Register(Slot::from(abi.stack_pointer).part(abi.word_bytes));
     let mut next = address;
     for _ in 0..MAX_STEPS {
@@ -20,29 +20,29 @@ pub fn evaluate(cpu: &dyn Cpu, memory: &dyn Memory, address: u64, argument: u64)
         let instruction = listing.instructions.first()?;
         for effect in &listing.effects[instruction.effects.clone()] {
             if !matches!(effect, Effect::Store(place, _) if place.base == stack) {
-                machine.execute(*effect)?;
+                interpreter.execute(*effect)?;
             }
         }
         next = match instruction.flow {
-            Flow::Return => return machine.slots[usize::from(abi.result.position())],
+            Flow::Return => return interpreter.slots[usize::from(abi.result.position())],
             Flow::Jump(target) => target,
-            Flow::JumpIf(relation, target) if machine.holds(relation?)? => target,
+            Flow::JumpIf(relation, target) if interpreter.holds(relation?)? => target,
             Flow::Next | Flow::JumpIf(..) => instruction.end,
-            Flow::IndirectJump => machine.operand(Slot::SCRATCH.part(8).into())?,
+            Flow::IndirectJump => interpreter.operand(Slot::SCRATCH.part(8).into())?,
             Flow::Call(_) | Flow::IndirectCall | Flow::Stop => return None,
         };
     }
     None
 }
 
-struct Machine<'a> {
+struct Interpreter<'a> {
     memory: &'a dyn Memory,
     /// The registers, where their values are known.
     slots: [Option<u64>; Slot::COUNT],
     compared: Option<(u64, u64)>,
 }
 
-impl Machine<'_> {
+impl Interpreter<'_> {
     fn execute(&mut self, effect: Effect) -> Option<()> {
         let [first, second] = effect.inputs().map(|input| self.operand(input));
         let (to, result) = match effect {

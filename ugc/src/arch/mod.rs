@@ -21,8 +21,8 @@ pub use self::{
     aarch64::ARM64,
     abi::{Abi, GlibcThread},
     code::{
-        Addition, Branch, Code, FlagBit, FlagChange, Landmark, Load, Parameter, Store, Switch, Use,
-        VirtualCall,
+        Addition, Branch, Code, FlagBit, FlagChange, Landmark, Load, Nearby, Parameter, Store,
+        Switch, Use,
     },
     evaluate::evaluate,
     x86::{I386, X86_64},
@@ -53,6 +53,17 @@ pub trait Cpu: Sync {
     /// probe, and so never run it.
     fn simulated(&self, _address: u64, _: &dyn Memory) -> Option<Simulated> {
         None
+    }
+
+    /// Whether a probe at `address` costs a single step on some supported kernel, and is worth moving
+    /// to an instruction that every one of them emulates.
+    fn is_stepped(&self, _address: u64, _: &dyn Memory) -> bool {
+        false
+    }
+
+    /// Whether the instruction at `address` reads the value that a stack protector checks for.
+    fn reads_guard(&self, _address: u64, _: &dyn Memory) -> bool {
+        false
     }
 
     /// Whether `bytes` start with a `nop`, as the site of a USDT probe does.

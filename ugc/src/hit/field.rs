@@ -24,7 +24,14 @@ impl<T> Field<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pointee {
     Text,
-    Block { bytes: usize },
+    Block {
+        bytes: usize,
+    },
+    /// A block that ends with its last item, or else after `bytes`.
+    Array {
+        bytes: usize,
+        item_bytes: u8,
+    },
 }
 
 /// How a field is read from the target, and what a pairing gets for it.
@@ -48,6 +55,8 @@ pub enum Flag {}
 pub enum Str {}
 /// A pointer to `BYTES` bytes of memory.
 pub enum Block<const BYTES: usize> {}
+/// A pointer to items of `ITEM` bytes each. It is absent if there are more than `MAX`.
+pub enum Array<const ITEM: usize, const MAX: usize> {}
 
 impl FieldType for Word {
     type Decoded<'a> = u64;
@@ -104,5 +113,18 @@ impl<const BYTES: usize> FieldType for Block<BYTES> {
 
     fn decode<'a>(hit: &'a Hit, slot: usize) -> Option<&'a [u8]> {
         (*hit.blocks.get(slot)?)?.get(..BYTES)
+    }
+}
+
+impl<const ITEM: usize, const MAX: usize> FieldType for Array<ITEM, MAX> {
+    type Decoded<'a> = &'a [[u8; ITEM]];
+    const POINTEE: Option<Pointee> = {
+        assert!(0 < ITEM && ITEM <= u8::MAX as usize);
+        Some(Pointee::Array { bytes: ITEM * MAX, item_bytes: ITEM as u8 })
+    };
+
+    fn decode<'a>(hit: &'a Hit, slot: usize) -> Option<&'a [[u8; ITEM]]> {
+        let length = usize::try_from((*hit.values.get(slot + 1)?)?).ok().filter(|&n| n <= MAX)?;
+        (*hit.blocks.get(slot)?)?.as_chunks().0.get(..length)
     }
 }

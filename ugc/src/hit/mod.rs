@@ -6,7 +6,9 @@ use std::{borrow::Cow, sync::Arc};
 
 use ugc_common::{MAX_BLOCKS, MAX_TEXTS, MAX_VALUES, Sample};
 
-pub use self::field::{Block, Count, Field, FieldType, Flag, Float, Pointee, Signed, Str, Word};
+pub use self::field::{
+    Array, Block, Count, Field, FieldType, Flag, Float, Pointee, Signed, Str, Word,
+};
 use crate::stack::Backtrace;
 
 /// When a probe fired, on which thread, and the scheduler's counters at that moment.

@@ -41,7 +41,7 @@ pub fn prove_start(binary: &Binary, function: &Function, rank: usize) -> Result<
     if binary.function_around(start).is_some() {
         return Ok(());
     }
-    ensure!(rank <= MAX_PROOFS, "no unwind table covers it, and {MAX_PROOFS} others do so too");
+    ensure!(rank <= MAX_PROOFS, "no unwind table covers it, and ugc checks only {MAX_PROOFS} such");
     ensure!(
         scan::is_called(binary, start)?,
         "no unwind table covers it, and nothing calls the prologue at {start:#x}"

@@ -3,6 +3,8 @@
 //! meaning, so only [`cpu`] names a CPU.
 
 mod bounds;
+mod calls;
+mod emulated;
 mod exits;
 mod landings;
 mod order;
@@ -16,6 +18,8 @@ use std::{collections::HashMap, ops::Range};
 use anyhow::{Context, Result, ensure};
 
 pub use self::{
+    calls::direct_calls,
+    emulated::{emulated_after_return, emulated_near, is_stepped},
     exits::{Exit, exits, own_exits},
     landings::check_landings,
     scan::{MAX_TEXT_BYTES, has_string},

@@ -104,7 +104,7 @@ fn got_slots(binary: &Binary, variables: &[Range<u64>]) -> Vec<Range<u64>> {
 }
 
 /// Whether any code seems to call `function`. The caller is not decoded, since it may have no known
-/// start itself. By chance that is so in one of 10,000 files of 100 MB.
+/// start itself. Bytes look like such a call by chance in one of 10,000 files of 100 MB.
 pub fn is_called(binary: &Binary, function: u64) -> Result<bool> {
     let mut is_called = false;
     for_each_piece(binary, |address, bytes| {
@@ -139,7 +139,7 @@ fn search_code(
     for_each_piece(binary, |address, bytes| {
         places
             .extend(sought.iter().flat_map(|&it| cpu(binary).suspects(it, bytes, address, binary)));
-        ensure!(places.len() <= MAX_SUSPECTS, "more than {MAX_SUSPECTS} places may do so");
+        ensure!(places.len() <= MAX_SUSPECTS, "more than {MAX_SUSPECTS} places may match");
         Ok(())
     })?;
     places.sort_unstable();
@@ -159,7 +159,9 @@ fn search_code(
             }
             Ok(())
         });
-        if let Err(error) = outcome.with_context(|| format!("the code at {place:#x} may be one")) {
+        if let Err(error) = outcome
+            .with_context(|| format!("the code at {place:#x} may match, but cannot be checked"))
+        {
             matches.doubt.get_or_insert(error);
         }
     }

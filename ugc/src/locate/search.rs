@@ -57,7 +57,7 @@ pub fn raisers_of(binary: &Binary, flag: FlagBit) -> Candidates<'_> {
 }
 
 /// The functions in an interpreter's tables of built-ins, whose entry also points at a string that
-/// starts with `text`. The function's pointer lies `distance` bytes behind the string's.
+/// starts with `text`. The function's pointer lies `distance` bytes after the string's.
 pub fn listed_with<'a>(binary: &'a Binary, text: &str, distance: i64) -> Result<Candidates<'a>> {
     let strings: Vec<u64> =
         scan::strings_containing(binary, text)?.iter().map(|it| it.end - 1).collect();
@@ -209,7 +209,7 @@ impl<'a> Found<'a> {
         Self { description: name.to_owned(), ..self }
     }
 
-    /// It as the planner takes a function.
+    /// This function as a [`Symbol`], which the planner takes.
     pub fn as_symbol(&self) -> Symbol<'_> {
         Symbol::unnamed(&self.description, &self.code)
     }

@@ -47,7 +47,7 @@ impl Runtime for PyPy {
         ] {
             let function = locate::users_of_whole(binary, section).one().map_err(unknown_code)?;
             let [begin, end] = [Role::Begin(kind), Role::End(kind)].map(Probe::edge);
-            planner.own_call(&function.named(name), begin, end)?;
+            planner.direct_call(&function.named(name), begin, end)?;
         }
         planner.provides(&[Fact::Kind, Fact::Generation]);
         planner.limit("the program's finalizers and gc.hooks, which run later, are not shown");

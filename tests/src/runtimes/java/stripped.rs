@@ -3,13 +3,12 @@
 use super::{Jvm, Logged};
 use crate::{Fields, Trace, substitute::Substitute, trace};
 
-/// The roles that only symbols lead to, and those whose probes go on a call, and not in its callee.
-pub const PROBED_OTHERWISE: [&str; 9] = [
+/// The roles that only symbols lead to, or lead to in another function.
+pub const PROBED_OTHERWISE: [&str; 8] = [
     "Cycle",
     "EvacuationFailed",
     "HeapSummary",
     "HumongousFreed",
-    "Pool",
     "RegionRetired",
     "StopBegin",
     "Synchronized",

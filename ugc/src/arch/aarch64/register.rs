@@ -21,7 +21,6 @@ pub static ABI: Abi = Abi {
     link: Some(at(30)),
     arguments: &from::<8>(0),
     private_arguments: &[],
-    result_address: Some(at(8)),
     go_argument: at(0),
     // A call overwrites x30 too, but no code reads that afterwards.
     kept_by_calls: &from::<13>(19),

@@ -14,8 +14,8 @@ pub struct Block {
     pub is_join: bool,
 }
 
-/// The blocks of `code`, in order. An empty one follows, by which each `switch` leads to each block
-/// that only a switch can lead to.
+/// The blocks of `code`, in order. A last, empty block stands for every jump table: each switch
+/// leads to it, and it leads to each block that nothing else does.
 pub fn of(code: &Code) -> Vec<Block> {
     let (instructions, length) = (&code.instructions, code.instructions.len());
     let targets = BTreeSet::from_iter(code.jumps().filter_map(|(_, to)| code.position_of(to)));

@@ -1,12 +1,14 @@
 //! The data that a function refers to: globals, fields of structures, and constants.
 
+use std::collections::BTreeSet;
+
 use super::{
     Code,
     trace::{Origin, Step},
 };
 use crate::{
-    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Slot},
-    value::Value,
+    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Place, Slot},
+    value::{Value, argument},
 };
 
 /// What an instruction does with an address.
@@ -175,6 +177,53 @@ impl Code<'_> {
             Some(Load { structure, offset: step.location()?.split().1 })
         };
         self.straight_fields().filter(Step::loads_register).filter_map(load).collect()
+    }
+
+    /// What the function loads on any path, by following pointers from a global or an argument.
+    pub fn loaded_values(&self) -> Vec<Value> {
+        let loads = self.off_stack().filter(|step| matches!(step.effect, Effect::Load(..)));
+        let mut values = Vec::new();
+        for value in loads.filter_map(|step| self.certain().value(self, step.result)) {
+            if !values.contains(&value) {
+                values.push(value);
+            }
+        }
+        values
+    }
+
+    /// The offsets of the fields that point at an array of words, which the function indexes.
+    pub fn array_fields(&self) -> Vec<i32> {
+        let field = |step: Step| {
+            let Effect::Load(_, Place { index: Some(_), bytes: 8, .. }) = step.effect else {
+                return None;
+            };
+            self.certain().load_of(self, step.inputs[0])?.field()
+        };
+        BTreeSet::from_iter(self.off_stack().filter_map(field)).into_iter().collect()
+    }
+
+    /// The fields of its own object in which a method stores the result of a call, in the order of
+    /// the code. Each comes with the callee's address, or that of the GOT's entry for it.
+    pub fn stored_results(&self) -> Vec<(u64, i32)> {
+        let (trace, result) = (self.certain(), Slot::from(self.abi.result));
+        let stored = |(position, call): (usize, &Instruction)| {
+            let callee = match call.flow {
+                Flow::Call(callee) => callee,
+                Flow::IndirectCall => self.target_of(call)?.global()?,
+                _ => return None,
+            };
+            let after = self.instructions[position + 1..].iter();
+            let after = after.take_while(|it| it.flow == Flow::Next);
+            let mut steps = after
+                .flat_map(|it| trace.steps_of(self, it))
+                .take_while(|step| step.effect.destination().is_none_or(|to| to.slot != result));
+            let store = steps.find(|step| {
+                matches!(step.effect, Effect::Store(_, Operand::Register(from)) if from.slot == result)
+            })?;
+            let (object, offset) = store.location()?.split();
+            (trace.value(self, object)? == argument(0)).then_some((callee, offset))
+        };
+        self.instructions.iter().enumerate().filter_map(stored).collect()
     }
 
     /// As [`Self::loads`], for the stores.

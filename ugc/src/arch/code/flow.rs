@@ -1,6 +1,6 @@
 //! Where control may go from a function's instructions.
 
-use super::Code;
+use super::{Code, trace::Step};
 use crate::arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Slot};
 
 /// An instruction that may leave a function for good.
@@ -68,11 +68,20 @@ impl Code<'_> {
     /// Whether the instruction at `position` is the indirect jump of a `switch`, and no tail call.
     /// A switch indexes a table, and keeps its stack frame.
     pub(super) fn is_switch(&self, position: usize) -> bool {
+        let jump = &self.instructions[position];
+        let indexes_table = |target: Step| match target.effect {
+            Effect::Load(_, place) | Effect::Point(_, place) => place.index.is_some(),
+            Effect::Compute(_, operator, _) => operator == Operator::Add,
+            _ => false,
+        };
+        jump.flow == Flow::IndirectJump
+            && self.target_of(jump).is_some_and(indexes_table)
+            && !self.follows_epilogue(position)
+    }
+
+    /// Whether the instructions that lead straight to the one at `position` release the stack frame.
+    pub(super) fn follows_epilogue(&self, position: usize) -> bool {
         const MAX_EPILOGUE: usize = 12;
-        let (jump, before) = (&self.instructions[position], &self.instructions[..position]);
-        if jump.flow != Flow::IndirectJump {
-            return false;
-        }
         let stack_pointer = Slot::from(self.abi.stack_pointer);
         let releases_frame = |effect: &Effect| {
             let grows_it = matches!(
@@ -82,17 +91,13 @@ impl Code<'_> {
             );
             effect.destination().is_some_and(|to| to.slot == stack_pointer) && !grows_it
         };
-        let block = before.iter().rev().take_while(|it| it.flow == Flow::Next).take(MAX_EPILOGUE);
-        let indexes_table = self.target_of(jump).is_some_and(|target| match target.effect {
-            Effect::Load(_, place) | Effect::Point(_, place) => place.index.is_some(),
-            Effect::Compute(_, operator, _) => operator == Operator::Add,
-            _ => false,
-        });
-        indexes_table && !block.flat_map(|it| self.effects_of(it)).any(releases_frame)
+        let before = self.instructions[..position].iter().rev();
+        let block = before.take_while(|it| it.flow == Flow::Next).take(MAX_EPILOGUE);
+        block.flat_map(|it| self.effects_of(it)).any(releases_frame)
     }
 
     /// The step that computes where an indirect jump or call leads.
-    pub(super) fn target_of(&self, branch: &Instruction) -> Option<super::trace::Step> {
+    pub(super) fn target_of(&self, branch: &Instruction) -> Option<Step> {
         let trace = self.straight();
         trace.maker(self, trace.steps_of(self, branch).last()?.result)
     }

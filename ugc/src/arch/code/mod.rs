@@ -5,6 +5,7 @@ mod blocks;
 mod data;
 mod flag;
 mod flow;
+mod nearby;
 mod signature;
 mod statements;
 mod switch;
@@ -19,7 +20,8 @@ pub use self::{
     data::{Load, Store, Use},
     flag::{FlagBit, FlagChange},
     flow::Branch,
-    signature::{Parameter, VirtualCall},
+    nearby::Nearby,
+    signature::Parameter,
     statements::{Addition, Landmark},
     switch::Switch,
 };

@@ -18,14 +18,6 @@ pub enum Parameter {
     Int,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct VirtualCall {
-    pub address: u64,
-    pub returns_to: u64,
-    /// The offset of the method in its vtable.
-    pub slot: u64,
-}
-
 impl Code<'_> {
     /// What the function takes argument `n` for, by the first instruction that names its register.
     /// It is `None` if that only overwrites it.
@@ -89,19 +81,15 @@ impl Code<'_> {
             && self.effects.iter().all(is_idle)
     }
 
-    /// Each call of a virtual method.
-    pub fn virtual_calls(&self) -> Vec<VirtualCall> {
-        let call = |call: &Instruction| {
-            let load = self.target_of(call).filter(|it| matches!(it.effect, Effect::Load(..)))?;
-            (load.global().is_none() && !self.is_on_stack(&load)).then_some(())?;
-            let slot = load.effect.place()?.offset as u64;
-            Some(VirtualCall { address: call.address, returns_to: call.end, slot })
+    /// How many calls of virtual methods it has.
+    pub fn virtual_calls(&self) -> usize {
+        let calls = self.instructions.iter().filter(|it| it.flow == Flow::IndirectCall);
+        let is_from_vtable = |target: &Step| {
+            matches!(target.effect, Effect::Load(..))
+                && target.global().is_none()
+                && !self.is_on_stack(target)
         };
-        self.instructions
-            .iter()
-            .filter(|it| it.flow == Flow::IndirectCall)
-            .filter_map(call)
-            .collect()
+        calls.filter_map(|call| self.target_of(call)).filter(is_from_vtable).count()
     }
 
     /// Argument `n` of each call of `callee`, where the instructions just before the call tell it.

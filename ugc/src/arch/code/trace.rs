@@ -29,7 +29,7 @@ pub enum Origin {
     Zero,
     /// The address at which the file is loaded.
     File,
-    /// The same, but the offset still lacks its low bits.
+    /// The result of an `adrp`: a page of the file, without the low bits of the address.
     Page,
     /// Different pages on different paths.
     Pages,
@@ -145,17 +145,17 @@ impl Trace {
     fn run(&mut self, code: &Code, instructions: &[Instruction], known: &Known) -> Known {
         let mut slots = [Held::default(); Slot::COUNT];
         slots[..Slot::GENERAL].copy_from_slice(&known.registers);
-        let mut machine = Machine { code, slots, spills: known.spills.clone() };
+        let mut interpreter = Interpreter { code, slots, spills: known.spills.clone() };
         for instruction in instructions {
             for position in instruction.effects.clone() {
-                self.0[position] = machine.execute(position);
+                self.0[position] = interpreter.execute(position);
             }
             if matches!(instruction.flow, Flow::Call(_) | Flow::IndirectCall) {
-                machine.return_from_call();
+                interpreter.return_from_call();
             }
         }
-        let registers = *machine.slots.first_chunk().expect("the general ones come first");
-        Known { registers, spills: machine.spills }
+        let registers = *interpreter.slots.first_chunk().expect("the general ones come first");
+        Known { registers, spills: interpreter.spills }
     }
 
     pub fn steps<'a>(&'a self, code: &'a Code) -> impl Iterator<Item = Step> {
@@ -243,13 +243,13 @@ impl Known {
     }
 }
 
-struct Machine<'a> {
+struct Interpreter<'a> {
     code: &'a Code<'a>,
     slots: [Held; Slot::COUNT],
     spills: Vec<(Held, Held)>,
 }
 
-impl Machine<'_> {
+impl Interpreter<'_> {
     fn execute(&mut self, position: usize) -> [Held; 3] {
         let effect = self.code.effects[position];
         let [first, second] = effect.inputs().map(|input| self.operand(input));

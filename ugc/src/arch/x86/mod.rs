@@ -9,7 +9,7 @@ mod tests;
 mod translate;
 
 use anyhow::{Context, Result, ensure};
-use iced_x86::{Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic};
+use iced_x86::{Code, Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic, Register};
 
 use super::{Abi, Cpu, Listing, MAX_INSTRUCTION_BYTES, Memory, Resolve, Sought};
 use crate::value::Value;
@@ -50,6 +50,28 @@ impl Cpu for X86 {
             "older kernels take such a vector instruction for a branch or a nop, and skip it"
         );
         Ok(())
+    }
+
+    fn is_stepped(&self, address: u64, memory: &dyn Memory) -> bool {
+        /// The kernel refuses to probe a branch that has this prefix.
+        const OPERAND_SIZE: u8 = 0x66;
+        let bytes = memory.bytes_at(address, MAX_INSTRUCTION_BYTES);
+        let is_emulated = |it: Instruction| {
+            let is_branch =
+                it.is_call_near() || it.is_jmp_short_or_near() || it.is_jcc_short_or_near();
+            (is_branch || matches!(it.code(), Code::Nopd | Code::Push_r64))
+                && bytes[0] != OPERAND_SIZE
+        };
+        self.is_wide() && !self.instructions(&bytes, address).next().is_some_and(is_emulated)
+    }
+
+    fn reads_guard(&self, address: u64, memory: &dyn Memory) -> bool {
+        /// Where glibc and musl keep it, among the data of each thread.
+        const GUARD: (Register, Register, u64) = (Register::FS, Register::None, 0x28);
+        let bytes = memory.bytes_at(address, MAX_INSTRUCTION_BYTES);
+        let place =
+            |it: Instruction| (it.segment_prefix(), it.memory_base(), it.memory_displacement64());
+        self.instructions(&bytes, address).next().map(place) == Some(GUARD)
     }
 
     fn is_nop(&self, bytes: &[u8]) -> bool {

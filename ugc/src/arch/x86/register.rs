@@ -41,7 +41,6 @@ pub static ABI_64: Abi = Abi {
     link: None,
     arguments: &all(["rdi", "rsi", "rdx", "rcx", "r8", "r9"]),
     private_arguments: &[],
-    result_address: None,
     go_argument: whole("rax"),
     kept_by_calls: &all(["rsp", "rbx", "rbp", "r12", "r13", "r14", "r15"]),
     by_dwarf_number: &all([

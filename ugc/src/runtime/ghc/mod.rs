@@ -107,7 +107,7 @@ impl Runtime for Ghc {
                     .read(MEMORY, stats.memory());
             }
         }
-        planner.own_call(&collect, begin, end)?;
+        planner.direct_call(&collect, begin, end)?;
         planner.limit("the time that a threaded program takes to stop its threads is not shown");
         planner.limit("the pause that ends a marking of the nonmoving collector is not shown");
         planner.limit(PAUSE_AT_ATTACH);

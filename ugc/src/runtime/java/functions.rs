@@ -78,7 +78,7 @@ fn unnamed_evaluate(binary: &Binary) -> Result<Found<'_>> {
 /// There it has no log. The runners of nested and of queued operations both call it, and it calls
 /// one virtual method, the operation's `doit`.
 fn evaluate_in_java_8(binary: &Binary) -> Result<Found<'_>> {
-    let virtual_calls = |it: &Found| it.decode().map_or(0, |code| code.virtual_calls().len());
+    let virtual_calls = |it: &Found| it.decode().map_or(0, |code| code.virtual_calls());
     let nested = locate::users_of(binary, "Nested VM operation").one()?;
     let in_loop = locate::users_of(binary, "Executing VM operation").one()?.callees();
     let queued =

@@ -3,12 +3,13 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
+use super::probes::USAGE_BYTES;
 use crate::{
     binary::{Binary, Machine},
     locate::{self, Found},
-    value::argument,
+    value::{Base, Value, argument},
 };
 
 const KNOWN_RELEASES: RangeInclusive<u32> = 8..=25;
@@ -16,10 +17,20 @@ const KNOWN_RELEASES: RangeInclusive<u32> = 8..=25;
 const FIRST_WITH_MANAGER_NAME: u32 = 10;
 const MANAGER_NAME: i32 = 96;
 const POOL_NAME: i32 = 8;
-/// Used, committed and maximum, in a `MemoryUsage`, which starts with the initial size.
-pub const USAGE: [i32; 3] = [8, 16, 24];
-const USAGE_BYTES: u64 = 32;
 const HEAP_SUMMARY_USED: i32 = 32;
+
+/// Where a JVM keeps its memory pools, and their sizes.
+pub struct PoolLayout {
+    pub count: Value,
+    /// The array of pointers to them.
+    pub list: Value,
+    /// The offset of a pool's name.
+    pub name: i32,
+    /// The offset in a manager of its `GCStatInfo`, and in that of the array of usages: once the
+    /// manager has begun a collection, and once it has ended it.
+    pub before: [i32; 2],
+    pub after: [i32; 2],
+}
 
 #[derive(Clone, Copy)]
 pub struct Layout<'a> {
@@ -44,13 +55,46 @@ impl<'a> Layout<'a> {
         self.field_of("CodeCacheManager", "_ZN13MemoryManager29get_code_cache_memory_managerE")
     }
 
-    /// Also checks [`USAGE`], by the size of the records that `gc_begin` files.
-    pub fn pool_name(self, gc_begin: &Found) -> Result<i32> {
+    /// Reads it from the code with which a manager begins and ends a collection.
+    pub fn pools(self, begin: &Found, end: &Found) -> Result<PoolLayout> {
+        let code = begin.decode()?;
+        let (mut counts, mut usages) = (code.loaded_values(), code.loaded_values());
+        counts.retain(|it| it.base == Base::File && it.loads == [0, 0]);
+        // The manager's first word leads to its virtual methods.
+        usages.retain(|it| it.base == argument(0).base && matches!(it.loads[..], [(16..), _]));
+        let ([count], [usages], &[items]) = (&counts[..], &usages[..], &code.array_fields()[..])
+        else {
+            bail!("{begin} records the pools in a way that ugc does not know")
+        };
+        let (current, before) = (usages.loads[0], usages.loads[1]);
+
+        // The end fills the next array. It then takes a lock, and swaps the current record with the
+        // last. Those three fields follow one another.
+        let (last, lock) = (current - 16, current - 8);
+        let (after, loaded) = (before.wrapping_add(8), end.decode()?.loaded_values());
+        let field = |offset| argument(0).load(offset);
+        ensure!(
+            [field(current).load(after), field(lock), field(last)]
+                .iter()
+                .all(|it| loaded.contains(it)),
+            "{end} records the pools in a way that ugc does not know"
+        );
+        Ok(PoolLayout {
+            count: count.clone().int(),
+            list: Value::address(count.displacement as u64).load(0).load(items),
+            name: self.pool_name(begin)?,
+            before: [current, before],
+            after: [last, after],
+        })
+    }
+
+    /// Also checks the size of a `MemoryUsage`, by which `gc_begin` indexes its array.
+    fn pool_name(self, gc_begin: &Found) -> Result<i32> {
         if self.is_known() {
             return Ok(POOL_NAME);
         }
         let constants = gc_begin.decode()?.constants();
-        let as_factor_or_shift = [USAGE_BYTES, USAGE_BYTES.ilog2().into()];
+        let as_factor_or_shift = [USAGE_BYTES as u64, USAGE_BYTES.ilog2().into()];
         ensure!(
             as_factor_or_shift.iter().any(|size| constants.contains(size)),
             "its MemoryUsage has another size than ugc expects"

@@ -1,13 +1,11 @@
 //! One collection by one memory manager, and the facts that follow from its pools.
 
+use super::probes::MAX_POOLS;
 use crate::{
     hit::Mark,
     record::{Kind, Pool},
     span::Span,
 };
-
-/// HotSpot allows a manager at most 10 pools.
-const MAX_POOLS: usize = 16;
 
 /// A pool's size at one moment.
 #[derive(Clone, Copy)]
@@ -46,6 +44,15 @@ impl ManagerSpan {
                 self.pools.push((name.to_owned(), usage, None));
             }
             _ => {}
+        }
+    }
+
+    /// As [`Self::add_reading`], where no more will follow. A pool that has no size after is left
+    /// out, so that the span is complete.
+    pub fn add_all_readings(&mut self, readings: Vec<(&str, PoolSize)>) {
+        readings.into_iter().for_each(|(name, usage)| self.add_reading(name, usage));
+        if self.end.is_some() {
+            self.pools.retain(|(.., after)| after.is_some());
         }
     }
 

@@ -186,21 +186,24 @@ impl Jvm<'_> {
         let end = stops.with_current_operation(operation(Role::OperationEnd));
         planner.call(&functions.evaluate.as_symbol(), begin, end)?;
 
-        let [begin, end] = &functions.gc_span;
-        planner.entry(&begin.as_symbol(), Probe::edge(Role::GcBegin))?;
-        planner.entry(&end.as_symbol(), gc_end)?;
+        // Without USDT probes these two are a lone `ret`. HotSpot rewrites return addresses, so it
+        // never runs with a shadow stack.
+        planner
+            .direct_entries(functions.gc_span.each_ref(), [Probe::edge(Role::GcBegin), gc_end])?;
 
         let name = planner.optional(&[Fact::Kind, Fact::Generation], |_| layout.manager_name());
         let manager_begin = Probe::edge(Role::ManagerBegin)
             .read(MANAGER_NAME, name.map_or(Value::UNREADABLE, |name| argument(0).load(name)))
             .read(MANAGER, argument(0))
             .read(RECORDS_POOLS, argument(2).byte());
-        let [begin, end] = &functions.manager_span;
-        planner.entry(&begin.as_symbol(), manager_begin)?;
-        planner.entry(&end.as_symbol(), manager_end(Probe::edge(Role::ManagerEnd)))?;
-
-        if planner.wants.pools || planner.wants.heap {
-            planner.optional(&POOL_FACTS, |planner| pools::plan(planner, functions, *layout));
+        let manager_end = manager_end(Probe::edge(Role::ManagerEnd));
+        let wants_pools = planner.wants.pools || planner.wants.heap;
+        for (function, probe) in functions.manager_span.iter().zip([manager_begin, manager_end]) {
+            let probe = if wants_pools { probe.keeping(argument(0)) } else { probe };
+            planner.entry(&function.as_symbol(), probe)?;
+        }
+        if wants_pools {
+            planner.optional(&POOL_FACTS, |it| pools::plan(it, &functions.manager_span, *layout));
         }
         Ok(functions.route)
     }

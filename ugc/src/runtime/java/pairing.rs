@@ -11,13 +11,14 @@ use super::{
     classes::Classes,
     manager::{ManagerSpan, PoolSize},
     operation::{Operation, push_bounded, with_description},
+    pools::PoolNames,
     probes::*,
     requests::{NO_CAUSE, Requester, Requesters},
     safepoints::Safepoints,
     waits::Waits,
 };
 use crate::{
-    hit::{Call, Hit, Mark},
+    hit::{Hit, Mark},
     locate::words::EnumNames,
     runtime::{Wants, pending::Pending, plan::Pairing},
     span::{Span, Unended},
@@ -48,8 +49,7 @@ pub struct Pauses {
     spans: Pending<SpanKey, ManagerSpan>,
     /// The span for which a thread is reading pools.
     reading: Pending<u32, SpanKey>,
-    /// The name of the pool that each call is asking for its usage.
-    asked_pools: Pending<Call, Option<String>>,
+    pool_names: PoolNames,
     /// What [`Role::Cause`] said on a thread.
     causes: Pending<u32, Ending>,
     cycle_begin: Option<Mark>,
@@ -128,8 +128,8 @@ impl Pairing for Pauses {
                 }
             }
             Role::Cause => self.causes.begin(tid, Ending::at(hit)),
-            Role::PoolAsked => self.pool_asked(hit).unwrap_or(()),
-            Role::PoolUsage => self.pool_usage(hit, done).unwrap_or(()),
+            Role::PoolNames { first } => self.pool_names.add(first, hit),
+            Role::PoolUsages => self.pool_usages(hit, done).unwrap_or(()),
             Role::CycleBegin => self.cycle_begin = Some(hit.mark),
             Role::CycleEnd => done.extend(self.cycle_begin.take().map(|begin| {
                 begin.concurrent_until(&hit.mark, "G1 Concurrent Cycle", "G1 Concurrent Cycle")
@@ -200,16 +200,10 @@ impl Pauses {
         self.deliver(key, done)
     }
 
-    fn pool_asked(&mut self, hit: &Hit) -> Option<()> {
-        self.reading.get(hit.tid())?;
-        self.asked_pools.begin(hit.call(), hit.get(POOL_NAME).map(str::to_owned));
-        Some(())
-    }
-
-    fn pool_usage(&mut self, hit: &Hit, done: &mut Vec<Span>) -> Option<()> {
-        let (name, key) = (self.asked_pools.end(hit.call())??, *self.reading.get(hit.tid())?);
-        hit.get(RESULT)?;
-        self.spans.get(key)?.add_reading(&name, pool_size(hit)?);
+    /// This also fires for the calls that record no pools, whose arrays are stale.
+    fn pool_usages(&mut self, hit: &Hit, done: &mut Vec<Span>) -> Option<()> {
+        let key = self.reading.end(hit.tid())?;
+        self.spans.get(key)?.add_all_readings(self.pool_names.with_sizes(hit).unwrap_or_default());
         self.deliver(key, done)
     }
 

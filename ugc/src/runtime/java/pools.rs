@@ -1,74 +1,64 @@
-//! Probes the sizes of the memory pools, where no USDT probe passes them. A manager asks each pool
-//! for its usage, before and after a collection.
+//! Reads the sizes of the memory pools, where no USDT probe passes them.
+//!
+//! A manager asks every pool for its usage before and after a collection, and stores the answers in
+//! two arrays for `GarbageCollectorMXBean`. ugc copies each array when it is full. A probe on the
+//! pools' getters would cost two hits for each pool, and also slow down every program that monitors
+//! itself.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{
-    functions::Functions,
-    layout::{self, Layout},
+    layout::{Layout, PoolLayout},
+    manager::PoolSize,
     probes::*,
 };
 use crate::{
+    hit::Hit,
     locate::Found,
-    runtime::plan::{Planner, Probe, Route},
+    runtime::plan::{Planner, Probe},
     value::Value,
 };
 
-const OUTSIDE_HEAP: [&str; 3] = ["CodeHeapPool", "MetaspacePool", "CompressedKlassSpacePool"];
-
-pub fn plan(planner: &mut Planner<Role>, functions: &Functions, layout: Layout) -> Result<()> {
-    // A probe keeps one register for the return, and that must be the address of the result.
-    let (result, pool) = planner.abi().result_address_and_object();
-    let name = pool.load(layout.pool_name(&functions.manager_span[0])?);
-    let asked = Probe::new(Role::PoolAsked).read(POOL_NAME, name).keeping(result);
-    let [used, committed, max] = layout::USAGE.map(|offset| Value::KEPT.load(offset));
-    let usage = Probe::new(Role::PoolUsage)
-        .read(RESULT, Value::RETURNED)
-        .read(POOL_USED, used)
-        .read(POOL_COMMITTED, committed)
-        .read(POOL_MAX, max);
-    match functions.route {
-        Route::Code => around_calls(planner, &functions.manager_span, [asked, usage]),
-        _ => in_getters(planner, [asked, usage]),
+/// The entries of `begin` and `end` must keep the address of the manager.
+pub fn plan(planner: &mut Planner<Role>, [begin, end]: &[Found; 2], layout: Layout) -> Result<()> {
+    let PoolLayout { count, list, name, before, after } = layout.pools(begin, end)?;
+    // A hit holds only a few strings, so several probes share the entry.
+    for first in (0..MAX_POOLS).step_by(POOL_NAMES.len()) {
+        let mut probe = Probe::new(Role::PoolNames { first });
+        for (index, field) in (first as i32..).zip(POOL_NAMES) {
+            probe = probe.read(field, list.clone().load(8 * index).load(name));
+        }
+        planner.entry(&begin.as_symbol(), probe)?;
     }
+    for (function, [stat, array]) in [(begin, before), (end, after)] {
+        let usages = Value::KEPT.load(stat).load(array);
+        let probe = Probe::new(Role::PoolUsages).read_array(POOL_USAGES, usages, count.clone());
+        planner.own_exits(function, probe)?;
+    }
+    Ok(())
 }
 
-fn in_getters(planner: &mut Planner<Role>, [asked, usage]: [Probe<Role>; 2]) -> Result<()> {
-    let binary = planner.binary;
-    let mut getters: Vec<_> =
-        binary.symbols().filter(|s| s.name.ends_with("Pool16get_memory_usageEv")).collect();
-    // Most pools are outside the heap, and each one that is probed adds two single-stepped uprobes
-    // to a pause. So they are probed only if their rows are shown.
-    if !planner.wants.pools {
-        getters.retain(|getter| !OUTSIDE_HEAP.iter().any(|pool| getter.name.contains(pool)));
-    }
-    getters.sort_by_key(|getter| getter.address);
-    getters.dedup_by_key(|getter| getter.address);
-    ensure!(!getters.is_empty(), "no symbol MemoryPool::get_memory_usage");
-    getters.iter().try_for_each(|getter| planner.call(getter, asked.clone(), usage.clone()))
-}
+/// The names of a JVM's pools, in the order of a manager's arrays.
+#[derive(Clone, Default)]
+pub struct PoolNames([Option<String>; MAX_POOLS]);
 
-/// The getters have no mark of their own, but they are the only virtual method that a manager
-/// calls.
-fn around_calls(
-    planner: &mut Planner<Role>,
-    askers: &[Found; 2],
-    [asked, usage]: [Probe<Role>; 2],
-) -> Result<()> {
-    let mut slots = Vec::new();
-    for asker in askers {
-        let code = asker.decode()?;
-        let calls = code.virtual_calls();
-        let is_plain = !calls.is_empty()
-            && code.jumps().all(|(_, target)| calls.iter().all(|call| call.returns_to != target));
-        ensure!(is_plain, "{asker} asks the pools in a way that ugc does not know");
-        for call in calls {
-            slots.push(call.slot);
-            planner.instruction(format!("a call in {asker}"), call.address, asked.clone())?;
-            planner.instruction(format!("a return to {asker}"), call.returns_to, usage.clone())?;
+impl PoolNames {
+    pub fn add(&mut self, first: usize, hit: &Hit) {
+        for (known, field) in self.0.iter_mut().skip(first).zip(POOL_NAMES) {
+            *known = hit.get(field).map(str::to_owned);
         }
     }
-    slots.dedup();
-    ensure!(slots.len() == 1, "a manager calls several virtual methods");
-    Ok(())
+
+    /// Each pool's name and size. A heap is the sum of its pools, so it is all of them or none.
+    pub fn with_sizes(&self, hit: &Hit) -> Option<Vec<(&str, PoolSize)>> {
+        let usages = hit.get(POOL_USAGES)?.iter().zip(&self.0);
+        usages.map(|(usage, name)| Some((name.as_deref()?, size_in(usage)?))).collect()
+    }
+}
+
+fn size_in(usage: &[u8; USAGE_BYTES]) -> Option<PoolSize> {
+    let [_initial, used, committed, max] = bytemuck::cast::<_, [i64; 4]>(*usage);
+    // HotSpot has -1 for a size that is not defined.
+    let [used, committed, max] = [used, committed, max].map(|size| size.try_into().ok());
+    Some(PoolSize { used: used?, committed, max })
 }

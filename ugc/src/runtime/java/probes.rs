@@ -1,7 +1,7 @@
 //! What HotSpot's probes mean, and what they read. The plan and the pairing share these.
 
 use super::waits::Wait;
-use crate::hit::{Count, Field, Flag, Str, Word};
+use crate::hit::{Array, Count, Field, Flag, Str, Word};
 pub use crate::runtime::plan::LOAD_ADDRESS;
 
 /// A USDT probe passes the name of a VM operation.
@@ -26,8 +26,14 @@ pub const POOL_NAME: Field<Str> = Field::new("pool_name");
 pub const POOL_USED: Field<Count> = Field::new("pool_used");
 pub const POOL_COMMITTED: Field<Count> = Field::new("pool_committed");
 pub const POOL_MAX: Field<Count> = Field::new("pool_max");
-/// Absent where a getter ends by a tail call, and so has not filled in those sizes yet.
-pub const RESULT: Field<Word> = Field::new("result");
+
+/// A JVM has up to 8 pools: 3 of code, 2 of classes and 3 of the heap.
+pub const MAX_POOLS: usize = 10;
+/// The size of a `MemoryUsage`.
+pub const USAGE_BYTES: usize = 32;
+pub const POOL_USAGES: Field<Array<USAGE_BYTES, MAX_POOLS>> = Field::new("pool_usages");
+/// Those of two neighbours in the list of all pools.
+pub const POOL_NAMES: [Field<Str>; 2] = [Field::new("first_pool"), Field::new("second_pool")];
 
 /// Whether a heap summary is that after a collection, and not that before it.
 pub const IS_AFTER: Field<Flag> = Field::new("is_after");
@@ -75,9 +81,12 @@ pub enum Role {
     ManagerEnd,
     /// The same function as [`Self::ManagerEnd`], probed beside the USDT probes for its arguments.
     Cause,
-    /// The entry of a pool's `get_memory_usage` has its name, and an exit has its sizes.
-    PoolAsked,
-    PoolUsage,
+    /// The names of the pools, from this position in their list.
+    PoolNames {
+        first: usize,
+    },
+    /// An exit of a manager's begin or end, which has stored the sizes of all pools.
+    PoolUsages,
     HeapSummary,
     /// G1 retires a region that it was allocating from, which its heap summary leaves out.
     RegionRetired,

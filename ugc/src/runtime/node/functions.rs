@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use crate::{
     arch::Parameter::{Int, Word},
@@ -50,9 +50,10 @@ impl Callbacks<'_> {
 }
 
 pub struct Sizes<'a> {
-    /// The tracer asks for the size of the heap in each of these.
-    pub safepoint: [Found<'a>; 2],
-    pub size_of_objects: Found<'a>,
+    /// `GCTracer::StopInSafepoint`, at whose entry the heap has its figures of survival.
+    pub safepoint_end: Found<'a>,
+    /// The offsets in the tracer of the heap's size before and after its current collection.
+    pub heap: [i32; 2],
     /// See [`survival_offsets`].
     pub survival: [i32; 4],
 }
@@ -81,11 +82,7 @@ impl<'a> Functions<'a> {
                 binary.function_with_clones("_ZN2v88internal4Heap24UpdateSurvivalStatisticsEi")?;
             let updaters = Vec::from_iter(clones.iter().map(|it| Found::of(binary, it)));
             let stop = v8("8GCTracer15StopInSafepointE")?;
-            Ok(Sizes {
-                survival: survival_offsets(&stop, &updaters)?,
-                safepoint: [v8("8GCTracer16StartInSafepointE")?, stop],
-                size_of_objects: v8("4Heap13SizeOfObjectsEv")?,
-            })
+            Sizes::of([v8("8GCTracer16StartInSafepointE")?, stop], &updaters)
         };
         Ok(Self {
             route: Route::Symbols,
@@ -111,7 +108,7 @@ impl<'a> Functions<'a> {
             route: Route::Code,
             callbacks: unnamed_callbacks(binary),
             marking_step: unnamed_marking_step(binary),
-            sizes: only_if(wants_facts, || unnamed_sizes(binary, &collector)),
+            sizes: only_if(wants_facts, || unnamed_sizes(&collector)),
             pause,
             collector,
             reason_scope,
@@ -144,25 +141,42 @@ fn unnamed_callbacks(binary: &Binary) -> Result<Callbacks<'_>> {
     })
 }
 
-/// The tracer is told the time at both ends of the safepoint, and asks for the heap's size there.
-fn unnamed_sizes<'a>(binary: &'a Binary, collector: &Found<'a>) -> Result<Sizes<'a>> {
-    let timed = collector.callees().taking(&[Word, Word]);
-    let askers = |getter: &Found| timed.clone().calling(getter).exactly();
-    let getters = locate::symbol(binary, "_ZN2v87Isolate17GetHeapStatisticsE")?.callees();
-    let size = getters.that("the tracer calls twice in a pause", |it| askers(it).is_ok()).one()?;
-    let size_of_objects = size.named("Heap::SizeOfObjects");
-    let [start, stop] = collector.in_call_order(askers(&size_of_objects)?)?;
+/// The tracer is told the time at both ends of the safepoint, and stores the heap's size there.
+fn unnamed_sizes<'a>(collector: &Found<'a>) -> Result<Sizes<'a>> {
+    let timed = collector.callees().taking(&[Word, Word]).between(2..=usize::MAX)?;
+    let stored = Vec::from_iter(timed.iter().map(first_stored_result));
+    let is_of_pair = |it: &Found| {
+        let own = first_stored_result(it);
+        stored.iter().any(|&other| heap_offsets(own, other).or(heap_offsets(other, own)).is_some())
+    };
+    let both = collector.callees().taking(&[Word, Word]).that("stores the heap's size", is_of_pair);
+    let [start, stop] = collector.in_call_order(both.exactly()?)?;
 
     let mut updaters = collector.callees().between(1..=usize::MAX)?;
     updaters.push(collector.clone());
-    Ok(Sizes {
-        survival: survival_offsets(&stop, &updaters)?,
-        safepoint: [
-            start.named("GCTracer::StartInSafepoint"),
-            stop.named("GCTracer::StopInSafepoint"),
-        ],
-        size_of_objects,
-    })
+    let ends = [start.named("GCTracer::StartInSafepoint"), stop.named("GCTracer::StopInSafepoint")];
+    Sizes::of(ends, &updaters)
+}
+
+impl<'a> Sizes<'a> {
+    fn of([start, stop]: [Found<'a>; 2], updaters: &[Found]) -> Result<Self> {
+        let heap = heap_offsets(first_stored_result(&start), first_stored_result(&stop));
+        let heap = heap.context("V8's tracer keeps the heap's size elsewhere")?;
+        Ok(Self { survival: survival_offsets(&stop, updaters)?, safepoint_end: stop, heap })
+    }
+}
+
+/// A function that a method calls, and the field of its object in which it stores the result.
+type StoredResult = Option<(u64, i32)>;
+
+fn first_stored_result(method: &Found) -> StoredResult {
+    method.decode().ok()?.stored_results().first().copied()
+}
+
+/// Both ends of the safepoint call `Heap::SizeOfObjects`, and store its result side by side.
+fn heap_offsets(at_start: StoredResult, at_stop: StoredResult) -> Option<[i32; 2]> {
+    let ((getter, before), (same_getter, after)) = at_start.zip(at_stop)?;
+    (getter == same_getter && before.checked_add(8) == Some(after)).then_some([before, after])
 }
 
 /// The constant `GCType` with which `caller` calls `callbacks`.

@@ -97,7 +97,13 @@ fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
 fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>) -> Result<Route> {
     let [begin, end] = &functions.pause;
     planner.entry(&begin.as_symbol(), Probe::edge(Role::Begin))?;
-    planner.entry(&end.as_symbol(), Probe::edge(Role::End))?;
+    let mut ended = Probe::edge(Role::End);
+    if let Ok(Sizes { heap: [before, after], .. }) = functions.sizes {
+        let tracer = || argument(0);
+        ended =
+            ended.read(HEAP_BEFORE, tracer().load(before)).read(HEAP_AFTER, tracer().load(after));
+    }
+    planner.entry(&end.as_symbol(), ended)?;
     let collector = Probe::new(Role::Collector).read(COLLECTOR, argument(1).byte());
     planner.entry(&functions.collector.as_symbol(), collector)?;
 
@@ -125,7 +131,7 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
             Fact::Promoted,
             Fact::PromotionRate,
         ];
-        planner.optional(&facts, |planner| sizes(planner, shared(&functions.sizes)?));
+        planner.optional(&facts, |planner| survival(planner, shared(&functions.sizes)?));
         if let Err(error) = planner.attempt(|planner| capacity(planner, functions)) {
             planner.warn(format!("no capacity of the nursery: {error:#}"));
         }
@@ -133,22 +139,18 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
     Ok(functions.route)
 }
 
-fn sizes(planner: &mut Planner<Role>, sizes: &Sizes) -> Result<()> {
-    let [start, stop] = &sizes.safepoint;
-    planner.entry(&start.as_symbol(), Probe::new(Role::SafepointBegin))?;
+fn survival(planner: &mut Planner<Role>, sizes: &Sizes) -> Result<()> {
     let heap = argument(0).load(0);
     let [promoted, promoted_percent, survived, survived_percent] =
         sizes.survival.map(|offset| heap.clone().load(offset));
     planner.entry(
-        &stop.as_symbol(),
-        Probe::new(Role::SafepointEnd)
+        &sizes.safepoint_end.as_symbol(),
+        Probe::new(Role::Survival)
             .read(PROMOTED, promoted)
             .read(PROMOTED_PERCENT, promoted_percent)
             .read(SURVIVED, survived)
             .read(SURVIVED_PERCENT, survived_percent),
-    )?;
-    let size = Probe::new(Role::HeapSize).read(HEAP_SIZE, Value::RETURNED);
-    planner.exits(&sizes.size_of_objects.as_symbol(), size)
+    )
 }
 
 fn capacity(planner: &mut Planner<Role>, functions: &Functions) -> Result<()> {

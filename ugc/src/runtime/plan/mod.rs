@@ -6,6 +6,7 @@ mod pause_flag;
 mod planner;
 mod probe;
 mod reads;
+mod thrift;
 
 use std::{any::Any, fmt, sync::Arc};
 

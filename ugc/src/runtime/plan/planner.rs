@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     Active, ActivePairing, LocatedFlag, Notes, PAUSE_AT_ATTACH, Pairing, PauseFlag, Plan, Probe,
-    Route, Site,
+    Route, Site, thrift,
 };
 use crate::{
     arch::{Abi, Cpu, MAX_INSTRUCTION_BYTES, Memory},
@@ -41,6 +41,7 @@ pub struct Planner<'a, R> {
     sites: Vec<Site>,
     role: PhantomData<R>,
     serves_main_file: bool,
+    may_move_probes: bool,
     notes: Notes,
     pause_flag: Option<PauseFlag>,
     /// `None` until the runtime has said whether it has one.
@@ -55,6 +56,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             sites: Vec::new(),
             role: PhantomData,
             serves_main_file: false,
+            may_move_probes: true,
             notes: Notes::default(),
             pause_flag: None,
             walker: None,
@@ -93,6 +95,8 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             role,
             is_shared_exit,
             address,
+            origin: address,
+            stack_shift: 0,
             offset,
             semaphore,
             reads,
@@ -143,7 +147,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         self.entry_and_exits(&function.as_symbol(), entry, |it| it.own_exits(function, exit))
     }
 
-    fn entry_and_exits(
+    pub(super) fn entry_and_exits(
         &mut self,
         function: &Symbol,
         entry: Probe<R>,
@@ -256,6 +260,12 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         self.notes.limits.push(limit);
     }
 
+    /// Leaves each probe on the very instruction that was chosen. This is for code that may be
+    /// written in assembly, where one function can jump into the middle of another.
+    pub fn keep_probes_in_place(&mut self) {
+        self.may_move_probes = false;
+    }
+
     /// See [`Plan::serves_main_file`].
     pub fn serve_main_file(&mut self) {
         self.serves_main_file = true;
@@ -314,6 +324,9 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         let walker = self.walker.flatten().map(Arc::new);
         let Self { mut sites, notes, serves_main_file, .. } = self;
         sites.iter_mut().for_each(|site| site.reads.stack &= walker.is_some());
+        if self.may_move_probes {
+            thrift::move_to_emulated(&mut sites, self.binary);
+        }
         let start_pairing = move || -> Box<dyn ActivePairing> { Box::new(Active(pairing.clone())) };
         let pause_flag = self.pause_flag.zip(sites.first()).map(|(flag, site)| {
             let path = self.binary.path().to_owned();

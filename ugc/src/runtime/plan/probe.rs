@@ -7,7 +7,7 @@ use ugc_common::Recipe;
 use super::reads::Reads;
 use crate::{
     arch::Abi,
-    hit::{Field, FieldType, Word},
+    hit::{Array, Field, FieldType, Word},
     runtime::Wants,
     value::Value,
 };
@@ -48,6 +48,17 @@ impl<R> Probe<R> {
         self
     }
 
+    /// Reads the `length` items at `address`, and no byte beyond them.
+    pub fn read_array<const ITEM: usize, const MAX: usize>(
+        mut self,
+        field: Field<Array<ITEM, MAX>>,
+        address: Value,
+        length: Value,
+    ) -> Self {
+        self.reads.add_array(field, address, length);
+        self
+    }
+
     /// Also takes the thread's stack, if the plan has a walker. That is done before the hit's time
     /// is read, so at the begin of a pause it is not in the pause.
     pub fn walked(mut self) -> Self {
@@ -76,6 +87,10 @@ pub struct Site {
     /// code may have other callers, so it fires without an entry in ordinary running.
     pub(super) is_shared_exit: bool,
     pub address: u64,
+    /// The instruction that the runtime chose, from which the probe may have been moved.
+    pub(super) origin: u64,
+    /// What to add to the stack pointer here, to get the one that the pairing expects.
+    pub(super) stack_shift: i32,
     /// Where the instruction, and its semaphore, lie in the file.
     pub offset: u64,
     pub semaphore: Option<u64>,
@@ -85,7 +100,7 @@ pub struct Site {
 
 impl Site {
     pub fn recipe(&self) -> Recipe {
-        self.reads.recipe(self.abi, self.address)
+        Recipe { stack_shift: self.stack_shift, ..self.reads.recipe(self.abi, self.address) }
     }
 }
 
@@ -94,6 +109,9 @@ impl fmt::Display for Site {
         write!(f, "{:#010x} {} as {:?}", self.offset, self.name, self.role)?;
         if let Some(semaphore) = self.semaphore {
             write!(f, ", semaphore {semaphore:#x}")?;
+        }
+        if self.address != self.origin {
+            write!(f, ", moved {:+} bytes", self.address.wrapping_sub(self.origin) as i64)?;
         }
         write!(f, "{}", self.reads)
     }

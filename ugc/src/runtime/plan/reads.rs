@@ -8,7 +8,7 @@ use ugc_common::{BLOCK_BYTES, Capture, MAX_BLOCKS, MAX_LOADS, MAX_TEXTS, MAX_VAL
 
 use crate::{
     arch::Abi,
-    hit::{Field, FieldType, Pointee},
+    hit::{Array, Field, FieldType, Pointee},
     value::{Base, Value},
 };
 
@@ -42,6 +42,21 @@ impl Reads {
         self.slots.sort_by_key(|slot| slot.pointee.is_none());
     }
 
+    /// The kernel program expects the array in the first slot, and its length in the second.
+    pub(super) fn add_array<const ITEM: usize, const MAX: usize>(
+        &mut self,
+        field: Field<Array<ITEM, MAX>>,
+        address: Value,
+        length: Value,
+    ) {
+        self.slots.insert(0, Slot { name: "array_length", value: length, pointee: None });
+        self.add(field, address);
+    }
+
+    pub(super) fn reads_memory(&self) -> bool {
+        self.slots.iter().any(|slot| slot.pointee.is_some() || !slot.value.loads.is_empty())
+    }
+
     pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
         self.slots.iter_mut().map(|slot| &mut slot.value).chain(&mut self.keep)
     }
@@ -58,8 +73,16 @@ impl Reads {
 
     fn block_lengths(&self) -> impl Iterator<Item = usize> {
         self.slots.iter().filter_map(|slot| match slot.pointee? {
-            Pointee::Block { bytes } => Some(bytes),
+            Pointee::Block { bytes } | Pointee::Array { bytes, .. } => Some(bytes),
             Pointee::Text => None,
+        })
+    }
+
+    /// The size of the items of its array, if it reads one.
+    fn item_bytes(&self) -> Option<u8> {
+        self.slots.iter().find_map(|slot| match slot.pointee? {
+            Pointee::Array { item_bytes, .. } => Some(item_bytes),
+            _ => None,
         })
     }
 
@@ -68,6 +91,7 @@ impl Reads {
         let pointers = self.slots.iter().filter(|slot| slot.pointee.is_some()).count();
         let (texts, blocks) = (self.texts(), self.block_lengths().count());
         ensure!(blocks == 0 || blocks == pointers, "a hit holds strings or blocks, not both");
+        ensure!(self.item_bytes().is_none() || pointers == 1, "an array is a hit's only block");
         for (what, count, limit) in [
             ("values", self.slots.len(), MAX_VALUES),
             ("strings", texts, MAX_TEXTS),
@@ -79,7 +103,7 @@ impl Reads {
             ensure!(self.slots[..i].iter().all(|slot| slot.name != *name), "it reads {name} twice");
             let loads = value.loads.len();
             ensure!(loads <= MAX_LOADS, "{name} takes {loads} loads, and the limit is {MAX_LOADS}");
-            if let Some(Pointee::Block { bytes }) = pointee {
+            if let Some(Pointee::Block { bytes } | Pointee::Array { bytes, .. }) = pointee {
                 ensure!(
                     (1..=BLOCK_BYTES).contains(bytes),
                     "{name} has {bytes} bytes, and a block holds 1 to {BLOCK_BYTES}"
@@ -99,6 +123,7 @@ impl Reads {
             texts: self.texts() as u8,
             keep: kept.map_or(Capture::NONE, |it| it.base),
             sample: self.sample.into(),
+            item_bytes: self.item_bytes().unwrap_or(0),
             ..Recipe::zeroed()
         };
         for (entry, slot) in recipe.captures.iter_mut().zip(&self.slots) {

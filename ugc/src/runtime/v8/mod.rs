@@ -27,7 +27,6 @@ pub const REASON: Field<Str> = Field::new("reason");
 pub const REASON_NUMBER: Field<Word> = Field::new("reason_number");
 pub const HEAP_BEFORE: Field<Count> = Field::new("heap_before");
 pub const HEAP_AFTER: Field<Count> = Field::new("heap_after");
-pub const HEAP_SIZE: Field<Word> = Field::new("heap_size");
 pub const NURSERY_CAPACITY: Field<Word> = Field::new("nursery_capacity");
 /// The bytes that left the young generation, and those that survived in it. Each comes with its
 /// percentage of what the young generation held.
@@ -40,6 +39,7 @@ pub const SURVIVED_PERCENT: Field<Float> = Field::new("survived_percent");
 pub enum Role {
     /// It may have the collector already.
     Begin,
+    /// It may have the heap's sizes.
     End,
     Collector,
     /// Before and after the embedder's callbacks, which is where the USDT probes are.
@@ -48,10 +48,8 @@ pub enum Role {
     StepBegin,
     StepEnd,
     Reason,
-    /// The next [`Self::HeapSize`] is that before the collection, or after it.
-    SafepointBegin,
-    SafepointEnd,
-    HeapSize,
+    /// The collector has finished, and has counted what survived.
+    Survival,
     Capacity,
     /// The tracer is about to log the collection, and has its reason and sizes.
     Report,

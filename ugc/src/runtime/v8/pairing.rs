@@ -93,9 +93,8 @@ struct Gathered {
     begin: Option<Mark>,
     collector: Option<GcType>,
     reason: Option<String>,
-    /// The heap's size before and after, and which of the two the next [`Role::HeapSize`] gives.
+    /// The heap's size before and after.
     heap: [Option<u64>; 2],
-    next_size: Option<usize>,
     nursery: Option<u64>,
     nursery_used: Option<u64>,
     promoted: Option<u64>,
@@ -106,9 +105,7 @@ impl Pairing for Pauses {
 
     fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
         match role {
-            Role::End => {
-                done.push(self.collections.end(hit.tid()).unwrap_or_default().finish(&hit.mark))
-            }
+            Role::End => done.push(self.collections.end(hit.tid()).unwrap_or_default().finish(hit)),
             Role::Prologue => {
                 if let Some(gc_type) = self.callback_type(hit) {
                     self.callbacks.begin((hit.tid(), gc_type), hit.mark);
@@ -183,15 +180,8 @@ impl Gathered {
             Role::Reason if self.collector.is_none() => {
                 self.reason = hit.get(REASON).map(str::to_owned)
             }
-            Role::SafepointBegin => self.next_size = Some(0),
-            Role::SafepointEnd => {
-                self.next_size = Some(1);
+            Role::Survival => {
                 (self.promoted, self.nursery_used) = (hit.get(PROMOTED), young_size(hit));
-            }
-            Role::HeapSize => {
-                if let Some(which) = self.next_size.take() {
-                    self.heap[which] = hit.get(HEAP_SIZE);
-                }
             }
             Role::Capacity => self.nursery = hit.get(NURSERY_CAPACITY),
             Role::Report => {
@@ -206,7 +196,8 @@ impl Gathered {
         self.collector.map_or(PAUSE, GcType::description)
     }
 
-    fn finish(self, end: &Mark) -> Span {
+    fn finish(self, hit: &Hit) -> Span {
+        let end = &hit.mark;
         let Some(begin) = self.begin else { return end.end_of_unseen_pause(self.description()) };
         let mut span = match self.collector {
             Some(collector) => collector.pause(&begin, end),
@@ -214,7 +205,8 @@ impl Gathered {
         };
         let facts = &mut span.facts;
         facts.reason = self.reason;
-        [facts.heap_before_bytes, facts.heap_after_bytes] = self.heap;
+        facts.heap_before_bytes = self.heap[0].or(hit.get(HEAP_BEFORE));
+        facts.heap_after_bytes = self.heap[1].or(hit.get(HEAP_AFTER));
         if facts.kind == Some(Kind::Minor) {
             (facts.nursery_bytes, facts.nursery_used_bytes) = (self.nursery, self.nursery_used);
             facts.set_promoted(self.promoted);
@@ -248,7 +240,7 @@ mod tests {
             (Collector, hit(7, 1).with(COLLECTOR, 1)),
             (Prologue, hit(8, 2).with(GC_TYPE, 16)),
             (StepBegin, hit(9, 3)),
-            (HeapSize, hit(10, 4)),
+            (Capacity, hit(10, 4)),
         ];
         let expected = [
             "..2 GC scavenge",
@@ -281,7 +273,7 @@ mod tests {
     }
 
     #[test]
-    fn workers_keep_their_own_facts_and_sizes_outside_a_safepoint_are_ignored() {
+    fn workers_keep_their_own_facts() {
         let pauses = Pauses::new(Some(11), true, false);
         let done = pair(
             pauses,
@@ -293,19 +285,15 @@ mod tests {
                 (Reason, hit(4, 1).with_text(REASON, "task")),
                 (Collector, hit(5, 1).with(COLLECTOR, 0)),
                 (Collector, hit(6, 2).with(COLLECTOR, 1)),
-                (HeapSize, hit(7, 1).with(HEAP_SIZE, 999)),
-                (SafepointBegin, hit(8, 1)),
-                (HeapSize, hit(9, 1).with(HEAP_SIZE, 500)),
-                (HeapSize, hit(10, 1).with(HEAP_SIZE, 888)),
                 (
-                    SafepointEnd,
+                    Survival,
                     hit(11, 1)
                         .with(PROMOTED, 100)
                         .with(PROMOTED_PERCENT, 25f64.to_bits())
                         .with(SURVIVED, 40)
                         .with(SURVIVED_PERCENT, 10f64.to_bits()),
                 ),
-                (End, hit(12, 1)),
+                (End, hit(12, 1).with(HEAP_BEFORE, 500)),
                 (Epilogue, hit(13, 1).with(GC_TYPE, 1)),
                 (End, hit(14, 2)),
             ],

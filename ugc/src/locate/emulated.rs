@@ -1,0 +1,64 @@
+//! Finds a cheaper place for a probe.
+//!
+//! After a uprobe's trap, the kernel must still do what the replaced instruction would have done.
+//! It emulates a few simple instructions. Any other it runs in a single step, which takes a second
+//! trap. A hypervisor intercepts that one, so in a virtual machine it can cost twenty times as much
+//! as the first. Most functions have an emulated instruction a few nanoseconds from their entry,
+//! and many have one just before their return.
+
+use super::{Function, cpu, decode};
+use crate::{
+    arch::{Code, Nearby},
+    binary::Binary,
+};
+
+/// How many cold parts and tail-called functions are checked for jumps back.
+const MAX_PARTS: usize = 32;
+
+pub fn is_stepped(binary: &Binary, address: u64) -> bool {
+    cpu(binary).is_stepped(address, binary)
+}
+
+/// An emulated instruction that runs exactly when the one at `address` does.
+pub fn emulated_near(binary: &Binary, address: u64) -> Option<Nearby> {
+    find(binary, address, address.checked_add(1)?)
+}
+
+/// An emulated instruction that runs exactly when a call returns to `address`.
+pub fn emulated_after_return(binary: &Binary, address: u64) -> Option<Nearby> {
+    find(binary, address, address)
+}
+
+/// No jump may land from `first_unshared` up to a later instruction that is found.
+fn find(binary: &Binary, address: u64, first_unshared: u64) -> Option<Nearby> {
+    let function = binary.function_around(address)?;
+    let code = decode(binary, &function).ok()?;
+    let later = code.next_that(address, |at| !is_stepped(binary, at));
+    let earlier = || {
+        let check = code.stack_check_before(address, |at| cpu(binary).reads_guard(at, binary));
+        check.filter(|check| first_unshared > address && !is_stepped(binary, check.address))
+    };
+    let nearby = later.or_else(earlier)?;
+    let between = match nearby.address {
+        later if later >= address => first_unshared..=later,
+        earlier => earlier + 1..=address,
+    };
+    let targets = jump_targets(binary, &function, &code)?;
+    targets.iter().all(|target| !between.contains(target)).then_some(nearby)
+}
+
+/// Where `function` may jump to, and where the code that it leaves for may jump to in turn. A cold
+/// part jumps back into its function.
+fn jump_targets(binary: &Binary, function: &Function, code: &Code) -> Option<Vec<u64>> {
+    let (mut targets, mut parts) = (code.jump_targets()?, vec![function.clone()]);
+    for (_, target) in code.jumps() {
+        let is_new = !parts.iter().any(|part| part.contains(&target));
+        // The stubs of the PLT are in no function, and never jump back.
+        if let Some(part) = is_new.then(|| binary.function_around(target)).flatten() {
+            targets.extend(decode(binary, &part).ok()?.jumps().map(|(_, target)| target));
+            parts.push(part);
+        }
+        (parts.len() <= MAX_PARTS).then_some(())?;
+    }
+    Some(targets)
+}

@@ -14,15 +14,16 @@ use super::{
 
 const COLLECTIONS: usize = 200_000;
 /// A name, a tool, and the rows that it should print.
-const VARIANTS: [(&str, Option<Tool>, usize); 5] = [
+const VARIANTS: [(&str, Option<Tool>, usize); 6] = [
     ("none", None, 0),
     ("empty probes", Some(Tool::Bpftrace("empty.bt")), 0),
+    ("only the time, sent to nobody", Some(Tool::BccScript("floor.py")), 0),
     ("ugc", Some(Tool::Ugc(&[])), COLLECTIONS),
     ("BCC", Some(Tool::Bcc("python")), COLLECTIONS),
     ("bpftrace", Some(Tool::Bpftrace("rows.bt")), COLLECTIONS),
 ];
 const EMPTY_PROBES: usize = 1;
-const UGC: usize = 2;
+const UGC: usize = 3;
 
 pub fn measure(rounds: usize) -> Result<()> {
     let runs = interleave(rounds, &VARIANTS, |&(_, tool, _)| {

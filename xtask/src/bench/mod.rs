@@ -3,6 +3,9 @@
 
 mod command;
 mod cost;
+mod flood;
+mod forks;
+mod monitoring;
 mod replay;
 mod report;
 mod run;
@@ -18,6 +21,7 @@ mod switches;
 mod target;
 mod tracer;
 mod why;
+mod zgc;
 
 use std::{env, num::NonZeroUsize};
 
@@ -56,6 +60,10 @@ enum Measure {
     Cost,
     /// What tracing adds to an allocation-heavy program, in each runtime
     Slowdown,
+    /// What tracing adds to a pause of ZGC
+    Zgc,
+    /// What tracing adds to a program that reads the size of its own heap
+    Monitoring,
     /// What `ugc -- COMMAND` adds to programs without a runtime
     Command,
     /// What --why adds to one pause
@@ -66,6 +74,10 @@ enum Measure {
     Switches,
     /// Hundreds of processes at once, and thousands in turn
     Scale,
+    /// What attaching to hundreds of processes, and letting them go, costs other programs
+    Forks,
+    /// A quiet process beside some that collect nonstop
+    Flood,
     /// A host whose processes have no runtime
     Scan,
     /// Time and memory to summarise a long recording
@@ -97,7 +109,7 @@ impl Measure {
 
     fn take_as_root(self, shell: &Shell, options: &Options) -> Result<()> {
         let namespace: &[&str] = match self {
-            Self::Scale | Self::Scan => {
+            Self::Scale | Self::Forks | Self::Scan => {
                 &["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
             }
             _ => &[],
@@ -122,15 +134,19 @@ impl Measure {
     fn take(self, options: &Options) -> Result<()> {
         let rounds_or = |default| options.rounds.map_or(default, NonZeroUsize::get);
         match self {
-            Self::Start => start::measure(rounds_or(7)),
+            Self::Start => start::measure(rounds_or(15)),
             Self::Search => search::measure(rounds_or(7)),
             Self::Cost => cost::measure(rounds_or(15)),
             Self::Slowdown => slowdown::measure(rounds_or(45), &options.runtime),
+            Self::Zgc => zgc::measure(rounds_or(9)),
+            Self::Monitoring => monitoring::measure(rounds_or(9)),
             Self::Command => command::measure(rounds_or(11)),
             Self::Why => why::measure(rounds_or(7)),
             Self::Stacks => stacks::measure(rounds_or(5)),
             Self::Switches => switches::measure(rounds_or(7)),
             Self::Scale => scale::measure(rounds_or(3)),
+            Self::Forks => forks::measure(rounds_or(3)),
+            Self::Flood => flood::measure(rounds_or(3)),
             Self::Scan => scan::measure(rounds_or(15)),
             Self::Replay => replay::measure(rounds_or(3)),
         }

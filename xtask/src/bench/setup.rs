@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use super::Measure;
+use super::Measure::{self, *};
 use crate::{dotnet, host, matrix, test};
 
 pub fn ugc() -> PathBuf {
@@ -29,15 +29,16 @@ pub fn prepare(shell: &Shell, measures: &[Measure]) -> Result<()> {
     host::build_ugc(shell)?;
 
     let classes = shell.create_dir(built("classes"))?;
-    let sources = ["Allocate.java", "Collect.java"].map(source);
+    let sources = ["Allocate.java", "Collect.java", "Monitor.java"].map(source);
     cmd!(shell, "javac -d {classes} {sources...}").run()?;
-    if measures.contains(&Measure::Start) || measures.contains(&Measure::Cost) {
+    let has_any = |wanted: &[Measure]| wanted.iter().any(|it| measures.contains(it));
+    if has_any(&[Start, Cost]) {
         merge_kernel_headers(shell)?;
     }
-    if measures.contains(&Measure::Search) || measures.contains(&Measure::Stacks) {
+    if has_any(&[Start, Search, Zgc, Monitoring, Stacks]) {
         matrix::install(shell)?;
     }
-    if measures.contains(&Measure::Slowdown) {
+    if has_any(&[Slowdown]) {
         let go = matrix::install(shell)?.join("go-1.26/bin/go");
         let (program, source) = (built("allocate"), source("allocate.go"));
         cmd!(shell, "{go} build -o {program} {source}").env("CGO_ENABLED", "0").run()?;

@@ -26,7 +26,7 @@ type Start = fn() -> Result<Target>;
 
 const RUNTIMES: [(&str, Start); 15] = [
     ("Java", || Target::java(&["-Xmx64m", "Allocate"])),
-    ("Java without USDT", || Target::java_without_usdt(&["-Xmx64m", "Allocate"])),
+    ("Java without USDT", || Target::java_without_usdt(17, &["-Xmx64m", "Allocate"])),
     ("Python", || Target::python("allocate.py")),
     ("Ruby", || Target::script("ruby", "allocate.rb")),
     ("Node", || Target::script("node", "allocate.node.cjs")),
@@ -83,7 +83,7 @@ pub fn measure(rounds: usize, chosen: &[String]) -> Result<()> {
 }
 
 fn cells(mut twins: Twins, rounds: usize) -> Result<[String; 4]> {
-    let tools = [Tool::Ugc(&[]), Tool::Ugc(&["--format", "json"])];
+    let tools = [Tool::Ugc(&[]), Tool::ALL_FACTS];
     let [plain, facts] =
         interleave(rounds, &tools, |&tool| Ok([twins.race(0, tool)?, twins.race(1, tool)?]))?;
     let pauses = Samples::of(facts.as_flattened(), |race| race.rows as f64 / race.seconds);

@@ -49,10 +49,15 @@ impl Lives {
 
 pub fn measure(rounds: usize) -> Result<()> {
     let jvm = Target::java(&["Collect", "0"])?;
+    let without_usdt = Target::java_without_usdt(17, &["Collect", "0"])?;
     let node = Target::script("node", "allocate.node.cjs")?;
+    // Its file takes next to no time to analyse, so this shows what every start costs.
+    let python = Target::python("collect.py")?;
     let variants = [
         ("ugc, JVM", Tool::Ugc(&[]), &jvm),
+        ("ugc, JVM without USDT", Tool::Ugc(&[]), &without_usdt),
         ("ugc, Node", Tool::Ugc(&[]), &node),
+        ("ugc, Python", Tool::Ugc(&[]), &python),
         ("javagc, JVM", Tool::Javagc, &jvm),
         ("BCC, JVM", Tool::Bcc("java"), &jvm),
     ];
@@ -64,12 +69,17 @@ pub fn measure(rounds: usize) -> Result<()> {
     for ((name, ..), lives) in variants.iter().zip(&lives) {
         lives.print(name);
     }
-    let [on_jvm, on_node, javagc, _] = lives;
+    let [on_jvm, without_usdt, on_node, _, javagc, _] = lives;
+    let start = |ugc: &Lives| ugc.start.median() / javagc.start.median();
+    let memory = |ugc: &Lives| ugc.memory.median() / javagc.memory.median();
     report::goals(&[
-        ("Start on a JVM ÷ javagc's", on_jvm.start.median() / javagc.start.median(), 1.0),
-        ("Start on Node ÷ javagc's", on_node.start.median() / javagc.start.median(), 2.0),
+        ("Start on a JVM ÷ javagc's", start(&on_jvm), 0.6),
+        ("Start on a JVM without USDT ÷ javagc's", start(&without_usdt), 1.0),
+        ("Start on Node ÷ javagc's", start(&on_node), 1.0),
         ("Exit ÷ javagc's", on_jvm.exit.median() / javagc.exit.median(), 0.5),
-        ("Peak memory ÷ javagc's", on_jvm.memory.median() / javagc.memory.median(), 1.0),
+        ("Peak memory on a JVM ÷ javagc's", memory(&on_jvm), 1.0),
+        ("Peak memory on a JVM without USDT ÷ javagc's", memory(&without_usdt), 1.0),
+        ("Peak memory on Node ÷ javagc's", memory(&on_node), 1.0),
     ]);
     Ok(())
 }

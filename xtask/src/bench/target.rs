@@ -42,8 +42,8 @@ impl Target {
         Self::jvm("/usr/bin/java".as_ref(), arguments)
     }
 
-    pub fn java_without_usdt(arguments: &[&str]) -> Result<Self> {
-        Self::jvm(&matrix::builds_dir()?.join("java-17/bin/java"), arguments)
+    pub fn java_without_usdt(release: u32, arguments: &[&str]) -> Result<Self> {
+        Self::jvm(&matrix::builds_dir()?.join(format!("java-{release}/bin/java")), arguments)
     }
 
     fn jvm(java: &Path, arguments: &[&str]) -> Result<Self> {
@@ -54,10 +54,15 @@ impl Target {
         self.child.id().to_string()
     }
 
-    pub fn work(&mut self, amount: usize) -> Result<Duration> {
+    /// Has it start on some work, without waiting for the answer.
+    pub fn order(&mut self, amount: usize) -> Result<()> {
         let requests = self.child.stdin.as_mut().expect("stdin is piped");
+        Ok(requests.write_all(format!("{amount}\n").as_bytes())?)
+    }
+
+    pub fn work(&mut self, amount: usize) -> Result<Duration> {
         let began = Instant::now();
-        requests.write_all(format!("{amount}\n").as_bytes())?;
+        self.order(amount)?;
         let mut answer = String::new();
         self.answers.read_line(&mut answer)?;
         ensure!(answer == "done\n", "the target answered {answer:?}");

@@ -30,14 +30,22 @@ pub enum Tool {
     Ugc(&'static [&'static str]),
     /// For this language.
     Bcc(&'static str),
+    /// With this script of the benchmark's own.
+    BccScript(&'static str),
     Javagc,
     /// With this script.
     Bpftrace(&'static str),
 }
 
 impl Tool {
+    pub const ALL_FACTS: Self = Self::Ugc(&["--format", "json"]);
+
     pub fn attach(self, target: &Target) -> Result<Tracer> {
         Tracer::start(self, self.command().arg(target.pid()))
+    }
+
+    pub fn attach_to_all(self, targets: &[Target]) -> Result<Tracer> {
+        Tracer::start(self, self.command().args(targets.iter().map(Target::pid)))
     }
 
     fn command(self) -> Command {
@@ -47,6 +55,8 @@ impl Tool {
         match self {
             Self::Ugc(options) => command.arg(setup::ugc()).args(options),
             Self::Bcc(language) => (command.args(["/usr/sbin/ugc", "-l", language]))
+                .env("BCC_KERNEL_SOURCE", setup::built("headers")),
+            Self::BccScript(script) => (command.arg("/usr/bin/python3").arg(setup::source(script)))
                 .env("BCC_KERNEL_SOURCE", setup::built("headers")),
             Self::Javagc => command.args(["/usr/sbin/javagc", "-p"]),
             Self::Bpftrace(script) => {
@@ -92,7 +102,7 @@ impl Tracer {
         Ok(match self.tool {
             Tool::Ugc(_) | Tool::Javagc => self.stdout.as_file().metadata()?.len() > 0,
             // Their banners come early, or stay in a buffer.
-            Tool::Bcc(_) | Tool::Bpftrace(_) => self.is_waiting()? && self.has_perf_event()?,
+            _ => self.is_waiting()? && self.has_perf_event()?,
         })
     }
 
@@ -121,16 +131,26 @@ impl Tracer {
 
     /// Sends Ctrl-C, and returns how long the tool took to exit.
     pub fn interrupt(&mut self) -> Result<Duration> {
+        let began = self.send_interrupt()?;
+        self.wait_for_exit()?;
+        Ok(began.elapsed())
+    }
+
+    /// Returns when it was sent.
+    pub fn send_interrupt(&mut self) -> Result<Instant> {
         // Otherwise a peer drops the hits that it has yet to read.
         self.wait_until(Self::is_waiting)?;
         let began = Instant::now();
         signal::kill(self.pid(), Signal::SIGINT)?;
+        Ok(began)
+    }
+
+    pub fn wait_for_exit(&mut self) -> Result<()> {
         let status = self.child.wait()?;
-        let elapsed = began.elapsed();
         // The peers' clean-up fails where tracefs is not mounted, which changes no figure.
         let is_peer = !matches!(self.tool, Tool::Ugc(_));
         ensure!(status.success() || is_peer, "ugc ended with {status}: {}", self.complaints());
-        Ok(elapsed)
+        Ok(())
     }
 
     /// Ends the tool, and returns how many collections it printed, as rows of a table or as JSON.
@@ -146,6 +166,12 @@ impl Tracer {
     pub fn durations(&self) -> Result<Vec<f64>> {
         let table = fs::read_to_string(&self.stdout)?;
         Ok(table.lines().filter_map(|row| row.split_whitespace().nth(1)?.parse().ok()).collect())
+    }
+
+    /// How many rows of a table of several processes are those of `target`.
+    pub fn rows_of(&self, target: &Target) -> Result<usize> {
+        let pid = target.pid();
+        self.count_lines(|line| line.split_whitespace().take(3).any(|column| column == pid))
     }
 
     pub fn records(&self, kind: &str) -> Result<usize> {

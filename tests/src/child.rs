@@ -79,7 +79,8 @@ impl Child {
     }
 
     pub fn spawn_with_stdout(command: &mut Command, stdout: impl Into<Stdio>) -> Self {
-        // With it, Python writes a line in pieces, and ugc's rows on the same pipe get between them.
+        // With this variable, Python writes a line in pieces, and ugc's rows on the same pipe get
+        // between them.
         command.env_remove("PYTHONUNBUFFERED");
         let mut process =
             (command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped()).spawn())

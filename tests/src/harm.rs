@@ -58,7 +58,8 @@ pub fn survives_rounds(busy: &mut Command, rounds: usize) {
 }
 
 /// For a line on its stdin, `program` must call a function of its runtime more often than the ring
-/// buffer has room for, and then say "done". ugc is stopped meanwhile, so any probe there loses events.
+/// buffer has room for, and then say "done". ugc is stopped meanwhile, so any probe there loses
+/// events.
 pub fn assert_meets_few_probes(program: &mut Command) {
     let mut target = Child::ready(program);
     let tracer = attach(&target, "--format json");

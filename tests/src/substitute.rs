@@ -133,7 +133,7 @@ impl Plan {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Probe {
     offset: u64,
-    /// With all that it reads.
+    /// The probe's role, followed by all that it reads.
     role: String,
 }
 

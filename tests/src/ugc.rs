@@ -64,7 +64,7 @@ pub struct Trace {
     pub records: Vec<Value>,
     /// What stderr says of long stalls and pauses, which a busy machine may cause in any test.
     pub notices: Vec<String>,
-    /// The rest of it.
+    /// The rest of stderr.
     pub stderr: String,
 }
 

@@ -8,7 +8,7 @@ use crate::{
 
 pub fn pypy(executable: &Path) -> Command {
     let mut pypy = command!(executable, program("pypy_hooks.py"));
-    // By default that depends on the CPU's cache.
+    // By default the nursery's size depends on the CPU's cache.
     pypy.env("PYPY_GC_NURSERY", "4MB").env("LC_ALL", "C");
     pypy
 }

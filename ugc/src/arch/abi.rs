@@ -39,7 +39,8 @@ pub struct Abi {
 /// Where glibc has the data of a thread.
 #[derive(Clone, Copy, Debug)]
 pub struct GlibcThread {
-    /// If not, its `struct pthread` ends there, and has a size that changes with the release.
+    /// Whether `struct pthread` starts at the thread pointer. If not, it ends there, and its size
+    /// changes with the release of glibc.
     pub starts_at_thread_pointer: bool,
     /// The offset in that structure of the values of the first pthread keys.
     pub first_keys: u32,
@@ -50,7 +51,8 @@ pub struct GlibcThread {
 impl Abi {
     pub const MAX_SAVED_REGISTERS: usize = 33;
 
-    /// `value` with a register or a place on the stack for what it says of a function's entry.
+    /// Replaces an argument or the return address in `value` by the register or the stack slot that
+    /// holds it at a function's entry.
     pub fn resolve(&self, value: Value) -> Value {
         let (register, on_stack) = match value.base {
             Base::Argument(n) => match self.arguments.get(n) {

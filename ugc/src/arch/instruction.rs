@@ -1,7 +1,8 @@
 //! What an instruction does, in terms that all CPUs share.
 //!
-//! Only what ugc looks for is told exactly. Any other instruction still names each register that it
-//! reads or writes and the memory that it touches, with [`Operand::Unknown`] for what it computes.
+//! Only the instructions that ugc looks for are modelled exactly. Any other still names each
+//! register that it reads or writes and the memory that it touches, with [`Operand::Unknown`] for
+//! what it computes.
 
 use std::ops::Range;
 
@@ -19,7 +20,7 @@ pub struct Instruction {
     pub address: u64,
     /// The address that follows it.
     pub end: u64,
-    /// Its positions among the effects of its listing. They come before its flow.
+    /// The positions of its effects in its listing. They all happen before its `flow`.
     pub effects: Range<usize>,
     pub flow: Flow,
 }
@@ -30,7 +31,7 @@ pub enum Flow {
     Call(u64),
     Jump(u64),
     JumpIf(Option<Relation>, u64),
-    /// Their last effect puts the target in [`Slot::SCRATCH`].
+    /// The last effect of an indirect call or jump puts the target in [`Slot::SCRATCH`].
     IndirectCall,
     IndirectJump,
     Return,
@@ -38,7 +39,7 @@ pub enum Flow {
     Stop,
 }
 
-/// Of the last two numbers that were compared, as unsigned ones.
+/// A condition on the last two numbers that were compared, taken as unsigned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
     Equal,
@@ -80,7 +81,7 @@ pub enum Operand {
     Number(i64),
     /// An address in the file.
     Address(u64),
-    /// The upper bits of one, to which another instruction adds the rest.
+    /// The upper bits of an address in the file, to which another instruction adds the rest.
     Page(u64),
     Register(Part),
 }
@@ -181,12 +182,12 @@ impl Operator {
 impl Effect {
     pub const UNKNOWN_FLAGS: Self = Self::Compare([Operand::Unknown; 2]);
 
-    /// It reads `operand`, for a purpose that is not told.
+    /// An effect that only shows that `operand` is read.
     pub fn read(operand: impl Into<Operand>) -> Self {
         Self::Set(Slot::SCRATCH.part(8), operand.into())
     }
 
-    /// It writes something to `slot`.
+    /// An effect that writes an unknown value to `slot`.
     pub fn overwrite(slot: Slot) -> Self {
         Self::Set(slot.part(8), Operand::Unknown)
     }

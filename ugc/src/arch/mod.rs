@@ -55,8 +55,8 @@ pub trait Cpu: Sync {
         None
     }
 
-    /// Whether a probe at `address` costs a single step on some supported kernel, and is worth moving
-    /// to an instruction that every one of them emulates.
+    /// Whether a probe at `address` costs a single step on some supported kernel, and is worth
+    /// moving to an instruction that every one of them emulates.
     fn is_stepped(&self, _address: u64, _: &dyn Memory) -> bool {
         false
     }

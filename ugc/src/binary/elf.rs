@@ -52,7 +52,7 @@ impl Section {
     }
 }
 
-/// What the loader writes at the address `slot`.
+/// How a library finds its thread-local variables: what the loader writes at the address `slot`.
 #[derive(Clone, Copy)]
 pub enum ThreadLocalAccess {
     /// The number of the file among those that have thread-local variables.
@@ -72,8 +72,7 @@ pub struct Elf {
     segments: Vec<Segment>,
     sections: Vec<Section>,
     section_names: Vec<u8>,
-    /// The address of each pointer that the loader fills in, and its value, in the order of the
-    /// first.
+    /// The address and the value of each pointer that the loader fills in, sorted by address.
     relocations: OnceCell<Vec<(u64, u64)>>,
 }
 
@@ -205,7 +204,7 @@ impl Elf {
         self.name_of(self.sections.iter().find(holds)?)
     }
 
-    /// The sections that hold functions. The stubs of the PLT are none.
+    /// The sections that hold functions. The PLT, which holds only stubs, is left out.
     pub fn code(&self) -> impl Iterator<Item = &Section> {
         let is_stubs = |section| self.name_of(section).is_some_and(|name| name.starts_with(".plt"));
         let is_code = move |section: &_| {
@@ -344,7 +343,7 @@ impl Elf {
         self.thread_local_bytes
     }
 
-    /// How a library finds its own ones.
+    /// How this library finds its own thread-local variables.
     pub fn thread_local_access(&self) -> Option<ThreadLocalAccess> {
         let tables = [".rela.dyn", ".rela.plt"].map(|name| self.section_contents(name));
         let entries = tables.iter().flatten().flat_map(|table| pod::slice_from_all_bytes(table));

@@ -42,7 +42,7 @@ struct Module {
 const MODULE_1_2: Module = Module { first_slice: 0, slice_count: 3, functions: 0 };
 const MODULE_1_16: Module = Module { first_slice: 1, slice_count: 6, functions: 13 };
 
-/// Those that came with Go 1.2 and 1.16, and with 1.18 and 1.20, which agree in all that is read
+/// The formats of Go 1.2, of 1.16, and of 1.18 and 1.20. The last two agree in all that is read
 /// here.
 const FORMATS: [Format; 3] = [
     Format { magics: &[0xffff_fffb], parts: None, width: 8, module: MODULE_1_2 },

@@ -157,7 +157,8 @@ impl Binary {
         }
     }
 
-    /// The function `name` and the clones that the compiler made of it, which callers enter instead.
+    /// The function `name` and the clones that the compiler made of it, which callers enter
+    /// instead.
     pub fn function_with_clones(&self, name: &str) -> Result<Vec<Symbol<'_>>> {
         let mut functions = self.symbols_with_prefix(name);
         functions.retain(|s| s.is_function && s.source_name() == name && s.is_entry_point());

@@ -1,7 +1,7 @@
 //! One table of symbols. Node's has 100,000 entries and 7 MiB of names, of which ugc needs a dozen.
 //!
-//! So the names stay in the file. Each entry keeps a few hashes of its name's beginnings, and a
-//! search reads only the names whose hashes fit.
+//! So the names stay in the file. Each entry keeps the hashes of a few prefixes of its name, and a
+//! search reads only the names whose hashes match.
 
 use std::{iter::zip, ops::Range};
 
@@ -25,7 +25,7 @@ const MAX_NAME_BYTES: usize = 4 << 10;
 /// How much is read at once: when going through a whole table, and when picking out a few names.
 const LONG_READ: usize = 64 << 10;
 const SHORT_READ: usize = 2 * MAX_NAME_BYTES;
-/// The lengths of the beginnings of a name that are hashed. C++ names have long ones in common.
+/// The lengths of the prefixes that are hashed. C++ names have long prefixes in common.
 const HASHED_LENGTHS: [usize; 6] = [4, 8, 16, 24, 32, 40];
 const LONGEST_HASHED: usize = HASHED_LENGTHS[HASHED_LENGTHS.len() - 1];
 
@@ -44,9 +44,10 @@ struct Entry {
 
 #[derive(Default)]
 pub struct SymbolTable {
-    /// The functions and variables that the file defines, in the order of their names.
+    /// The functions and variables that the file defines, sorted by the offsets of their names, so
+    /// that a search reads the file forwards.
     entries: Vec<Entry>,
-    /// That of the whole table, which also lists imports.
+    /// The number of entries in the file's table, which also lists imports.
     length: usize,
     names: Table,
     /// Holds the names that searches have returned.
@@ -144,7 +145,7 @@ impl SymbolTable {
             .find(|it| address.wrapping_sub(it.address) < it.size.into() && it.is_function)
     }
 
-    /// That of `entry`, if its name starts with `prefix`.
+    /// The symbol of `entry`, if its name starts with `prefix`.
     fn symbol(&self, entry: &Entry, names: &mut Window, prefix: &str) -> Option<Symbol<'_>> {
         let name = names.at(entry.name as usize, MAX_NAME_BYTES)?;
         let name = c_string(Some(name).filter(|name| name.starts_with(prefix.as_bytes()))?)?;
@@ -191,7 +192,7 @@ mod tests {
 
     use super::*;
 
-    /// That of this very program, whose mangled names have long beginnings in common.
+    /// The symbols of the test program itself, whose mangled names have long prefixes in common.
     fn own_table() -> SymbolTable {
         let file = File::open(std::env::current_exe().unwrap()).unwrap();
         SymbolTable::read(&Elf::open(file).unwrap(), elf::SHT_SYMTAB)

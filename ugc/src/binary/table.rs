@@ -33,7 +33,7 @@ pub struct Table {
     pub(super) length: usize,
 }
 
-/// The part of a table that was read last. It suits positions that rise.
+/// Caches the part of a table that was read last. It is fastest when positions only increase.
 pub struct Window<'a> {
     table: &'a Table,
     read_bytes: usize,

@@ -16,7 +16,8 @@ type Entry<'a> = FrameDescriptionEntry<EndianSlice<'a, LittleEndian>>;
 
 /// A function's frame, for as long as it runs some stretch of its code.
 pub struct Frame {
-    /// The stack pointer before the call: the DWARF number of a register, and an offset from that.
+    /// The stack pointer before the call, which DWARF calls the CFA: the DWARF number of a
+    /// register, and an offset from that.
     pub top: (u16, i64),
     /// How far from there the return address is, if it is on the stack.
     pub return_slot: Option<i64>,
@@ -34,7 +35,7 @@ impl Frame {
 }
 
 pub struct UnwindTable {
-    /// A static program has none, and is searched from its first entry on.
+    /// `.eh_frame_hdr`. A static program has none, so its table is searched linearly.
     index: Option<Vec<u8>>,
     frames: Vec<u8>,
     bases: BaseAddresses,

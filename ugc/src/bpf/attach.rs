@@ -75,7 +75,7 @@ impl LinkKind {
     ) -> Result<Links> {
         // To the kernel, PID 0 is every process that maps the file.
         ensure!(pid != 0, "it has no PID in ugc's namespace");
-        // The file that was analysed, whatever has become of its name.
+        // This path leads to the very file that was analysed, even if it was renamed or deleted.
         let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
         let mut attached = Links { event: None, links: Vec::new() };
         for &(program, named_probes) in programs.iter().filter(|(_, probes)| !probes.is_empty()) {

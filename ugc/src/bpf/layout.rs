@@ -22,7 +22,7 @@ pub struct Counters {
 #[derive(Clone)]
 pub struct Layout {
     pub offsets: KernelLayout,
-    /// Or why samples cannot be taken at all.
+    /// The error says why this kernel's scheduler cannot be sampled at all.
     pub counters: Result<Counters, String>,
     /// Where a task keeps the register that leads to its thread-local data.
     pub thread_pointer: Option<u32>,

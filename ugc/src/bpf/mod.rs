@@ -63,7 +63,8 @@ pub struct Options {
     pub logging: bool,
 }
 
-/// Any thread may use it. No lock of its own is held while the kernel attaches or removes probes.
+/// The loaded BPF programs and their maps. Any thread may use it. It holds none of its locks while
+/// the kernel attaches or removes probes.
 pub struct Kernel {
     pub tripwires: Tripwires,
     link_kind: LinkKind,
@@ -73,7 +74,7 @@ pub struct Kernel {
     recipes: Mutex<Array<MapData, Plain<Recipe>>>,
     slots: Arc<Mutex<Slots>>,
     layout_map: Mutex<Array<MapData, Plain<KernelLayout>>>,
-    /// Read on first need: most traces have none.
+    /// Read from the kernel's BTF on first use, because most traces do not need it.
     layout: Mutex<Option<Layout>>,
     in_initial_namespace: bool,
     logger: Option<Mutex<EbpfLogger<&'static dyn log::Log>>>,

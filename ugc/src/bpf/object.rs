@@ -77,7 +77,7 @@ pub fn load(options: &Options, link_kind: LinkKind) -> Result<Loaded> {
     let for_uprobes = |name| {
         load_program(&object, name, bpf_prog_type::BPF_PROG_TYPE_KPROBE, link_kind.attach_type())
     };
-    // The verifier takes most of ugc's start.
+    // The verifier takes most of ugc's start-up time, so the two programs are loaded in parallel.
     let (program, tripwire) = thread::scope(|scope| {
         let tripwire = thread::Builder::new().spawn_scoped(scope, || for_uprobes(TRIPWIRE))?;
         let program = for_uprobes(HIT)?;
@@ -117,7 +117,7 @@ fn load_program(
 /// If the verifier refuses the program, the error has its reason.
 pub fn load_explaining(program: &sys::BpfProgram) -> Result<OwnedFd> {
     sys::load_program(program, &mut []).or_else(|error| {
-        // Asking for the verifier's reasons slows it down, so that waits until there are some.
+        // A log slows the verifier down, so ugc asks for one only after a failure.
         let mut log = vec![0; 1 << 20];
         let _ = sys::load_program(program, &mut log);
         let log = String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or_default());

@@ -22,7 +22,7 @@ pub struct Ring {
 /// A hit as it came from the kernel.
 pub struct Delivery<'a> {
     pub raw: RawHit,
-    /// Its texts or its blocks.
+    /// The strings, or the blocks of memory, that the probe copied.
     pub contents: &'a [u8],
 }
 
@@ -31,7 +31,8 @@ impl Ring {
         Ok(Self { hits: Map::RingBuf(hits).try_into()?, lost: Map::Array(lost).try_into()? })
     }
 
-    /// Hands the oldest hit to `take`. Returns `None` if there is none, or it is still being written.
+    /// Hands the oldest hit to `take`. Returns `None` if there is none, or it is still being
+    /// written.
     pub fn next<T>(&mut self, take: impl FnOnce(&Delivery) -> T) -> Option<T> {
         let bytes = self.hits.next()?;
         let (sent, contents) = bytes.split_at(bytes.len().min(size_of::<RawHit>()));
@@ -70,8 +71,8 @@ impl Delivery<'_> {
         self.raw.time
     }
 
-    /// What a walk has sent, if this is no hit. The hit that it belongs to comes later, with the
-    /// same stack pointer.
+    /// The copied stack, if this is a stack dump and not a hit. The hit that it belongs to comes
+    /// later, with the same stack pointer.
     pub fn dump(&self) -> Option<&[u8]> {
         (self.raw.cookie.recipe == DUMP_RECIPE).then_some(self.contents)
     }

@@ -48,8 +48,8 @@ pub struct BpfProgram<'a> {
     pub kind: bpf_prog_type,
     pub attach_type: Option<bpf_attach_type>,
     pub instructions: &'a [bpf_insn],
-    /// Where the functions begin that take an `int`, and that the verifier is to check by
-    /// themselves.
+    /// The first instruction of each global function, which the verifier checks on its own. Each
+    /// takes one `int`.
     pub global_functions: &'a [usize],
     pub license: &'a CStr,
 }
@@ -165,7 +165,8 @@ pub fn run_once(program: BorrowedFd) -> io::Result<()> {
     unsafe { bpf(bpf_cmd::BPF_PROG_TEST_RUN, &mut attr) }.map(drop)
 }
 
-/// One uprobe: offsets into a file. A semaphore at 0 is none.
+/// One uprobe. Its instruction and its semaphore are offsets into a file, and a `semaphore` of 0
+/// means that it has none.
 #[derive(Clone, Copy)]
 pub struct Uprobe {
     pub offset: u64,
@@ -203,8 +204,8 @@ pub fn link_uprobes(
     }
 }
 
-/// Opens a perf event on the uprobe PMU, and links the program to it. Returns the event, and the
-/// link, which keeps it too.
+/// Opens a perf event on the uprobe PMU, and links the program to it. Returns the event and the
+/// link. The link alone keeps the event alive.
 pub fn link_perf_uprobe(
     program: BorrowedFd,
     pmu: u32,
@@ -246,7 +247,8 @@ pub fn link_perf_uprobe(
 
 /// Whether the thread that a multi link was made for is gone. Its PID then reads as 0.
 pub fn has_lost_its_thread(multi_link: BorrowedFd) -> bool {
-    // SAFETY: the structure holds only integers. Its addresses are null, so the kernel follows none.
+    // SAFETY: the structure holds only integers. Its addresses are null, so the kernel follows
+    // none.
     unsafe {
         let mut info: bpf_link_info = mem::zeroed();
         let mut attr = empty();
@@ -259,7 +261,8 @@ pub fn has_lost_its_thread(multi_link: BorrowedFd) -> bool {
     }
 }
 
-/// A perf event that can tell when its thread is gone. Only one with a mapped page does that.
+/// A perf event that can tell when its thread is gone. `poll` shows that only for an event with a
+/// mapped page.
 pub struct PerfEvent {
     event: OwnedFd,
     page: usize,

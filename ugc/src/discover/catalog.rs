@@ -44,8 +44,9 @@ struct Analysis {
     declined: Option<&'static Declined>,
 }
 
-/// An inode's number may pass to a new file. And a plan may rest on a debug file in one root,
-/// which the processes of another have no reason to trust.
+/// Identifies an analysis. It has the file's ctime, because an inode's number may be reused. It has
+/// the process's root directory, because a plan may rest on a debug file there, which the processes
+/// of another root have no reason to trust.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
     file: FileId,
@@ -57,7 +58,8 @@ pub struct Catalog {
     runtimes: Vec<&'static dyn Runtime>,
     wants: Wants,
     known: Mutex<LruCache<Key, Arc<OnceLock<Analysis>>>>,
-    /// The last program that lacked what the user named, to suggest from once it has exited.
+    /// The last program that lacked the custom probe that the user named. It is kept so that ugc
+    /// can suggest similar names once the command has exited.
     last_miss: Mutex<Option<Binary>>,
     /// The last file in which no runtime could be looked for, and why.
     last_obstacle: Mutex<Option<String>>,
@@ -135,7 +137,7 @@ impl Catalog {
         let present: Vec<_> =
             self.runtimes.iter().copied().filter(|runtime| runtime.recognises(&binary)).collect();
         if present.is_empty() {
-            // One who asks for a certain runtime has no use for news of another.
+            // A user who asked for one runtime need not be told of an unsupported other.
             let declined = (self.runtimes.len() > 1).then(|| Declined::in_file(&binary)).flatten();
             if let Some(declined) = declined {
                 *lock(&self.last_obstacle) = Some(describe(binary.path(), declined));
@@ -152,7 +154,7 @@ impl Catalog {
         Analysis { plans, copier: copier.ok().flatten().map(Arc::new), declined: None }
     }
 
-    /// A plan that this machine can use.
+    /// Makes the plan for `binary`, and fails if its probes cannot work on this machine.
     fn plan(&self, runtime: &'static dyn Runtime, binary: &Binary) -> Result<Plan> {
         ensure!(
             binary.machine().is_native(),
@@ -274,7 +276,8 @@ impl Found {
     }
 }
 
-/// A probe on code that the process runs from a copy attaches without error, and never fires.
+/// Fails if the process runs any of the plan's sites from a copy in memory, and not from the file.
+/// A probe there would attach without error, and never fire.
 pub fn check_backing(plan: &Plan, mapped: &MappedFile) -> Result<()> {
     if !plan.sites.iter().all(|site| mapped.backs(site.offset)) {
         bail!(

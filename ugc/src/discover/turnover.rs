@@ -23,16 +23,17 @@ struct Entry {
     /// `None` if it was there at the first scan.
     appeared_at: Option<Instant>,
     faults_of_reaped: u64,
-    /// Whether a child that ugc knew well has exited since that counter last rose.
+    /// Whether a child that ugc watched for long enough has exited since that counter last rose.
+    /// That child explains the next rise.
     expects_rise: bool,
 }
 
 pub struct Turnover {
-    /// It has no more to do once it has warned.
+    /// False once the warning has been given, which happens only once.
     is_on: bool,
     has_scanned: bool,
     entries: BTreeMap<u32, Entry>,
-    /// The PID from which the checks go on.
+    /// The PID at which the next round of checks starts.
     cursor: u32,
 }
 

@@ -16,9 +16,9 @@ use crate::{
     process::{self, CodeFingerprint, CpuTime, Namespace, Process},
 };
 
-/// A scan may take this share of the time until the next...
+/// The time from one scan to the next is this many times what the scan took...
 const BUDGET: u32 = 200;
-/// ...which is soon enough for a new process to be traced within half a second.
+/// ...but at most this, so that a new process is traced within half a second.
 const LONGEST_WAIT: Duration = Duration::from_millis(350);
 
 /// Which processes are watched, beyond those that are added.
@@ -66,7 +66,7 @@ impl Watch {
         }
     }
 
-    /// The next scan reports it.
+    /// Starts to watch `process`. The next scan reports it as changed.
     pub fn add(&mut self, process: Process) -> Arc<Process> {
         self.insert(process, CodeFingerprint::default())
     }
@@ -175,7 +175,8 @@ impl Watch {
     }
 }
 
-/// Fails only if another try may succeed.
+/// Opens a process, unless it is gone or cannot be watched. It fails only for a lack of
+/// descriptors, where a later try may succeed.
 fn open(pid: u32) -> io::Result<Option<Process>> {
     match Process::open(pid) {
         Err(error) if process::is_short_of_descriptors(&error) => Err(error),

@@ -34,8 +34,9 @@ pub fn called_at(binary: &Binary, address: u64) -> Option<Function> {
     by_table.or_else(by_prologue).filter(|function| function.start == address)
 }
 
-/// Unless a table vouches for `function`, this searches all the file's code. So that is done
-/// only for the first few results of a search, among which this one has the `rank` from 1.
+/// Fails unless `function` really starts where it seems to. Without a symbol or an unwind entry,
+/// that takes a search of all the file's code for a call of it. So only the first [`MAX_PROOFS`]
+/// results of a search are checked, and `rank` says which this is, counting from 1.
 pub fn prove_start(binary: &Binary, function: &Function, rank: usize) -> Result<()> {
     let start = function.start;
     if binary.function_around(start).is_some() {

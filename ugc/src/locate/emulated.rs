@@ -29,7 +29,9 @@ pub fn emulated_after_return(binary: &Binary, address: u64) -> Option<Nearby> {
     find(binary, address, address)
 }
 
-/// No jump may land from `first_unshared` up to a later instruction that is found.
+/// An emulated instruction near `address`, unless a jump lands between the two, and so would run
+/// only one of them. If the instruction comes later, jumps are forbidden from `first_unshared` on:
+/// that is `address` itself when only a return may lead there.
 fn find(binary: &Binary, address: u64, first_unshared: u64) -> Option<Nearby> {
     let function = binary.function_around(address)?;
     let code = decode(binary, &function).ok()?;

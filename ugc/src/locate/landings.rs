@@ -1,4 +1,5 @@
-//! Probes that would kill a program on a CPU with BTI.
+//! Refuses probes that would kill a program on an arm64 CPU with Branch Target Identification
+//! (BTI).
 //!
 //! There an indirect branch leaves a mark, and the next instruction clears it. If that lies in
 //! guarded code, it must be a landing pad. But an instruction that the kernel simulates for a probe
@@ -18,7 +19,7 @@ use crate::{
 /// The sections that may hold a pointer to a function.
 const DATA: [&str; 5] = [".data", ".data.rel.ro", ".got", ".init_array", ".rodata"];
 
-/// Fails if that could happen with probes at all of `sites`.
+/// Fails if probes at all of `sites` together could cause such a `SIGILL`.
 pub fn check_landings(binary: &Binary, sites: &BTreeSet<u64>) -> Result<()> {
     for &site in sites {
         ensure!(

@@ -15,7 +15,7 @@ use crate::{
 /// How many cold parts one search may meet.
 const MAX_PARTS: usize = 32;
 
-/// A symbol, where there is one, often spares reading the unwind table.
+/// Asks the symbols first, which often spares reading the unwind table.
 fn is_cold_part(binary: &Binary, code: &Function) -> bool {
     binary.symbol_around(code.start).is_none_or(|symbol| !symbol.is_entry_point())
         && has_frame(binary, code.start)
@@ -51,8 +51,8 @@ pub fn whole_functions(binary: &Binary, pieces: Vec<Function>) -> Result<Vec<Fun
         cold.iter().all(|part| part.end - part.start <= MAX_FUNCTION_BYTES),
         "a matching cold part is too large"
     );
-    // A doubt is harmless here: a function that is seen to jump into a part is that part's
-    // function.
+    // Code that the scan could not check can be ignored here. Only one function jumps into a cold
+    // part, so one that is confirmed to do so is its owner.
     let entering = scan::users(binary, &[Use::Branch], &cold)?.confirmed;
     for part in &cold {
         let mut owners = entering.iter().filter(|(code, targets)| {

@@ -38,7 +38,8 @@ pub fn strings_equal_to(binary: &Binary, text: &str) -> Result<Vec<Range<u64>>> 
     Ok(places.into_iter().map(|place| place..place + 1).collect())
 }
 
-/// Whether a constant string contains `text`. The search fails only if too many do.
+/// Whether a constant string contains `text`. An error counts as yes, because the search fails when
+/// too many do.
 pub fn has_string(binary: &Binary, text: &str) -> bool {
     !places_of(binary, text.as_bytes()).is_ok_and(|places| places.is_empty())
 }

@@ -102,7 +102,7 @@ fn whole_functions(binary: &Binary, matches: scan::Matches) -> Result<Vec<Functi
 pub struct Candidates<'a> {
     binary: &'a Binary,
     functions: Result<Vec<Function>>,
-    /// What they have in common, in words that can follow "the function".
+    /// Describes the functions for error messages, in words that can follow "the function".
     mark: String,
 }
 
@@ -315,7 +315,7 @@ impl<'a> Found<'a> {
         targets.filter(|target| !parts.iter().any(|part| part.contains(target))).collect()
     }
 
-    /// The address of the one global that it, an accessor, refers to.
+    /// For an accessor function: the address of the one global that it refers to.
     pub fn global(&self) -> Result<u64> {
         // A stack protector's call may go through the table of imports.
         let own = |mut globals: Vec<u64>| {
@@ -332,12 +332,13 @@ impl<'a> Found<'a> {
         }
     }
 
-    /// The offset of the field that it, an accessor, reads last.
+    /// For an accessor function: the offset of the field that it reads last.
     pub fn field(&self) -> Result<i32> {
         Ok(self.decode()?.loads().pop().with_context(|| format!("{self} reads no field"))?.offset)
     }
 
-    /// The offset of the one field in which it, a constructor, stores the constant string `text`.
+    /// For a constructor: the offset of the one field in which it stores the constant string
+    /// `text`.
     pub fn field_holding(&self, text: &str) -> Result<i32> {
         let mut stores = self.decode()?.stores();
         stores.retain(|Store { value, .. }| {
@@ -351,8 +352,8 @@ impl<'a> Found<'a> {
         Ok(offset)
     }
 
-    /// The variable that it, an accessor, reads: a global, or a field that a global leads to. A
-    /// shared library may reach even its own globals through a pointer.
+    /// For an accessor function: the variable that it reads, which is a global or a field that a
+    /// global leads to. A shared library may reach even its own globals through a pointer.
     pub fn variable(&self) -> Result<Value> {
         let Some(load) = self.decode()?.loads().pop() else {
             return Ok(Value::address(self.global()?).load(0));

@@ -24,7 +24,8 @@ impl CpuTime {
         read_ns(ClockId::pid_cpu_clock_id(pid).ok()?)
     }
 
-    /// In nanoseconds. Read for every process at every scan, this takes one system call if it slept.
+    /// The CPU time in nanoseconds. This is read for every process at every scan, so it takes only
+    /// one system call if the process has not run.
     pub fn read(&mut self, process: &Process) -> Option<u64> {
         let now_ns = self.clock.and_then(read_ns);
         // The clock goes by the PID, which may be another's by now.

@@ -25,7 +25,7 @@ impl Handle {
 }
 
 impl Process {
-    /// It is pinned to begin with.
+    /// Opens the process that has this PID now. It starts out pinned.
     pub fn open(pid: u32) -> io::Result<Self> {
         let (handle, start_ticks) = Handle::open(pid)?;
         Ok(Self { pid, start_ticks, pinned: Some(Arc::new(handle)).into() })

@@ -49,7 +49,8 @@ pub struct Process {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CodeFingerprint([u64; 2]);
 
-/// Where `exec` put a process's code and stack. The kernel chooses both at random.
+/// Where `exec` put a process's code and stack. The kernel chooses both at random, so a change
+/// shows an `exec` even of the same program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Image([u64; 2]);
 
@@ -208,7 +209,8 @@ impl Process {
     }
 }
 
-/// The kernel finds a process's memory through its first thread.
+/// The message for a process whose first thread has exited. The kernel finds the memory to probe
+/// through that thread.
 pub fn first_thread_gone(pid: u32) -> String {
     format!(
         "the first thread of process {pid} has exited, and the kernel needs it to probe the others: \

@@ -18,12 +18,12 @@ const INITIAL_INODE: u64 = 0xEFFF_FFFC;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Namespace {
-    /// That of ugc's own, which is all that it takes: a target is never above ugc.
+    /// Identifies ugc's own PID namespace, which is enough because no target is in an outer one.
     /// `None` for the initial namespace, whose ids are the kernel's own.
     pub id: Option<FileId>,
-    /// ugc's PID in it.
+    /// ugc's PID, as `/proc` shows it.
     pub own_pid: u32,
-    /// How far ugc's own namespace lies below it.
+    /// How many levels ugc's own namespace lies below that of `/proc`.
     own_depth: usize,
 }
 
@@ -46,7 +46,8 @@ impl Namespace {
         })
     }
 
-    /// The PID that ugc's system calls take for `pid`, which has `nested` PIDs from here down.
+    /// The PID that ugc's system calls take for the process that `/proc` shows as `pid`. `nested`
+    /// is its `NSpid` line: its PID in each namespace, from that of `/proc` inwards.
     pub(super) fn callable_pid(&self, pid: u32, nested: &[i32]) -> Result<u32> {
         if self.own_depth == 0 {
             return Ok(pid);
@@ -59,7 +60,7 @@ impl Namespace {
         )
     }
 
-    /// The PID that ugc's system calls take for `shown`, if they take those of its `/proc`.
+    /// `shown` as a PID for system calls, if `/proc` belongs to ugc's own namespace.
     pub fn callable_if_same(&self, shown: u32) -> Option<Pid> {
         (self.own_depth == 0).then_some(Pid::from_raw(shown as i32))
     }

@@ -14,7 +14,7 @@ impl Process {
         self.read_strings("cmdline").unwrap_or_default()
     }
 
-    /// As it was at the start, unless the process has written over it.
+    /// The environment that the process started with, unless it has overwritten that memory.
     pub fn environment(&self) -> Vec<String> {
         self.read_strings("environ").unwrap_or_default()
     }

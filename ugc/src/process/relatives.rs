@@ -10,7 +10,7 @@ use super::{Process, io_error, read_in};
 #[derive(Clone, Copy)]
 pub struct Vitals {
     pub parent: u32,
-    /// It may be too high by a clock tick.
+    /// The time since it started. It may be too high by a clock tick.
     pub age: Duration,
     /// Whether it has not called `exec`, and so runs its parent's program.
     pub is_copy: bool,
@@ -24,7 +24,7 @@ pub struct Vitals {
 #[derive(Clone, Copy, Default)]
 pub struct Activity {
     pub cpu_ns: u64,
-    /// How often one was put on a CPU.
+    /// How many times a thread was put on a CPU.
     pub switches: u64,
 }
 
@@ -47,12 +47,12 @@ impl Process {
         Ok(tasks.filter_map(|task| Some(task.ok()?.tid as u32)).collect())
     }
 
-    /// The kernel lists a child under the thread that started it.
+    /// The children of all its threads. The kernel lists each under the thread that started it.
     pub fn children(&self) -> io::Result<Vec<u32>> {
         Ok(self.numbers_of_each_thread("children")?.flatten().map(|child| child as u32).collect())
     }
 
-    /// It is zero on a kernel without `CONFIG_SCHED_INFO`.
+    /// The sum over its threads, which is zero on a kernel without `CONFIG_SCHED_INFO`.
     pub fn activity(&self) -> io::Result<Activity> {
         let mut sum = Activity::default();
         for numbers in self.numbers_of_each_thread("schedstat")? {

@@ -24,8 +24,9 @@ const EVENT_TYPE: i32 = 8;
 
 pub struct Deno;
 
-/// Deno exports Node's interface for add-ons, but unlike Node none of V8's. That spares Node the
-/// search for the end of the version of Deno's V8.
+/// Whether `binary` is Deno. Deno exports Node's interface for add-ons, but unlike Node none of
+/// V8's. The exports are checked first, which spares Node the slower search for `-rusty`, the
+/// suffix of the version of Deno's V8.
 pub(super) fn is_in(binary: &Binary) -> bool {
     binary.exports("napi_module_register")
         && !binary.exports("_ZN2v87Isolate10GetCurrentEv")

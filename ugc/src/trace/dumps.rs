@@ -1,4 +1,5 @@
-//! Joins what a walk has sent to the hit that follows it.
+//! Matches stack dumps to hits. Under `--stack`, a probe first walks its thread's stack and sends
+//! what it has copied as a dump, and then sends its hit.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -9,8 +10,8 @@ use crate::{
 
 #[derive(Default)]
 pub struct Dumps {
-    /// By the stack pointer, which a dump shares with its hit. Each has the time when its walk
-    /// began.
+    /// The dumps whose hits are yet to come, by the stack pointer that the two share. Each has the
+    /// time when its walk began.
     waiting: HashMap<u64, (u64, Vec<u8>)>,
     walks: u64,
     walks_ns: u64,
@@ -21,7 +22,8 @@ impl Dumps {
         self.waiting.insert(stack_pointer, (began, dump.to_vec()));
     }
 
-    /// Hits have been lost. A dump whose own was among them must not pass for that of a later one.
+    /// Call this after hits were lost. A dump whose hit was lost must not be matched to a later
+    /// hit.
     pub fn forget(&mut self) {
         self.waiting.clear();
     }

@@ -1,7 +1,8 @@
 //! Attaches probes so that a program which copies its own code never copies one of them.
 //!
-//! The rule is that probes are in such a file only while a tripwire is too, and the process cannot
-//! be between that tripwire and the end of its copy:
+//! A *tripwire* is a probe just ahead of the copy, which stops the process. Other probes may be in
+//! such a file only while its tripwire is, and only while the process cannot be between that
+//! tripwire and the end of its copy:
 //!
 //! 1. The tripwire goes in first and comes out last.
 //! 2. Probes follow only if the process has finished starting, or is held before it starts.
@@ -121,7 +122,7 @@ impl Guard {
 impl Prober for Guard {
     fn attach(&self, order: &Order) -> Result<Option<Box<dyn Probes>>> {
         if let Some(copier) = &order.found.copier {
-            // Taking a tripwire out again is slow, so this is also asked before one is set.
+            // Removing a tripwire is slow, so check once before setting it, as well as after.
             if !is_safe_now(order, copier)? {
                 return Ok(None);
             }
@@ -152,7 +153,7 @@ fn is_safe_now(order: &Order, copier: &Copier) -> Result<bool> {
         ids.read_byte(base.wrapping_add(address))
     };
     let has_started = copier.started_flag.is_none_or(|flag| read(flag).is_some_and(|set| set != 0));
-    // After the flag, so that this shows any copy that came before the flag was set.
+    // Read the maps after the flag, so that they show any copy that was made before it was set.
     let files = process.mapped_files()?;
     let Some(mapped) = files.iter().find(|mapped| mapped.id == found.mapped.id) else {
         return Ok(false);
@@ -161,8 +162,9 @@ fn is_safe_now(order: &Order, copier: &Copier) -> Result<bool> {
     Ok(has_started || is_held())
 }
 
-/// What to add to an address in `file` to get the process's, by code at `address` and `offset`.
-/// This reads the maps again, because an `exec` since the look has loaded the file elsewhere.
+/// What to add to an address in `file` to get the address in the process. `address` and `offset`
+/// give any one instruction of the file. This reads the maps again, because an `exec` since the
+/// look may have loaded the file elsewhere.
 fn load_bias(process: &Process, file: FileId, address: u64, offset: u64) -> Option<u64> {
     let mapped = process.mapped_files().ok()?.into_iter().find(|mapped| mapped.id == file)?;
     Some(mapped.address_of(offset)?.wrapping_sub(address))
@@ -187,7 +189,8 @@ impl Guarded {
             self.process.pid()
         );
 
-        // The breakpoint stays for as long as another ugc has a tripwire there, and so has probes.
+        // Another ugc may still have probes in the process. The tripwire's breakpoint stays until
+        // that one has removed them too, so wait for it to go.
         let deadline = Instant::now() + PATIENCE;
         let Copier { address, offset, .. } = *self.copier;
         let base = load_bias(&self.process, self.file, address, offset);
@@ -220,7 +223,7 @@ fn resume_on_close(pid: Pid) -> Result<(PipeReader, PipeWriter)> {
 }
 
 impl Probes for GuardedProbes {
-    /// The lock is taken for long only while the probes are being taken out.
+    /// The lock is held for long only while the probes are being removed, so a busy lock means no.
     fn are_live(&self) -> bool {
         self.0.links.try_lock().is_ok_and(|links| match &*links {
             GuardedLinks { sites: Some(sites), tripwire: Some(tripwire) } => {

@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_millis(250);
 const MAX_KNOWN: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 pub struct Literals {
-    /// Shared only with a read that has not returned.
+    /// A second reference to it exists only while a read is blocked on another thread.
     file: Arc<Mutex<Elf>>,
     known: LruCache<u64, Option<String>>,
 }

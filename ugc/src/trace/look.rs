@@ -44,7 +44,7 @@ impl AsRef<Catalog> for Inspector {
     }
 }
 
-/// One plan at work in one process.
+/// The probes of one file's plan, in one process.
 #[derive(Clone)]
 pub struct Attachment {
     pub id: u32,
@@ -61,14 +61,14 @@ pub struct Seen {
     /// Those of them that hold a runtime.
     runtimes: HashSet<FileId>,
     unread: HashSet<FileId>,
-    /// Whether the user has heard that it cannot be inspected.
+    /// Whether ugc has already warned that the process cannot be inspected.
     is_reported: bool,
     /// The files that could not be traced. After an `exec` they get another try.
     refused: Vec<FileId>,
     image: Option<Image>,
     /// Set if the last look ran out of descriptors.
     pub shortage: Option<Shortage>,
-    /// Whether that look was to fail if it found no runtime.
+    /// Whether that look had [`Request::needs_runtime`], which its retry inherits.
     needs_runtime: bool,
 }
 
@@ -112,7 +112,7 @@ pub struct Look {
     postponed: Option<Error>,
 }
 
-/// Probes that are in place, and whose hits nobody takes yet.
+/// A new attachment. Its probes are in place, but the reader does not take their hits yet.
 pub struct Started {
     pub attachment: Attachment,
     pub probes: Box<dyn Probes>,
@@ -149,7 +149,7 @@ impl Inspector {
             Err(error) => look
                 .report_once(error.context(format!("cannot trace process {}", look.process.pid()))),
         }
-        // Most things fail in a process that is exiting.
+        // Most reads fail in a process that is exiting, and that is not worth reporting.
         look.failures.retain(|_| look.process.code_fingerprint().is_some());
         let is_undecided = look.is_starting || look.postponed.is_some();
         if needs_runtime && look.started.is_empty() && look.failures.is_empty() && !is_undecided {
@@ -178,7 +178,8 @@ impl Inspector {
         look.has_no_runtime =
             !files.is_empty() && seen.runtimes.is_empty() && findings.unread.is_empty();
 
-        // If it is the only runtime of a process that the user named, the failure says the same.
+        // If the user named this process and it has no other runtime, the look fails with the same
+        // explanation, so no warning is needed.
         if !needs_runtime || !findings.found.is_empty() {
             for (declined, path) in &findings.declined {
                 diagnostics::warn_once(format!("{} is not traced: {declined}", path.display()));
@@ -273,7 +274,8 @@ impl Look {
         self.process.mapped_files()
     }
 
-    /// A shortage that passes at once is not worth a warning, unless it has cost the hold its use.
+    /// Schedules a retry if the look ran out of descriptors. A brief shortage is not worth a
+    /// warning, unless the process is held: it then runs on without probes.
     fn note_shortage(&mut self, is_held: bool) {
         let earlier = self.seen.shortage.take();
         let Some(failure) = self.postponed.take() else { return };

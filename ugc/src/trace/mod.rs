@@ -1,8 +1,20 @@
 //! A live trace, from the first attach to the last record.
 //!
-//! The event loop in [`session`] owns the [`tracer`], which keeps the books, and the [`reader`],
-//! which turns hits into records. Whatever may block has another thread: a [`look`] at a process's
-//! files, the removal of probes, the [`guard`] of programs that copy their code, and each sink.
+//! The event loop in [`session`] owns the [`tracer`], which tracks the processes that have probes,
+//! and the [`reader`], which turns hits into records. Whatever may block has another thread: a
+//! [`look`] at a process's files, the removal of probes, the [`guard`] of programs that copy their
+//! code, and each sink.
+//!
+//! These modules use the following terms:
+//!
+//! - A *hit* is one firing of a probe.
+//! - A *look* is one inspection of a process, which attaches probes to any new runtime in it.
+//! - An *attachment* is the probes of one file's plan in one process. Its hits carry its number.
+//! - The *hold* is the use of ptrace, in `launch`, to keep a started command stopped during a look.
+//! - The *census*, in `discover`, finds the descendants of the targets that run a runtime.
+//! - The *epoch* is the moment at which the trace began.
+//! - A *callable* PID is one in ugc's own PID namespace, which its system calls take. It differs
+//!   from the PID that is shown if `/proc` belongs to another namespace.
 
 mod dumps;
 mod guard;
@@ -38,16 +50,16 @@ use self::session::Session;
 pub use self::settings::{Settings, Targets};
 use crate::{bpf, diagnostics, output, process::Process};
 
-/// Removing probes mostly waits for the kernel, so many processes are let go at once.
+/// Removing probes mostly waits for the kernel, so many processes are detached in parallel.
 const MAX_DETACHING_THREADS: usize = 512;
-/// After a signal, how long a reader may take nothing before ugc leaves without it.
+/// After a signal, how long ugc waits for a stalled reader of its output before it exits.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub fn run(settings: &Settings, output: &output::Settings) -> Result<ExitCode> {
     if let Targets::Pids(pids) = &settings.targets
         && let [pid] = pids[..]
     {
-        // A mistyped PID is worth hearing of before a password is asked for.
+        // Report a mistyped PID first, before the user is told to use sudo and types a password.
         Process::named_by_user(pid)?;
     }
     bpf::check_support()?;
@@ -59,7 +71,7 @@ pub fn run(settings: &Settings, output: &output::Settings) -> Result<ExitCode> {
     let status = runtime.block_on(async {
         match Session::new(settings, output) {
             Ok(session) => {
-                // Only now, so that a command has the limit that ugc was given.
+                // The limit is raised only now, so that a command inherits the original one.
                 raise_file_limit();
                 session.run().await
             }

@@ -10,8 +10,8 @@ use std::{
 
 use crate::discover::{Notice, Runner};
 
-/// The census may tell of a process before the session has dealt with it, so a notice waits this
-/// long for its turn.
+/// The census may report a process before the session has attached to it. So each notice is judged
+/// only after this delay.
 const DELAY_NS: u64 = 250_000_000;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -25,12 +25,12 @@ struct Counts {
 pub struct Omissions {
     /// Whether descendants are meant to be traced.
     follow: bool,
-    /// Each with the time at which it came.
+    /// The notices that are yet to be judged, each with the time at which it came.
     notices: VecDeque<(u64, Notice)>,
-    /// The processes that the session has dealt with, each with the time of its attach if that can
-    /// have been late.
+    /// The processes that need no warning that they are untraced. Those that may have been attached
+    /// to late have the time of the attach.
     taken: HashMap<u32, Option<u64>>,
-    /// The runners that may yet be traced.
+    /// Under `-f`, the descendants with a runtime that may yet be traced.
     awaited: HashMap<u32, Runner>,
     first_untraced: Option<Runner>,
     counts: Counts,

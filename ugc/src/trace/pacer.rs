@@ -1,8 +1,8 @@
 //! Spaces out the removal of probes, so that the machine's other programs can still fork.
 //!
 //! To remove one probe, the kernel visits every process that maps its file. It holds a lock
-//! meanwhile which every `fork` on the machine needs. With hundreds of processes of one runtime that
-//! adds up to seconds, so ugc leaves the lock free for most of the time.
+//! meanwhile which every `fork` on the machine needs. With hundreds of processes of one runtime
+//! that adds up to seconds, so ugc leaves the lock free for most of the time.
 
 use std::{
     sync::Mutex,
@@ -14,7 +14,7 @@ use nix::time::ClockId;
 
 use crate::threads::lock;
 
-/// The lock may be held for one part of the time in this many.
+/// The kernel's lock may be held for at most `1 / PARTS` of the time.
 const PARTS: u32 = 3;
 /// After a rest, removals that would be spread over this long may all start at once.
 const BURST: Duration = Duration::from_millis(100);
@@ -29,7 +29,7 @@ pub struct Pacer {
 
 struct Budget {
     next_turn: Instant,
-    /// That of the latest removal.
+    /// The CPU time that the latest removal took.
     cost: Duration,
 }
 
@@ -40,8 +40,8 @@ impl Pacer {
         Self { queue: Mutex::new(()), budget: Mutex::new(budget) }
     }
 
-    /// Waits for a turn, and drops `probes`. Turns overlap, because a removal ends with a long sleep
-    /// in which it holds no lock. So its cost is the CPU time that it takes.
+    /// Waits for a turn, and drops `probes`. Turns overlap, because a removal ends with a long
+    /// sleep in which it holds no lock. So a removal is charged its CPU time, and not its duration.
     pub fn remove<T>(&self, probes: T) {
         let expected = {
             let _next = lock(&self.queue);

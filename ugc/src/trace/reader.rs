@@ -24,7 +24,8 @@ use crate::{
     why,
 };
 
-/// Writing a hit takes microseconds, unless its thread loses its CPU meanwhile.
+/// How long to wait for a hit that is still being written to the ring buffer. That takes
+/// microseconds, unless the writing thread is preempted.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What to do with a collection, beyond what its pairing does.
@@ -46,13 +47,13 @@ pub struct Reader {
     /// When the trace began. A pause from before then is seen only in part.
     pub epoch: u64,
     reported_losses: u64,
-    /// While hits are being lost all the time, this keeps the reports of it few.
+    /// Limits the rate of `lost` records while hits are being lost continuously.
     may_report_losses: bool,
-    /// Times in these are still those of [`crate::bpf::now`].
+    /// The finished records. Their times are still those of [`crate::bpf::now`].
     pub records: Vec<Record>,
 }
 
-/// Whose hits an attachment sends.
+/// The process, the runtime and the plan that an attachment's hits come from.
 pub struct Source {
     pub process: Arc<Process>,
     pub comm: Arc<str>,
@@ -65,7 +66,7 @@ pub struct Source {
 struct Stream {
     source: Source,
     language: Arc<str>,
-    /// Probes go in one by one. Only from this time on are all sure to fire.
+    /// Probes are attached one by one, so only from this time on are all of them sure to fire.
     live_since: u64,
     losses: u32,
     pairing: Box<dyn ActivePairing>,
@@ -117,8 +118,9 @@ impl Reader {
         }
     }
 
-    /// Whether the collections of `attachment` come without the heap's size. A JVM's plan promises
-    /// it whichever collector runs, so the collections have the last word.
+    /// Whether the collections of `attachment` come without the heap's size. The plan answers only
+    /// until the first collection, because a JVM's plan lists that size even for a collector that
+    /// never reports it.
     pub fn lacks_heap(&self, attachment: u32) -> bool {
         self.streams.get(&attachment).is_some_and(|stream| {
             let is_promised =
@@ -169,8 +171,8 @@ impl Reader {
         false
     }
 
-    /// Turns every hit from before `until` into records. One that another thread is still writing
-    /// hides those behind it, so this waits for that.
+    /// Turns every hit from before `until` into records. A hit that another thread is still writing
+    /// hides the later ones in the ring buffer, so this waits for it.
     pub fn drain_all(&mut self, until: u64) {
         let deadline = Instant::now() + PATIENCE;
         loop {
@@ -229,8 +231,9 @@ impl Reader {
     }
 }
 
-/// The stream that takes the hits of `attachment`. If that serves the runtime's main file, it is
-/// the stream of that file, and comes with the plan of the attachment.
+/// The stream that takes the hits of `attachment`. If the attachment is in a second file of its
+/// runtime (see [`Plan::serves_main_file`]), this returns the stream of the main file, together
+/// with the second file's plan.
 fn receiver(
     streams: &mut BTreeMap<u32, Stream>,
     attachment: u32,
@@ -248,8 +251,9 @@ fn receiver(
 }
 
 impl Stream {
-    /// What was open may have ended in the gap, and the next end be another's.
-    /// Returns the partial stalls of what was seen of it.
+    /// Restarts the pairing after hits were lost. An open pause may have ended in the gap, and the
+    /// next end would then be paired with the wrong begin. Returns the open pauses as partial
+    /// stalls.
     fn restart_after_gap(&mut self, losses: u32, epoch: u64) -> Vec<Span> {
         let stalls = self.update_vigil(|| losses, epoch);
         (self.losses, self.pairing) = (losses, self.source.plan.start_pairing());
@@ -302,7 +306,7 @@ impl Stream {
         Owner { pid: process.pid(), comm: comm.clone(), language: self.language.clone() }
     }
 
-    /// Adds what a pairing does not know.
+    /// Makes a record of `span`, and adds what a pairing does not know, such as its process.
     fn complete(&mut self, mut span: Span, extras: &Extras) -> Record {
         self.add_times(&mut span, extras);
         let (runtime, facts) = (self.source.runtime, &mut span.facts);

@@ -18,7 +18,8 @@ impl Resident {
         self.bytes
     }
 
-    /// Reads it if that is due. Returns a record if one `is_wanted`, and would be news.
+    /// Reads the resident memory if that is due. Returns a record if one `is_wanted`, and the size
+    /// has changed since the last.
     pub fn sample(
         &mut self,
         process: &Process,

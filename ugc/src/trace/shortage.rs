@@ -37,20 +37,21 @@ impl Shortage {
         self.tries < FIRST_TRIES
     }
 
-    /// Whether it has just lasted long enough to be reported.
+    /// Whether the shortage has just lasted long enough to be reported.
     pub fn is_news(&self) -> bool {
         self.tries == FIRST_TRIES
     }
 }
 
-/// Fails unless a look will get the descriptors that it needs. Some of what it opens is optional,
-/// such as a debug file, and to be refused one would pass for its absence.
+/// Fails unless a look will get the descriptors that it needs. Some files that a look opens are
+/// optional, such as a debug file, so a failure to open one would be mistaken for its absence.
 pub fn check_room() -> io::Result<()> {
     let first = File::open("/proc/self")?;
     (1..LOOK_DESCRIPTORS).map(|_| first.try_clone()).collect::<io::Result<Vec<_>>>().map(drop)
 }
 
-/// Whether a lack of descriptors caused `error`. Once given a remedy, it has only its text left.
+/// Whether a lack of descriptors caused `error`. Its text is checked too, because adding a remedy
+/// to an error drops the OS error code.
 pub fn is_cause_of(error: &Error) -> bool {
     let text = format!("{error:#}");
     let causes = [libc::EMFILE, libc::ENFILE].map(io::Error::from_raw_os_error);

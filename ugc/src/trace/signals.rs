@@ -17,7 +17,8 @@ impl Signals {
     /// Takes over the signals that end a trace without a command.
     pub fn block() -> Result<Self> {
         let mut signals = Signal::SIGINT | Signal::SIGTERM | Signal::SIGQUIT;
-        // Under nohup it must stay ignored, and a blocked signal is not.
+        // Under nohup, SIGHUP must stay ignored. The kernel queues a blocked signal even if it is
+        // ignored.
         if !is_ignored(Signal::SIGHUP) {
             signals.add(Signal::SIGHUP);
         }

@@ -24,13 +24,15 @@ pub struct Subject {
     pub languages: Vec<&'static str>,
     pub cpu_time: CpuTime,
     pub resident: Resident,
-    /// `None` while a look has it. A process gets one look at a time.
+    /// `None` while a look is running, which has taken it. A process gets one look at a time.
     pub seen: Option<Seen>,
-    /// The stops that end with the present look.
+    /// The hold's stops of this process, which are resumed when the present look is over.
     pub stops: Vec<Stop>,
-    /// The stops that came during the present look, if another look must follow it.
+    /// `Some` if another look must follow the present one. It holds the stops that wait for that
+    /// look.
     pub next_stops: Option<Vec<Stop>>,
-    /// Since when it has had a runtime that is too young to probe.
+    /// Since when the process has had a runtime that is still starting, and cannot be probed
+    /// safely.
     pub starting_since: Option<Instant>,
     /// Whether its probes have stopped firing, and nothing has taken their place yet.
     pub has_lost_probes: bool,
@@ -77,13 +79,14 @@ impl Subject {
         self.starting_since.is_some_and(|since| since.elapsed() >= SLOW)
     }
 
-    /// Whether the program that it runs now has probes, and not only one before an `exec`.
+    /// Whether the program that the process runs now has probes. Those in a program that it ran
+    /// before an `exec` do not count.
     pub fn runs_probed_code(&self) -> bool {
         let is_mapped = |file| self.seen.as_ref().is_some_and(|seen| seen.files.contains(file));
         self.attachments.iter().any(|(attachment, _)| is_mapped(&attachment.file))
     }
 
-    /// Whether it needs a look, though what it maps may seem the same.
+    /// Whether the process needs a look even if its mappings seem unchanged.
     pub fn needs_look(&self) -> bool {
         let Some(seen) = &self.seen else { return false };
         if let Some(shortage) = seen.shortage {
@@ -108,7 +111,8 @@ impl Subject {
     }
 
     /// A debugger saves the byte that its breakpoint replaces, and writes it back later. If that
-    /// was a uprobe's breakpoint which has gone by then, the kernel no longer knows it.
+    /// byte was a uprobe's breakpoint, and ugc has removed the uprobe since, the process gets a
+    /// `SIGTRAP`.
     pub fn warn_of_debugger(&self) {
         if let Some(debugger) = self.process.debugger() {
             diagnostics::warn_once(format!(

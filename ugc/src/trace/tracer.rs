@@ -1,5 +1,5 @@
-//! Keeps the books of a trace: which processes have probes, and which await a look. Nothing here
-//! blocks. Looks and the removal of probes run on other threads.
+//! Tracks which processes have probes, and which await a look. Nothing here blocks: looks and the
+//! removal of probes run on other threads.
 
 use std::{
     collections::BTreeMap,
@@ -31,7 +31,7 @@ use crate::{
 const DEBUGGER_CHECKS: usize = 4;
 /// How long the end of a trace waits for a look, which may be about to attach.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// With this many removals left after that long again, the user is told why ugc has not exited.
+/// If this many removals are still pending after [`PATIENCE`], ugc says why it has not exited.
 const MANY_REMOVALS: usize = 100;
 
 /// Why a process gets a look.
@@ -40,14 +40,15 @@ pub enum Occasion {
     Change,
     /// The user named it, so it must have a runtime.
     Named,
-    /// It stands still until the look is over.
+    /// The hold keeps it stopped until the look is over.
     Held(Stop),
 }
 
 /// What a look at a process changed.
 pub struct Outcome {
     pub process: Arc<Process>,
-    /// The runtimes that have got probes, unless that only made up for lost ones.
+    /// The runtimes that have just got probes. One whose lost probes were only replaced is left
+    /// out.
     pub attached: Vec<&'static str>,
     pub was_held: bool,
     /// Whether `--match` has left it out.
@@ -64,7 +65,7 @@ pub struct Tracer {
     subjects: BTreeMap<u32, Subject>,
     detaching: JoinSet<()>,
     pacer: Arc<Pacer>,
-    /// The PID from which the search for debuggers goes on.
+    /// The PID at which the next round of checks for debuggers starts.
     debugger_cursor: u32,
 }
 
@@ -191,7 +192,7 @@ impl Tracer {
 
         let subject = self.subjects.get_mut(&pid).expect("the caller has found it");
         started.into_iter().for_each(|started| Self::open(&mut self.reader, subject, started));
-        // Only now is it true that nothing further is missed.
+        // Warn only now that the new probes are live, so that "until now" is true.
         if !resumed.is_empty() && !was_held {
             log::warn!(
                 "process {pid} has started a program, and is traced again: \

@@ -1,4 +1,4 @@
-//! Runs looks on other threads, a few at a time. One that is stuck makes way for the next.
+//! Runs looks on other threads, a few at a time. A look that is stuck does not hold up the queue.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -11,12 +11,12 @@ use tokio::task::{self, JoinSet};
 
 use super::look::{Inspector, Look, Request};
 
-/// More looks at once would take CPUs from the targets...
+/// How many looks may run at once. More would take CPUs from the targets.
 const MAX_BUSY: usize = 2;
-/// ...but one that has taken this long is probably waiting for a file, and no longer counts.
+/// A look that has taken this long is probably blocked on a file, and no longer counts as busy.
 const BUSY_FOR: Duration = Duration::from_millis(50);
 pub const MAX_THREADS: usize = 256;
-/// After this long the user is told of a look, and the trace starts without it.
+/// After this long, ugc warns that a look is slow, and starts the trace without waiting for it.
 pub const SLOW: Duration = Duration::from_secs(3);
 
 pub struct Workers {
@@ -42,7 +42,7 @@ impl Workers {
         }
     }
 
-    /// A process that is held for its look does not wait in line.
+    /// Queues a look. One at a process that is held stopped skips the queue.
     pub fn submit(&mut self, request: Request) {
         if request.held.is_some() {
             self.start(request);

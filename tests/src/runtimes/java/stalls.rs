@@ -20,7 +20,7 @@ pub struct Run {
 
 #[derive(Debug)]
 pub struct LoggedStop {
-    /// Java 8 logs none.
+    /// The operation's name, which Java 8 does not log.
     pub name: Option<String>,
     pub reaching_ns: f64,
     total_ns: f64,
@@ -30,7 +30,7 @@ pub struct LoggedStop {
 /// `Stops.java`.
 pub fn run(java: &Path, collector: &str, flags: &[&str], options: &str, orders: &[&str]) -> Run {
     let label = format!("{} {collector}", java.display());
-    // Java 8 takes the first, and later ones ignore it.
+    // Java 8 needs `PrintGCApplicationStoppedTime`. Later releases are told to ignore it.
     let logging = ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:+PrintGCApplicationStoppedTime"];
     let mut jvm = Jvm::new(java, collector, "Stops", &[&logging, flags].concat());
     let dir = scratch();

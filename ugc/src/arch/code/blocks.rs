@@ -1,4 +1,5 @@
-//! The runs of instructions that are entered only at their first, and left only at their last.
+//! Basic blocks: runs of instructions that are entered only at their first, and left only at their
+//! last.
 
 use std::{collections::BTreeSet, ops::Range};
 

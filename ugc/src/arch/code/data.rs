@@ -18,7 +18,7 @@ pub enum Use {
     Branch,
     /// It takes the address, as of a string that it passes on.
     Pointer,
-    /// The same by a constant, which only code that is not position-independent can do.
+    /// It takes the address as an immediate, which position-independent code cannot do.
     Constant,
     /// It loads the variable at the address.
     Load,
@@ -128,7 +128,7 @@ impl Code<'_> {
         self.fields().into_iter().map(|(offset, _)| offset).collect()
     }
 
-    /// The same, each with the number of bytes that are accessed.
+    /// As [`Self::displacements`], each with the number of bytes that are accessed.
     pub fn fields(&self) -> Vec<(i32, usize)> {
         let field = |step: Step| Some((step.field()?, step.effect.place()?.bytes.into()));
         self.off_stack().filter_map(field).collect()
@@ -152,7 +152,7 @@ impl Code<'_> {
         self.off_stack().filter(is_one).filter_map(|step| step.field()).collect()
     }
 
-    /// The offset of each word that the function loads on any path, but from its stack. For a
+    /// The offset of each word that the function loads on any path, except from its stack. For a
     /// global, that is its address.
     pub fn offsets_read(&self) -> Vec<u64> {
         let is_word = |step: &Step| step.effect.place().is_some_and(|place| place.bytes == 8);

@@ -79,7 +79,8 @@ impl Code<'_> {
             && !self.follows_epilogue(position)
     }
 
-    /// Whether the instructions that lead straight to the one at `position` release the stack frame.
+    /// Whether the instructions that lead straight to the one at `position` release the stack
+    /// frame.
     pub(super) fn follows_epilogue(&self, position: usize) -> bool {
         const MAX_EPILOGUE: usize = 12;
         let stack_pointer = Slot::from(self.abi.stack_pointer);

@@ -61,7 +61,7 @@ impl<'a> Code<'a> {
         self.straight.get_or_init(|| Trace::straight(self))
     }
 
-    /// What they hold on every path.
+    /// What the registers hold whichever path is taken.
     fn certain(&self) -> &Trace {
         self.certain.get_or_init(|| Trace::of_every_path(self))
     }

@@ -16,14 +16,15 @@ const MAX_GUARD_DISTANCE: usize = 3;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Nearby {
     pub address: u64,
-    /// What to add to the stack pointer here, to get that at the other instruction.
+    /// What to add to the stack pointer here to get its value at the other instruction.
     pub stack_shift: i32,
     pub memory_differs: bool,
     overwritten: Vec<Slot>,
 }
 
 impl Nearby {
-    /// Whether `register` holds the same at both. The stack pointer counts as the same.
+    /// Whether `register` has the same value at both instructions. The stack pointer always counts
+    /// as kept, because [`Self::stack_shift`] makes up for its change.
     pub fn keeps(&self, register: Register) -> bool {
         !self.overwritten.contains(&register.into())
     }
@@ -42,8 +43,9 @@ impl Code<'_> {
             .then_some(Nearby { stack_shift: nearby.stack_shift.checked_neg()?, ..nearby })
     }
 
-    /// The branch with which a stack protector lets the function go on to the return at `address`.
-    /// Its other way aborts the program. Here too, nothing may jump in between.
+    /// The stack protector's conditional branch just before the return at `address`. It either
+    /// falls through to that return or aborts the program. The caller must check that nothing jumps
+    /// in between the two.
     pub fn stack_check_before(
         &self,
         address: u64,

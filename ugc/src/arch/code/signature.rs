@@ -42,8 +42,9 @@ impl Code<'_> {
         })?
     }
 
-    /// Where argument `n` is at the entry of a function whose callers its compiler may all have
-    /// seen, and so may have passed in a way of its own. `None` if the code does not show which.
+    /// Where argument `n` is at the entry of a function that is private to its file. On 32-bit x86,
+    /// a compiler that sees every caller may pass arguments in registers, and not on the stack.
+    /// `None` if the code does not show which it did.
     pub fn private_argument(&self, n: usize) -> Option<Value> {
         let registers = self.abi.private_arguments;
         let &[first, .., last] = registers else { return Some(argument(n)) };

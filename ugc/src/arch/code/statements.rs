@@ -25,7 +25,7 @@ pub enum Landmark {
     AtomicAddToField { offset: u64 },
 }
 
-/// To a global counter of 32 bits.
+/// An addition to a 32-bit global counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Addition {
     /// `counter += 1`
@@ -41,7 +41,7 @@ impl Code<'_> {
         instructions.flat_map(|it| iter::repeat(it.address).zip(self.landmarks_of(it))).collect()
     }
 
-    /// Those from `address` on.
+    /// The landmarks from `address` on.
     pub fn landmarks_from(&self, address: u64) -> impl Iterator<Item = Landmark> {
         let first = self.instructions.partition_point(|it| it.address < address);
         self.instructions[first..].iter().flat_map(|it| self.landmarks_of(it))

@@ -57,8 +57,9 @@ impl Held {
         Self::of(origin, self.offset.wrapping_add(offset))
     }
 
-    /// What is held where two paths meet. A page outweighs anything else: only a path that is never
-    /// taken, as from a call that does not return, can bring something else to its other half.
+    /// The value of a register where two paths meet. An `adrp` page wins over any other value: the
+    /// instruction that adds the low bits always needs the page, so a path that brings something
+    /// else is never taken, such as one from a call that does not return.
     fn meet(self, other: Self) -> Self {
         match (self.origin, other.origin) {
             _ if self == other => self,
@@ -75,7 +76,7 @@ impl Held {
 /// One effect, with the values that it meets.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
-    /// That of its instruction.
+    /// The address of its instruction.
     pub address: u64,
     pub effect: Effect,
     /// See [`Effect::inputs`].
@@ -84,7 +85,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// The address of its place, but for any index.
+    /// The address that it accesses in memory, leaving out any index register.
     pub fn location(&self) -> Option<Held> {
         Some(self.inputs[0].plus(self.effect.place()?.offset))
     }
@@ -106,8 +107,8 @@ impl Trace {
         trace
     }
 
-    /// Runs each block again whenever less is known at its start. Every loop has a join, at which
-    /// that can only shrink, so this ends.
+    /// A data-flow analysis, which runs a block again whenever less is known at its start. It ends
+    /// because every loop has a join, at which what is known can only shrink.
     pub fn of_every_path(code: &Code) -> Self {
         let blocks = blocks::of(code);
         if blocks.len() > MAX_BLOCKS {
@@ -116,7 +117,9 @@ impl Trace {
         let mut trace = Self(vec![Default::default(); code.effects.len()]);
         let mut before: Vec<Option<Known>> = vec![None; blocks.len()];
         let mut is_settled = vec![false; blocks.len()];
-        // No path leads to a handler of exceptions. It must not spoil the code that it returns to.
+        // No jump leads to an exception handler, so it starts with nothing known. Blocks that are
+        // settled by then are left alone, or it would erase what is known in the code that it
+        // rejoins.
         for first in 0..blocks.len() {
             if before[first].is_some() {
                 continue;
@@ -179,7 +182,7 @@ impl Trace {
         Some(self.step(code, code.instructions[owner].address, position))
     }
 
-    /// The load whose very result is `held`.
+    /// The load whose result is exactly `held`, with nothing added.
     pub fn load_of(&self, code: &Code, held: Held) -> Option<Step> {
         self.maker(code, held)
             .filter(|it| matches!(it.effect, Effect::Load(..)) && it.result == held)
@@ -225,7 +228,8 @@ impl Held {
 #[derive(Clone, Default, PartialEq)]
 struct Known {
     registers: [Held; Slot::GENERAL],
-    /// The addresses in the file that a compiler has put aside on the stack, by their locations.
+    /// The addresses in the file that the code has spilled to the stack: the place of each, and its
+    /// value.
     spills: Vec<(Held, Held)>,
 }
 
@@ -316,7 +320,8 @@ impl Interpreter<'_> {
     }
 }
 
-/// Anything but a number keeps its identity in a part of a register: an `int` is still that `int`.
+/// `held` as seen through a part of its register. Only a known number is truncated. Any other value
+/// keeps its origin, so that an `int` argument is still recognised in the low half.
 fn cut(held: Held, part: Part) -> Held {
     held.number().map_or(held, |number| Held::of(Origin::Zero, part.cut(number as u64) as i64))
 }

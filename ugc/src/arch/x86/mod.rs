@@ -24,7 +24,8 @@ impl X86 {
         self.0.word_bytes == 8
     }
 
-    /// Bytes that are no instruction end it, because every boundary after them would be a guess.
+    /// Decodes up to the first invalid instruction, because every boundary after it would be a
+    /// guess.
     fn instructions<'a>(&self, bytes: &'a [u8], at: u64) -> impl Iterator<Item = Instruction> + 'a {
         let bits = 8 * u32::from(self.0.word_bytes);
         let decoder = Decoder::with_ip(bits, bytes, at, DecoderOptions::NONE);
@@ -66,7 +67,7 @@ impl Cpu for X86 {
     }
 
     fn reads_guard(&self, address: u64, memory: &dyn Memory) -> bool {
-        /// Where glibc and musl keep it, among the data of each thread.
+        /// Where glibc and musl keep the stack protector's guard: at `%fs:0x28`.
         const GUARD: (Register, Register, u64) = (Register::FS, Register::None, 0x28);
         let bytes = memory.bytes_at(address, MAX_INSTRUCTION_BYTES);
         let place =

@@ -60,7 +60,7 @@ pub static ABI_64: Abi = Abi {
     },
 };
 
-/// The kernel saves the registers of such a program in the same places.
+/// The ABI of 32-bit programs. The kernel saves their registers in the same `struct pt_regs`.
 pub static ABI_32: Abi = Abi {
     word_bytes: 4,
     instruction_pointer: whole("eip"),

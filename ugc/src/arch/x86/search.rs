@@ -18,10 +18,11 @@ const BYTE_ARITHMETIC: u8 = 0x80;
 /// The same for a register, and the opcode that stores a register's lowest byte.
 const REGISTER_ARITHMETIC: u8 = 0x83;
 const BYTE_STORE: u8 = 0x88;
-/// A compiler may put a few other instructions between those two.
+/// A compiler may put a few other instructions between that arithmetic and the store.
 const MAX_BYTES_TO_STORE: usize = 12;
 
-/// Code of 32 bits counts the distance to its data from `got`, and not from the instruction.
+/// See [`crate::arch::Cpu::suspects`]. `got` is given for 32-bit code, which addresses its data
+/// relative to the GOT, and not to the instruction.
 pub fn suspects(sought: Sought, bytes: &[u8], address: u64, got: Option<u64>) -> Vec<u64> {
     let place = |at: usize| address.wrapping_add(at as u64);
     let next = |at| place(at + OPERAND_BYTES);

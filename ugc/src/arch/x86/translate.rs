@@ -1,4 +1,4 @@
-//! Tells what x86's instructions do.
+//! Translates x86 instructions into the effects that all CPUs share.
 
 use iced_x86::{
     ConditionCode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
@@ -114,7 +114,7 @@ impl Translator<'_> {
             Mov | Movzx => self.copy(false),
             Movsx | Movsxd => self.copy(true),
             Lea => {
-                // It needs no more of its registers than its result has.
+                // Only as many bytes of its registers matter as the result has.
                 let (to, mut place) = (part(it.op0_register())?, self.place());
                 if let Operand::Register(base) = &mut place.base {
                     base.bytes = to.bytes;

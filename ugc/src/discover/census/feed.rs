@@ -26,9 +26,9 @@ use crate::process::{FileId, MappedFile};
 const RING_BYTES: usize = 64 << 10;
 /// A record holds at most one path.
 const MAX_RECORD_BYTES: usize = libc::PATH_MAX as usize + 128;
-/// The feed takes no more descriptors than this...
+/// The most descriptors that the feed may take.
 const MAX_DESCRIPTORS: u64 = 1024;
-/// ...nor more than one in so many of ugc's, because probes need them more.
+/// Nor does it take more than `1 / SHARE_OF_LIMIT` of `ulimit -n`, because probes need them more.
 const SHARE_OF_LIMIT: u64 = 8;
 
 const PERF_EVENT_IOC_SET_OUTPUT: libc::Ioctl = 0x2405;
@@ -50,7 +50,8 @@ pub enum Event {
 }
 
 pub struct Feed {
-    /// By CPU. Each belongs to an event on ugc itself, so that it outlasts any target.
+    /// One ring buffer for each CPU. Each belongs to an event on ugc itself, so that it outlasts
+    /// any target.
     rings: Vec<(usize, Sampler)>,
     subscriptions: Vec<Counter>,
     max_subscriptions: usize,
@@ -106,7 +107,7 @@ impl Feed {
         Ok(())
     }
 
-    /// Frees the subscriptions of threads that have exited, as has all that they started.
+    /// Closes the events of each thread that has exited, once all its descendants have too.
     pub fn drop_spent(&mut self) {
         self.subscriptions.retain(|event| {
             let hangup = &mut [PollFd::new(borrow(event), PollFlags::empty())];
@@ -122,8 +123,8 @@ impl Feed {
         !self.unsorted.is_empty()
     }
 
-    /// The events up to `now`, oldest first, with their times. A later one has to wait, because
-    /// what led to it may have gone to a buffer that was already read.
+    /// The events up to `now`, oldest first, with their times. A later event has to wait, because
+    /// an earlier one may since have arrived in the buffer of a CPU that was already read.
     pub fn read(&mut self, now: u64) -> Vec<(u64, Event)> {
         for (_, ring) in &mut self.rings {
             let mut bytes = 0;
@@ -148,7 +149,7 @@ fn borrow(event: &Counter) -> BorrowedFd<'_> {
 }
 
 fn decode(record: &perf_event::Record) -> Option<(u64, Event)> {
-    // The time is all that each record has appended.
+    // `sample_id_all` appends only the time to each record, so that is its last word.
     let time = u64::from_ne_bytes(*record.to_contiguous().last_chunk()?);
     let event = match record.parse_record().ok()? {
         Record::Fork(new) if new.pid == new.ppid => Event::ThreadStart(new.pid),

@@ -1,8 +1,8 @@
 //! Which descendants of the targets run a runtime, by what each has done so far. No I/O.
 //!
-//! A new process is a copy of its parent, runtime included, and most copies only go on to `exec`
-//! something else. So a copy counts once it has exited or lasted, and a program as soon as it has
-//! mapped a runtime.
+//! A forked process is a *copy* of its parent, runtime included, until it calls `exec`. Most copies
+//! do that at once, and never collect. So a copy counts only once it has exited or has lived for a
+//! while. A process that has called `exec` counts as soon as it maps a runtime.
 
 use std::{collections::HashMap, mem, sync::Arc};
 
@@ -11,14 +11,14 @@ pub const LIKELY_AFTER_NS: u64 = 5_000_000;
 /// ...and after this long is a worker, however busy the machine is.
 pub const CERTAIN_AFTER_NS: u64 = 500_000_000;
 
-/// PIDs are those that ugc's system calls take.
+/// What the census tells the session. PIDs are those that ugc's system calls take.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
     /// The processes that were there at the outset are all known.
     Settled,
     /// The process seems to run a runtime, though it may yet call `exec`.
     Likely(u32),
-    /// This comes at most once for each process.
+    /// The process is certain to run a runtime. This comes at most once for each process.
     Runs(Runner),
     Ended(u32),
     /// Processes may have come and gone unseen.
@@ -125,7 +125,8 @@ impl Lineage {
         }
     }
 
-    /// From now on only `/proc` tells the truth about the present members.
+    /// Stops relying on the kernel's records for the present members, which only `/proc` will
+    /// update.
     pub fn distrust_reports(&mut self) {
         self.members.values_mut().for_each(|member| member.threads = None);
     }
@@ -159,8 +160,9 @@ impl Lineage {
         self.notices.push(Notice::Blind { cause, is_under_runtime });
     }
 
-    /// Announces the copies that have lasted, and counts those that have for `certain_after_ns`.
-    /// One that the kernel does not report on counts only if `/proc` was just read.
+    /// Sends [`Notice::Likely`] for each copy that is [`LIKELY_AFTER_NS`] old, and [`Notice::Runs`]
+    /// for each that is `certain_after_ns` old. A copy that the kernel does not report on may have
+    /// called `exec` unseen, so it counts only if `/proc` was just read, which `is_fresh` says.
     pub fn ripen(&mut self, now: u64, certain_after_ns: u64, is_fresh: bool) {
         for (&pid, member) in &mut self.members {
             let Program { copied_at: Some(copied_at), language: Some(_), .. } = member.program

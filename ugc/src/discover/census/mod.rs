@@ -47,9 +47,9 @@ use crate::{
     threads,
 };
 
-/// The feed is read at least this often, and `/proc` at most.
+/// The feed is read at least this often, and `/proc` is surveyed at most this often.
 const PERIOD: Duration = Duration::from_millis(250);
-/// A survey may take this share of the time until the next...
+/// The wait after a survey is this many times the CPU time that it took...
 const SURVEY_BUDGET: u32 = 1000;
 /// ...unless that would be longer than this.
 const LONGEST_SURVEY_WAIT: Duration = Duration::from_secs(10);
@@ -62,7 +62,7 @@ const MAX_KNOWN_FILES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 pub struct Census {
     catalog: Arc<dyn AsRef<Catalog> + Send + Sync>,
     namespace: Namespace,
-    /// Or why there is none.
+    /// The error says why ugc cannot watch for forks.
     feed: Result<Feed, String>,
     /// The targets, by the PIDs that ugc's system calls take.
     roots: Vec<(u32, Arc<Process>)>,
@@ -200,7 +200,8 @@ impl Census {
         self.lineage.set_program(pid, program);
     }
 
-    /// The process may have exited by now. Then the file is sought where a target or ugc would.
+    /// The runtime in a file that process `pid` has mapped. That process may have exited by now, so
+    /// the file's path is also tried in the root of each target, and in ugc's own.
     fn language_of(&mut self, pid: u32, file: &MappedFile) -> Verdict {
         let key = (file.id, file.path.clone());
         if let Some(&language) = self.languages.get(&key) {
@@ -226,7 +227,7 @@ impl Census {
         }
     }
 
-    /// Whichever process has this PID now. It holds no descriptor.
+    /// Opens whichever process has this PID now, without keeping a descriptor for it.
     fn open(&self, pid: u32) -> io::Result<Arc<Process>> {
         let process = Process::open(self.namespace.shown_pid(pid).ok_or(io::ErrorKind::NotFound)?)?;
         process.unpin();

@@ -18,7 +18,7 @@ use crate::{
 /// What one survey passes on to the next about a process.
 pub struct Surveyed {
     process: Arc<Process>,
-    /// That of the code which was last examined.
+    /// The fingerprint of its mappings when they were last examined.
     fingerprint: Option<CodeFingerprint>,
     faults_of_reaped: Option<u64>,
     /// Why the feed does not report all that it does.
@@ -57,7 +57,7 @@ impl Census {
             match self.visit(pid, parent) {
                 Ok(children) => queue.extend(children.into_iter().map(|child| (child, Some(pid)))),
                 Err(error) if process::is_gone(&error) => {
-                    // If the feed has its exit, that tells more.
+                    // Read the feed first: its record of the exit also counts a short-lived copy.
                     self.read_feed();
                     self.lineage.remove(pid);
                 }
@@ -112,7 +112,8 @@ impl Census {
         Ok(process.children()?.into_iter().filter_map(callable).collect())
     }
 
-    /// An inherited event cannot be taken from one process alone.
+    /// Closes the whole feed because it slows `busy` down. An inherited perf event cannot be
+    /// removed from one process alone.
     fn end_feed(&mut self, busy: &Process) {
         self.read_feed();
         self.lineage.distrust_reports();
@@ -154,7 +155,7 @@ impl Census {
         let failed = |error: io::Error| format!("ugc cannot watch all its threads ({error})");
         let threads = process.threads().map_err(failed)?;
         let has_room = feed.has_room_for(threads.len());
-        // Otherwise only the first, which is the likeliest to fork.
+        // Without room for all threads, watch only the first, which is the likeliest to fork.
         let count = if has_room { threads.len() } else { usize::from(feed.has_room_for(1)) };
         let callable = |&thread| self.namespace.callable_descendant(thread);
         for thread in threads[..count].iter().filter_map(callable) {

@@ -7,11 +7,12 @@ use std::time::Instant;
 
 use crate::process::Activity;
 
-/// One switch is free for so much CPU time, which makes the feed's share half a percent...
+/// A process is allowed one context switch for this much CPU time, at which rate the feed costs it
+/// half a percent...
 const CPU_NS_PER_FREE_SWITCH: u64 = 200_000;
-/// ...or for so much time on the clock, which makes it a thousandth of one CPU.
+/// ...or one for this much wall time, at which rate the feed costs a thousandth of one CPU.
 const WALL_NS_PER_FREE_SWITCH: u64 = 1_000_000;
-/// A burst may go this far beyond that.
+/// How many switches a burst may have beyond that allowance.
 const MAX_EXCESS_SWITCHES: u64 = 50_000;
 
 #[derive(Default)]

@@ -45,8 +45,8 @@ impl<'a> Functions<'a> {
     pub fn unnamed(binary: &'a Binary, classes: &Classes) -> Result<Self> {
         let evaluate = unnamed_evaluate(binary)?.named("VM_Operation::evaluate");
         let [end, to_string] = unnamed_cause_functions(binary)?;
-        // Both ends go through the list of all pools. Java 8's end has one more global, before
-        // that.
+        // `gc_begin` and `gc_end` both use the global list of all pools. In Java 8, `gc_end` uses
+        // one more global, at a lower address.
         let pools = end.globals()?.pop_last().with_context(|| format!("{end} has no pools"))?;
         let begin = locate::users_of_global(binary, pools).other_than(&end);
         let is_alike = |it: &Found| it.callees().and(end.callees()).between(1..=8).is_ok();
@@ -62,7 +62,7 @@ impl<'a> Functions<'a> {
     }
 }
 
-/// A manager's end, which is told the cause, and the function that puts a cause into words.
+/// Finds `GCMemoryManager::gc_end`, which is passed the cause, and `GCCause::to_string`.
 pub fn unnamed_cause_functions(binary: &Binary) -> Result<[Found<'_>; 2]> {
     let to_string = locate::users_of(binary, "ILLEGAL VALUE - last gc cause").one()?;
     let to_string = to_string.named("GCCause::to_string");
@@ -75,8 +75,9 @@ fn unnamed_evaluate(binary: &Binary) -> Result<Found<'_>> {
     logger.or_else(|error| evaluate_in_java_8(binary).or(Err(error)))
 }
 
-/// There it has no log. The runners of nested and of queued operations both call it, and it calls
-/// one virtual method, the operation's `doit`.
+/// In Java 8, `VM_Operation::evaluate` has no log message to find it by. The functions that run
+/// nested and queued operations both call it, and it calls one virtual method, the operation's
+/// `doit`.
 fn evaluate_in_java_8(binary: &Binary) -> Result<Found<'_>> {
     let virtual_calls = |it: &Found| it.decode().map_or(0, |code| code.virtual_calls());
     let nested = locate::users_of(binary, "Nested VM operation").one()?;
@@ -87,8 +88,9 @@ fn evaluate_in_java_8(binary: &Binary) -> Result<Found<'_>> {
     shared.that("calls one virtual method", |it| virtual_calls(it) == 1).one()
 }
 
-/// These two exist only to fire USDT probes, so here they are empty. Some operations call both
-/// themselves, and those must agree.
+/// Finds `notify_gc_begin` and `notify_gc_end`. They exist only to fire USDT probes, so in a build
+/// without those they are empty. A few operations call both directly, and all of those must call
+/// the same two.
 fn unnamed_gc_span<'a>(binary: &'a Binary, classes: &Classes) -> Result<[Found<'a>; 2]> {
     const CALLERS: [&str; 4] =
         ["CGC_Operation", "G1Concurrent", "G1PauseRemark", "ParallelGCSystemGC"];

@@ -55,12 +55,12 @@ impl<'a> Layout<'a> {
         self.field_of("CodeCacheManager", "_ZN13MemoryManager29get_code_cache_memory_managerE")
     }
 
-    /// Reads it from the code with which a manager begins and ends a collection.
+    /// Learns the layout of the pools from the code of a manager's `gc_begin` and `gc_end`.
     pub fn pools(self, begin: &Found, end: &Found) -> Result<PoolLayout> {
         let code = begin.decode()?;
         let (mut counts, mut usages) = (code.loaded_values(), code.loaded_values());
         counts.retain(|it| it.base == Base::File && it.loads == [0, 0]);
-        // The manager's first word leads to its virtual methods.
+        // Skip the manager's first words: the very first is the pointer to its vtable.
         usages.retain(|it| it.base == argument(0).base && matches!(it.loads[..], [(16..), _]));
         let ([count], [usages], &[items]) = (&counts[..], &usages[..], &code.array_fields()[..])
         else {
@@ -68,8 +68,9 @@ impl<'a> Layout<'a> {
         };
         let (current, before) = (usages.loads[0], usages.loads[1]);
 
-        // The end fills the next array. It then takes a lock, and swaps the current record with the
-        // last. Those three fields follow one another.
+        // `gc_end` fills the array that follows that of `gc_begin`. It then takes a lock, and swaps
+        // the current `GCStatInfo` with the last one. The manager keeps the last one, the lock and
+        // the current one in adjacent fields.
         let (last, lock) = (current - 16, current - 8);
         let (after, loaded) = (before.wrapping_add(8), end.decode()?.loaded_values());
         let field = |offset| argument(0).load(offset);
@@ -88,7 +89,8 @@ impl<'a> Layout<'a> {
         })
     }
 
-    /// Also checks the size of a `MemoryUsage`, by which `gc_begin` indexes its array.
+    /// The offset of a pool's name. In an unknown build this also checks the size of a
+    /// `MemoryUsage`, by which `gc_begin` indexes its array.
     fn pool_name(self, gc_begin: &Found) -> Result<i32> {
         if self.is_known() {
             return Ok(POOL_NAME);
@@ -108,8 +110,9 @@ impl<'a> Layout<'a> {
         named.or_else(|_| locate::users_of_whole(self.binary, name).one())?.field_holding(name)
     }
 
-    /// A summary has a vtable, three bounds of the heap, and the bytes used. Flight Recorder reads
-    /// all.
+    /// The offset of the bytes used in a `GCHeapSummary`, which has a vtable, three bounds of the
+    /// heap, and then that field. Flight Recorder's event sender reads all four fields, so its code
+    /// confirms this in an unknown build.
     pub fn heap_summary_used(self) -> Result<i32> {
         if !self.is_known() {
             let sender = "_ZNK24GCHeapSummaryEventSender5visitEPK13GCHeapSummary";

@@ -47,8 +47,8 @@ impl ManagerSpan {
         }
     }
 
-    /// As [`Self::add_reading`], where no more will follow. A pool that has no size after is left
-    /// out, so that the span is complete.
+    /// As [`Self::add_reading`], for all the readings at one end of the span. At its end, a pool
+    /// that has no size after is dropped, so that the span is complete.
     pub fn add_all_readings(&mut self, readings: Vec<(&str, PoolSize)>) {
         readings.into_iter().for_each(|(name, usage)| self.add_reading(name, usage));
         if self.end.is_some() {

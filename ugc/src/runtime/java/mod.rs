@@ -46,7 +46,8 @@ const LAST_WITH_CMS: u32 = 13;
 /// region has a symbol too, but may be inlined where it matters.
 const CLEAR_HUMONGOUS: [&str; 2] =
     ["_ZN12G1HeapRegion15clear_humongousEv", "_ZN10HeapRegion15clear_humongousEv"];
-/// G1's, that of the other collectors, and the same in Java 8.
+/// The functions that report a failed evacuation: G1's, that of the other collectors, and the
+/// latter's name in Java 8.
 const EVACUATION_FAILED: [&str; 3] = [
     "_ZN11G1NewTracer24report_evacuation_failedE",
     "_ZNK13YoungGCTracer23report_promotion_failedE",

@@ -9,7 +9,7 @@ use crate::{
     span::Span,
 };
 
-/// More operations inside one another, or spans in one, than HotSpot ever has.
+/// HotSpot never nests this many operations, nor has this many spans in one.
 const MAX_NESTED: usize = 16;
 
 #[derive(Clone, Default)]

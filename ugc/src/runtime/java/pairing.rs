@@ -1,4 +1,5 @@
-//! Turns HotSpot's hits into pauses, and hands those of its stalls on.
+//! Turns HotSpot's hits into pauses. It passes the hits that mark stalls on to [`Safepoints`] and
+//! [`Waits`].
 //!
 //! Three kinds of span nest on the VM thread. A VM operation holds gc spans (`gc__begin` to
 //! `gc__end`), which hold the spans of memory managers. No one kind covers every pause, so the rule
@@ -179,8 +180,8 @@ impl Pauses {
         }
     }
 
-    /// The USDT probe does not pass the manager's address, so the address of its name identifies
-    /// it.
+    /// The USDT probe does not pass the manager's address, so the address of the manager's name
+    /// stands in for it.
     fn pool_before(&mut self, hit: &Hit) -> Option<()> {
         let (key, pool) = ((hit.address(MANAGER_NAME)?, Some(hit.tid())), hit.get(POOL_NAME)?);
         if self.spans.get(key).is_none_or(|span| span.end.is_some() || span.has_pool(pool)) {
@@ -200,7 +201,9 @@ impl Pauses {
         self.deliver(key, done)
     }
 
-    /// This also fires for the calls that record no pools, whose arrays are stale.
+    /// Takes the pools' sizes at an exit of `gc_begin` or `gc_end`. The probe also fires for calls
+    /// that record no pools, whose arrays are stale. Those have no entry in `reading`, and are
+    /// ignored.
     fn pool_usages(&mut self, hit: &Hit, done: &mut Vec<Span>) -> Option<()> {
         let key = self.reading.end(hit.tid())?;
         self.spans.get(key)?.add_all_readings(self.pool_names.with_sizes(hit).unwrap_or_default());
@@ -246,7 +249,8 @@ impl Pauses {
     }
 }
 
-/// The manager at `hit`, if it records its pools there. Other calls are no end of a span.
+/// The manager at `hit`, if it records its pools there. Any other call neither begins nor ends a
+/// span.
 fn recording_manager(hit: &Hit) -> Option<u64> {
     hit.get(MANAGER).filter(|_| hit.get(RECORDS_POOLS) == Some(true))
 }

@@ -6,7 +6,7 @@ pub use crate::runtime::plan::LOAD_ADDRESS;
 
 /// A USDT probe passes the name of a VM operation.
 pub const OPERATION_NAME: Field<Str> = Field::new("operation_name");
-/// Without one, the operation's class is known by its vtable, less the address of libjvm.
+/// Without a USDT probe, the operation's class is known by the address of its vtable.
 pub const VTABLE: Field<Word> = Field::new("vtable");
 
 /// The address of the `VM_Operation`.
@@ -32,7 +32,7 @@ pub const MAX_POOLS: usize = 10;
 /// The size of a `MemoryUsage`.
 pub const USAGE_BYTES: usize = 32;
 pub const POOL_USAGES: Field<Array<USAGE_BYTES, MAX_POOLS>> = Field::new("pool_usages");
-/// Those of two neighbours in the list of all pools.
+/// The names of two neighbours in the list of all pools.
 pub const POOL_NAMES: [Field<Str>; 2] = [Field::new("first_pool"), Field::new("second_pool")];
 
 /// Whether a heap summary is that after a collection, and not that before it.
@@ -67,7 +67,7 @@ pub enum Role {
     /// The entry and the exits of `System.gc()`.
     SystemGcBegin,
     SystemGcEnd,
-    /// A thread of the collector begins a cycle or a pause, for a cause.
+    /// One of the collector's own threads begins a cycle or a pause. The hit carries the cause.
     Driven,
     OperationBegin,
     OperationEnd,

@@ -69,7 +69,8 @@ pub fn plan(planner: &mut Planner<Role>, release: Option<u32>, sees_operations: 
     });
 }
 
-/// With any other collector the same stack is taken at the handover, so the walk here ends at once.
+/// Takes the stack of a thread in `System.gc()`, for ZGC and Shenandoah. With any other collector
+/// the same stack is taken at the handover, so the walk here ends at once.
 fn probe_system_gc(planner: &mut Planner<Role>, walk: &mut Walk) -> Result<()> {
     let binary = planner.binary;
     let options =

@@ -29,7 +29,7 @@ pub struct Safepoints {
 
 #[derive(Clone)]
 struct Stop {
-    /// All before this is reported.
+    /// The part of the stop before this mark has had its records.
     reported_until: Mark,
     /// When all threads had stopped, until the time to safepoint is reported.
     synchronized: Option<Mark>,
@@ -39,7 +39,7 @@ struct Stop {
     /// Up to Java 11, it does all the operations that have queued up in the same stop.
     operations: Vec<String>,
     holds_pause: bool,
-    /// That of its latest pause, or else of its first operation.
+    /// The cause of its latest pause, or else of its first operation.
     cause: Cause,
 }
 

@@ -17,16 +17,17 @@ use crate::{
 /// Prefixes, because from Java 13 these take the times that they record.
 const BEGIN: &str = "_ZN14RuntimeService22record_safepoint_beginE";
 const SYNCHRONIZED: &str = "_ZN14RuntimeService29record_safepoint_synchronizedE";
-/// From Java 13 the second is called only once the log is written, which may block while the
-/// program's threads are running again.
+/// The functions that mark the end of a stop, in order of preference. From Java 13 the second is
+/// called only once the log is written, which may block while the program's threads are running
+/// again.
 const END: [&str; 2] = ["_ZN16SafepointTracing3endE", "_ZN14RuntimeService20record_safepoint_endE"];
 const CURRENT_OPERATION: &str = "_ZN8VMThread17_cur_vm_operationE";
 
 pub struct Stops<'a> {
     /// The functions at whose entries a stop begins and ends.
     ends: Result<[Found<'a>; 2]>,
-    /// The one for the moment when all threads have stopped. Without it the begin of the operation
-    /// stands in, which adds the JVM's cleanup tasks to the time to safepoint.
+    /// The function that is called when all threads have stopped. Without it the begin of the
+    /// operation stands in, which adds the JVM's cleanup tasks to the time to safepoint.
     synchronized: Option<Found<'a>>,
     /// The address of the pointer to the operation that the VM thread is busy with.
     current_operation: Option<u64>,
@@ -90,8 +91,9 @@ impl<'a> Stops<'a> {
         Some(self.current_operation()?.load(0))
     }
 
-    /// The VM thread is busy with a whole collection. A collector's steps are short, and some of
-    /// them stop no thread. Shenandoah's whole collections are `FullGC` and `DegeneratedGC`.
+    /// A flag that is raised while the VM thread is busy with a whole collection. The steps of a
+    /// concurrent collector are left out, because they are short and some stop no thread.
+    /// Shenandoah's whole collections are `FullGC` and `DegeneratedGC`.
     fn pause_flag(&self, classes: &Classes) -> Option<PauseFlag> {
         let collects = |name: &str| match Purpose::of(name) {
             Purpose::Step => name.ends_with("GC"),
@@ -121,8 +123,10 @@ fn unnamed_ends(binary: &Binary) -> Result<[Found<'_>; 2]> {
     Ok([begin, end.named("SafepointTracing::end")])
 }
 
-/// The function that runs an operation sets that pointer, and the one that stops the threads reads
-/// it. They also share the state of the safepoint, but so does the end of a stop.
+/// Finds `VMThread::_cur_vm_operation` in a stripped build. The function that runs an operation
+/// sets that pointer, and the one that stops the threads reads it. The other globals that those two
+/// share are the state of the safepoint, which the end of a stop uses too, so they can be ruled
+/// out.
 fn current_operation(binary: &Binary, [stop_begin, stop_end]: &[Found; 2]) -> Result<u64> {
     let runner = locate::users_of(binary, "ested VM operation").one()?;
     let synchronizer =

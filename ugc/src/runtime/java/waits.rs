@@ -39,7 +39,8 @@ const FUNCTIONS: [(&str, Wait); 8] = [
     ("_ZN8GCLocker10enter_slowE", Wait::CriticalEntry),
 ];
 
-/// The time to write ZGC's log comes after these, and is not part of the wait.
+/// ZGC's timer of a stall ends in these functions. It writes its log afterwards, which is not part
+/// of the wait.
 const ZGC_TIMER_ENDS: [&str; 2] =
     ["_ZNK18ZStatCriticalPhase12register_endE", "_ZNK18XStatCriticalPhase12register_endE"];
 
@@ -80,8 +81,8 @@ pub fn plan(planner: &mut Planner<Role>) {
     planner.limit("handshakes, which stop one thread at a time, are not seen");
 }
 
-/// In Java 11, the function that waits is also the one that allocates. So the probes go on the timer
-/// that ZGC runs during any kind of stall, and check which kind it is.
+/// In Java 11, the function that waits is also the one that allocates. So the probes go on the
+/// timer that ZGC runs during any kind of stall, and check which kind it is.
 fn zgc_timer(planner: &mut Planner<Role>) -> Result<()> {
     let (binary, wait) = (planner.binary, Wait::ZgcAllocation);
     let allocation = Value::address(binary.symbol("_ZL29ZCriticalPhaseAllocationStall")?.address);
@@ -164,7 +165,8 @@ impl Waits {
     }
 }
 
-/// Both are absent at a probe that serves only one kind of wait.
+/// Whether the hit is of the phase that its probe is meant for. A probe that serves only one kind
+/// of wait reads neither field, so they are equal there too.
 fn is_wanted(hit: &Hit) -> bool {
     hit.get(PHASE) == hit.get(WANTED_PHASE)
 }

@@ -40,8 +40,8 @@ pub struct Callbacks<'a> {
 }
 
 impl Callbacks<'_> {
-    /// The type that they get around weak callbacks, if the code shows it. This reads the whole
-    /// table of symbols, which a plain trace of a known release is spared.
+    /// The `GCType` that V8 passes to these two around weak callbacks, if the code shows it. This
+    /// reads the whole symbol table, so a plain trace of a known release does not call it.
     pub fn weak_type(&self, binary: &Binary) -> Option<u64> {
         let clones = binary.function_with_clones(SECOND_PASS).unwrap_or_default();
         let named = clones.iter().map(|it| Found::of(binary, it));
@@ -64,7 +64,8 @@ pub fn internal<'a>(binary: &'a Binary, name: &str) -> Result<Found<'a>> {
 }
 
 impl<'a> Functions<'a> {
-    /// Without `wants_facts`, those functions are not looked for that only facts need.
+    /// Finds the functions by their symbols. Without `wants_facts`, it skips those that only facts
+    /// need.
     pub fn named(binary: &'a Binary, wants_facts: bool) -> Result<Self> {
         let v8 = |name| internal(binary, name);
         let pause = match v8("8GCTracer20StartObservablePauseE") {
@@ -120,7 +121,9 @@ fn only_if<T>(is_wanted: bool, find: impl FnOnce() -> Result<T>) -> Result<T> {
     if is_wanted { find() } else { Err(anyhow!("the output does not show it")) }
 }
 
-/// The tracer's begin has no string, but the closure that calls it does so first of all.
+/// Finds the two ends of a pause, and the collector, in a stripped build.
+/// `GCTracer::StartObservablePause` uses no string to find it by. The closure in
+/// `Heap::CollectGarbage` calls it first of all, so the entry of that closure stands in for it.
 fn unnamed_pause(binary: &Binary) -> Result<([Found<'_>; 2], Found<'_>)> {
     let closure = locate::users_of_whole(binary, "MajorGC").one()?;
     let closure = closure.named("Heap::CollectGarbage::{lambda}");
@@ -141,7 +144,8 @@ fn unnamed_callbacks(binary: &Binary) -> Result<Callbacks<'_>> {
     })
 }
 
-/// The tracer is told the time at both ends of the safepoint, and stores the heap's size there.
+/// Finds `GCTracer::StartInSafepoint` and `StopInSafepoint` among the collector's callees. Each
+/// takes the time as its argument, and stores the heap's size.
 fn unnamed_sizes<'a>(collector: &Found<'a>) -> Result<Sizes<'a>> {
     let timed = collector.callees().taking(&[Word, Word]).between(2..=usize::MAX)?;
     let stored = Vec::from_iter(timed.iter().map(first_stored_result));

@@ -19,7 +19,8 @@ use crate::{
 };
 
 const NURSERY_CAPACITY_GETTER: &str = "_ZNK2v88internal17SemiSpaceNewSpace13TotalCapacityEv";
-/// That of Node 22. The code of a later one must show that it numbers `GCType` the same.
+/// The major version of V8 in Node 22. For a later one, ugc checks in the code that `GCType` is
+/// numbered the same.
 const LAST_KNOWN_V8: u32 = 12;
 
 pub struct Node;

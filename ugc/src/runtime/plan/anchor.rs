@@ -31,15 +31,17 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Whether `word`, from its slot, is still its return address. Only the lower half tells: the
-    /// upper may have been signed since, or in a program of 32 bits be an argument.
+    /// Whether `word`, read from the return slot, is still the return address. Only the lower half
+    /// is compared: on arm64 the upper may have been signed since, and in a 32-bit program it is an
+    /// argument.
     pub fn is_intact(&self, word: u64) -> bool {
         word as u32 == self.return_address as u32
     }
 }
 
 impl Anchor {
-    /// It has a frame if the hit's probe is [`Probe::anchored`].
+    /// The anchor at the hit `begin`. It has a frame only if the hit's probe is
+    /// [`Probe::anchored`].
     pub fn at(begin: &Hit) -> Self {
         let frame = begin.get(RETURN_SLOT).zip(begin.get(RETURN_ADDRESS));
         Self {
@@ -50,12 +52,14 @@ impl Anchor {
 }
 
 impl<R> Probe<R> {
-    /// For the entry of a function whose call holds the whole pause.
+    /// Has the probe read an [`Anchor`]. It must be at the entry of a function whose call holds the
+    /// whole pause.
     pub fn anchored(self) -> Self {
         Self { is_anchored_at_entry: true, ..self }
     }
 
-    /// For an instruction inside such a function, whose [`return_slot`] is `slot`.
+    /// As [`Self::anchored`], for an instruction inside such a function. `slot` is its
+    /// [`return_slot`].
     pub fn anchored_by(self, slot: Option<Value>) -> Self {
         self.read(RETURN_ADDRESS, slot.clone().map(|slot| slot.load(0))).read(RETURN_SLOT, slot)
     }

@@ -24,7 +24,7 @@ use crate::{
     stack::Walker,
 };
 
-/// The limit of a runtime that has no flag from which ugc could learn of such a pause.
+/// The limit that `--list` prints for a runtime that has no [`PauseFlag`].
 pub(super) const PAUSE_AT_ATTACH: &str =
     "a pause that is under way at the attach is shown only once it ends";
 

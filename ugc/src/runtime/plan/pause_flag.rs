@@ -8,7 +8,7 @@ use crate::value::Value;
 /// A word in the target's memory that shows a pause for as long as that lasts.
 #[derive(Clone, Debug)]
 pub struct PauseFlag {
-    /// It starts from an address in the probed file.
+    /// How to read the word. Its base must be an address in the probed file.
     pub value: Value,
     pub raised_if: RaisedIf,
     /// Whether another thread can fork during a pause. In its child the flag then stays set.

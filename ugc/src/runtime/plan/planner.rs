@@ -18,7 +18,7 @@ use crate::{
     value::{Base, Value},
 };
 
-/// A JVM takes about 60 sites.
+/// The most sites that one plan may have. A JVM takes about 60.
 const MAX_SITES: usize = 1024;
 const NO_STACKS: &str = "no stack: --stack reads only those of Go, Java, PHP, Python and Ruby";
 
@@ -294,8 +294,9 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     pub fn explicit<T: Default>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> T {
         let others = self.sites.len();
         let added = self.wants.requests().then(|| self.optional(&[Fact::Explicit], add));
-        // PHP may have copied this code to large pages, and not the collector's. `--list` must not
-        // then call it untraceable: without these probes it is not.
+        // `--list` needs to know only whether these probes can be planned, so they are dropped
+        // again. Otherwise a PHP that has copied their code to large pages, but not the
+        // collector's, would be listed as untraceable, although a plain trace works.
         if self.wants.only_listed {
             self.sites.truncate(others);
         }

@@ -12,7 +12,8 @@ use crate::{
     value::Value,
 };
 
-/// Where the probed file lies in the target. Less this, an address there is one in the file.
+/// Where the target has loaded the probed file. Subtract it from an address in the target to get
+/// the address in the file.
 pub const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
 
 /// A role, and what to read for it.

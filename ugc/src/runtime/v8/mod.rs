@@ -16,7 +16,7 @@ use crate::{
     locate::{self, Found},
 };
 
-/// That of `gc()`.
+/// V8 gives this reason to a collection that the program asks for with `gc()`.
 pub const EXPLICIT_REASONS: &[&str] = &["testing"];
 
 /// V8's enums `GarbageCollector` and `GCType`.
@@ -37,9 +37,9 @@ pub const SURVIVED_PERCENT: Field<Float> = Field::new("survived_percent");
 
 #[derive(Clone, Copy, Debug)]
 pub enum Role {
-    /// It may have the collector already.
+    /// A pause begins. The hit may carry the collector too.
     Begin,
-    /// It may have the heap's sizes.
+    /// A pause ends. The hit may carry the heap's sizes.
     End,
     Collector,
     /// Before and after the embedder's callbacks, which is where the USDT probes are.
@@ -55,7 +55,8 @@ pub enum Role {
     Report,
 }
 
-/// Node 24 misspells the tag that comes before this text.
+/// Finds the function for a step of marking by its log message. The text leaves out the start of
+/// the tag `[IncrementalMarking]`, which Node 24 misspells.
 pub fn unnamed_marking_step(binary: &Binary) -> Result<Found<'_>> {
     Ok(locate::users_of(binary, "ing] Step: origin").one()?.named("IncrementalMarking::Step"))
 }

@@ -12,7 +12,8 @@ use crate::{
     trace::{signals::Signals, tracer::Occasion},
 };
 
-/// A command that ran on for this long after a signal has dealt with it. ugc forgets it then.
+/// A command that runs on for this long after a signal has handled it. The signal then no longer
+/// cuts short ugc's wait for the reader of its output.
 const SIGNAL_MEMORY: Duration = Duration::from_secs(10);
 /// The most processes that a warning names.
 const MAX_NAMED: usize = 8;
@@ -86,7 +87,8 @@ impl Session<'_> {
         }
     }
 
-    /// ugc ends with its command, because whoever started it is waiting for that.
+    /// Warns of the processes that outlive the command. ugc exits with its command all the same,
+    /// because whoever started ugc is waiting for that.
     fn warn_of_survivors(&self, left: &[u32]) {
         let pids = left.iter().filter_map(|&callable| self.namespace.shown_pid(callable));
         let pids: Vec<String> = pids.map(|pid| pid.to_string()).collect();

@@ -21,13 +21,13 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Descendants {
-    /// Until it is started.
+    /// `None` once the census has been started on its own thread.
     census: Option<Census>,
     notices: Option<Notices>,
     omissions: Omissions,
-    /// When the census began, until it knows the processes that were there then.
+    /// When the census began. `None` once it has found all the processes that existed then.
     unsettled_since: Option<Instant>,
-    /// Why processes may have gone unseen, until the user is told.
+    /// Why the census may have missed processes. It is cleared when the user is warned.
     blindness: Option<String>,
     has_been_blind: bool,
 }
@@ -63,7 +63,8 @@ impl Descendants {
         self.unsettled_since.is_none_or(|since| since.elapsed() >= PATIENCE)
     }
 
-    /// Notes a process that has just got probes, or about which the user hears in another way.
+    /// Notes a process that must not be counted as missed: it has just got probes, has had an error
+    /// of its own, or was left out by `--match`.
     pub fn note_taken(&mut self, process: &Process, namespace: &Namespace, is_attached: bool) {
         if let Some(pid) =
             namespace.callable_descendant(process.pid()).filter(|_| self.are_counted())
@@ -133,7 +134,8 @@ impl Session<'_> {
         }
     }
 
-    /// Until the trace has begun, an error may still be all that there is to show.
+    /// Warns of untraced descendants. This waits until the trace has begun, because ugc may yet
+    /// fail, and should then print only the error.
     pub(super) fn report_omissions(&mut self) {
         if self.clock.epoch.is_none() {
             return;

@@ -37,7 +37,8 @@ impl Session<'_> {
         }
         self.pass_records();
         self.report.finish();
-        // A format with a frame around its rows gets that, but not at the cost of an older file.
+        // Some formats have a header and a footer even without rows. Write those, unless that would
+        // overwrite an older file with an empty trace.
         let may_write_frame = self.command().is_some() && !self.outlet.destination().is_file();
         if has_begun || has_run || may_write_frame {
             self.outlet.send(&self.report.take_output());

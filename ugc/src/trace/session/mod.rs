@@ -41,7 +41,7 @@ use crate::{
 const TICK: Duration = Duration::from_millis(64);
 const BATCH: usize = 64;
 const WRITE_BYTES: usize = 60 << 10;
-/// With this much waiting for the reader of the rows, hits may wait in the ring buffer.
+/// With this much output unwritten, ugc may stop draining the ring buffer. See `may_read`.
 const BACKLOG_BYTES: usize = 256 << 10;
 
 pub struct Session<'a> {
@@ -62,7 +62,8 @@ pub struct Session<'a> {
     /// How the command ended.
     exit: Option<CommandExit>,
     interrupted_at: Option<Instant>,
-    /// The failures at named PIDs, which wait until it is known whether any can be traced.
+    /// The failures at the PIDs that the user named. They are held back until it is known whether
+    /// any process can be traced, which decides between a warning and an error.
     early_failures: Vec<(u32, Error)>,
     /// Why the only process that there was to trace is not traced.
     failure: Option<Error>,
@@ -124,7 +125,8 @@ impl Session<'_> {
                     is_time_to_read = true;
                 }
             }
-            // Few records at a time stay in the cache; many rows at a time save writes.
+            // Small batches of records stay in the CPU's cache, and large batches of output need
+            // fewer writes.
             let now = bpf::now();
             while is_time_to_read && self.may_read() && self.report.buffered_bytes() < WRITE_BYTES {
                 is_time_to_read = !self.tracer.reader.drain(now, BATCH);
@@ -137,9 +139,9 @@ impl Session<'_> {
         }
     }
 
-    /// If rows are all that is made of hits, the ring buffer is the cheapest place for those that
-    /// their reader is not ready for, and the kernel counts what does not fit. Any other sink must
-    /// not wait for that reader.
+    /// Whether to drain the ring buffer now. If rows are the only output and their reader is
+    /// behind, hits are left in the ring buffer: that costs least, and the kernel counts those that
+    /// do not fit. With any other sink, such as metrics, draining must go on.
     fn may_read(&self) -> bool {
         self.outlet.backlog() < BACKLOG_BYTES || !self.report.has_only_rows()
     }
@@ -149,7 +151,7 @@ impl Session<'_> {
             Targets::Command(_) => self.exit.is_some(),
             _ if self.interrupted_at.is_some() => true,
             Targets::Everything => false,
-            // If it cannot begin, that is an error.
+            // A trace that cannot begin ends with an error from `begin_if_ready`.
             Targets::Pids(_) if self.clock.epoch.is_none() => false,
             Targets::Pids(_) => {
                 let may_get_children = self.settings.follow && !self.watch.is_empty();
@@ -174,7 +176,7 @@ impl Session<'_> {
             filtered: None,
         };
         let records = &mut self.tracer.reader.records;
-        // Looks finish in any order.
+        // Looks finish in any order, so sort their `process` records by PID.
         records.sort_by_key(|record| match record {
             Record::Process(process) => process.pid,
             _ => u32::MAX,
@@ -193,7 +195,7 @@ impl Session<'_> {
         }
         self.kernel.maintain();
         self.outlet.check_reader();
-        // Until the trace has begun, an error may still be all that there is to show.
+        // Draw nothing before the trace has begun: ugc may yet fail, and print only an error.
         if self.clock.epoch.is_none() && matches!(self.control, Control::Signals(_)) {
             return Ok(());
         }
@@ -203,7 +205,7 @@ impl Session<'_> {
     /// Puts each process's CPU time between the records of this interval and those of the next.
     fn close_interval(&mut self) {
         let Some(end) = self.clock.pass_interval() else { return };
-        // After a stall, the CPU time of that moment is not known.
+        // If ugc is late, a reading of the CPU time would not be that of the interval's end.
         let is_on_time = bpf::now() - end < TICK.as_nanos() as u64;
         if self.may_read() && is_on_time {
             let usage = self.tracer.read_usage().into_iter();

@@ -100,7 +100,7 @@ impl Session<'_> {
         if !attached.is_empty() {
             self.on_attach(&process, &attached.join(" and "), was_held);
         }
-        // Only now, when its hits are taken and the clock runs, may the process go on.
+        // Resume the process only now that the reader takes its hits and the trace's clock runs.
         stops.into_iter().for_each(|stop| stop.resume(verdict));
     }
 

@@ -35,7 +35,8 @@ impl<'a> Session<'a> {
             Targets::Command(_) => !follow,
             Targets::Everything => false,
         };
-        // The first perf event waits for the kernel about as long as the program takes to load.
+        // Opening the first perf event blocks about as long as loading the BPF program does, so the
+        // two are done in parallel.
         let open_feed = || threads::spawn("ugc-feed", move || Feed::open(follow));
         let feed = needs_census.then(open_feed).transpose()?;
         let mut catalog = Arc::new(Catalog::new(&settings.runtimes, wants));

@@ -125,13 +125,15 @@ fn read_word(pid: u32, address: u64) -> nix::Result<u64> {
     Ok(u64::from_ne_bytes(word))
 }
 
-/// The kernel gives it as the last field but one, unless the thread is running.
+/// The stack pointer of a thread that is not running. It is the last field but one of
+/// `/proc/PID/task/TID/syscall`.
 fn stack_pointer_at_rest(process: &Process, tid: u32) -> Option<u64> {
     let call = fs::read_to_string(format!("/proc/{}/task/{tid}/syscall", process.pid())).ok()?;
     u64::from_str_radix(call.split_whitespace().nth_back(1)?.strip_prefix("0x")?, 16).ok()
 }
 
-/// A collector may go on to a stack of its own, and a higher address there proves nothing.
+/// Whether two stack addresses can be compared. A collector may switch to a stack of its own, and a
+/// higher address there does not show that a call has returned.
 fn are_in_one_mapping(process: &Process, lower: u64, higher: u64) -> Option<bool> {
     let maps = in_procfs(process)?.maps().ok()?;
     Some(maps.iter().any(|mapping| mapping.address.0 <= lower && higher < mapping.address.1))

@@ -29,9 +29,9 @@ struct Entry {
     evidence: Evidence,
     /// When its thread was last found to be in it.
     found_at: Option<u64>,
-    /// When it began, or was last reported.
+    /// When the pause began, or last had an `ongoing` record.
     reported_at: u64,
-    /// How far the spans that have ended account for it.
+    /// The time up to which finished spans already cover this pause.
     accounted_until: u64,
     state: State,
 }
@@ -43,7 +43,7 @@ enum State {
         noticed_at: u64,
         by_death: bool,
     },
-    /// It has had its last record. The pairing still has it, because its end may yet come.
+    /// The pause has had its last record. The pairing still has it, because its end may yet come.
     Settled,
 }
 
@@ -89,12 +89,14 @@ impl Ledger {
         self.0.values().all(|entry| entry.state == State::Settled)
     }
 
-    /// Whether a pause may have been left long before `now`, for all that is known.
+    /// Whether some open pause has not been confirmed recently, so that its thread may have left it
+    /// long before `now`.
     pub fn is_in_doubt(&self, now: u64) -> bool {
         self.0.values().any(|entry| entry.is_open() && !entry.goes_on(now))
     }
 
-    /// All hits from before `now` have been taken. A pause may have ended since.
+    /// Takes in the answer of an inquiry. Hits have been read only up to `now`, and a pause may
+    /// have ended since, so the answer confirms no later time than that.
     pub fn hear(&mut self, Answer { time, findings }: Answer, now: u64) {
         for (key, whereabouts) in findings {
             let Some(entry) = self.0.get_mut(&key).filter(|entry| entry.is_open()) else {
@@ -205,8 +207,8 @@ impl Entry {
         self.state == State::Open
     }
 
-    /// Without one, it is only a surmise until an inquiry finds it, and the pairing will tell of
-    /// its end in its own time.
+    /// Whether a probe saw the pause begin. If not, the pause is only a guess until an inquiry
+    /// finds the runtime's flag set, and the pairing reports its end as that of an unseen pause.
     fn has_begin(&self) -> bool {
         !matches!(self.evidence, Evidence::Flag(_))
     }
@@ -219,13 +221,14 @@ impl Entry {
         self.is_young(now) || self.found_at.is_some_and(|time| now.saturating_sub(time) < FRESH_NS)
     }
 
-    /// No record may take back time that an earlier one has told of.
+    /// The latest time at which the pause is known to have been going on. It is never before the
+    /// last `ongoing` record, which a later record must not contradict.
     fn seen_until(&self) -> u64 {
         self.reported_at.max(self.found_at.unwrap_or(0))
     }
 
-    /// What was seen of a pause that ended at some unknown time. If no inquiry ever found its
-    /// thread in it, that is nothing.
+    /// The partial stall for a pause that ended at some unknown time. `None` if no inquiry ever
+    /// found its thread in it.
     fn with_unseen_end(&self) -> Option<Span> {
         self.found_at.map(|_| self.pause.clone().cut_at(self.seen_until(), Cut::EndUnseen))
     }

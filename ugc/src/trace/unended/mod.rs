@@ -1,8 +1,10 @@
 //! Follows the pauses of one process that have begun and not ended.
 //!
-//! A pairing knows only that no end has come. That is a pause only while its thread is alive and
-//! has not left it another way, so an [`inquiry`] checks that at each look. The [`ledger`] keeps
-//! the findings. A pause whose end is never seen lasts until the last inquiry that found it.
+//! A pairing knows only that no end has come. But the thread may have died, or left the pause
+//! without firing a probe, as by `longjmp`. So an [`inquiry`] checks the thread each time that the
+//! ring buffer is drained, and the [`ledger`] keeps the findings. A pause whose end is never seen
+//! is reported as a *partial stall*, which lasts until the last inquiry that found the thread in
+//! it.
 
 mod inquiry;
 mod ledger;

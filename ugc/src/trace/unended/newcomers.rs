@@ -5,7 +5,8 @@ use crate::{record::StallKind, span::Span};
 /// By the time that this many threads have collected, a pause from before the attach is long over.
 const MAX_THREADS: usize = 256;
 
-/// A thread can have been in such a pause only if nothing of that thread was seen before it.
+/// Remembers which threads have been seen. A thread can have been in a pause at the attach only if
+/// the end of that pause is the first thing that is seen of it.
 #[derive(Default)]
 pub struct Newcomers {
     /// For each thread, the start of its first span; `None` once it has had its partial stall.
@@ -14,7 +15,8 @@ pub struct Newcomers {
 }
 
 impl Newcomers {
-    /// From now on an end without a begin proves nothing, as after lost hits.
+    /// Stops admitting pauses. After lost hits, for example, an end without a begin does not show
+    /// that its pause began before the attach.
     pub fn close(&mut self) {
         *self = Self { first_starts: Vec::new(), is_closed: true };
     }

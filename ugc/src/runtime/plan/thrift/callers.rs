@@ -1,7 +1,7 @@
-//! Probes a function in its callers, where it has no emulated instruction of its own to offer.
+//! Probes a function at its call sites, where its own entry or exits would be single-stepped.
 //!
-//! Only direct calls can be found. So a runtime must know from the source that the function is never
-//! called through a pointer.
+//! Only direct calls can be found. So a runtime must know from the source that the function is
+//! never called through a pointer.
 
 use std::iter::zip;
 
@@ -13,7 +13,8 @@ use crate::{
 };
 
 impl<R: AnyRole + Copy> Planner<'_, R> {
-    /// As [`Self::own_call`], but exits that would be single-stepped are probed where they return to.
+    /// As [`Self::own_call`], but exits that would be single-stepped are probed where they return
+    /// to.
     pub fn direct_call(&mut self, function: &Found, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
         self.entry_and_exits(&function.as_symbol(), entry, |planner| {
             let returns = planner.attempt(|planner| planner.returns(function, &exit));
@@ -39,8 +40,8 @@ impl<R: AnyRole + Copy> Planner<'_, R> {
         Ok(())
     }
 
-    /// As [`Self::entry`] for each of `functions`, but entries that would be single-stepped are probed
-    /// at the calls. The `probes` must read no register.
+    /// As [`Self::entry`] for each of `functions`, but entries that would be single-stepped are
+    /// probed at the calls. The `probes` must read no register.
     ///
     /// This suits only a program that cannot run with a shadow stack, which the kernel may not update
     /// when it emulates a call.

@@ -19,7 +19,8 @@ pub fn move_to_emulated(sites: &mut [Site], binary: &Binary) {
             continue;
         }
         let Some(nearby) = locate::emulated_near(binary, address) else { continue };
-        // Hits must keep their order, and those of one instruction have none.
+        // A probe must not move onto or past another. The kernel runs the probes of one instruction
+        // in any order, and the pairing relies on the order of hits.
         let passed = address.min(nearby.address)..=address.max(nearby.address);
         let is_in_the_way =
             |other: &Site| other.origin != address && passed.contains(&other.address);
@@ -32,7 +33,7 @@ pub fn move_to_emulated(sites: &mut [Site], binary: &Binary) {
 }
 
 impl Site {
-    /// This probe at `nearby`. It fails if the probe would read anything else there.
+    /// This probe, moved to `nearby`. It fails if the probe would read different values there.
     pub(super) fn moved_to(&self, nearby: &Nearby, binary: &Binary) -> Result<Self> {
         let reads_memory = self.reads.reads_memory();
         ensure!(!(reads_memory && nearby.memory_differs), "memory changes on the way");

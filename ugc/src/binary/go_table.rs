@@ -125,7 +125,10 @@ impl GoTable {
 
         // The runtime makes the same check before it trusts the table.
         let code = (Some(min_pc?), Some(max_pc?));
-        ensure!((table.entry(0), table.entry(table.count)) == code, "it is of other code");
+        ensure!(
+            (table.entry(0), table.entry(table.count)) == code,
+            "it does not match the file's code"
+        );
         Ok(Self { module: address, ..table })
     }
 

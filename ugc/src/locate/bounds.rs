@@ -52,7 +52,9 @@ pub fn prove_start(binary: &Binary, function: &Function, rank: usize) -> Result<
 
 fn by_frame(binary: &Binary, address: u64) -> Result<Function> {
     let section = binary.code().find(|section| section.range().contains(&address));
-    let from = address.saturating_sub(MAX_BYTES).max(section.context("it is no code")?.address);
+    let from = address
+        .saturating_sub(MAX_BYTES)
+        .max(section.context("it is not in a section of code")?.address);
     let before = binary.read(from, address - from).unwrap_or_default();
     let prologue = cpu(binary).last_prologue(&before).context("no prologue comes before it")?;
     let function = starting_at(binary, from + prologue as u64)?;

@@ -59,7 +59,7 @@ pub fn whole_functions(binary: &Binary, pieces: Vec<Function>) -> Result<Vec<Fun
             !is_cold_part(binary, code) && targets.iter().any(|target| part.contains(target))
         });
         let (Some((owner, _)), None) = (owners.next(), owners.next()) else {
-            bail!("the cold part at {:#x} matches, but belongs to no one function", part.start)
+            bail!("the cold part at {:#x} matches, but ugc cannot tell its function", part.start)
         };
         functions.push(owner.clone());
     }

@@ -358,7 +358,8 @@ impl<'a> Found<'a> {
         let Some(load) = self.decode()?.loads().pop() else {
             return Ok(Value::address(self.global()?).load(0));
         };
-        let structure = load.structure.with_context(|| format!("{self} is no plain accessor"))?;
+        let structure =
+            load.structure.with_context(|| format!("{self} is not a simple accessor"))?;
         ensure!(structure.base == Value::address(0).base, "{self} reads no global");
         Ok(structure.load(load.offset))
     }

@@ -53,7 +53,11 @@ impl EnumNames {
     pub fn read(binary: &Binary, function: &Symbol, well_known: &str) -> Result<Self> {
         let name = |value| binary.literal_at(evaluate(binary, function.address, value)?);
         let names = Self((0..MAX_NAMES).map(name).collect());
-        ensure!(names.has(well_known), "{} is no plain switch", function.readable_name());
+        ensure!(
+            names.has(well_known),
+            "cannot read the names that {} returns",
+            function.readable_name()
+        );
         Ok(names)
     }
 

@@ -112,8 +112,8 @@ impl Omissions {
     fn first_warning(&self, describe: impl Fn(&Runner) -> String) -> String {
         if self.follow {
             return format!(
-                "short-lived processes can escape ugc, which attaches to a child only once that \
-                 runs: {}. To miss nothing, start the program with `ugc -f -- COMMAND`",
+                "short-lived processes can escape ugc, which attaches to a child only after it has \
+                 started: {}. To miss nothing, start the program with `ugc -f -- COMMAND`",
                 self.escapes()
             );
         }

@@ -270,7 +270,8 @@ impl Tracer {
         for process in due.map(|subject| subject.process.clone()).collect::<Vec<_>>() {
             if self.subjects[&process.pid()].is_slow_to_start() {
                 diagnostics::warn_once(format!(
-                    "process {} has not finished starting: until it has, probes could kill it, so it has none",
+                    "process {} has not finished starting: a probe could kill it now, so ugc \
+                     traces it only once it has started",
                     process.pid()
                 ));
             }

@@ -84,7 +84,8 @@ impl Workers {
             look.is_slow = look.since.elapsed() >= SLOW;
             if look.is_slow {
                 log::warn!(
-                    "the files of process {} are slow to read: a runtime in them is not traced until they are",
+                    "the files of process {} are slow to read: a runtime in them is not traced \
+                     until ugc has read them",
                     look.pid
                 );
             }

@@ -58,8 +58,9 @@ pub fn plan(planner: &mut Planner<Role>, release: Option<u32>, sees_operations: 
         })
     });
     if let (Err(error), true) = (causes, release != Some(8)) {
-        planner
-            .warn(format!("ZGC's and Shenandoah's pauses are never taken for explicit: {error:#}"));
+        planner.warn(format!(
+            "ZGC's and Shenandoah's pauses are not marked explicit, even for System.gc(): {error:#}"
+        ));
     }
     planner.stacks(|planner| {
         handover?;

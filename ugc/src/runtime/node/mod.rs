@@ -159,7 +159,7 @@ fn capacity(planner: &mut Planner<Role>, functions: &Functions) -> Result<()> {
     if let Ok(getter) = binary.symbol(NURSERY_CAPACITY_GETTER) {
         return planner.exits(&getter, probe.read(NURSERY_CAPACITY, Value::RETURNED));
     }
-    ensure!(functions.route != Route::Code, "only a symbol tells its getter from others");
+    ensure!(functions.route != Route::Code, "this build has no symbol for its getter");
     // Before Node 20 that getter is inlined. `NewSpaceCapacity` loads the same field, so its code
     // shows where that is.
     let loads = internal(binary, "4Heap16NewSpaceCapacityEv")?.decode()?.loads();

@@ -310,7 +310,8 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         }
         if self.wants.explicit_only && !self.notes.facts.contains(&Fact::Explicit.listed_as()) {
             self.warn(
-                "--explicit shows nothing of it: ugc cannot tell which collections it asks for",
+                "--explicit shows nothing for this runtime: ugc cannot tell which of its \
+                 collections the program asked for",
             );
         }
     }

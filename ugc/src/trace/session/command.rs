@@ -95,7 +95,7 @@ impl Session<'_> {
         if !pids.is_empty() {
             log::warn!(
                 "the command has exited, and the trace ends with it, but it leaves {} running. \
-                 To trace on: ugc -f {}",
+                 To keep tracing: ugc -f {}",
                 if pids.len() == 1 {
                     "a process".into()
                 } else {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use aya_obj::generated::{bpf_attach_type, bpf_prog_type};
+use aya_obj::generated::bpf_attach_type;
 
 use super::{
     support,
@@ -117,18 +117,10 @@ fn uprobe_pmu() -> Result<u32> {
 /// threads. The fix, which is often backported, also made a negative PID invalid.
 fn multi_links_are_sound() -> bool {
     const RETURN_ZERO: [u64; 2] = [0xb7, 0x95];
-    let Ok(instructions) = aya_obj::copy_instructions(bytemuck::bytes_of(&RETURN_ZERO)) else {
+    let Ok(program) = sys::load_trial("ugc_check", LinkKind::Multi.attach_type(), &RETURN_ZERO)
+    else {
         return false;
     };
-    let program = sys::BpfProgram {
-        name: "ugc_check",
-        kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
-        attach_type: LinkKind::Multi.attach_type(),
-        instructions: &instructions,
-        global_functions: &[],
-        license: c"Dual MIT/GPL",
-    };
-    let Ok(program) = sys::load_program(&program, &mut []) else { return false };
     // A directory cannot be probed, so neither call attaches anything.
     let error_for = |pid: i32| {
         let probe = Uprobe { offset: 0, semaphore: 0, cookie: 0 };

@@ -3,7 +3,7 @@
 use std::{fs, sync::LazyLock};
 
 use anyhow::{Error, Result, anyhow, bail};
-use aya_obj::generated::{bpf_func_id, bpf_prog_type};
+use aya_obj::generated::bpf_func_id;
 use nix::sys::utsname::uname;
 use procfs::KernelVersion;
 use rbpf::ebpf::{CALL, EXIT};
@@ -64,17 +64,8 @@ fn release() -> String {
 fn lacks_attach_cookies() -> bool {
     let helper = bpf_func_id::BPF_FUNC_get_attach_cookie as u64;
     let code = [u64::from(CALL) | helper << 32, u64::from(EXIT)];
-    aya_obj::copy_instructions(bytemuck::bytes_of(&code)).is_ok_and(|instructions| {
-        let program = sys::BpfProgram {
-            name: "ugc_cookie",
-            kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
-            attach_type: None,
-            instructions: &instructions,
-            global_functions: &[],
-            license: c"Dual MIT/GPL",
-        };
-        sys::load_program(&program, &mut []).is_err_and(|e| e.raw_os_error() == Some(libc::EINVAL))
-    })
+    sys::load_trial("ugc_cookie", None, &code)
+        .is_err_and(|e| e.raw_os_error() == Some(libc::EINVAL))
 }
 
 impl Host {

@@ -128,6 +128,26 @@ pub fn load_program(program: &BpfProgram, log: &mut [u8]) -> io::Result<OwnedFd>
     }
 }
 
+/// Loads a tiny uprobe program, to learn whether the kernel has some feature. Each word of `code`
+/// is one instruction.
+pub fn load_trial(
+    name: &str,
+    attach_type: Option<bpf_attach_type>,
+    code: &[u64],
+) -> io::Result<OwnedFd> {
+    let instructions =
+        aya_obj::copy_instructions(bytemuck::cast_slice(code)).map_err(io::Error::other)?;
+    let program = BpfProgram {
+        name,
+        kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
+        attach_type,
+        instructions: &instructions,
+        global_functions: &[],
+        license: c"Dual MIT/GPL",
+    };
+    load_program(&program, &mut [])
+}
+
 /// Fills a map of read-only data. Once it is frozen, the verifier takes its contents as constants.
 pub fn fill_and_freeze(map: BorrowedFd, contents: &[u8]) -> io::Result<()> {
     set_first_element(map, contents)?;

@@ -30,7 +30,7 @@ use procfs::{
 
 use self::handle::Handle;
 pub use self::{
-    cpu_time::CpuTime,
+    cpu_time::{CpuTime, own_thread_cpu_time},
     mapping::{FileId, MappedFile},
     namespace::{Namespace, pidfd_open},
     relatives::{Activity, Vitals},

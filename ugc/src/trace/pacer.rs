@@ -10,9 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::time::ClockId;
-
-use crate::threads::lock;
+use crate::{process::own_thread_cpu_time, threads::lock};
 
 /// The kernel's lock may be held for at most `1 / PARTS` of the time.
 const PARTS: u32 = 3;
@@ -49,9 +47,9 @@ impl Pacer {
             thread::sleep(next_turn.saturating_duration_since(Instant::now()));
             lock(&self.budget).take_turn(Instant::now())
         };
-        let began = own_cpu_time();
+        let began = own_thread_cpu_time();
         drop(probes);
-        lock(&self.budget).settle(expected, own_cpu_time().saturating_sub(began));
+        lock(&self.budget).settle(expected, own_thread_cpu_time().saturating_sub(began));
     }
 }
 
@@ -67,10 +65,6 @@ impl Budget {
         self.next_turn = self.next_turn + cost * PARTS - charged * PARTS;
         self.cost = cost;
     }
-}
-
-fn own_cpu_time() -> Duration {
-    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }
 
 #[cfg(test)]

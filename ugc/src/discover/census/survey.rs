@@ -7,8 +7,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::time::ClockId;
-
 use super::{Census, lineage::Program, toll::Toll};
 use crate::{
     bpf,
@@ -41,8 +39,7 @@ impl Surveyed {
 impl Census {
     /// Returns the CPU time that it took.
     pub(super) fn survey(&mut self) -> Duration {
-        let cpu_time = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Into::into);
-        let started = cpu_time();
+        let started = process::own_thread_cpu_time();
         self.feed.iter_mut().for_each(|feed| feed.drop_spent());
         self.roots.retain(|(_, root)| root.is_running());
 
@@ -65,7 +62,7 @@ impl Census {
             }
         }
         self.surveyed.retain(|&pid, _| self.lineage.knows(pid));
-        cpu_time().saturating_sub(started)
+        process::own_thread_cpu_time().saturating_sub(started)
     }
 
     /// Returns the children of the process.

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::probes::USAGE_BYTES;
 use crate::{
@@ -119,10 +119,10 @@ impl<'a> Layout<'a> {
             let mut loads = locate::symbol(self.binary, sender)?.decode()?.loads();
             loads.retain(|load| load.structure == Some(argument(1)));
             let fields = BTreeSet::from_iter(loads.iter().map(|load| load.offset));
-            let is_as_known = fields == [8, 16, 24, HEAP_SUMMARY_USED].into();
-            is_as_known
-                .then_some(())
-                .context("its GCHeapSummary has other fields than ugc expects")?;
+            ensure!(
+                fields == [8, 16, 24, HEAP_SUMMARY_USED].into(),
+                "its GCHeapSummary has other fields than ugc expects"
+            );
         }
         Ok(HEAP_SUMMARY_USED)
     }

@@ -15,7 +15,6 @@ use nix::{
     sys::uio::{RemoteIoVec, process_vm_readv},
     unistd::Pid,
 };
-use procfs::process::StatFlags;
 
 use super::{Evidence, Key};
 use crate::{
@@ -102,16 +101,7 @@ fn is_raised(process: &Process, located: &LocatedFlag) -> Option<bool> {
     let load = |base: u64, &at: &i32| read_word(pid, base.wrapping_add_signed(at.into())).ok();
     let start = loaded_at.wrapping_add_signed(flag.value.displacement);
     let is_set = flag.raised_if.holds(flag.value.loads.iter().try_fold(start, load)?, loaded_at);
-    Some(is_set && !(flag.may_be_inherited && is_forked(process)?))
-}
-
-/// Whether it has not called `exec` since it was forked.
-fn is_forked(process: &Process) -> Option<bool> {
-    Some(in_procfs(process)?.stat().ok()?.flags & StatFlags::PF_FORKNOEXEC.bits() != 0)
-}
-
-fn in_procfs(process: &Process) -> Option<procfs::process::Process> {
-    procfs::process::Process::new(process.pid() as i32).ok()
+    Some(is_set && !(flag.may_be_inherited && process.vitals().ok()?.is_copy))
 }
 
 fn callable_pid(process: &Process) -> Option<u32> {
@@ -135,6 +125,6 @@ fn stack_pointer_at_rest(process: &Process, tid: u32) -> Option<u64> {
 /// Whether two stack addresses can be compared. A collector may switch to a stack of its own, and a
 /// higher address there does not show that a call has returned.
 fn are_in_one_mapping(process: &Process, lower: u64, higher: u64) -> Option<bool> {
-    let maps = in_procfs(process)?.maps().ok()?;
+    let maps = procfs::process::Process::new(process.pid() as i32).ok()?.maps().ok()?;
     Some(maps.iter().any(|mapping| mapping.address.0 <= lower && higher < mapping.address.1))
 }

@@ -198,7 +198,7 @@ fn a_process_that_floods_ugc_costs_a_quiet_one_no_rows() {
     tracer.signal(Signal::SIGCONT);
     tracer.wait_for_stderr("lost");
     let trace = Trace::from(tracer.end_with(Signal::SIGINT));
-    assert_eq!(trace.pauses().iter().filter(|pause| pause["pid"] == quiet.pid()).count(), 10);
+    assert_eq!(trace.of_type("gc").iter().filter(|pause| pause["pid"] == quiet.pid()).count(), 10);
 }
 
 #[test]

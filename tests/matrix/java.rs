@@ -107,15 +107,15 @@ fn pool_rows_are_the_same_with_and_without_usdt() {
 }
 
 #[test]
-fn pause_rows_have_the_heap_without_probing_the_pools_outside_it() {
+fn pause_rows_have_the_heap_without_a_probe_on_any_pool() {
     for (release, collector) in
         [(11, "ConcMarkSweep"), (17, "Serial"), (21, "Parallel"), (25, "G1")]
     {
         let java = build(&format!("java-{release}/bin/java"));
         let mut jvm = java::Jvm::new(&java, collector, "Collect", &[]);
         let (traced, _) = watch(jvm.command(), "-v --rows pause");
-        let is_probed = |class| traced.stderr.contains(class);
-        assert!(is_probed("G1EdenPool") && !is_probed("MetaspacePool"), "{}", traced.stderr);
+        let is_planned = |name| traced.stderr.contains(name);
+        assert!(is_planned("PoolUsages") && !is_planned("get_memory_usage"), "{}", traced.stderr);
 
         let (rows, logged) = (rows(&traced.stdout), jvm.pauses());
         assert_eq!(rows.len(), logged.len(), "java {release}:\n{}", traced.stdout);

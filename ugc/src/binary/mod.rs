@@ -147,9 +147,8 @@ impl Binary {
     /// The one symbol that starts with `prefix` and `fits`. An exported symbol is preferred to
     /// private ones, several of which may share a name.
     fn only(&self, prefix: &str, fits: impl Fn(&Symbol) -> bool) -> Result<Symbol<'_>> {
-        let mut by_table = self
-            .tables()
-            .map(|table| distinct(table.with_prefix(prefix).into_iter().filter(&fits)));
+        let mut by_table =
+            self.tables().map(|table| distinct(table.with_prefix(prefix).filter(&fits)));
         match by_table.find(|found| !found.is_empty()).as_deref() {
             Some(&[symbol]) => Ok(symbol),
             Some(several) => bail!("{} symbols match {}", several.len(), symbols::demangle(prefix)),

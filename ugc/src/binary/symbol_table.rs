@@ -101,20 +101,20 @@ impl SymbolTable {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.with_prefix(name).iter().any(|symbol| symbol.name == name)
+        self.with_prefix(name).any(|symbol| symbol.name == name)
     }
 
-    pub fn with_prefix(&self, prefix: &str) -> Vec<Symbol<'_>> {
+    pub fn with_prefix(&self, prefix: &str) -> impl Iterator<Item = Symbol<'_>> {
         let covered = HASHED_LENGTHS.partition_point(|&length| length <= prefix.len());
-        let sought = &hashes(prefix.as_bytes())[..covered];
+        let sought = hashes(prefix.as_bytes());
         // The last hash rules out most entries by itself.
-        let fits = |entry: &&Entry| {
+        let fits = move |entry: &&Entry| {
             (covered == 0 || entry.hashes[covered - 1] == sought[covered - 1])
-                && entry.hashes.starts_with(sought)
+                && entry.hashes.starts_with(&sought[..covered])
         };
         let candidates = self.entries.iter().filter(fits);
         let mut window = self.names.window(SHORT_READ);
-        candidates.filter_map(|entry| self.symbol(entry, &mut window, prefix)).collect()
+        candidates.filter_map(move |entry| self.symbol(entry, &mut window, prefix))
     }
 
     /// Whether `text` is among the names, those of imports and versions included.
@@ -207,7 +207,7 @@ mod tests {
         for prefix in
             long.flat_map(|name| [3, 4, 7, 8, 15, 16, 24, 31, 40, 59].map(|length| &name[..length]))
         {
-            let found = table.with_prefix(prefix).into_iter().map(|symbol| symbol.name);
+            let found = table.with_prefix(prefix).map(|symbol| symbol.name);
             assert!(found.eq(all.iter().copied().filter(|it| it.starts_with(prefix))), "{prefix}");
         }
     }

@@ -3,7 +3,10 @@
 use anyhow::{Result, ensure};
 
 use super::{Found, decode, scan};
-use crate::{arch::Use, binary::Binary};
+use crate::{
+    arch::{Branch, Use},
+    binary::Binary,
+};
 
 /// With more calls than this, a probe on each would make ugc slow to attach.
 const MAX_CALLS: usize = 64;
@@ -26,6 +29,12 @@ pub fn direct_calls<const N: usize>(
     let mut calls = [const { Vec::new() }; N];
     for (piece, _) in users.confirmed {
         let code = decode(binary, &piece)?;
+        for (_, branch) in code.branches() {
+            // A probe there would also fire when the jump is not taken.
+            if let Branch::Jump { target, is_conditional: true } = branch {
+                ensure!(entries.iter().all(|it| it.start != target), "a call has a condition");
+            }
+        }
         for (address, target) in code.uses(Use::Branch) {
             if let Some(n) = entries.iter().position(|entry| entry.start == target) {
                 calls[n].push(DirectCall { address, returns_to: code.return_address_of(address) });

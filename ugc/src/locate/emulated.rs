@@ -6,14 +6,16 @@
 //! as the first. Most functions have an emulated instruction a few nanoseconds from their entry,
 //! and many have one just before their return.
 
+use std::collections::BTreeSet;
+
 use super::{Function, cpu, decode};
 use crate::{
     arch::{Code, Nearby},
     binary::Binary,
 };
 
-/// How many cold parts and tail-called functions are checked for jumps back.
-const MAX_PARTS: usize = 32;
+/// A function that jumps to more places outside itself keeps its probes where they are.
+const MAX_WAYS_OUT: usize = 64;
 
 pub fn is_stepped(binary: &Binary, address: u64) -> bool {
     cpu(binary).is_stepped(address, binary)
@@ -52,15 +54,14 @@ fn find(binary: &Binary, address: u64, first_unshared: u64) -> Option<Nearby> {
 /// Where `function` may jump to, and where the code that it leaves for may jump to in turn. A cold
 /// part jumps back into its function.
 fn jump_targets(binary: &Binary, function: &Function, code: &Code) -> Option<Vec<u64>> {
-    let (mut targets, mut parts) = (code.jump_targets()?, vec![function.clone()]);
-    for (_, target) in code.jumps() {
-        let is_new = !parts.iter().any(|part| part.contains(&target));
-        // The stubs of the PLT are in no function, and never jump back.
-        if let Some(part) = is_new.then(|| binary.function_around(target)).flatten() {
-            targets.extend(decode(binary, &part).ok()?.jumps().map(|(_, target)| target));
-            parts.push(part);
-        }
-        (parts.len() <= MAX_PARTS).then_some(())?;
+    let mut targets = code.jump_targets()?;
+    let outside = code.jumps().map(|(_, target)| target).filter(|to| !function.contains(to));
+    let outside = Some(BTreeSet::from_iter(outside)).filter(|it| it.len() <= MAX_WAYS_OUT)?;
+    // The stubs of the PLT are in no function, and never jump back.
+    let mut parts = Vec::from_iter(outside.into_iter().filter_map(|to| binary.function_around(to)));
+    parts.dedup();
+    for part in parts {
+        targets.extend(decode(binary, &part).ok()?.jumps().map(|(_, target)| target));
     }
     Some(targets)
 }

@@ -6,9 +6,10 @@
 
 use std::{
     sync::Mutex,
-    thread,
     time::{Duration, Instant},
 };
+
+use tokio::{task, time};
 
 use crate::{process::own_thread_cpu_time, threads::lock};
 
@@ -16,40 +17,45 @@ use crate::{process::own_thread_cpu_time, threads::lock};
 const PARTS: u32 = 3;
 /// After a rest, removals that would be spread over this long may all start at once.
 const BURST: Duration = Duration::from_millis(100);
-/// What a removal is expected to cost until one has been measured.
-const FIRST_GUESS: Duration = Duration::from_millis(2);
+/// Until it has been measured, a removal is expected to cost at least this.
+const LEAST_GUESS: Duration = Duration::from_millis(2);
 
 pub struct Pacer {
-    /// Held by the thread whose turn is next.
-    queue: Mutex<()>,
+    /// Held by the removal whose turn is next.
+    queue: tokio::sync::Mutex<()>,
     budget: Mutex<Budget>,
 }
 
 struct Budget {
     next_turn: Instant,
-    /// The CPU time that the latest removal took.
-    cost: Duration,
+    /// What the next removal is expected to cost. It rises at once, and falls slowly.
+    guess: Duration,
 }
 
 impl Pacer {
     pub fn new() -> Self {
         let now = Instant::now();
-        let budget = Budget { next_turn: now.checked_sub(BURST).unwrap_or(now), cost: FIRST_GUESS };
-        Self { queue: Mutex::new(()), budget: Mutex::new(budget) }
+        let budget =
+            Budget { next_turn: now.checked_sub(BURST).unwrap_or(now), guess: LEAST_GUESS };
+        Self { queue: Default::default(), budget: Mutex::new(budget) }
     }
 
-    /// Waits for a turn, and drops `probes`. Turns overlap, because a removal ends with a long
-    /// sleep in which it holds no lock. So a removal is charged its CPU time, and not its duration.
-    pub fn remove<T>(&self, probes: T) {
-        let expected = {
-            let _next = lock(&self.queue);
+    /// Waits for a turn, and drops `probes` on another thread. Turns overlap, because a removal ends
+    /// with a long sleep in which it holds no lock. So it is charged its CPU time, not its duration.
+    pub async fn remove(&self, probes: impl Send + 'static) {
+        let charged = {
+            let _next = self.queue.lock().await;
             let next_turn = lock(&self.budget).next_turn;
-            thread::sleep(next_turn.saturating_duration_since(Instant::now()));
+            time::sleep_until(next_turn.into()).await;
             lock(&self.budget).take_turn(Instant::now())
         };
-        let began = own_thread_cpu_time();
-        drop(probes);
-        lock(&self.budget).settle(expected, own_thread_cpu_time().saturating_sub(began));
+        let cost = task::spawn_blocking(move || {
+            let began = own_thread_cpu_time();
+            drop(probes);
+            own_thread_cpu_time().saturating_sub(began)
+        });
+        let cost = cost.await.unwrap_or(charged);
+        lock(&self.budget).settle(charged, cost);
     }
 }
 
@@ -57,13 +63,13 @@ impl Budget {
     /// Returns the cost that the turn was charged.
     fn take_turn(&mut self, now: Instant) -> Duration {
         let earliest = now.checked_sub(BURST).unwrap_or(now);
-        self.next_turn = self.next_turn.max(earliest) + self.cost * PARTS;
-        self.cost
+        self.next_turn = self.next_turn.max(earliest) + self.guess * PARTS;
+        self.guess
     }
 
     fn settle(&mut self, charged: Duration, cost: Duration) {
         self.next_turn = self.next_turn + cost * PARTS - charged * PARTS;
-        self.cost = cost;
+        self.guess = cost.max(self.guess * 7 / 8).max(LEAST_GUESS);
     }
 }
 
@@ -74,7 +80,7 @@ mod tests {
     /// When the last of `count` removals starts. Each is measured only ten turns later.
     fn last_start(count: usize, cost: Duration) -> Duration {
         let start = Instant::now() + BURST;
-        let mut budget = Budget { next_turn: start - BURST, cost: FIRST_GUESS };
+        let mut budget = Budget { next_turn: start - BURST, guess: LEAST_GUESS };
         let (mut now, mut charges) = (start, Vec::new());
         for turn in 0..count {
             now = now.max(budget.next_turn);
@@ -89,6 +95,16 @@ mod tests {
     #[test]
     fn a_few_removals_start_at_once() {
         assert_eq!(last_start(10, Duration::from_millis(1)), Duration::ZERO);
+    }
+
+    #[test]
+    fn one_cheap_removal_does_not_let_hundreds_start_at_once() {
+        let now = Instant::now() + BURST;
+        let mut budget = Budget { next_turn: now - BURST, guess: LEAST_GUESS };
+        let charged = budget.take_turn(now);
+        budget.settle(charged, Duration::from_micros(50));
+        (0..20).for_each(|_| _ = budget.take_turn(now));
+        assert!(budget.next_turn > now);
     }
 
     #[test]

@@ -358,7 +358,7 @@ impl Tracer {
     /// Drops `probes` on another thread.
     fn remove(&mut self, probes: impl Send + 'static) {
         let pacer = self.pacer.clone();
-        self.detaching.spawn_blocking(move || pacer.remove(probes));
+        self.detaching.spawn(async move { pacer.remove(probes).await });
     }
 
     /// Waits until the kernel has removed all probes, after [`Self::stop`].
@@ -366,23 +366,16 @@ impl Tracer {
         while let Ok(Some(look)) = time::timeout(PATIENCE, self.workers.next()).await {
             self.remove(look);
         }
-        let mut is_explained = false;
-        let deadline = time::Instant::now() + PATIENCE;
-        while !self.detaching.is_empty() {
-            tokio::select! {
-                _ = self.detaching.join_next() => {}
-                () = time::sleep_until(deadline), if !is_explained => {
-                    is_explained = true;
-                    if self.detaching.len() >= MANY_REMOVALS {
-                        log::warn!(
-                            "the trace is complete, but {} processes still have probes. ugc removes \
-                             them slowly, because the kernel holds up every fork on this machine \
-                             while it does so: let it finish",
-                            self.detaching.len()
-                        );
-                    }
-                }
-            }
+        let all_removed = async { while self.detaching.join_next().await.is_some() {} };
+        if time::timeout(PATIENCE, all_removed).await.is_err()
+            && self.detaching.len() >= MANY_REMOVALS
+        {
+            log::warn!(
+                "the trace is complete, but many processes still have probes. ugc removes them \
+                 slowly, because the kernel holds up every fork on this machine meanwhile: let it \
+                 finish"
+            );
         }
+        while self.detaching.join_next().await.is_some() {}
     }
 }

@@ -3,7 +3,7 @@
 
 use super::Code;
 use crate::{
-    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Relation, Slot},
+    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Place, Relation, Slot},
     value::Register,
 };
 
@@ -70,6 +70,10 @@ impl Code<'_> {
         let mut nearby =
             Nearby { address, stack_shift: 0, memory_differs: false, overwritten: Vec::new() };
         for effect in instructions.iter().flat_map(|it| self.effects_of(it)) {
+            // A system call or a string instruction may take any time.
+            if matches!(effect, Effect::Store(Place { base: Operand::Unknown, .. }, _)) {
+                return None;
+            }
             match effect.destination().map(|part| part.slot) {
                 Some(slot) if slot == stack_pointer => {
                     nearby.stack_shift = nearby.stack_shift.checked_add(growth(effect)?)?;

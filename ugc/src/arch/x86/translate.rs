@@ -172,11 +172,14 @@ impl Translator<'_> {
         }
         if let Some(n) = it.op_kinds().position(|kind| kind == OpKind::Memory) {
             self.effects.push(match info.op_access(n as u32) {
-                OpAccess::Write | OpAccess::ReadWrite => {
+                OpAccess::Write | OpAccess::ReadWrite | OpAccess::ReadCondWrite => {
                     Effect::Store(self.place(), Operand::Unknown)
                 }
                 _ => Effect::Load(Slot::SCRATCH.part(8), self.place()),
             });
+        }
+        if it.is_string_instruction() || it.flow_control() == FlowControl::Call {
+            self.effects.push(Effect::Store(Place::at(Operand::Unknown, 0, 0), Operand::Unknown));
         }
         let used = info.used_registers();
         let read = used.iter().filter(|it| is_read(it.access()));

@@ -79,7 +79,7 @@ fn version(binary: &Binary) -> Option<String> {
     let code = binary.symbol("napi_get_node_version").ok()?.range();
     locate::referenced_addresses(binary, &code).ok()?.into_iter().find_map(|address| {
         let [major, minor, patch] = binary.value_at::<[u32; 3]>(address)?;
-        let release = binary.literal_at(binary.pointer_at(address + 16)?)?;
+        let release = binary.literal_at(binary.pointer_at(address.wrapping_add(16))?)?;
         (release == "node").then(|| format!("{major}.{minor}.{patch}"))
     })
 }

@@ -2,7 +2,8 @@
 
 use std::{collections::HashMap, io, os::fd::AsFd, panic::resume_unwind, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use nix::sys::resource::{Resource, getrlimit};
 
 use super::{Clock, Control, Descendants, Session};
 use crate::{
@@ -18,12 +19,14 @@ use crate::{
         guard::Guard,
         look::Inspector,
         reader::{self, Reader},
-        readiness,
+        readiness, shortage,
         signals::Signals,
         tracer::Tracer,
     },
     why,
 };
+
+const USUAL_FILE_LIMIT: u64 = 1024;
 
 impl<'a> Session<'a> {
     pub fn new(settings: &'a Settings, output: &output::Settings) -> Result<Self> {
@@ -118,6 +121,10 @@ impl<'a> Session<'a> {
 /// at that process then finds them there, and reports whatever fails here.
 fn analyse_meanwhile(catalog: Arc<Catalog>, pid: u32) -> io::Result<()> {
     let analyse = move || -> Result<()> {
+        // A file that could not be opened now would be taken for absent, for the whole trace. The
+        // other threads are opening descriptors too, so there must be plenty.
+        ensure!(getrlimit(Resource::RLIMIT_NOFILE)?.0 >= USUAL_FILE_LIMIT);
+        shortage::check_room()?;
         let process = Process::named_by_user(pid)?;
         catalog.examine(&process, &process.mapped_files()?);
         Ok(())

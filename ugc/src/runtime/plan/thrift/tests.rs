@@ -30,6 +30,8 @@ functions! {
     "late_push" => "endbr64; sub rsp, 24; mov edi, 1; push rbx; ud2",
     "late_store" => "mov [rsi], eax; push rbx; ud2",
     "late_call" => "mov eax, 1; call late_push; ud2",
+    "waiting" => "syscall; push rbx; ud2",
+    "filling" => "rep stosb; push rbx; ud2",
     "looping" => "xor eax, eax; 2: inc eax; jne 2b; ud2",
     "reentered" => "xor eax, eax; 3: inc eax; jne reentered.cold; ud2",
     "reentered.cold" => "jmp 3b",
@@ -43,6 +45,8 @@ functions! {
     "joined" => "push rbx; pop rbx; ret",
     "jumped_to" => "push rbx; pop rbx; ret",
     "empty" => "ret",
+    "maybe_called" => "ret",
+    "maybe_caller" => "jne maybe_called; ret",
     "caller" => "call called; add rsp, 8; je 2f; call joined; 2: nop; call empty; jmp jumped_to",
 }
 
@@ -112,6 +116,11 @@ fn no_probe_moves_to_a_call_or_to_where_other_paths_lead() {
 }
 
 #[test]
+fn no_probe_moves_across_an_instruction_that_may_take_long() {
+    assert_eq!(["waiting", "filling"].map(|it| entry(it, None)), ["waiting+0 0", "filling+0 0"]);
+}
+
+#[test]
 fn a_return_moves_back_only_to_a_stack_protector_that_it_must_pass() {
     assert_eq!(exit("guarded"), "guarded+10 8, reads result:u64");
     for (function, ret) in [("late_result", 18), ("unguarded", 7), ("guard_skipped", 13)] {
@@ -133,8 +142,11 @@ fn a_caller_stands_in_only_where_nothing_but_the_return_leads() {
     assert_eq!(call("called"), ["called+0 0", "caller+9 -16"]);
     assert_eq!(call("joined"), ["joined+0 0", "joined+2 0"]);
     assert_eq!(call("jumped_to"), ["jumped_to+0 0", "jumped_to+2 0"]);
-    assert_eq!(
-        sites("empty", |planner, it| planner.direct_entries([it], [reading(None)])),
-        ["caller+17 0"]
-    );
+}
+
+#[test]
+fn a_call_stands_in_for_an_entry_unless_it_has_a_condition() {
+    let entry = |name| sites(name, |planner, it| planner.direct_entries([it], [reading(None)]));
+    assert_eq!(entry("empty"), ["caller+17 0"]);
+    assert_eq!(entry("maybe_called"), ["maybe_called+0 0"]);
 }

@@ -20,6 +20,7 @@ mod start;
 mod switches;
 mod target;
 mod tracer;
+mod traps;
 mod why;
 mod zgc;
 
@@ -56,6 +57,8 @@ enum Measure {
     Start,
     /// What searching a stripped file adds to the start
     Search,
+    /// What one hit costs, by the instruction that is probed
+    Traps,
     /// What tracing adds to one collection
     Cost,
     /// What tracing adds to an allocation-heavy program, in each runtime
@@ -136,6 +139,7 @@ impl Measure {
         match self {
             Self::Start => start::measure(rounds_or(15)),
             Self::Search => search::measure(rounds_or(7)),
+            Self::Traps => traps::measure(rounds_or(7)),
             Self::Cost => cost::measure(rounds_or(15)),
             Self::Slowdown => slowdown::measure(rounds_or(45), &options.runtime),
             Self::Zgc => zgc::measure(rounds_or(9)),

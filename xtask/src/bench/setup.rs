@@ -35,6 +35,10 @@ pub fn prepare(shell: &Shell, measures: &[Measure]) -> Result<()> {
     if has_any(&[Start, Cost]) {
         merge_kernel_headers(shell)?;
     }
+    if has_any(&[Traps]) {
+        let (program, source) = (built("traps"), source("traps.c"));
+        cmd!(shell, "gcc -O -Wall -Werror -o {program} {source}").run()?;
+    }
     if has_any(&[Start, Search, Zgc, Monitoring, Stacks]) {
         matrix::install(shell)?;
     }

@@ -13,6 +13,7 @@ use super::{
     probes::*,
 };
 use crate::{
+    arch::Use,
     hit::Hit,
     locate::Found,
     runtime::plan::{Planner, Probe},
@@ -22,13 +23,15 @@ use crate::{
 /// The entries of `begin` and `end` must keep the address of the manager.
 pub fn plan(planner: &mut Planner<Role>, [begin, end]: &[Found; 2], layout: Layout) -> Result<()> {
     let PoolLayout { count, list, name, before, after } = layout.pools(begin, end)?;
-    // A hit holds only a few strings, so several probes share the entry.
+    // The names are read where the manager turns to the pools, which in the short pauses of ZGC it
+    // never does. A hit holds only a few strings, so several probes share that instruction.
+    let place = sole_use(begin, count.displacement as u64)?.unwrap_or(begin.code.start);
     for first in (0..MAX_POOLS).step_by(POOL_NAMES.len()) {
         let mut probe = Probe::new(Role::PoolNames { first });
         for (index, field) in (first as i32..).zip(POOL_NAMES) {
             probe = probe.read(field, list.clone().load(8 * index).load(name));
         }
-        planner.entry(&begin.as_symbol(), probe)?;
+        planner.instruction(begin.to_string(), place, probe)?;
     }
     for (function, [stat, array]) in [(begin, before), (end, after)] {
         let usages = Value::KEPT.load(stat).load(array);
@@ -36,6 +39,13 @@ pub fn plan(planner: &mut Planner<Role>, [begin, end]: &[Found; 2], layout: Layo
         planner.own_exits(function, probe)?;
     }
     Ok(())
+}
+
+/// The instruction of `function` that takes the address of `global`, if there is only one.
+fn sole_use(function: &Found, global: u64) -> Result<Option<u64>> {
+    let mut uses = function.decode()?.uses(Use::Pointer);
+    uses.retain(|&(_, used)| used == global);
+    Ok(if let [(address, _)] = uses[..] { Some(address) } else { None })
 }
 
 /// The names of a JVM's pools, in the order of a manager's arrays.

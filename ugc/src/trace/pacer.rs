@@ -14,7 +14,7 @@ use tokio::{task, time};
 use crate::{process::own_thread_cpu_time, threads::lock};
 
 /// The kernel's lock may be held for at most `1 / PARTS` of the time.
-const PARTS: u32 = 3;
+const PARTS: u32 = 4;
 /// After a rest, removals that would be spread over this long may all start at once.
 const BURST: Duration = Duration::from_millis(100);
 /// Until it has been measured, a removal is expected to cost at least this.
@@ -108,10 +108,10 @@ mod tests {
     }
 
     #[test]
-    fn many_leave_the_lock_free_for_two_thirds_of_the_time() {
+    fn many_leave_the_lock_free_for_three_quarters_of_the_time() {
         for cost in [1, 8].map(Duration::from_millis) {
             let share = (cost * 600).div_duration_f64(last_start(600, cost));
-            assert!((0.32..0.36).contains(&share), "{cost:?}: {share}");
+            assert!((0.24..0.27).contains(&share), "{cost:?}: {share}");
         }
     }
 }

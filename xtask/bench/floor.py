@@ -8,18 +8,18 @@ import sys
 
 from bcc import BPF, USDT  # type: ignore
 
-PROGRAM = """
-BPF_RINGBUF_OUTPUT(times, 4096);
-
-int send_time(void *context) {
+RING = "BPF_RINGBUF_OUTPUT(times, 4096);"
+HANDLER = """
+int on_%s(void *context) {
     u64 time = bpf_ktime_get_ns();
     times.ringbuf_output(&time, sizeof time, BPF_RB_NO_WAKEUP);
     return 0;
 }
 """
 
-probes = USDT(pid=int(sys.argv[1]))
+probes, program = USDT(pid=int(sys.argv[1])), RING
 for probe in ("gc__start", "gc__done"):
-    probes.enable_probe(probe, "send_time")
-attached = BPF(text=PROGRAM, usdt_contexts=[probes])
+    probes.enable_probe(probe, f"on_{probe}")
+    program += HANDLER % probe
+attached = BPF(text=program, usdt_contexts=[probes])
 select.poll().poll()

@@ -1,7 +1,7 @@
 //! What ugc adds to a program that does nothing but read the size of its own heap, as a library of
 //! metrics does.
 
-use std::{iter::zip, time::Duration};
+use std::{iter::zip, process::Command, time::Duration};
 
 use anyhow::Result;
 
@@ -9,6 +9,7 @@ use super::{
     report,
     run::Run,
     samples::{Samples, interleave},
+    setup,
     target::Target,
     tracer::Tool,
 };
@@ -18,10 +19,12 @@ const RUN_TIME: Duration = Duration::from_millis(400);
 pub fn measure(rounds: usize) -> Result<()> {
     report::heading("A program that monitors its own heap", rounds);
     report::table(&["Loop", "Alone (µs)", "With all facts (µs)", "Ratio"]);
+    let script = setup::source("monitor.node.cjs");
+    let node = Target::start(Command::new("node").arg("--expose-gc").arg(script))?;
     let ratios = [
         compare("`getUsage` of all pools, Java", Target::java(&["Monitor"])?, rounds)?,
         compare("The same without USDT", Target::java_without_usdt(17, &["Monitor"])?, rounds)?,
-        compare("`v8.getHeapStatistics`", Target::script("node", "monitor.node.cjs")?, rounds)?,
+        compare("`v8.getHeapStatistics`", node, rounds)?,
     ];
     report::goals(&[("Highest ratio", ratios.into_iter().fold(0.0, f64::max), 1.5)]);
     Ok(())

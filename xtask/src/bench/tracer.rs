@@ -22,6 +22,7 @@ use super::{setup, target::Target};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const SETTLING_TIME: Duration = Duration::from_secs(1);
+const REPEAT_INTERVAL: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 #[derive(Clone, Copy)]
@@ -146,6 +147,15 @@ impl Tracer {
     }
 
     pub fn wait_for_exit(&mut self) -> Result<()> {
+        // BCC now and then goes on after a Ctrl-C.
+        let mut repeat_at = Instant::now() + REPEAT_INTERVAL;
+        while matches!(self.tool, Tool::Bcc(_)) && self.child.try_wait()?.is_none() {
+            if Instant::now() >= repeat_at {
+                signal::kill(self.pid(), Signal::SIGINT)?;
+                repeat_at += REPEAT_INTERVAL;
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
         let status = self.child.wait()?;
         // The peers' clean-up fails where tracefs is not mounted, which changes no figure.
         let is_peer = !matches!(self.tool, Tool::Ugc(_));

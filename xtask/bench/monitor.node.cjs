@@ -1,7 +1,7 @@
 // For each number on stdin, collects once, and asks V8 for the statistics of its heap that many times.
 const v8 = require("v8");
 require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
-  globalThis.gc();
+  global.gc();
   for (let i = Number(line); i > 0; i--) {
     v8.getHeapStatistics();
   }

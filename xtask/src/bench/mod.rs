@@ -1,6 +1,7 @@
 //! Measures ugc beside BCC's `ugc`, libbpf-tools' `javagc` and bpftrace. What is compared takes
 //! turns within one run, so that a slow minute of the machine slows all alike.
 
+mod bare_probes;
 mod command;
 mod cost;
 mod flood;
@@ -63,6 +64,8 @@ enum Measure {
     Cost,
     /// What tracing adds to an allocation-heavy program, in each runtime
     Slowdown,
+    /// How much of that slowdown the traps cause by themselves
+    SlowdownFloor,
     /// What tracing adds to a pause of ZGC
     Zgc,
     /// What tracing adds to a program that reads the size of its own heap
@@ -142,6 +145,7 @@ impl Measure {
             Self::Traps => traps::measure(rounds_or(7)),
             Self::Cost => cost::measure(rounds_or(15)),
             Self::Slowdown => slowdown::measure(rounds_or(45), &options.runtime),
+            Self::SlowdownFloor => slowdown::measure_floor(rounds_or(45), &options.runtime),
             Self::Zgc => zgc::measure(rounds_or(9)),
             Self::Monitoring => monitoring::measure(rounds_or(9)),
             Self::Command => command::measure(rounds_or(11)),

@@ -42,7 +42,7 @@ pub fn prepare(shell: &Shell, measures: &[Measure]) -> Result<()> {
     if has_any(&[Start, Search, Zgc, Monitoring, Stacks]) {
         matrix::install(shell)?;
     }
-    if has_any(&[Slowdown]) {
+    if has_any(&[Slowdown, SlowdownFloor]) {
         let go = matrix::install(shell)?.join("go-1.26/bin/go");
         let (program, source) = (built("allocate"), source("allocate.go"));
         cmd!(shell, "{go} build -o {program} {source}").env("CGO_ENABLED", "0").run()?;

@@ -9,6 +9,7 @@ use std::{process::Command, time::Duration};
 use anyhow::{Result, ensure};
 
 use super::{
+    bare_probes::BareProbes,
     report,
     samples::{Samples, interleave},
     setup,
@@ -21,6 +22,7 @@ const TURN_TIME: Duration = Duration::from_millis(2);
 const TURNS: usize = 100;
 const WARM_UP: Duration = Duration::from_millis(400);
 const GOAL_PERCENT: f64 = 1.0;
+const BRACKETS: &str = "their 95% confidence interval";
 
 type Start = fn() -> Result<Target>;
 
@@ -57,23 +59,49 @@ fn from_matrix(program: &str) -> Result<Command> {
     Ok(Command::new(matrix::builds_dir()?.join(program)))
 }
 
-/// With any `chosen` runtimes, only of those.
 pub fn measure(rounds: usize, chosen: &[String]) -> Result<()> {
-    let names = RUNTIMES.map(|(name, _)| name);
-    ensure!(chosen.iter().all(|name| names.contains(&&**name)), "choose among {names:?}");
-    report::heading_with(
-        "Slowdown of an allocation-heavy program",
-        rounds,
-        "their 95% confidence interval",
-    );
+    report::heading_with("Slowdown of an allocation-heavy program", rounds, BRACKETS);
     let goal = format!("Plain under {GOAL_PERCENT}%");
     report::table(&["Runtime", "Pauses a second", "Plain (%)", "All facts (%)", &goal]);
+    print_rows(chosen, |mut twins| {
+        let tools = [Tool::Ugc(&[]), Tool::ALL_FACTS];
+        let [plain, facts] =
+            interleave(rounds, &tools, |&tool| Ok([twins.trace(0, tool)?, twins.trace(1, tool)?]))?;
+        let pauses = Samples::of(facts.as_flattened(), |race| race.rows as f64 / race.seconds);
+        let [plain, facts] = [plain, facts].map(|rounds| Samples::of(rounds, percent));
+        Ok(vec![
+            format!("{:.0}", pauses.median()),
+            plain.with_confidence(1),
+            facts.with_confidence(1),
+            plain.is_below(GOAL_PERCENT).map_or("unclear".to_owned(), report::yes_or_no),
+        ])
+    })
+}
+
+pub fn measure_floor(rounds: usize, chosen: &[String]) -> Result<()> {
+    report::heading_with("Slowdown by ugc's probes with no program behind them", rounds, BRACKETS);
+    report::table(&["Runtime", "Traps alone (%)"]);
+    print_rows(chosen, |mut twins| {
+        let probes = BareProbes::of(&twins.targets[0])?;
+        let mut race = |traced| {
+            let _attached = probes.attach(&twins.targets[traced])?;
+            twins.race(traced)
+        };
+        let rounds = (0..rounds).map(|_| Ok([race(0)?, race(1)?])).collect::<Result<Vec<_>>>()?;
+        Ok(vec![Samples::of(rounds, percent).with_confidence(1)])
+    })
+}
+
+/// A row for each of the `chosen` runtimes, or for all if there are none.
+fn print_rows(chosen: &[String], cells: impl Fn(Twins) -> Result<Vec<String>>) -> Result<()> {
+    let names = RUNTIMES.map(|(name, _)| name);
+    ensure!(chosen.iter().all(|name| names.contains(&&**name)), "choose among {names:?}");
     let mut failures = Vec::new();
     for (name, start) in RUNTIMES {
         if !chosen.is_empty() && !chosen.iter().any(|it| it == name) {
             continue;
         }
-        match Twins::start(start).and_then(|twins| cells(twins, rounds)) {
+        match Twins::start(start).and_then(&cells) {
             Ok(cells) => report::row(name, &cells),
             Err(error) => failures.push(format!("{name}: {error:#}")),
         }
@@ -82,20 +110,9 @@ pub fn measure(rounds: usize, chosen: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn cells(mut twins: Twins, rounds: usize) -> Result<[String; 4]> {
-    let tools = [Tool::Ugc(&[]), Tool::ALL_FACTS];
-    let [plain, facts] =
-        interleave(rounds, &tools, |&tool| Ok([twins.race(0, tool)?, twins.race(1, tool)?]))?;
-    let pauses = Samples::of(facts.as_flattened(), |race| race.rows as f64 / race.seconds);
-    let [plain, facts] = [plain, facts].map(|rounds| {
-        Samples::of(rounds, |[one, other]| ((one.ratio * other.ratio).sqrt() - 1.0) * 100.0)
-    });
-    Ok([
-        format!("{:.0}", pauses.median()),
-        plain.with_confidence(1),
-        facts.with_confidence(1),
-        plain.is_below(GOAL_PERCENT).map_or("unclear".to_owned(), report::yes_or_no),
-    ])
+/// The slowdown over a round, in which each twin was traced once.
+fn percent([one, other]: [Race; 2]) -> f64 {
+    ((one.ratio * other.ratio).sqrt() - 1.0) * 100.0
 }
 
 /// Two copies of a program, and the work that each does in a turn.
@@ -122,13 +139,17 @@ impl Twins {
         Ok(Self { targets, amount })
     }
 
-    fn race(&mut self, traced: usize, tool: Tool) -> Result<Race> {
+    fn trace(&mut self, traced: usize, tool: Tool) -> Result<Race> {
         let tracer = tool.attach(&self.targets[traced])?;
+        let race = self.race(traced)?;
+        Ok(Race { rows: tracer.finish()?, ..race })
+    }
+
+    fn race(&mut self, traced: usize) -> Result<Race> {
         let mut seconds = [0.0; 2];
         for twin in [0, 1].repeat(TURNS) {
             seconds[twin] += self.targets[twin].work(self.amount)?.as_secs_f64();
         }
-        let ratio = seconds[traced] / seconds[1 - traced];
-        Ok(Race { seconds: seconds[traced], ratio, rows: tracer.finish()? })
+        Ok(Race { seconds: seconds[traced], ratio: seconds[traced] / seconds[1 - traced], rows: 0 })
     }
 }

@@ -1,7 +1,8 @@
 use std::path::Path;
 
 use ugc_tests::{
-    Fields, build, cases, harm, rows, runtimes::java, substitute::Substitute, trace, watch,
+    Child, Fields, build, cases, harm, rows, runtimes::java, substitute::Substitute, trace, ugc,
+    watch,
 };
 
 fn check(release: u32, collector: &str) {
@@ -46,6 +47,19 @@ cases! {
 fn a_program_that_reads_its_own_pools_meets_no_probe() {
     let mut jvm = java::Jvm::new(&build("java-25/bin/java"), "G1", "Pools", &[]);
     harm::assert_meets_few_probes(jvm.command());
+}
+
+#[test]
+fn g1_is_not_probed_where_the_program_fills_a_region() {
+    for release in [11, 17, 21, 25] {
+        let java = build(&format!("java-{release}/bin/java"));
+        let mut jvm = java::Jvm::new(&java, "G1", "Pools", &[]);
+        let target = Child::ready(jvm.command());
+        let options = format!("--ebpf -v --format json {}", target.pid());
+        let plan = Child::spawn(&mut ugc(&options)).finish().succeeded().stdout;
+        assert!(plan.contains("report_gc_heap_summary"), "{release}: {plan}");
+        assert!(!plan.contains("retire_mutator_alloc_region"), "{release}: {plan}");
+    }
 }
 
 #[test]

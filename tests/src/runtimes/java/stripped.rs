@@ -9,7 +9,7 @@ pub const PROBED_OTHERWISE: [&str; 8] = [
     "EvacuationFailed",
     "HeapSummary",
     "HumongousFreed",
-    "RegionRetired",
+    "Region",
     "StopBegin",
     "Synchronized",
     "Wait",

@@ -2,6 +2,7 @@
 
 mod classes;
 mod functions;
+mod heap;
 mod layout;
 mod manager;
 mod operation;
@@ -224,25 +225,7 @@ impl Jvm<'_> {
             // The other collectors' pools add up to their heap.
             planner.warn(format!("no heap for G1: {STRIPPED}"));
         } else if wants.heap {
-            planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], |planner| {
-                let summary = binary.symbol(
-                    "_ZNK8GCTracer22report_gc_heap_summaryEN6GCWhen4TypeERK13GCHeapSummary",
-                )?;
-                let probe = Probe::new(Role::HeapSummary)
-                    .read(IS_AFTER, argument(1).int())
-                    .read(HEAP_USED, argument(2).load(layout.heap_summary_used()?))
-                    .read(TRACER, argument(0));
-                planner.entry(&summary, probe)?;
-                // Without G1 there is no such function, and no need for it.
-                let retire = binary
-                    .function_with_prefix("_ZN15G1CollectedHeap27retire_mutator_alloc_regionE");
-                retire.iter().try_for_each(|retire| {
-                    planner.entry(
-                        retire,
-                        Probe::new(Role::RegionRetired).read(REGION_BYTES, argument(2)),
-                    )
-                })
-            });
+            planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], |it| heap::plan(it, *layout));
         }
         if wants.facts {
             planner.optional(&[Fact::Reason, Fact::Explicit], |planner| {

@@ -67,19 +67,22 @@ impl Operation {
                 let reports = if is_after { &mut self.heap_after } else { &mut self.heap_before };
                 push_bounded(reports, HeapReport { time: hit.mark.time, used, tracer });
             }
+            Role::RegionsReleased => self.correct_heap_before(|_| hit.get(HEAP_USED)),
             Role::RegionRetired => {
-                let Some(bytes) = hit.get(REGION_BYTES) else { return };
-                for before in self
-                    .heap_before
-                    .iter_mut()
-                    .filter(|before| before.answer(&self.heap_after).is_none())
-                {
-                    before.used = before.used.saturating_add(bytes);
-                }
+                self.correct_heap_before(|used| Some(used.saturating_add(hit.get(REGION_BYTES)?)));
             }
             Role::HumongousFreed => self.freed_humongous = true,
             Role::EvacuationFailed => self.failed_at = Some(hit.mark.time),
             _ => {}
+        }
+    }
+
+    /// Changes the size reported before each collection that is still under way.
+    fn correct_heap_before(&mut self, corrected: impl Fn(u64) -> Option<u64>) {
+        for before in &mut self.heap_before {
+            if before.answer(&self.heap_after).is_none() {
+                before.used = corrected(before.used).unwrap_or(before.used);
+            }
         }
     }
 

@@ -97,11 +97,16 @@ impl Pairing for Pauses {
                         .rekey(|(manager, owner)| (manager, owner.filter(|&owner| owner != tid)));
                 }
             }
-            Role::GcBegin | Role::GcEnd | Role::HeapSummary | Role::RegionRetired
+            Role::GcBegin
+            | Role::GcEnd
+            | Role::HeapSummary
+            | Role::RegionsReleased
+            | Role::RegionRetired
                 if self.vm_thread != Some(tid) => {}
             Role::GcBegin
             | Role::GcEnd
             | Role::HeapSummary
+            | Role::RegionsReleased
             | Role::RegionRetired
             | Role::HumongousFreed
             | Role::EvacuationFailed => {

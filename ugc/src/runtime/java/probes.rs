@@ -88,7 +88,9 @@ pub enum Role {
     /// An exit of a manager's begin or end, which has stored the sizes of all pools.
     PoolUsages,
     HeapSummary,
-    /// G1 retires a region that it was allocating from, which its heap summary leaves out.
+    /// G1 has released the regions that it was allocating from, which its heap summary leaves out.
+    RegionsReleased,
+    /// G1 retires one such region.
     RegionRetired,
     HumongousFreed,
     /// A young collection reports that it had no room for some live objects.

@@ -23,7 +23,7 @@ pub const BLOCK_BYTES: usize = 2560;
 pub const MAX_THREADS: u32 = 2048;
 /// Different recipes that can be in use at once. A build of a runtime takes up to about 30.
 pub const MAX_RECIPES: u16 = 4096;
-/// Size of the ring buffer: 50 ms of a collector that does nothing but fire probes.
+/// Size of the ring buffer: about 20 ms of a collector that does nothing but fire probes.
 pub const RING_BYTES: u32 = 2 << 20;
 /// Attachments share this many loss counters. Sharing one only makes a gap cut more widely.
 pub const LOSS_COUNTERS: u32 = 1024;

@@ -1,4 +1,4 @@
-//! What ugc adds to the shortest pauses that any collector has, by the JVM's own log.
+//! What ugc adds to the shortest pauses that any JVM has, by the JVM's own log.
 
 use std::{fs, iter::zip};
 

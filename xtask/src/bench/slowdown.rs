@@ -67,8 +67,9 @@ pub fn measure(rounds: usize, chosen: &[String]) -> Result<()> {
         let tools = [Tool::Ugc(&[]), Tool::ALL_FACTS];
         let [plain, facts] =
             interleave(rounds, &tools, |&tool| Ok([twins.trace(0, tool)?, twins.trace(1, tool)?]))?;
-        let pauses = Samples::of(facts.as_flattened(), |race| race.rows as f64 / race.seconds);
-        let [plain, facts] = [plain, facts].map(|rounds| Samples::of(rounds, percent));
+        let pauses = Samples::of(facts.as_flattened(), |(race, rows)| *rows as f64 / race.seconds);
+        let [plain, facts] = [plain, facts]
+            .map(|rounds| Samples::of(rounds, |[(one, _), (other, _)]| percent([one, other])));
         Ok(vec![
             format!("{:.0}", pauses.median()),
             plain.with_confidence(1),
@@ -126,7 +127,6 @@ struct Race {
     seconds: f64,
     /// Its time over the other's.
     ratio: f64,
-    rows: usize,
 }
 
 impl Twins {
@@ -139,10 +139,10 @@ impl Twins {
         Ok(Self { targets, amount })
     }
 
-    fn trace(&mut self, traced: usize, tool: Tool) -> Result<Race> {
+    /// Also returns how many rows `tool` printed.
+    fn trace(&mut self, traced: usize, tool: Tool) -> Result<(Race, usize)> {
         let tracer = tool.attach(&self.targets[traced])?;
-        let race = self.race(traced)?;
-        Ok(Race { rows: tracer.finish()?, ..race })
+        Ok((self.race(traced)?, tracer.finish()?))
     }
 
     fn race(&mut self, traced: usize) -> Result<Race> {
@@ -150,6 +150,6 @@ impl Twins {
         for twin in [0, 1].repeat(TURNS) {
             seconds[twin] += self.targets[twin].work(self.amount)?.as_secs_f64();
         }
-        Ok(Race { seconds: seconds[traced], ratio: seconds[traced] / seconds[1 - traced], rows: 0 })
+        Ok(Race { seconds: seconds[traced], ratio: seconds[traced] / seconds[1 - traced] })
     }
 }

@@ -1,4 +1,4 @@
-// For each number on stdin, collects once, and asks V8 for the statistics of its heap that many times.
+// For each number on stdin, collects once, and asks V8 for its heap statistics that many times.
 const v8 = require("v8");
 require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
   global.gc();

@@ -1,5 +1,5 @@
 //! Breakpoints where ugc would put its own, with no program behind them. They cost the target only
-//! their traps, which no tracer of the same events can avoid.
+//! their traps, which any tracer of the same instructions pays for.
 
 use std::ffi::CString;
 

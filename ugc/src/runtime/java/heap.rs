@@ -40,7 +40,8 @@ fn count_each_region(planner: &mut Planner<Role>) -> Result<()> {
     planner.entry(&retire, Probe::new(Role::RegionRetired).read(REGION_BYTES, argument(2)))
 }
 
-/// The field that G1's report is taken from. Its getter shows where it is.
+/// The field that G1's report is taken from. Its getter shows where it is. `Found::field` would
+/// also accept a getter that follows a pointer first, as Java 8's does.
 fn bytes_used_in_g1(binary: &Binary) -> Result<Value> {
     let getter = locate::symbol(binary, "_ZNK15G1CollectedHeap13used_unlockedEv")?;
     let heap = Value::address(binary.symbol("_ZN8Universe14_collectedHeapE")?.address).load(0);

@@ -148,11 +148,7 @@ fn a_process_with_too_many_threads_to_watch_is_polled_and_the_gap_is_admitted() 
 fn a_process_that_switches_all_the_time_is_spared_the_watch_for_forks() {
     let mut parent = python();
     let mut tracer = attach(&parent, "");
-    let perf_events = || {
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", tracer.pid())).unwrap();
-        let links = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
-        links.filter(|link| link.ends_with("anon_inode:[perf_event]")).count()
-    };
+    let perf_events = || tracer.descriptors_of("[perf_event]");
     let at_first = perf_events();
     tell(&mut parent, "import time");
     wait_until("ugc lets go", || {

@@ -100,11 +100,7 @@ fn perf_uprobes_take_stacks_too_and_name_the_thread() {
 #[test]
 fn a_walker_is_loaded_only_for_the_option() {
     let target = python();
-    let programs = |options| {
-        let tracer = attach(&target, options);
-        let listing = run(&mut command!("ls", "-l", format!("/proc/{}/fd", tracer.pid())));
-        listing.matches("anon_inode:bpf-prog").count()
-    };
+    let programs = |options| attach(&target, options).descriptors_of("bpf-prog");
     assert_eq!(programs("-x --explicit") + 1, programs("--stack"));
 }
 

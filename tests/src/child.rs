@@ -119,6 +119,13 @@ impl Child {
         self.process.stdin.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
+    /// How many of its descriptors are of `kind`, such as `bpf-prog`. Others may close meanwhile.
+    pub fn descriptors_of(&self, kind: &str) -> usize {
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap();
+        let links = descriptors.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
+        links.filter(|link| link.ends_with(format!("anon_inode:{kind}"))).count()
+    }
+
     pub fn signal(&self, signal: Signal) {
         self::signal(self.pid(), signal);
     }

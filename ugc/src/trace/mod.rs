@@ -25,6 +25,7 @@ mod omissions;
 mod pacer;
 mod reader;
 mod resident;
+mod sampling;
 mod session;
 mod settings;
 mod shortage;

@@ -12,16 +12,15 @@ use super::{
     dumps::Dumps,
     kernel::Hits,
     literals::Literals,
+    sampling::{Sampler, Sampling},
     unended::{Newcomers, Vigil},
 };
 use crate::{
-    bpf::{self, Counters, Delivery},
-    diagnostics,
+    bpf::{self, Delivery},
     process::Process,
     record::{Fact, Lost, Record, Scope, StallKind},
     runtime::{ActivePairing, Plan, Runtime},
     span::{Owner, Span},
-    why,
 };
 
 /// How long to wait for a hit that is still being written to the ring buffer. That takes
@@ -29,13 +28,11 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What to do with a collection, beyond what its pairing does.
-#[derive(Clone, Copy)]
 pub struct Extras {
-    pub why: bool,
     /// Whether the outputs take spans that are not pauses, and so see their heap sizes.
     pub concurrent: bool,
     /// `None` if hits carry no samples.
-    pub counters: Option<Counters>,
+    pub sampling: Option<Sampling>,
 }
 
 pub struct Reader {
@@ -73,8 +70,7 @@ struct Stream {
     dumps: Dumps,
     vigil: Vigil,
     newcomers: Newcomers,
-    /// The process's CPU time at its latest pause.
-    cpu_ns: Option<u64>,
+    sampler: Option<Sampler>,
     /// Whether any collection has had a heap size. `None` before the first.
     has_heap: Option<bool>,
 }
@@ -104,7 +100,11 @@ impl Reader {
             dumps: Dumps::default(),
             vigil: Vigil::new(source.process.clone(), source.plan.pause_flag.clone(), live_since),
             newcomers: Newcomers::default(),
-            cpu_ns: None,
+            sampler: self
+                .extras
+                .sampling
+                .as_ref()
+                .map(|it| it.start(&source.process, source.runtime)),
             has_heap: None,
             source,
         };
@@ -141,7 +141,7 @@ impl Reader {
         stalls.extend(stream.vigil.close(trace_end));
         self.records.extend(stalls.into_iter().map(|stall| stream.complete(stall, &self.extras)));
         stream.dumps.log_cost(stream.source.process.pid());
-        Some((stream.source, stream.cpu_ns))
+        Some((stream.source, stream.sampler.and_then(|sampler| sampler.cpu_ns())))
     }
 
     /// The records of the pauses that are going on at `now` and are due for one, and of those that
@@ -308,7 +308,9 @@ impl Stream {
 
     /// Makes a record of `span`, and adds what a pairing does not know, such as its process.
     fn complete(&mut self, mut span: Span, extras: &Extras) -> Record {
-        self.add_times(&mut span, extras);
+        if let Some(sampler) = &mut self.sampler {
+            sampler.add_times(&mut span);
+        }
         let (runtime, facts) = (self.source.runtime, &mut span.facts);
         if span.stall.is_none() {
             facts.explicit = facts.explicit.or(runtime.is_explicit(facts.reason.as_deref()));
@@ -327,21 +329,5 @@ impl Stream {
             stall.thread = self.source.process.name_of_live_thread(stall.tid);
         }
         record
-    }
-
-    /// Adds the CPU time, and the facts of `--why`.
-    fn add_times(&mut self, span: &mut Span, extras: &Extras) {
-        let Some((samples, counters)) = span.samples.zip(extras.counters) else { return };
-        if samples.begin.complete == 0 || samples.end.complete == 0 {
-            let (pid, limit) = (self.source.process.pid(), ugc_common::MAX_THREADS);
-            return diagnostics::warn_once(format!(
-                "no CPU time for the pauses of process {pid}: it has over {limit} threads"
-            ));
-        }
-        self.cpu_ns = self.cpu_ns.max(Some(samples.end.cpu));
-        span.facts.cpu_ns = Some(samples.end.cpu.saturating_sub(samples.begin.cpu));
-        if extras.why && !span.is_concurrent() {
-            why::explain(span, &samples, counters, self.source.runtime.has_workers());
-        }
     }
 }

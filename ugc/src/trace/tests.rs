@@ -131,7 +131,7 @@ fn tracer(kernel: &FakeKernel) -> Tracer {
         verbose: false,
         next_attachment: 0.into(),
     };
-    let options = Extras { why: false, concurrent: false, counters: None };
+    let options = Extras { concurrent: false, sampling: None };
     Tracer::new(inspector, Reader::new(Box::new(kernel.clone()), options))
 }
 

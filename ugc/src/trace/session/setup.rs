@@ -19,7 +19,9 @@ use crate::{
         guard::Guard,
         look::Inspector,
         reader::{self, Reader},
-        readiness, shortage,
+        readiness,
+        sampling::Sampling,
+        shortage,
         signals::Signals,
         tracer::Tracer,
     },
@@ -60,8 +62,8 @@ impl<'a> Session<'a> {
             wants.samples = false;
             catalog = Arc::new(Catalog::new(&settings.runtimes, wants));
         }
-        let extras =
-            reader::Extras { why: settings.explains, concurrent: wants.concurrent, counters };
+        let sampling = counters.map(|counters| Sampling { counters, explains: settings.explains });
+        let extras = reader::Extras { concurrent: wants.concurrent, sampling };
         let reader = Reader::new(Box::new(ring), extras);
         let inspector = Inspector {
             catalog,

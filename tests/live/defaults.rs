@@ -1,0 +1,1 @@
+//! What a trace shows and counts without being asked.

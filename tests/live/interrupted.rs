@@ -1,0 +1,1 @@
+//! The hold interrupts no system call of a command.

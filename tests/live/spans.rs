@@ -1,0 +1,1 @@
+//! No time is invented when begins and ends do not match up.

@@ -68,6 +68,7 @@ pub struct Elf {
     machine: Machine,
     has_fixed_address: bool,
     has_interpreter: bool,
+    entry: u64,
     thread_local_bytes: u64,
     segments: Vec<Segment>,
     sections: Vec<Section>,
@@ -94,6 +95,7 @@ impl Elf {
             machine: Machine::X86_64,
             has_fixed_address: false,
             has_interpreter: false,
+            entry: 0,
             thread_local_bytes: 0,
             segments: Vec::new(),
             sections: Vec::new(),
@@ -115,6 +117,7 @@ impl Elf {
         let machine = Machine::of(header.e_machine(LE), header.is_class_64());
         self.machine = machine.context("it is built for a CPU that ugc does not know")?;
         self.has_fixed_address = header.e_type(LE) == elf::ET_EXEC;
+        self.entry = header.e_entry(LE).into();
         self.read_segments(header).context("it is truncated")?;
         // A program can run without its section headers, so it is not an error if they are missing.
         self.sections = self.read_sections(header).unwrap_or_default();
@@ -181,6 +184,12 @@ impl Elf {
     /// Whether the kernel starts it through a dynamic loader.
     pub fn has_interpreter(&self) -> bool {
         self.has_interpreter
+    }
+
+    /// How far its entry point lies behind the start of its first segment of code.
+    pub fn entry_from_start_of_code(&self) -> u64 {
+        let code = self.segments.iter().filter(|segment| segment.flags & elf::PF_X != 0);
+        self.entry.wrapping_sub(code.map(|segment| segment.address).min().unwrap_or(0))
     }
 
     pub fn is_program(&self) -> bool {

@@ -111,7 +111,7 @@ impl Process {
         }
     }
 
-    fn open_link(&self, name: &str) -> io::Result<File> {
+    pub(super) fn open_link(&self, name: &str) -> io::Result<File> {
         root::open_if_regular(&self.open_path(name)?)
     }
 }

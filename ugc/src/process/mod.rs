@@ -8,6 +8,7 @@ mod namespace;
 mod origin;
 mod relatives;
 mod root;
+mod start;
 
 use std::{
     fmt::Display,
@@ -65,12 +66,19 @@ pub struct Ids {
 }
 
 impl Ids {
-    /// The byte at `address` in the process's memory.
-    pub fn read_byte(&self, address: u64) -> Option<u8> {
-        let (mut byte, remote) = ([0], [RemoteIoVec { base: address as usize, len: 1 }]);
+    /// Fills `buffer` from `address` in the process's memory.
+    pub fn read_memory(&self, address: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
         let pid = Pid::from_raw(self.callable as i32);
-        process_vm_readv(pid, &mut [IoSliceMut::new(&mut byte)], &remote).ok()?;
-        Some(byte[0])
+        match process_vm_readv(pid, &mut [IoSliceMut::new(buffer)], &remote)? {
+            length if length == remote[0].len => Ok(()),
+            _ => Err(io::Error::from_raw_os_error(libc::EFAULT)),
+        }
+    }
+
+    pub fn read_byte(&self, address: u64) -> Option<u8> {
+        let mut byte = [0];
+        self.read_memory(address, &mut byte).ok().map(|()| byte[0])
     }
 }
 

@@ -141,6 +141,8 @@ impl Encoder for TraceEvents {
     fn note(&mut self, record: &Record, out: &mut Vec<u8>) {
         match record {
             Record::Process(process) => {
+                // A process that has gone on to run another program is named anew.
+                self.tracks.remove(&process.pid);
                 self.name_process(process.pid, process.service_name(), &process.language, out)
             }
             // Without a marker, lost events would look like a time without collections.

@@ -76,6 +76,7 @@ impl Standstills {
         self.conditions.note(record);
         self.is_incomplete |= match record {
             Record::Start(start) => start.is_filtered(),
+            Record::Untraced(untraced) => untraced.total > 0,
             other => matches!(other, Record::Lost(_)),
         };
         let Some((standstill, (pid, comm, _))) = Standstill::of(record).zip(record.owner()) else {

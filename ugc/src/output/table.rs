@@ -1,7 +1,7 @@
 //! The table, in the layout of BCC's `ugc`. With several processes, it gains the columns PID, LANG
 //! and COMM after the first two.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use jiff::Timestamp;
 
@@ -16,7 +16,7 @@ pub struct Table {
     is_wide: bool,
     epoch: Option<Timestamp>,
     /// The processes to name in the banner; `None` once that is written.
-    announced: Option<Vec<(u32, String)>>,
+    announced: Option<BTreeSet<(u32, String)>>,
     has_started: bool,
 }
 
@@ -26,13 +26,13 @@ impl Table {
             settings: settings.clone(),
             is_wide: true,
             epoch: None,
-            announced: Some(Vec::new()),
+            announced: Some(BTreeSet::new()),
             has_started: false,
         }
     }
 
     fn head(&mut self, out: &mut Vec<u8>) {
-        let Some(mut processes) = self.announced.take().filter(|_| !self.settings.quiet) else {
+        let Some(processes) = self.announced.take().filter(|_| !self.settings.quiet) else {
             return;
         };
         let subject = match processes.first().filter(|_| !self.is_wide) {
@@ -42,8 +42,8 @@ impl Table {
                 format!("{} process {pid}", languages.join(" and "))
             }
             None => {
-                processes.dedup_by_key(|(pid, _)| *pid);
-                units::count(processes.len() as u64, "process")
+                let pids = BTreeSet::from_iter(processes.iter().map(|(pid, _)| pid));
+                units::count(pids.len() as u64, "process")
             }
         };
         match self.settings.origin == Origin::Recording {
@@ -80,7 +80,7 @@ impl Encoder for Table {
                 (self.has_started, self.is_wide, self.epoch) = (true, start.is_wide(), start.time);
             }
             (Record::Process(process), Some(processes)) => {
-                processes.push((process.pid, process.language.to_string()))
+                processes.insert((process.pid, process.language.to_string()));
             }
             _ => {}
         }

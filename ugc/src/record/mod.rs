@@ -41,6 +41,7 @@ pub enum Record {
     Stall(Stall),
     Ongoing(Ongoing),
     Lost(Lost),
+    Untraced(Untraced),
     Memory(Memory),
     Usage(Usage),
     Exit(Usage),
@@ -59,7 +60,8 @@ pub struct Start {
     pub filtered: Option<bool>,
 }
 
-/// One runtime in one process.
+/// One runtime in one process. A second record of it, with no `exit` between, says that the process
+/// now runs another program.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TracedProcess {
@@ -84,6 +86,17 @@ pub struct TracedProcess {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Lost {
     pub count: u64,
+}
+
+/// The processes that have a runtime but are left out, because ugc traces only a sample of a large
+/// or churning pool. It is recorded when it changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Untraced {
+    pub time_ns: u64,
+    /// How many are left out now.
+    pub processes: u64,
+    /// How many have been so far, including those.
+    pub total: u64,
 }
 
 /// The resident memory of a process whose runtime gives no heap sizes. It is recorded only when it
@@ -121,6 +134,18 @@ impl TracedProcess {
     pub fn service_name(&self) -> &Arc<str> {
         self.service.as_ref().unwrap_or(&self.comm)
     }
+
+    /// What the process had used when this record was made.
+    pub fn usage(&self) -> Usage {
+        Usage { pid: self.pid, time_ns: self.time_ns, cpu_ns: self.cpu_ns, rss_bytes: None }
+    }
+}
+
+impl Untraced {
+    /// How many were left out earlier, and have since exited or been traced.
+    pub fn former(&self) -> u64 {
+        self.total.saturating_sub(self.processes)
+    }
 }
 
 impl Record {
@@ -132,15 +157,17 @@ impl Record {
                 Some(start_ns)
             }
             Self::Process(TracedProcess { time_ns, .. }) => time_ns.as_mut(),
-            Self::Memory(memory) => Some(&mut memory.time_ns),
+            Self::Memory(Memory { time_ns, .. }) | Self::Untraced(Untraced { time_ns, .. }) => {
+                Some(time_ns)
+            }
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns.as_mut(),
             Self::Start(_) | Self::Lost(_) => None,
         }
     }
 
-    /// When the record became known. For a collection or a stall, that is its end. A `memory`
-    /// record gives `None`: it is read ahead of the collections that still wait in the ring buffer,
-    /// so its time would move the clock past them.
+    /// When the record became known. For a collection or a stall, that is its end. A `memory` or
+    /// `untraced` record gives `None`: it is made ahead of the collections that still wait in the
+    /// ring buffer, so its time would move the clock past them.
     pub fn known_at(&self) -> Option<u64> {
         match self {
             Self::Gc(collection) => Some(collection.end_ns()),
@@ -148,7 +175,7 @@ impl Record {
             Self::Ongoing(ongoing) => Some(ongoing.seen_at()),
             Self::Process(process) => process.time_ns,
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns,
-            Self::Start(_) | Self::Lost(_) | Self::Memory(_) => None,
+            Self::Start(_) | Self::Lost(_) | Self::Untraced(_) | Self::Memory(_) => None,
         }
     }
 

@@ -36,6 +36,8 @@ pub struct Summary {
     pub current_pause_ns: Option<u64>,
     /// The hits that were lost during this summary's time, from any process.
     pub lost_hits: u64,
+    /// The processes of any service that were left out of the sample during this summary's time.
+    pub untraced_processes: u64,
 
     pub allocated_bytes: Option<u64>,
     pub collected_bytes: Option<u64>,

@@ -37,7 +37,24 @@ impl Chooser {
         }
     }
 
-    pub fn admits(&mut self, record: &Record) -> bool {
+    /// Returns `record` if it is chosen. A chosen process that goes on to run a program that is not
+    /// chosen ends there, as far as the replay is concerned.
+    pub fn pass(&mut self, record: Record) -> Option<Record> {
+        let Record::Process(process) = &record else {
+            return self.admits(&record).then_some(record);
+        };
+        let was_chosen = self.is_chosen(process.pid);
+        if self.admits(&record) {
+            return Some(record);
+        }
+        (was_chosen && !self.is_chosen(process.pid)).then(|| Record::Exit(process.usage()))
+    }
+
+    fn is_chosen(&self, pid: u32) -> bool {
+        self.announced.get(&pid) == Some(&true)
+    }
+
+    fn admits(&mut self, record: &Record) -> bool {
         let Choice { pids, pattern, language } = &self.choice;
         let Some(pid) = record.pid().filter(|_| self.is_narrow() || language.is_some()) else {
             return true;
@@ -58,7 +75,10 @@ impl Chooser {
             };
         match record {
             Record::Process(process) => {
-                *self.announced.entry(pid).or_default() |= is_admitted;
+                let announced = self.announced.entry(pid).or_default();
+                if is_of_language {
+                    *announced = is_admitted;
+                }
                 if self.services.len() < MAX_SERVICES {
                     self.services.insert(process.service_name().clone());
                 }

@@ -170,6 +170,7 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
         "stall" => Record::Stall(read(line)?),
         "ongoing" => Record::Ongoing(read(line)?),
         "lost" => Record::Lost(read(line)?),
+        "untraced" => Record::Untraced(read(line)?),
         "memory" => Record::Memory(read(line)?),
         "usage" => Record::Usage(read(line)?),
         "exit" => Record::Exit(read(line)?),

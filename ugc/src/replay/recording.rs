@@ -85,7 +85,7 @@ impl<R: Read> Recording<R> {
         if self.window.is_none() && self.selection.bounds.are_given() {
             self.window = Some(Window::new(self.selection.bounds.resolve(self.epoch)?));
         }
-        if self.chooser.admits(&record) {
+        if let Some(record) = self.chooser.pass(record) {
             match &mut self.window {
                 Some(window) => window.pass(record, out),
                 None => out.push(record),

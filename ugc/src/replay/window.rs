@@ -18,7 +18,7 @@ use jiff::Timestamp;
 
 use crate::{
     duration,
-    record::{Lost, Record, TracedProcess, Usage},
+    record::{Lost, Record, TracedProcess, Untraced, Usage},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +41,8 @@ pub struct Window {
     /// The events lost since the last pause or stall before the window. They may have been inside
     /// it.
     lost: u64,
+    /// The last such record before the window.
+    untraced: Option<Untraced>,
     running: BTreeSet<u32>,
     latest: u64,
 }
@@ -92,7 +94,7 @@ fn at(time: Option<Timestamp>) -> String {
 impl Window {
     pub fn new(times: RangeInclusive<u64>) -> Self {
         let waiting = Some(BTreeMap::new());
-        Self { times, waiting, lost: 0, running: BTreeSet::new(), latest: 0 }
+        Self { times, waiting, lost: 0, untraced: None, running: BTreeSet::new(), latest: 0 }
     }
 
     /// Adds `record` to `out` if it lies in the window. The first record to reach the window is
@@ -105,6 +107,7 @@ impl Window {
         match (record, &mut self.waiting) {
             (start @ Record::Start(_), _) => out.push(start),
             (Record::Lost(lost), Some(_)) => self.lost = self.lost.saturating_add(lost.count),
+            (Record::Untraced(untraced), Some(_)) if end < since => self.untraced = Some(untraced),
             (Record::Process(process), Some(waiting)) if end < since => {
                 waiting.insert((process.pid, process.language.clone()), process);
             }
@@ -125,10 +128,17 @@ impl Window {
     }
 
     fn open(&mut self, out: &mut Vec<Record>) {
+        let since = *self.times.start();
+        if let Some(untraced) = self.untraced.take() {
+            out.push(Record::Untraced(Untraced { time_ns: since, ..untraced }));
+        }
         for process in self.waiting.take().into_iter().flat_map(BTreeMap::into_values) {
             self.running.insert(process.pid);
-            let time_ns = Some(*self.times.start());
-            out.push(Record::Process(TracedProcess { time_ns, cpu_ns: None, ..process }));
+            out.push(Record::Process(TracedProcess {
+                time_ns: Some(since),
+                cpu_ns: None,
+                ..process
+            }));
         }
         let count = mem::take(&mut self.lost);
         out.extend((count > 0).then_some(Record::Lost(Lost { count })));

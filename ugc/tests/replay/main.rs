@@ -1,5 +1,6 @@
 //! `--replay` and `--compare` need no privilege, so these run with plain `cargo test`.
 
+mod changes;
 mod choice;
 mod compare;
 mod findings;

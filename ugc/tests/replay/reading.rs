@@ -25,6 +25,7 @@ fn a_recording_of_the_first_release_replays_whole() {
     summary["stopped_ns"] = summary["gc_ns"].clone();
     summary["stopped_fraction"] = summary["gc_fraction"].clone();
     (summary["thread_stalled_ns"], summary["stalls"]) = (json!(0), json!([]));
+    summary["untraced_processes"] = json!(0);
     // The most that one of its major collections left.
     summary["max_live_bytes"] = json!(22_047_456);
     let mut replayed = records(&replay("--format json --concurrent -s", SCHEMA_1).stdout);

@@ -30,7 +30,7 @@ pub struct Figures {
     pub live_bytes_per_second: Option<i64>,
     pub rss_bytes: Option<u64>,
     pub rss_bytes_per_second: Option<i64>,
-    /// Whether events were lost, or the recording holds only some collections.
+    /// Whether events were lost, processes were left out, or the recording holds only some collections.
     pub incomplete: bool,
     /// Whether its memory grows steadily. `None` if there is too little data to tell.
     #[serde(skip)]
@@ -86,7 +86,7 @@ impl Figures {
             live_bytes_per_second: summary.live_bytes_per_second,
             rss_bytes: summary.rss_bytes,
             rss_bytes_per_second: summary.rss_bytes_per_second,
-            incomplete: *is_filtered || summary.lost_hits > 0,
+            incomplete: *is_filtered || summary.lost_hits > 0 || summary.untraced_processes > 0,
             leaks: period.growth.filter(|g| g.is_judged).map(|growth| growth.leak.is_some()),
             error: squares.sqrt() / traced,
         }

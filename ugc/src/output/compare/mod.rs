@@ -12,7 +12,7 @@ use serde_with::skip_serializing_none;
 
 use self::figures::Figures;
 use super::{
-    Format, Settings,
+    By, Format, Settings,
     directory::{Directory, Group, Subject},
     json,
     summary::{Period, Tallies, merge_by_service},
@@ -53,7 +53,7 @@ impl Run {
         Self {
             settings: settings.clone(),
             directory: Directory::default(),
-            tallies: Tallies::default(),
+            tallies: Tallies::new(By::Service, None),
             services: BTreeMap::new(),
             is_filtered: false,
         }

@@ -169,7 +169,12 @@ impl Encoder for Page {
         let Some(pid) = record.pid() else { return };
         if let Some((_, comm, language)) = record.owner() {
             let service = || directory.service(pid, comm);
-            let group = self.groups.entry((pid, language.clone()));
+            let key = (pid, language.clone());
+            // The process may have gone on to run another service.
+            if let Record::Process(_) = record {
+                self.groups.remove(&key);
+            }
+            let group = self.groups.entry(key);
             let group = group.or_insert_with(|| Group::new(self.by, pid, service, language));
             self.worst.add(record, group, service);
             return Self::add(&mut self.timelines, group, record);

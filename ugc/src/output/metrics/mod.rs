@@ -61,6 +61,7 @@ struct Families {
     bottlenecks: Family<Labels, Counter<f64, AtomicU64>>,
     traced: Family<Labels, Gauge>,
     lost: Counter,
+    untraced: Gauge<u64, AtomicU64>,
     memory: MemoryMetrics,
 }
 
@@ -88,6 +89,7 @@ impl Families {
             bottlenecks: Family::default(),
             traced: Family::default(),
             lost: Counter::default(),
+            untraced: Gauge::default(),
             memory: MemoryMetrics::default(),
         };
         registry.register_with_unit(
@@ -111,6 +113,11 @@ impl Families {
             "process_traced",
             "The processes that are traced",
             families.traced.clone(),
+        );
+        registry.register(
+            "untraced_processes",
+            "The processes that are left out, because ugc traces a sample of a large pool",
+            families.untraced.clone(),
         );
         registry.register(
             "lost_hits",
@@ -190,6 +197,7 @@ impl Metrics {
         match record {
             Record::Process(process) => self.add_process(process),
             Record::Lost(lost) => drop(self.families.lost.inc_by(lost.count)),
+            Record::Untraced(untraced) => drop(self.families.untraced.set(untraced.processes)),
             Record::Exit(usage) => self.remove_process(usage.pid, usage.time_ns.unwrap_or(0)),
             _ => self.count(record),
         }
@@ -197,6 +205,12 @@ impl Metrics {
 
     fn add_process(&mut self, process: &TracedProcess) {
         let labels = labels_of(process, self.by);
+        // A process that has gone on to run another program leaves the series of the first.
+        match self.labels.insert((process.pid, process.language.clone()), labels.clone()) {
+            Some(earlier) if earlier == labels => return,
+            Some(earlier) => self.leave(earlier, process.pid, process.time_ns.unwrap_or(0)),
+            None => {}
+        }
         if self.by == By::Process {
             // An earlier process may have had the same PID and name.
             self.lost_time.forget(&labels);
@@ -210,7 +224,6 @@ impl Metrics {
         for labels in bottleneck_labels(&labels).filter(|_| self.has_bottlenecks) {
             drop(self.families.bottlenecks.get_or_create(&labels));
         }
-        self.labels.insert((process.pid, process.language.clone()), labels);
     }
 
     fn count(&mut self, record: &Record) {
@@ -232,17 +245,23 @@ impl Metrics {
     }
 
     fn remove_process(&mut self, pid: u32, now_ns: u64) {
-        for (_, labels) in self.labels.extract_if(.., |(other, _), _| *other == pid) {
-            let Some(mut group) = self.groups.remove(&labels) else { continue };
-            let Some(mut member) = group.members.remove(&pid) else { continue };
-            if group.members.is_empty() {
-                self.families.remove(&labels, group);
-                self.lost_time.close(labels, member.lost_time, now_ns);
-            } else {
-                LostSeries::refresh_together([&mut member.lost_time], now_ns);
-                self.families.traced.get_or_create(&labels).set(group.members.len() as i64);
-                self.groups.insert(labels, LabelGroup { has_new_sizes: true, ..group });
-            }
+        for (_, labels) in Vec::from_iter(self.labels.extract_if(.., |(other, _), _| *other == pid))
+        {
+            self.leave(labels, pid, now_ns);
+        }
+    }
+
+    /// Takes process `pid` out of the group with these labels, which ends with its last member.
+    fn leave(&mut self, labels: Labels, pid: u32, now_ns: u64) {
+        let Some(mut group) = self.groups.remove(&labels) else { return };
+        let Some(mut member) = group.members.remove(&pid) else { return };
+        if group.members.is_empty() {
+            self.families.remove(&labels, group);
+            self.lost_time.close(labels, member.lost_time, now_ns);
+        } else {
+            LostSeries::refresh_together([&mut member.lost_time], now_ns);
+            self.families.traced.get_or_create(&labels).set(group.members.len() as i64);
+            self.groups.insert(labels, LabelGroup { has_new_sizes: true, ..group });
         }
     }
 }

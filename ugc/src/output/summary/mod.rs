@@ -54,7 +54,7 @@ impl Summaries {
         let interval = settings.interval.map(|interval| interval.as_nanos() as u64);
         let has_histogram = settings.histogram || settings.format == Format::Html;
         Self {
-            tallies: Tallies::new(interval),
+            tallies: Tallies::new(settings.by, interval),
             interval,
             style: Style {
                 by: settings.by,

@@ -96,7 +96,8 @@ fn findings(batch: &[Summary]) -> String {
         text.extend(own.map(|own| paragraph(&format!("{}{pid}: ", name(summary)), &own.text)));
     }
     let with = |name| batch.iter().filter(move |s| s.findings.iter().any(|f| f.name == name));
-    let gap = with("incomplete").find_map(|summary| summary.findings.last());
+    let least_complete = with("incomplete").max_by_key(|s| (s.untraced_processes, s.lost_hits));
+    let gap = least_complete.and_then(|summary| summary.findings.last());
     text.extend(gap.map(|finding| paragraph("", &finding.text)));
     let mut sizes = HashMap::<String, u64>::new();
     batch.iter().for_each(|summary| *sizes.entry(name(summary)).or_default() += 1);

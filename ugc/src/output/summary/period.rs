@@ -1,6 +1,6 @@
 //! The totals of one stretch of time, which can still be added to those of other processes.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use super::{counts::Counts, findings::Case, heap::HeapFigures, kinds};
 use crate::{
@@ -38,6 +38,9 @@ pub struct Period {
     pub stopped_ns: u64,
     pub thread_stalled_ns: u64,
     pub current_pause_ns: Option<u64>,
+    /// The processes that were left out in this time, numbered so that periods which overlap do not
+    /// count them twice.
+    pub untraced: Range<u64>,
     pub rss_bytes: Option<u64>,
     pub growth: Option<Growth>,
     pub heap: HeapFigures,
@@ -75,6 +78,8 @@ impl Period {
         self.stopped_ns = self.stopped_ns.saturating_add(other.stopped_ns);
         self.thread_stalled_ns = self.thread_stalled_ns.saturating_add(other.thread_stalled_ns);
         self.current_pause_ns = self.current_pause_ns.max(other.current_pause_ns);
+        self.untraced = self.untraced.start.min(other.untraced.start)
+            ..self.untraced.end.max(other.untraced.end);
         self.rss_bytes = self.rss_bytes.max(other.rss_bytes);
         self.growth = Growth::foremost(self.growth.into_iter().chain(other.growth));
         self.heap.merge(other.heap);
@@ -114,6 +119,7 @@ impl Period {
             thread_stalled_ns: self.thread_stalled_ns,
             current_pause_ns: self.current_pause_ns,
             lost_hits: counts.lost,
+            untraced_processes: self.untraced.end.saturating_sub(self.untraced.start),
             rss_bytes: self.rss_bytes,
             all_pauses: kinds::summarise("all", true, &self.pauses(), None),
             kinds: counts.kinds.summaries(),

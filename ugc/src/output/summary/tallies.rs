@@ -5,23 +5,27 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    output::directory::{ByRuntime, Directory, runtimes_in},
-    record::{Record, TracedProcess},
+    output::{
+        By,
+        directory::{ByRuntime, Directory, runtimes_in},
+    },
+    record::{Record, TracedProcess, Untraced},
 };
 
 /// A recording may have a gap of any length. At most this many empty intervals are shown for one.
 pub const MAX_EMPTY_INTERVALS: u64 = 1000;
 
-#[derive(Default)]
 pub struct Tallies {
+    by: By,
     interval: Option<u64>,
     tallies: ByRuntime<Tally>,
+    untraced: Untraced,
     latest: u64,
 }
 
 impl Tallies {
-    pub fn new(interval: Option<u64>) -> Self {
-        Self { interval, ..Self::default() }
+    pub fn new(by: By, interval: Option<u64>) -> Self {
+        Self { by, interval, tallies: ByRuntime::new(), untraced: Untraced::default(), latest: 0 }
     }
 
     /// Returns the periods that `record` completes.
@@ -33,25 +37,27 @@ impl Tallies {
             self.latest = time;
         }
         if let Some((pid, comm, language)) = record.owner() {
-            let key = (pid, language.clone());
             let owner = || {
                 let is_named = directory.process(pid).is_some_and(|p| p.service.is_some());
                 let service = is_named.then(|| directory.service(pid, comm));
                 Owner { pid, comm: comm.clone(), language: language.clone(), service }
             };
-            if let Record::Process(TracedProcess { cpu_ns, .. }) = record {
-                let replaced = self.tallies.insert(key, Tally::new(owner(), time, *cpu_ns));
-                done.extend(replaced.map(|mut tally| tally.close(time, None)));
+            if let Record::Process(process) = record {
+                done.extend(self.announce(process, owner(), time));
             } else {
                 // If the `process` record was filtered out of a recording, the tally starts with
                 // the current interval.
                 let start = self.interval.map_or(0, |interval| time - time % interval);
-                let unannounced = || Tally::new(owner(), start, None);
-                self.tallies.entry(key).or_insert_with(unannounced).add(record);
+                let unannounced = || Tally::new(owner(), start, None, self.untraced);
+                self.tallies.entry((pid, language.clone())).or_insert_with(unannounced).add(record);
             }
         }
         match record {
             Record::Lost(_) => self.tallies.values_mut().for_each(|tally| tally.add(record)),
+            Record::Untraced(untraced) => {
+                self.untraced = *untraced;
+                self.tallies.values_mut().for_each(|tally| tally.add(record));
+            }
             Record::Memory(memory) => {
                 runtimes_in(&mut self.tallies, memory.pid).for_each(|tally| tally.add(record))
             }
@@ -74,6 +80,23 @@ impl Tallies {
             _ => {}
         }
         done
+    }
+
+    /// Opens the tally of a process. One that has gone on to run another program keeps its tally,
+    /// unless that now counts for another service. Then the first program's period is returned, if
+    /// anything happened in it.
+    fn announce(&mut self, process: &TracedProcess, owner: Owner, time: u64) -> Option<Period> {
+        let key = (process.pid, process.language.clone());
+        if let Some(tally) = self.tallies.get_mut(&key)
+            && tally.owner.group(self.by) == owner.group(self.by)
+        {
+            tally.owner = owner;
+            return None;
+        }
+        let first =
+            self.tallies.insert(key, Tally::new(owner, time, process.cpu_ns, self.untraced));
+        let mut first = first.filter(|tally| !tally.is_empty())?;
+        Some(first.close(time, Some(&process.usage())))
     }
 
     /// Whether every tally has closed all its intervals up to `end`.

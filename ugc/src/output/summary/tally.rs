@@ -9,11 +9,11 @@ use super::{
 };
 use crate::{
     output::{coverage::Coverage, live::LiveMemory, lost_time::LostTime},
-    record::{Record, Scope, Usage},
+    record::{Record, Scope, Untraced, Usage},
 };
 
 pub struct Tally {
-    owner: Owner,
+    pub owner: Owner,
     pub start: u64,
     start_cpu: Option<u64>,
     /// Whether an earlier interval has been closed.
@@ -25,6 +25,9 @@ pub struct Tally {
     /// How much of `lost_time` was reported in earlier intervals.
     stopped_before: u64,
     thread_stalled_before: u64,
+    untraced: Untraced,
+    /// The processes that had ceased to be left out when this interval began.
+    formerly_untraced: u64,
     totals: Totals,
 }
 
@@ -37,7 +40,7 @@ struct Totals {
 }
 
 impl Tally {
-    pub fn new(owner: Owner, start: u64, cpu: Option<u64>) -> Self {
+    pub fn new(owner: Owner, start: u64, cpu: Option<u64>, untraced: Untraced) -> Self {
         Self {
             owner,
             start,
@@ -48,12 +51,18 @@ impl Tally {
             lost_time: LostTime::default(),
             stopped_before: 0,
             thread_stalled_before: 0,
+            untraced,
+            formerly_untraced: untraced.former(),
             totals: Totals::default(),
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.totals.counts.is_empty()
+    }
+
     pub fn is_empty_continuation(&self) -> bool {
-        self.is_continuation && self.totals.counts.is_empty()
+        self.is_continuation && self.is_empty()
     }
 
     pub fn add(&mut self, record: &Record) {
@@ -75,6 +84,7 @@ impl Tally {
                 counts.stalls.add(&stall.name, is_of_process, stall.duration_ns, stall.cpu_ns);
             }
             Record::Lost(lost) => counts.add_lost(lost.count),
+            Record::Untraced(untraced) => self.untraced = *untraced,
             _ => {}
         }
     }
@@ -102,6 +112,8 @@ impl Tally {
                 &mut self.thread_stalled_before,
             ),
             current_pause_ns: self.lost_time.current_pause_ns(end),
+            untraced: mem::replace(&mut self.formerly_untraced, self.untraced.former())
+                ..self.untraced.total,
             rss_bytes: usage.and_then(|usage| usage.rss_bytes),
             growth: self.live.growth(end),
             heap: self.heap.close(),

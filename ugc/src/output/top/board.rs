@@ -35,6 +35,7 @@ pub struct Board {
     /// The pauses are kept by group, so that a service's figures survive the exit of a worker.
     pauses: BTreeMap<Group, Durations>,
     lost: u64,
+    untraced: u64,
     now: u64,
 }
 
@@ -47,7 +48,14 @@ struct Member {
 
 impl Board {
     pub fn new(by: By) -> Self {
-        Self { by, processes: BTreeMap::new(), pauses: BTreeMap::new(), lost: 0, now: 0 }
+        Self {
+            by,
+            processes: BTreeMap::new(),
+            pauses: BTreeMap::new(),
+            lost: 0,
+            untraced: 0,
+            now: 0,
+        }
     }
 
     pub fn record(&mut self, record: &Record, directory: &Directory) {
@@ -57,8 +65,14 @@ impl Board {
                 let group = Group::new(self.by, pid, || service.clone(), language);
                 Member { group, comm: comm.clone(), service, activity: Activity::default() }
             };
-            let member = self.processes.entry((pid, language.clone())).or_insert_with(new);
+            let key = (pid, language.clone());
+            let is_running = self.processes.get(&key).is_some_and(|it| !it.activity.has_exited);
+            let member = self.processes.entry(key).or_insert_with(new);
             match record {
+                // It has gone on to run another program, and stays in the same row.
+                Record::Process(_) if is_running && member.group == new().group => {
+                    member.service = directory.service(pid, comm);
+                }
                 Record::Process(process) => {
                     *member = new();
                     member.activity.since = process.time_ns.unwrap_or(0);
@@ -77,6 +91,7 @@ impl Board {
         }
         match record {
             Record::Lost(lost) => self.lost = self.lost.saturating_add(lost.count),
+            Record::Untraced(untraced) => self.untraced = untraced.processes,
             Record::Memory(memory) => self.of(memory.pid).for_each(|activity| activity.add(record)),
             Record::Exit(usage) => {
                 self.of(usage.pid).for_each(|activity| activity.has_exited = true)
@@ -108,8 +123,12 @@ impl Board {
             Layout::vertical([Constraint::Length(2), Constraint::Fill(1), Constraint::Length(1)])
                 .areas(frame.area());
         let quit = if takes_keys { "q quits" } else { "Ctrl-C goes to the command" };
+        let untraced = match self.untraced {
+            0 => String::new(),
+            processes => format!(" and {processes} left out"),
+        };
         let title = format!(
-            "ugc: {} traced, {} s, {} events lost. Shares and GC/s cover {WINDOW} s. {quit}",
+            "ugc: {} traced{untraced}, {} s, {} events lost. Shares and GC/s cover {WINDOW} s. {quit}",
             self.processes.len(),
             self.now / SECOND,
             self.lost

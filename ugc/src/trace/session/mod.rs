@@ -231,7 +231,9 @@ impl Session<'_> {
     fn pass_records(&mut self) {
         let records = &mut self.tracer.reader.records;
         let Some(epoch) = self.clock.epoch else {
-            return records.retain(|record| matches!(record, Record::Process(_) | Record::Exit(_)));
+            return records.retain(|record| {
+                matches!(record, Record::Process(_) | Record::Untraced(_) | Record::Exit(_))
+            });
         };
         for record in records.iter_mut() {
             let is_span = matches!(record, Record::Gc(_) | Record::Stall(_));

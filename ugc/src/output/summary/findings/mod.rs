@@ -297,14 +297,23 @@ impl Case<'_> {
     }
 
     fn gaps(&self) -> Option<Finding> {
-        let cause = match self.summary.lost_hits {
-            0 if self.is_filtered => {
-                "the recording was made with -M, -F, --where, --explicit or -S".into()
-            }
-            0 => return None,
-            lost => format!("ugc lost {}", count(lost, "event")),
-        };
-        Some(remark("incomplete", format!("Collections may be missing, because {cause}.")))
+        let Summary { lost_hits, untraced_processes, .. } = *self.summary;
+        let mut causes = Vec::new();
+        if lost_hits > 0 {
+            causes.push(format!("ugc lost {}", count(lost_hits, "event")));
+        }
+        if untraced_processes > 0 {
+            causes.push(format!(
+                "ugc traced only a sample of a large or churning pool, and left out {}",
+                count(untraced_processes, "process")
+            ));
+        }
+        if self.is_filtered {
+            causes.push("the recording was made with -M, -F, --where, --explicit or -S".into());
+        }
+        let text =
+            format!("Collections may be missing, because {}.", causes.join(", and because "));
+        (!causes.is_empty()).then(|| remark("incomplete", text))
     }
 
     fn all_clear(&self) -> Finding {

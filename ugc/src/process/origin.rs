@@ -4,25 +4,41 @@ use std::{io::Read, os::unix::fs::MetadataExt, path::PathBuf};
 
 use procfs::process::StatFlags;
 
-use super::Process;
+use super::{Namespace, Process};
 
 /// No more is read of a command line or an environment. By default `exec` takes 2 MiB in all.
 const MAX_BYTES: u64 = 4 << 20;
 
 impl Process {
     pub fn arguments(&self) -> Vec<String> {
-        self.read_strings("cmdline").unwrap_or_default()
+        strings(&self.read_start_of("cmdline").unwrap_or_default())
     }
 
     /// The environment that the process started with, unless it has overwritten that memory.
     pub fn environment(&self) -> Vec<String> {
-        self.read_strings("environ").unwrap_or_default()
+        let bytes = self.read_start_of("environ").or_else(|| self.environment_from_memory());
+        strings(&bytes.unwrap_or_default())
     }
 
-    fn read_strings(&self, name: &str) -> Option<Vec<String>> {
+    /// One value of [`Self::environment`].
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let value = |entry: &String| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned());
+        self.environment().iter().find_map(value)
+    }
+
+    /// Only its owner may open `environ`, but CAP_SYS_PTRACE may read the memory behind it.
+    fn environment_from_memory(&self) -> Option<Vec<u8>> {
+        let (stat, ids) = (self.stat().ok()?, self.ids(&Namespace::of_proc().ok()?).ok()?);
+        let length = stat.env_end?.checked_sub(stat.env_start?)?.min(MAX_BYTES);
+        let mut bytes = vec![0; length as usize];
+        ids.read_memory(stat.env_start?, &mut bytes).ok()?;
+        self.holds_its_pid().then_some(bytes)
+    }
+
+    fn read_start_of(&self, name: &str) -> Option<Vec<u8>> {
         let (file, mut bytes) = (self.handle().ok()?.dir.open_relative(name).ok()?, Vec::new());
         file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
-        Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect())
+        Some(bytes)
     }
 
     pub fn working_folder(&self) -> Option<PathBuf> {
@@ -51,4 +67,8 @@ impl Process {
         let (parent, own) = (Self::open(self.ppid()?).ok()?, program(self)?);
         (program(&parent) == Some(own)).then_some(parent)
     }
+}
+
+fn strings(bytes: &[u8]) -> Vec<String> {
+    String::from_utf8_lossy(bytes).split_terminator('\0').map(str::to_owned).collect()
 }

@@ -11,6 +11,7 @@ mod program;
 use std::{fs, sync::Arc};
 
 use anyhow::{Error, anyhow};
+use percent_encoding::percent_decode_str;
 
 use self::{cgroup::Pod, program::CommandLine};
 use crate::process::Process;
@@ -86,32 +87,32 @@ fn command_line_of(process: &Process) -> CommandLine {
     CommandLine::new(process.arguments(), process.working_folder().unwrap_or_default())
 }
 
+/// The service's name from OpenTelemetry's variables. As there, an empty variable counts as unset.
 fn given_name(process: &Process) -> Option<String> {
-    name_in_environment(&process.environment())
+    let name = process.variable("OTEL_SERVICE_NAME").and_then(|name| unless_blank(&name));
+    name.or_else(|| name_in_attributes(&process.variable("OTEL_RESOURCE_ATTRIBUTES")?))
 }
 
-/// The service's name from OpenTelemetry's variables. As there, an empty variable counts as unset.
-fn name_in_environment(environment: &[String]) -> Option<String> {
-    let value = |prefix| environment.iter().find_map(|entry| entry.strip_prefix(prefix));
-    let attribute = || {
-        let mut attributes = value("OTEL_RESOURCE_ATTRIBUTES=")?.split(',');
-        attributes.find_map(|attribute| attribute.trim().strip_prefix("service.name="))
-    };
-    let names = [value("OTEL_SERVICE_NAME="), attribute()];
-    names.into_iter().flatten().map(str::trim).find(|name| !name.is_empty()).map(str::to_owned)
+fn name_in_attributes(attributes: &str) -> Option<String> {
+    let mut pairs = attributes.split(',').filter_map(|pair| pair.split_once('='));
+    let (_, name) = pairs.rfind(|(key, _)| key.trim() == "service.name")?;
+    unless_blank(&percent_decode_str(name).decode_utf8_lossy())
+}
+
+fn unless_blank(name: &str) -> Option<String> {
+    Some(name.trim().to_owned()).filter(|name| !name.is_empty())
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn the_environment_names_a_service_as_it_does_for_opentelemetry() {
-        let attributes = "OTEL_RESOURCE_ATTRIBUTES=a=b, service.name=cart";
-        for (environment, name) in [
-            ([attributes, "OTEL_SERVICE_NAME=shop"], Some("shop")),
-            ([attributes, "OTEL_SERVICE_NAME="], Some("cart")),
-            (["MY_OTEL_SERVICE_NAME=a", "OTEL_SERVICE_NAMES=b"], None),
+    fn attributes_name_a_service_as_they_do_for_opentelemetry() {
+        for (attributes, name) in [
+            ("a=b, service.name = cart", Some("cart")),
+            ("service.name=my%20shop%2C%C3%A9+1", Some("my shop,é+1")),
+            ("service.name=,my.service.name=a,service.names=b", None),
         ] {
-            assert_eq!(super::name_in_environment(&environment.map(String::from)).as_deref(), name);
+            assert_eq!(super::name_in_attributes(attributes).as_deref(), name);
         }
     }
 }

@@ -32,7 +32,7 @@ pub struct Standing {
 
 #[derive(Clone)]
 pub struct Family {
-    namespace: Namespace,
+    pub namespace: Namespace,
     /// Never locked across a system call, so that the supervisor does not wait for it.
     members: Arc<Mutex<HashMap<Pid, Standing>>>,
     /// The children that ugc already had before it started the command, such as a shell's process

@@ -13,6 +13,7 @@ use super::{Held, Verdict, hold::Inspection};
 pub enum Message {
     Resume(Held, Verdict),
     Inspected(Held, Option<Inspection>),
+    StartChecked(Held, bool),
     ReleaseAll,
 }
 

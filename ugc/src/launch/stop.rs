@@ -11,7 +11,7 @@ use super::mailbox::{Mailbox, Message};
 pub enum Cause {
     /// It has called `exec`, and has run no instruction of the new program.
     Exec,
-    /// It has mapped one or more libraries, and has run none of their constructors.
+    /// It has just left its dynamic loader, or has mapped a library with `dlopen`.
     Load,
     /// It is a new copy of a process that has, or may have, a runtime.
     Fork,

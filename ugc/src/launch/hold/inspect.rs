@@ -13,7 +13,11 @@ use std::{
 use lru::LruCache;
 use memchr::memmem;
 
-use crate::{binary::Binary, process::Process, threads::lock};
+use crate::{
+    binary::Binary,
+    process::{Namespace, Process},
+    threads::lock,
+};
 
 /// The starts of the file names under which launchers look for a runtime.
 const RUNTIME_LIBRARIES: &[&str] = &[
@@ -50,7 +54,8 @@ pub struct Traits {
 #[derive(Clone, Debug, Default)]
 pub struct Inspection {
     pub traits: Traits,
-    /// The addresses of the dynamic loader's code. Only the inspection at an `exec` fills this in.
+    /// The addresses from which only the dynamic loader makes system calls. Only the inspection at
+    /// an `exec` fills this in, and only if the program is started by a loader.
     pub loader: Option<Range<u64>>,
 }
 
@@ -67,6 +72,7 @@ struct FileTraits {
     traits: Traits,
     is_loader: bool,
     has_loader: bool,
+    is_c_library: bool,
 }
 
 impl FileInspector {
@@ -76,12 +82,21 @@ impl FileInspector {
 
     /// Inspects a process that has just called `exec`, and will begin at `entry`.
     pub fn executable(&self, shown_pid: u32, entry: u64) -> Option<Inspection> {
-        let FileTraits { mut traits, is_loader, has_loader } =
+        let FileTraits { mut traits, is_loader, has_loader, .. } =
             self.file(File::open(format!("/proc/{shown_pid}/exe")).ok()?)?;
         traits.is_launcher |= is_loader;
-        let loader =
-            if is_loader || has_loader { Some(code_around(shown_pid, entry)?) } else { None };
+        let loader = if has_loader { Some(self.loader_at(shown_pid, entry)?) } else { None };
         Some(Inspection { traits, loader })
+    }
+
+    fn loader_at(&self, shown_pid: u32, entry: u64) -> Option<Range<u64>> {
+        let process = Process::open(shown_pid).ok()?;
+        let files = process.mapped_files().ok()?;
+        let (mapped, code) =
+            files.iter().find_map(|file| Some((file, file.code_around(entry)?)))?;
+        // musl's loader is also its C library, so the program's own calls come from it too.
+        let is_c_library = self.file(process.open_mapped(mapped).ok()?)?.is_c_library;
+        Some(if is_c_library { 0..0 } else { code })
     }
 
     /// Inspects the libraries of a process. Many can call `dlopen` or `ptrace` and never do, so
@@ -122,7 +137,8 @@ fn read(binary: &Binary) -> FileTraits {
         calls_ptrace: links_to("ptrace"),
     };
     let is_loader = !binary.is_program() && binary.defines("__tls_get_addr");
-    FileTraits { traits, is_loader, has_loader: binary.has_interpreter() }
+    let is_c_library = binary.defines("__libc_start_main");
+    FileTraits { traits, is_loader, has_loader: binary.has_interpreter(), is_c_library }
 }
 
 fn names_a_runtime(binary: &Binary) -> bool {
@@ -131,7 +147,12 @@ fn names_a_runtime(binary: &Binary) -> bool {
     RUNTIME_LIBRARIES.iter().any(|name| memmem::find(&strings, name.as_bytes()).is_some())
 }
 
-fn code_around(shown_pid: u32, address: u64) -> Option<Range<u64>> {
-    let files = Process::open(shown_pid).ok()?.mapped_files().ok()?;
-    files.iter().find_map(|file| file.code_around(address))
+/// Whether the process is past its libraries' constructors. If that cannot be told, the session's
+/// look will say why.
+pub fn has_started(shown_pid: u32, namespace: &Namespace) -> bool {
+    let check = || {
+        let process = Process::open(shown_pid)?;
+        process.has_run_constructors(process.ids(namespace)?)
+    };
+    check().unwrap_or(true)
 }

@@ -31,7 +31,7 @@ use self::{
     member::{Grip, Member, STORM_SIGNALS, Traffic},
     programs::{Program, Programs},
     questions::Question,
-    run::{Pace, Run},
+    run::{Need, Pace, Run},
 };
 use super::{
     Cause, Event,
@@ -221,11 +221,14 @@ impl Hold {
 
     fn on_system_call(&mut self, process: Pid, thread: Pid) {
         let run = self.members.get_mut(&process).map(|member| &mut member.run);
-        if run.zip(call::entered_call(thread)).is_some_and(|(run, call)| run.must_report(&call)) {
-            sys::acknowledge(thread, WaitStatus::Trapped { signal: sys::SYSCALL_TRAP, event: 0 });
-            self.ask(process, thread, Cause::Load);
-        } else {
-            self.restart(thread, 0);
+        let call = call::entered_call(process, thread);
+        let Some(need) = run.zip(call).and_then(|(run, call)| run.need_before(&call)) else {
+            return self.restart(thread, 0);
+        };
+        sys::acknowledge(thread, WaitStatus::Trapped { signal: sys::SYSCALL_TRAP, event: 0 });
+        match need {
+            Need::StartCheck => self.check_start(process),
+            Need::Report => self.ask(process, thread, Cause::Load),
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use nix::{sys::ptrace, unistd::Pid};
 
 use super::{
-    DEADLINE, Hold, Inspection,
+    DEADLINE, Hold, Inspection, inspect,
     member::{Grip, Member},
 };
 use crate::{
@@ -77,6 +77,40 @@ impl Hold {
             mailbox.send(Message::Inspected(held, inspection));
         };
         threads::spawn("ugc-inspector", inspect).ok().map(drop)
+    }
+
+    /// Keeps the main thread of `process` in its stop until it is known whether its start is over.
+    pub(super) fn check_start(&mut self, process: Pid) {
+        let (held, mailbox) = (Held::begin(), self.mailbox.clone());
+        let question = Question {
+            process,
+            cause: Cause::Load,
+            held: held.clone(),
+            deadline: Instant::now() + DEADLINE,
+            verdict: None,
+            is_being_inspected: false,
+            inspection: None,
+        };
+        self.questions.insert(process, question);
+        let (shown_pid, namespace) = (self.shown(process), self.family.namespace);
+        let check = move || {
+            mailbox.send(Message::StartChecked(held, inspect::has_started(shown_pid, &namespace)))
+        };
+        if threads::spawn("ugc-inspector", check).is_err() {
+            self.close_question(process);
+        }
+    }
+
+    pub fn on_start_check(&mut self, held: &Held, is_over: bool) {
+        let asked = self.questions.extract_if(|_, question| question.held == *held).next();
+        let Some((process, _)) = asked else { return };
+        match self.members.get_mut(&process).filter(|_| is_over) {
+            Some(member) => {
+                member.run.end_start();
+                self.ask(process, process, Cause::Load);
+            }
+            None => self.restart(process, 0),
+        }
     }
 
     pub fn on_verdict(&mut self, held: &Held, verdict: Verdict) {

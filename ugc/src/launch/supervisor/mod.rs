@@ -133,6 +133,7 @@ impl Supervisor {
             match request {
                 Message::Resume(held, verdict) => self.hold.on_verdict(&held, verdict),
                 Message::Inspected(held, inspection) => self.hold.on_inspection(&held, inspection),
+                Message::StartChecked(held, is_over) => self.hold.on_start_check(&held, is_over),
                 Message::ReleaseAll => self.hold.release_all(),
             }
         }

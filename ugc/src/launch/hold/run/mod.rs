@@ -1,7 +1,7 @@
 //! One run of a program, from its `exec` on: which of its system calls to stop at, and when it has
 //! loaded code that the session must see. It makes no system call itself.
 
-use std::{mem, ops::Range};
+use std::ops::Range;
 
 use super::{
     inspect::{Inspection, Traits},
@@ -9,10 +9,8 @@ use super::{
 };
 use crate::launch::{Cause, Verdict};
 
-/// A program's start normally ends at the first system call from outside the dynamic loader. But
-/// musl's loader is also its C library, so all calls come from it. The start therefore also counts
-/// as over after this many calls in a row that neither look for a library nor finish loading one.
-const MAX_IDLE_LOADER_CALLS: u32 = 200;
+/// The hold gives up on a start that is not over after this many checks.
+const MAX_START_CHECKS: u32 = 5000;
 
 /// A system call that a thread is about to make.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +19,16 @@ pub struct SystemCall {
     pub arguments: [u64; 6],
     /// Where in the process it is made from.
     pub address: u64,
+    pub is_from_main_thread: bool,
+}
+
+/// What must happen before a thread makes a system call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// The hold must find out whether the start is over, and tell [`Run::end_start`] if so.
+    StartCheck,
+    /// The session must see the process.
+    Report,
 }
 
 /// How a held process is resumed.
@@ -36,8 +44,9 @@ pub enum Pace {
 
 #[derive(Clone, Debug, Default)]
 enum Phase {
-    /// The dynamic loader, whose code is at `loader`, is loading what the program is linked to.
-    Starting { loader: Range<u64>, idle_calls: u32 },
+    /// The dynamic loader, whose code is at `loader`, is loading the program's libraries and running
+    /// their constructors. One of those may copy the program's code, so no probe may be in it yet.
+    Starting { loader: Range<u64>, checks: u32 },
     /// The start is over, and what follows is not decided yet.
     Started,
     /// It may load a runtime with `dlopen`.
@@ -59,7 +68,6 @@ pub struct Run {
     /// The file descriptor of the library that is being loaded, from the `mmap` of its code until
     /// its `close`.
     open_library: Option<u64>,
-    has_unreported_libraries: bool,
 }
 
 impl Run {
@@ -99,41 +107,44 @@ impl Run {
         self.traits.is_sanitized |= traits.is_sanitized;
         if cause == Cause::Exec {
             self.traits.calls_dlopen = traits.calls_dlopen;
-            // A program that imports `ptrace` is let go, unless its executable has a runtime:
+            // A program that imports `ptrace` is let go, unless its executable may have a runtime:
             // php-fpm can trace its own workers, and must be followed all the same. gdb is let go,
             // because its Python is in a library.
-            self.traits.calls_ptrace = traits.calls_ptrace && !self.has_runtime;
+            self.traits.calls_ptrace = traits.calls_ptrace && verdict == Verdict::NoRuntime;
             if let Some(loader) = loader {
-                self.phase = Phase::Starting { loader, idle_calls: 0 };
+                self.phase = Phase::Starting { loader, checks: 0 };
             }
         }
     }
 
-    /// Returns whether the session must see the process before it makes this call.
-    pub fn must_report(&mut self, call: &SystemCall) -> bool {
+    pub fn need_before(&mut self, call: &SystemCall) -> Option<Need> {
         let has_loaded = self.finishes_library(call);
         match &mut self.phase {
-            Phase::Starting { loader, idle_calls } => {
-                self.has_unreported_libraries |= has_loaded;
-                *idle_calls =
-                    if has_loaded { 0 } else { *idle_calls + u32::from(!is_search(call)) };
-                let is_over =
-                    !loader.contains(&call.address) || *idle_calls > MAX_IDLE_LOADER_CALLS;
-                if is_over {
-                    self.phase = Phase::Started;
+            // A runtime gets its heap and sets its signals before it collects, so its first system
+            // call is early enough. Other threads would run on while one of them was stopped.
+            Phase::Starting { loader, checks } => {
+                if loader.contains(&call.address) || !call.is_from_main_thread {
+                    return None;
                 }
-                // The loader maps every library, then relocates each and makes its tables
-                // read-only, and only then runs constructors. So one report covers them all.
-                let is_relocating = call.number == libc::SYS_mprotect
-                    && call.arguments[2] == libc::PROT_READ as u64
-                    && self.open_library.is_none();
-                (is_over || is_relocating) && mem::take(&mut self.has_unreported_libraries)
+                *checks += 1;
+                if *checks <= MAX_START_CHECKS {
+                    return Some(Need::StartCheck);
+                }
+                self.lose_track();
+                None
             }
             Phase::Launching(allowance) => {
                 allowance.spend(1);
-                has_loaded
+                has_loaded.then_some(Need::Report)
             }
-            Phase::Started | Phase::Running => false,
+            Phase::Started | Phase::Running => None,
+        }
+    }
+
+    /// Notes that the constructors have run. The session must see the process now.
+    pub fn end_start(&mut self) {
+        if let Phase::Starting { .. } = self.phase {
+            self.phase = Phase::Started;
         }
     }
 
@@ -184,12 +195,6 @@ impl Run {
         let program = self.program.as_ref().filter(|_| !self.is_in_doubt)?;
         Some(programs.note_plain_start(program, self.traits.calls_dlopen))
     }
-}
-
-/// Whether the call may be part of the search for a library. A long search path takes many of
-/// these, so they do not count as idle.
-fn is_search(call: &SystemCall) -> bool {
-    matches!(call.number, libc::SYS_openat | libc::SYS_newfstatat)
 }
 
 #[cfg(test)]

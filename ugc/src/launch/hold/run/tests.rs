@@ -1,4 +1,4 @@
-use libc::{PROT_EXEC, PROT_NONE, PROT_READ, SYS_close, SYS_mmap, SYS_mprotect, SYS_write};
+use libc::{PROT_EXEC, PROT_NONE, SYS_close, SYS_mmap, SYS_mprotect, SYS_write};
 
 use super::*;
 
@@ -6,10 +6,16 @@ const LOADER: Range<u64> = 0x1000..0x2000;
 const DLOPEN: Traits = Traits { calls_dlopen: true, ..PLAIN };
 const PLAIN: Traits =
     Traits { is_launcher: false, is_sanitized: false, calls_dlopen: false, calls_ptrace: false };
-const OWN_CALL: SystemCall = SystemCall { number: SYS_write, arguments: [0; 6], address: 0x9000 };
+const OWN_CALL: SystemCall =
+    SystemCall { number: SYS_write, arguments: [0; 6], address: 0x9000, is_from_main_thread: true };
 
 fn loader_call(number: i64, first: u64, protection: i32) -> SystemCall {
-    SystemCall { number, arguments: [first, 0, protection as u64, 0, 3, 0], address: LOADER.start }
+    SystemCall {
+        number,
+        arguments: [first, 0, protection as u64, 0, 3, 0],
+        address: LOADER.start,
+        ..OWN_CALL
+    }
 }
 
 fn library() -> [SystemCall; 3] {
@@ -21,7 +27,7 @@ fn library() -> [SystemCall; 3] {
 }
 
 fn reports(run: &mut Run, calls: &[SystemCall]) -> Vec<bool> {
-    calls.iter().map(|call| run.must_report(call)).collect()
+    calls.iter().map(|call| run.need_before(call) == Some(Need::Report)).collect()
 }
 
 fn executed(traits: Traits, verdict: Verdict) -> Run {
@@ -32,28 +38,28 @@ fn executed(traits: Traits, verdict: Verdict) -> Run {
 
 /// How many of the program's own calls are stepped, and what happens then.
 fn steps(mut run: Run, programs: &mut Programs) -> (u32, Pace) {
-    run.must_report(&OWN_CALL);
+    run.end_start();
     let mut count = 0;
     while run.pace(programs) == Pace::Step {
-        run.must_report(&OWN_CALL);
+        run.need_before(&OWN_CALL);
         count += 1;
     }
     (count, run.pace(programs))
 }
 
 #[test]
-fn the_libraries_of_a_start_are_reported_once_and_before_their_constructors() {
-    for end in [loader_call(SYS_mprotect, 0, PROT_READ), OWN_CALL] {
-        let mut run = executed(PLAIN, Verdict::NoRuntime);
-        assert_eq!(reports(&mut run, &[library(), library()].concat()), [false; 6]);
-        assert_eq!(reports(&mut run, &[end, end]), [true, false]);
-    }
+fn a_start_may_end_at_any_call_of_the_main_thread_from_outside_the_loader() {
+    let mut run = executed(PLAIN, Verdict::NoRuntime);
+    let other_thread = SystemCall { is_from_main_thread: false, ..OWN_CALL };
+    assert_eq!(library().map(|call| run.need_before(&call)), [None; 3]);
+    assert_eq!(run.need_before(&other_thread), None);
+    assert_eq!(run.need_before(&OWN_CALL), Some(Need::StartCheck));
 }
 
 #[test]
 fn a_late_library_is_reported_when_its_own_descriptor_is_closed() {
     let mut run = executed(DLOPEN, Verdict::NoRuntime);
-    run.must_report(&OWN_CALL);
+    run.end_start();
     assert_eq!(run.pace(&mut Programs::default()), Pace::Step);
     let [map, _, close] = library();
     assert_eq!(
@@ -63,9 +69,9 @@ fn a_late_library_is_reported_when_its_own_descriptor_is_closed() {
 }
 
 #[test]
-fn a_start_ends_even_if_the_loader_is_also_the_c_library() {
+fn a_start_that_never_ends_is_not_stepped_for_ever() {
     let mut run = executed(PLAIN, Verdict::NoRuntime);
-    reports(&mut run, &[loader_call(SYS_write, 1, 0); MAX_IDLE_LOADER_CALLS as usize + 1]);
+    reports(&mut run, &[OWN_CALL; MAX_START_CHECKS as usize + 1]);
     assert_eq!(run.pace(&mut Programs::default()), Pace::Run);
 }
 
@@ -84,6 +90,7 @@ fn only_programs_that_may_load_a_runtime_are_stepped_beyond_their_start() {
         (sanitized, Verdict::Runtime, (0, Pace::LetGo), false),
         (debugger, Verdict::NoRuntime, (0, Pace::LetGo), false),
         (debugger, Verdict::Runtime, (0, Pace::Run), false),
+        (debugger, Verdict::Unknown, (0, Pace::Run), false),
     ] {
         let mut programs = Programs::default();
         assert_eq!(
@@ -103,7 +110,7 @@ fn only_programs_that_may_load_a_runtime_are_stepped_beyond_their_start() {
 fn a_program_that_once_loaded_a_runtime_is_a_launcher_from_then_on() {
     let mut programs = Programs::default();
     let mut first = executed(DLOPEN, Verdict::NoRuntime);
-    first.must_report(&OWN_CALL);
+    first.end_start();
     assert_eq!(first.pace(&mut programs), Pace::Step);
     first.learn(Cause::Load, Verdict::Runtime, Some(Inspection::default()));
     assert_eq!(first.pace(&mut programs), Pace::Run);

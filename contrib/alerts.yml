@@ -13,7 +13,7 @@ groups:
               and ignoring (over) time() - last_over_time(ugc_process_attach_time_seconds[5m]) < 300
           )
         annotations:
-          summary: "{{ $labels.service }} stood still for over a second: run ugc --why --stalls -M 100 --match {{ $labels.service }} on {{ $labels.instance }}"
+          summary: "{{ $labels.service }} stood still for over a second: run ugc --why -M 100 --match {{ $labels.service }} on {{ $labels.instance }}"
       - alert: LongGcPauses
         expr: histogram_quantile(0.99, sum by (instance, pod_namespace, service, pid, comm, le) (rate(ugc_gc_pause_seconds_bucket[5m]))) > 0.25
         for: 5m
@@ -38,7 +38,7 @@ groups:
               and ignoring (over) time() - last_over_time(ugc_process_attach_time_seconds[5m]) < 300
           )
         annotations:
-          summary: "A thread of {{ $labels.service }} waited over a second for the collector: run ugc --stalls -M 100 --match {{ $labels.service }} on {{ $labels.instance }}"
+          summary: "A thread of {{ $labels.service }} waited over a second for the collector: run ugc -M 100 --match {{ $labels.service }} on {{ $labels.instance }}"
       - alert: MuchTimeStalled
         expr: sum by (instance, pod_namespace, service, pid, comm) (rate(ugc_gc_thread_stalled_seconds_total[5m])) > 0.25
         for: 5m

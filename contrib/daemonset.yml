@@ -1,4 +1,4 @@
-# Runs one ugc on each node. It serves metrics on port 19464, and logs pauses of 100 ms or more.
+# Runs one ugc on each node. It serves metrics on port 19464, and logs pauses and stalls from 100 ms.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -25,7 +25,6 @@ spec:
             - --listen=0.0.0.0:19464
             - --by=service
             - --why
-            - --stalls
             - --minimum=100
             - --quiet
             - --timestamp

@@ -62,7 +62,7 @@ fn each_of_300_workers_allocates_on_its_own_heap() {
     let size = |i: usize, field| of_one[i].number(field);
     let growth = (1..of_one.len())
         .map(|i| size(i, "heap_before_bytes") as i64 - size(i - 1, "heap_after_bytes") as i64);
-    let allocated = size(0, "heap_before_bytes") as i64 + growth.sum::<i64>();
+    let allocated = growth.sum::<i64>();
 
     let mut recording = format!("{}\n", trace.only("start"));
     for &collection in &of_one {

@@ -11,14 +11,16 @@ use nix::{libc, sys::signal::Signal};
 use serde_json::Value;
 use tempfile::TempDir;
 use ugc_tests::{
-    Child, Fields, Screen, Trace, address_of, assert_sums_agree, attach, cases, command, rows, run,
+    Child, Fields, Screen, Trace, address_of, assert_sums_agree, attach, cases, command, run,
     runtimes::java::{
         Jvm,
         stalls::{self, total_ns},
     },
     scratch,
     servers::get,
-    ugc, wait_until,
+    stall_rows, ugc,
+    unended::with_and_without_summary,
+    wait_until,
 };
 
 const HOME: &str = "/usr/lib/jvm/java-17-openjdk-amd64";
@@ -45,16 +47,6 @@ cases! {
     evacuation_failures => stalls::check_evacuation_failures(java(), "G1");
 }
 
-/// What a replay of `trace` prints: stdout, then stderr.
-fn replay(trace: &Trace, options: &str) -> (String, String) {
-    let dir = scratch();
-    let recording = dir.path().join("trace.jsonl");
-    let lines: Vec<String> = trace.records.iter().map(Value::to_string).collect();
-    fs::write(&recording, lines.join("\n")).unwrap();
-    let replayed = Child::spawn(ugc(options).arg("--replay").arg(recording)).finish().succeeded();
-    (replayed.stdout, replayed.stderr)
-}
-
 #[test]
 fn allocation_stalls_reach_every_output() {
     let trace = stalls::check_zgc(java(), &[]).trace;
@@ -64,21 +56,21 @@ fn allocation_stalls_reach_every_output() {
     assert_eq!(summary.number("stopped_ns"), total_ns(&stopped));
     assert_eq!(summary.number("gc_ns"), total_ns(&trace.pauses()));
     assert_eq!(
-        Trace::parse(&replay(&trace, "--format json -s").0, String::new()).records,
+        Trace::parse(&trace.replay("--format json -s"), String::new()).records,
         trace.records
     );
 
-    let count = |options| replay(&trace, options).0.matches("STALL allocation").count();
-    assert_eq!(["", "--format csv"].map(count), [0, 0]);
-    for options in ["--stalls", "--stalls --format csv", "--stalls -F allocation"] {
+    let count = |options| trace.replay(options).matches("STALL allocation").count();
+    let long = stalled.iter().filter(|stall| stall.number("duration_ns") >= 10_000_000).count();
+    assert_eq!(["", "--format csv", "--where type=gc"].map(count), [long, long, 0]);
+    for options in ["-M 0", "--stalls", "--stalls --format csv", "--stalls -F allocation"] {
         assert_eq!(count(options), stalled.len(), "{options}");
     }
-    let events: Value = serde_json::from_str(&replay(&trace, "--format trace").0).unwrap();
+    let events: Value = serde_json::from_str(&trace.replay("--format trace")).unwrap();
     let events = events["traceEvents"].as_array().unwrap().iter();
     assert_eq!(events.filter(|event| event["name"] == "allocation").count(), stalled.len());
-    let (text, notices) = replay(&trace, "-S -M 0");
+    let text = trace.replay("-S");
     assert!(text.contains("allocation (one thread)") && text.contains("threads stalled"), "{text}");
-    assert!(notices.contains(&format!("had {} allocation stall", stalled.len())), "{notices}");
 }
 
 #[test]
@@ -124,22 +116,19 @@ fn a_slow_safepoint_is_never_silent() {
         target.wait_for("done");
         Some(slowest_logged()).filter(|&nanoseconds| nanoseconds > 150e6)
     });
-    let notice = table.wait_for_stderr("STALL safepoint for ParallelGCSystemGC");
-    assert!(notice.contains(&target.pid().to_string()) && notice.contains("--stalls"), "{notice}");
+    table.wait_for("STALL safepoint for ParallelGCSystemGC");
     target.finish().succeeded();
 
-    let table = table.finish().succeeded();
-    assert!(!table.stdout.contains("STALL"), "{}", table.stdout);
-    assert!(table.stderr.contains(" of at least 100.0 ms: "), "{}", table.stderr);
+    let stderr = table.finish().succeeded().stderr;
+    assert!(!stderr.contains("STALL"), "{stderr}");
     let trace = Trace::from(json.finish());
     let slowest =
         trace.stalls("safepoint").into_iter().max_by_key(|s| s.number("duration_ns")).unwrap();
     assert_sums_agree("slow safepoint", &[slowest.number("duration_ns")], &[logged], logged * 0.05);
     assert!(["safepoint", "cpu-contention"].contains(&slowest.text("bottleneck")), "{slowest}");
 
-    let (shown, notices) = replay(&trace, "-m -M 100 --stalls -F STALL");
-    assert!(rows(&shown).iter().any(|row| row[2..4] == ["STALL", "safepoint"]), "{shown}");
-    assert!(!notices.contains("--stalls"), "{notices}");
+    let shown = trace.replay("-m -M 100");
+    assert!(stall_rows(&shown).iter().any(|row| row[2..4] == ["STALL", "safepoint"]), "{shown}");
 }
 
 #[test]
@@ -158,7 +147,7 @@ fn other_stops_are_shown_by_name_and_only_on_request() {
         let stop = all.trace.stalls("stop").into_iter().find(is_it).expect(name);
         assert!(stop["gc"] == false && stop["scope"] == "process", "{stop}");
     }
-    assert!(!replay(&all.trace, "--stalls").0.contains("STALL stop"));
+    assert!(!all.trace.replay("--stalls").contains("STALL stop"));
 
     let trace = stalls::run(java(), "G1", &[&agent], "", &orders).trace;
     assert_eq!(trace.stalls("stop").len() + trace.stalls("partial").len(), 0);
@@ -227,17 +216,19 @@ fn a_collection_that_blocks_on_its_log_is_shown_whole() {
 
 #[test]
 fn a_stop_that_never_ends_is_a_partial_stall() {
-    let mut clogged = Clogged::new();
-    let mut second = attach(&clogged.target, "--format json");
-    let ended = clogged.traced("").end_with(Signal::SIGINT);
-    second.wait_for_stderr("has been in a pause");
-    clogged.target.signal(Signal::SIGKILL);
-    for (finished, reason) in [(ended, "trace-ended"), (second.finish(), "process-died")] {
-        let trace = Trace::from(finished);
-        let partial = trace.only("stall");
-        assert_eq!([partial.text("name"), partial.text("reason")], ["partial", reason]);
-        assert!(partial.number("duration_ns") >= 1_000_000_000, "{partial}");
-    }
+    with_and_without_summary(|summary| {
+        let mut clogged = Clogged::new();
+        let mut second = attach(&clogged.target, &format!("--format json {summary}"));
+        let ended = clogged.traced(summary).end_with(Signal::SIGINT);
+        second.wait_for_stderr("has been in a pause");
+        clogged.target.signal(Signal::SIGKILL);
+        for (finished, reason) in [(ended, "trace-ended"), (second.finish(), "process-died")] {
+            let trace = Trace::from(finished);
+            let partial = trace.only("stall");
+            assert_eq!([partial.text("name"), partial.text("reason")], ["partial", reason]);
+            assert!(partial.number("duration_ns") >= 1_000_000_000, "{partial}");
+        }
+    });
 }
 
 #[test]

@@ -81,10 +81,11 @@ fn assert_replays_alike(trace: &Trace, options: &str) {
     assert_eq!(Trace::parse(&replayed, String::new()).records, trace.records);
 }
 
-/// Takes the sizes before and after each collection from the log, which cuts them to `unit`.
+/// Takes the sizes before and after each collection from the log, which cuts them to `unit`. The
+/// trace must have attached to a running process, whose heap before then is not allocated in it.
 fn assert_heap_totals(summary: &Value, logged: &[[u64; 2]], unit: u64) {
     let collected: i64 = logged.iter().map(|&[before, after]| before as i64 - after as i64).sum();
-    let allocated = collected as u64 + logged[logged.len() - 1][1];
+    let allocated = collected as u64 + logged[logged.len() - 1][1] - logged[0][0];
     let error = (unit - 1) * logged.len() as u64;
     assert!(
         summary.number("collected_bytes").abs_diff(collected as u64) <= error,

@@ -5,12 +5,15 @@ use std::{fs, process::Command};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 use ugc_tests::{
-    Child, Trace, address_of, attach, cases, command, compile, program, rows, run,
+    Child, Trace, address_of, attach, cases, command, compile, program, run,
     runtimes::node_marking,
     scratch,
     servers::get,
-    stop, trace, ugc,
-    unended::{Hold, assert_reasons, check, check_flag, end_of, held_ruby, next_record},
+    stall_rows, stop, trace, ugc,
+    unended::{
+        Hold, assert_reasons, check, check_flag, end_of, held_ruby, next_record,
+        with_and_without_summary,
+    },
     wait_until,
 };
 
@@ -32,6 +35,10 @@ fn with_escapes(test: impl FnOnce(&mut Command)) {
     test(&mut command!(compile(&dir, "escapes.c", &["-pthread", "-Wno-clobbered"])));
 }
 
+fn with_escapes_both_ways(test: impl Fn(&mut Command, &str)) {
+    with_escapes(|program| with_and_without_summary(|summary| test(program, summary)));
+}
+
 fn check_by_signal(program: &mut Command, route: &str) {
     check(program, Hold::BySignal, route, "");
 }
@@ -50,14 +57,16 @@ cases! {
 
 #[test]
 fn a_pause_from_before_the_attach_is_told_once_when_it_ends() {
-    let mut target = Child::ready(&mut held_python());
-    target.send("go");
-    target.wait_for("held");
-    let mut tracer = attach(&target, "--format json");
-    next_record(&mut tracer, "ongoing");
-    target.send("pass");
-    target.finish().succeeded();
-    assert_reasons(&tracer.finish().into(), &["began-before-trace"]);
+    with_and_without_summary(|summary| {
+        let mut target = Child::ready(&mut held_python());
+        target.send("go");
+        target.wait_for("held");
+        let mut tracer = attach(&target, &format!("--format json {summary}"));
+        next_record(&mut tracer, "ongoing");
+        target.send("pass");
+        target.finish().succeeded();
+        assert_reasons(&tracer.finish().into(), &["began-before-trace"]);
+    });
 }
 
 #[test]
@@ -75,13 +84,15 @@ fn a_runtime_without_a_flag_lists_that_limit() {
 
 #[test]
 fn a_child_that_another_thread_forked_during_a_collection_is_in_no_pause() {
-    let mut parent = Child::ready(&mut held_python());
-    parent.send("go\nfork_on_another_thread()");
-    let child = parent.wait_for("child").replace("child", "");
-    let tracer = Child::spawn(&mut ugc(&format!("--format json -d 1300ms {child}")));
-    let trace = Trace::from(tracer.finish());
-    assert!(trace.of_type("ongoing").is_empty(), "{trace:?}");
-    assert_reasons(&trace, &[]);
+    with_and_without_summary(|summary| {
+        let mut parent = Child::ready(&mut held_python());
+        parent.send("go\nfork_on_another_thread()");
+        let child = parent.wait_for("child").replace("child", "");
+        let tracer = Child::spawn(&mut ugc(&format!("--format json {summary} -d 1300ms {child}")));
+        let trace = Trace::from(tracer.finish());
+        assert!(trace.of_type("ongoing").is_empty(), "{trace:?}");
+        assert_reasons(&trace, &[]);
+    });
 }
 
 /// A program that has been in a pause for a second, and a tracer that has said so.
@@ -111,9 +122,11 @@ impl Held {
 }
 
 fn check_escape(program: &mut Command, options: &str, [start, escape]: [&str; 2]) {
-    let mut held = Held::new(program, options, start);
-    held.target.send(escape);
-    held.assert_end_is_unseen();
+    with_and_without_summary(|summary| {
+        let mut held = Held::new(program, &format!("{summary} {options}"), start);
+        held.target.send(escape);
+        held.assert_end_is_unseen();
+    });
 }
 
 const EXIT_THREAD: &str = "import ctypes; ctypes.CDLL(None).pthread_exit(None)";
@@ -133,17 +146,19 @@ cases! {
 
 #[test]
 fn a_finalizer_switches_greenlet_and_its_collection_ends_later() {
-    let mut held = Held::new(&mut held_python(), "", "greenlet");
-    held.target.send("import greenlet; greenlet.getcurrent().parent.switch()");
-    assert_eq!(next_record(&mut held.tracer, "stall")["reason"], "end-unseen");
-    held.target.send("come back");
-    assert_eq!(next_record(&mut held.tracer, "gc")["start_ns"], held.ongoing["start_ns"]);
+    with_and_without_summary(|summary| {
+        let mut held = Held::new(&mut held_python(), summary, "greenlet");
+        held.target.send("import greenlet; greenlet.getcurrent().parent.switch()");
+        assert_eq!(next_record(&mut held.tracer, "stall")["reason"], "end-unseen");
+        held.target.send("come back");
+        assert_eq!(next_record(&mut held.tracer, "gc")["start_ns"], held.ongoing["start_ns"]);
+    });
 }
 
 #[test]
 fn the_end_is_lost_with_a_full_ring_buffer() {
-    with_escapes(|program| {
-        let mut held = Held::new(program, PAIR, "go");
+    with_escapes_both_ways(|program, summary| {
+        let mut held = Held::new(program, &format!("{summary} {PAIR}"), "go");
         stop(held.tracer.pid());
         held.target.send("flood");
         held.target.wait_for("ready");
@@ -154,9 +169,9 @@ fn the_end_is_lost_with_a_full_ring_buffer() {
 
 #[test]
 fn a_call_that_moves_to_a_higher_stack_has_not_been_left() {
-    with_escapes(|program| {
+    with_escapes_both_ways(|program, summary| {
         let mut target = Child::ready(program);
-        let mut tracer = attach(&target, &format!("--format json {CALL}"));
+        let mut tracer = attach(&target, &format!("--format json {summary} {CALL}"));
         target.send("thread\naside");
         next_record(&mut tracer, "ongoing");
         assert_reasons(&tracer.end_with(Signal::SIGINT).into(), &["trace-ended"]);
@@ -166,9 +181,9 @@ fn a_call_that_moves_to_a_higher_stack_has_not_been_left() {
 #[test]
 fn an_end_that_fires_alone_in_ordinary_running_is_no_stall() {
     for options in [PAIR, "--begin finish"] {
-        with_escapes(|program| {
+        with_escapes_both_ways(|program, summary| {
             let mut target = Child::ready(program);
-            let tracer = attach(&target, &format!("--format json {options}"));
+            let tracer = attach(&target, &format!("--format json {summary} {options}"));
             target.send("stray");
             target.finish().succeeded();
             assert_reasons(&tracer.finish().into(), &[]);
@@ -178,12 +193,15 @@ fn an_end_that_fires_alone_in_ordinary_running_is_no_stall() {
 
 #[test]
 fn ruby_leaves_a_pause_for_want_of_memory() {
-    let mut held = Held::new(&mut held_ruby("/usr/bin/ruby".as_ref(), &scratch()), "", "go");
-    held.target.send("fail");
-    held.target.wait_for("rescued");
-    let trace = Trace::from(held.tracer.end_with(Signal::SIGINT));
-    assert_eq!(trace.only("gc")["start_ns"], held.ongoing["start_ns"]);
-    assert_reasons(&trace, &[]);
+    with_and_without_summary(|summary| {
+        let mut held =
+            Held::new(&mut held_ruby("/usr/bin/ruby".as_ref(), &scratch()), summary, "go");
+        held.target.send("fail");
+        held.target.wait_for("rescued");
+        let trace = Trace::from(held.tracer.end_with(Signal::SIGINT));
+        assert_eq!(trace.only("gc")["start_ns"], held.ongoing["start_ns"]);
+        assert_reasons(&trace, &[]);
+    });
 }
 
 #[test]
@@ -209,21 +227,25 @@ fn a_long_pause_shows_on_stderr_in_intervals_and_in_metrics() {
 }
 
 #[test]
-fn a_command_that_is_killed_in_a_pause_has_a_row_with_stalls() {
-    let (dir, python) = (scratch(), held_python());
-    let file = dir.path().join("recording");
-    let mut tracer = ugc("--format json -o");
-    let mut tracer = Child::ready(tracer.arg(&file).arg("--").arg(PYTHON).args(python.get_args()));
-    tracer.send("go");
-    tracer.wait_for_stderr("has been in a pause");
-    tracer.send("os.kill(os.getpid(), 9)");
-    tracer.finish();
+fn a_command_that_is_killed_in_a_pause_has_a_row() {
+    with_and_without_summary(|summary| {
+        let (dir, python) = (scratch(), held_python());
+        let file = dir.path().join("recording");
+        let mut tracer = ugc(&format!("--format json {summary} -o"));
+        let mut tracer =
+            Child::ready(tracer.arg(&file).arg("--").arg(PYTHON).args(python.get_args()));
+        tracer.send("go");
+        tracer.wait_for_stderr("has been in a pause");
+        tracer.send("os.kill(os.getpid(), 9)");
+        tracer.finish();
 
-    let recording = Trace::parse(&fs::read_to_string(&file).unwrap(), String::new());
-    assert_reasons(&recording, &["process-died"]);
-    let table = run(ugc("--stalls -M 1s --replay").arg(file));
-    let descriptions: Vec<String> = rows(&table).iter().map(|row| row[2..].join(" ")).collect();
-    assert_eq!(descriptions, ["STALL partial gen 2 GC (process-died)"]);
+        let recording = Trace::parse(&fs::read_to_string(&file).unwrap(), String::new());
+        assert_reasons(&recording, &["process-died"]);
+        let table = run(ugc("-M 1s --replay").arg(file));
+        let descriptions: Vec<String> =
+            stall_rows(&table).iter().map(|row| row[2..].join(" ")).collect();
+        assert_eq!(descriptions, ["STALL partial gen 2 GC (process-died)"]);
+    });
 }
 
 #[test]
@@ -234,11 +256,13 @@ fn nodes_steps_of_marking_are_stalls_with_or_without_concurrent() {
 /// Ruby's ends often fire with nothing open, and gjs exits with its nursery disabled.
 #[test]
 fn ordinary_running_has_no_partial_stall() {
-    for mut program in
-        [command!("/usr/bin/ruby", program("collect.rb")), command!("gjs", program("gjs.js"))]
-    {
-        let (trace, _) = trace(&mut program, "");
-        assert!(!trace.pauses().is_empty(), "{program:?}");
-        assert_reasons(&trace, &[]);
-    }
+    with_and_without_summary(|summary| {
+        for mut program in
+            [command!("/usr/bin/ruby", program("collect.rb")), command!("gjs", program("gjs.js"))]
+        {
+            let (trace, _) = trace(&mut program, summary);
+            assert!(!trace.pauses().is_empty(), "{program:?}");
+            assert_reasons(&trace, &[]);
+        }
+    });
 }

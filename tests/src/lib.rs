@@ -37,7 +37,7 @@ pub use self::{
     compare::{Fields, durations, matches, median, traced_part},
     judge::{assert_durations_agree, assert_sums_agree, assert_upheld},
     screen::Screen,
-    ugc::{Trace, address_of, attach, rows, trace, ugc, watch},
+    ugc::{Trace, address_of, attach, rows, stall_rows, trace, ugc, watch},
 };
 
 /// How long anything may take before its test is said to hang. No test measures speed.

@@ -22,7 +22,7 @@ const OUTPUTS: [(&str, Count); 7] = [
     ("-x -T --why", table_rows),
     ("--format json", |json| Trace::parse(json, String::new()).pauses().len()),
     ("--format json -S -i 100ms", summed_pauses),
-    ("--format csv", |csv| csv.lines().count() - 1),
+    ("--format csv --where type=gc", |csv| csv.lines().count() - 1),
     ("--format trace", trace_events),
     ("--format html", reported_pauses),
 ];

@@ -1,10 +1,10 @@
 //! Runs the real binary.
 
-use std::process::Command;
+use std::{fs, process::Command};
 
 use serde_json::Value;
 
-use crate::{Child, Finished, guest};
+use crate::{Child, Finished, guest, run, scratch};
 
 /// ugc with `options`, which are split at spaces.
 pub fn ugc(options: &str) -> Command {
@@ -46,25 +46,39 @@ pub fn trace(program: &mut Command, options: &str) -> (Trace, Finished) {
     (traced.into(), log)
 }
 
-/// The rows of a table, split at white space.
+/// The rows of a table's collections, split at white space. A busy machine can put a stall into any
+/// table, so those are apart.
 pub fn rows(table: &str) -> Vec<Vec<&str>> {
-    let is_row = |line: &&str| line.starts_with(|c: char| c.is_ascii_digit());
-    table.lines().filter(is_row).map(|line| line.split_whitespace().collect()).collect()
+    all_rows(table).filter(|row| !row.contains(&"STALL")).collect()
 }
 
-fn is_notice(line: &str) -> bool {
-    let of_stalls = ["--stalls shows each stall", " in total, and the worst ", ", and still is: "];
-    of_stalls.iter().any(|words| line.contains(words))
-        || (guest::is_emulated() && line.contains(" are slow to read: "))
+/// As [`rows`], for the stalls.
+pub fn stall_rows(table: &str) -> Vec<Vec<&str>> {
+    all_rows(table).filter(|row| row.contains(&"STALL")).collect()
+}
+
+fn all_rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
+    let is_row = |line: &&str| line.starts_with(|c: char| c.is_ascii_digit());
+    table.lines().filter(is_row).map(|line| line.split_whitespace().collect())
+}
+
+/// An emulator may take a second to read a file, or to run a collection. That explains the warning
+/// of an unended pause only if the records show that each such pause was real, and came to its end.
+fn is_due_to_emulation(warning: &str, records: &[Value]) -> bool {
+    let has_ended = |ongoing: &Value| {
+        let is_same = |end: &&Value| ["tid", "start_ns"].iter().all(|&it| end[it] == ongoing[it]);
+        let last = records.iter().rfind(is_same);
+        last.is_some_and(|end| end["type"] != "ongoing" && end["name"] != "partial")
+    };
+    let have_all_ended = || records.iter().filter(|it| it["type"] == "ongoing").all(has_ended);
+    warning.contains(" are slow to read: ")
+        || (warning.contains(", and still is: ") && have_all_ended())
 }
 
 /// The output of `--format json`.
 #[derive(Debug)]
 pub struct Trace {
     pub records: Vec<Value>,
-    /// What stderr says of long stalls and pauses, which a busy machine may cause in any test.
-    pub notices: Vec<String>,
-    /// The rest of stderr.
     pub stderr: String,
 }
 
@@ -79,10 +93,20 @@ impl Trace {
     pub fn parse(lines: &str, stderr: String) -> Self {
         let parse =
             |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
-        let (notices, rest): (Vec<&str>, _) =
-            stderr.split_inclusive('\n').partition(|line| is_notice(line));
-        let notices = notices.into_iter().map(|line| line.trim_end().to_owned()).collect();
-        Self { records: lines.lines().map(parse).collect(), notices, stderr: rest.concat() }
+        let records: Vec<Value> = lines.lines().map(parse).collect();
+        let is_ugcs_own =
+            |line: &&str| !(guest::is_emulated() && is_due_to_emulation(line, &records));
+        let stderr = stderr.split_inclusive('\n').filter(is_ugcs_own).collect();
+        Self { records, stderr }
+    }
+
+    /// What a replay of it prints.
+    pub fn replay(&self, options: &str) -> String {
+        let dir = scratch();
+        let recording = dir.path().join("trace.jsonl");
+        let lines = self.records.iter().map(|record| format!("{record}\n"));
+        fs::write(&recording, String::from_iter(lines)).unwrap();
+        run(ugc(options).arg("--replay").arg(recording))
     }
 
     pub fn of_type(&self, kind: &str) -> Vec<&Value> {

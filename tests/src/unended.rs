@@ -6,12 +6,18 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{
-    Child, Fields, Trace, attach, command, compile, patience, program, run, scratch, stop, ugc,
-    wait_until,
-};
+use crate::{Child, Fields, Trace, attach, command, compile, patience, program, stop, wait_until};
 
 const SECOND: u64 = 1_000_000_000;
+
+/// Runs `test` with each of the two options. For a summary the probes take samples, which moves the
+/// start of each pause, so a fault may show with only one of them.
+pub fn with_and_without_summary(mut test: impl FnMut(&str)) {
+    for summary in ["", "-s"] {
+        println!("with the options {summary:?}");
+        test(summary);
+    }
+}
 
 /// How a program is kept in a pause.
 #[derive(Clone, Copy)]
@@ -95,63 +101,78 @@ impl Hold {
 }
 
 /// One trace ends in a first pause, another begins in it, and the process is killed in a second.
+/// Each is made twice at once: without a summary, and with intervals, which are the test's clock.
 pub fn check(program: &mut Command, hold: Hold, route: &str, options: &str) {
     let mut target = Child::ready(program);
-    let options = format!("--format json -s -i 250ms {options}");
-    let [mut whole, mut early] = [(); 2].map(|()| attach(&target, &options));
+    let outputs = ["--format json", "--format json -s -i 250ms"];
+    let attach_both = |target: &Child| outputs.map(|it| attach(target, &format!("{it} {options}")));
+    let enter = |target: &mut Child, [plain, with_intervals]: &mut [Child; 2]| {
+        let ongoing = hold.enter(target, with_intervals);
+        [next_record(plain, "ongoing"), ongoing]
+    };
+    let [mut whole, early] = [(); 2].map(|()| attach_both(&target));
 
-    let first = hold.enter(&mut target, &mut whole);
-    let first_of_early = next_record(&mut early, "ongoing");
-    let early = Trace::from(early.end_with(Signal::SIGINT));
-    let mut late = attach(&target, &options);
-    next_record(&mut late, "summary");
+    let first = enter(&mut target, &mut whole);
+    for mut early in early {
+        let ongoing = next_record(&mut early, "ongoing");
+        let early = Trace::from(early.end_with(Signal::SIGINT));
+        assert_reasons(&early, &["trace-ended"]);
+        assert_covers(partial_stalls(&early)[0], &ongoing);
+    }
+    let mut late = attach_both(&target);
+    next_record(&mut late[1], "summary");
     hold.release(&mut target);
-    let is_its_end =
-        |record: &Value| record["type"] == "gc" && record["start_ns"] == first["start_ns"];
-    let ended = next_record_that(&mut whole, is_its_end);
+    for (whole, first) in whole.iter_mut().zip(first) {
+        let is_its_end =
+            |record: &Value| record["type"] == "gc" && record["start_ns"] == first["start_ns"];
+        assert_covers(&next_record_that(whole, is_its_end), &first);
+    }
 
-    let second = hold.enter(&mut target, &mut whole);
+    let second = enter(&mut target, &mut whole);
     target.signal(Signal::SIGKILL);
-    let recording = whole.finish().succeeded();
-    assert_replay_is_the_same(&recording.stdout);
-    let [whole, late] = [recording, late.finish()].map(Trace::from);
-    assert_eq!(whole.only("process").text("route"), route);
-
-    assert_reasons(&early, &["trace-ended"]);
-    assert_covers(partial_stalls(&early)[0], &first_of_early);
-    assert_reasons(&whole, &["process-died"]);
-    assert_covers(partial_stalls(&whole)[0], &second);
-    assert_covers(&ended, &first);
-
-    assert_reasons(&late, &["began-before-trace", "process-died"]);
-    let joined = partial_stalls(&late)[0];
-    assert_eq!(joined.number("start_ns"), 0);
-    assert!(end_of(joined) >= SECOND / 4, "it was held for an interval: {joined}");
+    for ((whole, second), output) in whole.into_iter().zip(second).zip(outputs) {
+        let whole = Trace::from(whole.finish());
+        assert_replay_is_the_same(&whole, output);
+        assert_eq!(whole.only("process").text("route"), route);
+        assert_reasons(&whole, &["process-died"]);
+        assert_covers(partial_stalls(&whole)[0], &second);
+    }
+    for late in late {
+        let late = Trace::from(late.finish());
+        assert_reasons(&late, &["began-before-trace", "process-died"]);
+        let joined = partial_stalls(&late)[0];
+        assert_eq!(joined.number("start_ns"), 0);
+        assert!(end_of(joined) >= SECOND / 4, "it was held for an interval: {joined}");
+    }
 }
 
 /// A pause that the program holds is reported while it lasts, and as a whole when it ends.
 pub fn check_held(program: &mut Command, options: &str) {
-    let mut target = Child::ready(program);
-    let mut tracer = attach(&target, &format!("--format json {options}"));
-    let ongoing = Hold::ByItself.enter(&mut target, &mut tracer);
-    Hold::ByItself.release(&mut target);
-    assert_covers(&next_record(&mut tracer, "gc"), &ongoing);
-    assert_reasons(&tracer.end_with(Signal::SIGINT).into(), &[]);
+    with_and_without_summary(|summary| {
+        let mut target = Child::ready(program);
+        let mut tracer = attach(&target, &format!("--format json {summary} {options}"));
+        let ongoing = Hold::ByItself.enter(&mut target, &mut tracer);
+        Hold::ByItself.release(&mut target);
+        assert_covers(&next_record(&mut tracer, "gc"), &ongoing);
+        assert_reasons(&tracer.end_with(Signal::SIGINT).into(), &[]);
+    });
 }
 
 /// For a runtime whose own flag shows a pause: the process is in one at the attach, and dies in it.
 pub fn check_flag(program: &mut Command) {
-    let mut target = Child::ready(program);
-    target.send("go");
-    target.wait_for("held");
-    let mut tracer = attach(&target, "--format json");
-    let ongoing = next_record(&mut tracer, "ongoing");
-    target.signal(Signal::SIGKILL);
+    with_and_without_summary(|summary| {
+        let mut target = Child::ready(program);
+        target.send("go");
+        target.wait_for("held");
+        let mut tracer = attach(&target, &format!("--format json {summary}"));
+        let ongoing = next_record(&mut tracer, "ongoing");
+        target.signal(Signal::SIGKILL);
 
-    let trace = Trace::from(tracer.finish());
-    assert_reasons(&trace, &["process-died"]);
-    assert_eq!(ongoing.number("start_ns"), 0);
-    assert_covers(partial_stalls(&trace)[0], &ongoing);
+        let trace = Trace::from(tracer.finish());
+        assert_reasons(&trace, &["process-died"]);
+        assert_eq!(ongoing.number("start_ns"), 0);
+        assert_covers(partial_stalls(&trace)[0], &ongoing);
+    });
 }
 
 #[track_caller]
@@ -161,12 +182,8 @@ fn assert_covers(last: &Value, ongoing: &Value) {
     assert!(end_of(last) >= end_of(ongoing), "{last} ends before {ongoing}");
 }
 
-fn assert_replay_is_the_same(recording: &str) {
-    let dir = scratch();
-    let file = dir.path().join("recording");
-    fs::write(&file, recording).unwrap();
-    let replay = run(ugc("--format json -s -i 250ms --replay").arg(file));
-    let [live, replayed] = [recording, &replay].map(|json| Trace::parse(json, String::new()));
+fn assert_replay_is_the_same(live: &Trace, options: &str) {
+    let replayed = Trace::parse(&live.replay(options), String::new());
     for kind in ["ongoing", "stall", "summary"] {
         assert_eq!(replayed.of_type(kind), live.of_type(kind));
     }

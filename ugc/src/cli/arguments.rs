@@ -21,7 +21,7 @@ use crate::{
 const EXAMPLES: &str = "\
 Examples:
   ugc 4121                          every collection of process 4121
-  ugc -m -M 10                      every pause of 10 ms or more, in every process
+  ugc -m -M 10                      every pause or stall of 10 ms or more, in every process
   ugc -m --match shop               the collections of one service
   ugc -x -- node app.js             start a command, and show sizes and reasons too
   ugc -S --brief -d 60              which service loses time to GC, and why
@@ -41,7 +41,7 @@ Tracing needs root, or CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE. Reading a record
 
 const WHAT: &str = "What to trace";
 const RECORDINGS: &str = "Recordings";
-const ROWS: &str = "Rows (one for each collection)";
+const ROWS: &str = "Rows (one for each collection, and for each long stall)";
 const OUTPUT: &str = "Output";
 const CUSTOM: &str = "A collector that ugc doesn't know";
 
@@ -78,7 +78,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "T", value_parser = seconds, help_heading = WHAT)]
     pub(super) duration: Option<Duration>,
 
-    /// Stop after N collections are shown
+    /// Stop after N collections or stalls are shown
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u64).range(1..), help_heading = WHAT)]
     pub(super) count: Option<u64>,
 
@@ -153,7 +153,8 @@ pub struct Arguments {
     #[arg(long, help_heading = ROWS)]
     pub(super) concurrent: bool,
 
-    /// Also show stalls: time lost outside a pause, such as a JVM's time to safepoint
+    /// Show every stall, not only those of at least -M, or else 10 ms. A stall is time lost outside a
+    /// pause, such as a JVM's time to safepoint
     #[arg(long, help_heading = ROWS)]
     pub(super) stalls: bool,
 

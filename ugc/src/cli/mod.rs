@@ -194,7 +194,7 @@ fn wants(output: &output::Settings, is_wide: bool) -> Wants {
         || output.stacks
         || output.explicit_only
         || output.listen.is_some()
-        || !output.conditions.is_empty();
+        || output.conditions.iter().any(Condition::needs_facts);
     let rows = output.rows(is_wide);
     Wants {
         facts,

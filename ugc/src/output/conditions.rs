@@ -72,6 +72,11 @@ impl FromStr for Condition {
 }
 
 impl Condition {
+    /// Whether it may take more probes than a plain table has. `type=gc` must cost nothing.
+    pub fn needs_facts(&self) -> bool {
+        self.fact != "type"
+    }
+
     /// Whether only `--why` measures its fact.
     pub fn needs_why(&self) -> bool {
         Fact::ALL.iter().any(|fact| fact.name() == self.fact && fact.shown() == Shown::Why)

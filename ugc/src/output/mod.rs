@@ -19,7 +19,6 @@ mod json;
 mod live;
 mod lost_time;
 mod metrics;
-mod notices;
 mod outlet;
 pub mod requests;
 mod rows;
@@ -29,6 +28,7 @@ mod stream;
 mod summary;
 mod table;
 mod top;
+mod unended;
 mod units;
 
 use std::{borrow::Cow, sync::Arc};
@@ -47,11 +47,11 @@ use self::{
     directory::Directory,
     encoder::{Encoder, put},
     metrics::Metrics,
-    notices::Notices,
     rows::Selector,
     stream::RowStream,
     summary::{Batch, Summaries},
     top::Top,
+    unended::UnendedWarnings,
 };
 use crate::{
     diagnostics,
@@ -65,7 +65,7 @@ pub struct Report {
     selector: Selector,
     conditions: Conditions,
     stream: RowStream,
-    notices: Notices,
+    unended: UnendedWarnings,
     summaries: Option<Summaries>,
     metrics: Option<Metrics>,
     top: Option<Top>,
@@ -94,7 +94,7 @@ impl Report {
             selector: Selector::new(&settings),
             conditions: Conditions::new(&settings),
             stream: RowStream::new(encoder, settings.origin != Origin::Recording),
-            notices: Notices::new(&settings),
+            unended: UnendedWarnings::new(&settings),
             summaries: settings.summary.then(|| Summaries::new(&settings)),
             metrics: settings
                 .listen
@@ -124,7 +124,7 @@ impl Report {
         self.metrics.iter_mut().for_each(|metrics| metrics.record(record));
         self.top.iter_mut().for_each(|top| top.record(record, &self.directory));
 
-        self.notices.record(record);
+        self.unended.record(record);
         self.conditions.note(record);
         self.selector.note(record);
         match record {
@@ -183,14 +183,14 @@ impl Report {
     }
 
     fn write_stall(&mut self, record: &Record, stall: &Stall) {
-        let Settings { stalls: has_row, format, hide_rows, .. } = self.settings;
-        if !has_row && format.has_rows() {
+        let has_row = self.settings.has_row_for(stall);
+        if !has_row && self.settings.format.has_rows() {
             return;
         }
         let row = rows::row_of(stall);
         let rows = self.select(record, &row);
         self.shown += u64::from(has_row && !rows.is_empty());
-        if !rows.is_empty() && !hide_rows {
+        if !rows.is_empty() && !self.settings.hide_rows {
             let renamed = self.name_in_table(&row).map(|comm| Stall { comm, ..stall.clone() });
             self.stream.stall(renamed.as_ref().unwrap_or(stall), &rows);
         }
@@ -230,7 +230,6 @@ impl Report {
 
     pub fn finish(&mut self) {
         self.top = None;
-        self.notices.finish();
         self.conditions.finish();
         if let Some(summaries) = self.summaries.take() {
             self.write_summaries(&summaries.finish());

@@ -7,8 +7,12 @@ use clap::ValueEnum;
 use super::Condition;
 use crate::{
     invoker::Invoker,
-    record::{Record, StallKind},
+    record::{Record, Stall, StallKind},
 };
+
+/// The shortest stall that gets a row, unless `-M` says otherwise. Shorter ones surround every pause
+/// of a JVM, and would bury the collections.
+const MINIMUM_STALL: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -31,7 +35,7 @@ pub struct Settings {
     pub explicit_only: bool,
     pub rows: Option<Rows>,
     pub concurrent: bool,
-    /// Whether stalls get rows in the table and in CSV.
+    /// Whether even short stalls get rows.
     pub stalls: bool,
     pub all_stops: bool,
     pub hide_rows: bool,
@@ -81,8 +85,7 @@ pub enum Rows {
 }
 
 impl Format {
-    /// Whether the format has a line for each row. Scripts count and add up those lines, so a new
-    /// kind of row, such as a stall, appears only with an option.
+    /// Whether the format has a line for each row. The others hold every record, or none.
     pub fn has_rows(self) -> bool {
         matches!(self, Self::Text | Self::Csv | Self::Folded)
     }
@@ -96,6 +99,14 @@ impl Settings {
             Record::Stall(stall) => stall.name != StallKind::Stop.name() || self.all_stops,
             _ => true,
         }
+    }
+
+    /// Whether `stall` gets a row, if it passes the filters. The width of a flame graph is the time in
+    /// pauses, so that has stalls only on request.
+    pub fn has_row_for(&self, stall: &Stall) -> bool {
+        let is_long =
+            Duration::from_nanos(stall.duration_ns) >= self.minimum.unwrap_or(MINIMUM_STALL);
+        self.stalls || (is_long && matches!(self.format, Format::Text | Format::Csv))
     }
 
     /// Whether the rows or records leave some collections out.

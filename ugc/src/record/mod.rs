@@ -81,6 +81,8 @@ pub struct TracedProcess {
     /// When ugc attached to the process, and the CPU time that the process had used by then.
     pub time_ns: Option<u64>,
     pub cpu_ns: Option<u64>,
+    /// True if ugc has traced the runtime from its start, when its heap was empty.
+    pub from_start: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -137,6 +137,7 @@ impl Window {
             out.push(Record::Process(TracedProcess {
                 time_ns: Some(since),
                 cpu_ns: None,
+                from_start: None,
                 ..process
             }));
         }

@@ -240,6 +240,9 @@ impl Tracer {
                 pod: service.pod.as_ref().map(|pod| pod.name.clone()),
                 pod_namespace: service.pod.as_ref().map(|pod| pod.namespace.as_str().into()),
                 time_ns: Some(live_since),
+                from_start: (!subject.stops.is_empty()
+                    && subject.process.vitals().is_ok_and(|it| !it.is_copy))
+                .then_some(true),
                 cpu_ns,
             }));
         }

@@ -3,6 +3,7 @@
 mod changes;
 mod choice;
 mod compare;
+mod defaults;
 mod findings;
 mod memory;
 mod reading;

@@ -25,6 +25,11 @@ fn a_recording_of_the_first_release_replays_whole() {
     summary["stopped_ns"] = summary["gc_ns"].clone();
     summary["stopped_fraction"] = summary["gc_fraction"].clone();
     (summary["thread_stalled_ns"], summary["stalls"]) = (json!(0), json!([]));
+    // It does not say that it began with the program, so the heap at its first pause is left out.
+    let allocated = summary["allocated_bytes"].as_u64().unwrap() - 7_262_208;
+    let mutator_cpu = summary["cpu_ns"].as_f64().unwrap() - summary["gc_cpu_ns"].as_f64().unwrap();
+    summary["allocated_bytes"] = json!(allocated);
+    summary["allocated_bytes_per_second"] = json!((allocated as f64 * 1e9 / mutator_cpu) as u64);
     summary["untraced_processes"] = json!(0);
     // The most that one of its major collections left.
     summary["max_live_bytes"] = json!(22_047_456);
@@ -277,8 +282,8 @@ fn each_thread_of_node_has_its_own_heap_though_the_recording_does_not_say_so() {
         let summary = records(&replay("-S --format json", lines.concat()).stdout).pop().unwrap();
         summary["allocated_bytes"].clone()
     };
-    assert_eq!(allocated("node"), 100 + 500 + (90 - 40));
-    assert_eq!(allocated("java"), 100 + (500 - 40) + (90 - 300));
+    assert_eq!(allocated("node"), 90 - 40);
+    assert_eq!(allocated("java"), (500 - 40) + (90 - 300));
 }
 
 #[test]

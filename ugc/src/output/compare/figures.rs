@@ -67,8 +67,8 @@ impl Figures {
             pauses_per_second: pauses.count as f64 * 1e9 / traced,
             stopped_fraction: summary.stopped_fraction.unwrap_or(0.0),
             thread_stalled_fraction: period.thread_stalled_ns as f64 / traced,
-            // The bytes allocated are not compared. They include the heap at the attach, which
-            // would inflate the rate of a short run.
+            // The bytes allocated are not compared. They lack what came before the first collection,
+            // which would lower the rate of a short run.
             collected_bytes_per_second: summary
                 .collected_bytes
                 .map(|bytes| (bytes as f64 * 1e9 / traced) as u64),

@@ -1,4 +1,5 @@
-//! Totals of the heap's sizes, as Racket's gcstats and GHC's `+RTS -s` define them.
+//! Totals of the heap's sizes, as Racket's gcstats and GHC's `+RTS -s` define them. Those see a
+//! program from its start. What was on a heap before ugc attached does not count as allocated.
 
 use std::collections::BTreeMap;
 
@@ -35,6 +36,11 @@ pub struct HeapFigures {
 }
 
 impl HeapTotals {
+    /// `is_empty` says whether the program is known to have allocated nothing yet.
+    pub fn start_program(&mut self, is_empty: bool) {
+        self.last_after = LastSizes { initial: is_empty.then_some(0), ..LastSizes::default() };
+    }
+
     pub fn add(&mut self, c: &Collection) {
         let figures = &mut self.figures;
         figures.promoted = total(figures.promoted, c.promoted_bytes);
@@ -76,10 +82,11 @@ impl HeapTotals {
         }
         *figures.collected.get_or_insert(0) += i128::from(before) - i128::from(after);
         match self.last_after.replace(c.heap, after) {
-            Some(last) => {
+            Ok(Some(last)) => {
                 *figures.allocated.get_or_insert(0) += i128::from(before) - i128::from(last)
             }
-            None => figures.lacks_growth = true,
+            Ok(None) => {}
+            Err(Forgotten) => figures.lacks_growth = true,
         }
     }
 
@@ -128,21 +135,28 @@ fn total(one: Option<u64>, other: Option<u64>) -> Option<u64> {
 /// The size of each heap after its last collection.
 #[derive(Default)]
 struct LastSizes {
-    shared: u64,
+    /// The size of a heap when the trace began, if that is known.
+    initial: Option<u64>,
+    shared: Option<u64>,
     of_threads: Option<LruCache<u32, u64>>,
     highest_forgotten: Option<u32>,
 }
 
+/// The heap may have had a size, for which there was no room.
+struct Forgotten;
+
 impl LastSizes {
-    /// Stores the size of `heap` and returns its previous one: 0 for a new heap, and `None` if it
-    /// may have been forgotten. Thread ids rise, so a thread is new if its id is above all that
-    /// were forgotten.
-    fn replace(&mut self, heap: Heap, size: u64) -> Option<u64> {
+    /// Stores the size of `heap` and returns its previous one. Thread ids rise, so a thread is new
+    /// if its id is above all that were forgotten.
+    fn replace(&mut self, heap: Heap, size: u64) -> Result<Option<u64>, Forgotten> {
         let Heap::OfThread(tid) = heap else {
-            return Some(std::mem::replace(&mut self.shared, size));
+            return Ok(self.shared.replace(size).or(self.initial));
         };
         let sizes = self.of_threads.get_or_insert_with(LruCache::unbounded);
-        let last = sizes.put(tid, size).or((Some(tid) > self.highest_forgotten).then_some(0));
+        let last = match sizes.put(tid, size) {
+            None if Some(tid) <= self.highest_forgotten => Err(Forgotten),
+            last => Ok(last.or(self.initial)),
+        };
         if sizes.len() > MAX_HEAPS {
             let forgotten = sizes.pop_lru().map(|(tid, _)| tid);
             self.highest_forgotten = self.highest_forgotten.max(forgotten);
@@ -166,6 +180,12 @@ mod tests {
         }
     }
 
+    fn from_start() -> HeapTotals {
+        let mut totals = HeapTotals::default();
+        totals.start_program(true);
+        totals
+    }
+
     fn interval(totals: &mut HeapTotals, all: impl IntoIterator<Item = Collection>) -> Summary {
         let mut summary = Summary::default();
         all.into_iter().for_each(|collection| totals.add(&collection));
@@ -176,13 +196,13 @@ mod tests {
     #[test]
     fn each_of_many_heaps_grows_from_its_own_last_size() {
         let rounds = (0..3).flat_map(|_| 0..MAX_HEAPS).map(|tid| pause(tid, 101));
-        let summary = interval(&mut HeapTotals::default(), rounds);
+        let summary = interval(&mut from_start(), rounds);
         assert_eq!(summary.allocated_bytes, Some(103 * MAX_HEAPS as u64));
     }
 
     #[test]
     fn threads_may_come_and_go_for_ever_in_bounded_memory() {
-        let (mut totals, workers) = (HeapTotals::default(), 3 * MAX_HEAPS);
+        let (mut totals, workers) = (from_start(), 3 * MAX_HEAPS);
         let with_main = (1..=workers).flat_map(|tid| [pause(0, 100), pause(tid, 101)]);
         let summary = interval(&mut totals, with_main);
         assert_eq!(summary.allocated_bytes, Some(100 + 101 * workers as u64));
@@ -191,7 +211,7 @@ mod tests {
 
     #[test]
     fn a_forgotten_heap_leaves_one_interval_without_the_figure() {
-        let mut totals = HeapTotals::default();
+        let mut totals = from_start();
         let summary = interval(&mut totals, (0..=MAX_HEAPS).chain([0]).map(|tid| pause(tid, 101)));
         assert_eq!(summary.allocated_bytes, None);
         assert_eq!(interval(&mut totals, [pause(0, 107)]).allocated_bytes, Some(7));

@@ -91,11 +91,12 @@ impl Tallies {
             && tally.owner.group(self.by) == owner.group(self.by)
         {
             tally.owner = owner;
+            tally.start_program(process);
             return None;
         }
-        let first =
-            self.tallies.insert(key, Tally::new(owner, time, process.cpu_ns, self.untraced));
-        let mut first = first.filter(|tally| !tally.is_empty())?;
+        let mut tally = Tally::new(owner, time, process.cpu_ns, self.untraced);
+        tally.start_program(process);
+        let mut first = self.tallies.insert(key, tally).filter(|tally| !tally.is_empty())?;
         Some(first.close(time, Some(&process.usage())))
     }
 

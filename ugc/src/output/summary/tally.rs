@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     output::{coverage::Coverage, live::LiveMemory, lost_time::LostTime},
-    record::{Record, Scope, Untraced, Usage},
+    record::{Record, Scope, TracedProcess, Untraced, Usage},
 };
 
 pub struct Tally {
@@ -55,6 +55,12 @@ impl Tally {
             formerly_untraced: untraced.former(),
             totals: Totals::default(),
         }
+    }
+
+    /// The heap of any earlier program is gone, and its sizes say nothing about this one.
+    pub fn start_program(&mut self, process: &TracedProcess) {
+        self.heap.start_program(process.from_start == Some(true));
+        self.live = LiveMemory::default();
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,8 +1,10 @@
 //! Which file a process runs.
 
+use serde::{Deserialize, Serialize};
+
 use super::sys;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Executable {
     /// The mount is part of the identity, because in another container the same file loads other
     /// libraries.

@@ -67,7 +67,7 @@ impl Inherited {
     }
 }
 
-fn set_ignored(signal: Signal, is_ignored: bool) -> nix::Result<()> {
+pub(super) fn set_ignored(signal: Signal, is_ignored: bool) -> nix::Result<()> {
     let disposition = if is_ignored { SigHandler::SigIgn } else { SigHandler::SigDfl };
     // SAFETY: no handler is installed.
     unsafe { signal::signal(signal, disposition) }.map(drop)

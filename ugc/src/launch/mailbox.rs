@@ -1,5 +1,4 @@
-//! A channel to the supervisor. That thread waits in `poll`, so each message also wakes it through
-//! an eventfd.
+//! A channel to a thread that waits in `poll`. Each message also wakes it through an eventfd.
 
 use std::{
     os::fd::{AsFd, BorrowedFd},
@@ -8,53 +7,49 @@ use std::{
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use super::{Held, Verdict, hold::Inspection};
-
-pub enum Message {
-    Resume(Held, Verdict),
-    Inspected(Held, Option<Inspection>),
-    StartChecked(Held, bool),
-    ReleaseAll,
-}
-
-#[derive(Clone)]
-pub struct Mailbox {
-    requests: mpsc::Sender<Message>,
+pub struct Mailbox<T> {
+    messages: mpsc::Sender<T>,
     bell: Arc<EventFd>,
 }
 
-pub struct Inbox {
-    requests: mpsc::Receiver<Message>,
-    mailbox: Mailbox,
+pub struct Inbox<T> {
+    messages: mpsc::Receiver<T>,
+    mailbox: Mailbox<T>,
 }
 
-pub fn open() -> nix::Result<(Mailbox, Inbox)> {
+pub fn open<T>() -> nix::Result<(Mailbox<T>, Inbox<T>)> {
     let bell = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?);
-    let (sender, requests) = mpsc::channel();
-    let mailbox = Mailbox { requests: sender, bell };
-    Ok((mailbox.clone(), Inbox { requests, mailbox }))
+    let (sender, messages) = mpsc::channel();
+    let mailbox = Mailbox { messages: sender, bell };
+    Ok((mailbox.clone(), Inbox { messages, mailbox }))
 }
 
-impl Mailbox {
-    pub fn send(&self, request: Message) {
-        if self.requests.send(request).is_ok() {
+impl<T> Clone for Mailbox<T> {
+    fn clone(&self) -> Self {
+        Self { messages: self.messages.clone(), bell: self.bell.clone() }
+    }
+}
+
+impl<T> Mailbox<T> {
+    pub fn send(&self, message: T) {
+        if self.messages.send(message).is_ok() {
             let _ = self.bell.write(1);
         }
     }
 }
 
-impl Inbox {
-    pub fn mailbox(&self) -> Mailbox {
+impl<T> Inbox<T> {
+    pub fn mailbox(&self) -> Mailbox<T> {
         self.mailbox.clone()
     }
 
-    pub fn take(&self) -> Vec<Message> {
+    pub fn take(&self) -> Vec<T> {
         let _ = self.mailbox.bell.read();
-        self.requests.try_iter().collect()
+        self.messages.try_iter().collect()
     }
 }
 
-impl AsFd for Inbox {
+impl<T> AsFd for Inbox<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.mailbox.bell.as_fd()
     }

@@ -1,8 +1,9 @@
 //! Starts a command, holds its processes still while they are probed, and stands in for it: its
 //! signals, its stops and its exit status pass through ugc.
 //!
-//! One thread, the supervisor, does all of that. It only ever waits in `poll`, so whatever blocks
-//! the rest of ugc cannot block the command. It tells the session what happens through [`Event`]s.
+//! One thread, the supervisor, is the command's parent, and tells the session what happens through
+//! [`Event`]s. A process of its own, the [`Holder`], is the command's tracer. Both only ever wait in
+//! `poll`, so whatever blocks or stops the rest of ugc cannot block the command.
 //!
 //! The terms used in this module:
 //!
@@ -21,9 +22,11 @@ mod bystander;
 mod executable;
 mod family;
 mod hold;
+mod holder;
 mod inherited;
 mod job;
 mod mailbox;
+mod protocol;
 mod relay;
 mod spawn;
 mod stop;
@@ -31,6 +34,7 @@ mod supervisor;
 mod sys;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 use std::{ffi::OsString, sync::mpsc};
 
@@ -38,12 +42,11 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use self::{
-    family::Family,
-    mailbox::{Mailbox, Message},
-    spawn::Launch,
+    family::Family, holder::HolderProcess, mailbox::Mailbox, protocol::Request, spawn::Launch,
     supervisor::Supervisor,
 };
 pub use self::{
+    holder::Holder,
     inherited::{Inherited, block_signals},
     stop::{Cause, Held, Stop, Verdict},
     sys::is_ignored,
@@ -65,40 +68,48 @@ pub enum Event {
 
 pub struct Command {
     events: UnboundedReceiver<Event>,
-    mailbox: Mailbox,
+    mailbox: Mailbox<Request>,
     family: Family,
+    _holder: HolderProcess,
 }
 
 impl Command {
     /// Starts the command. `before_exec` is called with its PID, and the command does not call
-    /// `exec` until that has returned. With `follow`, the children of a runtime are members too.
+    /// `exec` until that has returned.
     pub fn start(
         words: &[OsString],
-        follow: bool,
+        holder: Holder,
         inherited: Inherited,
         before_exec: impl FnOnce(u32),
     ) -> Result<Self> {
         let launch = Launch::prepare(words, inherited)?;
-        let family = Family::adopt_orphans()?;
+        let Holder { link, stops, tree, process } = holder;
+        let family = Family::adopt_orphans(tree)?;
         let (mailbox, inbox) = mailbox::open()?;
         let (event_sender, events) = unbounded_channel();
         let (outcome_sender, outcome) = mpsc::channel();
 
-        // A tracee obeys only the thread that seized it, so that thread starts the command.
+        // The bystander obeys only the thread that seized it, so that thread starts it all.
         let their_family = family.clone();
-        let supervise =
-            move || match Supervisor::start(&launch, follow, their_family, inbox, event_sender) {
-                Ok((supervisor, gate)) => {
-                    let _ = outcome_sender.send(Ok(gate));
-                    supervisor.run()
-                }
-                Err(error) => drop(outcome_sender.send(Err(error))),
-            };
+        let supervise = move || match Supervisor::start(
+            &launch,
+            link,
+            stops,
+            their_family,
+            inbox,
+            event_sender,
+        ) {
+            Ok((supervisor, gate)) => {
+                let _ = outcome_sender.send(Ok(gate));
+                supervisor.run()
+            }
+            Err(error) => drop(outcome_sender.send(Err(error))),
+        };
         threads::spawn("ugc-supervisor", supervise)?;
         let gate = outcome.recv()?.context("cannot start the command")?;
         before_exec(gate.pid.as_raw() as u32);
         drop(gate);
-        Ok(Self { events, mailbox, family })
+        Ok(Self { events, mailbox, family, _holder: process })
     }
 
     /// Waits for the next event. This is cancel-safe, so it may be used in `select!`.
@@ -120,7 +131,7 @@ impl Command {
 
     /// Ends the hold for good. Signals are still relayed, and [`Event::Finished`] still comes.
     pub fn release_all(&self) {
-        self.mailbox.send(Message::ReleaseAll);
+        self.mailbox.send(Request::ReleaseAll);
     }
 }
 

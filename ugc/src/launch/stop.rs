@@ -1,13 +1,19 @@
 //! A process that stands still, as the session sees it.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    num::NonZeroUsize,
+    sync::atomic::{AtomicU64, Ordering::SeqCst},
 };
 
-use super::mailbox::{Mailbox, Message};
+use nix::sys::mman::{self, MapFlags, ProtFlags};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use super::{mailbox::Mailbox, protocol::Request};
+
+/// With more stops than this at once, the oldest seem to have ended.
+const SLOTS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     /// It has called `exec`, and has run no instruction of the new program.
     Exec,
@@ -18,7 +24,7 @@ pub enum Cause {
 }
 
 /// What the session found in the program that a stopped process now runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verdict {
     /// A runtime, whether or not it can be traced.
     Runtime,
@@ -34,11 +40,11 @@ pub struct Stop {
     pub cause: Cause,
     held: Held,
     verdict: Verdict,
-    mailbox: Mailbox,
+    mailbox: Mailbox<Request>,
 }
 
 impl Stop {
-    pub(super) fn new(pid: u32, cause: Cause, held: Held, mailbox: Mailbox) -> Self {
+    pub(super) fn new(pid: u32, cause: Cause, held: Held, mailbox: Mailbox<Request>) -> Self {
         Self { pid, cause, held, verdict: Verdict::Unknown, mailbox }
     }
 
@@ -56,33 +62,61 @@ impl Stop {
 impl Drop for Stop {
     fn drop(&mut self) {
         self.held.end();
-        self.mailbox.send(Message::Resume(self.witness(), self.verdict));
+        self.mailbox.send(Request::Resume(self.held.id, self.verdict));
     }
 }
 
-/// Tells whether one stop still lasts. Two are equal if they are about the same stop.
-#[derive(Clone, Debug)]
-pub struct Held(Arc<AtomicBool>);
+/// Numbers the stops, from 1.
+pub(super) type StopId = u64;
 
-impl Held {
-    pub(super) fn begin() -> Self {
-        Self(Arc::new(AtomicBool::new(true)))
+/// The stops that still last, in memory that ugc shares with the holder. A message that one has
+/// ended could arrive after the process has run on.
+#[derive(Clone, Copy)]
+pub(super) struct StopTable(&'static [AtomicU64; SLOTS]);
+
+impl StopTable {
+    pub fn new() -> nix::Result<Self> {
+        let length = NonZeroUsize::new(size_of::<[AtomicU64; SLOTS]>()).expect("there are slots");
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        // SAFETY: the mapping is zeroed, aligned and never removed.
+        unsafe {
+            Ok(Self(
+                mman::mmap_anonymous(None, length, access, MapFlags::MAP_SHARED)?.cast().as_ref(),
+            ))
+        }
     }
 
+    pub fn get(&self, id: StopId) -> Held {
+        Held { id, slot: &self.0[id as usize % SLOTS] }
+    }
+
+    pub fn begin(&self, id: StopId) -> Held {
+        let held = self.get(id);
+        held.slot.store(id, SeqCst);
+        held
+    }
+
+    pub fn end_all(&self) {
+        self.0.iter().for_each(|slot| slot.store(0, SeqCst));
+    }
+}
+
+/// Tells whether one stop still lasts.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub(super) id: StopId,
+    slot: &'static AtomicU64,
+}
+
+impl Held {
     /// Must be called before the process is resumed.
     pub(super) fn end(&self) {
-        self.0.store(false, Ordering::SeqCst);
+        let _ = self.slot.compare_exchange(self.id, 0, SeqCst, SeqCst);
     }
 
     /// If true, the process has stood still ever since the stop, and so during all that the caller
-    /// did before asking. After `dlopen`, that holds only for the thread that called it.
+    /// did before asking. After [`Cause::Load`], that holds only for the thread that stopped.
     pub fn is_still_stopped(&self) -> bool {
-        self.0.load(Ordering::SeqCst)
-    }
-}
-
-impl PartialEq for Held {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        self.slot.load(SeqCst) == self.id
     }
 }

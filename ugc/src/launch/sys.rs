@@ -3,8 +3,8 @@
 
 use std::{
     ffi::{CString, c_int, c_uint},
-    mem,
-    os::fd::{AsRawFd, OwnedFd},
+    mem::{self, MaybeUninit},
+    os::fd::{AsRawFd, FromRawFd, OwnedFd},
     ptr,
 };
 
@@ -20,7 +20,7 @@ pub enum WaitStatus {
         signal: c_int,
         event: c_int,
     },
-    /// A child that is not traced has been stopped by this signal. Only [`peek_at`] reports this
+    /// A child has been stopped by this signal. Only [`peek_at`] reports this
     /// and the next.
     Stopped(c_int),
     Continued,
@@ -118,10 +118,29 @@ pub fn is_ignored(signal: Signal) -> bool {
 
 /// Whether the process has been reaped, so that its PID may be another's.
 pub fn is_reaped(pidfd: &OwnedFd) -> bool {
-    // SAFETY: the only address is null, and signal 0 is not sent.
+    signal_through(pidfd, 0) == Err(Errno::ESRCH)
+}
+
+pub fn signal_through(pidfd: &OwnedFd, signal: c_int) -> nix::Result<()> {
+    // SAFETY: the only address is null.
     let result =
-        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), 0, 0usize, 0) };
-    Errno::result(result) == Err(Errno::ESRCH)
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd.as_raw_fd(), signal, 0usize, 0) };
+    Errno::result(result).map(drop)
+}
+
+/// An option of the socket that another process has as `descriptor`. `T` must be the option's type.
+pub fn socket_option<T: Copy>(process: Pid, descriptor: c_int, option: c_int) -> Option<T> {
+    let pidfd = crate::process::pidfd_open(process).ok()?;
+    let (mut value, mut length) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as libc::socklen_t);
+    // SAFETY: the new descriptor is ours alone, and the kernel writes at most `length` bytes.
+    unsafe {
+        let copy = libc::syscall(libc::SYS_pidfd_getfd, pidfd.as_raw_fd(), descriptor, 0);
+        let socket = OwnedFd::from_raw_fd(Errno::result(copy).ok()? as c_int);
+        let place = value.as_mut_ptr().cast();
+        let result =
+            libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, option, place, &mut length);
+        (result == 0).then(|| value.assume_init())
+    }
 }
 
 /// What the kernel has cached about a file. Unlike `stat`, this asks no file server.

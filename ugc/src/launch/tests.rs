@@ -15,7 +15,8 @@ fn hold_script(script: &str, follow: bool, test: impl AsyncFnOnce(Command)) {
     const IS_ALONE: &str = "UGC_TEST_IS_ALONE";
     if env::var_os(IS_ALONE).is_some() {
         let words = ["sh", "-c", script].map(OsString::from);
-        let command = Command::start(&words, follow, block_signals().unwrap(), drop).unwrap();
+        let holder = Holder::fork(follow).unwrap();
+        let command = Command::start(&words, holder, block_signals().unwrap(), drop).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         let patience = std::time::Duration::from_secs(60);
         return runtime

@@ -15,7 +15,6 @@ use std::{
     fs,
     io::{self, IoSliceMut, Read},
     os::unix::fs::DirEntryExt,
-    path::Path,
     sync::{Arc, Mutex},
 };
 
@@ -128,7 +127,7 @@ impl Process {
     /// The thread that controls it through ptrace, unless that is one of ugc's own.
     pub fn debugger(&self) -> Option<u32> {
         let tracer = self.status().ok()?.tracerpid as u32;
-        (tracer != 0 && !is_own_thread(tracer)).then_some(tracer)
+        (tracer != 0 && !is_part_of_ugc(tracer)).then_some(tracer)
     }
 
     pub fn comm(&self) -> Option<Arc<str>> {
@@ -240,8 +239,13 @@ pub fn own_status() -> io::Result<Status> {
     status_of("self")
 }
 
-pub fn is_own_thread(id: u32) -> bool {
-    Path::new(&format!("/proc/self/task/{id}")).exists()
+/// Whether a thread is this process's own, or that of a child that runs the same program.
+pub fn is_part_of_ugc(thread: u32) -> bool {
+    let Ok((theirs, own)) = status_of(thread).and_then(|it| Ok((it, own_status()?))) else {
+        return false;
+    };
+    let program = |pid| fs::read_link(format!("/proc/{pid}/exe")).ok();
+    [theirs.tgid, theirs.ppid].contains(&own.tgid) && program(theirs.tgid) == program(own.tgid)
 }
 
 fn read_in(dir: &procfs::process::Process, name: &str) -> io::Result<Vec<u8>> {

@@ -6,20 +6,35 @@ use super::run::SystemCall;
 
 const AUDIT_ARCH_I386: u32 = 0x4000_0003;
 
-/// The system call that a stopped thread is entering. `None` if it is leaving one.
-pub fn entered_call(process: Pid, thread: Pid) -> Option<SystemCall> {
-    let info = ptrace::syscall_info(thread)
-        .ok()
-        .filter(|info| info.op == libc::PTRACE_SYSCALL_INFO_ENTRY)?;
-    // SAFETY: `op` says which member of the union the kernel filled.
-    let entry = unsafe { info.u.entry };
-    let number = if info.arch == AUDIT_ARCH_I386 { widened(entry.nr) } else { entry.nr as i64 };
-    Some(SystemCall {
-        number,
-        arguments: entry.args,
-        address: info.instruction_pointer,
-        is_from_main_thread: thread == process,
-    })
+pub enum Edge {
+    Entry(SystemCall),
+    /// With the call's result.
+    Exit(i64),
+}
+
+impl Edge {
+    pub fn at_stop(process: Pid, thread: Pid) -> Option<Self> {
+        let info = ptrace::syscall_info(thread).ok()?;
+        match info.op {
+            libc::PTRACE_SYSCALL_INFO_ENTRY => {
+                // SAFETY: `op` says which member of the union the kernel filled.
+                let entry = unsafe { info.u.entry };
+                Some(Self::Entry(SystemCall {
+                    number: if info.arch == AUDIT_ARCH_I386 {
+                        widened(entry.nr)
+                    } else {
+                        entry.nr as i64
+                    },
+                    arguments: entry.args,
+                    address: info.instruction_pointer,
+                    is_from_main_thread: thread == process,
+                }))
+            }
+            // SAFETY: as above.
+            libc::PTRACE_SYSCALL_INFO_EXIT => Some(Self::Exit(unsafe { info.u.exit.sval })),
+            _ => None,
+        }
+    }
 }
 
 /// Translates a 32-bit x86 system call number into the native one. Only the calls that show the

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::run::Run;
-use crate::launch::{Held, executable::Executable, family::Standing};
+use crate::launch::{executable::Executable, family::Standing, stop::StopId};
 
 /// The grace period. Without `--follow`, a process stays held for this long after its runtime is
 /// found, in case it only goes on to `exec` another.
@@ -23,9 +23,9 @@ pub const STORM_SIGNALS: u32 = 1000;
 pub enum Grip {
     #[default]
     Held,
-    /// Each of its threads is detached at its next stop, and seized again when ugc is continued.
+    /// It is let go for now: until ugc is continued, or a handover is over.
     Paused,
-    /// Each of its threads is detached at its next stop, for good.
+    /// It is let go for good.
     Released,
 }
 
@@ -39,13 +39,15 @@ pub struct Member {
     /// Whether it has yet to call `exec`, and until then is a copy of ugc or borrows its parent's
     /// memory. The session must not probe it.
     pub is_hidden: bool,
-    /// Whether the session was sent a stop for this process, and so must be told of its exit.
+    /// Whether the session was sent a stop for this process.
     pub was_reported: bool,
     /// Its last stop, if that timed out. The session's verdict may still arrive.
-    pub overdue_stop: Option<Held>,
+    pub overdue_stop: Option<StopId>,
     /// When its grace period ends.
     pub release_at: Option<Instant>,
     pub signals: SignalCount,
+    /// What ugc was last told of it.
+    pub published: Option<Standing>,
 }
 
 impl Member {

@@ -12,10 +12,14 @@ mod programs;
 mod questions;
 mod release;
 mod run;
+mod serve;
+mod spinner;
+mod wait;
 
 use std::{
     collections::HashMap,
     ffi::c_int,
+    mem,
     time::{Duration, Instant},
 };
 
@@ -23,21 +27,24 @@ use nix::{
     sys::ptrace::{self, Options},
     unistd::Pid,
 };
-use tokio::sync::mpsc::UnboundedSender;
 
-pub use self::inspect::Inspection;
+pub use self::serve::serve;
 use self::{
+    call::Edge,
     inspect::FileInspector,
     member::{Grip, Member, STORM_SIGNALS, Traffic},
     programs::{Program, Programs},
-    questions::Question,
+    questions::{Finding, Question},
     run::{Need, Pace, Run},
+    wait::Waiter,
 };
 use super::{
-    Cause, Event,
-    family::Family,
+    Cause,
     mailbox::Mailbox,
+    protocol::{Link, Report, Request},
+    stop::{StopId, StopTable},
     sys::{self, Restart, WaitStatus},
+    tree::ProcessTree,
 };
 use crate::process::CpuTime;
 
@@ -54,67 +61,93 @@ struct Tracee {
     /// The process that this thread belongs to. If that is not a member, the thread is detached at
     /// its next stop.
     process: Pid,
+    /// Whether it has yet to make its first stop.
+    is_new: bool,
     /// Whether it is a new process, whose first stop the session must see.
     is_unreported_fork: bool,
+    waiter: Waiter,
 }
 
-pub struct Hold {
+impl Tracee {
+    fn new(process: Pid, thread: Pid) -> Self {
+        Self {
+            process,
+            is_new: false,
+            is_unreported_fork: false,
+            waiter: Waiter::new(process, thread),
+        }
+    }
+}
+
+struct Hold {
     follow: bool,
     members: HashMap<Pid, Member>,
     tracees: HashMap<Pid, Tracee>,
+    /// The threads that a handover has let go, and that will be seized again.
+    former_tracees: HashMap<Pid, Tracee>,
     /// The threads that wait for an answer.
     questions: HashMap<Pid, Question>,
     /// New tracees that have stopped before their parents reported them, with their deadlines.
     unclaimed: HashMap<Pid, (WaitStatus, Instant)>,
-    /// When the hold began to detach from all tracees, so that job control can stop ugc.
-    paused_at: Option<Instant>,
+    /// Whether ugc is stopped.
+    is_paused: bool,
     programs: Programs,
     inspector: FileInspector,
-    family: Family,
-    mailbox: Mailbox,
-    events: UnboundedSender<Event>,
+    tree: ProcessTree,
+    stops: StopTable,
+    last_stop: StopId,
+    link: Link<Report, Request>,
+    mailbox: Mailbox<Finding>,
 }
 
 impl Hold {
-    /// Seizes the command, which must not have called `exec` yet.
-    pub fn new(
-        command: Pid,
+    fn new(
         follow: bool,
-        family: Family,
-        mailbox: Mailbox,
-        events: UnboundedSender<Event>,
+        tree: ProcessTree,
+        stops: StopTable,
+        link: Link<Report, Request>,
+        mailbox: Mailbox<Finding>,
     ) -> Self {
-        let mut hold = Self {
+        Self {
             follow,
-            members: HashMap::from([(command, Member { is_hidden: true, ..Member::default() })]),
+            members: HashMap::new(),
             tracees: HashMap::new(),
+            former_tracees: HashMap::new(),
             questions: HashMap::new(),
             unclaimed: HashMap::new(),
-            paused_at: None,
+            is_paused: false,
             programs: Programs::default(),
             inspector: FileInspector::new(),
-            family,
+            tree,
+            stops,
+            last_stop: 0,
+            link,
             mailbox,
-            events,
-        };
-        if let Err(error) = hold.seize(command, command) {
-            log::warn!(
+        }
+    }
+
+    /// The command must not have called `exec` yet.
+    fn seize_command(&mut self, command: Pid) {
+        self.members.insert(command, Member { is_hidden: true, ..Member::default() });
+        if let Err(error) = self.seize(command, command) {
+            self.warn(format!(
                 "cannot pause the command while attaching (ptrace: {error}), so its first \
                  collections may be missed"
-            );
-            hold.let_go(command, Grip::Released);
+            ));
+            self.let_go(command, Grip::Released);
         }
-        hold
+        self.link.send(&Report::Ready);
     }
 
     fn seize(&mut self, process: Pid, thread: Pid) -> nix::Result<()> {
         ptrace::seize(thread, OPTIONS)?;
-        self.tracees.insert(thread, Tracee { process, is_unreported_fork: false });
+        let former = self.former_tracees.remove(&thread).filter(|it| it.process == process);
+        self.tracees.insert(thread, former.unwrap_or_else(|| Tracee::new(process, thread)));
         Ok(())
     }
 
     /// Deals with a change that [`sys::peek`] has reported, so that it is not reported again.
-    pub fn on_change(&mut self, thread: Pid, change: WaitStatus) {
+    fn on_change(&mut self, thread: Pid, change: WaitStatus) {
         let WaitStatus::Trapped { signal, event } = change else {
             if matches!(change, WaitStatus::Exited(_)) {
                 self.on_exit(thread);
@@ -133,28 +166,34 @@ impl Hold {
             return;
         };
         let process = tracee.process;
+        let is_first_stop = mem::take(&mut tracee.is_new);
         match event {
             0 if signal == sys::SYSCALL_TRAP => self.on_system_call(process, thread),
-            0 => self.on_signal(process, thread, signal),
-            // This is a group-stop: job control has stopped the process, and it must stay stopped.
-            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP && self.holds(process) => {
-                sys::restart(thread, Restart::Listen, 0);
+            0 => {
+                tracee.waiter.on_interruption(signal, &self.tree);
+                self.on_signal(process, thread, signal);
             }
-            libc::PTRACE_EVENT_STOP => self.on_trap(thread),
+            // This is a group-stop: job control has stopped the process, and it must stay stopped.
+            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => {
+                tracee.waiter.on_interruption(libc::SIGSTOP, &self.tree);
+                if self.holds(process) {
+                    sys::restart(thread, Restart::Listen, 0)
+                } else {
+                    self.restart(thread, 0)
+                }
+            }
+            // This is a new tracee's first stop, or the one that each thread makes for a SIGCONT.
+            libc::PTRACE_EVENT_STOP => {
+                if !is_first_stop {
+                    tracee.waiter.on_interruption(0, &self.tree);
+                }
+                if mem::take(&mut tracee.is_unreported_fork) {
+                    self.ask(thread, thread, Cause::Fork)
+                } else {
+                    self.restart(thread, 0)
+                }
+            }
             _ => self.on_birth(process, thread, event),
-        }
-    }
-
-    /// Handles a new tracee's first stop, the end of a group-stop, or the stop that `let_go` asked
-    /// for.
-    fn on_trap(&mut self, thread: Pid) {
-        match self
-            .tracees
-            .get_mut(&thread)
-            .map(|tracee| std::mem::take(&mut tracee.is_unreported_fork))
-        {
-            Some(true) => self.ask(thread, thread, Cause::Fork),
-            _ => self.restart(thread, 0),
         }
     }
 
@@ -168,10 +207,10 @@ impl Hold {
             self.forget_thread(Pid::from_raw(former as i32));
         }
         self.forget_thread(process);
-        self.tracees.insert(process, Tracee { process, is_unreported_fork: false });
+        self.tracees.insert(process, Tracee::new(process, process));
         let Some(member) = self.members.get_mut(&process) else { return self.restart(process, 0) };
 
-        let program = self.family.shown_pid(process).and_then(Program::of);
+        let program = self.tree.shown_pid(process).and_then(Program::of);
         let is_plain = program.as_ref().is_some_and(|program| self.programs.is_plain(program));
         // A program that is known to have no runtime is not reported, unless the session may have
         // probes in the old program and so must hear that it is gone.
@@ -187,13 +226,13 @@ impl Hold {
     fn on_birth(&mut self, process: Pid, thread: Pid, event: c_int) {
         if let Ok(child) = ptrace::getevent(thread).map(|child| Pid::from_raw(child as i32)) {
             let tracee = if event == libc::PTRACE_EVENT_CLONE && sys::is_thread_of(process, child) {
-                Tracee { process, is_unreported_fork: false }
+                Tracee::new(process, child)
             } else {
                 let is_unreported_fork =
                     self.admit(process, child, event == libc::PTRACE_EVENT_VFORK);
-                Tracee { process: child, is_unreported_fork }
+                Tracee { is_unreported_fork, ..Tracee::new(child, child) }
             };
-            self.tracees.insert(child, tracee);
+            self.tracees.insert(child, Tracee { is_new: true, ..tracee });
             if let Some((change, _)) = self.unclaimed.remove(&child) {
                 self.on_change(child, change);
             }
@@ -220,11 +259,15 @@ impl Hold {
     }
 
     fn on_system_call(&mut self, process: Pid, thread: Pid) {
-        let run = self.members.get_mut(&process).map(|member| &mut member.run);
-        let call = call::entered_call(process, thread);
-        let Some(need) = run.zip(call).and_then(|(run, call)| run.need_before(&call)) else {
-            return self.restart(thread, 0);
+        let edge = Edge::at_stop(process, thread);
+        if let Some((tracee, edge)) = self.tracees.get_mut(&thread).zip(edge.as_ref()) {
+            tracee.waiter.on_system_call(edge);
+        }
+        let need = match (self.members.get_mut(&process), edge) {
+            (Some(member), Some(Edge::Entry(call))) => member.run.need_before(&call),
+            _ => None,
         };
+        let Some(need) = need else { return self.restart(thread, 0) };
         sys::acknowledge(thread, WaitStatus::Trapped { signal: sys::SYSCALL_TRAP, event: 0 });
         match need {
             Need::StartCheck => self.check_start(process),
@@ -241,12 +284,12 @@ impl Hold {
                     self.let_go(process, Grip::Released);
                 }
                 Traffic::Storm => {
-                    log::warn!(
+                    self.warn(format!(
                         "process {} gets over {STORM_SIGNALS} signals a second, which ptrace \
                          would slow, so ugc no longer pauses it to attach: the first collections \
                          of what it starts from now on may be missed",
                         self.shown(process)
-                    );
+                    ));
                     self.let_go(process, Grip::Released);
                 }
                 Traffic::Light | Traffic::Steady => {}
@@ -255,17 +298,18 @@ impl Hold {
         self.restart(thread, signal);
     }
 
-    /// Forgets a thread or a process that has exited. One that is held, or is ugc's child, is still
-    /// a zombie here, so its CPU time can be read.
-    pub fn on_exit(&mut self, pid: Pid) {
+    /// Forgets a thread or a process that has exited. One that is held is still a zombie
+    /// here, so its CPU time can be read.
+    fn on_exit(&mut self, pid: Pid) {
         self.forget_thread(pid);
         let Some(member) = self.members.remove(&pid) else { return };
-        self.family.remove(pid);
-        if member.was_reported {
-            let cpu_ns = CpuTime::read_once(pid)
-                .filter(|_| !member.pidfd.as_ref().is_some_and(sys::is_reaped));
-            let _ = self.events.send(Event::Exited { pid: pid.as_raw() as u32, cpu_ns });
+        if !member.was_reported {
+            return self.link.queue(&Report::Exited { pid: pid.as_raw(), cpu_ns: None });
         }
+        let cpu_ns =
+            CpuTime::read_once(pid).filter(|_| !member.pidfd.as_ref().is_some_and(sys::is_reaped));
+        // This must be on its way before the parent can see the exit, and exit itself.
+        self.link.send(&Report::Exited { pid: pid.as_raw(), cpu_ns });
     }
 
     fn forget_thread(&mut self, thread: Pid) {
@@ -278,7 +322,7 @@ impl Hold {
     fn restart(&mut self, thread: Pid, signal: c_int) {
         let process = self.tracees.get(&thread).map_or(thread, |tracee| tracee.process);
         let member = self.members.get_mut(&process).filter(|member| member.grip == Grip::Held);
-        let how = match member.map(|member| member.run.pace(&mut self.programs)) {
+        let mut how = match member.map(|member| member.run.pace(&mut self.programs)) {
             Some(Pace::Step) => Restart::Step,
             Some(Pace::Run) => Restart::Run,
             Some(Pace::LetGo) => {
@@ -287,6 +331,9 @@ impl Hold {
             }
             None => Restart::Detach,
         };
+        if self.tracees.get(&thread).is_some_and(|tracee| tracee.waiter.is_busy()) {
+            how = Restart::Step;
+        }
         if how == Restart::Detach {
             self.tracees.remove(&thread);
         }
@@ -294,15 +341,22 @@ impl Hold {
         sys::restart(thread, how, signal);
     }
 
-    /// Copies a member's state to the [`Family`], where the session reads it.
-    fn publish(&self, process: Pid) {
-        if let Some(member) = self.members.get(&process) {
-            self.family.set(process, member.standing(self.follow));
+    /// Tells ugc of any change in a member's standing.
+    fn publish(&mut self, process: Pid) {
+        let Some(member) = self.members.get_mut(&process) else { return };
+        let standing = member.standing(self.follow);
+        if member.published.replace(standing) != Some(standing) {
+            self.link.queue(&Report::Member { pid: process.as_raw(), standing });
         }
+    }
+
+    /// ugc writes the warning, because it knows what else is on the terminal.
+    fn warn(&mut self, warning: String) {
+        self.link.send(&Report::Warning(warning));
     }
 
     /// The PID to show in a message, which is the one in `/proc`.
     fn shown(&self, process: Pid) -> u32 {
-        self.family.shown_pid(process).unwrap_or(process.as_raw() as u32)
+        self.tree.shown_pid(process).unwrap_or(process.as_raw() as u32)
     }
 }

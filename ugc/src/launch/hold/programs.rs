@@ -1,7 +1,15 @@
 //! What earlier runs have shown about each program, so that a script's thousandth `grep` costs
 //! one stop.
 
-use std::{cell::Cell, fs::File, io::Read, num::NonZeroUsize, rc::Rc};
+use std::{
+    fs::File,
+    io::Read,
+    num::NonZeroUsize,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+};
 
 use lru::LruCache;
 
@@ -51,11 +59,11 @@ impl Program {
 
 /// A number of system calls that may still be stepped. Its clones draw on the same number.
 #[derive(Clone, Debug, Default)]
-pub struct Allowance(Rc<Cell<u32>>);
+pub struct Allowance(Arc<AtomicU32>);
 
 impl Allowance {
     fn of(calls: u32) -> Self {
-        Self(Rc::new(Cell::new(calls)))
+        Self(Arc::new(calls.into()))
     }
 
     pub fn for_launcher() -> Self {
@@ -63,11 +71,11 @@ impl Allowance {
     }
 
     pub fn spend(&self, calls: u32) {
-        self.0.set(self.0.get().saturating_sub(calls));
+        self.0.store(self.0.load(Relaxed).saturating_sub(calls), Relaxed);
     }
 
     pub fn is_spent(&self) -> bool {
-        self.0.get() == 0
+        self.0.load(Relaxed) == 0
     }
 }
 

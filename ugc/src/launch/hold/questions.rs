@@ -6,13 +6,20 @@ use std::time::Instant;
 use nix::{sys::ptrace, unistd::Pid};
 
 use super::{
-    DEADLINE, Hold, Inspection, inspect,
+    DEADLINE, Hold,
+    inspect::{self, Inspection},
     member::{Grip, Member},
 };
 use crate::{
-    launch::{Cause, Event, Held, Stop, Verdict, mailbox::Message},
+    launch::{Cause, Held, Verdict, protocol::Report, stop::StopId},
     threads,
 };
+
+/// What another thread has found out about a stopped process.
+pub enum Finding {
+    Inspection(StopId, Option<Inspection>),
+    StartIsOver(StopId, bool),
+}
 
 pub struct Question {
     process: Pid,
@@ -31,6 +38,19 @@ impl Drop for Question {
 }
 
 impl Hold {
+    fn new_question(&mut self, process: Pid, cause: Cause) -> Question {
+        self.last_stop += 1;
+        Question {
+            process,
+            cause,
+            held: self.stops.begin(self.last_stop),
+            deadline: Instant::now() + DEADLINE,
+            verdict: None,
+            is_being_inspected: false,
+            inspection: None,
+        }
+    }
+
     /// Keeps `thread` in its stop until both answers are in.
     pub(super) fn ask(&mut self, process: Pid, thread: Pid, cause: Cause) {
         let Some(member) =
@@ -41,96 +61,81 @@ impl Hold {
         member.was_reported = true;
         self.publish(process);
 
-        let held = Held::begin();
-        let stop = Stop::new(process.as_raw() as u32, cause, held.clone(), self.mailbox.clone());
-        let _ = self.events.send(Event::Stopped(stop));
-        // A fork has the files of its parent, which have been inspected.
-        let inspection = (cause == Cause::Fork).then(Inspection::default);
-        let is_being_inspected =
-            inspection.is_none() && self.inspect(process, cause, held.clone()).is_some();
-        let deadline = Instant::now() + DEADLINE;
-        let question = Question {
-            process,
-            cause,
-            held,
-            deadline,
-            verdict: None,
-            is_being_inspected,
-            inspection,
-        };
+        let mut question = self.new_question(process, cause);
+        let id = question.held.id;
+        self.link.send(&Report::Stopped { id, pid: process.as_raw(), cause });
+        match cause {
+            // A fork has the files of its parent, which have been inspected.
+            Cause::Fork => question.inspection = Some(Inspection::default()),
+            _ => question.is_being_inspected = self.inspect(process, cause, id).is_some(),
+        }
         self.questions.insert(thread, question);
     }
 
-    /// Starts an inspection. Each has a thread, so that a slow mount delays only its own process.
-    fn inspect(&self, process: Pid, cause: Cause, held: Held) -> Option<()> {
-        let shown_pid = self.family.shown_pid(process)?;
+    fn inspect(&self, process: Pid, cause: Cause, id: StopId) -> Option<()> {
+        let (shown_pid, inspector) = (self.tree.shown_pid(process)?, self.inspector.clone());
         let entry = match cause {
             Cause::Exec => Some(ptrace::syscall_info(process).ok()?.instruction_pointer),
             Cause::Load | Cause::Fork => None,
         };
-        let (inspector, mailbox) = (self.inspector.clone(), self.mailbox.clone());
-        let inspect = move || {
+        self.find_out(move || {
             let inspection = match entry {
                 Some(entry) => inspector.executable(shown_pid, entry),
                 None => inspector.libraries(shown_pid),
             };
-            mailbox.send(Message::Inspected(held, inspection));
-        };
-        threads::spawn("ugc-inspector", inspect).ok().map(drop)
+            Finding::Inspection(id, inspection)
+        })
     }
 
     /// Keeps the main thread of `process` in its stop until it is known whether its start is over.
     pub(super) fn check_start(&mut self, process: Pid) {
-        let (held, mailbox) = (Held::begin(), self.mailbox.clone());
-        let question = Question {
-            process,
-            cause: Cause::Load,
-            held: held.clone(),
-            deadline: Instant::now() + DEADLINE,
-            verdict: None,
-            is_being_inspected: false,
-            inspection: None,
-        };
+        let question = self.new_question(process, Cause::Load);
+        let (id, shown_pid, namespace) =
+            (question.held.id, self.shown(process), self.tree.namespace);
         self.questions.insert(process, question);
-        let (shown_pid, namespace) = (self.shown(process), self.family.namespace);
-        let check = move || {
-            mailbox.send(Message::StartChecked(held, inspect::has_started(shown_pid, &namespace)))
-        };
-        if threads::spawn("ugc-inspector", check).is_err() {
+        let check = move || Finding::StartIsOver(id, inspect::has_started(shown_pid, &namespace));
+        if self.find_out(check).is_none() {
             self.close_question(process);
         }
     }
 
-    pub fn on_start_check(&mut self, held: &Held, is_over: bool) {
-        let asked = self.questions.extract_if(|_, question| question.held == *held).next();
-        let Some((process, _)) = asked else { return };
-        match self.members.get_mut(&process).filter(|_| is_over) {
-            Some(member) => {
-                member.run.end_start();
-                self.ask(process, process, Cause::Load);
-            }
-            None => self.restart(process, 0),
-        }
+    /// Each such task has a thread, so that a slow mount delays only its own process.
+    fn find_out(&self, task: impl FnOnce() -> Finding + Send + 'static) -> Option<()> {
+        let mailbox = self.mailbox.clone();
+        threads::spawn("inspector", move || mailbox.send(task())).ok().map(drop)
     }
 
-    pub fn on_verdict(&mut self, held: &Held, verdict: Verdict) {
-        self.answer(held, |question| question.verdict = Some(verdict));
-        let is_late = |member: &&mut Member| member.overdue_stop.as_ref() == Some(held);
+    pub(super) fn on_verdict(&mut self, id: StopId, verdict: Verdict) {
+        self.answer(id, |question| question.verdict = Some(verdict));
+        let is_late = |member: &&mut Member| member.overdue_stop == Some(id);
         if let Some(member) = self.members.values_mut().find(is_late) {
             member.run.learn(Cause::Load, verdict, None);
             member.begin_grace(self.follow);
         }
     }
 
-    pub fn on_inspection(&mut self, held: &Held, inspection: Option<Inspection>) {
-        self.answer(held, |question| {
-            (question.is_being_inspected, question.inspection) = (false, inspection)
-        });
+    pub(super) fn on_finding(&mut self, finding: Finding) {
+        match finding {
+            Finding::Inspection(id, inspection) => self.answer(id, |question| {
+                (question.is_being_inspected, question.inspection) = (false, inspection)
+            }),
+            Finding::StartIsOver(id, is_over) => {
+                let asked = self.questions.extract_if(|_, question| question.held.id == id).next();
+                let Some((process, _)) = asked else { return };
+                match self.members.get_mut(&process).filter(|_| is_over) {
+                    Some(member) => {
+                        member.run.end_start();
+                        self.ask(process, process, Cause::Load);
+                    }
+                    None => self.restart(process, 0),
+                }
+            }
+        }
     }
 
-    fn answer(&mut self, held: &Held, fill_in: impl FnOnce(&mut Question)) {
+    fn answer(&mut self, id: StopId, fill_in: impl FnOnce(&mut Question)) {
         let Some((&thread, question)) =
-            self.questions.iter_mut().find(|(_, question)| question.held == *held)
+            self.questions.iter_mut().find(|(_, question)| question.held.id == id)
         else {
             return;
         };
@@ -152,33 +157,35 @@ impl Hold {
                 // The stop has timed out. Stepping ends, because each further library would
                 // probably make the process wait just as long.
                 member.run.lose_track();
-                member.overdue_stop = Some(question.held.clone());
+                member.overdue_stop = Some(question.held.id);
             }
         }
         self.restart(thread, 0);
     }
 
-    pub fn next_deadline(&self) -> Option<Instant> {
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
         let questions = self.questions.values().map(|question| question.deadline);
         let unclaimed = self.unclaimed.values().map(|&(_, deadline)| deadline);
         questions
             .chain(unclaimed)
+            .chain(self.tracees.values().filter_map(|tracee| tracee.waiter.next_deadline()))
             .chain(self.members.values().filter_map(|member| member.release_at))
             .min()
     }
 
-    pub fn enforce_deadlines(&mut self, now: Instant) {
+    pub(super) fn enforce_deadlines(&mut self, now: Instant) {
+        self.tracees.values_mut().for_each(|tracee| tracee.waiter.enforce_deadline(now));
         let overdue = self.questions.iter().filter(|(_, question)| question.deadline <= now);
         for (thread, process) in
             Vec::from_iter(overdue.map(|(&thread, question)| (thread, question.process)))
         {
             self.close_question(thread);
-            log::warn!(
+            self.warn(format!(
                 "process {} was resumed after {} s, before ugc had finished examining it: its \
                  first collections may be missed",
                 self.shown(process),
                 DEADLINE.as_secs()
-            );
+            ));
         }
         // A parent that is killed in `fork` never reports its child, so that must not wait for
         // ever.

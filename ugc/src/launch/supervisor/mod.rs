@@ -1,9 +1,10 @@
-//! The loop of the thread that is the command's parent and its tracer.
+//! The loop of the thread that is the command's parent.
 
+mod reports;
 mod signals;
-mod spinner;
 
 use std::{
+    collections::HashSet,
     os::fd::AsFd,
     time::{Duration, Instant},
 };
@@ -12,28 +13,30 @@ use anyhow::Result;
 use nix::{
     poll::{PollFd, PollFlags, ppoll},
     sys::signalfd::{SfdFlags, SignalFd},
+    unistd::Pid,
 };
 use tokio::sync::mpsc::UnboundedSender;
 
-use self::spinner::Spinner;
 use super::{
     Event,
     bystander::Bystander,
     family::Family,
-    hold::Hold,
     inherited::supervised_signals,
-    job::{Job, JobStep},
-    mailbox::{Inbox, Message},
+    job::Job,
+    mailbox::Inbox,
+    protocol::{Link, Report, Request},
     relay::Relay,
     spawn::{Child, Gate, Launch},
+    stop::StopTable,
     sys::{self, WaitStatus},
 };
+use crate::process::CpuTime;
 
 /// How long the command's descendants get to exit after it, before they count as left behind.
 const LINGER: Duration = Duration::from_millis(200);
 /// How often the supervisor polls for changes that no file descriptor reports.
 const RECHECK: Duration = Duration::from_millis(5);
-/// After this many stops of tracees in a row, signals and deadlines get their turn.
+/// After this many changes of children in a row, signals get their turn.
 const BATCH: usize = 64;
 
 enum Life {
@@ -45,29 +48,34 @@ enum Life {
 pub struct Supervisor {
     command: Child,
     life: Life,
-    hold: Hold,
+    link: Link<Request, Report>,
+    stops: StopTable,
+    is_seized: bool,
+    /// Whether the session has ended the hold.
+    is_released: bool,
+    /// The processes for which the session got a stop, and so must be told of their exits.
+    reported: HashSet<Pid>,
     relay: Relay,
     job: Job,
     bystander: Option<Bystander>,
     family: Family,
-    spinner: Spinner,
     signals: SignalFd,
-    inbox: Inbox,
+    inbox: Inbox<Request>,
     events: UnboundedSender<Event>,
 }
 
 impl Supervisor {
     pub fn start(
         launch: &Launch,
-        follow: bool,
+        link: Link<Request, Report>,
+        stops: StopTable,
         family: Family,
-        inbox: Inbox,
+        inbox: Inbox<Request>,
         events: UnboundedSender<Event>,
     ) -> Result<(Self, Gate)> {
         let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
         let signals = SignalFd::with_flags(&supervised_signals(), flags)?;
         let (command, gate) = launch.fork()?;
-        let hold = Hold::new(command.pid, follow, family.clone(), inbox.mailbox(), events.clone());
         // The bystander is started after the command. Otherwise it could get a signal to the group
         // that the command had missed, and ugc would not pass that on.
         let bystander = Bystander::start()
@@ -79,16 +87,20 @@ impl Supervisor {
         let mut supervisor = Self {
             command,
             life,
-            hold,
+            link,
+            stops,
+            is_seized: false,
+            is_released: false,
+            reported: HashSet::new(),
             relay,
             job,
             bystander,
             family,
-            spinner: Spinner::new(),
             signals,
             inbox,
             events,
         };
+        supervisor.have_command_seized();
         supervisor.relay_early_signals();
         Ok((supervisor, gate))
     }
@@ -99,83 +111,62 @@ impl Supervisor {
         loop {
             self.read_signals();
             let is_drained = self.serve_children();
-            self.hold.enforce_deadlines(Instant::now());
+            self.read_reports();
             self.relay_signals();
-            let action = self.follow_job_control();
+            self.follow_job_control();
             self.finish_if_due();
-            self.wait(if is_drained { self.next_alarm(action) } else { Some(Instant::now()) });
+            let must_recheck =
+                matches!(self.life, Life::Lingering { .. }) || self.relay.next_due().is_some();
+            self.wait(if is_drained {
+                must_recheck.then_some(RECHECK)
+            } else {
+                Some(Duration::ZERO)
+            });
         }
     }
 
-    fn next_alarm(&self, action: JobStep) -> Option<Instant> {
-        let must_recheck = matches!(self.life, Life::Lingering { .. })
-            || action != JobStep::Hold
-            || self.relay.next_due().is_some();
-        let recheck = must_recheck.then(|| Instant::now() + RECHECK);
-        recheck.into_iter().chain(self.hold.next_deadline()).min()
+    /// Sleeps until there is work. Then it passes the session's requests on to the holder.
+    fn wait(&mut self, timeout: Option<Duration>) {
+        let readable = [self.signals.as_fd(), self.inbox.as_fd()];
+        let mut polled = Vec::from(readable.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
+        polled.extend((!self.link.is_closed()).then(|| self.link.readiness()));
+        let _ = ppoll(&mut polled, timeout.map(Into::into), None);
+        for request in self.inbox.take() {
+            self.is_released |= matches!(request, Request::ReleaseAll);
+            self.link.queue(&request);
+        }
+        self.link.flush();
     }
 
-    /// Sleeps until there is work. Then it serves the inbox, and notes which released members have
-    /// exited.
-    fn wait(&mut self, alarm: Option<Instant>) {
-        let (released, pidfds): (Vec<_>, Vec<_>) = self.hold.released().unzip();
-        let descriptors = [self.signals.as_fd(), self.inbox.as_fd()].into_iter().chain(pidfds);
-        let mut polled: Vec<_> = descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        let timeout = alarm.map(|at| at.saturating_duration_since(Instant::now()).into());
-        let _ = ppoll(&mut polled, timeout, None);
-        let ready: Vec<bool> = polled.iter().map(|fd| fd.any() == Some(true)).collect();
-
-        for (pid, _) in released.into_iter().zip(&ready[2..]).filter(|(_, has_exited)| **has_exited)
-        {
-            self.hold.on_exit(pid);
-        }
-        for request in if ready[1] { self.inbox.take() } else { Vec::new() } {
-            match request {
-                Message::Resume(held, verdict) => self.hold.on_verdict(&held, verdict),
-                Message::Inspected(held, inspection) => self.hold.on_inspection(&held, inspection),
-                Message::StartChecked(held, is_over) => self.hold.on_start_check(&held, is_over),
-                Message::ReleaseAll => self.hold.release_all(),
-            }
-        }
-    }
-
-    /// Handles the stops and exits of children and tracees. Returns false if more may be waiting.
+    /// Handles the exits of children, and the bystander's stops. Returns false if more may be waiting.
     fn serve_children(&mut self) -> bool {
-        for served in 0..BATCH {
-            let next = if served == 0 { sys::peek() } else { self.spinner.wait_for(sys::peek) };
-            let Some((pid, change)) = next else { return true };
-            match self.bystander.as_ref().filter(|bystander| bystander.pid == pid) {
-                Some(_) if matches!(change, WaitStatus::Exited(_)) => {
-                    sys::acknowledge(pid, change);
-                    self.bystander = None;
+        for _ in 0..BATCH {
+            let Some((pid, change)) = sys::peek() else { return true };
+            if let WaitStatus::Exited(status) = change {
+                self.reap(pid, status);
+            } else if let Some(bystander) = self.bystander.as_ref().filter(|it| it.pid == pid) {
+                if let Some(signal) = bystander.restart(change) {
+                    self.relay.note_sighting(signal, Instant::now());
                 }
-                Some(bystander) => {
-                    if let Some(signal) = bystander.restart(change) {
-                        self.relay.note_sighting(signal, Instant::now());
-                    }
-                }
-                None => {
-                    self.hold.on_change(pid, change);
-                    if pid == self.command.pid && matches!(self.life, Life::Running) {
-                        self.on_command_change(change);
-                    }
-                }
+            } else {
+                // A child has made its parent its tracer, as `PTRACE_TRACEME` does.
+                sys::acknowledge(pid, change);
+                sys::restart(pid, sys::Restart::Detach, 0);
             }
         }
         false
     }
 
-    fn on_command_change(&mut self, change: WaitStatus) {
-        match change {
-            WaitStatus::Exited(status) => {
-                self.life = Life::Lingering { status, until: Instant::now() + LINGER };
-                // A stop signal that the command has outlived must not stop ugc now.
-                self.job = Job::default();
-            }
-            WaitStatus::Trapped { event: libc::PTRACE_EVENT_STOP, signal } => {
-                self.job.note_trap(signal)
-            }
-            _ => {}
+    fn reap(&mut self, pid: Pid, status: u8) {
+        // What the holder has said of it comes first. Only a zombie's CPU time can still be read.
+        self.read_reports();
+        self.on_exit(pid, CpuTime::read_once(pid));
+        sys::acknowledge(pid, WaitStatus::Exited(status));
+        self.bystander.take_if(|bystander| bystander.pid == pid);
+        if pid == self.command.pid && matches!(self.life, Life::Running) {
+            self.life = Life::Lingering { status, until: Instant::now() + LINGER };
+            // A stop signal that the command has outlived must not stop ugc now.
+            self.job = Job::default();
         }
     }
 

@@ -13,7 +13,8 @@ use nix::{
 use super::{Life, Supervisor};
 use crate::launch::{
     Event,
-    job::{self, JobReport, JobStep},
+    job::{self, Job, JobReport},
+    protocol::Request,
     relay::{Audience, Received},
     sys::{self, WaitStatus},
 };
@@ -51,6 +52,9 @@ impl Supervisor {
     fn on_signal(&mut self, info: &siginfo) {
         let (signal, sender) = (info.ssi_signo as i32, Pid::from_raw(info.ssi_pid as i32));
         self.job.note_signal(signal, Instant::now());
+        if signal == libc::SIGCONT {
+            self.link.send(&Request::Continued);
+        }
         if sender == self.command.pid {
             // The command meant it for its parent, or for its group and so has it already.
             return self.announce(signal);
@@ -81,7 +85,7 @@ impl Supervisor {
     /// Unless the bystander is asleep, it may have a signal that it has had no CPU to report.
     fn may_yet_be_sighted(&self) -> bool {
         let status =
-            self.bystander.as_ref().and_then(|bystander| self.family.status_of(bystander.pid));
+            self.bystander.as_ref().and_then(|bystander| self.family.tree.status_of(bystander.pid));
         status.is_some_and(|status| !status.state.starts_with('S'))
     }
 
@@ -108,19 +112,12 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn follow_job_control(&mut self) -> JobStep {
-        let now = Instant::now();
-        let action = self.job.next_action(self.job_report(), now);
-        match action {
-            JobStep::Hold => self.hold.unpause(),
-            JobStep::Pause => _ = self.hold.pause(now),
-            JobStep::Suspend(signal) => {
-                if self.hold.pause(now) && self.relay.next_due().is_none() {
-                    self.suspend(signal);
-                }
-            }
+    pub(super) fn follow_job_control(&mut self) {
+        if let Some(signal) = self.job.own_signal(self.job_report(), Instant::now())
+            && self.relay.next_due().is_none()
+        {
+            self.suspend(signal);
         }
-        action
     }
 
     fn job_report(&self) -> JobReport {
@@ -140,6 +137,6 @@ impl Supervisor {
             sys::acknowledge(self.command.pid, WaitStatus::Stopped(signal));
         }
         job::suspend(signal, || self.job_report() == JobReport::Continued);
-        self.job.note_suspension();
+        self.job = Job::default();
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     bpf::{self, Kernel},
     diagnostics,
     discover::{Catalog, Census, Feed, Reach, Watch},
-    launch::{self, Command},
+    launch::{self, Command, Holder},
     output::{self, Destination, Outlet, Report},
     process::{Namespace, Process},
     threads,
@@ -34,6 +34,11 @@ impl<'a> Session<'a> {
     pub fn new(settings: &'a Settings, output: &output::Settings) -> Result<Self> {
         let namespace = Namespace::of_proc()?;
         let (follow, mut wants) = (settings.follow, settings.wants);
+        // This comes before any thread is started.
+        let holder = match &settings.targets {
+            Targets::Command(words) => Some((words, Holder::fork(follow)?)),
+            _ => None,
+        };
         let needs_census = match settings.targets {
             Targets::Pids(_) => true,
             // The hold sees every descendant of a command that is followed.
@@ -79,14 +84,14 @@ impl<'a> Session<'a> {
         let mut census = feed.map(|feed| Census::new(tracer.inspector(), namespace, feed));
 
         let (report, destination) = (Report::new(output)?, Destination::new(output));
-        let control = match &settings.targets {
-            Targets::Command(words) => {
+        let control = match holder {
+            Some((words, holder)) => {
                 destination.check()?;
                 diagnostics::write_in_background()?;
                 let enrol = |pid| census.iter_mut().for_each(|census| census.add_command(pid));
-                Control::Command(Command::start(words, follow, launch::block_signals()?, enrol)?)
+                Control::Command(Command::start(words, holder, launch::block_signals()?, enrol)?)
             }
-            _ => {
+            None => {
                 diagnostics::write_in_background()?;
                 Control::Signals(Signals::block()?)
             }

@@ -92,9 +92,13 @@ impl Run {
         !matches!(self.phase, Phase::Running)
     }
 
+    pub fn is_starting(&self) -> bool {
+        matches!(self.phase, Phase::Starting { .. } | Phase::Started)
+    }
+
     /// Gives up on catching libraries, because some may have been missed.
     pub fn lose_track(&mut self) {
-        self.is_in_doubt |= self.catches_loads();
+        self.is_in_doubt |= self.is_starting() || (self.catches_loads() && self.traits.is_launcher);
         self.phase = Phase::Running;
     }
 

@@ -1,6 +1,6 @@
 //! Stays awake between stops that come in quick succession.
 //!
-//! Each short command of a script makes five stops. If the supervisor sleeps between them, its CPU
+//! Each short command of a script makes five stops. If the holder sleeps between them, its CPU
 //! goes idle, and waking that costs more than the stop itself, most of all in a virtual machine.
 
 use std::{

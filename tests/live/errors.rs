@@ -1,15 +1,17 @@
 //! Each failure gets one message, with its cause and its remedy.
 
-use std::process::Command;
+use std::{collections::BTreeSet, fs, process::Command};
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 use ugc_tests::{
-    Child, Finished, attach, command, compile, program, rows, scratch, ugc, ugc_as_nobody,
+    Child, Finished, attach, command, compile, program, rows, run, scratch, ugc, ugc_as_nobody,
     wait_for_state, wrapped,
 };
 
-use crate::{python, tell};
+use crate::{PYTHON, obedient, python, tell};
+
+const THREE_CAPABILITIES: &str = "+bpf,+perfmon,+sys_ptrace";
 
 fn outcome(mut command: Command) -> Finished {
     Child::spawn(&mut command).finish()
@@ -104,7 +106,7 @@ fn a_kernel_with_backports_is_not_blamed_for_its_number() {
 
 /// Starts ugc as another user than the target's, and waits until it traces.
 fn attach_with_three_capabilities(dir: &TempDir, target: &Child) -> Child {
-    let mut ugc = ugc_as_nobody(dir, "+bpf,+perfmon,+sys_ptrace");
+    let mut ugc = ugc_as_nobody(dir, THREE_CAPABILITIES);
     let mut tracer = Child::spawn(ugc.args(["--why", &target.pid().to_string()]));
     tracer.wait_for("START");
     tracer
@@ -120,6 +122,48 @@ fn three_capabilities_are_enough() {
         rows(&finished.stdout).len() == 1 && finished.stdout.contains("bottleneck="),
         "{finished:?}"
     );
+}
+
+#[test]
+fn three_capabilities_read_the_name_of_another_users_service() {
+    let dir = scratch();
+    let target = Child::ready(obedient(PYTHON).env("OTEL_SERVICE_NAME", "shop"));
+    let mut ugc = ugc_as_nobody(&dir, THREE_CAPABILITIES);
+    let json = run(ugc.args(["--format", "json", "-d", "0.01", &target.pid().to_string()]));
+    assert!(json.contains(r#""service":"shop""#), "{json}");
+}
+
+/// Traces with more and more capabilities: those that each failure asks for.
+#[test]
+fn a_remedy_names_just_the_capabilities_that_are_missing() {
+    let (dir, private) = (scratch(), scratch());
+    let library = private.path().join("libpython3.11.so.1.0");
+    run(&mut command!("chmod", "700", private.path()));
+    fs::copy("/usr/lib/x86_64-linux-gnu/libpython3.11.so.1.0", &library).unwrap();
+    let launcher = compile(&dir, "launcher.c", &[&format!("-DLIBRARY={library:?}")]);
+    let target = Child::ready(&mut obedient(launcher));
+    let with = |capabilities: &str| {
+        let mut ugc = ugc_as_nobody(&dir, capabilities);
+        Child::spawn(ugc.args(["-d", "0.01", &target.pid().to_string()])).finish()
+    };
+    let asked_for = |capabilities: &str| {
+        let stderr = with(capabilities).stderr;
+        let words = stderr.split(|c: char| !c.is_ascii_uppercase() && c != '_');
+        let names = words.filter_map(|word| word.strip_prefix("CAP_"));
+        Vec::from_iter(BTreeSet::from_iter(names)).join(" ")
+    };
+    let three_and = |more| format!("{THREE_CAPABILITIES},{more}");
+
+    assert_eq!(asked_for("+bpf,+sys_ptrace"), "PERFMON");
+    assert_eq!(asked_for("+bpf,+perfmon"), "SYS_PTRACE");
+    assert_eq!(asked_for(THREE_CAPABILITIES), "DAC_READ_SEARCH");
+    with(&three_and("+dac_read_search")).succeeded();
+
+    run(&mut command!("chmod", "755", private.path()));
+    fs::remove_file(library).unwrap();
+    assert_eq!(asked_for(&three_and("+checkpoint_restore")), "DAC_READ_SEARCH");
+    assert_eq!(asked_for(&three_and("+dac_read_search")), "CHECKPOINT_RESTORE");
+    with(&three_and("+checkpoint_restore,+dac_read_search")).succeeded();
 }
 
 /// ugc could not resume such a process, so a tripwire would leave it stopped for good.

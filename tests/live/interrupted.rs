@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use nix::sys::signal::Signal;
-use ugc_tests::{Child, command, compile, scratch, status_of, stop, wait_until};
+use ugc_tests::{Child, Finished, command, compile, scratch, status_of, stop, wait_until};
 
 use crate::{
     PYTHON,
@@ -19,8 +19,9 @@ fn assert_waits_end_as_alone(options: &str, arguments: [&str; 2]) {
     let alone = Child::spawn(&mut command);
     let traced = start(&format!("-q -M 100000 --begin collect {options}"), &command);
     let [alone, traced] = [alone, traced].map(|child| {
-        let mut lines =
-            Vec::from_iter(child.finish().succeeded().stdout.lines().map(str::to_owned));
+        let Finished { stdout, stderr, .. } = child.finish().succeeded();
+        assert!(!stderr.contains("cannot trace"), "{stderr}");
+        let mut lines = Vec::from_iter(stdout.lines().map(str::to_owned));
         lines.sort();
         lines
     });

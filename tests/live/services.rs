@@ -1,19 +1,19 @@
 //! The names of services, from each of their sources, and choosing by them.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use serde_json::{Value, json};
 use ugc_tests::{
     Cgroup, Child, Fields, Screen, Trace, address_of, attach, command,
     namespace::{Namespace, child_of, interrupt},
-    run,
+    run, scratch,
     servers::get,
     ugc, wait_until,
 };
 
 use crate::{PYTHON, obedient, python, tell};
 
-fn python_called(service: &str) -> std::process::Command {
+fn python_called(service: &str) -> Command {
     let mut python = obedient(PYTHON);
     python.env("OTEL_SERVICE_NAME", service);
     python
@@ -91,6 +91,59 @@ fn each_output_has_the_service_and_none_has_a_secret() {
     for output in outputs {
         assert!(output.contains("shop") && !output.contains("hunter2"), "{output}");
     }
+}
+
+/// Starts a program that prints `ready`, and returns its service. No output may have `hunter2`.
+fn service_of(program: &mut Command) -> String {
+    let target = Child::ready(program);
+    let json = run(&mut ugc(&format!("--format json -d 0.01 {}", target.pid())));
+    let mut tracer = attach(&target, "--listen 0");
+    let metrics = get(&address_of(&mut tracer), "/metrics").unwrap();
+    let listed = run(&mut ugc(&format!("--list {}", target.pid())));
+    for output in [&json, &metrics, &listed] {
+        assert!(!output.contains("hunter2"), "{program:?}: {output}");
+    }
+    Trace::parse(&json, String::new()).only("process").text("service").to_owned()
+}
+
+const WAITING_NODE: &str = "console.log('ready'); process.stdin.resume()";
+
+#[test]
+fn no_code_option_or_title_names_a_service() {
+    let ruby = "BEGIN { puts 'ready'; $stdout.flush } # hunter2";
+    let python = "print('ready'); input() # hunter2";
+    let php = "echo 'ready', PHP_EOL; fgets(STDIN); # hunter2";
+    let racket = "(displayln 'ready) (flush-output) (read-line) 'hunter2";
+    let gjs = "print('ready'); imports.gi.GLib.usleep(600e6) // hunter2";
+    let titled = |title| format!("process.title = '{title}'; {WAITING_NODE}");
+    for (mut program, service) in [
+        (command!("ruby", "-lane", ruby), "ruby"),
+        (command!(PYTHON, "-IBuc", python), "python3"),
+        (command!(PYTHON, "-uc", python, "-m", "hunter2"), "python3"),
+        (command!("php", "--define", "a=hunter2", "--run", php), "php"),
+        (command!("racket", "--eval", racket), "racket"),
+        (command!("gjs", "--command", gjs), "gjs"),
+        (command!("node", "-e", titled("db://u:hunter2@host/?token=hunter2")), "node"),
+    ] {
+        assert_eq!(service_of(&mut program), service);
+    }
+}
+
+#[test]
+fn a_script_is_found_after_any_option_and_after_its_process_has_moved() {
+    let dir = scratch();
+    fs::write(dir.path().join("cart.js"), format!("process.chdir('/'); {WAITING_NODE}")).unwrap();
+    let mut node = command!("node", "--dns-result-order", "ipv4first", "cart.js");
+    assert_eq!(service_of(node.current_dir(&dir).env("PWD", dir.path())), "cart.js");
+}
+
+#[test]
+fn a_name_among_the_resource_attributes_is_decoded() {
+    let mut python = obedient(PYTHON);
+    assert_eq!(
+        service_of(python.env("OTEL_RESOURCE_ATTRIBUTES", "service.name=my%20shop")),
+        "my shop"
+    );
 }
 
 #[test]

@@ -29,7 +29,9 @@ enum { TICK_MS = 20 };
 static int timeout_ms;
 static struct timespec timeout;
 
-__attribute__((noipa)) void collect(void) {}
+static volatile long collections;
+
+__attribute__((noipa)) void collect(void) { collections++; }
 
 static int socket_with(int option) {
   struct timeval time = {timeout.tv_sec, timeout.tv_nsec / 1000};

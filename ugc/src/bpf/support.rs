@@ -9,11 +9,10 @@ use procfs::KernelVersion;
 use rbpf::ebpf::{CALL, EXIT};
 
 use super::sys;
-use crate::diagnostics::{os_error, with_remedy};
-
-const CAP_SYS_ADMIN: u64 = 1 << 21;
-const CAP_PERFMON: u64 = 1 << 38;
-const CAP_BPF: u64 = 1 << 39;
+use crate::{
+    diagnostics::{os_error, with_remedy},
+    process::{Capabilities, Capability},
+};
 
 const NEEDED_KERNEL: (u8, u8) = (5, 15);
 /// Red Hat backports what ugc needs as far as this, so a kernel in between is given a try.
@@ -30,7 +29,7 @@ pub(super) static MONOTONIC_OFFSET: LazyLock<u64> = LazyLock::new(|| {
 #[derive(Clone)]
 struct Host {
     release: String,
-    capabilities: u64,
+    capabilities: Capabilities,
     lockdown: String,
     perf_event_paranoid: String,
     /// Asks the kernel, and so is called only once something has failed.
@@ -71,11 +70,9 @@ fn lacks_attach_cookies() -> bool {
 impl Host {
     fn current() -> Self {
         let read = |path| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
-        let status = crate::process::own_status();
         Self {
             release: release(),
-            // If they are unknown, the kernel will judge.
-            capabilities: status.map_or(u64::MAX, |status| status.capeff),
+            capabilities: Capabilities::own(),
             lockdown: read("/sys/kernel/security/lockdown"),
             perf_event_paranoid: read("/proc/sys/kernel/perf_event_paranoid"),
             lacks_attach_cookies,
@@ -84,10 +81,6 @@ impl Host {
 
     fn is_older_than(&self, (major, minor): (u8, u8)) -> bool {
         KernelVersion::from_str(&self.release).is_ok_and(|v| (v.major, v.minor) < (major, minor))
-    }
-
-    fn has(&self, capabilities: u64) -> bool {
-        self.capabilities & capabilities == capabilities
     }
 
     fn too_old(&self) -> String {
@@ -99,11 +92,9 @@ impl Host {
         if self.is_older_than(OLDEST_BACKPORT) {
             bail!(self.too_old());
         }
-        if !self.has(CAP_SYS_ADMIN) && !self.has(CAP_BPF | CAP_PERFMON) {
-            bail!(
-                "no privilege to trace: run ugc as root, with sudo, \
-                 or give it CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE"
-            );
+        if !self.capabilities.has(Capability::BPF) || !self.capabilities.has(Capability::PERFMON) {
+            let needed = [Capability::BPF, Capability::PERFMON, Capability::SYS_PTRACE];
+            bail!("no privilege to trace: {}", self.capabilities.remedy(&needed));
         }
         if self.lockdown.contains("[confidentiality]") {
             bail!(
@@ -120,13 +111,11 @@ impl Host {
                 self.too_old()
             }
             libc::ENOSYS => "this kernel or sandbox has no eBPF: run ugc on the host".into(),
-            libc::EPERM | libc::EACCES if !self.has(CAP_SYS_ADMIN) => format!(
+            libc::EPERM | libc::EACCES if !self.capabilities.has(Capability::SYS_ADMIN) => format!(
                 "this kernel wants CAP_SYS_ADMIN for that (perf_event_paranoid is {}): run ugc with sudo",
                 self.perf_event_paranoid
             ),
-            libc::EPERM => "a user namespace, seccomp filter or security module forbids it: \
-                            run ugc as root on the host, or in a privileged container"
-                .into(),
+            libc::EPERM => self.capabilities.remedy(&[]),
             _ => return None,
         })
     }
@@ -136,10 +125,13 @@ impl Host {
 mod tests {
     use super::*;
 
+    const CAP_PERFMON: u64 = 1 << 38;
+    const CAP_BPF: u64 = 1 << 39;
+
     fn able() -> Host {
         Host {
             release: "6.1.0-18-amd64".into(),
-            capabilities: CAP_BPF | CAP_PERFMON,
+            capabilities: Capabilities(CAP_BPF | CAP_PERFMON),
             lockdown: "none [integrity] confidentiality".into(),
             perf_event_paranoid: "3".into(),
             lacks_attach_cookies: || false,
@@ -151,7 +143,7 @@ mod tests {
         able().check().unwrap();
         for (host, cause) in [
             (Host { release: "3.10.0-1160.el7".into(), ..able() }, "needs Linux 5.15"),
-            (Host { capabilities: CAP_BPF, ..able() }, "CAP_PERFMON"),
+            (Host { capabilities: Capabilities(CAP_BPF), ..able() }, "give it CAP_PERFMON and"),
             (
                 Host { lockdown: "none integrity [confidentiality]".into(), ..able() },
                 "lockdown=integrity",
@@ -180,7 +172,7 @@ mod tests {
     #[test]
     fn a_refusal_is_explained_by_what_the_caller_lacks() {
         assert!(able().remedy(libc::EACCES).unwrap().contains("perf_event_paranoid is 3"));
-        let root = Host { capabilities: u64::MAX, ..able() };
+        let root = Host { capabilities: Capabilities(u64::MAX), ..able() };
         assert!(root.remedy(libc::EPERM).unwrap().contains("user namespace"));
     }
 }

@@ -9,9 +9,9 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, bail};
 
-use super::{Process, root};
+use super::{Capabilities, Capability, Process, root};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
@@ -96,18 +96,31 @@ impl Process {
     pub fn open_mapped(&self, mapped: &MappedFile) -> Result<File> {
         let is_mapped = |file: &File| file.metadata().is_ok_and(|m| m.ino() == mapped.id.inode);
         let Range { start, end } = mapped.addresses;
-        match self.open_link(&format!("map_files/{start:x}-{end:x}")) {
+        // That link needs more privilege than the rest of ugc, and more again for another user's.
+        let link_needs = match self.open_link(&format!("map_files/{start:x}-{end:x}")) {
             Ok(file) => return Ok(file),
-            // That link needs more privilege than the rest of ugc.
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
-            Err(error) if super::is_gone(&error) => {}
-            Err(error) => return Err(error.into()),
-        }
+            Err(error) => match error.raw_os_error() {
+                Some(libc::EACCES) => {
+                    &[Capability::CHECKPOINT_RESTORE, Capability::DAC_READ_SEARCH][..]
+                }
+                Some(libc::EPERM) => &[Capability::CHECKPOINT_RESTORE],
+                _ if super::is_gone(&error) => &[],
+                _ => return Err(error.into()),
+            },
+        };
         let by_path = || self.root()?.open(&mapped.path);
         match self.open_link("exe").ok().filter(is_mapped).map_or_else(by_path, Ok) {
             Ok(file) if is_mapped(&file) => Ok(file),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                let is_in_reach = self.root().is_ok();
+                let needed =
+                    if is_in_reach { Capability::DAC_READ_SEARCH } else { Capability::SYS_PTRACE };
+                let remedy = Capabilities::own().remedy(&[needed]);
+                Err(Error::new(error).context(format!("no permission to read it ({remedy})")))
+            }
             Err(error) if !super::is_gone(&error) => Err(error.into()),
-            _ => bail!("it was deleted or replaced: give ugc CAP_CHECKPOINT_RESTORE, or use sudo"),
+            _ if link_needs.is_empty() => bail!("it is no longer mapped"),
+            _ => bail!("it was deleted or replaced: {}", Capabilities::own().remedy(link_needs)),
         }
     }
 

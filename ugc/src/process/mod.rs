@@ -1,5 +1,6 @@
 //! A process, as ugc's `/proc` shows it.
 
+mod capability;
 mod container;
 mod cpu_time;
 mod handle;
@@ -30,6 +31,7 @@ use procfs::{
 
 use self::handle::Handle;
 pub use self::{
+    capability::{Capabilities, Capability},
     cpu_time::{CpuTime, own_thread_cpu_time},
     mapping::{FileId, MappedFile},
     namespace::{Namespace, pidfd_open},
@@ -132,13 +134,13 @@ impl Process {
 
     pub fn comm(&self) -> Option<Arc<str>> {
         let comm = self.read_text("comm").ok()?;
-        Some(comm.strip_suffix('\n').unwrap_or(&comm).into())
+        Some(without_url(comm.strip_suffix('\n').unwrap_or(&comm)).into())
     }
 
     /// The name of thread `tid`, unless that has exited.
     pub fn name_of_live_thread(&self, tid: u32) -> Option<String> {
         let stat: Stat = parse(&self.read(&format!("task/{tid}/stat")).ok()?).ok()?;
-        (!matches!(stat.state, 'Z' | 'X')).then_some(stat.comm)
+        (!matches!(stat.state, 'Z' | 'X')).then(|| without_url(&stat.comm).to_owned())
     }
 
     pub fn container(&self) -> Option<String> {
@@ -208,7 +210,8 @@ impl Process {
     pub fn mapped_files(&self) -> Result<Vec<MappedFile>> {
         let maps = self.read("maps").map_err(|error| match error.kind() {
             io::ErrorKind::PermissionDenied => {
-                anyhow!("no permission to inspect it: run ugc with sudo, or give it CAP_SYS_PTRACE")
+                let remedy = Capabilities::own().remedy(&[Capability::SYS_PTRACE]);
+                anyhow!("no permission to inspect it: {remedy}")
             }
             _ => error.into(),
         })?;
@@ -223,6 +226,12 @@ pub fn first_thread_gone(pid: u32) -> String {
         "the first thread of process {pid} has exited, and the kernel needs it to probe the others: \
          make the program keep that thread alive"
     )
+}
+
+/// A thread's name, up to the scheme of any URL in it. A program that takes a URL as its title gives
+/// the kernel the first 15 bytes, which may reach into a password.
+pub fn without_url(name: &str) -> &str {
+    name.split("://").next().unwrap_or(name)
 }
 
 /// The status of whichever process or thread has this id now.

@@ -1,6 +1,10 @@
 //! How a process was started, and by whom. What cannot be read is empty.
 
-use std::{io::Read, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{
+    io::Read,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use procfs::process::StatFlags;
 
@@ -41,8 +45,17 @@ impl Process {
         Some(bytes)
     }
 
+    /// Its working folder, as the process itself would name it.
     pub fn working_folder(&self) -> Option<PathBuf> {
-        self.handle().ok()?.dir.cwd().ok()
+        let dir = &self.handle().ok()?.dir;
+        let (folder, root) = (dir.cwd().ok()?, dir.root().ok()?);
+        Some(Path::new("/").join(folder.strip_prefix(root).unwrap_or(&folder)))
+    }
+
+    /// The name of the file that it runs.
+    pub fn executable_name(&self) -> Option<String> {
+        let path = self.handle().ok()?.dir.exe().ok()?;
+        Some(path.file_name()?.to_string_lossy().trim_end_matches(" (deleted)").to_owned())
     }
 
     pub fn cgroups(&self) -> Option<String> {

@@ -1,7 +1,7 @@
 //! Opens files as a target sees them, without trusting it.
 
 use std::{
-    fs::File,
+    fs::{File, Metadata},
     io,
     os::{fd::AsRawFd, unix::fs::MetadataExt},
     path::Path,
@@ -30,10 +30,16 @@ impl Root {
     }
 
     pub fn open(&self, path: &Path) -> io::Result<File> {
+        open_if_regular(&self.handle(path)?)
+    }
+
+    pub fn metadata(&self, path: &Path) -> io::Result<Metadata> {
+        self.handle(path)?.metadata()
+    }
+
+    fn handle(&self, path: &Path) -> io::Result<File> {
         let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
-        open_if_regular(
-            &openat2(&self.dir, path, OpenHow::new().flags(HANDLE).resolve(resolve))?.into(),
-        )
+        Ok(openat2(&self.dir, path, OpenHow::new().flags(HANDLE).resolve(resolve))?.into())
     }
 }
 

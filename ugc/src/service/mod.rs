@@ -5,7 +5,9 @@
 //! name leaves this module. Reading them takes a lock of the target's, so it may block.
 
 mod cgroup;
+mod files;
 mod folder;
+mod interpreter;
 mod program;
 
 use std::{fs, sync::Arc};
@@ -13,7 +15,7 @@ use std::{fs, sync::Arc};
 use anyhow::{Error, anyhow};
 use percent_encoding::percent_decode_str;
 
-use self::{cgroup::Pod, program::CommandLine};
+use self::{cgroup::Pod, files::Files, program::CommandLine};
 use crate::process::Process;
 
 /// A longer name is cut.
@@ -31,7 +33,8 @@ pub struct Service {
 
 impl Service {
     pub fn of(process: &Process) -> Self {
-        let (mut lines, mut given) = (vec![command_line_of(process)], given_name(process));
+        let (mut lines, mut given) =
+            (vec![CommandLine::new(process.arguments())], given_name(process));
         let mut server: Option<Process> = None;
         for _ in 0..MAX_GENERATIONS {
             let worker = server.as_ref().unwrap_or(process);
@@ -40,7 +43,7 @@ impl Service {
             else {
                 break;
             };
-            lines.push(command_line_of(&parent));
+            lines.push(CommandLine::new(parent.arguments()));
             given = given.or_else(|| given_name(&parent));
             server = Some(parent);
         }
@@ -53,8 +56,12 @@ impl Service {
         let name = given
             .or_else(|| Some(pod.as_ref()?.name.clone()))
             .or_else(|| cgroup::service_of(unit.as_ref().filter(|_| unit != own_unit())?))
-            .or_else(|| lines.last()?.name())
-            .unwrap_or_else(|| process.comm().unwrap_or_default().to_string());
+            .unwrap_or_else(|| {
+                let server = server.as_ref().unwrap_or(process);
+                let executable =
+                    server.executable_name().or_else(|| Some(server.comm()?.to_string()));
+                lines[lines.len() - 1].name(&executable.unwrap_or_default(), &Files::of(server))
+            });
         Self {
             name: String::from_iter(name.chars().take(MAX_NAME_CHARACTERS)).into(),
             unit,
@@ -81,10 +88,6 @@ pub fn mismatch(pid: u32, pattern: &str) -> Error {
         "neither the service nor the command line of process {pid} contains {pattern:?}: \
          `ugc --list` names the services"
     )
-}
-
-fn command_line_of(process: &Process) -> CommandLine {
-    CommandLine::new(process.arguments(), process.working_folder().unwrap_or_default())
 }
 
 /// The service's name from OpenTelemetry's variables. As there, an empty variable counts as unset.

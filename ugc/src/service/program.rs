@@ -1,96 +1,12 @@
-//! Finds the program in a command line: its jar, main class, module or script.
-//!
-//! An argument of the program's own may be a secret, so none is taken unless it has the place and
-//! the form of a name.
+//! Names a process after its command line: its jar, main class, module, script or executable.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::folder::{is_common, qualified, resolve};
-
-/// How an interpreter's options are told from its program.
-struct Interpreter {
-    /// The names of its executable, without a version.
-    names: &'static [&'static str],
-    /// The options whose value is the next word.
-    with_value: &'static str,
-    /// The options whose value is a module's name.
-    module: &'static str,
-    /// The options after which there is no program to name, because its code is on the line.
-    inline: &'static str,
-    /// The words that may come before the program, as in `deno run`.
-    verbs: &'static str,
-}
-
-const JAVA: Interpreter = Interpreter {
-    names: &["java"],
-    with_value: "-cp -classpath --class-path -p --module-path --upgrade-module-path --add-modules \
-                 --add-opens --add-exports --add-reads --patch-module --limit-modules --source \
-                 --enable-native-access",
-    module: "-m --module",
-    ..PLAIN
+use super::{
+    files::Files,
+    folder::{is_common, qualified},
+    interpreter::{Interpreter, Program, is_among, is_dotted_name},
 };
-
-const PLAIN: Interpreter =
-    Interpreter { names: &[], with_value: "", module: "", inline: "", verbs: "" };
-
-const INTERPRETERS: &[Interpreter] = &[
-    JAVA,
-    Interpreter {
-        names: &["python", "pypy"],
-        with_value: "-W -X --check-hash-based-pycs --jit",
-        module: "-m",
-        inline: "-c",
-        ..PLAIN
-    },
-    Interpreter {
-        names: &["node", "nodejs"],
-        with_value: "-r --require --import --loader --experimental-loader -C --conditions --title \
-                     --env-file --env-file-if-exists --input-type --inspect-port --watch-path \
-                     --disable-warning --unhandled-rejections --max-http-header-size",
-        inline: "-e --eval -p --print",
-        ..PLAIN
-    },
-    Interpreter {
-        names: &["deno"],
-        with_value: "-c --config --import-map --cert --location --seed --port --host --ext -L \
-                     --log-level --lock --preload --import --require --conditions",
-        inline: "eval repl",
-        verbs: "run serve",
-        ..PLAIN
-    },
-    Interpreter {
-        names: &["bun"],
-        with_value: "-r --preload --require --import -d --define -l --loader --port --cwd --title \
-                     --env-file --conditions --tsconfig-override -F --filter --user-agent",
-        inline: "-e --eval -p --print exec",
-        verbs: "run",
-        ..PLAIN
-    },
-    Interpreter {
-        names: &["dotnet"],
-        with_value: "--runtimeconfig --depsfile --additionalprobingpath --additional-deps \
-                     --fx-version --roll-forward",
-        verbs: "exec",
-        ..PLAIN
-    },
-    Interpreter { names: &["ruby"], with_value: "-I -r -C -E", inline: "-e", ..PLAIN },
-    Interpreter { names: &["php"], with_value: "-c -d -z -S -t", inline: "-r -B -R", ..PLAIN },
-    Interpreter {
-        names: &["racket"],
-        with_value: "-W -O -L -S",
-        module: "-l",
-        inline: "-e",
-        ..PLAIN
-    },
-    Interpreter { names: &["gjs", "gjs-console"], with_value: "-I", inline: "-c", ..PLAIN },
-    Interpreter {
-        names: &["guile", "guile-"],
-        with_value: "-L -C -x -l -e",
-        inline: "-c --",
-        verbs: "\\",
-        ..PLAIN
-    },
-];
 
 /// Python's servers, which take their application as `MODULE:NAME`.
 const PYTHON_SERVERS: [&str; 5] = ["gunicorn", "uvicorn", "hypercorn", "daphne", "granian"];
@@ -98,19 +14,12 @@ const PYTHON_SERVERS: [&str; 5] = ["gunicorn", "uvicorn", "hypercorn", "daphne",
 const PYTHON_SERVER_FLAGS: &str = "-D --daemon --preload --reload --factory --proxy-headers \
                                    --capture-output --reuse-port --no-access-log --access-log";
 
-/// A process's command line, and its working folder.
 pub struct CommandLine {
     pub words: Vec<String>,
-    folder: PathBuf,
-}
-
-enum Program<'a> {
-    File(&'a str),
-    Module(&'a str),
 }
 
 impl CommandLine {
-    pub fn new(mut words: Vec<String>, folder: PathBuf) -> Self {
+    pub fn new(mut words: Vec<String>) -> Self {
         // A process that sets its title overwrites its arguments with one text, and pads that.
         words.retain(|word| !word.trim().is_empty());
         if let [title] = &words[..]
@@ -118,7 +27,7 @@ impl CommandLine {
         {
             words = title.split_whitespace().map(str::to_owned).collect();
         }
-        Self { words, folder }
+        Self { words }
     }
 
     /// Whether it is a worker that Python's `multiprocessing` has started anew, as uvicorn's are.
@@ -126,24 +35,26 @@ impl CommandLine {
         self.words.iter().any(|word| word.starts_with("from multiprocessing."))
     }
 
-    pub fn name(&self) -> Option<String> {
-        let (first, arguments) = self.words.split_first()?;
-        let executable = file_name(first).trim_end_matches(':');
-        let unversioned = executable.split(|c: char| c.is_ascii_digit()).next()?;
+    /// `executable` is the name of the file that the process runs.
+    pub fn name(&self, executable: &str, files: &Files) -> String {
+        let Some((first, arguments)) = self.words.split_first() else { return executable.into() };
+        let command = command_in(first, files).unwrap_or(executable);
+        let unversioned = command.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
         if unversioned == "php-fpm" {
-            return Some(self.php_fpm());
+            return self.php_fpm(files);
         }
-        let Some(interpreter) = INTERPRETERS.iter().find(|i| i.names.contains(&unversioned)) else {
-            return Some(self.of_command(executable, arguments));
+        let Some(interpreter) = Interpreter::named(unversioned) else {
+            return of_command(command, arguments, files);
         };
-        if let Some(base) = self.property("catalina.base").or(self.property("catalina.home")) {
-            return Some(tomcat(&resolve(&self.folder, base)));
+        let base = self.property("catalina.base").or(self.property("catalina.home"));
+        if let Some(base) = base.and_then(|base| files.find_folder(base)) {
+            return tomcat(&base);
         }
-        Some(match interpreter.program_in(arguments) {
-            Some((Program::File(path), rest)) => self.of_file(path, rest),
-            Some((Program::Module(module), rest)) => self.of_command(module, rest),
-            None => executable.to_owned(),
-        })
+        match interpreter.program_in(arguments, files) {
+            Some((Program::File(path), rest)) => of_file(&path, rest, files),
+            Some((Program::Module(module), rest)) => of_command(module, rest, files),
+            None => command.to_owned(),
+        }
     }
 
     fn property(&self, name: &str) -> Option<&str> {
@@ -151,103 +62,46 @@ impl CommandLine {
         self.words.iter().rev().find_map(|word| word.strip_prefix(&prefix))
     }
 
-    fn of_file(&self, path: &str, arguments: &[String]) -> String {
-        let path = resolve(&self.folder, path);
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        // An installed command, such as /usr/bin/puma, serves the folder that it is started in.
-        match path.parent().filter(|folder| !folder.ends_with("bin") && is_common(&name)) {
-            Some(folder) => qualified(folder, &name),
-            None => self.of_command(&name, arguments),
-        }
-    }
-
-    fn of_command(&self, command: &str, arguments: &[String]) -> String {
-        let is_server = PYTHON_SERVERS.contains(&command);
-        let name = is_server.then(|| application_in(arguments)).flatten().unwrap_or(command);
-        if is_common(name) || PYTHON_SERVERS.contains(&name) {
-            qualified(&self.folder, name)
-        } else {
-            name.to_owned()
-        }
-    }
-
     /// Names php-fpm by its configuration file. That is an argument at first, and later a part of
     /// the title that php-fpm gives itself.
-    fn php_fpm(&self) -> String {
-        let mut words = self.words.iter().map(|word| word.trim_matches(['(', ')']));
-        let file = words.find(|word| word.ends_with(".conf")).unwrap_or("/");
-        let file = file.strip_prefix("--fpm-config=").unwrap_or(file);
-        let path = resolve(&self.folder, file).with_extension("");
+    fn php_fpm(&self, files: &Files) -> String {
+        let words = self.words.iter().map(|word| word.trim_matches(['(', ')']));
+        let path = (words.filter(|word| word.ends_with(".conf")))
+            .find_map(|word| files.find(word.trim_start_matches("--fpm-config="), ""));
+        let path = path.unwrap_or_default().with_extension("");
         let is_default = path.ends_with("php-fpm");
         qualified(path.parent().filter(|_| is_default).unwrap_or(&path), "php-fpm")
     }
 }
 
-impl Interpreter {
-    /// Finds the program among the interpreter's `arguments`. Also returns the program's own
-    /// arguments.
-    fn program_in<'a>(&self, arguments: &'a [String]) -> Option<(Program<'a>, &'a [String])> {
-        let mut words = arguments.iter();
-        let mut has_hidden_words = false;
-        while let Some(word) = words.next() {
-            let program = match &**word {
-                _ if self.starts_inline_code(word) => return None,
-                _ if is_among(word, self.module) => Program::Module(words.next()?),
-                _ if is_among(word, self.verbs) => continue,
-                _ if is_among(word, self.with_value) => {
-                    words.next();
-                    continue;
-                }
-                option if option.starts_with(['-', '@']) => {
-                    has_hidden_words |= option.starts_with('@');
-                    continue;
-                }
-                path if self.names != JAVA.names || is_java_file(path) => Program::File(path),
-                // An `@FILE` may have held the main class, and then this is its first argument.
-                class if has_hidden_words && !is_class_in_package(class) => return None,
-                class => Program::Module(class),
-            };
-            return Some((program, words.as_slice()));
+/// The command that a line's first word names. A process may have put any title there.
+fn command_in<'a>(word: &'a str, files: &Files) -> Option<&'a str> {
+    match word.rsplit_once('/') {
+        Some((_, name)) => files.find(word, "").map(|_| name),
+        None => {
+            let name = word.strip_suffix(':').unwrap_or(word);
+            name.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c)).then_some(name)
         }
-        None
-    }
-
-    /// Whether `word` is an option that gives code in place of a program. It may have the form
-    /// `--eval=CODE` or `-cCODE`, or follow other letters, as in `python -uc` and `ruby -ne`.
-    fn starts_inline_code(&self, word: &str) -> bool {
-        let is_cluster = word.len() <= 4 && word.starts_with('-') && !word.starts_with("--");
-        let ends_cluster = |option: &str| is_cluster && word.ends_with(&option[1..]);
-        let mut options = self.inline.split_whitespace();
-        word == "-"
-            || options.any(|option| match option.len() == 2 && option != "--" {
-                true => word.starts_with(option) || ends_cluster(option),
-                false => word.split('=').next() == Some(option),
-            })
     }
 }
 
-fn is_among(word: &str, options: &str) -> bool {
-    options.split_whitespace().any(|option| option == word)
+fn of_file(path: &Path, arguments: &[String], files: &Files) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // An installed command, such as /usr/bin/puma, serves the folder that it is started in.
+    match path.parent().filter(|folder| !folder.ends_with("bin") && is_common(&name)) {
+        Some(folder) => qualified(folder, &name),
+        None => of_command(&name, arguments, files),
+    }
 }
 
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-fn is_java_file(path: &str) -> bool {
-    [".jar", ".war", ".java"].iter().any(|extension| path.ends_with(extension))
-}
-
-fn is_dotted_name(text: &str) -> bool {
-    text.split('.').all(|part| {
-        part.starts_with(|c: char| c.is_alphabetic() || c == '_')
-            && part.chars().all(|c| c.is_alphanumeric() || c == '_')
-    })
-}
-
-fn is_class_in_package(word: &str) -> bool {
-    let is_capitalised = |(_, class): (_, &str)| class.starts_with(char::is_uppercase);
-    is_dotted_name(word) && word.rsplit_once('.').is_some_and(is_capitalised)
+fn of_command(command: &str, arguments: &[String], files: &Files) -> String {
+    let is_server = PYTHON_SERVERS.contains(&command);
+    let name = is_server.then(|| application_in(arguments)).flatten().unwrap_or(command);
+    if is_common(name) || PYTHON_SERVERS.contains(&name) {
+        qualified(&files.folder, name)
+    } else {
+        name.to_owned()
+    }
 }
 
 /// Finds the `MODULE:NAME` among a Python server's arguments. A factory's arguments are left out,
@@ -277,47 +131,70 @@ fn tomcat(base: &Path) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
-    /// `|` separates the arguments.
+    const FILES: &str = "/opt/orders-1.2.jar /opt/Orders.dll /bin/gunicorn /bin/puma /bin/java \
+        /etc/cart.conf /etc/php/8.2/fpm/php-fpm.conf /srv/cart/index.js /srv/a/x /var/lib/tomcat10/x \
+        /srv/b/apache-tomcat-9/x /opt/etcd target/app.jar x.jar a.jar billing.py tracing.js \
+        dist/server.js artisan deno.json main.ts cart.ts a.json cron.scm server app.js package.json \
+        php.ini access.log lib/x";
+
+    /// `|` separates the arguments, and `~` is a root that has [`FILES`].
     fn name(line: &str) -> String {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().join("machine");
+        let folder = root.join("srv/shop/releases/20261201");
+        for file in FILES.split_whitespace() {
+            let path = file.strip_prefix('/').map_or(folder.join(file), |file| root.join(file));
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "").unwrap();
+        }
+        let line = line.replace('~', root.to_str().unwrap());
         let words = line.split('|').map(str::to_owned).collect();
-        CommandLine::new(words, "/srv/shop/releases/20261201".into()).name().unwrap()
+        CommandLine::new(words).name("exe", &Files::in_folder(folder)).replace("machine/", "")
     }
 
     #[test]
     fn a_program_is_named_by_its_jar_class_module_or_script() {
         for (line, expected) in [
-            ("/usr/bin/java|-Xmx1g|-jar|/opt/orders-1.2.jar|x.jar", "orders-1.2.jar"),
+            ("~/bin/java|-Xmx1g|-jar|~/opt/orders-1.2.jar|x.jar", "orders-1.2.jar"),
             ("java|-jar|target/app.jar", "shop/app.jar"),
             ("java|-cp|a.jar:b.jar|--add-opens|a/b=c|com.shop.Orders", "com.shop.Orders"),
             ("java|-p|mods|-m|shop/com.shop.Main", "shop/com.shop.Main"),
             ("java|@options|com.shop.Main", "com.shop.Main"),
-            ("java|-Dcatalina.home=/usr/share/t|-Dcatalina.base=/srv/a|o.a.Bootstrap", "a/tomcat"),
-            ("java|-Dcatalina.base=/var/lib/tomcat10|o.a.Bootstrap", "tomcat10"),
-            ("java|-Dcatalina.home=/srv/b/apache-tomcat-9|o.a.Bootstrap", "b/apache-tomcat-9"),
+            ("java|-Dcatalina.home=/usr/share/t|-Dcatalina.base=~/srv/a|o.a.Bootstrap", "a/tomcat"),
+            ("java|-Dcatalina.base=~/var/lib/tomcat10|o.a.Bootstrap", "tomcat10"),
+            ("java|-Dcatalina.home=~/srv/b/apache-tomcat-9|o.a.Bootstrap", "b/apache-tomcat-9"),
             ("python3.13t|-X|dev|-u|billing.py", "billing.py"),
             ("python3|-m|billing.cron", "billing.cron"),
-            ("python3|/usr/bin/gunicorn|-b|unix:a.sock|--preload|cart.wsgi:app", "cart.wsgi:app"),
+            ("python3|~/bin/gunicorn|-b|unix:a.sock|--preload|cart.wsgi:app", "cart.wsgi:app"),
             ("gunicorn: master [cart.wsgi:app]|||", "cart.wsgi:app"),
-            ("python3|/venv/bin/gunicorn|cart.wsgi", "cart.wsgi"),
-            ("python3|/venv/bin/gunicorn", "shop/gunicorn"),
+            ("python3|~/bin/gunicorn|cart.wsgi", "cart.wsgi"),
+            ("python3|~/bin/gunicorn", "shop/gunicorn"),
             ("python3|-m|uvicorn|main:app|--port|80", "shop/main:app"),
             ("node|-r|./tracing.js|dist/server.js", "shop/server.js"),
-            ("node /srv/cart/index.js", "cart/index.js"),
+            ("node ~/srv/cart/index.js", "cart/index.js"),
+            ("node|--dns-result-order|ipv4first|app.js", "shop/app.js"),
+            ("node|app", "shop/app"),
+            ("node|.", "20261201"),
+            ("php|-c|php.ini|artisan", "shop/artisan"),
+            ("ruby|-I|lib|-ne|print|access.log", "ruby"),
+            ("python3|deleted.py", "python3"),
             ("node|../../../cart", "cart"),
-            ("ruby3.1|/usr/bin/puma|-w|2", "shop/puma"),
+            ("ruby3.1|~/bin/puma|-w|2", "shop/puma"),
             ("puma 5.6.5 (tcp://127.0.0.1:9292) [20261201]|", "shop/puma"),
             ("php|-d|a=b|artisan|queue:work", "shop/artisan"),
-            ("php-fpm: master process (/etc/php/8.2/fpm/php-fpm.conf)", "php-fpm"),
-            ("/usr/sbin/php-fpm8.2|-y|/etc/cart.conf", "cart/php-fpm"),
-            ("php-fpm: master process (/etc/cart.conf)", "cart/php-fpm"),
+            ("php-fpm: master process (~/etc/php/8.2/fpm/php-fpm.conf)", "php-fpm"),
+            ("php-fpm8.2|-y|~/etc/cart.conf", "cart/php-fpm"),
+            ("php-fpm: master process (~/etc/cart.conf)", "cart/php-fpm"),
             ("pypy3.9|--jit|off|billing.py", "billing.py"),
             ("deno|run|-A|-c|deno.json|main.ts", "shop/main.ts"),
             ("bun|run|--port|80|cart.ts", "cart.ts"),
-            ("dotnet|exec|--runtimeconfig|a.json|/opt/Orders.dll", "Orders.dll"),
+            ("dotnet|exec|--runtimeconfig|a.json|~/opt/Orders.dll", "Orders.dll"),
             ("guile-3.0|-L|.|-e|main|-s|cron.scm", "cron.scm"),
-            ("/opt/my tools/etcd", "etcd"),
+            ("~/opt/etcd", "etcd"),
             ("./server|--port|80", "shop/server"),
         ] {
             assert_eq!(name(line), expected, "{line}");
@@ -341,8 +218,22 @@ mod tests {
             "java|-Dkey=secret|@all|secret",
             "python3|gunicorn|--env|KEY=a:secret|--keyfile-password|a:secret|cart:make('secret')",
             "proxy --token secret",
-            "/usr/bin/proxy --token a/secret",
+            "~/bin/proxy --token a/secret",
             "proxy|secret",
+            "ruby|-lane|secret",
+            "python3|-IBuc|secret",
+            "python3|-c|pass|-m|secret",
+            "python3|-cprint(1)|-m|secret",
+            "php|--define|a=secret",
+            "php|--run|secret",
+            "racket|--eval|secret",
+            "gjs|--command|secret",
+            "deno|run|http://u:secret@host/x.js?token=secret",
+            "java|-Dcatalina.base=secret",
+            "php-fpm|-d|key=secret.conf",
+            "http://u:secret@host/secret",
+            "/secret",
+            "key=secret",
         ] {
             assert!(!name(line).contains("secret"), "{line}: {}", name(line));
         }

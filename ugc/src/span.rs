@@ -45,13 +45,36 @@ pub struct Samples {
 pub struct Unended {
     pub tid: u32,
     pub start_ns: u64,
-    /// What it is, as far as its begin tells.
+    /// This and the remaining fields are those of its [`Label`].
+    pub description: Text,
+    pub scope: Scope,
+    pub gc: bool,
+    pub is_ending: bool,
+}
+
+/// What a pause or stall is, as far as one of its ends tells.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Label {
     pub description: Text,
     pub scope: Scope,
     pub gc: bool,
     /// Whether its work is done, so that some threads may run again, although its span is still to
     /// come.
     pub is_ending: bool,
+}
+
+/// A description alone is that of a pause in which the collector stops the whole process.
+impl<T: Into<Text>> From<T> for Label {
+    fn from(description: T) -> Self {
+        Self { description: description.into(), scope: Scope::Process, gc: true, is_ending: false }
+    }
+}
+
+impl Label {
+    /// A wait of one thread for the collector.
+    pub fn of_thread(description: impl Into<Text>) -> Self {
+        Self { scope: Scope::Thread, ..Self::from(description) }
+    }
 }
 
 /// Why only a part of a pause was seen.
@@ -129,24 +152,19 @@ impl Mark {
         }
     }
 
-    /// The span for a pause that ends here, and whose begin the pairing has not seen. If it began
-    /// before the attach, the trace reports a partial stall from the attach on. If its begin was
-    /// among lost hits, the trace drops it.
-    pub fn end_of_unseen_pause(&self, what: impl Into<Text>) -> Span {
-        Span { samples: None, ..self.stall_until(self, StallKind::Partial, what) }
+    /// The span for a pause that ends here, and whose begin was not seen. It has no length until the
+    /// trace has found that it began before the attach.
+    pub fn end_of_unseen_pause(&self, label: impl Into<Label>) -> Span {
+        let Label { description, scope, gc, .. } = label.into();
+        let end = self.stall_until(self, StallKind::Partial, description);
+        Span { pause: scope == Scope::Process, gc, samples: None, ..end }
     }
 
-    /// The collector's pause that began here, and has not ended.
-    pub fn unended_pause(&self, description: impl Into<Text>) -> Unended {
+    /// The pause that began here, and has not ended.
+    pub fn unended_pause(&self, label: impl Into<Label>) -> Unended {
+        let Label { description, scope, gc, is_ending } = label.into();
         let Self { tid, time: start_ns, .. } = self.after_sampling();
-        Unended {
-            tid,
-            start_ns,
-            description: description.into(),
-            scope: Scope::Process,
-            gc: true,
-            is_ending: false,
-        }
+        Unended { tid, start_ns, description, scope, gc, is_ending }
     }
 }
 

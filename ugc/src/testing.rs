@@ -9,8 +9,8 @@ use crate::{
     arch::Memory,
     hit::{Block, Field, Hit, Mark, Str},
     record::StallKind,
-    runtime::Pairing,
-    span::Span,
+    runtime::{OpenSpans, Pairing},
+    span::{Span, Unended},
     stack::{
         Namer,
         dump::{self, Dump, Ending, Entry},
@@ -59,14 +59,33 @@ impl Hit<'static> {
     }
 }
 
-/// The spans that `pairing` makes of `hits`.
-pub fn pair<P: Pairing>(
+/// The spans that `pairing` makes of `hits`, and the pauses that it leaves open, oldest first.
+pub fn feed<P: Pairing>(
     mut pairing: P,
     hits: impl IntoIterator<Item = (P::Role, Hit<'static>)>,
+) -> (Vec<Span>, Vec<Unended>) {
+    let mut spans = OpenSpans::default();
+    hits.into_iter().for_each(|(role, hit)| pairing.hit(role, &hit, &mut spans));
+    let mut unended = Vec::from_iter(spans.unended().map(|(pause, _)| pause));
+    unended.sort_by_key(|pause| pause.start_ns);
+    (spans.finished(), unended)
+}
+
+/// The spans that `pairing` makes of `hits`.
+pub fn pair<P: Pairing>(
+    pairing: P,
+    hits: impl IntoIterator<Item = (P::Role, Hit<'static>)>,
 ) -> Vec<Span> {
-    let mut done = Vec::new();
-    hits.into_iter().for_each(|(role, hit)| pairing.hit(role, &hit, &mut done));
-    done
+    feed(pairing, hits).0
+}
+
+/// After each of `hits`, the oldest pause that `pairing` has open.
+pub fn unended_after_each<P: Pairing>(
+    pairing: &P,
+    hits: &[(P::Role, Hit<'static>)],
+) -> Vec<Option<Unended>> {
+    let after = |count| feed(pairing.clone(), hits[..count].to_vec()).1.into_iter().next();
+    (1..=hits.len()).map(after).collect()
 }
 
 /// Each span as `START..END WHAT`, where a stall has its name first.
@@ -81,15 +100,14 @@ pub fn outline(spans: &[Span]) -> Vec<String> {
 /// The pauses of which `pairing` saw only the end, as `..END WHAT`, and then those of which it saw
 /// only the begin, as `START.. WHAT`.
 pub fn loose_ends<P: Pairing>(
-    mut pairing: P,
+    pairing: P,
     hits: impl IntoIterator<Item = (P::Role, Hit<'static>)>,
 ) -> Vec<String> {
-    let mut done = Vec::new();
-    hits.into_iter().for_each(|(role, hit)| pairing.hit(role, &hit, &mut done));
+    let (done, unended) = feed(pairing, hits);
     let ends = done.iter().filter(|span| span.stall == Some(StallKind::Partial));
     let ends = ends.map(|span| format!("..{} {}", span.end_ns(), span.description));
-    let begins = pairing.unended().into_iter();
-    ends.chain(begins.map(|pause| format!("{}.. {}", pause.start_ns, pause.description))).collect()
+    let begins = unended.iter().map(|it| format!("{}.. {}", it.start_ns, it.description));
+    ends.chain(begins).collect()
 }
 
 /// What a walk would send, with `items` of these kinds and contents.

@@ -68,16 +68,18 @@ pub struct Hit<'a> {
     pub backtrace: Option<Arc<Backtrace>>,
 }
 
-/// A thread and its stack pointer.
-pub type Call = (u32, u64);
-
 impl Hit<'_> {
     pub fn tid(&self) -> u32 {
         self.mark.tid
     }
 
+    /// Identifies a span of which a thread has one at a time.
+    pub fn thread(&self) -> (u32, u64) {
+        (self.mark.tid, 0)
+    }
+
     /// Identifies a call in progress: this is the same at a function's entry and at its exits.
-    pub fn call(&self) -> Call {
+    pub fn call(&self) -> (u32, u64) {
         (self.mark.tid, self.stack_pointer)
     }
 

@@ -5,10 +5,7 @@
 
 use std::ops::Range;
 
-use super::{
-    pending::Pending,
-    plan::{LOAD_ADDRESS, Probe},
-};
+use super::plan::{Begun, Key, LOAD_ADDRESS, OpenSpans, Probe};
 use crate::{
     binary::Binary,
     hit::{Field, Hit, Word},
@@ -17,20 +14,23 @@ use crate::{
 
 const CALLER: Field<Word> = Field::new("caller");
 
-/// The requests that no collection has answered yet.
+/// A request that no collection has answered yet.
+struct Request;
+
+impl Begun for Request {}
+
 #[derive(Clone, Default)]
 pub struct Requests {
     /// The addresses of the runtime's own code in its file. `None` if the plan has no probes for
     /// requests.
     runtime: Option<Range<u64>>,
-    open: Pending<u32, ()>,
 }
 
 impl Requests {
     /// For a plan that probes the requests. The default value is for one that does not.
     pub fn probed_in(binary: &Binary) -> Self {
         let runtime = binary.section(".text").map_or(0..0, |text| text.range());
-        Self { runtime: Some(runtime), open: Pending::default() }
+        Self { runtime: Some(runtime) }
     }
 
     /// Makes `probe` read its caller. Use it at the entry of a function that the runtime itself
@@ -39,19 +39,19 @@ impl Requests {
         probe.read(CALLER, Value::of(Base::ReturnAddress)).read(LOAD_ADDRESS, Value::address(0))
     }
 
-    /// Notes a request, from the hit at the entry of the function. `asker` is the thread's id, or a
-    /// constant if another thread may do the collection.
-    pub fn begin(&mut self, asker: u32, hit: &Hit) {
+    /// Notes a request, from the hit at the entry of the function. `asker` is its thread, or the
+    /// process if another thread may do the collection.
+    pub fn begin(&self, asker: Key, hit: &Hit, spans: &mut OpenSpans) {
         let caller = hit.get(CALLER).zip(hit.get(LOAD_ADDRESS));
         let is_own = (caller.zip(self.runtime.as_ref()))
             .is_some_and(|((caller, file), code)| code.contains(&caller.wrapping_sub(file)));
         if !is_own {
-            self.open.begin(asker, ());
+            spans.begin(asker, hit.mark, Request);
         }
     }
 
     /// Whether `asker` has an open request, which this call closes. `None` if ugc cannot tell.
-    pub fn answer(&mut self, asker: u32) -> Option<bool> {
-        self.runtime.is_some().then(|| self.open.end(asker).is_some())
+    pub fn answer(&self, asker: Key, spans: &mut OpenSpans) -> Option<bool> {
+        self.runtime.is_some().then(|| spans.take::<Request>(asker).is_some())
     }
 }

@@ -12,16 +12,15 @@ use anyhow::Result;
 use super::{
     Runtime, Wants,
     asked::Requests,
-    pending::Pending,
-    plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+    plan::{OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
     unknown_code,
 };
 use crate::{
     binary::Binary,
     hit::{Field, Flag, Hit, Mark, Word},
     locate,
-    record::{Fact, Facts, Scope, StallKind},
-    span::{Span, Unended},
+    record::{Fact, Facts, StallKind},
+    span::{Label, Span},
     value::Value,
 };
 
@@ -85,7 +84,7 @@ impl Runtime for Boehm {
         planner.limit("sweeping, which is done bit by bit as the program allocates, is not shown");
         planner.limit("in the incremental mode, marking outside a pause is not shown");
         planner.limit(PAUSE_AT_ATTACH);
-        let collections = Collections { requests, ..Collections::default() };
+        let collections = Collections { requests };
         Ok(planner.finish(Route::Code, version(binary), collections))
     }
 }
@@ -106,51 +105,52 @@ fn version(binary: &Binary) -> Option<String> {
 #[derive(Clone, Default)]
 struct Collections {
     requests: Requests,
-    /// The part of a collection that each thread is in.
-    parts: Pending<u32, (Mark, &'static str)>,
 }
 
 impl Pairing for Collections {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        let (tid, now) = (hit.tid(), &hit.mark);
-        let stall = |begin: Mark, part| begin.stall_until(now, StallKind::Allocation, part);
-        match (role, self.parts.end(tid)) {
-            (Role::Asked, _) => self.requests.begin(tid, hit),
-            (Role::Begin, _) => self.parts.begin(tid, (*now, BEFORE)),
-            (Role::MarkBegin, before) => {
-                done.extend(before.map(|(begin, part)| stall(begin, part)));
-                self.parts.begin(tid, (*now, MARK));
-            }
-            (Role::MarkEnd, Some((begin, _))) => done.push(self.pause(&begin, hit)),
-            (Role::MarkEnd, None) => done.push(now.end_of_unseen_pause(MARK)),
-            (Role::FinishBegin, _) => self.parts.begin(tid, (*now, AFTER)),
-            (Role::FinishEnd, Some((begin, part))) => done.push(stall(begin, part)),
-            (Role::FinishEnd, None) => {
-                done.push(Span { pause: false, ..now.end_of_unseen_pause(AFTER) })
-            }
-            // A request is not answered while collections are disabled.
-            (Role::End, _) => _ = self.requests.answer(tid),
-        }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        let unended = |&(begin, part): &(Mark, &'static str)| Unended {
-            scope: if part == MARK { Scope::Process } else { Scope::Thread },
-            ..begin.unended_pause(part)
+    /// Each hit ends the part of a collection that its thread is in.
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
+        let (thread, now) = (hit.thread(), hit.mark);
+        let part = match role {
+            Role::MarkEnd => spans.end::<Label>(thread, hit, MARK),
+            Role::FinishEnd => spans.end(thread, hit, Label::of_thread(AFTER)),
+            _ => spans.take(thread),
         };
-        self.parts.values().map(unended).collect()
+        match (role, part) {
+            (Role::MarkBegin | Role::FinishEnd, Some(part)) => {
+                spans.report(part.begin.stall_until(
+                    &now,
+                    StallKind::Allocation,
+                    part.state.description,
+                ));
+            }
+            (Role::MarkEnd, Some(part)) => {
+                let pause = self.pause(&part.begin, hit, spans);
+                spans.report(pause);
+            }
+            _ => {}
+        }
+        match role {
+            Role::Asked => self.requests.begin(thread, hit, spans),
+            Role::Begin => spans.begin(thread, now, Label::of_thread(BEFORE)),
+            Role::MarkBegin => spans.begin(thread, now, Label::from(MARK)),
+            Role::FinishBegin => spans.begin(thread, now, Label::of_thread(AFTER)),
+            // A request is not answered while collections are disabled.
+            Role::End => _ = self.requests.answer(thread, spans),
+            Role::MarkEnd | Role::FinishEnd => {}
+        }
     }
 }
 
 impl Collections {
-    fn pause(&mut self, begin: &Mark, end: &Hit) -> Span {
+    fn pause(&self, begin: &Mark, end: &Hit, spans: &mut OpenSpans) -> Span {
         // The incremental mode lets the world run on when its time is up, and tries again later.
         if end.get(HAS_FINISHED) == Some(false) {
             return begin.stall_until(&end.mark, StallKind::Operation, "GC abandoned mark");
         }
-        let explicit = self.requests.answer(end.tid());
+        let explicit = self.requests.answer(end.thread(), spans);
         let facts = Facts { cycle: end.get(COUNT), explicit, ..Facts::default() };
         begin.gc_pause_until(&end.mark, MARK).with(facts)
     }

@@ -13,7 +13,6 @@ mod ghc;
 mod go;
 mod java;
 mod node;
-mod pending;
 mod php;
 mod plan;
 mod pypy;
@@ -27,7 +26,7 @@ use anyhow::{Error, Result, anyhow, ensure};
 
 pub use self::copier::Copier;
 pub use self::declined::Declined;
-pub use self::plan::{ActivePairing, Anchor, LocatedFlag, Pairing, Plan, Site};
+pub use self::plan::{ActivePairing, Anchor, LocatedFlag, OpenSpans, Pairing, Plan, Site};
 use crate::{
     binary::{Binary, Machine},
     record::Heap,

@@ -5,16 +5,15 @@ use anyhow::Result;
 
 use super::{
     Runtime, Wants,
-    pending::Pending,
-    plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+    plan::{OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
     unknown_code,
 };
 use crate::{
     binary::Binary,
-    hit::{Call, Hit, Mark},
+    hit::Hit,
     locate::{self, words},
     record::{Fact, Kind},
-    span::{Span, Unended},
+    span::Label,
 };
 
 pub struct PyPy;
@@ -53,7 +52,7 @@ impl Runtime for PyPy {
         planner.limit("the program's finalizers and gc.hooks, which run later, are not shown");
         planner.limit(PAUSE_AT_ATTACH);
         let version = wants.facts.then(|| words::version_after(binary, "\n[PyPy ")).flatten();
-        Ok(planner.finish(Route::Code, version, Pauses::default()))
+        Ok(planner.finish(Route::Code, version, Pauses))
     }
 }
 
@@ -64,28 +63,23 @@ fn description(kind: Kind) -> &'static str {
     }
 }
 
-#[derive(Clone, Default)]
-struct Pauses(Pending<Call, (Mark, Kind)>);
+#[derive(Clone)]
+struct Pauses;
 
 impl Pairing for Pauses {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
         match role {
-            Role::Begin(kind) => self.0.begin(hit.call(), (hit.mark, kind)),
-            Role::End(kind) => done.push(match self.0.end(hit.call()) {
-                Some((begin, _)) => {
-                    let mut pause = begin.gc_pause_until(&hit.mark, description(kind));
+            Role::Begin(kind) => spans.begin(hit.call(), hit.mark, Label::from(description(kind))),
+            Role::End(kind) => {
+                if let Some(open) = spans.end::<Label>(hit.call(), hit, description(kind)) {
+                    let mut pause = open.begin.gc_pause_until(&hit.mark, description(kind));
                     pause.facts.set_kind(Some(kind));
-                    pause
+                    spans.report(pause);
                 }
-                None => hit.mark.end_of_unseen_pause(description(kind)),
-            }),
+            }
         }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        self.0.values().map(|(begin, kind)| begin.unended_pause(description(*kind))).collect()
     }
 }
 
@@ -97,6 +91,6 @@ mod tests {
     #[test]
     fn a_pause_may_lack_its_begin_or_its_end() {
         let hits = [(End(Kind::Minor), hit(1, 1)), (Begin(Kind::Major), hit(2, 1))];
-        assert_eq!(loose_ends(Pauses::default(), hits), ["..1 GC minor", "2.. GC major step"]);
+        assert_eq!(loose_ends(Pauses, hits), ["..1 GC minor", "2.. GC major step"]);
     }
 }

@@ -17,9 +17,10 @@ use super::{
 };
 use crate::{
     bpf::{self, Delivery},
+    diagnostics,
     process::Process,
     record::{Fact, Lost, Record, Scope, StallKind},
-    runtime::{ActivePairing, Plan, Runtime},
+    runtime::{ActivePairing, OpenSpans, Plan, Runtime},
     span::{Owner, Span},
 };
 
@@ -40,7 +41,6 @@ pub struct Reader {
     extras: Extras,
     /// By the attachment that their hits carry.
     streams: BTreeMap<u32, Stream>,
-    done: Vec<Span>,
     /// When the trace began. A pause from before then is seen only in part.
     pub epoch: u64,
     reported_losses: u64,
@@ -67,6 +67,7 @@ struct Stream {
     live_since: u64,
     losses: u32,
     pairing: Box<dyn ActivePairing>,
+    spans: OpenSpans,
     dumps: Dumps,
     vigil: Vigil,
     newcomers: Newcomers,
@@ -75,13 +76,19 @@ struct Stream {
     has_heap: Option<bool>,
 }
 
+/// Where a stream puts its records, and what it needs to make them.
+struct Output<'a> {
+    extras: &'a Extras,
+    epoch: u64,
+    records: &'a mut Vec<Record>,
+}
+
 impl Reader {
     pub fn new(hits: Box<dyn Hits>, extras: Extras) -> Self {
         Self {
             hits,
             extras,
             streams: BTreeMap::new(),
-            done: Vec::new(),
             epoch: 0,
             reported_losses: 0,
             may_report_losses: true,
@@ -97,9 +104,10 @@ impl Reader {
             language: source.runtime.language().into(),
             losses,
             pairing: source.plan.start_pairing(),
+            spans: OpenSpans::default(),
             dumps: Dumps::default(),
             vigil: Vigil::new(source.process.clone(), source.plan.pause_flag.clone(), live_since),
-            newcomers: Newcomers::default(),
+            newcomers: Newcomers::among(source.process.threads().unwrap_or_default()),
             sampler: self
                 .extras
                 .sampling
@@ -188,25 +196,15 @@ impl Reader {
 
     /// Takes one hit, and returns its time.
     fn next(&mut self) -> Option<u64> {
-        let Self { hits, extras, streams, done, records, epoch, .. } = self;
+        let Self { hits, extras, streams, records, epoch, .. } = self;
         let (mut time, mut follows_gap) = (None, false);
         hits.next(&mut |delivery| {
             time = Some(delivery.time());
             let attachment = delivery.cookie().attachment;
             let Some((stream, part)) = receiver(streams, attachment) else { return };
-            follows_gap = part.is_none()
-                && delivery.dump().is_none()
-                && delivery.losses().wrapping_sub(stream.losses) as i32 > 0;
-            if follows_gap {
-                let stalls = stream.restart_after_gap(delivery.losses(), *epoch);
-                records.extend(stalls.into_iter().map(|stall| stream.complete(stall, extras)));
-            }
-            stream.receive(delivery, part.as_deref(), done);
-            for span in done.drain(..) {
-                stream.vigil.account_for(&span);
-                let seen = stream.part_seen(span, *epoch);
-                records.extend(seen.map(|span| stream.complete(span, extras)));
-            }
+            let losses = stream.losses;
+            stream.take(delivery, part.as_deref(), &mut Output { extras, epoch: *epoch, records });
+            follows_gap = stream.losses != losses;
         });
         if follows_gap {
             self.report_losses();
@@ -251,19 +249,42 @@ fn receiver(
 }
 
 impl Stream {
-    /// Restarts the pairing after hits were lost. An open pause may have ended in the gap, and the
-    /// next end would then be paired with the wrong begin. Returns the open pauses as partial
-    /// stalls.
-    fn restart_after_gap(&mut self, losses: u32, epoch: u64) -> Vec<Span> {
-        let stalls = self.update_vigil(|| losses, epoch);
-        (self.losses, self.pairing) = (losses, self.source.plan.start_pairing());
-        self.dumps.forget();
-        self.newcomers.close();
-        stalls
+    /// `part` is the plan of the hit's probe, if that is in another file of the runtime.
+    fn take(&mut self, delivery: &Delivery, part: Option<&Plan>, output: &mut Output) {
+        let has_lost_more = delivery.losses().wrapping_sub(self.losses) as i32 > 0;
+        if has_lost_more && part.is_none() && delivery.dump().is_none() {
+            self.losses = delivery.losses();
+            self.restart(output);
+        }
+        self.receive(delivery, part);
+        for span in self.spans.finished() {
+            self.vigil.account_for(&span);
+            let seen = self.part_seen(span, output.epoch);
+            output.records.extend(seen.map(|span| self.complete(span, output.extras)));
+        }
+        if let Some(count) = self.spans.overflow() {
+            diagnostics::warn_once(format!(
+                "process {} had over {} spans open at once, which is more than ugc can follow: \
+                 they count as lost events",
+                self.source.process.pid(),
+                OpenSpans::CAPACITY
+            ));
+            self.restart(output);
+            output.records.push(Record::Lost(Lost { count: count as u64 }));
+        }
     }
 
-    /// `part` is the plan of the hit's probe, if that is in another file of the runtime.
-    fn receive(&mut self, delivery: &Delivery, part: Option<&Plan>, done: &mut Vec<Span>) {
+    /// Restarts the pairing after a loss. An open pause may have ended in the gap, and the next end
+    /// would then be paired with the wrong begin. What was seen of it becomes a partial stall.
+    fn restart(&mut self, output: &mut Output) {
+        let stalls = self.vigil.update(&self.spans, output.epoch, || true);
+        output.records.extend(stalls.into_iter().map(|stall| self.complete(stall, output.extras)));
+        (self.pairing, self.spans) = (self.source.plan.start_pairing(), OpenSpans::default());
+        self.dumps.forget();
+        self.newcomers.close();
+    }
+
+    fn receive(&mut self, delivery: &Delivery, part: Option<&Plan>) {
         let plan = part.unwrap_or(&self.source.plan);
         let mut literals = self.source.literals.as_mut().filter(|_| part.is_none());
         let index = usize::from(delivery.cookie().site);
@@ -278,13 +299,13 @@ impl Stream {
         if let Some(walker) = plan.walker.as_ref().filter(|_| site.reads.stack) {
             hit.backtrace = self.dumps.backtrace_of(&hit, walker);
         }
-        self.pairing.hit(site, &hit, done);
+        self.pairing.hit(site, &hit, &mut self.spans);
     }
 
     /// Tells the vigil which pauses are open. `losses` gives the attachment's count of lost hits,
     /// which takes a system call.
     fn update_vigil(&mut self, losses: impl FnOnce() -> u32, epoch: u64) -> Vec<Span> {
-        self.vigil.update(&*self.pairing, epoch, || losses() != self.losses)
+        self.vigil.update(&self.spans, epoch, || losses() != self.losses)
     }
 
     /// The part of `span` that lies in a trace which began at `epoch`.

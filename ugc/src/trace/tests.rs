@@ -26,7 +26,7 @@ use crate::{
     process::{Namespace, Process},
     record::Record,
     runtime::{
-        Wants,
+        OpenSpans, Wants,
         custom::{Custom, Labelled},
     },
 };
@@ -189,7 +189,9 @@ async fn story(mut tracer: Tracer) -> Vec<String> {
         Record::Lost(lost) => format!("lost {}", lost.count),
         Record::Exit(_) => "exit".into(),
         Record::Memory(_) => "memory".into(),
-        Record::Start(_) | Record::Usage(_) => unreachable!("the session adds these"),
+        Record::Start(_) | Record::Usage(_) | Record::Untraced(_) => {
+            unreachable!("the session adds these")
+        }
     };
     tracer.reader.records.iter().map(tell).collect()
 }
@@ -220,6 +222,18 @@ async fn no_span_crosses_a_loss_and_the_loss_is_reported_in_its_place() {
     kernel.state().lost = 2;
     kernel.fire(&[END, BEGIN, END]);
     assert_eq!(story(tracer).await, ["process sh", "gc sh", "lost 2", "gc sh", "exit"]);
+}
+
+#[tokio::test]
+async fn too_many_open_spans_are_a_loss_and_their_ends_are_no_pauses() {
+    let (kernel, target) = (FakeKernel::default(), Target::start());
+    let mut tracer = tracer(&kernel);
+    look(&mut tracer, &target).await;
+    let too_many = OpenSpans::CAPACITY + 1;
+    kernel.fire(&vec![BEGIN; too_many]);
+    kernel.fire(&[END, END, BEGIN, END]);
+    let loss = format!("lost {too_many}");
+    assert_eq!(story(tracer).await, ["process sh", &loss, "gc sh", "exit"]);
 }
 
 #[tokio::test]

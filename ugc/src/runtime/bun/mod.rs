@@ -17,16 +17,17 @@ use anyhow::Result;
 use self::phases::{CONCURRENT, Phases};
 use super::{
     Runtime, Wants,
-    pending::Pending,
-    plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+    plan::{
+        ANY_THREAD, Begun, Key, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route,
+    },
     unknown_code,
 };
 use crate::{
     binary::{Binary, Machine},
-    hit::{Field, Hit, Mark, Word},
+    hit::{Field, Hit, Word},
     locate::words,
     record::{Fact, Facts, StallKind},
-    span::{Span, Unended},
+    span::Label,
     value::argument,
 };
 
@@ -121,75 +122,79 @@ struct Cycles {
     wants_spans: bool,
     /// JavaScriptCore does not number its cycles.
     count: u64,
-    /// The open cycles, by the address of their heap. A thread's id would not do: the heap's own
-    /// thread and the collector's take turns to run a cycle's pauses.
-    cycles: Pending<Option<u64>, Cycle>,
-    /// By thread: the begin of its open pause, and the end of one from which it is still resuming
-    /// the program.
-    pauses: Pending<u32, Mark>,
-    resumes: Pending<u32, Mark>,
 }
 
 #[derive(Clone, Copy)]
 struct Cycle {
     number: u64,
-    /// `None` if the cycle began before ugc attached.
-    begin: Option<Mark>,
+    /// False if the cycle began before ugc attached.
+    is_whole: bool,
+}
+
+impl Begun for Cycle {}
+
+/// The time after a pause, in which its thread resumes the program.
+struct Resume;
+
+impl Begun for Resume {
+    fn label(&self) -> Option<Label> {
+        Some(RESUME.into())
+    }
 }
 
 impl Pairing for Cycles {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        let (tid, heap, now) = (hit.tid(), hit.get(HEAP), &hit.mark);
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
+        let (thread, now) = (hit.thread(), hit.mark);
         match role {
             Role::Begin => {
-                self.begin_cycle(heap, Some(*now));
-                self.pauses.begin(tid, *now);
+                self.begin_cycle(hit, true, spans);
+                spans.begin(thread, now, Label::from(MARK));
             }
-            Role::Reloop => self.pauses.begin(tid, *now),
+            Role::Reloop => spans.begin(thread, now, Label::from(MARK)),
             Role::Marked if hit.get(NEXT_PHASE) != Some(CONCURRENT as u64) => {}
-            Role::Marked => done.push(self.end_pause(hit, MARK)),
+            Role::Marked => self.end_pause(hit, MARK, spans),
             Role::Finished => {
-                done.push(self.end_pause(hit, FINISH));
-                let cycle = self.cycles.end(heap).filter(|_| self.wants_spans);
-                done.extend(cycle.and_then(|cycle| {
-                    Some(
-                        cycle.begin?.concurrent_until(now, "cycle", "GC cycle").with(cycle.facts()),
-                    )
-                }));
+                self.end_pause(hit, FINISH, spans);
+                let cycle = spans.take::<Cycle>(heap_of(hit));
+                if let Some(cycle) = cycle.filter(|cycle| cycle.is_whole && self.wants_spans) {
+                    spans.report(
+                        cycle.begin.concurrent_until(&now, "cycle", "GC cycle").with(cycle.facts()),
+                    );
+                }
             }
-            Role::Resumed => done.extend(
-                (self.resumes.end(tid))
-                    .map(|end| end.stall_until(now, StallKind::Operation, RESUME)),
-            ),
+            Role::Resumed => {
+                if let Some(resume) = spans.take::<Resume>(thread) {
+                    spans.report(resume.begin.stall_until(&now, StallKind::Operation, RESUME));
+                }
+            }
         }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        let resumes = self.resumes.values().map(|end| end.unended_pause(RESUME));
-        self.pauses.values().map(|begin| begin.unended_pause(MARK)).chain(resumes).collect()
     }
 }
 
+/// The key of a cycle. A thread would not do: the heap's own and the collector's take turns to run
+/// a cycle's pauses.
+fn heap_of(hit: &Hit) -> Key {
+    (ANY_THREAD, hit.get(HEAP).unwrap_or_default())
+}
+
 impl Cycles {
-    fn begin_cycle(&mut self, heap: Option<u64>, begin: Option<Mark>) -> Cycle {
+    fn begin_cycle(&mut self, hit: &Hit, is_whole: bool, spans: &mut OpenSpans) -> Cycle {
         self.count += 1;
-        let cycle = Cycle { number: self.count, begin };
-        self.cycles.begin(heap, cycle);
+        let cycle = Cycle { number: self.count, is_whole };
+        spans.begin(heap_of(hit), hit.mark, cycle);
         cycle
     }
 
-    fn end_pause(&mut self, end: &Hit, what: &'static str) -> Span {
+    fn end_pause(&mut self, end: &Hit, what: &'static str, spans: &mut OpenSpans) {
         if self.has_resumes {
-            self.resumes.begin(end.tid(), end.mark.continued());
+            spans.begin(end.thread(), end.mark.continued(), Resume);
         }
-        let Some(begin) = self.pauses.end(end.tid()) else {
-            return end.mark.end_of_unseen_pause(what);
-        };
-        let known = self.cycles.get(end.get(HEAP)).copied();
-        let cycle = known.unwrap_or_else(|| self.begin_cycle(end.get(HEAP), None));
-        begin.gc_pause_until(&end.mark, what).with(cycle.facts())
+        let Some(pause) = spans.end::<Label>(end.thread(), end, what) else { return };
+        let known = spans.get::<Cycle>(heap_of(end)).map(|cycle| cycle.state);
+        let cycle = known.unwrap_or_else(|| self.begin_cycle(end, false, spans));
+        spans.report(pause.begin.gc_pause_until(&end.mark, what).with(cycle.facts()));
     }
 }
 
@@ -243,6 +248,6 @@ mod tests {
     #[test]
     fn a_pause_may_lack_its_begin_or_its_end() {
         let hits = [(Finished, on(7, 1, 1)), (Begin, on(8, 2, 2))];
-        assert_eq!(loose_ends(cycles(), hits), ["..1 GC finish", "2.. GC mark", "1.. GC resume"]);
+        assert_eq!(loose_ends(cycles(), hits), ["..1 GC finish", "1.. GC resume", "2.. GC mark"]);
     }
 }

@@ -2,115 +2,135 @@
 
 use super::{LABEL_NUMBER, LABEL_TEXT, Labelled, Role};
 use crate::{
-    hit::{Call, Hit, Mark},
+    hit::{Hit, Mark},
     record::Facts,
-    runtime::{
-        pending::Pending,
-        plan::{Anchor, Pairing},
-    },
-    span::{Span, Unended},
+    runtime::plan::{Begun, Key, Open, OpenSpans, PROCESS, Pairing},
+    span::{Label, Span},
 };
 
-/// Spans that may be open on one thread. Beyond that, the outermost is forgotten.
-const MAX_DEPTH: usize = 256;
+/// Of a thread's nested spans, only this many of the outermost are watched while they last, which
+/// bounds the work.
+const WATCHED_DEPTH: usize = 4;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Spans {
     span_naming: Option<Labelled>,
     phase_naming: Option<Labelled>,
-    calls: Pending<Call, Open>,
     /// Until an entry has been seen, a return ends a call that began before the attach. After that,
     /// an unmatched return is ignored: it is ordinary in a program whose stacks move, as Go's do.
     has_seen_entry: bool,
-    nested: Pending<u32, Vec<Open>>,
-    /// A collector is in one phase, whichever thread moves it on.
-    phase: Option<Open>,
 }
 
-#[derive(Clone)]
-struct Open {
-    begin: Mark,
+/// A call of the user's function, or the time from the user's begin to the user's end.
+struct Nested {
     name: String,
-    anchor: Anchor,
-    /// Whether its thread has been seen higher up the stack, so that a `longjmp` or an exception
-    /// has left the call. If that was on another stack, its return still comes.
-    seems_left: bool,
+    /// How many others are open around it on its thread.
+    depth: usize,
 }
+
+impl Begun for Nested {
+    fn label(&self) -> Option<Label> {
+        (self.depth < WATCHED_DEPTH).then(|| self.name.clone().into())
+    }
+}
+
+/// A call whose thread has been seen higher up the stack, so that a `longjmp` or an exception has
+/// left it. If that was on another stack, its return still comes.
+struct Left(Nested);
+
+impl Begun for Left {}
+
+/// A collector is in one phase, whichever thread moves it on. Whether the program runs meanwhile is
+/// not known, so it is no pause.
+struct InPhase(String);
+
+impl Begun for InPhase {}
 
 impl Pairing for Spans {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        for call in self.calls.values_mut().filter(|call| call.begin.tid == hit.tid()) {
-            call.seems_left |= hit.stack_pointer > call.anchor.stack_pointer;
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
+        let pause = |begin: Mark, name: String| begin.pause_until(&hit.mark, name.clone(), name);
+        if self.has_seen_entry {
+            leave_calls_below(hit, spans);
         }
         match role {
             Role::Enter => {
                 self.has_seen_entry = true;
-                self.calls.begin(hit.call(), Open::new(&self.span_naming, hit));
+                // An older call in the same place has been left, and can never return.
+                take_call(hit.call(), spans);
+                let outer = spans.keys::<Nested>(hit.tid()).next();
+                let outer = outer.and_then(|outer| spans.get::<Nested>(outer));
+                let depth = outer.map_or(0, |outer| outer.depth + 1);
+                spans.begin_anchored(
+                    hit.call(),
+                    hit,
+                    Nested { name: name_at(hit, &self.span_naming), depth },
+                );
             }
             Role::Return if !self.has_seen_entry => {
-                let function = self.span_naming.as_ref().map(|naming| naming.0.name.clone());
-                done.extend(function.map(|function| hit.mark.end_of_unseen_pause(function)));
+                if let Some(Labelled(function, _)) = &self.span_naming {
+                    spans.end_unseen(&hit.mark, function.name.clone());
+                }
             }
-            Role::Return => done.extend(self.calls.end(hit.call()).map(|open| open.until(hit))),
+            Role::Return => {
+                if let Some((begin, call)) = take_call(hit.call(), spans) {
+                    spans.report(pause(begin, call.name));
+                }
+            }
             Role::Begin => {
-                let open = self.nested.get_or_begin(hit.tid());
-                open.drain(..(open.len() + 1).saturating_sub(MAX_DEPTH));
-                open.push(Open::new(&self.span_naming, hit));
+                let depth =
+                    spans.keys::<Nested>(hit.tid()).next_back().map_or(0, |(_, outer)| outer + 1);
+                let nested =
+                    Nested { name: name_at(hit, &self.span_naming), depth: depth as usize };
+                spans.begin_anchored((hit.tid(), depth), hit, nested);
             }
             // The user's end probe may fire without any begin, so an end alone makes no row.
             Role::End => {
-                let open = self.nested.get(hit.tid()).and_then(Vec::pop);
-                done.extend(open.map(|open| open.until(hit)));
+                let innermost = spans.keys::<Nested>(hit.tid()).next_back();
+                if let Some(open) = innermost.and_then(|key| spans.take::<Nested>(key)) {
+                    spans.report(pause(open.begin, open.state.name));
+                }
             }
             Role::Phase => {
-                let next = Open::new(&self.phase_naming, hit);
-                let facts = Facts { next_phase: Some(next.name.clone()), ..Facts::default() };
-                // Whether the program runs during a phase is not known, so it is no pause.
-                let ended = self.phase.replace(next).map(|phase| phase.until(hit));
-                done.extend(ended.map(|phase| Span { pause: false, facts, ..phase }));
+                let next = name_at(hit, &self.phase_naming);
+                if let Some(Open { begin, state: InPhase(name), .. }) = spans.take(PROCESS) {
+                    let facts = Facts { next_phase: Some(next.clone()), ..Facts::default() };
+                    spans.report(Span { pause: false, facts, ..pause(begin, name) });
+                }
+                spans.begin(PROCESS, hit.mark, InPhase(next));
             }
         }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        self.open().map(|open| open.begin.unended_pause(open.name.clone())).collect()
-    }
-
-    fn anchor(&self, pause: &Unended) -> Option<Anchor> {
-        self.open().find(|open| open.begin.time == pause.start_ns).map(|open| open.anchor)
     }
 }
 
 impl Spans {
     pub(super) fn new(span_naming: Option<Labelled>, phase_naming: Option<Labelled>) -> Self {
-        Self { span_naming, phase_naming, ..Self::default() }
-    }
-
-    /// The spans that may be reported as unended. Of a thread's nested spans, only the outermost
-    /// few are, which bounds the work.
-    fn open(&self) -> impl Iterator<Item = &Open> {
-        const FOLLOWED: usize = 4;
-        let nested = self.nested.values().flat_map(|open| open.iter().take(FOLLOWED));
-        self.calls.values().filter(|call| !call.seems_left).chain(nested)
+        Self { span_naming, phase_naming, has_seen_entry: false }
     }
 }
 
-impl Open {
-    fn new(naming: &Option<Labelled>, hit: &Hit) -> Self {
-        let name = naming.as_ref().and_then(|Labelled(point, label)| match label {
-            None => Some(point.name.clone()),
-            Some(label) if label.is_text() => hit.get(LABEL_TEXT).map(str::to_owned),
-            Some(_) => hit.get(LABEL_NUMBER).map(|number| number.to_string()),
-        });
-        let name = name.unwrap_or_else(|| "?".into());
-        Self { begin: hit.mark, name, anchor: Anchor::at(hit), seems_left: false }
+fn leave_calls_below(hit: &Hit, spans: &mut OpenSpans) {
+    let below = spans.keys::<Nested>(hit.tid()).take_while(|&call| call < hit.call());
+    for key in Vec::from_iter(below) {
+        if let Some(call) = spans.take::<Nested>(key) {
+            spans.begin(key, call.begin, Left(call.state));
+        }
     }
+}
 
-    fn until(self, end: &Hit) -> Span {
-        self.begin.pause_until(&end.mark, self.name.clone(), self.name)
-    }
+fn take_call(key: Key, spans: &mut OpenSpans) -> Option<(Mark, Nested)> {
+    let left = spans.take::<Left>(key).map(|left| (left.begin, left.state.0));
+    spans.take::<Nested>(key).map(|call| (call.begin, call.state)).or(left)
+}
+
+fn name_at(hit: &Hit, naming: &Option<Labelled>) -> String {
+    let name = naming.as_ref().and_then(|Labelled(point, label)| match label {
+        None => Some(point.name.clone()),
+        Some(label) if label.is_text() => hit.get(LABEL_TEXT).map(str::to_owned),
+        Some(_) => hit.get(LABEL_NUMBER).map(|number| number.to_string()),
+    });
+    name.unwrap_or_else(|| "?".into())
 }
 
 #[cfg(test)]

@@ -13,8 +13,11 @@ use super::{PURPOSE, Role, collector};
 use crate::{
     hit::{Hit, Mark},
     record::{Facts, StallKind, Text},
-    runtime::{Wants, pending::Pending, plan::Pairing},
-    span::{Span, Unended},
+    runtime::{
+        Wants,
+        plan::{Begun, Open, OpenSpans, PROCESS, Pairing},
+    },
+    span::{Label, Span},
 };
 
 /// The values of `SUSPEND_REASON`. The collector's are [`FOR_GC`] and [`FOR_GC_PREPARATION`].
@@ -38,25 +41,29 @@ const UNKNOWN: &str = "suspension of unknown purpose";
 #[derive(Clone, Default)]
 pub(super) struct Stops {
     wants: Wants,
-    /// The threads that wait for the others to stop, or for their turn to stop them.
-    requests: Pending<u32, Request>,
-    stop: Option<Stop>,
-    background: Option<Collection>,
     /// The collection that ended last, if that was outside any stop whose begin was seen.
     stray: Option<Text>,
     /// Where the last stop ended. A thread may have asked for the next before then.
     last_end: Option<Mark>,
 }
 
+/// A thread's wait for the others to stop, or for its turn to stop them.
 #[derive(Clone, Copy)]
 struct Request {
-    mark: Mark,
     purpose: Option<u64>,
+    is_shown: bool,
 }
 
-/// A time in which all the program's threads are suspended.
-#[derive(Clone)]
+impl Begun for Request {
+    fn label(&self) -> Option<Label> {
+        self.is_shown.then(|| Label { gc: self.is_for_gc(), ..self.description().into() })
+    }
+}
+
+/// A time in which all the program's threads are suspended. It begins with the wait for that.
 struct Stop {
+    /// Whether it is shown even if it is not the collector's.
+    is_always_shown: bool,
     /// `None` if the suspension was asked for before ugc attached.
     request: Option<Request>,
     suspended: Mark,
@@ -67,46 +74,41 @@ struct Stop {
     starts_background: bool,
 }
 
-#[derive(Clone)]
+impl Begun for Stop {
+    fn label(&self) -> Option<Label> {
+        let gc = self.is_for_gc();
+        (gc || self.is_always_shown).then(|| Label { gc, ..self.description().into() })
+    }
+}
+
 struct Collection {
     begin: Mark,
     facts: Facts,
 }
 
+/// A background collection, with what its begin says of it.
+struct Background(Facts);
+
+impl Begun for Background {}
+
 impl Pairing for Stops {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        let (tid, now) = (hit.tid(), hit.mark);
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
         match role {
             Role::Suspend => {
-                self.requests.begin(tid, Request { mark: now, purpose: hit.get(PURPOSE) })
+                spans.begin(
+                    hit.thread(),
+                    hit.mark,
+                    Request { purpose: hit.get(PURPOSE), is_shown: false },
+                );
             }
-            Role::Suspended => self.begin_stop(now, done),
-            Role::Restarted => match self.stop.take_if(|stop| stop.suspended.tid == tid) {
-                Some(stop) => self.end_stop(stop, now, done),
-                // With a debugger attached, a suspension may restart the threads and try again.
-                None if self.requests.get(tid).is_some() => {}
-                None => done.push(unseen(&now, self.stray.take())),
-            },
-            Role::CollectionBegin => self.begin_collection(hit),
-            Role::CollectionEnd => self.end_collection(hit, done),
+            Role::Suspended => self.begin_stop(hit, spans),
+            Role::Restarted => self.restart(hit, spans),
+            Role::CollectionBegin => self.begin_collection(hit, spans),
+            Role::CollectionEnd => self.end_collection(hit, spans),
         }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        let unended = |begin: Mark, what: Text, gc| {
-            (gc || self.wants.all_stops).then(|| Unended { gc, ..begin.unended_pause(what) })
-        };
-        let first_request = || {
-            let request = self.requests.values().next()?;
-            unended(self.start_of(request), request.description(), request.is_for_gc())
-        };
-        let stop = self.stop.as_ref().map(|stop| {
-            let begin = stop.request.map_or(stop.suspended, |request| self.start_of(&request));
-            unended(begin, stop.description(), stop.is_for_gc())
-        });
-        stop.unwrap_or_else(first_request).into_iter().collect()
+        self.line_up_requests(spans);
     }
 }
 
@@ -115,44 +117,80 @@ impl Stops {
         Self { wants, ..Self::default() }
     }
 
-    fn begin_stop(&mut self, suspended: Mark, done: &mut Vec<Span>) {
-        let request = self.requests.end(suspended.tid);
+    /// Sees to it that no time is counted twice. A request that was made during the last stop
+    /// begins at the end of that, and only the oldest is shown, between stops.
+    fn line_up_requests(&self, spans: &mut OpenSpans) {
+        let oldest = spans.all::<Request>().map(|it| it.begin).min_by_key(|begin| begin.time);
+        let next = oldest.filter(|_| spans.get::<Stop>(PROCESS).is_none()).map(|begin| begin.tid);
+        for request in spans.all::<Request>() {
+            let tid = request.begin.tid;
+            if let Some(end) = self.last_end.filter(|end| end.time > request.begin.time) {
+                request.begin = Mark { tid, ..end.continued() };
+            }
+            request.is_shown = next == Some(tid) && (request.is_for_gc() || self.wants.all_stops);
+        }
+    }
+
+    fn begin_stop(&mut self, hit: &Hit, spans: &mut OpenSpans) {
         // The thread that restarts the others may lose its CPU to them, and return only after one
         // of them has stopped the world again.
-        if let Some(overtaken) = self.stop.take() {
-            let asked = request.map(|request| request.mark);
+        if let Some(overtaken) = spans.take::<Stop>(PROCESS) {
+            let asked = spans.get::<Request>(hit.thread()).map(|request| request.begin);
             let end =
                 asked.filter(|at| at.time > overtaken.latest.time).unwrap_or(overtaken.latest);
-            self.end_stop(overtaken, end, done);
+            self.end_stop(overtaken, end, spans);
+            self.line_up_requests(spans);
         }
-        if request.is_none() {
-            done.push(unseen(&suspended, None));
-        }
-        let (collections, starts_background) = (Vec::new(), false);
-        self.stop =
-            Some(Stop { request, suspended, latest: suspended, collections, starts_background });
+        let request = spans.end::<Request>(hit.thread(), hit, unseen(None));
+        let stop = Stop {
+            is_always_shown: self.wants.all_stops,
+            request: request.as_ref().map(|request| request.state),
+            suspended: hit.mark,
+            latest: hit.mark,
+            collections: Vec::new(),
+            starts_background: false,
+        };
+        spans.begin(PROCESS, request.map_or(hit.mark, |request| request.begin), stop);
     }
 
-    fn begin_collection(&mut self, hit: &Hit) {
-        let collection = Collection { begin: hit.mark, facts: collector::facts(hit) };
+    fn restart(&mut self, hit: &Hit, spans: &mut OpenSpans) {
+        let is_its_own = spans.get::<Stop>(PROCESS).is_some_and(|it| it.suspended.tid == hit.tid());
+        // With a debugger attached, a suspension may restart the threads and try again.
+        let is_retry = spans.get::<Request>(hit.thread()).is_some();
+        if is_its_own && let Some(stop) = spans.take(PROCESS) {
+            self.end_stop(stop, hit.mark, spans);
+        } else if !is_retry && self.last_end.is_none() {
+            // Once a stop has ended, this can only be a thread that was overtaken.
+            spans.end_unseen(&hit.mark, unseen(self.stray.take()));
+        }
+    }
+
+    fn begin_collection(&self, hit: &Hit, spans: &mut OpenSpans) {
+        let (facts, stop) = (collector::facts(hit), spans.get::<Stop>(PROCESS));
         if collector::is_background(hit) {
-            self.stop.iter_mut().for_each(|stop| stop.starts_background = true);
-            self.background = Some(collection);
-        } else if let Some(stop) = &mut self.stop {
-            stop.add(collection);
+            if let Some(stop) = stop {
+                stop.starts_background = true;
+            }
+            spans.begin(PROCESS, hit.mark, Background(facts));
+        } else if let Some(stop) = stop {
+            stop.add(Collection { begin: hit.mark, facts });
         }
     }
 
-    fn end_collection(&mut self, hit: &Hit, done: &mut Vec<Span>) {
+    fn end_collection(&mut self, hit: &Hit, spans: &mut OpenSpans) {
         let facts = collector::facts(hit);
-        let announced = self.background.take_if(|it| it.facts.cycle == facts.cycle);
+        let is_announced =
+            spans.get::<Background>(PROCESS).is_some_and(|it| it.0.cycle == facts.cycle);
+        let announced = if is_announced { spans.take::<Background>(PROCESS) } else { None };
         if collector::is_background(hit) {
-            let span = |it: Collection| {
-                it.begin.concurrent_until(&hit.mark, "background", "GC background").with(facts)
-            };
-            return done.extend(announced.filter(|_| self.wants.concurrent).map(span));
+            if let Some(announced) = announced.filter(|_| self.wants.concurrent) {
+                let span =
+                    announced.begin.concurrent_until(&hit.mark, "background", "GC background");
+                spans.report(span.with(facts));
+            }
+            return;
         }
-        let Some(stop) = &mut self.stop else {
+        let Some(stop) = spans.get::<Stop>(PROCESS) else {
             return self.stray = Some(describe(&facts));
         };
         stop.starts_background &= announced.is_none();
@@ -160,35 +198,20 @@ impl Stops {
         stop.add(Collection { begin: announced.map_or(hit.mark, |it| it.begin), facts });
     }
 
-    /// When the wait for `request` begins. If it was made during the previous stop, that is the end
-    /// of that stop, so that no time is counted twice.
-    fn start_of(&self, request: &Request) -> Mark {
-        let later = self.last_end.filter(|end| end.time > request.mark.time);
-        later.map_or(request.mark, |end| Mark { tid: request.mark.tid, ..end.continued() })
-    }
-
-    fn end_stop(&mut self, stop: Stop, end: Mark, done: &mut Vec<Span>) {
-        let start = stop.request.map(|request| self.start_of(&request));
+    fn end_stop(&mut self, stop: Open<Stop>, end: Mark, spans: &mut OpenSpans) {
         self.last_end = Some(end);
         if !stop.is_for_gc() {
-            let stall = start.unwrap_or(stop.suspended).stall_until(
-                &end,
-                StallKind::Stop,
-                stop.description(),
-            );
-            return done.extend(self.wants.all_stops.then_some(stall));
+            let stall = stop.begin.stall_until(&end, StallKind::Stop, stop.description());
+            return spans.report_all(self.wants.all_stops.then_some(stall));
         }
-        let safepoint = start.map(|start| {
-            start.stall_until(
-                &stop.suspended,
-                StallKind::Safepoint,
-                format!("for {}", stop.description()),
-            )
+        let safepoint = stop.request.map(|_| {
+            let what = format!("for {}", stop.description());
+            stop.begin.stall_until(&stop.suspended, StallKind::Safepoint, what)
         });
-        let mut pauses = stop.pauses(&end, self.background.as_ref());
+        let mut pauses = stop.pauses(&end, spans.get::<Background>(PROCESS).map(|it| &it.state.0));
         pauses[0].facts.safepoint_ns =
             safepoint.as_ref().map(|stall| stall.duration_ns).filter(|_| self.wants.why);
-        done.extend(safepoint.into_iter().chain(pauses));
+        spans.report_all(safepoint.into_iter().chain(pauses));
     }
 }
 
@@ -236,7 +259,7 @@ impl Stop {
 
     /// One pause for each blocking collection, or a single one if there was none. Together they
     /// cover the whole time in which the threads were suspended.
-    fn pauses(&self, end: &Mark, background: Option<&Collection>) -> Vec<Span> {
+    fn pauses(&self, end: &Mark, background: Option<&Facts>) -> Vec<Span> {
         if self.collections.is_empty() {
             let is_final = self.request.is_some_and(|it| it.purpose == Some(FOR_GC_PREPARATION));
             let background = background.filter(|_| is_final || self.starts_background);
@@ -244,7 +267,7 @@ impl Stop {
                 Some(_) if is_final => "GC background final marking".into(),
                 _ => self.description(),
             };
-            let facts = background.map(|it| it.facts.clone()).unwrap_or_default();
+            let facts = background.cloned().unwrap_or_default();
             return vec![self.suspended.gc_pause_until(end, what).with(facts)];
         }
         let divides = self.collections[1..].iter().map(|it| Mark { tid: end.tid, ..it.begin });
@@ -260,19 +283,15 @@ fn describe(facts: &Facts) -> Text {
     facts.generation.map_or(PAUSE.into(), |generation| format!("GC generation {generation}").into())
 }
 
-/// The part before `end` of a stop whose begin was not seen. Only a `collection` in it tells that
-/// it was the collector's.
-fn unseen(end: &Mark, collection: Option<Text>) -> Span {
-    Span {
-        gc: collection.is_some(),
-        ..end.end_of_unseen_pause(collection.unwrap_or(UNKNOWN.into()))
-    }
+/// A stop whose begin was not seen. Only a `collection` in it tells that it was the collector's.
+fn unseen(collection: Option<Text>) -> Label {
+    Label { gc: collection.is_some(), ..collection.unwrap_or(UNKNOWN.into()).into() }
 }
 
 #[cfg(test)]
 mod tests {
     use super::{Role::*, *};
-    use crate::testing::{hit, loose_ends, outline, pair};
+    use crate::testing::{hit, loose_ends, outline, pair, unended_after_each};
 
     type Event = (Role, Hit<'static>);
 
@@ -361,10 +380,16 @@ mod tests {
 
     #[test]
     fn a_stop_for_another_purpose_is_shown_only_if_all_are_wanted() {
-        let mut stops = Stops::new(Wants::default());
-        assert_eq!(pair(stops.clone(), stop(0, 5, &[])), []);
-        stops.hit(Suspend, &suspend(0, 1, 5).1, &mut Vec::new());
-        assert_eq!(stops.unended(), []);
+        let stops = Stops::new(Wants::default());
+        assert_eq!(unended_after_each(&stops, &stop(0, 5, &[])), [None, None, None]);
+        assert_eq!(pair(stops, stop(0, 5, &[])), []);
+    }
+
+    #[test]
+    fn the_late_return_of_an_overtaken_thread_is_no_pause_from_before_the_attach() {
+        let overtaken = vec![suspend(0, 2, 5), (Suspended, hit(1, 2))];
+        let hits = [overtaken, stop(10, 5, &[]), vec![(Restarted, hit(30, 2))]].concat();
+        assert_eq!(pair(Stops::new(Wants::default()), hits), []);
     }
 
     #[test]

@@ -8,16 +8,15 @@ use anyhow::Result;
 use self::stats::Stats;
 use super::{
     Runtime, Wants,
-    pending::Pending,
-    plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+    plan::{Begun, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
     unknown_code,
 };
 use crate::{
     binary::{Binary, Machine},
-    hit::{Count, Field, Hit, Mark, Word},
+    hit::{Count, Field, Hit, Word},
     locate,
     record::{Fact, Facts, Kind},
-    span::{Span, Unended},
+    span::Label,
 };
 
 /// The first line that `+RTS --info` prints.
@@ -112,7 +111,7 @@ impl Runtime for Ghc {
         planner.limit("the pause that ends a marking of the nonmoving collector is not shown");
         planner.limit(PAUSE_AT_ATTACH);
         let version = wants.facts.then(|| version(binary)).flatten();
-        Ok(planner.finish(Route::Code, version, Collections::default()))
+        Ok(planner.finish(Route::Code, version, Collections))
     }
 }
 
@@ -123,46 +122,43 @@ fn version(binary: &Binary) -> Option<String> {
     locate::users_of_whole(binary, INFO).one().ok()?.strings().into_iter().find(is_version)
 }
 
-#[derive(Clone, Default)]
-struct Collections(Pending<u32, Begun>);
-
-/// The begin of a collection, with the figures that the previous collection left.
 #[derive(Clone)]
-struct Begun {
-    mark: Mark,
+struct Collections;
+
+/// A collection, with the figures that the previous one left.
+struct Collection {
     majors: Option<u64>,
     live: Option<u64>,
     peak: Option<u64>,
 }
 
-impl Pairing for Collections {
-    type Role = Role;
-
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        match role {
-            Role::Begin => {
-                let (majors, live, peak) = (hit.get(MAJORS), hit.get(LIVE), hit.get(PEAK));
-                self.0.begin(hit.tid(), Begun { mark: hit.mark, majors, live, peak });
-            }
-            Role::End => {
-                let generation = hit.get(GENERATION);
-                let what = generation.map_or(PAUSE.into(), |n| format!("GC generation {n}"));
-                done.push(match self.0.end(hit.tid()) {
-                    Some(begun) => {
-                        begun.mark.gc_pause_until(&hit.mark, what).with(begun.facts(hit))
-                    }
-                    None => hit.mark.end_of_unseen_pause(what),
-                });
-            }
-        }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        self.0.values().map(|begun| begun.mark.unended_pause(PAUSE)).collect()
+impl Begun for Collection {
+    fn label(&self) -> Option<Label> {
+        Some(PAUSE.into())
     }
 }
 
-impl Begun {
+impl Pairing for Collections {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
+        match role {
+            Role::Begin => {
+                let (majors, live, peak) = (hit.get(MAJORS), hit.get(LIVE), hit.get(PEAK));
+                spans.begin(hit.thread(), hit.mark, Collection { majors, live, peak });
+            }
+            Role::End => {
+                let what =
+                    hit.get(GENERATION).map_or(PAUSE.into(), |n| format!("GC generation {n}"));
+                if let Some(open) = spans.end::<Collection>(hit.thread(), hit, what.clone()) {
+                    spans.report(open.begin.gc_pause_until(&hit.mark, what).with(open.facts(hit)));
+                }
+            }
+        }
+    }
+}
+
+impl Collection {
     fn facts(&self, end: &Hit) -> Facts {
         let kind = |(before, after)| if before == after { Kind::Minor } else { Kind::Major };
         Facts {
@@ -182,21 +178,20 @@ impl Begun {
 #[cfg(test)]
 mod tests {
     use super::{Role::*, *};
-    use crate::testing::{hit, loose_ends};
+    use crate::testing::{hit, loose_ends, pair};
 
     #[test]
     fn a_pause_may_lack_its_begin_or_its_end() {
         let hits = [(End, hit(1, 1).with(GENERATION, 1)), (Begin, hit(2, 1))];
         let expected = ["..1 GC generation 1", "2.. GC pause"];
-        assert_eq!(loose_ends(Collections::default(), hits), expected);
+        assert_eq!(loose_ends(Collections, hits), expected);
     }
 
     #[test]
     fn a_peak_of_memory_belongs_only_to_the_collection_that_reached_it() {
-        let (mut collections, mut done) = (Collections::default(), Vec::new());
-        for (at, (role, peak)) in (1..).zip([(Begin, 9), (End, 9), (Begin, 9), (End, 12)]) {
-            collections.hit(role, &hit(at, 1).with(PEAK, peak), &mut done);
-        }
+        let hits = (1..).zip([(Begin, 9), (End, 9), (Begin, 9), (End, 12)]);
+        let done =
+            pair(Collections, hits.map(|(at, (role, peak))| (role, hit(at, 1).with(PEAK, peak))));
         let peaks = Vec::from_iter(done.iter().map(|pause| pause.facts.peak_total_bytes));
         assert_eq!(peaks, [None, Some(12)]);
     }

@@ -1,6 +1,6 @@
 //! Turns Go's hits into pauses, stalls and concurrent cycles.
 
-use std::{mem, sync::Arc};
+use std::sync::Arc;
 
 use super::{
     ASSIST, CALLERS, CYCLE, DEDICATED, FRACTIONAL, HEAP_AFTER, HEAP_BEFORE, LOAD_ADDRESS, Role,
@@ -10,8 +10,8 @@ use crate::{
     hit::{Hit, Mark},
     locate::Function,
     record::{Facts, StallKind, Text},
-    runtime::plan::Pairing,
-    span::{Span, Unended},
+    runtime::plan::{Begun, Concurrent, OpenSpans, PROCESS, Pairing},
+    span::{Label, Span},
     stack::{Backtrace, Cause},
 };
 
@@ -23,8 +23,6 @@ const RESTART: &str = "starting the world after mark termination";
 #[derive(Clone, Default)]
 pub(super) struct Cycles {
     reasons: Reasons,
-    world: World,
-    cycle_begin: Option<Mark>,
     /// The code of `runtime.GC`.
     asker: Function,
     /// A background worker ends a cycle, and its stack says nothing of the program. So all the
@@ -36,15 +34,20 @@ pub(super) struct Cycles {
     asked: Option<Arc<Backtrace>>,
 }
 
-/// A process has one world to stop, and any thread may stop it.
-#[derive(Clone, Default)]
-enum World {
-    #[default]
-    Running,
-    Stopped(Mark, Purpose),
-    /// The stop's work is done, and its begin is here if that was seen. Some threads may already
-    /// run, so a program that exits now has not died in a pause.
-    Starting(Option<Mark>, Purpose),
+/// A stop of the world. A process has one at a time, and any thread may end it.
+struct Stop {
+    purpose: Purpose,
+    /// Whether its work is done. Some threads may already run, so a program that exits now has not
+    /// died in a pause.
+    is_ending: bool,
+    /// False if it began before ugc attached.
+    has_begin: bool,
+}
+
+impl Begun for Stop {
+    fn label(&self) -> Option<Label> {
+        self.has_begin.then(|| Label { is_ending: self.is_ending, ..self.purpose.label() })
+    }
 }
 
 #[derive(Clone)]
@@ -63,6 +66,11 @@ impl Cycles {
         Self { reasons, asker, ..Self::default() }
     }
 
+    fn with_cause(&self, span: Span) -> Span {
+        let cause = if span.gc { &self.cause } else { &self.other_cause };
+        span.caused_by(cause)
+    }
+
     fn cause_at(&self, hit: &Hit) -> Cause {
         let explicit = hit.get(LOAD_ADDRESS).map(|file| {
             let mut callers = CALLERS.into_iter().filter_map(|field| hit.get(field));
@@ -75,86 +83,73 @@ impl Cycles {
 impl Pairing for Cycles {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
         let (now, cycle) = (hit.mark, hit.get(CYCLE));
         let pause = |description| Purpose::Pause { description, cycle };
-        let (world, known) = (mem::take(&mut self.world), done.len());
-        let begin = match world {
-            World::Stopped(begin, _) => Some(begin),
-            _ => None,
-        };
-        self.world = match (role, world) {
-            (Role::StopForSweep, _) => {
+        if let Role::AskedForOther = role {
+            return self.asked = hit.backtrace.clone();
+        }
+        let open = spans.take::<Stop>(PROCESS);
+        let stopped = open.as_ref().filter(|stop| !stop.is_ending);
+        let begin = stopped.map(|stop| stop.begin);
+        let (begin, purpose, is_ending) = match role {
+            Role::StopForSweep => {
                 self.cause = self.cause_at(hit);
-                World::Stopped(now, pause(SWEEP_TERMINATION))
+                (Some(now), pause(SWEEP_TERMINATION), false)
             }
-            (Role::StopForMark, _) => World::Stopped(now, pause(MARK_TERMINATION)),
-            (Role::AskedForOther, world) => {
-                self.asked = hit.backtrace.clone();
-                world
-            }
-            (Role::StopForOther, _) => {
+            Role::StopForMark => (Some(now), pause(MARK_TERMINATION), false),
+            Role::StopForOther => {
                 let backtrace = self.asked.take().or(hit.backtrace.clone());
                 self.other_cause = Cause { backtrace, explicit: None };
-                World::Stopped(now, Purpose::Other(self.reasons.describe(hit)))
+                (Some(now), Purpose::Other(self.reasons.describe(hit)), false)
             }
-            (Role::SweepTerminated, _) => {
-                self.cycle_begin = begin;
-                World::Starting(begin, pause(SWEEP_TERMINATION))
+            Role::SweepTerminated => {
+                if let Some(begin) = begin {
+                    spans.begin(PROCESS, begin, Concurrent);
+                }
+                (begin, pause(SWEEP_TERMINATION), true)
             }
-            (Role::MarkResumed, _) => World::Starting(begin, pause(RETRY)),
+            Role::MarkResumed => (begin, pause(RETRY), true),
             // By Go's own accounting, this pause ends here, before the world is started.
-            (Role::MarkTerminated, _) => {
-                done.push(pause(MARK_TERMINATION).span(begin, &now).with(of_marking(hit)));
-                done.extend(self.cycle_begin.take().map(|begin| {
-                    begin.concurrent_until(&now, "cycle", "GC cycle").with(of_cycle(cycle))
-                }));
-                World::Starting(Some(now.continued()), Purpose::Restart)
+            Role::MarkTerminated => {
+                let marking = pause(MARK_TERMINATION).span(begin, &now).with(of_marking(hit));
+                let whole = spans.take::<Concurrent>(PROCESS).map(|open| {
+                    open.begin.concurrent_until(&now, "cycle", "GC cycle").with(of_cycle(cycle))
+                });
+                spans.report_all([marking].into_iter().chain(whole).map(|it| self.with_cause(it)));
+                (Some(now.continued()), Purpose::Restart, true)
             }
-            (Role::OtherDone, World::Stopped(_, purpose)) => World::Starting(begin, purpose),
-            (Role::OtherDone, _) => World::Starting(None, Purpose::Other(UNNAMED.into())),
-            (Role::Running, World::Starting(begin, purpose)) => {
-                done.push(purpose.span(begin, &now));
-                World::Running
+            Role::OtherDone => {
+                let purpose = stopped.map(|stop| stop.purpose.clone());
+                (begin, purpose.unwrap_or(Purpose::Other(UNNAMED.into())), true)
             }
-            (Role::Running, _) => World::Running,
+            Role::Running | Role::AskedForOther => {
+                if let Some(stop) = open.filter(|stop| stop.is_ending) {
+                    let begin = stop.has_begin.then_some(stop.begin);
+                    spans.report(self.with_cause(stop.state.purpose.span(begin, &now)));
+                }
+                return;
+            }
         };
-        for span in &mut done[known..] {
-            if span.gc { &self.cause } else { &self.other_cause }.describe(&mut span.facts);
-        }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        let (begin, purpose, is_ending) = match &self.world {
-            World::Stopped(begin, purpose) => (begin, purpose, false),
-            World::Starting(Some(begin), purpose) => (begin, purpose, true),
-            _ => return Vec::new(),
-        };
-        vec![Unended {
-            gc: purpose.is_gc(),
-            is_ending,
-            ..begin.unended_pause(purpose.description())
-        }]
+        spans.begin(
+            PROCESS,
+            begin.unwrap_or(now),
+            Stop { purpose, is_ending, has_begin: begin.is_some() },
+        );
     }
 }
 
 impl Purpose {
-    fn is_gc(&self) -> bool {
-        !matches!(self, Self::Other(_))
-    }
-
-    fn description(&self) -> Text {
+    fn label(&self) -> Label {
         match self {
             Self::Pause { description, .. } => (*description).into(),
             Self::Restart => RESTART.into(),
-            Self::Other(description) => description.clone(),
+            Self::Other(description) => Label { gc: false, ..description.clone().into() },
         }
     }
 
     fn span(self, begin: Option<Mark>, end: &Mark) -> Span {
-        let Some(begin) = begin else {
-            return Span { gc: self.is_gc(), ..end.end_of_unseen_pause(self.description()) };
-        };
+        let Some(begin) = begin else { return end.end_of_unseen_pause(self.label()) };
         match self {
             Self::Pause { description, cycle } => {
                 begin.gc_pause_until(end, description).with(of_cycle(cycle))
@@ -187,7 +182,7 @@ mod tests {
     use crate::{
         locate::words::EnumNames,
         runtime::go::other_stops::REASON,
-        testing::{hit, pair},
+        testing::{hit, pair, unended_after_each},
     };
 
     const READ_MEM_STATS: &str = "read mem stats (runtime.ReadMemStats)";
@@ -248,11 +243,8 @@ mod tests {
 
     #[test]
     fn a_stop_is_unended_until_it_has_its_span() {
-        let mut cycles = cycles();
-        let unended = one_cycle().into_iter().take(3).map(|(role, hit)| {
-            cycles.hit(role, &hit, &mut Vec::new());
-            cycles.unended().pop().map(|pause| (pause.start_ns, pause.is_ending))
-        });
+        let unended = unended_after_each(&cycles(), &one_cycle()[..3]).into_iter();
+        let unended = unended.map(|pause| pause.map(|pause| (pause.start_ns, pause.is_ending)));
         assert_eq!(unended.collect::<Vec<_>>(), [Some((10, false)), Some((10, true)), None]);
     }
 
@@ -292,12 +284,9 @@ mod tests {
 
     #[test]
     fn a_stop_is_unended_with_its_purpose_until_its_work_is_done() {
-        let (mut cycles, mut open) = (cycles(), Vec::new());
-        for (role, hit) in one_cycle() {
-            cycles.hit(role, &hit, &mut Vec::new());
-            open.extend(cycles.unended().into_iter().filter(|pause| !pause.is_ending));
-        }
-        let open: Vec<_> = open.iter().map(|o| (&*o.description, o.gc, o.start_ns)).collect();
+        let open = unended_after_each(&cycles(), &one_cycle());
+        let open = open.iter().flatten().filter(|pause| !pause.is_ending);
+        let open: Vec<_> = open.map(|o| (&*o.description, o.gc, o.start_ns)).collect();
         assert_eq!(
             open,
             [

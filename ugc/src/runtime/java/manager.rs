@@ -4,6 +4,7 @@ use super::probes::MAX_POOLS;
 use crate::{
     hit::Mark,
     record::{Kind, Pool},
+    runtime::plan::Begun,
     span::Span,
 };
 
@@ -24,7 +25,11 @@ pub struct ManagerSpan {
     /// For G1: whether the pause may have collected old regions too.
     pub is_mixed: Option<bool>,
     pools: Vec<(String, PoolSize, Option<PoolSize>)>,
+    /// Whether a pool's name or size could not be read. The others would add up to too little.
+    pub lacks_a_pool: bool,
 }
+
+impl Begun for ManagerSpan {}
 
 impl ManagerSpan {
     pub fn new(manager: Option<&str>, begin: Mark) -> Self {
@@ -66,6 +71,9 @@ impl ManagerSpan {
         let facts = &mut span.facts;
         facts.set_kind(self.manager.as_deref().and_then(kind_of));
         facts.reason = self.cause;
+        if self.lacks_a_pool {
+            return;
+        }
         facts.pools.extend(self.pools.into_iter().filter_map(|(name, before, after)| {
             Some(Pool {
                 name,

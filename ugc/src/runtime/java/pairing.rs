@@ -1,5 +1,5 @@
 //! Turns HotSpot's hits into pauses. It passes the hits that mark stalls on to [`Safepoints`] and
-//! [`Waits`].
+//! [`waits`].
 //!
 //! Three kinds of span nest on the VM thread. A VM operation holds gc spans (`gc__begin` to
 //! `gc__end`), which hold the spans of memory managers. No one kind covers every pause, so the rule
@@ -14,16 +14,20 @@ use super::{
     operation::{Operation, push_bounded, with_description},
     pools::PoolNames,
     probes::*,
-    requests::{NO_CAUSE, Requester, Requesters},
-    safepoints::Safepoints,
-    waits::Waits,
+    requests::{self, NO_CAUSE, Requester},
+    safepoints::{self, Safepoints},
+    waits,
 };
 use crate::{
-    hit::{Hit, Mark},
+    hit::Hit,
     locate::words::EnumNames,
-    runtime::{Wants, pending::Pending, plan::Pairing},
-    span::{Span, Unended},
+    runtime::{
+        Wants,
+        plan::{ANY_THREAD, Begun, Concurrent, Key, OpenSpans, PROCESS, Pairing},
+    },
 };
+
+const G1_CYCLE: &str = "G1 Concurrent Cycle";
 
 /// What the plan learnt from libjvm, for the pairing to use.
 #[derive(Default)]
@@ -34,27 +38,19 @@ pub struct Names {
     pub sees_evacuation_failures: bool,
 }
 
-/// A manager, and the thread that began its span. A span that outlives its operation is a
-/// concurrent cycle, and loses its thread, because any thread may end it. In CMS, that can happen
-/// while the same manager has a second span open for a full collection.
-type SpanKey = (u64, Option<u32>);
-
 #[derive(Clone, Default)]
 pub struct Pauses {
     names: Arc<Names>,
     vm_thread: Option<u32>,
     safepoints: Safepoints,
-    waits: Waits,
-    requesters: Requesters,
     operations: Vec<Operation>,
-    spans: Pending<SpanKey, ManagerSpan>,
-    /// The span for which a thread is reading pools.
-    reading: Pending<u32, SpanKey>,
     pool_names: PoolNames,
-    /// What [`Role::Cause`] said on a thread.
-    causes: Pending<u32, Ending>,
-    cycle_begin: Option<Mark>,
 }
+
+/// The key of the manager's span for which a thread is reading pools.
+struct Reading(Key);
+
+impl Begun for Reading {}
 
 /// What a manager is told about its collection when its span ends.
 #[derive(Clone, Copy, Default)]
@@ -62,6 +58,9 @@ struct Ending {
     cause: Option<u64>,
     is_mixed: Option<bool>,
 }
+
+/// What [`Role::Cause`] said on a thread.
+impl Begun for Ending {}
 
 impl Ending {
     fn at(hit: &Hit) -> Self {
@@ -72,29 +71,26 @@ impl Ending {
 impl Pairing for Pauses {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        let tid = hit.tid();
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
+        let (tid, now) = (hit.tid(), hit.mark);
         match role {
-            Role::StopBegin => self.safepoints.begin(hit.mark, self.operation_name(hit)),
-            Role::Synchronized => {
-                self.safepoints.synchronize(hit.mark, self.operation_name(hit), done)
-            }
-            Role::StopEnd => self.safepoints.end(&hit.mark, done),
-            Role::WaitBegin(wait) => self.waits.begin(wait, hit),
-            Role::WaitTimed => self.waits.stop_timer(hit),
-            Role::WaitEnd(wait) => done.extend(self.waits.end(wait, hit)),
+            Role::StopBegin => self.safepoints.begin(now, self.operation_name(hit), spans),
+            Role::Synchronized => self.safepoints.synchronize(now, self.operation_name(hit), spans),
+            Role::StopEnd => self.safepoints.end(&now, spans),
+            Role::WaitBegin(wait) => waits::begin(wait, hit, spans),
+            Role::WaitTimed => waits::stop_timer(hit, spans),
+            Role::WaitEnd(wait) => waits::end(wait, hit, spans),
             Role::Request | Role::SystemGcBegin | Role::SystemGcEnd | Role::Driven => {
-                self.requesters.add(role, hit, &self.names.causes)
+                requests::add(role, hit, &self.names.causes, spans)
             }
-            Role::OperationBegin => self.begin_operation(hit),
+            Role::OperationBegin => self.begin_operation(hit, spans),
             Role::OperationEnd => {
                 match self.operations.pop() {
-                    Some(operation) => self.end_operation(operation, hit, done),
+                    Some(operation) => self.end_operation(operation, hit, spans),
                     None => self.safepoints.end_stray_operation(self.operation_name(hit)),
                 }
                 if self.operations.is_empty() {
-                    self.spans
-                        .rekey(|(manager, owner)| (manager, owner.filter(|&owner| owner != tid)));
+                    release_cycles(tid, spans);
                 }
             }
             Role::GcBegin
@@ -114,40 +110,35 @@ impl Pairing for Pauses {
                     operation.add(role, hit);
                 }
             }
-            Role::PoolBefore => self.pool_before(hit).unwrap_or(()),
-            Role::PoolAfter => self.pool_after(hit, done).unwrap_or(()),
+            Role::PoolBefore => pool_before(hit, spans).unwrap_or(()),
+            Role::PoolAfter => self.pool_after(hit, spans).unwrap_or(()),
             Role::ManagerBegin => {
                 if let Some(manager) = recording_manager(hit) {
-                    self.spans.begin(
-                        (manager, Some(tid)),
-                        ManagerSpan::new(hit.get(MANAGER_NAME), hit.mark),
-                    );
-                    self.reading.begin(tid, (manager, Some(tid)));
+                    spans.begin((tid, manager), now, ManagerSpan::new(hit.get(MANAGER_NAME), now));
+                    spans.begin(hit.thread(), now, Reading((tid, manager)));
                 }
             }
             Role::ManagerEnd => {
                 if let Some(manager) = recording_manager(hit) {
-                    let key = self.span_ending(manager, tid);
-                    self.end_span(key, hit, Ending::at(hit));
-                    self.reading.begin(tid, key);
-                    self.deliver(key, done);
+                    let key = span_ending(manager, tid, spans);
+                    self.end_span(key, hit, Ending::at(hit), spans);
+                    spans.begin(hit.thread(), now, Reading(key));
+                    self.deliver(key, spans);
                 }
             }
-            Role::Cause => self.causes.begin(tid, Ending::at(hit)),
+            Role::Cause => spans.begin(hit.thread(), now, Ending::at(hit)),
             Role::PoolNames { first } => self.pool_names.add(first, hit),
-            Role::PoolUsages => self.pool_usages(hit, done).unwrap_or(()),
-            Role::CycleBegin => self.cycle_begin = Some(hit.mark),
-            Role::CycleEnd => done.extend(self.cycle_begin.take().map(|begin| {
-                begin.concurrent_until(&hit.mark, "G1 Concurrent Cycle", "G1 Concurrent Cycle")
-            })),
+            Role::PoolUsages => self.pool_usages(hit, spans).unwrap_or(()),
+            Role::CycleBegin => spans.begin(PROCESS, now, Concurrent),
+            Role::CycleEnd => {
+                if let Some(cycle) = spans.take::<Concurrent>(PROCESS) {
+                    spans.report(cycle.begin.concurrent_until(&now, G1_CYCLE, G1_CYCLE));
+                }
+            }
         }
         if matches!(role, Role::PoolBefore | Role::ManagerBegin) && self.vm_thread == Some(tid) {
-            self.safepoints.begin_collection();
+            safepoints::begin_collection(spans);
         }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        self.safepoints.unended().into_iter().chain(self.waits.unended()).collect()
     }
 }
 
@@ -166,61 +157,53 @@ impl Pauses {
         by_class().or_else(|| hit.get(OPERATION_NAME).map(str::to_owned))
     }
 
-    fn begin_operation(&mut self, hit: &Hit) {
+    fn begin_operation(&mut self, hit: &Hit, spans: &mut OpenSpans) {
         let class = self.operation_name(hit);
         // An operation within another is on behalf of the same thread.
         let outer = self.operations.last().map(|outer| outer.requester.clone());
-        let requester = self.requesters.of_operation(hit).or(outer).unwrap_or_default();
-        self.safepoints.begin_operation(hit.mark, class.as_deref(), requester.backtrace.clone());
+        let requester = requests::requester_at(hit, spans).or(outer).unwrap_or_default();
+        safepoints::begin_operation(hit.mark, class.as_deref(), requester.backtrace.clone(), spans);
         let name = hit.get(OPERATION_NAME).map(str::to_owned).or(class);
         self.vm_thread = Some(hit.tid());
         push_bounded(&mut self.operations, Operation::new(name, hit.mark, requester));
     }
 
-    fn end_operation(&mut self, operation: Operation, hit: &Hit, done: &mut Vec<Span>) {
+    fn end_operation(&mut self, operation: Operation, hit: &Hit, spans: &mut OpenSpans) {
         let requester = operation.requester.clone();
         for pause in operation.finish(&hit.mark, &self.names) {
-            let cause = self.requesters.cause_of(&pause, &requester);
-            self.safepoints.add_pause(pause, cause, done);
+            let cause = requests::cause_of(&pause, &requester, spans);
+            self.safepoints.add_pause(pause, cause, spans);
         }
     }
 
-    /// The USDT probe does not pass the manager's address, so the address of the manager's name
-    /// stands in for it.
-    fn pool_before(&mut self, hit: &Hit) -> Option<()> {
-        let (key, pool) = ((hit.address(MANAGER_NAME)?, Some(hit.tid())), hit.get(POOL_NAME)?);
-        if self.spans.get(key).is_none_or(|span| span.end.is_some() || span.has_pool(pool)) {
-            self.spans.begin(key, ManagerSpan::new(hit.get(MANAGER_NAME), hit.mark));
+    fn pool_after(&mut self, hit: &Hit, spans: &mut OpenSpans) -> Option<()> {
+        let key = span_ending(hit.address(MANAGER_NAME)?, hit.tid(), spans);
+        if spans.get::<ManagerSpan>(key)?.end.is_none() {
+            let ending = spans.take::<Ending>(hit.thread()).map(|ending| ending.state);
+            self.end_span(key, hit, ending.unwrap_or_default(), spans);
         }
-        self.spans.get(key)?.add_reading(pool, pool_size(hit)?);
-        Some(())
-    }
-
-    fn pool_after(&mut self, hit: &Hit, done: &mut Vec<Span>) -> Option<()> {
-        let key = self.span_ending(hit.address(MANAGER_NAME)?, hit.tid());
-        if self.spans.get(key)?.end.is_none() {
-            let ending = self.causes.end(hit.tid()).unwrap_or_default();
-            self.end_span(key, hit, ending);
-        }
-        self.spans.get(key)?.add_reading(hit.get(POOL_NAME)?, pool_size(hit)?);
-        self.deliver(key, done)
+        add_reading(spans.get::<ManagerSpan>(key)?, hit);
+        self.deliver(key, spans)
     }
 
     /// Takes the pools' sizes at an exit of `gc_begin` or `gc_end`. The probe also fires for calls
-    /// that record no pools, whose arrays are stale. Those have no entry in `reading`, and are
+    /// that record no pools, whose arrays are stale. Those have no [`Reading`], and are
     /// ignored.
-    fn pool_usages(&mut self, hit: &Hit, done: &mut Vec<Span>) -> Option<()> {
-        let key = self.reading.end(hit.tid())?;
-        self.spans.get(key)?.add_all_readings(self.pool_names.with_sizes(hit).unwrap_or_default());
-        self.deliver(key, done)
+    fn pool_usages(&mut self, hit: &Hit, spans: &mut OpenSpans) -> Option<()> {
+        let Reading(key) = spans.take(hit.thread())?.state;
+        let readings = self.pool_names.with_sizes(hit).unwrap_or_default();
+        spans.get::<ManagerSpan>(key)?.add_all_readings(readings);
+        self.deliver(key, spans)
     }
 
-    fn span_ending(&mut self, manager: u64, tid: u32) -> SpanKey {
-        (manager, self.spans.get((manager, Some(tid))).map(|_| tid))
-    }
-
-    fn end_span(&mut self, key: SpanKey, hit: &Hit, Ending { cause, is_mixed }: Ending) {
-        let Some(span) = self.spans.get(key) else { return };
+    fn end_span(
+        &self,
+        key: Key,
+        hit: &Hit,
+        Ending { cause, is_mixed }: Ending,
+        spans: &mut OpenSpans,
+    ) {
+        let Some(span) = spans.get::<ManagerSpan>(key) else { return };
         let cause = self.names.causes.of(cause);
         span.end = Some(hit.mark);
         span.cause = cause.filter(|cause| cause != NO_CAUSE);
@@ -228,8 +211,12 @@ impl Pauses {
     }
 
     /// Hands a manager's span to its operation, or reports it as concurrent, once it is complete.
-    fn deliver(&mut self, key: SpanKey, done: &mut Vec<Span>) -> Option<()> {
-        let span = self.spans.get(key)?.is_complete().then(|| self.spans.end(key))??;
+    fn deliver(&mut self, key: Key, spans: &mut OpenSpans) -> Option<()> {
+        let span = spans
+            .get::<ManagerSpan>(key)?
+            .is_complete()
+            .then(|| spans.take::<ManagerSpan>(key))??
+            .state;
         let end = span.end?;
         // Until the VM thread is known, this may be a pause whose operation began unseen.
         let operation =
@@ -246,11 +233,46 @@ impl Pauses {
                 if ends_in_operation {
                     (cycle.facts.heap_before_bytes, cycle.facts.heap_after_bytes) = (None, None);
                 }
-                let cause = self.requesters.cause_of(&cycle, &Requester::default());
-                done.push(with_description(cycle).caused_by(&cause));
+                let cause = requests::cause_of(&cycle, &Requester::default(), spans);
+                spans.report(with_description(cycle).caused_by(&cause));
             }
         }
         Some(())
+    }
+}
+
+/// A manager's span is known by its thread and its manager. One that outlives its operation is a
+/// concurrent cycle, which any thread may end. In CMS, that can happen while the same manager has a
+/// second span open for a full collection.
+fn release_cycles(tid: u32, spans: &mut OpenSpans) {
+    for (_, manager) in Vec::from_iter(spans.keys::<ManagerSpan>(tid)) {
+        if let Some(cycle) = spans.take::<ManagerSpan>((tid, manager)) {
+            spans.begin((ANY_THREAD, manager), cycle.begin, cycle.state);
+        }
+    }
+}
+
+/// The key of the span of `manager` that thread `tid` is ending: its own, or else a cycle.
+fn span_ending(manager: u64, tid: u32, spans: &mut OpenSpans) -> Key {
+    (spans.get::<ManagerSpan>((tid, manager)).map_or(ANY_THREAD, |_| tid), manager)
+}
+
+/// The USDT probe does not pass the manager's address, so the address of the manager's name stands
+/// in for it.
+fn pool_before(hit: &Hit, spans: &mut OpenSpans) -> Option<()> {
+    let (key, pool) = ((hit.tid(), hit.address(MANAGER_NAME)?), hit.get(POOL_NAME));
+    let span = spans.get::<ManagerSpan>(key);
+    if span.is_none_or(|span| span.end.is_some() || pool.is_some_and(|pool| span.has_pool(pool))) {
+        spans.begin(key, hit.mark, ManagerSpan::new(hit.get(MANAGER_NAME), hit.mark));
+    }
+    add_reading(spans.get::<ManagerSpan>(key)?, hit);
+    Some(())
+}
+
+fn add_reading(span: &mut ManagerSpan, hit: &Hit) {
+    match hit.get(POOL_NAME).zip(pool_size(hit)) {
+        Some((pool, size)) => span.add_reading(pool, size),
+        None => span.lacks_a_pool = true,
     }
 }
 

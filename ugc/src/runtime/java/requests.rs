@@ -13,8 +13,7 @@ use crate::{
     hit::Hit,
     locate::{self, words::EnumNames},
     runtime::{
-        pending::Pending,
-        plan::{Planner, Probe},
+        plan::{ANY_THREAD, Begun, OpenSpans, Planner, Probe},
         shared,
     },
     span::Span,
@@ -104,46 +103,52 @@ pub struct Requester {
     tid: Option<u32>,
 }
 
-#[derive(Clone, Default)]
-pub struct Requesters {
-    by_operation: Pending<u64, Requester>,
-    in_system_gc: Pending<u32, Option<Arc<Backtrace>>>,
-    /// The reason for what each of the collector's threads is now doing.
-    reasons: Pending<u32, Option<String>>,
+/// Its key is the operation's address.
+impl Begun for Requester {}
+
+/// A thread in `System.gc()`, and its stack.
+struct InSystemGc(Option<Arc<Backtrace>>);
+
+impl Begun for InSystemGc {}
+
+/// The reason for what one of the collector's threads is now doing.
+struct Driven(Option<String>);
+
+impl Begun for Driven {}
+
+pub fn add(role: Role, hit: &Hit, causes: &EnumNames, spans: &mut OpenSpans) {
+    let (thread, now, backtrace) = (hit.thread(), hit.mark, hit.backtrace.clone());
+    match (role, hit.get(OPERATION)) {
+        (Role::Request, Some(operation)) => {
+            spans.begin(
+                (ANY_THREAD, operation),
+                now,
+                Requester { backtrace, tid: Some(hit.tid()) },
+            );
+        }
+        (Role::SystemGcBegin, _) => spans.begin(thread, now, InSystemGc(backtrace)),
+        (Role::SystemGcEnd, _) => _ = spans.take::<InSystemGc>(thread),
+        (Role::Driven, _) => {
+            spans.begin(thread, now, Driven(causes.of(hit.get(CAUSE)).filter(|it| it != NO_CAUSE)));
+        }
+        _ => {}
+    }
 }
 
-impl Requesters {
-    pub fn add(&mut self, role: Role, hit: &Hit, causes: &EnumNames) {
-        let (tid, backtrace) = (hit.tid(), hit.backtrace.clone());
-        match (role, hit.get(OPERATION)) {
-            (Role::Request, Some(operation)) => {
-                self.by_operation.begin(operation, Requester { backtrace, tid: Some(tid) });
-            }
-            (Role::SystemGcBegin, _) => self.in_system_gc.begin(tid, backtrace),
-            (Role::SystemGcEnd, _) => _ = self.in_system_gc.end(tid),
-            (Role::Driven, _) => {
-                self.reasons.begin(tid, causes.of(hit.get(CAUSE)).filter(|it| it != NO_CAUSE));
-            }
-            _ => {}
-        }
-    }
+/// Takes the hit at which the VM thread begins an operation.
+pub fn requester_at(hit: &Hit, spans: &mut OpenSpans) -> Option<Requester> {
+    spans.take::<Driven>(hit.thread());
+    Some(spans.take((ANY_THREAD, hit.get(OPERATION)?))?.state)
+}
 
-    /// Takes the hit at which the VM thread begins an operation.
-    pub fn of_operation(&mut self, hit: &Hit) -> Option<Requester> {
-        self.reasons.end(hit.tid());
-        self.by_operation.end(hit.get(OPERATION)?)
-    }
-
-    /// A pause of ZGC or Shenandoah has no reason of its own. It gets that of the cycle for which
-    /// it was requested, or in Java 11 the one that the VM thread gave during it.
-    pub fn cause_of(&mut self, collection: &Span, requester: &Requester) -> Cause {
-        let threads = requester.tid.into_iter().chain([collection.tid]);
-        let mut driven = threads.filter_map(|tid| self.reasons.get(tid)?.clone());
-        let reason = collection.facts.reason.clone().or_else(|| driven.next());
-        let explicit = reason.map(|reason| reason == SYSTEM_GC);
-        // Of several threads in `System.gc()`, the one that has waited longest is served first.
-        let caller =
-            || self.in_system_gc.values().next().filter(|_| explicit == Some(true))?.clone();
-        Cause { backtrace: requester.backtrace.clone().or_else(caller), explicit }
-    }
+/// A pause of ZGC or Shenandoah has no reason of its own. It gets that of the cycle for which it
+/// was requested, or in Java 11 the one that the VM thread gave during it.
+pub fn cause_of(collection: &Span, requester: &Requester, spans: &mut OpenSpans) -> Cause {
+    let mut threads = requester.tid.into_iter().chain([collection.tid]);
+    let driven = || threads.find_map(|tid| spans.get::<Driven>((tid, 0))?.0.clone());
+    let explicit = collection.facts.reason.clone().or_else(driven).map(|it| it == SYSTEM_GC);
+    // Of several threads in `System.gc()`, the one that has waited longest is served first.
+    let callers = spans.all::<InSystemGc>().filter(|_| explicit == Some(true));
+    let caller = || callers.min_by_key(|caller| caller.begin.time)?.0.clone();
+    Cause { backtrace: requester.backtrace.clone().or_else(caller), explicit }
 }

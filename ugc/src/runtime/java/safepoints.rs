@@ -14,23 +14,26 @@ use super::{operation::push_bounded, purpose::Purpose};
 use crate::{
     hit::Mark,
     record::StallKind,
-    runtime::Wants,
-    span::{Span, Unended},
+    runtime::{
+        Wants,
+        plan::{Begun, Open, OpenSpans, PROCESS},
+    },
+    span::{Label, Span},
     stack::{Backtrace, Cause},
 };
 
 #[derive(Clone, Default)]
 pub struct Safepoints {
     wants: Wants,
-    open: Option<Stop>,
     /// The operation that ended last, if that was outside any stop whose begin was seen.
     stray_operation: Option<String>,
 }
 
-#[derive(Clone)]
+/// The part of a stop that has had no record yet. Its begin moves on with each.
+#[derive(Default)]
 struct Stop {
-    /// The part of the stop before this mark has had its records.
-    reported_until: Mark,
+    /// Whether it is shown even if it is not the collector's.
+    is_always_shown: bool,
     /// When all threads had stopped, until the time to safepoint is reported.
     synchronized: Option<Mark>,
     has_reported_safepoint: bool,
@@ -43,43 +46,37 @@ struct Stop {
     cause: Cause,
 }
 
+impl Begun for Stop {
+    /// A JVM's last stop may have no operation, and is then worth no record.
+    fn label(&self) -> Option<Label> {
+        let is_shown = self.is_the_collectors()
+            || (self.is_always_shown && self.is_for(|p| p == Purpose::Other));
+        is_shown.then(|| Label { gc: self.is_for_gc(), ..self.name().into() })
+    }
+}
+
 impl Safepoints {
     pub fn new(wants: Wants) -> Self {
         Self { wants, ..Self::default() }
     }
 
-    pub fn begin(&mut self, mark: Mark, operation: Option<String>) {
-        self.stray_operation = None;
-        self.open = Some(Stop::new(mark, operation));
+    fn stop_for(&self, intended: Option<String>) -> Stop {
+        Stop { is_always_shown: self.wants.all_stops, intended, ..Stop::default() }
     }
 
-    pub fn synchronize(&mut self, mark: Mark, operation: Option<String>, done: &mut Vec<Span>) {
-        if let Some(stop) = &mut self.open {
+    pub fn begin(&mut self, mark: Mark, operation: Option<String>, spans: &mut OpenSpans) {
+        self.stray_operation = None;
+        spans.begin(PROCESS, mark, self.stop_for(operation));
+    }
+
+    pub fn synchronize(&self, mark: Mark, operation: Option<String>, spans: &mut OpenSpans) {
+        if let Some(stop) = spans.get::<Stop>(PROCESS) {
             stop.synchronized = Some(mark);
             return;
         }
-        let stop = Stop { has_reported_safepoint: true, ..Stop::new(mark, operation) };
-        done.extend(self.unseen_part(&stop, &mark));
-        self.open = Some(stop);
-    }
-
-    pub fn begin_operation(
-        &mut self,
-        mark: Mark,
-        name: Option<&str>,
-        requester: Option<Arc<Backtrace>>,
-    ) {
-        let Some(stop) = &mut self.open else { return };
-        stop.synchronized.get_or_insert(mark);
-        stop.cause.backtrace = stop.cause.backtrace.take().or(requester);
-        if let Some(name) = name.filter(|name| !stop.operations.iter().any(|known| known == name)) {
-            push_bounded(&mut stop.operations, name.to_owned());
-        }
-    }
-
-    /// Notes that a collection has begun, which in a heap dump its name does not tell.
-    pub fn begin_collection(&mut self) {
-        self.open.iter_mut().for_each(|stop| stop.holds_pause = true);
+        let stop = Stop { has_reported_safepoint: true, ..self.stop_for(operation) };
+        stop.report_unseen_until(&mark, spans);
+        spans.begin(PROCESS, mark, stop);
     }
 
     pub fn end_stray_operation(&mut self, name: Option<String>) {
@@ -87,69 +84,65 @@ impl Safepoints {
     }
 
     /// Reports `pause`, after the stalls that lead up to it.
-    pub fn add_pause(&mut self, pause: Span, cause: Cause, done: &mut Vec<Span>) {
+    pub fn add_pause(&self, pause: Span, cause: Cause, spans: &mut OpenSpans) {
         let mut pause = pause.caused_by(&cause);
-        if let Some(stop) = &mut self.open {
+        if let Some(stop) = spans.get::<Stop>(PROCESS) {
             stop.cause = cause;
             let samples = pause.samples.filter(|_| self.wants.why);
             let at = |time, sample| Mark { time, tid: pause.tid, sample };
             let begin = at(pause.start_ns, samples.map(|samples| samples.begin));
             let end = at(pause.end_ns(), samples.map(|samples| samples.end));
-            let safepoint_ns = stop.report_until(&begin, "before its pause", done);
-            pause.facts.safepoint_ns = safepoint_ns.filter(|_| self.wants.why);
-            (stop.reported_until, stop.holds_pause) = (end.continued(), true);
+            let [safepoint, operation] = stop.stalls_until(&begin, "before its pause");
+            pause.facts.safepoint_ns =
+                safepoint.as_ref().map(|stall| stall.duration_ns).filter(|_| self.wants.why);
+            (stop.begin, stop.holds_pause) = (end.continued(), true);
+            spans.report_all(safepoint.into_iter().chain(operation));
         }
-        done.push(pause);
+        spans.report(pause);
     }
 
-    pub fn end(&mut self, mark: &Mark, done: &mut Vec<Span>) {
-        let Some(mut stop) = self.open.take() else {
-            let stop = Stop::new(*mark, self.stray_operation.take());
-            return done.extend(self.unseen_part(&stop, mark));
+    pub fn end(&mut self, mark: &Mark, spans: &mut OpenSpans) {
+        let Some(mut stop) = spans.take::<Stop>(PROCESS) else {
+            let operation = self.stray_operation.take();
+            return self.stop_for(operation).report_unseen_until(mark, spans);
         };
         if stop.is_the_collectors() {
             let has_paused = stop.has_reported_safepoint && stop.holds_pause;
-            stop.report_until(
-                mark,
-                if has_paused { "after its pause" } else { "without a pause" },
-                done,
-            );
+            let part = if has_paused { "after its pause" } else { "without a pause" };
+            spans.report_all(stop.stalls_until(mark, part).into_iter().flatten());
         } else if self.wants.all_stops {
-            done.push(
-                stop.reported_until
-                    .stall_until(mark, StallKind::Stop, stop.name())
-                    .caused_by(&stop.cause),
-            );
+            let stall = stop.begin.stall_until(mark, StallKind::Stop, stop.name());
+            spans.report(stall.caused_by(&stop.cause));
         }
     }
+}
 
-    pub fn unended(&self) -> Option<Unended> {
-        let stop = self.open.as_ref().filter(|stop| self.shows(stop))?;
-        Some(Unended { gc: stop.is_for_gc(), ..stop.reported_until.unended_pause(stop.name()) })
+pub fn begin_operation(
+    mark: Mark,
+    name: Option<&str>,
+    requester: Option<Arc<Backtrace>>,
+    spans: &mut OpenSpans,
+) {
+    let Some(Open { state: stop, .. }) = spans.get::<Stop>(PROCESS) else { return };
+    stop.synchronized.get_or_insert(mark);
+    stop.cause.backtrace = stop.cause.backtrace.take().or(requester);
+    if let Some(name) = name.filter(|name| !stop.operations.iter().any(|known| known == name)) {
+        push_bounded(&mut stop.operations, name.to_owned());
     }
+}
 
-    /// What lay before `mark` of a stop whose begin was not seen.
-    fn unseen_part(&self, stop: &Stop, mark: &Mark) -> Option<Span> {
-        self.shows(stop)
-            .then(|| Span { gc: stop.is_for_gc(), ..mark.end_of_unseen_pause(stop.name()) })
-    }
-
-    /// Whether a part of `stop` is worth a record. A JVM's last stop may have no operation.
-    fn shows(&self, stop: &Stop) -> bool {
-        stop.is_the_collectors() || (self.wants.all_stops && stop.is_for(|p| p == Purpose::Other))
+/// Notes that a collection has begun, which in a heap dump its name does not tell.
+pub fn begin_collection(spans: &mut OpenSpans) {
+    if let Some(stop) = spans.get::<Stop>(PROCESS) {
+        stop.holds_pause = true;
     }
 }
 
 impl Stop {
-    fn new(begin: Mark, intended: Option<String>) -> Self {
-        Self {
-            reported_until: begin,
-            synchronized: None,
-            has_reported_safepoint: false,
-            intended,
-            operations: Vec::new(),
-            holds_pause: false,
-            cause: Cause::default(),
+    /// Reports what lay before `mark` of a stop whose begin was not seen.
+    fn report_unseen_until(&self, mark: &Mark, spans: &mut OpenSpans) {
+        if let Some(label) = self.label() {
+            spans.end_unseen(mark, label);
         }
     }
 
@@ -173,22 +166,24 @@ impl Stop {
     fn is_the_collectors(&self) -> bool {
         self.holds_pause || self.is_for(|purpose| purpose.is_gc() || purpose == Purpose::Inspection)
     }
+}
 
-    /// Reports the stalls up to `end`. Returns the time to safepoint, if that is among them.
-    fn report_until(&mut self, end: &Mark, part: &str, done: &mut Vec<Span>) -> Option<u64> {
+impl Open<Stop> {
+    /// The stalls up to `end`: the time to safepoint, unless that has had its record, and the rest.
+    fn stalls_until(&mut self, end: &Mark, part: &str) -> [Option<Span>; 2] {
         let (name, gc) = (self.name(), self.is_for_gc());
-        let mut safepoint_ns = None;
+        let mut safepoint = None;
         if !std::mem::replace(&mut self.has_reported_safepoint, true) {
             let synchronized = self.synchronized.unwrap_or(*end);
-            let what = format!("for {name}");
-            let stall = self.reported_until.stall_until(&synchronized, StallKind::Safepoint, what);
-            (self.reported_until, safepoint_ns) =
-                (synchronized.continued(), Some(stall.duration_ns));
-            done.push(Span { gc, ..stall }.caused_by(&self.cause));
+            safepoint = Some(self.begin.stall_until(
+                &synchronized,
+                StallKind::Safepoint,
+                format!("for {name}"),
+            ));
+            self.begin = synchronized.continued();
         }
-        let stall =
-            self.reported_until.stall_until(end, StallKind::Operation, format!("{name} {part}"));
-        done.extend((stall.duration_ns > 0).then(|| Span { gc, ..stall }.caused_by(&self.cause)));
-        safepoint_ns
+        let rest = self.begin.stall_until(end, StallKind::Operation, format!("{name} {part}"));
+        let stalls = [safepoint, Some(rest).filter(|rest| rest.duration_ns > 0)];
+        stalls.map(|stall| Some(Span { gc, ..stall? }.caused_by(&self.cause)))
     }
 }

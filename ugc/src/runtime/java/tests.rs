@@ -10,9 +10,9 @@ use super::{
 };
 use crate::{
     hit::{Hit, Mark},
-    runtime::{Pairing, Wants},
+    runtime::Wants,
     span::Span,
-    testing::{hit, pair, seeded},
+    testing::{hit, pair, seeded, unended_after_each},
 };
 
 const VM: u32 = 1;
@@ -187,23 +187,25 @@ fn an_allocation_stall_ends_with_its_own_timer_and_not_a_relocation_stalls() {
 
 #[test]
 fn what_is_unended_begins_where_the_last_record_ended() {
-    let (mut pairing, mut done) = (Pauses::default(), Vec::new());
-    let mut starts = Vec::new();
-    for (role, hit) in stops() {
-        pairing.hit(role, &hit, &mut done);
-        starts.push(pairing.unended().first().map(|open| open.start_ns));
-    }
+    let unended = unended_after_each(&Pauses::default(), &stops());
+    let mut starts = Vec::from_iter(unended.into_iter().map(|open| Some(open?.start_ns)));
     starts.dedup();
     assert_eq!(starts, [Some(5), Some(20), None, Some(45), None, Some(60), None]);
 }
 
 #[test]
 fn the_last_stop_of_a_jvm_is_no_pause() {
-    let mut pairing = with_all_stops();
-    for begin in [hit(1, VM), hit(1, VM).with_text(OPERATION_NAME, "Halt")] {
-        pairing.hit(StopBegin, &begin, &mut Vec::new());
-        assert_eq!(pairing.unended(), []);
-    }
+    let begins = [hit(1, VM), hit(1, VM).with_text(OPERATION_NAME, "Halt")];
+    let unended = unended_after_each(&with_all_stops(), &begins.map(|hit| (StopBegin, hit)));
+    assert_eq!(unended, [None, None]);
+}
+
+#[test]
+fn a_heap_is_no_sum_of_only_some_pools() {
+    let mut hits = span(VM, "Copy", 12, 18);
+    hits.iter_mut().skip(1).step_by(3).for_each(|(_, eden)| eden.texts[1] = None);
+    let [pause] = &pair(Pauses::default(), operation(10, 20, hits))[..] else { panic!() };
+    assert_eq!((&*pause.description, pause.duration_ns), ("Copy", 10));
 }
 
 proptest! {

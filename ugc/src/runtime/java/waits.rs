@@ -6,12 +6,9 @@ use super::probes::*;
 use crate::{
     hit::{Hit, Mark},
     locate,
-    record::{Scope, StallKind},
-    runtime::{
-        pending::Pending,
-        plan::{Planner, Probe},
-    },
-    span::{Span, Unended},
+    record::StallKind,
+    runtime::plan::{Begun, OpenSpans, Planner, Probe},
+    span::Label,
     stack::Cause,
     value::{Value, argument},
 };
@@ -116,52 +113,43 @@ impl Wait {
     }
 }
 
-/// The threads that are waiting now.
-#[derive(Clone, Default)]
-pub struct Waits(Pending<u32, Waiting>);
-
-#[derive(Clone)]
 struct Waiting {
     wait: Wait,
-    begin: Mark,
     cause: Cause,
     /// When ZGC's timer for this wait ended, and the stack pointer then.
     timed_at: Option<(Mark, u64)>,
 }
 
-impl Waits {
-    pub fn begin(&mut self, wait: Wait, hit: &Hit) {
-        if is_wanted(hit) {
-            let cause = Cause { backtrace: hit.backtrace.clone(), explicit: None };
-            self.0.begin(hit.tid(), Waiting { wait, begin: hit.mark, cause, timed_at: None });
-        }
+impl Begun for Waiting {
+    fn label(&self) -> Option<Label> {
+        Some(Label::of_thread(self.wait.description()))
     }
+}
 
-    /// The thread may meet a relocation stall, whose timer ends in the same function, both during
-    /// its wait and while it logs that. Such a call is deeper in the stack than the wait's own.
-    pub fn stop_timer(&mut self, hit: &Hit) {
-        if let Some(waiting) = self.0.get(hit.tid())
-            && waiting.timed_at.is_none_or(|(_, earlier)| earlier <= hit.stack_pointer)
-        {
-            waiting.timed_at = Some((hit.mark, hit.stack_pointer));
-        }
+pub fn begin(wait: Wait, hit: &Hit, spans: &mut OpenSpans) {
+    if is_wanted(hit) {
+        let cause = Cause { backtrace: hit.backtrace.clone(), explicit: None };
+        spans.begin(hit.thread(), hit.mark, Waiting { wait, cause, timed_at: None });
     }
+}
 
-    pub fn end(&mut self, wait: Wait, hit: &Hit) -> Option<Span> {
-        is_wanted(hit).then(|| match self.0.end(hit.tid()) {
-            Some(Waiting { begin, cause, timed_at, .. }) => {
-                let end = timed_at.map_or(hit.mark, |(mark, _)| mark);
-                begin.stall_until(&end, wait.kind(), wait.description()).caused_by(&cause)
-            }
-            None => Span { pause: false, ..hit.mark.end_of_unseen_pause(wait.description()) },
-        })
+/// The thread may meet a relocation stall, whose timer ends in the same function, both during its
+/// wait and while it logs that. Such a call is deeper in the stack than the wait's own.
+pub fn stop_timer(hit: &Hit, spans: &mut OpenSpans) {
+    if let Some(waiting) = spans.get::<Waiting>(hit.thread())
+        && waiting.timed_at.is_none_or(|(_, earlier)| earlier <= hit.stack_pointer)
+    {
+        waiting.timed_at = Some((hit.mark, hit.stack_pointer));
     }
+}
 
-    pub fn unended(&self) -> impl Iterator<Item = Unended> {
-        self.0.iter().map(|(_, Waiting { wait, begin, .. })| Unended {
-            scope: Scope::Thread,
-            ..begin.unended_pause(wait.description())
-        })
+pub fn end(wait: Wait, hit: &Hit, spans: &mut OpenSpans) {
+    let what = wait.description();
+    if is_wanted(hit)
+        && let Some(waiting) = spans.end::<Waiting>(hit.thread(), hit, Label::of_thread(what))
+    {
+        let end = waiting.timed_at.map_or(hit.mark, |(mark, _)| mark);
+        spans.report(waiting.begin.stall_until(&end, wait.kind(), what).caused_by(&waiting.cause));
     }
 }
 

@@ -12,16 +12,15 @@ use anyhow::{Result, bail};
 use super::{
     REFERENCE_COUNTING, Runtime, Wants,
     asked::Requests,
-    pending::Pending,
-    plan::{Anchor, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+    plan::{Begun, Key, Open, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
 };
 use crate::{
     arch::Addition,
     binary::{Binary, Symbol},
-    hit::{Call, Count, Field, Hit, Mark, Word},
+    hit::{Count, Field, Hit, Mark, Word},
     locate::{self, words},
     record::{Fact, Facts},
-    span::{Span, Unended},
+    span::{Label, Span},
     stack::Cause,
     value::Value,
 };
@@ -85,7 +84,7 @@ impl Runtime for Php {
         }
         let requests = planner.explicit(requests);
         planner.stacks(|_| stack::walker(binary));
-        let runs = Runs { requests, ..Runs::default() };
+        let runs = Runs { requests };
         Ok(planner.finish(Route::Symbols, version(binary), runs))
     }
 }
@@ -134,68 +133,70 @@ fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
 
 #[derive(Clone, Default)]
 struct Runs {
-    calls: Pending<Call, Open>,
     requests: Requests,
 }
 
-#[derive(Clone)]
-struct Open {
-    /// Where the current run began: at the entry of the call, or where the second run started.
-    begin: Mark,
-    anchor: Anchor,
+/// A call of the collector. Its span is its current run, which began at the entry or where the
+/// first run ended.
+struct Call {
     cause: Cause,
     is_running: bool,
     collected_before: Option<u64>,
 }
 
-impl Pairing for Runs {
-    type Role = Role;
-
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        match role {
-            Role::Asked => self.requests.begin(hit.tid(), hit),
-            Role::Enter => {
-                let (begin, anchor) = (hit.mark, Anchor::at(hit));
-                let explicit = self.requests.answer(hit.tid());
-                let cause = Cause { backtrace: hit.backtrace.clone(), explicit };
-                let open = Open { begin, anchor, cause, is_running: false, collected_before: None };
-                self.calls.begin(hit.call(), open);
-            }
-            Role::Run => {
-                let Some(open) = self.calls.latest(|(tid, _)| tid == hit.tid()) else { return };
-                if let Some(first) = open.run_until(hit) {
-                    done.push(first);
-                    open.begin = hit.mark;
-                }
-                (open.is_running, open.collected_before) = (true, hit.get(TOTAL_COLLECTED));
-            }
-            Role::Return | Role::ReturnUncounted => done.extend(match self.calls.end(hit.call()) {
-                None => Some(hit.mark.end_of_unseen_pause("GC")),
-                Some(open) if matches!(role, Role::Return) => open.run_until(hit),
-                // Only a call that freed something is sure to have run.
-                Some(open) => (hit.get(COLLECTED) > Some(0))
-                    .then(|| open.collection(&hit.mark, hit.get(COLLECTED))),
-            }),
-            // Only a call that is collecting can fail, so one that is open has run.
-            Role::Bailout => {
-                let calls = self.calls.iter().map(|(call, _)| call);
-                let call = calls.filter(|&(tid, _)| tid == hit.tid()).last();
-                let open = call.and_then(|call| self.calls.end(call));
-                done.extend(open.map(|open| open.collection(&hit.mark, None)));
-            }
-        }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        self.calls.values().map(|open| open.begin.unended_pause("GC")).collect()
-    }
-
-    fn anchor(&self, pause: &Unended) -> Option<Anchor> {
-        self.calls.values().find(|open| open.begin.time == pause.start_ns).map(|open| open.anchor)
+impl Begun for Call {
+    fn label(&self) -> Option<Label> {
+        Some("GC".into())
     }
 }
 
-impl Open {
+impl Pairing for Runs {
+    type Role = Role;
+
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
+        let run = match role {
+            Role::Asked => return self.requests.begin(hit.thread(), hit, spans),
+            Role::Enter => {
+                let explicit = self.requests.answer(hit.thread(), spans);
+                let cause = Cause { backtrace: hit.backtrace.clone(), explicit };
+                let call = Call { cause, is_running: false, collected_before: None };
+                return spans.begin_anchored(hit.call(), hit, call);
+            }
+            Role::Run => {
+                latest_call(hit, spans).and_then(|key| spans.get::<Call>(key)?.start_run(hit))
+            }
+            Role::Return => {
+                spans.end::<Call>(hit.call(), hit, "GC").and_then(|it| it.run_until(hit))
+            }
+            // Only a call that freed something is sure to have run.
+            Role::ReturnUncounted => (spans.end::<Call>(hit.call(), hit, "GC"))
+                .filter(|_| hit.get(COLLECTED) > Some(0))
+                .map(|call| call.collection(&hit.mark, hit.get(COLLECTED))),
+            // A fatal error can come only from a destructor, so a call that it cuts short has run.
+            Role::Bailout => latest_call(hit, spans)
+                .and_then(|key| Some(spans.take::<Call>(key)?.collection(&hit.mark, None))),
+        };
+        spans.report_all(run);
+    }
+}
+
+/// The call that the thread of `hit` is in. Older ones that it has left may lie deeper in the stack.
+fn latest_call(hit: &Hit, spans: &mut OpenSpans) -> Option<Key> {
+    let calls = Vec::from_iter(spans.keys::<Call>(hit.tid()));
+    calls.into_iter().max_by_key(|&key| spans.get::<Call>(key).map(|call| call.begin.time))
+}
+
+impl Open<Call> {
+    /// Returns the call's first run, if this is its second.
+    fn start_run(&mut self, hit: &Hit) -> Option<Span> {
+        let first = self.run_until(hit);
+        if first.is_some() {
+            self.begin = hit.mark;
+        }
+        (self.is_running, self.collected_before) = (true, hit.get(TOTAL_COLLECTED));
+        first
+    }
+
     fn run_until(&self, end: &Hit) -> Option<Span> {
         let totals = self.collected_before.zip(end.get(TOTAL_COLLECTED));
         // The total has 32 bits, and a long-lived worker overflows it.

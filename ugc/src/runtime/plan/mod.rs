@@ -2,6 +2,7 @@
 //! It holds no address of any process, so all that map the file share it.
 
 mod anchor;
+mod open_spans;
 mod pause_flag;
 mod planner;
 mod probe;
@@ -12,17 +13,13 @@ use std::{any::Any, fmt, sync::Arc};
 
 pub use self::{
     anchor::Anchor,
+    open_spans::{ANY_THREAD, Begun, Concurrent, Key, Open, OpenSpans, PROCESS},
     pause_flag::{LocatedFlag, PauseFlag, RaisedIf},
     planner::{Operands, Planner},
     probe::{LOAD_ADDRESS, Probe, Site},
 };
 pub(super) use self::{anchor::return_slot, reads::capture};
-use crate::{
-    hit::Hit,
-    record::StallKind,
-    span::{Span, Unended},
-    stack::Walker,
-};
+use crate::{hit::Hit, stack::Walker};
 
 /// The limit that `--list` prints for a runtime that has no [`PauseFlag`].
 pub(super) const PAUSE_AT_ATTACH: &str =
@@ -36,46 +33,25 @@ pub trait Pairing: Clone + Send + Sync + 'static {
     /// What a probe means to this runtime.
     type Role: Copy + fmt::Debug + Send + Sync + 'static;
 
-    fn hit(&mut self, role: Self::Role, hit: &Hit, done: &mut Vec<Span>);
-
-    /// The pauses and stalls that have begun and not ended. Of those that nest on one thread, the
-    /// trace shows the outermost.
-    fn unended(&self) -> Vec<Unended>;
-
-    /// Where the stack stood at the begin of `pause`, if a thread can leave it without an end.
-    fn anchor(&self, _pause: &Unended) -> Option<Anchor> {
-        None
-    }
+    /// Begins, ends and reports in `spans` whatever `hit` calls for.
+    fn hit(&mut self, role: Self::Role, hit: &Hit, spans: &mut OpenSpans);
 }
 
 /// The pairing of one process, whatever its runtime.
 pub trait ActivePairing: Send {
-    /// Takes a hit of `site`, and adds the spans that it completes to `done`.
-    fn hit(&mut self, site: &Site, hit: &Hit, done: &mut Vec<Span>);
-
-    fn unended(&self) -> Vec<Unended>;
-
-    fn anchor(&self, pause: &Unended) -> Option<Anchor>;
+    fn hit(&mut self, site: &Site, hit: &Hit, spans: &mut OpenSpans);
 }
 
 struct Active<P>(P);
 
 impl<P: Pairing> ActivePairing for Active<P> {
-    fn hit(&mut self, site: &Site, hit: &Hit, done: &mut Vec<Span>) {
+    fn hit(&mut self, site: &Site, hit: &Hit, spans: &mut OpenSpans) {
         let role: &dyn Any = &*site.role;
         let role = role.downcast_ref().expect("all plans of a runtime have one type of role");
-        self.0.hit(*role, hit, done);
+        self.0.hit(*role, hit, spans);
         if site.is_shared_exit {
-            done.retain(|span| span.stall != Some(StallKind::Partial));
+            spans.drop_unseen_ends();
         }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        self.0.unended()
-    }
-
-    fn anchor(&self, pause: &Unended) -> Option<Anchor> {
-        self.0.anchor(pause)
     }
 }
 

@@ -2,14 +2,13 @@
 
 use super::{COLLECTED, COUNTS, GENERATION, IS_COLLECTING, OLDEST_GENERATION, REASON, Role};
 use crate::{
-    hit::{Call, Hit, Mark},
+    hit::Hit,
     record::{Facts, Kind},
     runtime::{
         asked::Requests,
-        pending::Pending,
-        plan::{Anchor, Pairing},
+        plan::{Begun, Open, OpenSpans, Pairing},
     },
-    span::{Span, Unended},
+    span::{Label, Span},
     stack::Cause,
 };
 
@@ -20,14 +19,11 @@ const NAMES: [&str; 3] = ["gen 0", "gen 1", "gen 2"];
 pub(super) struct Collections {
     /// Such a build counts generations, but every collection covers the whole heap.
     is_free_threaded: bool,
-    open: Pending<Call, Open>,
     requests: Requests,
 }
 
-#[derive(Clone)]
-struct Open {
-    begin: Mark,
-    anchor: Anchor,
+/// A call of the collector, or the part of it between the two USDT probes.
+struct Call {
     cause: Cause,
     generation: Option<u64>,
     reason: Option<u64>,
@@ -35,11 +31,9 @@ struct Open {
     counts: [Option<u64>; 3],
 }
 
-impl Open {
+impl Call {
     fn new(hit: &Hit, explicit: Option<bool>) -> Self {
         Self {
-            begin: hit.mark,
-            anchor: Anchor::at(hit),
             cause: Cause { backtrace: hit.backtrace.clone(), explicit },
             generation: hit.get(GENERATION),
             reason: hit.get(REASON),
@@ -49,51 +43,48 @@ impl Open {
     }
 }
 
+impl Begun for Call {
+    /// A call that finds the collector busy returns without collecting, so it is no pause. Only a
+    /// rare race in a build without the GIL lets it collect all the same.
+    fn label(&self) -> Option<Label> {
+        let name = self.generation.and_then(|generation| NAMES.get(generation as usize));
+        let description = name.map_or("GC".into(), |name| format!("{name} GC"));
+        (self.was_collecting != Some(true)).then(|| description.into())
+    }
+}
+
 impl Pairing for Collections {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        let key =
-            if matches!(role, Role::Start | Role::Done) { (hit.tid(), 0) } else { hit.call() };
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
+        let key = if matches!(role, Role::Start | Role::Done) { hit.thread() } else { hit.call() };
         match role {
-            Role::Asked => self.requests.begin(hit.tid(), hit),
-            Role::Answered => _ = self.requests.answer(hit.tid()),
+            Role::Asked => self.requests.begin(hit.thread(), hit, spans),
+            Role::Answered => _ = self.requests.answer(hit.thread(), spans),
             Role::Start | Role::Enter | Role::EnterCounted => {
-                self.open.begin(key, Open::new(hit, self.requests.answer(hit.tid())));
+                let explicit = self.requests.answer(hit.thread(), spans);
+                spans.begin_anchored(key, hit, Call::new(hit, explicit));
             }
             Role::Done | Role::Return | Role::ReturnCounted => {
-                done.extend(match (role, self.open.end(key)) {
-                    (_, None) => Some(hit.mark.end_of_unseen_pause("GC")),
-                    (Role::ReturnCounted, Some(open)) => self.end_counted(&open, hit),
-                    (_, Some(open)) => Some(self.collection(&open, open.generation, hit)),
-                })
+                let Some(open) = spans.end::<Call>(key, hit, "GC") else { return };
+                let collection = match role {
+                    Role::ReturnCounted => self.end_counted(&open, hit, spans),
+                    _ => Some(self.collection(&open, open.generation, hit)),
+                };
+                spans.report_all(collection);
             }
         }
-    }
-
-    /// A call that finds the collector busy returns without collecting, so it is no pause. Only a
-    /// rare race in a build without the GIL lets it collect all the same.
-    fn unended(&self) -> Vec<Unended> {
-        let pause = |open: &Open| {
-            let name = open.generation.and_then(|generation| NAMES.get(generation as usize));
-            open.begin.unended_pause(name.map_or("GC".into(), |name| format!("{name} GC")))
-        };
-        self.open.values().filter(|open| open.was_collecting != Some(true)).map(pause).collect()
-    }
-
-    fn anchor(&self, pause: &Unended) -> Option<Anchor> {
-        self.open.values().find(|open| open.begin.time == pause.start_ns).map(|open| open.anchor)
     }
 }
 
 impl Collections {
     pub(super) fn new(is_free_threaded: bool, requests: Requests) -> Self {
-        Self { is_free_threaded, requests, ..Self::default() }
+        Self { is_free_threaded, requests }
     }
 
     /// From 3.13: the collection that the call `open` did, or `None` if it was refused. The
     /// generation is the oldest whose count has changed.
-    fn end_counted(&mut self, open: &Open, hit: &Hit) -> Option<Span> {
+    fn end_counted(&mut self, open: &Open<Call>, hit: &Hit, spans: &mut OpenSpans) -> Option<Span> {
         let (was_busy, is_busy) =
             (open.was_collecting != Some(false), hit.get(IS_COLLECTING) != Some(false));
         // Without the GIL, the counts may have been raised by the collection that refused this one.
@@ -109,7 +100,7 @@ impl Collections {
         let generation = counted.map(|generation| generation as u64).or(asked)?;
         // Other calls that began with the same counts must not claim this collection too. They have
         // collected only if the counts rise again.
-        for other in self.open.values_mut().filter(|other| other.counts == open.counts) {
+        for other in spans.all::<Call>().filter(|other| other.counts == open.counts) {
             other.counts = counts;
         }
         let reason = open.reason.and_then(|reason| REASONS.get(reason as usize));
@@ -118,7 +109,7 @@ impl Collections {
         Some(span)
     }
 
-    fn collection(&self, open: &Open, generation: Option<u64>, end: &Hit) -> Span {
+    fn collection(&self, open: &Open<Call>, generation: Option<u64>, end: &Hit) -> Span {
         let generation = generation.filter(|&generation| generation <= OLDEST_GENERATION);
         let name = generation.map_or("gen ?", |generation| NAMES[generation as usize]);
         let mut digits = itoa::Buffer::new();

@@ -8,23 +8,19 @@ use anyhow::Result;
 use super::{
     INSTALL_SYMBOLS, Runtime, Wants,
     asked::Requests,
-    pending::Pending,
-    plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+    plan::{Begun, OpenSpans, PAUSE_AT_ATTACH, PROCESS, Pairing, Plan, Planner, Probe, Route},
 };
 use crate::{
     binary::Binary,
     hit::{Count, Field, Hit, Mark},
     locate,
     record::{Fact, Facts, Kind},
-    span::{Span, Unended},
+    span::{Label, Span},
     value::{Value, argument},
 };
 
 /// Racket leaves `collect-maximum-generation` at this, and calls its collections major.
 const OLDEST_GENERATION: u64 = 4;
-
-/// The one key of all requests, since the place that collects need not be the one that asked.
-const ANY_PLACE: u32 = 0;
 
 pub struct Racket;
 
@@ -86,7 +82,7 @@ impl Runtime for Racket {
             .read(GENERATION, argument(0).int())
             .read(TOTAL_MEMORY, total.clone());
         planner.call(&collector, begin, Probe::edge(Role::End).read(TOTAL_MEMORY, total))?;
-        let collections = Collections { requests, ..Collections::default() };
+        let collections = Collections { requests };
         Ok(planner.finish(Route::Symbols, None, collections))
     }
 }
@@ -109,13 +105,11 @@ fn heap_sizes(planner: &mut Planner<Role>) -> Result<()> {
 
 #[derive(Clone, Default)]
 struct Collections {
-    open: Pending<u32, Open>,
     requests: Requests,
 }
 
-#[derive(Clone)]
-struct Open {
-    begin: Mark,
+#[derive(Default)]
+struct Collection {
     explicit: Option<bool>,
     generation: Option<u64>,
     total: Option<u64>,
@@ -125,41 +119,41 @@ struct Open {
     last_after: Option<u64>,
 }
 
+impl Begun for Collection {
+    fn label(&self) -> Option<Label> {
+        Some(self.description().into())
+    }
+}
+
 impl Pairing for Collections {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        match (role, self.open.get(hit.tid())) {
-            (Role::Asked, _) => self.requests.begin(ANY_PLACE, hit),
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
+        match (role, spans.get::<Collection>(hit.thread())) {
+            // The place that collects need not be the one that asked.
+            (Role::Asked, _) => self.requests.begin(PROCESS, hit, spans),
             (Role::Begin, _) => {
-                self.open.begin(hit.tid(), Open::new(hit, self.requests.answer(ANY_PLACE)))
+                let collection = Collection {
+                    explicit: self.requests.answer(PROCESS, spans),
+                    generation: hit.get(GENERATION),
+                    total: hit.get(TOTAL_MEMORY),
+                    ..Collection::default()
+                };
+                spans.begin(hit.thread(), hit.mark, collection);
             }
-            (Role::End, None) => done.push(hit.mark.end_of_unseen_pause("GC")),
-            (Role::End, _) => done.extend(self.open.end(hit.tid()).map(|open| open.finish(hit))),
+            (Role::End, _) => {
+                if let Some(open) = spans.end::<Collection>(hit.thread(), hit, "GC") {
+                    spans.report(open.pause(&open.begin, hit));
+                }
+            }
             (Role::HeapBefore, Some(open)) => _ = open.first_before.get_or_insert(heap::size(hit)),
             (Role::HeapAfter, Some(open)) => open.last_after = heap::size(hit),
             (Role::HeapBefore | Role::HeapAfter, None) => {}
         }
     }
-
-    fn unended(&self) -> Vec<Unended> {
-        self.open.values().map(|open| open.begin.unended_pause(open.description())).collect()
-    }
 }
 
-impl Open {
-    fn new(begin: &Hit, explicit: Option<bool>) -> Self {
-        let (generation, total) = (begin.get(GENERATION), begin.get(TOTAL_MEMORY));
-        Self {
-            begin: begin.mark,
-            explicit,
-            generation,
-            total,
-            first_before: None,
-            last_after: None,
-        }
-    }
-
+impl Collection {
     fn kind(&self) -> Option<Kind> {
         self.generation.map(|g| if g < OLDEST_GENERATION { Kind::Minor } else { Kind::Major })
     }
@@ -175,8 +169,8 @@ impl Open {
         }
     }
 
-    fn finish(self, end: &Hit) -> Span {
-        self.begin.pause_until(&end.mark, self.name(), self.description()).with(Facts {
+    fn pause(&self, begin: &Mark, end: &Hit) -> Span {
+        begin.pause_until(&end.mark, self.name(), self.description()).with(Facts {
             kind: self.kind(),
             generation: self.generation.map(|generation| generation as u32),
             heap_before_bytes: self.first_before.flatten(),

@@ -2,10 +2,10 @@
 
 use super::{CYCLE, FLAGS, LATEST_INFO, MORE_FLAGS, Role, STAGE_BITS, Stage};
 use crate::{
-    hit::{Call, Hit, Mark},
+    hit::{Hit, Mark},
     record::Kind,
-    runtime::plan::Pairing,
-    span::{Span, Unended},
+    runtime::plan::{Begun, Concurrent, Key, Open, OpenSpans, PROCESS, Pairing},
+    span::{Label, Span},
     stack::Cause,
 };
 
@@ -41,12 +41,10 @@ impl Stage {
 /// The collector holds the VM's lock, so a process has one pause at a time.
 #[derive(Clone, Default)]
 pub(super) struct Pauses {
-    open: Option<Open>,
     /// The outermost call on the way to a pause, and the cycle count at its entry.
-    call: Option<(Call, Option<u64>)>,
-    /// The latest cycle whose marking was seen, and where its lazy sweep began.
+    call: Option<(Key, Option<u64>)>,
+    /// The latest cycle whose marking was seen.
     marked: Option<u64>,
-    lazy_sweep: Option<Mark>,
     first_hit: Option<Mark>,
     /// The later steps of a cycle run at whichever line happens to allocate. So all its pauses get
     /// the cause of the first.
@@ -57,96 +55,89 @@ pub(super) struct Pauses {
 }
 
 #[derive(Clone, Copy)]
-struct Open {
-    begin: Mark,
+struct Pause {
     stage: Stage,
     /// Whether it is sure to be a pause, and not a call that finds nothing to do.
     is_work: bool,
 }
 
+impl Begun for Pause {
+    fn label(&self) -> Option<Label> {
+        Some(self.stage.description().into())
+    }
+}
+
 impl Pairing for Pauses {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
         let first_hit = *self.first_hit.get_or_insert(hit.mark);
         self.has_seen_begin |=
             matches!(role, Role::Begin(Stage::Mark) | Role::Resume | Role::Enter);
         if role.may_start_cycle() && stage_at(hit).is_none() {
             self.cause.backtrace = hit.backtrace.clone();
         }
-        let is_open = |stage| {
-            self.open.is_some_and(|open| open.stage == stage && open.begin.tid == hit.tid())
-        };
+        let open = spans.get::<Pause>(PROCESS).map(|open| (open.begin.tid, open.state));
+        let is_open =
+            |stage| open.is_some_and(|(tid, open)| open.stage == stage && tid == hit.tid());
+        let work = |stage| Pause { stage, is_work: true };
         match role {
             // A sweep may start inside a mark stage. The mark stage then ends here, so that no time
             // is counted twice.
             Role::Begin(Stage::Sweep) | Role::Sweep if is_open(Stage::Mark) => {
-                self.close(hit, done);
-                self.open = Some(Open { begin: hit.mark, stage: Stage::Sweep, is_work: true });
+                self.close(hit, spans);
+                spans.begin(PROCESS, hit.mark, work(Stage::Sweep));
             }
-            Role::Begin(stage) => self.open = Some(Open { begin: hit.mark, stage, is_work: true }),
-            Role::Resume => {
-                let stage = stage_at(hit).filter(|&stage| stage == Stage::Mark);
-                self.open = stage.map(|stage| Open { begin: hit.mark, stage, is_work: true });
+            Role::Begin(stage) => spans.begin(PROCESS, hit.mark, work(stage)),
+            Role::Resume if stage_at(hit) == Some(Stage::Mark) => {
+                spans.begin(PROCESS, hit.mark, work(Stage::Mark));
             }
-            Role::End(stage) if is_open(stage) => self.close(hit, done),
+            Role::Resume => _ = spans.take::<Pause>(PROCESS),
+            Role::End(stage) if is_open(stage) => self.close(hit, spans),
             // A mark stage ends where its sweep starts, and that may have had a row already.
             Role::End(stage) if !self.has_seen_begin => {
-                done.push(first_hit.end_of_unseen_pause(stage.description()));
+                spans.end_unseen(&first_hit, stage.description());
             }
-            Role::Return if !self.has_seen_begin => done.push(hit.mark.end_of_unseen_pause("GC")),
+            Role::Return if !self.has_seen_begin => spans.end_unseen(&hit.mark, "GC"),
             Role::OutOfMemory if is_open(Stage::Mark) || is_open(Stage::Sweep) => {
                 self.call = None;
-                self.close(hit, done);
+                self.close(hit, spans);
             }
             Role::End(_) | Role::Sweep | Role::OutOfMemory => {}
             Role::Enter => {
-                let stage = stage_at(hit);
                 self.call = Some((hit.call(), hit.get(CYCLE)));
-                self.open = Some(Open {
-                    begin: hit.mark,
-                    stage: stage.unwrap_or(Stage::Mark),
-                    is_work: stage.is_some(),
-                });
+                let pause =
+                    stage_at(hit).map_or(Pause { stage: Stage::Mark, is_work: false }, work);
+                spans.begin(PROCESS, hit.mark, pause);
             }
             Role::Return => match self.call.take_if(|(call, _)| *call == hit.call()) {
                 Some((_, count))
-                    if count != hit.get(CYCLE) || self.open.is_some_and(|open| open.is_work) =>
+                    if count != hit.get(CYCLE) || open.is_some_and(|(_, open)| open.is_work) =>
                 {
-                    self.close(hit, done);
+                    self.close(hit, spans);
                 }
-                Some(_) => self.open = None,
+                Some(_) => _ = spans.take::<Pause>(PROCESS),
                 None => {}
             },
         }
     }
-
-    fn unended(&self) -> Vec<Unended> {
-        Vec::from_iter(self.open.map(|open| open.begin.unended_pause(open.stage.description())))
-    }
 }
 
 impl Pauses {
-    fn close(&mut self, end: &Hit, done: &mut Vec<Span>) {
-        let Some(Open { begin, stage, .. }) = self.open.take() else { return };
-        let cycle = end.get(CYCLE);
-        done.push(stage.pause(&begin, end).caused_by(&self.cause));
-        match stage {
-            Stage::Mark => (self.marked, self.lazy_sweep) = (cycle, None),
-            Stage::Sweep => {
-                if stage_at(end).is_some() {
-                    self.lazy_sweep.get_or_insert(begin);
-                } else if let Some(first) = self.lazy_sweep.take().filter(|_| self.marked == cycle)
-                {
-                    done.push(
-                        with_facts(
-                            first.concurrent_until(&end.mark, "lazy sweep", "GC lazy sweep"),
-                            end,
-                        )
-                        .caused_by(&self.cause),
-                    );
-                }
-            }
+    /// Ends the open pause. A lazy sweep lasts from a cycle's first step of sweeping to its last.
+    fn close(&mut self, end: &Hit, spans: &mut OpenSpans) {
+        let Some(Open { begin, state: Pause { stage, .. }, .. }) = spans.take(PROCESS) else {
+            return;
+        };
+        spans.report(stage.pause(&begin, end).caused_by(&self.cause));
+        let lazy_sweep = spans.take::<Concurrent>(PROCESS).map(|sweep| sweep.begin);
+        if stage == Stage::Mark {
+            self.marked = end.get(CYCLE);
+        } else if stage_at(end).is_some() {
+            spans.begin(PROCESS, lazy_sweep.unwrap_or(begin), Concurrent);
+        } else if let Some(first) = lazy_sweep.filter(|_| self.marked == end.get(CYCLE)) {
+            let sweep = first.concurrent_until(&end.mark, "lazy sweep", "GC lazy sweep");
+            spans.report(with_facts(sweep, end).caused_by(&self.cause));
         }
     }
 }

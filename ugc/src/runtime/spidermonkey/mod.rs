@@ -9,19 +9,18 @@ use anyhow::{Result, bail};
 
 use super::{
     Runtime, Wants,
-    pending::Pending,
-    plan::{PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe},
+    plan::{Begun, Key, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe},
     unrecognised_code,
 };
 use crate::{
     binary::Binary,
-    hit::{Call, Count, Field, Hit, Mark, Word},
+    hit::{Count, Field, Hit, Mark, Word},
     locate::{
         self,
         words::{self, EnumNames},
     },
     record::{Fact, Facts, Heap, Kind},
-    span::{Span, Unended},
+    span::{Label, Span},
     value::{Value, argument},
 };
 
@@ -86,7 +85,7 @@ impl Runtime for SpiderMonkey {
             |_: &mut _| EnumNames::read(binary, &binary.symbol(EXPLAIN_REASON)?, "OUT_OF_NURSERY");
         let reasons =
             wants.facts.then(|| planner.optional(&[Fact::Reason, Fact::Explicit], names)).flatten();
-        let pauses = Pauses { reasons: Arc::new(reasons.unwrap_or_default()), ..Pauses::default() };
+        let pauses = Pauses { reasons: Arc::new(reasons.unwrap_or_default()) };
         Ok(planner.finish(route, version(binary), pauses))
     }
 }
@@ -139,41 +138,64 @@ fn slices(planner: &mut Planner<Role>, slice: &functions::Slice) -> Result<()> {
     planner.entry(&slice.end.as_symbol(), Probe::edge(Role::SliceEnd))
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Pauses {
     reasons: Arc<EnumNames>,
-    minors: Pending<u32, (Mark, Call)>,
-    slices: Pending<u32, (Mark, Option<u64>)>,
+}
+
+/// A minor collection, and the call that does it.
+struct Minor(Key);
+
+impl Begun for Minor {
+    fn label(&self) -> Option<Label> {
+        Some(MINOR.into())
+    }
+}
+
+struct Slice {
+    reason: Option<u64>,
+}
+
+impl Begun for Slice {
+    fn label(&self) -> Option<Label> {
+        Some(SLICE.into())
+    }
 }
 
 impl Pairing for Pauses {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
+        let (thread, now) = (hit.thread(), hit.mark);
         match role {
-            Role::MinorBegin => self.minors.begin(hit.tid(), (hit.mark, hit.call())),
-            Role::MinorEnd => done.push(self.end_minor(hit)),
-            Role::MinorReturn => {
-                if self.minors.get(hit.tid()).is_some_and(|(_, call)| *call == hit.call()) {
-                    self.minors.end(hit.tid());
+            Role::MinorBegin => spans.begin(thread, now, Minor(hit.call())),
+            Role::MinorEnd => {
+                if let Some(minor) = spans.end::<Minor>(thread, hit, MINOR) {
+                    spans.report(self.minor(&minor.begin, hit));
                 }
             }
-            Role::SliceBegin => self.slices.begin(hit.tid(), (hit.mark, hit.get(REASON))),
-            Role::SliceEnd => done.push(self.end_slice(hit)),
+            Role::MinorReturn => {
+                if spans.get::<Minor>(thread).is_some_and(|minor| minor.0 == hit.call()) {
+                    spans.take::<Minor>(thread);
+                }
+            }
+            Role::SliceBegin => spans.begin(thread, now, Slice { reason: hit.get(REASON) }),
+            Role::SliceEnd => match spans.take::<Slice>(thread) {
+                Some(slice) => spans.report(self.slice(&slice.begin, &now, slice.reason)),
+                // The slice began before the attach, and so holds any minor collection seen so far.
+                // Its start is set before all of them.
+                None => spans.report(Span {
+                    start_ns: 0,
+                    duration_ns: now.time,
+                    ..now.end_of_unseen_pause(SLICE)
+                }),
+            },
         }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        let slices = self.slices.values().map(|(begin, _)| begin.unended_pause(SLICE));
-        slices.chain(self.minors.values().map(|(begin, _)| begin.unended_pause(MINOR))).collect()
     }
 }
 
 impl Pauses {
-    fn end_minor(&mut self, end: &Hit) -> Span {
-        let Some((begin, _)) = self.minors.end(end.tid()) else {
-            return end.mark.end_of_unseen_pause(MINOR);
-        };
+    fn minor(&self, begin: &Mark, end: &Hit) -> Span {
         let mut facts = Facts {
             reason: self.reasons.of(end.get(REASON)),
             nursery_bytes: end.get(NURSERY_CAPACITY),
@@ -185,16 +207,10 @@ impl Pauses {
         begin.pause_until(&end.mark, "minor", MINOR).with(facts)
     }
 
-    fn end_slice(&mut self, end: &Hit) -> Span {
-        let Some((begin, reason)) = self.slices.end(end.tid()) else {
-            // The slice began before the attach, and so holds any minor collection seen so far. Its
-            // start is set before all of them.
-            let unseen = end.mark.end_of_unseen_pause(SLICE);
-            return Span { start_ns: 0, duration_ns: end.mark.time, ..unseen };
-        };
+    fn slice(&self, begin: &Mark, end: &Mark, reason: Option<u64>) -> Span {
         let mut facts = Facts { reason: self.reasons.of(reason), ..Facts::default() };
         facts.set_kind(Some(Kind::Major));
-        begin.pause_until(&end.mark, "major slice", SLICE).with(facts)
+        begin.pause_until(end, "major slice", SLICE).with(facts)
     }
 }
 
@@ -206,7 +222,7 @@ mod tests {
     fn pauses() -> Pauses {
         let reasons =
             Arc::new(EnumNames(vec![Some("API".into()), None, Some("EVICT_NURSERY".into())]));
-        Pauses { reasons, ..Pauses::default() }
+        Pauses { reasons }
     }
 
     #[test]

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::*;
 use crate::{
-    hit::{Call, Hit, Mark},
+    hit::{Hit, Mark},
     locate::words::EnumNames,
     record::{Kind, StallKind},
-    runtime::{pending::Pending, plan::Pairing},
-    span::{Span, Unended},
+    runtime::plan::{Begun, OpenSpans, Pairing},
+    span::{Label, Span},
 };
 
 const STEP: &str = "GC marking step";
@@ -82,15 +82,12 @@ pub struct Pauses {
     /// Whether each step of marking is also a span, for `--concurrent`.
     wants_step_spans: bool,
     reasons: Arc<EnumNames>,
-    collections: Pending<u32, Gathered>,
-    callbacks: Pending<(u32, GcType), Mark>,
-    steps: Pending<Call, Mark>,
 }
 
 /// The facts gathered for a thread's current collection. Its reason may arrive before its begin.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Gathered {
-    begin: Option<Mark>,
+    has_begun: bool,
     collector: Option<GcType>,
     reason: Option<String>,
     /// The heap's size before and after.
@@ -100,36 +97,60 @@ struct Gathered {
     promoted: Option<u64>,
 }
 
+impl Begun for Gathered {
+    fn label(&self) -> Option<Label> {
+        self.has_begun.then(|| self.description().into())
+    }
+}
+
+/// The time between the callbacks before and after a pause of this type.
+impl Begun for GcType {
+    fn label(&self) -> Option<Label> {
+        Some(self.description().into())
+    }
+}
+
 impl Pairing for Pauses {
     type Role = Role;
 
-    fn hit(&mut self, role: Role, hit: &Hit, done: &mut Vec<Span>) {
-        match role {
-            Role::End => done.push(self.collections.end(hit.tid()).unwrap_or_default().finish(hit)),
-            Role::Prologue => {
-                if let Some(gc_type) = self.callback_type(hit) {
-                    self.callbacks.begin((hit.tid(), gc_type), hit.mark);
+    fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
+        let thread = hit.thread();
+        match (role, self.callback_type(hit)) {
+            (Role::Prologue, Some(gc_type)) => {
+                spans.begin((hit.tid(), gc_type as u64), hit.mark, gc_type);
+            }
+            (Role::Epilogue, Some(gc_type)) => {
+                let open =
+                    spans.end::<GcType>((hit.tid(), gc_type as u64), hit, gc_type.description());
+                spans.report_all(open.map(|open| gc_type.pause(&open.begin, &hit.mark)));
+            }
+            (Role::Prologue | Role::Epilogue, None) => {}
+            (Role::StepBegin, _) => spans.begin(hit.call(), hit.mark, Label::from(STEP)),
+            (Role::StepEnd, _) => self.end_step(hit, spans),
+            (Role::Begin, _) => {
+                let reason = spans.take::<Gathered>(thread).and_then(|early| early.state.reason);
+                let collector = hit.get(COLLECTOR).and_then(GcType::of_collector);
+                spans.begin(
+                    thread,
+                    hit.mark,
+                    Gathered { has_begun: true, collector, reason, ..Gathered::default() },
+                );
+            }
+            (Role::End, _) => match spans.take::<Gathered>(thread) {
+                Some(open) if open.has_begun => spans.report(open.state.finish(&open.begin, hit)),
+                open => spans.end_unseen(&hit.mark, open.map_or(PAUSE, |open| open.description())),
+            },
+            _ => {
+                if matches!(role, Role::Reason | Role::Collector)
+                    && spans.get::<Gathered>(thread).is_none()
+                {
+                    spans.begin(thread, hit.mark, Gathered::default());
+                }
+                if let Some(open) = spans.get::<Gathered>(thread) {
+                    open.add(role, hit, &self.reasons);
                 }
             }
-            Role::Epilogue => done.extend(self.callback_type(hit).map(|gc_type| {
-                match self.callbacks.end((hit.tid(), gc_type)) {
-                    Some(begin) => gc_type.pause(&begin, &hit.mark),
-                    None => hit.mark.end_of_unseen_pause(gc_type.description()),
-                }
-            })),
-            Role::StepBegin => self.steps.begin(hit.call(), hit.mark),
-            Role::StepEnd => self.end_step(hit, done),
-            _ => self.collections.get_or_begin(hit.tid()).add(role, hit, &self.reasons),
         }
-    }
-
-    fn unended(&self) -> Vec<Unended> {
-        let collection = |open: &Gathered| Some(open.begin?.unended_pause(open.description()));
-        let callbacks = self.callbacks.iter();
-        (self.collections.values().filter_map(collection))
-            .chain(callbacks.map(|((_, gc_type), at)| at.unended_pause(gc_type.description())))
-            .chain(self.steps.values().map(|begin| begin.unended_pause(STEP)))
-            .collect()
     }
 }
 
@@ -145,15 +166,13 @@ impl Pauses {
 
     /// A step stops its thread, but V8 does not log it as a collection. So it is a stall, unless it
     /// lies within a pause, which has its time already.
-    fn end_step(&mut self, end: &Hit, done: &mut Vec<Span>) {
-        let Some(begin) = self.steps.end(end.call()) else {
-            return done.push(end.mark.end_of_unseen_pause(STEP));
-        };
+    fn end_step(&self, end: &Hit, spans: &mut OpenSpans) {
+        let Some(step) = spans.end::<Label>(end.call(), end, STEP) else { return };
         if self.wants_step_spans {
-            done.push(begin.concurrent_until(&end.mark, "marking step", STEP));
+            spans.report(step.begin.concurrent_until(&end.mark, "marking step", STEP));
         }
-        if self.unended().iter().all(|pause| pause.tid != end.tid()) {
-            done.push(begin.stall_until(&end.mark, StallKind::Operation, STEP));
+        if spans.unended().all(|(pause, _)| pause.tid != end.tid()) {
+            spans.report(step.begin.stall_until(&end.mark, StallKind::Operation, STEP));
         }
     }
 
@@ -168,13 +187,8 @@ impl Pauses {
 
 impl Gathered {
     fn add(&mut self, role: Role, hit: &Hit, reasons: &EnumNames) {
-        let collector = hit.get(COLLECTOR).and_then(GcType::of_collector);
         match role {
-            Role::Begin => {
-                let reason = self.reason.take();
-                *self = Self { begin: Some(hit.mark), collector, reason, ..Self::default() }
-            }
-            Role::Collector => self.collector = collector,
+            Role::Collector => self.collector = hit.get(COLLECTOR).and_then(GcType::of_collector),
             // The trace scopes that open once the collector is chosen name its phases, not its
             // reason.
             Role::Reason if self.collector.is_none() => {
@@ -196,11 +210,10 @@ impl Gathered {
         self.collector.map_or(PAUSE, GcType::description)
     }
 
-    fn finish(self, hit: &Hit) -> Span {
+    fn finish(self, begin: &Mark, hit: &Hit) -> Span {
         let end = &hit.mark;
-        let Some(begin) = self.begin else { return end.end_of_unseen_pause(self.description()) };
         let mut span = match self.collector {
-            Some(collector) => collector.pause(&begin, end),
+            Some(collector) => collector.pause(begin, end),
             None => begin.gc_pause_until(end, PAUSE),
         };
         let facts = &mut span.facts;

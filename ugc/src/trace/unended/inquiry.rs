@@ -43,7 +43,10 @@ pub fn start(process: &Arc<Process>, pauses: Vec<(Key, Evidence)>) -> Receiver<A
     let (process, (sender, answer)) = (process.clone(), mpsc::channel());
     let inquire = move || {
         let find = |(key, evidence): (Key, _)| (key, whereabouts(&process, key.tid, &evidence));
-        let findings = pauses.into_iter().map(find).collect();
+        let mut findings: Vec<_> = pauses.into_iter().map(find).collect();
+        if !lives_on(&process) {
+            findings.iter_mut().for_each(|(_, found)| *found = Whereabouts::Dead);
+        }
         _ = sender.send(Answer { findings, time: bpf::now() });
     };
     _ = threads::spawn("ugc-inquiry", inquire);
@@ -62,7 +65,7 @@ fn whereabouts(process: &Process, tid: u32, evidence: &Evidence) -> Whereabouts 
         Evidence::Flag(flag) => is_raised(process, flag) != Some(true),
     };
     // This comes last, because a thread that dies meanwhile takes its stack with it.
-    match process.name_of_live_thread(tid).is_some() && lives_on(process) {
+    match process.name_of_live_thread(tid).is_some() {
         true if has_left => Whereabouts::Left,
         true => Whereabouts::Inside,
         false => Whereabouts::Dead,

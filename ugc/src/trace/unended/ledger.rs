@@ -72,9 +72,13 @@ impl Ledger {
         dropped.filter_map(Entry::with_unseen_end).collect()
     }
 
-    /// Takes each pause and stall that has ended.
+    /// Takes each pause and stall that has ended. A stall of one thread covers only that thread.
     pub fn account_for(&mut self, span: &Span) {
-        for entry in self.0.values_mut().filter(|entry| span.start_ns <= entry.seen_until()) {
+        let is_of_thread = span.stall.is_some() && !span.pause;
+        let [first, last] = if is_of_thread { [span.tid; 2] } else { [0, u32::MAX] };
+        let keys = Key { tid: first, start_ns: 0 }..=Key { tid: last, start_ns: u64::MAX };
+        let entries = self.0.range_mut(keys).map(|(_, entry)| entry);
+        for entry in entries.filter(|entry| span.start_ns <= entry.seen_until()) {
             entry.accounted_until = entry.accounted_until.max(span.end_ns());
         }
     }

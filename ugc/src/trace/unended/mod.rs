@@ -23,7 +23,7 @@ use self::{inquiry::Answer, ledger::Ledger};
 use crate::{
     hit::Mark,
     process::Process,
-    runtime::{ActivePairing, Anchor, LocatedFlag},
+    runtime::{Anchor, LocatedFlag, OpenSpans},
     span::{Span, Unended},
 };
 
@@ -63,19 +63,16 @@ impl Vigil {
         Self { process, surmise, ledger: Ledger::default(), inquiry: None }
     }
 
-    /// Takes the pauses that `pairing` has open, in a trace that began at `epoch`. Returns the
+    /// Takes the pauses that are open in `spans`, in a trace that began at `epoch`. Returns the
     /// partial stalls of those whose end will not be seen, which is all of them if hits were lost.
     pub fn update(
         &mut self,
-        pairing: &dyn ActivePairing,
+        spans: &OpenSpans,
         epoch: u64,
         has_lost_hits: impl FnOnce() -> bool,
     ) -> Vec<Span> {
-        let with_evidence = |pause: Unended| {
-            let evidence = pairing.anchor(&pause).map_or(Evidence::Thread, Evidence::Stack);
-            (pause, evidence)
-        };
-        let mut open: Vec<_> = pairing.unended().into_iter().map(with_evidence).collect();
+        let evidence = |anchor: Option<Anchor>| anchor.map_or(Evidence::Thread, Evidence::Stack);
+        let mut open = Vec::from_iter(spans.unended().map(|(pause, at)| (pause, evidence(at))));
         self.surmise.take_if(|_| !open.is_empty());
         open.extend(self.surmise.clone());
         open.iter_mut().for_each(|(pause, _)| pause.start_ns = pause.start_ns.max(epoch));

@@ -10,9 +10,8 @@ use crate::{
     locate::{self, Found},
     runtime::{
         Wants,
-        plan::{Pairing, Planner, Probe, Route, Site},
+        plan::{OpenSpans, Pairing, Planner, Probe, Route, Site},
     },
-    span::{Span, Unended},
     value::{Value, argument},
 };
 
@@ -62,11 +61,7 @@ struct Unpaired;
 impl Pairing for Unpaired {
     type Role = ();
 
-    fn hit(&mut self, (): (), _: &Hit, _: &mut Vec<Span>) {}
-
-    fn unended(&self) -> Vec<Unended> {
-        Vec::new()
-    }
+    fn hit(&mut self, (): (), _: &Hit, _: &mut OpenSpans) {}
 }
 
 /// Each site that `add` plans for `function`: the symbol and the offset of its instruction, its

@@ -142,3 +142,13 @@ fn text_from_a_target_stays_text() {
     assert_eq!(browser.evaluate("document.images.length"), 0);
     assert_eq!(browser.complaints, [] as [Value; 0]);
 }
+
+#[test]
+fn times_follow_a_step_of_the_clock() {
+    let step = json!({"type": "clock", "time_ns": 2000 * MS, "time": "2026-03-01T18:00:00Z"});
+    let [before, after] =
+        [(1000, 9), (3000, 5)].map(|(at, ms)| pause(1, "\"a\"", at * MS, ms * MS));
+    let dir = scratch();
+    let mut browser = Browser::open(&page_of(&dir, [before, step.to_string(), after].into_iter()));
+    assert_eq!(browser.texts(".when"), ["2026-03-01 14:00:01.000", "2026-03-01 18:00:01.000"]);
+}

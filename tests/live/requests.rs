@@ -1,9 +1,14 @@
-//! `--requests`, on the logs that a real Tomcat and nginx write in the formats of the docs.
+//! `--requests`, on the logs that a real Tomcat and nginx write in the formats of the docs, and
+//! across a step of the clock.
 
 use std::{fs, thread::sleep, time::Duration};
 
 use nix::sys::signal::Signal;
-use ugc_tests::{Child, Fields, Trace, command, from_docs, scratch, servers::Host, ugc};
+use ugc_tests::{
+    Child, Fields, Trace, command, compile, from_docs, rows, scratch, servers::Host, ugc,
+};
+
+use crate::{PYTHON, obedient, tell};
 
 /// The requests that wait for a full collection, and those that make none.
 const COLLECTING: u64 = 8;
@@ -54,4 +59,52 @@ fn the_requests_that_waited_for_a_collection_are_those_in_a_pause() {
         let counts = ["count", "slow_in_pause"].map(|name| answer.only("requests").number(name));
         assert_eq!(counts, [PLAIN + COLLECTING, COLLECTING], "{log:?}: {answer:?}");
     }
+}
+
+/// Serves a request that waits for a collection, and prints its start and end by the system's clock.
+/// The sleeps keep the pause clear of both.
+const SERVE: &str = "a = now(); time.sleep(0.01); gc.collect(); time.sleep(0.01); b = now(); \
+                     print('served', *(f'{t:%FT%T.%fZ}' for t in (a, b)), (b - a).total_seconds())";
+
+#[test]
+fn timestamps_and_requests_follow_steps_of_the_clock() {
+    let dir = scratch();
+    let library = compile(&dir, "stepped_clock.c", &["-shared", "-fPIC"]);
+    let [stepped, log] = ["stepped", "requests.csv"].map(|name| dir.path().join(name));
+    let spawn = |mut command: std::process::Command| {
+        Child::spawn(command.env("LD_PRELOAD", &library).env("STEPPED", &stepped))
+    };
+    let mut target = spawn(obedient(PYTHON));
+    tell(&mut target, "import time, datetime; now = datetime.datetime.utcnow");
+    let mut tracers =
+        ["-T", "--format json"].map(|it| spawn(ugc(&format!("{it} {}", target.pid()))));
+    tracers.iter_mut().for_each(|tracer| drop(tracer.wait_for("")));
+
+    let mut serve = || {
+        target.send(SERVE);
+        let served = target.wait_for("served");
+        // Once this row is out, ugc has seen the clock after the request's end.
+        tell(&mut target, "gc.collect(0)");
+        tracers.iter_mut().for_each(|tracer| drop(tracer.wait_for("gen 0 GC")));
+        Vec::from_iter(served.split(' ').skip(1).map(str::to_owned))
+    };
+    let first = serve();
+    fs::write(&stepped, "").unwrap();
+    let ahead = serve();
+    fs::remove_file(&stepped).unwrap();
+    let requests = [first, ahead, serve()];
+    target.finish().succeeded();
+
+    let [table, recording] = tracers.map(|tracer| tracer.finish().succeeded());
+    let trace = Trace::from(recording);
+    for table in [table.stdout, trace.replay("-T")] {
+        assert_eq!(rows(&table).len(), 2 * requests.len(), "{table}");
+        for (row, request) in rows(&table).iter().step_by(2).zip(&requests) {
+            assert!([&request[0], row[0], &request[1]].is_sorted(), "{request:?}: {table}");
+        }
+    }
+    fs::write(&log, requests.map(|request| format!("{},{}\n", request[1], request[2])).concat())
+        .unwrap();
+    let answer = trace.replay(&format!("--format json -M 0 --requests {}", log.display()));
+    assert_eq!(Trace::parse(&answer, String::new()).only("requests")["slow_in_pause"], 3);
 }

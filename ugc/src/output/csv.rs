@@ -2,11 +2,9 @@
 
 use std::borrow::Cow;
 
-use jiff::Timestamp;
-
 use super::{Encoder, Settings, units};
 use crate::{
-    record::{Collection, Fact, Record, Scalar, Shown},
+    record::{Collection, Fact, Record, Scalar, Shown, WallClock},
     text::printable,
 };
 
@@ -53,7 +51,7 @@ pub struct Csv {
     facts: Vec<Fact>,
     needs_header: bool,
     timestamps: bool,
-    epoch: Option<Timestamp>,
+    clock: WallClock,
 }
 
 impl Csv {
@@ -62,7 +60,7 @@ impl Csv {
             facts: fact_columns(settings),
             needs_header: !settings.quiet,
             timestamps: settings.timestamps,
-            epoch: None,
+            clock: WallClock::default(),
         }
     }
 
@@ -76,15 +74,14 @@ impl Csv {
 
 impl Encoder for Csv {
     fn note(&mut self, record: &Record, _: &mut Vec<u8>) {
-        if let Record::Start(start) = record {
-            self.epoch = start.time;
+        if self.timestamps {
+            self.clock.note(record);
         }
     }
 
     fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>) {
         self.flush(out);
-        let time = units::wall_clock(self.epoch.filter(|_| self.timestamps), collection.start_ns)
-            .unwrap_or_default();
+        let time = units::timestamp(&self.clock, collection.start_ns).unwrap_or_default();
         for description in rows {
             let first = FIRST_COLUMNS.iter().map(|(_, cell)| cell(collection, description));
             let facts = self.facts.iter().map(|fact| fact_cell(fact.of(collection)));

@@ -52,6 +52,8 @@ impl RowStream {
                 self.mark_gap();
                 self.encoder.note(record, &mut self.encoded);
             }
+            // Without it, every later timestamp would be wrong.
+            Record::Clock(_) => self.encoder.note(record, &mut self.encoded),
             Record::Lost(lost) => self.gap = self.gap.saturating_add(lost.count),
             _ => self.gap += 1,
         }

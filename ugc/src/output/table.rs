@@ -3,18 +3,17 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use jiff::Timestamp;
-
 use super::{Encoder, Origin, Settings, put, summary, units};
 use crate::{
-    record::{Collection, Record, Summary},
+    record::{Collection, Record, Summary, WallClock},
     text::{printable, word},
 };
 
 pub struct Table {
     settings: Settings,
     is_wide: bool,
-    epoch: Option<Timestamp>,
+    /// Stays empty unless rows have timestamps.
+    clock: WallClock,
     /// The processes to name in the banner; `None` once that is written.
     announced: Option<BTreeSet<(u32, String)>>,
     has_started: bool,
@@ -25,7 +24,7 @@ impl Table {
         Self {
             settings: settings.clone(),
             is_wide: true,
-            epoch: None,
+            clock: WallClock::default(),
             announced: Some(BTreeSet::new()),
             has_started: false,
         }
@@ -75,9 +74,12 @@ impl Table {
 
 impl Encoder for Table {
     fn note(&mut self, record: &Record, _: &mut Vec<u8>) {
+        if self.settings.timestamps {
+            self.clock.note(record);
+        }
         match (record, &mut self.announced) {
             (Record::Start(start), _) => {
-                (self.has_started, self.is_wide, self.epoch) = (true, start.is_wide(), start.time);
+                (self.has_started, self.is_wide) = (true, start.is_wide());
             }
             (Record::Process(process), Some(processes)) => {
                 processes.insert((process.pid, process.language.to_string()));
@@ -90,8 +92,7 @@ impl Encoder for Table {
         self.head(out);
         let hundredth = if self.settings.milliseconds { 10_000 } else { 10 };
         for description in rows {
-            let epoch = self.epoch.filter(|_| self.settings.timestamps);
-            match units::wall_clock(epoch, collection.start_ns) {
+            match units::timestamp(&self.clock, collection.start_ns) {
                 Some(time) => put(out, format_args!("{time} ")),
                 None => decimal(collection.start_ns, 1_000_000, 3, 8, out),
             }

@@ -1,6 +1,6 @@
 //! Numbers as people read them.
 
-use jiff::Timestamp;
+use crate::record::WallClock;
 
 /// `value` in the largest of `units` that keeps it at 1 or more, to four digits.
 fn scaled(value: u64, step: f64, units: &[&str]) -> String {
@@ -44,9 +44,8 @@ pub fn count(number: u64, noun: &str) -> String {
 }
 
 /// RFC 3339, in UTC and of constant width.
-pub fn wall_clock(epoch: Option<Timestamp>, since_ns: u64) -> Option<String> {
-    let time = epoch?.checked_add(std::time::Duration::from_nanos(since_ns)).ok()?;
-    Some(format!("{time:.6}"))
+pub fn timestamp(clock: &WallClock, time_ns: u64) -> Option<String> {
+    Some(format!("{:.6}", clock.time_at(time_ns)?))
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod facts;
 mod stack;
 mod stall;
 mod summary;
+mod wall_clock;
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -24,6 +25,7 @@ pub use self::{
         BottleneckSummary, Bucket, Finding, KindSummary, PoolSummary, Summary, Transition,
         TriggerSummary,
     },
+    wall_clock::{ClockStep, WallClock},
 };
 
 /// The version of the format. It is raised only for a change that an older ugc would misread.
@@ -36,6 +38,7 @@ pub type Text = Cow<'static, str>;
 #[expect(clippy::large_enum_variant, reason = "nearly every record is the large one")]
 pub enum Record {
     Start(Start),
+    Clock(ClockStep),
     Process(TracedProcess),
     Gc(Collection),
     Stall(Stall),
@@ -162,14 +165,15 @@ impl Record {
             Self::Memory(Memory { time_ns, .. }) | Self::Untraced(Untraced { time_ns, .. }) => {
                 Some(time_ns)
             }
+            Self::Clock(step) => Some(&mut step.time_ns),
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns.as_mut(),
             Self::Start(_) | Self::Lost(_) => None,
         }
     }
 
-    /// When the record became known. For a collection or a stall, that is its end. A `memory` or
-    /// `untraced` record gives `None`: it is made ahead of the collections that still wait in the
-    /// ring buffer, so its time would move the clock past them.
+    /// When the record became known. For a collection or a stall, that is its end. A `clock`,
+    /// `untraced` or `memory` record gives `None`: it is made ahead of the collections that still
+    /// wait in the ring buffer, so its time would move the trace past them.
     pub fn known_at(&self) -> Option<u64> {
         match self {
             Self::Gc(collection) => Some(collection.end_ns()),
@@ -177,7 +181,8 @@ impl Record {
             Self::Ongoing(ongoing) => Some(ongoing.seen_at()),
             Self::Process(process) => process.time_ns,
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns,
-            Self::Start(_) | Self::Lost(_) | Self::Untraced(_) | Self::Memory(_) => None,
+            Self::Start(_) | Self::Lost(_) => None,
+            Self::Clock(_) | Self::Untraced(_) | Self::Memory(_) => None,
         }
     }
 

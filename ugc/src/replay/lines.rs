@@ -165,6 +165,7 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
             ..=SCHEMA => Record::Start(read(line)?),
             newer => return Err(Fault::Newer(newer)),
         },
+        "clock" => Record::Clock(read(line)?),
         "process" => Record::Process(read(line)?),
         "gc" => Record::Gc(completed(read(line)?)),
         "stall" => Record::Stall(read(line)?),

@@ -3,7 +3,6 @@
 use std::{ops::Range, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
 
 use super::{
     Bounds, Selection, cannot_replay,
@@ -18,7 +17,7 @@ use crate::{
         compare::{self, Run},
         requests::Standstills,
     },
-    record::Record,
+    record::{Record, WallClock},
 };
 
 pub fn compare(
@@ -62,37 +61,51 @@ pub fn requests(
             }
             standstills.record(record);
         })?;
-        let epoch = recording.epoch.context(
-            "it has no `start` record with its time, so its pauses cannot be matched with \
-             requests: keep that record",
-        )?;
         let traced = attached_at.unwrap_or(0)..recording.latest;
-        within(&requests, epoch, traced, selection.bounds)
+        within(&requests, &recording.clock, traced, selection.bounds)
     };
     let spans = answer().with_context(|| cannot_replay(path))?;
     Ok(standstills.answer(&spans, (requests.len() - spans.len()) as u64))
 }
 
-/// The requests that lie in the time `traced` and end within `bounds`, timed from `epoch`.
+/// The requests that lie in the time `traced` and end within `bounds`, in the times of a trace
+/// that had this clock.
 fn within(
     requests: &[Request],
-    epoch: Timestamp,
+    clock: &WallClock,
     traced: Range<u64>,
     bounds: Bounds,
 ) -> Result<Vec<Range<u64>>> {
-    let window = bounds.resolve(Some(epoch))?;
-    let span = |request: &Request| {
-        let end = u64::try_from(request.end.duration_since(epoch).as_nanos()).ok()?;
-        let start = end.checked_sub(request.duration.as_nanos() as u64)?;
-        (start >= traced.start && end <= traced.end && window.contains(&end)).then_some(start..end)
-    };
-    let spans: Vec<_> = requests.iter().filter_map(span).collect();
+    let (first, last) = clock.time_at(0).zip(clock.time_at(traced.end)).context(
+        "it has no `start` record with its time, so its pauses cannot be matched with requests: \
+         keep that record",
+    )?;
+    bounds.check(clock)?;
+    let window = bounds.resolve(clock);
+    let (mut spans, mut ambiguous) = (Vec::new(), 0);
+    for request in requests {
+        let ending_at = |end: u64| {
+            let start = end.checked_sub(request.duration.as_nanos() as u64)?;
+            (start >= traced.start && end <= traced.end).then_some(start..end)
+        };
+        let mut possible = clock.moments_of(request.end).filter_map(ending_at);
+        match (possible.next(), possible.next()) {
+            (Some(span), None) if window.contains(&span.end) => spans.push(span),
+            (Some(_), Some(_)) => ambiguous += 1,
+            _ => {}
+        }
+    }
+    if ambiguous > 0 {
+        log::warn!(
+            "the clock was set back during the recording, so some times came twice: the requests \
+             that end at those are ignored ({ambiguous})"
+        );
+    }
     let ends = || requests.iter().map(|request| request.end);
     ensure!(
         !spans.is_empty(),
-        "no request lies in the time replayed: it starts at {epoch:.3} and lasts {:.3} s, and the \
+        "no request lies in the time replayed: it is from {first:.3} to {last:.3}, and the \
          requests end from {:.3} to {:.3}. Check their time zone, and --since and --until",
-        traced.end as f64 / 1e9,
         ends().min().unwrap_or_default(),
         ends().max().unwrap_or_default(),
     );

@@ -3,7 +3,6 @@
 use std::{io::Read, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
 
 use super::{
     choice::{Choice, Chooser},
@@ -11,7 +10,7 @@ use super::{
     lines::Lines,
     window::{Bounds, Window},
 };
-use crate::record::Record;
+use crate::record::{Record, WallClock};
 
 #[derive(Clone, Default)]
 pub struct Selection {
@@ -23,8 +22,7 @@ pub struct Selection {
 
 pub struct Recording<R> {
     pub lines: Lines<R>,
-    /// The moment from which its times count.
-    pub epoch: Option<Timestamp>,
+    pub clock: WallClock,
     /// The time up to which it has been read.
     pub latest: u64,
     selection: Selection,
@@ -37,7 +35,7 @@ impl<R: Read> Recording<R> {
     pub fn new(input: R, selection: &Selection, limits: Limits) -> Self {
         Self {
             lines: Lines::new(input),
-            epoch: None,
+            clock: WallClock::default(),
             latest: 0,
             selection: selection.clone(),
             chooser: Chooser::new(&selection.choice),
@@ -79,11 +77,15 @@ impl<R: Read> Recording<R> {
     }
 
     fn select(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()> {
-        if let Record::Start(start) = &record {
-            self.epoch = start.time;
-        }
-        if self.window.is_none() && self.selection.bounds.are_given() {
-            self.window = Some(Window::new(self.selection.bounds.resolve(self.epoch)?));
+        self.clock.note(&record);
+        let bounds = self.selection.bounds;
+        match (&mut self.window, &record) {
+            (None, _) if bounds.are_given() => {
+                bounds.check(&self.clock)?;
+                self.window = Some(Window::new(bounds.resolve(&self.clock)));
+            }
+            (Some(window), Record::Clock(_)) => window.times = bounds.resolve(&self.clock),
+            _ => {}
         }
         if let Some(record) = self.chooser.pass(record) {
             match &mut self.window {

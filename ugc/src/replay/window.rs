@@ -18,7 +18,7 @@ use jiff::Timestamp;
 
 use crate::{
     duration,
-    record::{Lost, Record, TracedProcess, Untraced, Usage},
+    record::{Lost, Record, TracedProcess, Untraced, Usage, WallClock},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ pub struct Bounds {
 }
 
 pub struct Window {
-    times: RangeInclusive<u64>,
+    pub times: RangeInclusive<u64>,
     /// The processes from before the window, until it opens.
     waiting: Option<BTreeMap<(u32, Arc<str>), TracedProcess>>,
     /// The events lost since the last pause or stall before the window. They may have been inside
@@ -64,8 +64,9 @@ impl Bounds {
         self.since.or(self.until).is_some()
     }
 
-    /// In nanoseconds from `epoch`, which is the recording's start.
-    pub fn resolve(&self, epoch: Option<Timestamp>) -> Result<RangeInclusive<u64>> {
+    /// Fails if they cannot choose any time in a recording that has this clock.
+    pub fn check(&self, clock: &WallClock) -> Result<()> {
+        let epoch = clock.time_at(0);
         let offset = |moment| -> Result<i128> {
             Ok(match moment {
                 Moment::After(time) => time.as_nanos() as i128,
@@ -82,8 +83,17 @@ impl Bounds {
         let until = self.until.map_or(Ok(i128::MAX), offset)?;
         ensure!(until > 0, "--until is before the recording starts{}", at(epoch));
         ensure!(since < until, "--since must be before --until");
-        let clamped = |time: i128| time.clamp(0, u64::MAX.into()) as u64;
-        Ok(clamped(since)..=clamped(until))
+        Ok(())
+    }
+
+    /// In nanoseconds from the recording's start. A later step of the clock moves only a bound that
+    /// has not been reached.
+    pub fn resolve(&self, clock: &WallClock) -> RangeInclusive<u64> {
+        let offset = |moment| match moment {
+            Moment::After(time) => time.as_nanos() as u64,
+            Moment::At(time) => clock.first_reaches(time).unwrap_or(u64::MAX),
+        };
+        self.since.map_or(0, offset)..=self.until.map_or(u64::MAX, offset)
     }
 }
 
@@ -105,7 +115,7 @@ impl Window {
         let end = record.known_at().unwrap_or(start);
         self.latest = self.latest.max(record.known_at().unwrap_or(0));
         match (record, &mut self.waiting) {
-            (start @ Record::Start(_), _) => out.push(start),
+            (dating @ (Record::Start(_) | Record::Clock(_)), _) => out.push(dating),
             (Record::Lost(lost), Some(_)) => self.lost = self.lost.saturating_add(lost.count),
             (Record::Untraced(untraced), Some(_)) if end < since => self.untraced = Some(untraced),
             (Record::Process(process), Some(waiting)) if end < since => {

@@ -2,6 +2,7 @@
 
 mod changes;
 mod choice;
+mod clock;
 mod compare;
 mod defaults;
 mod findings;

@@ -8,7 +8,7 @@ const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const page = JSON.parse(String(byId('data').textContent));
 const DAY_MS = 86400000;
 /** The time axis counts from the midnight before the trace, so that its ticks are round times. */
-const startInDayMs = (page.epoch_ms || 0) % DAY_MS;
+const startInDayMs = page.clock.length > 0 ? page.clock[0][1] % DAY_MS : 0;
 
 /**
  * Strings become text nodes, so nothing that a target has named can become markup.
@@ -64,8 +64,9 @@ const seconds = (ns) => startInDayMs / 1e3 + ns / 1e9;
  * @param {number} place
  */
 function dated(place) {
-  if (page.epoch_ms === null) return '';
-  const date = new Date(Math.round(page.epoch_ms - startInDayMs + place * 1e3));
+  if (page.clock.length === 0) return '';
+  const [ns, ms] = page.clock.filter(([from]) => seconds(from) <= place).pop() || page.clock[0];
+  const date = new Date(Math.round(ms + (place - seconds(ns)) * 1e3));
   return Number.isNaN(date.getTime()) ? '' : date.toISOString().slice(0, -1).replace('T', ' ');
 }
 

@@ -17,7 +17,7 @@ use super::{
     json, put, summary,
 };
 use crate::{
-    record::{Collection, KindSummary, Record, Start, Summary, TriggerSummary},
+    record::{Collection, KindSummary, Record, Summary, TriggerSummary, WallClock},
     text::printable,
 };
 
@@ -37,7 +37,7 @@ const POINTS_FOR_ALL: usize = 1 << 16;
 
 pub struct Page {
     by: By,
-    start: Option<Start>,
+    clock: WallClock,
     /// The group of each runtime in each process that has not exited.
     groups: ByRuntime<Group>,
     timelines: HashMap<Group, Timeline>,
@@ -57,7 +57,7 @@ impl Page {
     pub fn new(settings: &Settings) -> Self {
         Self {
             by: settings.by,
-            start: None,
+            clock: WallClock::default(),
             groups: ByRuntime::new(),
             timelines: HashMap::new(),
             worst: Worst::default(),
@@ -95,9 +95,10 @@ impl Page {
                 let timeline = self.timelines.get(&self.group_of(summary));
                 section(summary, timeline.unwrap_or(&Timeline::default()))
             });
-            let start = self.start.as_ref();
+            let steps =
+                self.clock.steps().map(|it| (it.time_ns, it.time.as_microsecond() as f64 / 1e3));
             let data = json!({
-                "epoch_ms": start.and_then(|start| Some(start.time?.as_microsecond() as f64 / 1e3)),
+                "clock": Vec::from_iter(steps),
                 "version": env!("CARGO_PKG_VERSION"),
                 "omitted": self.omitted,
                 "services": Vec::from_iter(services),
@@ -160,9 +161,7 @@ fn section(s: &Summary, timeline: &Timeline) -> Value {
 
 impl Encoder for Page {
     fn note(&mut self, record: &Record, _: &mut Vec<u8>) {
-        if let Record::Start(start) = record {
-            self.start = Some(start.clone());
-        }
+        self.clock.note(record);
     }
 
     fn observe(&mut self, record: &Record, directory: &Directory, _: &mut Vec<u8>) {

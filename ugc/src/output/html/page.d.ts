@@ -1,8 +1,8 @@
 // The data that mod.rs embeds in the page. Times are nanoseconds from the start of the trace.
 
 interface Page {
-  /** When the trace began, if the recording says. */
-  epoch_ms: number | null;
+  /** The system's clock at the start and after each step, if the recording says. */
+  clock: [time_ns: number, since_1970_ms: number][];
   version: string;
   /** The services that the page has no room for. */
   omitted: number;

@@ -59,7 +59,7 @@ function header() {
   const starts = page.services.map(({ summary }) => summary.start_ns);
   const ends = page.services.map(({ summary }) => summary.start_ns + summary.elapsed_ns);
   const [start, end] = [Math.min(...starts), Math.max(...ends)];
-  const zone = page.epoch_ms === null ? '' : ' UTC';
+  const zone = page.clock.length === 0 ? '' : ' UTC';
   const span = `${moment(start)} to ${moment(end)}${zone} · ${duration(end - start)}`;
   const reset = element('button', 'Reset zoom');
   reset.addEventListener('click', () => zoomTo(whole));

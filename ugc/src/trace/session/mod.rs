@@ -167,21 +167,21 @@ impl Session<'_> {
 
     /// Starts the clock. From here on, records are passed to the report.
     fn begin(&mut self) {
-        self.tracer.reader.epoch = *self.clock.epoch.insert(bpf::now());
+        let (epoch, time) = self.clock.start();
+        self.tracer.reader.epoch = epoch;
         let start = Start {
             schema: SCHEMA,
             ugc_version: Some(env!("CARGO_PKG_VERSION").into()),
-            time: Some(jiff::Timestamp::now()),
+            time: Some(time),
             wide: Some(self.settings.is_wide),
             filtered: None,
         };
-        let records = &mut self.tracer.reader.records;
+        self.report.record(&Record::Start(start));
         // Looks finish in any order, so sort their `process` records by PID.
-        records.sort_by_key(|record| match record {
+        self.tracer.reader.records.sort_by_key(|record| match record {
             Record::Process(process) => process.pid,
             _ => u32::MAX,
         });
-        records.insert(0, Record::Start(start));
     }
 
     fn on_tick(&mut self) -> Result<()> {
@@ -235,6 +235,9 @@ impl Session<'_> {
                 matches!(record, Record::Process(_) | Record::Untraced(_) | Record::Exit(_))
             });
         };
+        if let Some(step) = self.clock.find_step() {
+            self.report.record(&Record::Clock(step));
+        }
         for record in records.iter_mut() {
             let is_span = matches!(record, Record::Gc(_) | Record::Stall(_));
             match record.time_mut() {

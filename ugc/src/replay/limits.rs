@@ -19,7 +19,7 @@ const MAX_NAME_CHARACTERS: usize = 65_000;
 /// The most empty summaries that one gap between records may give, over all processes.
 const MAX_SUMMARIES_OF_GAP: u64 = 1_000_000;
 /// This bounds all that the other limits do not, such as many names in each of many processes.
-const MAX_MEMORY_KIB: i64 = 1 << 20;
+const MAX_MEMORY_KIB: u64 = 1 << 20;
 const RECORDS_PER_MEMORY_CHECK: u64 = 64;
 
 pub struct Limits {
@@ -29,18 +29,41 @@ pub struct Limits {
     /// Each runtime in each process that has not exited.
     processes: BTreeSet<(u32, Arc<str>)>,
     records: u64,
-    initial_memory_kib: i64,
+    memory: MemoryLimit,
+}
+
+/// One for a whole run, however many recordings it reads. A process inherits its parent's peak, so
+/// the limit is on what is added to that.
+#[derive(Clone, Copy)]
+pub struct MemoryLimit {
+    max_kib: u64,
+}
+
+impl MemoryLimit {
+    pub fn from_now() -> Self {
+        Self { max_kib: peak_memory_kib() + MAX_MEMORY_KIB }
+    }
+
+    /// Fails unless there is room for this much more.
+    pub fn check_room(self, kib: u64) -> Result<()> {
+        ensure!(
+            peak_memory_kib() + kib <= self.max_kib,
+            "the replay has reached its limit of 1 GiB of memory: choose fewer processes, by PID or \
+             with --match or -l"
+        );
+        Ok(())
+    }
 }
 
 impl Limits {
-    pub fn new(output: &output::Settings) -> Self {
+    pub fn new(output: &output::Settings, memory: MemoryLimit) -> Self {
         Self {
             follows_processes: output.summary || output.top,
             aligns_names: output.summary && (output.format != Format::Json || output.top),
             interval_ns: output.interval.map(|interval| interval.as_nanos() as u64),
             processes: BTreeSet::new(),
             records: 0,
-            initial_memory_kib: peak_memory_kib(),
+            memory,
         }
     }
 
@@ -48,11 +71,7 @@ impl Limits {
     pub fn admit(&mut self, record: &Record, gap_ns: u64) -> Result<()> {
         self.records += 1;
         if self.records.is_multiple_of(RECORDS_PER_MEMORY_CHECK) {
-            ensure!(
-                peak_memory_kib() - self.initial_memory_kib <= MAX_MEMORY_KIB,
-                "the replay has reached its limit of 1 GiB of memory: choose fewer processes, by \
-                 PID or with --match or -l"
-            );
+            self.memory.check_room(0)?;
         }
         if self.aligns_names {
             ensure!(
@@ -112,6 +131,6 @@ fn fits_a_column(name: &str) -> bool {
     printable(name).chars().count() <= MAX_NAME_CHARACTERS
 }
 
-fn peak_memory_kib() -> i64 {
-    getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss())
+fn peak_memory_kib() -> u64 {
+    getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss() as u64)
 }

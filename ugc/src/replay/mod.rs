@@ -25,7 +25,10 @@ pub use self::{
     recording::Selection,
     window::{Bounds, Moment},
 };
-use self::{limits::Limits, recording::Recording};
+use self::{
+    limits::{Limits, MemoryLimit},
+    recording::Recording,
+};
 use crate::output::{self, Destination, Report};
 
 const WRITE_BYTES: usize = 64 << 10;
@@ -64,7 +67,8 @@ pub(crate) fn run(settings: &Settings, output: &output::Settings) -> Result<Exit
 pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) -> Result<()> {
     let destination = Destination::new(output);
     let mut report = Report::new(output)?;
-    let mut recording = Recording::new(input, &settings.selection, Limits::new(output));
+    let mut recording =
+        Recording::new(input, &settings.selection, Limits::new(output, MemoryLimit::from_now()));
     let (mut records, mut refreshed_at_line) = (Vec::new(), 0);
 
     let outcome = loop {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     Bounds, Selection, cannot_replay,
-    limits::Limits,
+    limits::{Limits, MemoryLimit},
     open,
     recording::Recording,
     requests::{self, Request},
@@ -25,14 +25,17 @@ pub fn compare(
     selection: &Selection,
     output: &output::Settings,
 ) -> Result<Vec<u8>> {
-    let [before, after] = paths.map(|path| -> Result<Run> {
+    let memory = MemoryLimit::from_now();
+    let read = |path| -> Result<Run> {
         let (mut run, input) = (Run::new(output), open(path, output)?);
-        Recording::new(input, selection, Limits::new(output))
+        Recording::new(input, selection, Limits::new(output, memory))
             .read_all(|record| run.record(record))
             .with_context(|| cannot_replay(path))?;
         Ok(run)
-    });
-    Ok(compare::compare(before?, after?))
+    };
+    let (before, after) = (read(paths[0])?, read(paths[1])?);
+    memory.check_room(before.kib_to_compare() + after.kib_to_compare())?;
+    Ok(compare::compare(before, after))
 }
 
 pub fn requests(
@@ -52,7 +55,8 @@ pub fn requests(
     // `--since` and `--until` choose requests, not pauses: a request that ends inside the window
     // may have met a pause before it.
     let at_any_time = Selection { bounds: Bounds::default(), ..selection.clone() };
-    let mut recording = Recording::new(open(path, output)?, &at_any_time, Limits::new(output));
+    let limits = Limits::new(output, MemoryLimit::from_now());
+    let mut recording = Recording::new(open(path, output)?, &at_any_time, limits);
     let (mut standstills, mut attached_at) = (Standstills::new(output), None);
     let mut answer = || -> Result<_> {
         recording.read_all(|record| {

@@ -8,7 +8,7 @@ use proptest::{
 };
 use serde_json::{Value, json};
 
-use crate::{SCHEMA_1, records, replay};
+use crate::{SCHEMA_1, records, replay, saved, ugc};
 
 fn pause(start: u64, duration: u64, text: &str) -> Value {
     json!({
@@ -186,6 +186,15 @@ fn no_summary_is_dropped_however_many_end_at_once() {
 fn memory_is_limited_within_the_other_limits_too() {
     // So long a pause makes each process's histogram as large as it can be.
     replay("-S", crowd(32_000, 1 << 62, |_| String::new())).assert_refused("limit of 1 GiB");
+}
+
+#[test]
+fn the_two_recordings_of_a_comparison_share_one_limit_of_memory() {
+    let [large, small] = [11_000, 1].map(|count| crowd(count, 1 << 62, |_| String::new()));
+    let before = saved(&large);
+    let compare = |after| ugc(&format!("--compare {} -", before.path().display()), after);
+    assert_eq!(compare(small).status, 0);
+    compare(large).assert_refused("limit of 1 GiB");
 }
 
 #[test]

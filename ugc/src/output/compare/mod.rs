@@ -19,6 +19,9 @@ use super::{
 };
 use crate::record::Record;
 
+/// The most memory that comparing takes for each process or service, beyond that of its totals.
+const KIB_FOR_EACH: u64 = 2;
+
 /// The totals of one recording's services.
 pub struct Run {
     settings: Settings,
@@ -44,7 +47,8 @@ struct Comparison {
 struct Side {
     name: String,
     language: String,
-    period: Period,
+    /// In a box, because pairing moves each side through several lists.
+    period: Box<Period>,
     is_filtered: bool,
 }
 
@@ -69,13 +73,18 @@ impl Run {
         }
     }
 
+    /// How much more memory [`compare`] may need for this run.
+    pub fn kib_to_compare(&self) -> u64 {
+        (self.tallies.open() + self.services.len()) as u64 * KIB_FOR_EACH
+    }
+
     fn into_sides(mut self) -> Vec<Side> {
         for period in self.tallies.finish() {
             merge_by_service(&mut self.services, period);
         }
         let side = |(Group { subject, language }, period)| {
             let Subject::Service(service) = subject else { unreachable!("merged by service") };
-            let name = service.full_name();
+            let (name, period) = (service.full_name(), Box::new(period));
             Side { name, language: language.to_string(), period, is_filtered: self.is_filtered }
         };
         self.services.into_iter().map(side).collect()

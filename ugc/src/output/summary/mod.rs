@@ -115,7 +115,7 @@ impl Summaries {
     /// The last batches, with the processes that had no `exit` record.
     pub fn finish(mut self) -> Vec<Batch> {
         let mut done = Vec::new();
-        self.tallies.finish().into_iter().for_each(|period| self.add(period, &mut done));
+        self.tallies.finish().for_each(|period| self.add(period, &mut done));
         self.close_batch(&mut done);
         done
     }

@@ -100,6 +100,11 @@ impl Tallies {
         Some(first.close(time, Some(&process.usage())))
     }
 
+    /// The number of tallies that have not ended.
+    pub fn open(&self) -> usize {
+        self.tallies.len()
+    }
+
     /// Whether every tally has closed all its intervals up to `end`.
     pub fn have_passed(&self, end: u64) -> bool {
         self.tallies.values().rev().all(|tally| tally.start >= end)
@@ -129,10 +134,8 @@ impl Tallies {
     }
 
     /// The periods of the processes that had no `exit` record.
-    pub fn finish(&mut self) -> Vec<Period> {
-        std::mem::take(&mut self.tallies)
-            .into_values()
-            .map(|mut tally| tally.close(self.latest, None))
-            .collect()
+    pub fn finish(&mut self) -> impl Iterator<Item = Period> + use<> {
+        let end = self.latest;
+        std::mem::take(&mut self.tallies).into_values().map(move |mut tally| tally.close(end, None))
     }
 }

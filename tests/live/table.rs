@@ -7,7 +7,7 @@ use std::{
 
 use nix::sys::signal::Signal;
 use regex::Regex;
-use ugc_tests::{Child, attach, command, rows, run, scratch, ugc};
+use ugc_tests::{Child, Fields, Trace, attach, command, rows, run, scratch, ugc};
 
 use crate::{python, tell};
 
@@ -127,4 +127,24 @@ fn a_list_gives_version_route_and_facts() {
     {
         assert!(listed.contains(text), "{text}: {listed}");
     }
+}
+
+#[test]
+fn a_list_in_json_has_a_record_for_each_pid() {
+    let (target, other) = (python(), Child::spawn(&mut command!("cat")));
+    let pids = [target.pid(), other.pid()].map(|pid| pid.to_string());
+    let finished = Child::spawn(ugc("--list --format json").args(&pids)).finish();
+    assert_eq!(finished.status.code(), Some(1));
+    let listed = Trace::parse(&finished.stdout, finished.stderr);
+    let of = |pid: u32| *listed.of_type("list").iter().find(|it| it["pid"] == pid).unwrap();
+
+    let version = "import platform; print(platform.python_version())";
+    let version = run(&mut command!(crate::PYTHON, "-c", version));
+    let found = ["language", "version", "route", "service"].map(|it| of(target.pid()).text(it));
+    assert_eq!(found, ["python", version.trim(), "usdt", "obey.py"]);
+    assert_eq!(of(target.pid())["facts"][0], "duration");
+    assert!(of(other.pid()).text("error").contains("no known runtime"), "{listed:?}");
+    Child::spawn(ugc("--list --format csv").arg(&pids[0]))
+        .finish()
+        .assert_failed(2, &["text or JSON"]);
 }

@@ -3,11 +3,13 @@
 use std::{fmt::Write, path::Path, process::ExitCode, sync::Arc};
 
 use anyhow::{Result, anyhow};
+use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 use crate::{
     bpf,
     discover::{Catalog, Findings, Found},
-    output::{self, Destination},
+    output::{self, Destination, Format, json},
     process::{self, Process},
     runtime::{Plan, Runtime, Wants},
     service::{self, Service},
@@ -23,6 +25,30 @@ pub struct Settings {
     pub pattern: Option<String>,
 }
 
+/// The `list` record: one runtime in one process. For a PID that the user has named, and that has
+/// none, it has only `pid` and `error`.
+#[skip_serializing_none]
+#[derive(Default, Serialize)]
+#[serde(tag = "type", rename = "list")]
+struct Entry {
+    pid: u32,
+    comm: Option<Arc<str>>,
+    language: Option<&'static str>,
+    version: Option<String>,
+    service: Option<Arc<str>>,
+    unit: Option<String>,
+    pod: Option<String>,
+    pod_namespace: Option<String>,
+    file: Option<String>,
+    container: Option<String>,
+    route: Option<&'static str>,
+    facts: Option<Vec<&'static str>>,
+    blind_spots: Option<Vec<String>>,
+    limits: Option<Vec<&'static str>>,
+    /// Why it cannot be traced.
+    error: Option<String>,
+}
+
 /// Lists the runtimes in `pids`, or in every process. Fails if one that was named cannot be traced.
 pub fn runtimes(
     Settings { pids, runtimes, pattern }: &Settings,
@@ -30,7 +56,7 @@ pub fn runtimes(
 ) -> Result<ExitCode> {
     let catalog =
         Catalog::new(runtimes, Wants { samples: false, only_listed: true, ..Wants::EVERYTHING });
-    let (mut text, mut has_failed, mut closed) = (String::new(), false, 0);
+    let (mut all, mut has_failed, mut closed) = (Vec::new(), false, 0);
     if pids.is_empty() {
         for process in process::list()?.into_iter().filter_map(|(pid, _)| Process::open(pid).ok()) {
             match process.mapped_files() {
@@ -39,7 +65,7 @@ pub fn runtimes(
                     if !(findings.found.is_empty() && findings.declined.is_empty())
                         && let Ok(service) = chosen_service(&process, pattern)
                     {
-                        text += &entries(&process, &service, &findings);
+                        all.extend(entries(&process, &service, &findings));
                     }
                 }
                 Err(_) => closed += u32::from(process.is_running()),
@@ -50,7 +76,7 @@ pub fn runtimes(
                 "no permission to inspect {closed} processes: run ugc with sudo to list them too"
             );
         }
-        if text.is_empty() {
+        if all.is_empty() {
             log::warn!("no {}", service::sought(pattern));
         }
     }
@@ -59,15 +85,22 @@ pub fn runtimes(
             Ok((process, service, findings)) => {
                 has_failed |= findings.found.is_empty()
                     || findings.found.iter().any(|found| found.usable_plan().is_err());
-                text += &entries(&process, &service, &findings);
+                all.extend(entries(&process, &service, &findings));
             }
             Err(error) => {
                 has_failed = true;
-                writeln!(text, "{}", printable(&format!("{error:#}")))?;
+                all.push(Entry { pid, error: Some(format!("{error:#}")), ..Entry::default() });
             }
         }
     }
-    print(output, &text)?;
+    let mut out = Vec::new();
+    for entry in all {
+        match output.format {
+            Format::Json => json::line(&entry, &mut out),
+            _ => out.extend(entry.into_text().as_bytes()),
+        }
+    }
+    Destination::new(output).write(&out)?;
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -88,12 +121,8 @@ pub fn program(
             writeln!(text, "{}", probe_plan(pid, &found, &*found.usable_plan()?))?;
         }
     }
-    print(output, &(text + &bpf::disassembly()?))?;
+    Destination::new(output).write((text + &bpf::disassembly()?).as_bytes())?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn print(output: &output::Settings, text: &str) -> Result<()> {
-    Destination::new(output).write(text.as_bytes()).map(drop)
 }
 
 fn examine(
@@ -118,7 +147,7 @@ fn chosen_service(process: &Process, pattern: &Option<String>) -> Result<Service
     }
 }
 
-fn entries(process: &Process, service: &Service, findings: &Findings) -> String {
+fn entries(process: &Process, service: &Service, findings: &Findings) -> Vec<Entry> {
     let found = findings.found.iter().map(|found| {
         entry(process, service, found.runtime.language(), &found.mapped.path, found.usable_plan())
     });
@@ -131,28 +160,60 @@ fn entries(process: &Process, service: &Service, findings: &Findings) -> String 
 fn entry(
     process: &Process,
     service: &Service,
-    language: &str,
+    language: &'static str,
     file: &Path,
     plan: Result<Arc<Plan>>,
-) -> String {
-    let mut title = format!("{} {}: {language}", process.pid(), process.comm().unwrap_or_default());
-    let mut lines = vec![("service", service.name.to_string())];
-    lines.extend(service.unit.clone().map(|unit| ("unit", unit)));
-    lines.extend(service.pod.iter().map(|pod| ("pod", format!("{}/{}", pod.namespace, pod.name))));
-    lines.push(("file", file.display().to_string()));
-    lines.extend(process.container().map(|id| ("container", id)));
+) -> Entry {
+    let entry = Entry {
+        pid: process.pid(),
+        comm: process.comm(),
+        language: Some(language),
+        service: Some(service.name.clone()),
+        unit: service.unit.clone(),
+        pod: service.pod.as_ref().map(|pod| pod.name.clone()),
+        pod_namespace: service.pod.as_ref().map(|pod| pod.namespace.clone()),
+        file: Some(file.display().to_string()),
+        container: process.container(),
+        ..Entry::default()
+    };
     match plan {
-        Ok(plan) => {
-            title.extend(plan.version.iter().map(|version| format!(" {version}")));
-            lines.push(("route", plan.route.name().into()));
-            lines.push(("facts", [&["duration"], &plan.notes.facts[..]].concat().join(", ")));
-            lines.extend(plan.notes.warnings.iter().map(|warning| ("blind spot", warning.clone())));
-            lines.extend(plan.notes.limits.iter().map(|&limit| ("limit", limit.into())));
-        }
-        Err(error) => lines.push(("cannot trace", format!("{error:#}"))),
+        Ok(plan) => Entry {
+            version: plan.version.clone(),
+            route: Some(plan.route.name()),
+            facts: Some([&["duration"], &plan.notes.facts[..]].concat()),
+            blind_spots: Some(plan.notes.warnings.clone()),
+            limits: Some(plan.notes.limits.clone()),
+            ..entry
+        },
+        Err(error) => Entry { error: Some(format!("{error:#}")), ..entry },
     }
-    let lines = lines.iter().map(|(label, text)| format!("  {label:<13} {}\n", printable(text)));
-    format!("{}\n{}", printable(&title), lines.collect::<String>())
+}
+
+impl Entry {
+    fn into_text(self) -> String {
+        let Some(language) = self.language else {
+            return format!("{}\n", printable(&self.error.unwrap_or_default()));
+        };
+        let mut title = format!("{} {}: {language}", self.pid, self.comm.unwrap_or_default());
+        title.extend(self.version.map(|version| format!(" {version}")));
+        let pod = self.pod_namespace.zip(self.pod);
+        let mut lines = vec![
+            ("service", self.service.as_deref().map(String::from)),
+            ("unit", self.unit),
+            ("pod", pod.map(|(namespace, name)| format!("{namespace}/{name}"))),
+            ("file", self.file),
+            ("container", self.container),
+            ("route", self.route.map(String::from)),
+            ("facts", self.facts.map(|facts| facts.join(", "))),
+            ("cannot trace", self.error),
+        ];
+        lines.extend(self.blind_spots.into_iter().flatten().map(|it| ("blind spot", Some(it))));
+        lines.extend(self.limits.into_iter().flatten().map(|it| ("limit", Some(it.into()))));
+        let line = |(label, text): (_, Option<String>)| {
+            Some(format!("  {label:<13} {}\n", printable(&text?)))
+        };
+        format!("{}\n{}", printable(&title), String::from_iter(lines.into_iter().filter_map(line)))
+    }
 }
 
 pub fn probe_plan(pid: u32, found: &Found, plan: &Plan) -> String {

@@ -83,7 +83,7 @@ pub struct Arguments {
     pub(super) count: Option<u64>,
 
     /// Don't trace: list each process's runtime and what ugc can see in it, or why it cannot be
-    /// traced
+    /// traced. Takes --format json
     #[arg(long, help_heading = WHAT)]
     pub(super) list: bool,
 
@@ -123,7 +123,7 @@ pub struct Arguments {
     pub(super) filter: Option<String>,
 
     /// Only rows whose JSON field has this value, such as kind=major. May be repeated
-    #[arg(long = "where", value_name = "FACT=VALUE", help_heading = ROWS)]
+    #[arg(long = "where", value_name = "FACT=VALUE", value_parser = condition, help_heading = ROWS)]
     pub(super) conditions: Vec<Condition>,
 
     /// Add each collection's facts to its row, such as its kind, reason and heap sizes
@@ -259,6 +259,11 @@ fn abbreviations(option: &'static str, shortest: &str) -> impl Iterator<Item = &
 
 fn language(name: &str) -> Result<&'static dyn Runtime, String> {
     runtime::by_language(name).ok_or_else(|| format!("use one of {}", runtime::languages()))
+}
+
+fn condition(text: &str) -> Result<Condition, String> {
+    let languages = runtime::ALL.iter().map(|runtime| runtime.language()).chain(["custom"]);
+    Condition::parse(text, languages.collect())
 }
 
 fn pid(text: &str) -> Result<u32, String> {

@@ -110,8 +110,11 @@ fn check(arguments: &Arguments) -> Result<(), String> {
         return Err("--top needs a terminal: for a pipe or a file, use -S -i 1".into());
     }
     let asks_question = !arguments.compare.is_empty() || arguments.requests.is_some();
-    if asks_question && !matches!(arguments.format, Format::Text | Format::Json) {
-        return Err("--compare and --requests answer as text or JSON: use no other --format".into());
+    if (asks_question || arguments.list) && !matches!(arguments.format, Format::Text | Format::Json)
+    {
+        return Err(
+            "--list, --compare and --requests answer as text or JSON: use no other --format".into(),
+        );
     }
     let inputs = arguments.replay.iter().chain(&arguments.compare).chain(&arguments.requests);
     if inputs.filter(|path| path.as_os_str() == "-").count() > 1 {

@@ -1,38 +1,19 @@
 //! `--where FACT=VALUE`, which chooses rows by the fields of their JSON records, and `--explicit`.
 
-use std::str::FromStr;
-
 use serde_json::{Value, json};
 
 use super::{Origin, Settings, directory::Directory};
 use crate::{
-    record::{Fact, Record, Shown},
+    record::{Domain, Fact, Record, Shown},
     text::word,
 };
-
-/// The fields of `gc` and `stall` records that are not in the table of facts.
-const OF_RECORD: [&str; 12] = [
-    "type",
-    "pid",
-    "tid",
-    "comm",
-    "language",
-    "start_ns",
-    "duration_ns",
-    "pause",
-    "name",
-    "description",
-    "scope",
-    "gc",
-];
-/// The fields that are looked up in the `process` record of the row's process.
-const OF_PROCESS: [&str; 9] =
-    ["service", "ppid", "unit", "pod", "pod_namespace", "container", "ns_pid", "route", "version"];
 
 #[derive(Clone, Debug)]
 pub struct Condition {
     fact: &'static str,
-    value: String,
+    /// Whether that is looked up in the `process` record of the row's process.
+    is_of_process: bool,
+    value: Value,
 }
 
 /// The conditions of `--where` and `--explicit`. A record is shown only if all of them hold.
@@ -49,29 +30,70 @@ pub struct Conditions {
     has_seen_collection: bool,
 }
 
-impl FromStr for Condition {
-    type Err = String;
+/// The fields of `gc` and `stall` records.
+fn fields_of_row(languages: Vec<&'static str>) -> impl Iterator<Item = (&'static str, Domain)> {
+    let facts = Fact::ALL.iter().filter_map(|fact| Some((fact.name(), fact.domain()?)));
+    facts.chain([
+        ("type", Domain::OneOf(vec!["gc", "stall", "ongoing"])),
+        ("pid", Domain::Integer),
+        ("tid", Domain::Integer),
+        ("comm", Domain::Text),
+        ("language", Domain::OneOf(languages)),
+        ("start_ns", Domain::Integer),
+        ("duration_ns", Domain::Integer),
+        ("pause", Domain::Boolean),
+        ("name", Domain::Text),
+        ("description", Domain::Text),
+        ("scope", Domain::OneOf(vec!["process", "thread"])),
+        ("gc", Domain::Boolean),
+    ])
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (name, value) = text
-            .split_once('=')
-            .ok_or("give FACT=VALUE, such as kind=major or reason=System.gc()")?;
-        let facts = Fact::ALL
-            .iter()
-            .filter(|&&fact| ![Fact::Pools, Fact::Stack].contains(&fact))
-            .map(|fact| fact.name());
-        let names: Vec<_> = facts.chain(OF_RECORD).chain(OF_PROCESS).collect();
-        match names.iter().find(|&&known| known == name) {
-            Some(fact) => Ok(Self { fact, value: value.into() }),
-            None => Err(format!(
-                "{name} is not a field of the records: use one of {}",
-                names.join(", ")
-            )),
-        }
+fn fields_of_process() -> [(&'static str, Domain); 9] {
+    [
+        ("service", Domain::Text),
+        ("ppid", Domain::Integer),
+        ("unit", Domain::Text),
+        ("pod", Domain::Text),
+        ("pod_namespace", Domain::Text),
+        ("container", Domain::Text),
+        ("ns_pid", Domain::Integer),
+        ("route", Domain::OneOf(vec!["usdt", "symbols", "code"])),
+        ("version", Domain::Text),
+    ]
+}
+
+/// `text` as a value of JSON, or else what to give in its place.
+fn value_in(domain: &Domain, text: &str) -> Result<Value, String> {
+    match domain {
+        Domain::Text => Ok(text.into()),
+        Domain::Integer => text.parse::<u64>().map(Value::from).or(Err("a whole number".into())),
+        Domain::Fraction => text.parse::<f64>().map(Value::from).or(Err("a number".into())),
+        Domain::Boolean => text.parse::<bool>().map(Value::from).or(Err("true or false".into())),
+        Domain::OneOf(names) if names.contains(&text) => Ok(text.into()),
+        Domain::OneOf(names) => Err(format!("one of {}", names.join(", "))),
     }
 }
 
 impl Condition {
+    /// Refuses a condition that no record can meet, because an empty table would look like an answer.
+    pub fn parse(text: &str, languages: Vec<&'static str>) -> Result<Self, String> {
+        let (name, value) = text
+            .split_once('=')
+            .ok_or("give FACT=VALUE, such as kind=major or reason=System.gc()")?;
+        let of_row = fields_of_row(languages).map(|field| (field, false));
+        let fields = Vec::from_iter(of_row.chain(fields_of_process().map(|field| (field, true))));
+        let Some(&((fact, ref domain), is_of_process)) =
+            fields.iter().find(|((it, _), _)| *it == name)
+        else {
+            let names = Vec::from_iter(fields.iter().map(|((name, _), _)| *name)).join(", ");
+            return Err(format!("{name} is not a field of the records: use one of {names}"));
+        };
+        let value = value_in(domain, value)
+            .map_err(|remedy| format!("{fact} is never `{value}`: give {remedy}"))?;
+        Ok(Self { fact, is_of_process, value })
+    }
+
     /// Whether it may take more probes than a plain table has. `type=gc` must cost nothing.
     pub fn needs_facts(&self) -> bool {
         self.fact != "type"
@@ -84,10 +106,7 @@ impl Condition {
 
     /// A text may also be given as `-x` shows it, with underscores for its spaces.
     fn is_met_by(&self, value: &Value) -> bool {
-        match value {
-            Value::String(text) => *text == self.value || word(text) == self.value,
-            other => self.value.parse::<Value>().is_ok_and(|given| given == *other),
-        }
+        *value == self.value || value.as_str().is_some_and(|text| self.value == *word(text))
     }
 }
 
@@ -125,9 +144,8 @@ impl Conditions {
         let record = json!(record);
         let mut hold = true;
         for (condition, was_seen) in &mut self.all {
-            let fact = condition.fact;
-            let of_process = OF_PROCESS.contains(&fact).then(|| json!(process));
-            let value = of_process.as_ref().unwrap_or(&record).get(fact);
+            let of_process = condition.is_of_process.then(|| json!(process));
+            let value = of_process.as_ref().unwrap_or(&record).get(condition.fact);
             *was_seen |= value.is_some();
             hold &= value.is_some_and(|value| condition.is_met_by(value));
         }

@@ -15,7 +15,7 @@ mod encoder;
 mod folded;
 mod grid;
 mod html;
-mod json;
+pub mod json;
 mod live;
 mod lost_time;
 mod metrics;

@@ -30,8 +30,21 @@ pub enum Scalar<'a> {
     Fraction(f64),
 }
 
+/// The values that a field of a record can have.
+#[derive(Clone, Debug)]
+pub enum Domain {
+    Text,
+    Integer,
+    Fraction,
+    Boolean,
+    OneOf(Vec<&'static str>),
+}
+
 /// A type that a fact can have. Its default value means that the fact is not known.
 pub trait FactType: Default + PartialEq {
+    /// `None` for a list.
+    fn domain() -> Option<Domain>;
+
     fn scalar(&self) -> Option<Scalar<'_>>;
 
     fn is_unknown(&self) -> bool {
@@ -40,12 +53,20 @@ pub trait FactType: Default + PartialEq {
 }
 
 impl FactType for Option<u64> {
+    fn domain() -> Option<Domain> {
+        Some(Domain::Integer)
+    }
+
     fn scalar(&self) -> Option<Scalar<'_>> {
         self.map(Scalar::Integer)
     }
 }
 
 impl FactType for Option<u32> {
+    fn domain() -> Option<Domain> {
+        Some(Domain::Integer)
+    }
+
     fn scalar(&self) -> Option<Scalar<'_>> {
         self.map(|number| Scalar::Integer(number.into()))
     }
@@ -53,42 +74,71 @@ impl FactType for Option<u32> {
 
 /// A row mentions such a fact only if it holds.
 impl FactType for Option<bool> {
+    fn domain() -> Option<Domain> {
+        Some(Domain::Boolean)
+    }
+
     fn scalar(&self) -> Option<Scalar<'_>> {
         (*self == Some(true)).then_some(Scalar::Text("true"))
     }
 }
 
 impl FactType for Option<f64> {
+    fn domain() -> Option<Domain> {
+        Some(Domain::Fraction)
+    }
+
     fn scalar(&self) -> Option<Scalar<'_>> {
         self.map(Scalar::Fraction)
     }
 }
 
 impl FactType for Option<String> {
+    fn domain() -> Option<Domain> {
+        Some(Domain::Text)
+    }
+
     fn scalar(&self) -> Option<Scalar<'_>> {
         self.as_deref().map(Scalar::Text)
     }
 }
 
 impl FactType for Option<Kind> {
+    fn domain() -> Option<Domain> {
+        Some(Domain::OneOf([Kind::Minor, Kind::Major].map(Kind::name).into()))
+    }
+
     fn scalar(&self) -> Option<Scalar<'_>> {
         self.map(|kind| Scalar::Text(kind.name()))
     }
 }
 
 impl FactType for Option<Bottleneck> {
+    fn domain() -> Option<Domain> {
+        let all = Bottleneck::OF_PAUSES.into_iter().chain([Bottleneck::OtherWork]);
+        Some(Domain::OneOf(all.map(Bottleneck::name).collect()))
+    }
+
     fn scalar(&self) -> Option<Scalar<'_>> {
         self.map(|bottleneck| Scalar::Text(bottleneck.name()))
     }
 }
 
 impl FactType for Vec<Pool> {
+    fn domain() -> Option<Domain> {
+        None
+    }
+
     fn scalar(&self) -> Option<Scalar<'_>> {
         None
     }
 }
 
 impl FactType for Option<Stack> {
+    fn domain() -> Option<Domain> {
+        None
+    }
+
     fn scalar(&self) -> Option<Scalar<'_>> {
         None
     }
@@ -111,7 +161,7 @@ macro_rules! facts {
 
         use serde::{Deserialize, Serialize};
 
-        use super::{Heap, Scalar, Shown, Text, declare::FactType};
+        use super::{Domain, Heap, Scalar, Shown, Text, declare::FactType};
 
         /// Names one fact, for plans that provide it and outputs that show it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,6 +189,13 @@ macro_rules! facts {
             pub fn shown(self) -> Shown {
                 match self {
                     $(Self::$variant => Shown::$shown,)*
+                }
+            }
+
+            /// `None` if it is a list.
+            pub fn domain(self) -> Option<Domain> {
+                match self {
+                    $(Self::$variant => <$type>::domain(),)*
                 }
             }
 

@@ -17,7 +17,7 @@ use serde_with::skip_serializing_none;
 
 pub use self::{
     collection::{Bottleneck, Heap, Kind, Pool},
-    declare::{Scalar, Shown},
+    declare::{Domain, Scalar, Shown},
     facts::{Collection, Fact, Facts},
     stack::{Frame, Stack},
     stall::{Ongoing, Scope, Stall, StallKind},

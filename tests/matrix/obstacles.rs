@@ -7,7 +7,7 @@ use ugc_tests::{
     namespace::{Namespace, interrupt},
     program, run,
     runtimes::go,
-    scratch, trace, ugc, wrapped,
+    scratch, trace, ugc, wait_until, wrapped,
 };
 
 const USELESS_ADVICE: [&str; 5] = ["add -f", "-l ", "symbols", "stripped", "no known runtime"];
@@ -73,6 +73,35 @@ fn erlang_is_recognised_and_not_traced() {
 fn luajit_is_recognised_and_not_traced() {
     let mut luajit = command!("luajit", "-e", "print('ready') io.flush() io.read()");
     assert_declined(&mut luajit, "luajit", "LuaJIT, which collects so often");
+}
+
+/// Debian 12's. It is only unpacked, because nothing here is to start a sandbox.
+const RUNSC: &str = "runsc=0.0~20221219.0-2+b3";
+
+#[test]
+fn gvisor_gets_no_probe_though_it_is_written_in_go() {
+    let dir = scratch();
+    let unpack =
+        format!("apt-get download {RUNSC} && dpkg-deb --extract runsc_*.deb . && mkfifo log");
+    run(command!("sh", "-c", unpack).current_dir(&dir));
+    let runsc = dir.path().join("usr/bin/runsc");
+    // It waits for a reader of its log, before it does anything else.
+    let waiting = Child::spawn(command!(&runsc, "--log", "log", "help").current_dir(&dir));
+    let pid = waiting.pid();
+    wait_until("runsc has started", || {
+        (fs::read_link(format!("/proc/{pid}/exe")).ok()? == runsc).then_some(())
+    });
+
+    let cause = "it is gVisor";
+    for options in ["", "-l go", "-l ruby", "--begin collect", "--begin runtime.gcStart"] {
+        let finished = Child::spawn(&mut ugc(&format!("-d 1 {options} {pid}"))).finish();
+        finished.assert_failed(1, &[cause]);
+        let as_command = Child::spawn(ugc(options).arg("--").arg(&runsc).arg("--version")).finish();
+        assert!(as_command.succeeded().stderr.contains(cause), "{options}");
+    }
+    let listed = Child::spawn(&mut ugc(&format!("--list {pid}"))).finish().stdout;
+    assert!(listed.contains(": gvisor\n") && listed.contains(cause), "{listed}");
+    assert!(!listed.contains(": go"), "{listed}");
 }
 
 #[test]

@@ -136,9 +136,11 @@ impl Catalog {
     fn analyse(&self, binary: Binary) -> Analysis {
         let present: Vec<_> =
             self.runtimes.iter().copied().filter(|runtime| runtime.recognises(&binary)).collect();
-        if present.is_empty() {
+        let declined = Declined::in_file(&binary);
+        let is_forbidden = declined.is_some_and(|declined| declined.forbids_probes);
+        if present.is_empty() || is_forbidden {
             // A user who asked for one runtime need not be told of an unsupported other.
-            let declined = (self.runtimes.len() > 1).then(|| Declined::in_file(&binary)).flatten();
+            let declined = declined.filter(|_| self.runtimes.len() > 1 || is_forbidden);
             if let Some(declined) = declined {
                 *lock(&self.last_obstacle) = Some(describe(binary.path(), declined));
             }
@@ -210,10 +212,16 @@ impl Catalog {
         let binaries: Vec<Binary> = files.iter().filter_map(open).collect();
         let missing_probe =
             || self.runtimes.iter().find_map(|runtime| runtime.explain_absence(&binaries));
-        let declined =
-            || binaries.iter().find_map(|it| Some(describe(it.path(), Declined::in_file(it)?)));
-        if let Some(explanation) =
-            obstacle_in_program(process).or_else(missing_probe).or_else(declined)
+        let declined = |forbids_probes| {
+            let is_such = |declined: &&Declined| declined.forbids_probes == forbids_probes;
+            binaries
+                .iter()
+                .find_map(|it| Some(describe(it.path(), Declined::in_file(it).filter(is_such)?)))
+        };
+        if let Some(explanation) = obstacle_in_program(process)
+            .or_else(|| declined(true))
+            .or_else(missing_probe)
+            .or_else(|| declined(false))
         {
             return anyhow!("cannot trace process {pid} ({comm}): {explanation}");
         }

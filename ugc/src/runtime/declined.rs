@@ -1,38 +1,58 @@
-//! The runtimes that ugc recognises, and does not trace.
+//! The runtimes and programs that ugc recognises, and does not trace.
 //!
 //! A probe costs its thread a trap into the kernel, which takes microseconds whatever the probe
-//! then does. These runtimes collect so often that the traps would slow them many times over.
+//! then does. Some runtimes collect so often that the traps would slow them many times over. And
+//! some code runs where the kernel never gets the trap.
 
 use std::fmt;
 
-use crate::binary::Binary;
+use crate::binary::{Binary, go_table::GoTable};
 
 #[derive(Debug)]
 pub struct Declined {
     pub language: &'static str,
-    export: &'static str,
+    is_in: fn(&Binary) -> bool,
+    /// Whether a probe could crash it. Its file then gets none, for any runtime or for the user.
+    pub forbids_probes: bool,
     /// Why, and what to use instead.
     reason: &'static str,
 }
 
-static ALL: [Declined; 2] = [
+static ALL: [Declined; 3] = [
+    Declined {
+        language: "gvisor",
+        is_in: runs_in_ring_0,
+        forbids_probes: true,
+        reason: "it is gVisor, whose code may also run as the kernel of a virtual machine, where a \
+                 probe could crash the sandbox: GODEBUG=gctrace=1 has Go log its collections",
+    },
     Declined {
         language: "erlang",
-        export: "enif_alloc",
+        is_in: |binary| binary.exports("enif_alloc"),
+        forbids_probes: false,
         reason: "it is Erlang's VM, which collects so often that probes would slow it up to 20 \
                  times: erlang:system_monitor with long_gc reports its long collections",
     },
     Declined {
         language: "luajit",
-        export: "luaJIT_setmode",
+        is_in: |binary| binary.exports("luaJIT_setmode"),
+        forbids_probes: false,
         reason: "it is LuaJIT, which collects so often that probes would slow it up to 8 times: \
                  its profiler, `luajit -jp=v`, shows the share of time in the collector",
     },
 ];
 
+/// Whether a Go program has the package by which gVisor's KVM platform enters a guest, taking its
+/// whole address space along. Many programs borrow only gVisor's network stack, and are safe.
+fn runs_in_ring_0(binary: &Binary) -> bool {
+    let has_package =
+        |table: GoTable| table.with_prefix("gvisor.dev/gvisor/pkg/ring0.").next().is_some();
+    super::go::is_in(binary) && GoTable::read(binary).is_ok_and(has_package)
+}
+
 impl Declined {
     pub fn in_file(binary: &Binary) -> Option<&'static Self> {
-        ALL.iter().find(|runtime| binary.exports(runtime.export))
+        ALL.iter().find(|declined| (declined.is_in)(binary))
     }
 }
 

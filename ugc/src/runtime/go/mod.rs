@@ -84,13 +84,17 @@ enum Role {
     Running,
 }
 
+pub(super) fn is_in(binary: &Binary) -> bool {
+    [".go.buildinfo", ".gopclntab"].iter().any(|name| binary.section(name).is_some())
+}
+
 impl Runtime for Go {
     fn language(&self) -> &'static str {
         "go"
     }
 
     fn recognises(&self, binary: &Binary) -> bool {
-        [".go.buildinfo", ".gopclntab"].iter().any(|name| binary.section(name).is_some())
+        is_in(binary)
     }
 
     /// The thread that stops the world sleeps until the others have run to a safe point.

@@ -146,7 +146,30 @@ fn check_background(release: u32, settings: &[(&str, &str)]) {
     assert!(check(release, settings) > 0, "no collection ran in the background");
 }
 
+/// The log gives the program's own call and `GC.AddMemoryPressure` the same reason.
+fn check_pressure(release: u32, settings: &[(&str, &str)]) {
+    const NOT_FORCED: u64 = 7;
+    let (trace, log) = trace(dotnet(release, settings).arg("pressure"), "--concurrent");
+    trace.assert_is_whole("dotnet");
+    let mut logged = Vec::from_iter(Log::parse(&log.stdout).collections);
+    logged.retain(|(_, [_, reason, ..])| *reason == NOT_FORCED);
+    logged.sort();
+    let [(asked_for, _), (for_pressure, _)] = logged[..] else { panic!("{}", log.stdout) };
+    for (index, is_explicit) in [(asked_for, true), (for_pressure, false)] {
+        let mut rows = trace.of_type("gc");
+        rows.retain(|row| row["cycle"] == index);
+        assert!(
+            !rows.is_empty() && rows.iter().all(|it| it["explicit"] == is_explicit),
+            "{rows:?}"
+        );
+    }
+}
+
 cases! {
+    v6_memory_pressure_is_not_explicit => check_pressure(6, &[]);
+    v8_memory_pressure_is_not_explicit => check_pressure(8, &[BLOCKING]);
+    v9_memory_pressure_is_not_explicit => check_pressure(9, &[SERVER]);
+    v10_memory_pressure_is_not_explicit => check_pressure(10, &[STANDALONE]);
     v6 => check_background(6, &[]);
     v8 => check_background(8, &[]);
     v9 => check_background(9, &[]);

@@ -5,6 +5,7 @@ use ugc_tests::{
     runtimes::python,
     scratch,
     substitute::{Substitute, file_in},
+    trace,
     unended::{self, Hold},
 };
 
@@ -67,7 +68,23 @@ fn check_flag(release: &str) {
     unended::check_flag(&mut command!(python, program("finalizer.py")));
 }
 
+/// Python gives the reason `manual` to the program's two calls, and to one of its own at shutdown.
+fn check_shutdown(release: &str) {
+    let script = "import gc; print('ready', flush=True); input(); gc.collect(1); \
+                  last = type('Last', (), {'__del__': lambda _, collect=gc.collect: collect(0)})(); \
+                  import sys; sys.last = last; del last";
+    let python = build(&format!("python-{release}/bin/python3"));
+    let (trace, _) = trace(&mut command!(python, "-c", script), "");
+    let manual = trace.pauses().into_iter().filter(|pause| pause["reason"] == "manual");
+    let found = manual.map(|pause| (pause.number("generation"), pause["explicit"].as_bool()));
+    assert_eq!(Vec::from_iter(found), [(1, Some(true)), (2, Some(false)), (0, Some(true))]);
+}
+
 cases! {
+    v3_13_shutdown_is_not_explicit => check_shutdown("3.13");
+    v3_14_shutdown_is_not_explicit => check_shutdown("3.14");
+    v3_14_free_threaded_shutdown_is_not_explicit => check_shutdown("3.14t");
+    v3_15_shutdown_is_not_explicit => check_shutdown("3.15");
     v3_10_flag => check_flag("3.10");
     v3_11_flag => check_flag("3.11");
     v3_12_flag => check_flag("3.12");

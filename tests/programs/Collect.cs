@@ -1,6 +1,6 @@
 // Allocates, and prints what an EventListener and GC.GetGCMemoryInfo said of its collections. With
-// the argument `forever` it only allocates and collects, and with `suspend` it stops for other
-// purposes.
+// the argument `forever` it only allocates and collects, with `suspend` it stops for other
+// purposes, and with `pressure` it has the runtime induce a collection.
 using System;
 using System.Collections.Generic;
 using System.Diagnostics.Tracing;
@@ -82,6 +82,15 @@ static class Collect
         }
     }
 
+    // Asks for one collection in the way in which the runtime then induces another by itself.
+    static void AddPressure()
+    {
+        GC.Collect(2, GCCollectionMode.Forced, blocking: false);
+        GC.Collect();
+        for (int before = GC.CollectionCount(2); GC.CollectionCount(2) == before; Thread.Sleep(1))
+            GC.AddMemoryPressure(100_000_000);
+    }
+
     static void Main(string[] arguments)
     {
         string mode = string.Concat(arguments);
@@ -95,6 +104,7 @@ static class Collect
         Console.ReadLine();
         using var listener = new Listener();
         if (mode == "suspend") GC.GetTotalAllocatedBytes(precise: true);
+        else if (mode == "pressure") AddPressure();
         else Work();
 
         // The first waits for any background collection. After the second nothing needs another.

@@ -41,6 +41,10 @@ const REASONS: [&str; 18] = [
     "InducedAggressive",
 ];
 
+/// The reasons that `GC.Collect` gives, though not only that.
+pub const INDUCED: [&str; 4] =
+    ["Induced", "InducedNotForced", "InducedCompacting", "InducedAggressive"];
+
 /// The settings of the current collection, and their offsets.
 const INDEX: Field<Word> = Field::new("index");
 const GENERATION: Field<Word> = Field::new("generation");

@@ -33,6 +33,9 @@ const PURPOSE: Field<Word> = Field::new("purpose");
 
 #[derive(Clone, Copy, Debug)]
 enum Role {
+    /// The entry and the exits of `GC.Collect`.
+    Asked,
+    Answered,
     Suspend,
     Suspended,
     Restarted,
@@ -57,20 +60,21 @@ impl Runtime for DotNet {
         true
     }
 
-    fn explicit_reasons(&self) -> &'static [&'static str] {
-        &["Induced", "InducedNotForced", "InducedCompacting", "InducedAggressive"]
-    }
-
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let mut planner = Planner::new(binary, wants);
-        let facts = [Fact::Kind, Fact::Generation, Fact::Reason, Fact::Explicit, Fact::Cycle];
+        let facts = [Fact::Kind, Fact::Generation, Fact::Reason, Fact::Cycle];
+        let mut sees_requests = false;
         if binary.exports(RUNTIME_EXPORT) {
             suspensions(&mut planner)?;
-            planner.optional(&facts, collections);
+            if planner.optional(&facts, collections).is_some() && (wants.facts || wants.requests())
+            {
+                sees_requests = planner.optional(&[Fact::Explicit], requests).is_some();
+            }
             planner.limit("a thread's wait for a background collection to end is not shown");
             planner.limit(PAUSE_AT_ATTACH);
         } else {
             planner.provides(&facts);
+            planner.provides(&[Fact::Explicit]);
             collections(&mut planner).map_err(|error| {
                 error.context(
                     "its pauses have no generation: ugc does not know this standalone collector",
@@ -79,7 +83,7 @@ impl Runtime for DotNet {
             planner.serve_main_file();
         }
         let version = wants.facts.then(|| version(binary)).flatten();
-        Ok(planner.finish(Route::Code, version, Stops::new(wants)))
+        Ok(planner.finish(Route::Code, version, Stops::new(wants, sees_requests)))
     }
 }
 
@@ -100,6 +104,19 @@ fn suspensions(planner: &mut Planner<Role>) -> Result<()> {
         planner.provides(&[Fact::Safepoint]);
     }
     Ok(())
+}
+
+/// Probes the native half of `GC.Collect`. A reason cannot tell that the program asked, because the
+/// runtime induces collections too, as for `GC.AddMemoryPressure` or after many threads have died.
+fn requests(planner: &mut Planner<Role>) -> Result<()> {
+    // In the table of QCalls the function follows its name. In .NET 6 it comes before.
+    let listed = |name, distance| locate::listed_with(planner.binary, name, distance)?.one();
+    let collect = listed("GCInterface_Collect\0", 8).or_else(|_| listed("_Collect\0", -8))?;
+    planner.own_call(
+        &collect.named("GCInterface_Collect"),
+        Probe::new(Role::Asked),
+        Probe::new(Role::Answered),
+    )
 }
 
 fn collections(planner: &mut Planner<Role>) -> Result<()> {

@@ -41,6 +41,8 @@ const UNKNOWN: &str = "suspension of unknown purpose";
 #[derive(Clone, Default)]
 pub(super) struct Stops {
     wants: Wants,
+    /// Whether the plan has the probes for [`Role::Asked`].
+    sees_requests: bool,
     /// The collection that ended last, if that was outside any stop whose begin was seen.
     stray: Option<Text>,
     /// Where the last stop ended. A thread may have asked for the next before then.
@@ -91,11 +93,18 @@ struct Background(Facts);
 
 impl Begun for Background {}
 
+/// A call of `GC.Collect`, which lasts until its collection has begun, on whichever thread.
+struct Collect;
+
+impl Begun for Collect {}
+
 impl Pairing for Stops {
     type Role = Role;
 
     fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
         match role {
+            Role::Asked => spans.begin(hit.thread(), hit.mark, Collect),
+            Role::Answered => _ = spans.take::<Collect>(hit.thread()),
             Role::Suspend => {
                 spans.begin(
                     hit.thread(),
@@ -113,8 +122,16 @@ impl Pairing for Stops {
 }
 
 impl Stops {
-    pub(super) fn new(wants: Wants) -> Self {
-        Self { wants, ..Self::default() }
+    pub(super) fn new(wants: Wants, sees_requests: bool) -> Self {
+        Self { wants, sees_requests, ..Self::default() }
+    }
+
+    fn facts(&self, hit: &Hit, spans: &mut OpenSpans) -> Facts {
+        let facts = collector::facts(hit);
+        let is_induced = facts.reason.as_deref().map(|it| collector::INDUCED.contains(&it));
+        let is_asked_for = spans.all::<Collect>().next().is_some();
+        let explicit = is_induced.filter(|_| self.sees_requests).map(|it| it && is_asked_for);
+        Facts { explicit, ..facts }
     }
 
     /// Sees to it that no time is counted twice. A request that was made during the last stop
@@ -166,7 +183,7 @@ impl Stops {
     }
 
     fn begin_collection(&self, hit: &Hit, spans: &mut OpenSpans) {
-        let (facts, stop) = (collector::facts(hit), spans.get::<Stop>(PROCESS));
+        let (facts, stop) = (self.facts(hit, spans), spans.get::<Stop>(PROCESS));
         if collector::is_background(hit) {
             if let Some(stop) = stop {
                 stop.starts_background = true;
@@ -178,7 +195,7 @@ impl Stops {
     }
 
     fn end_collection(&mut self, hit: &Hit, spans: &mut OpenSpans) {
-        let facts = collector::facts(hit);
+        let facts = self.facts(hit, spans);
         let is_announced =
             spans.get::<Background>(PROCESS).is_some_and(|it| it.0.cycle == facts.cycle);
         let announced = if is_announced { spans.take::<Background>(PROCESS) } else { None };
@@ -186,7 +203,7 @@ impl Stops {
             if let Some(announced) = announced.filter(|_| self.wants.concurrent) {
                 let span =
                     announced.begin.concurrent_until(&hit.mark, "background", "GC background");
-                spans.report(span.with(facts));
+                spans.report(span.with(Facts { explicit: announced.0.explicit, ..facts }));
             }
             return;
         }
@@ -314,7 +331,7 @@ mod tests {
     }
 
     fn outline_of(events: &[Vec<Event>]) -> Vec<String> {
-        outline(&pair(Stops::new(Wants::EVERYTHING), events.concat()))
+        outline(&pair(Stops::new(Wants::EVERYTHING, true), events.concat()))
     }
 
     #[test]
@@ -380,7 +397,7 @@ mod tests {
 
     #[test]
     fn a_stop_for_another_purpose_is_shown_only_if_all_are_wanted() {
-        let stops = Stops::new(Wants::default());
+        let stops = Stops::default();
         assert_eq!(unended_after_each(&stops, &stop(0, 5, &[])), [None, None, None]);
         assert_eq!(pair(stops, stop(0, 5, &[])), []);
     }
@@ -389,7 +406,7 @@ mod tests {
     fn the_late_return_of_an_overtaken_thread_is_no_pause_from_before_the_attach() {
         let overtaken = vec![suspend(0, 2, 5), (Suspended, hit(1, 2))];
         let hits = [overtaken, stop(10, 5, &[]), vec![(Restarted, hit(30, 2))]].concat();
-        assert_eq!(pair(Stops::new(Wants::default()), hits), []);
+        assert_eq!(pair(Stops::default(), hits), []);
     }
 
     #[test]
@@ -403,6 +420,6 @@ mod tests {
             blocking(CollectionBegin, 6, 8, 0),
         ];
         let expected = ["..2 GC generation 2", &format!("..3 {UNKNOWN}"), "4.. GC generation 0"];
-        assert_eq!(loose_ends(Stops::new(Wants::default()), hits), expected);
+        assert_eq!(loose_ends(Stops::default(), hits), expected);
     }
 }

@@ -1,9 +1,9 @@
 //! Reads `_Py_DebugOffsets`, the table in which Python 3.13 and later describe their own structures
 //! to debuggers. It is the first member of `_PyRuntime`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use crate::binary::Binary;
+use crate::{binary::Binary, value::Value};
 
 /// The sizes of structures and the offsets of their fields. The table does not say which entry is
 /// which, and each release adds some.
@@ -25,4 +25,12 @@ pub fn read(binary: &Binary) -> Result<DebugOffsets> {
 /// Whether the build runs without the GIL.
 pub fn is_free_threaded(binary: &Binary) -> bool {
     read(binary).is_ok_and(|[_, _, is_free_threaded, ..]| is_free_threaded != 0)
+}
+
+/// `_PyRuntime._finalizing`, which is set from when the interpreter begins to tear itself down. The
+/// table's first group describes `_PyRuntime`, and starts with its size and that offset.
+pub fn finalizing(binary: &Binary) -> Result<Value> {
+    let [_, _, _, size, offset, ..] = read(binary)?;
+    ensure!(offset < size && size < 1 << 24, IMPLAUSIBLE);
+    Ok(Value::address(binary.symbol("_PyRuntime")?.address).load(offset as i32))
 }

@@ -37,6 +37,7 @@ const COLLECTED: Field<Count> = Field::new("collected");
 const REASON: Field<Word> = Field::new("reason");
 /// The interpreter's `collecting` flag, which is set while any thread collects.
 const IS_COLLECTING: Field<Flag> = Field::new("is_collecting");
+const IS_FINALIZING: Field<Flag> = Field::new("is_finalizing");
 /// For each generation, a number that changes whenever it is collected.
 const COUNTS: [Field<Word>; 3] =
     [Field::new("count_0"), Field::new("count_1"), Field::new("count_2")];
@@ -70,10 +71,6 @@ impl Runtime for Python {
         false
     }
 
-    fn explicit_reasons(&self) -> &'static [&'static str] {
-        &["manual"]
-    }
-
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let version = version(binary);
         let release = version.as_deref().and_then(major_minor);
@@ -103,7 +100,7 @@ impl Runtime for Python {
 }
 
 /// Probes the two functions by which a program asks for a collection. From 3.13 the reason `manual`
-/// tells nearly the same, but Python gives that to its own collection at shutdown too.
+/// tells nearly the same without them.
 fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
     /// An entry of a module's table has the name, the function, flags, and the documentation.
     const FUNCTION_FROM_DOCUMENTATION: i64 = -16;
@@ -193,6 +190,7 @@ fn counted_calls(
 ) -> Result<()> {
     let state = GcState::locate(planner.binary, release)
         .context("without USDT probes, ugc cannot tell which calls of its collector do collect")?;
+    let finalizing = debug_offsets::finalizing(planner.binary).ok();
     for collector in collectors {
         ensure!(collector.keeps_arguments(), "the arguments of {} are unknown", collector.name);
         let entry = Probe::edge(Role::EnterCounted).read(REASON, argument(2).int());
@@ -202,7 +200,7 @@ fn counted_calls(
             .read(entry, argument(0))
             .read(GENERATION, state.has_gil.then(|| argument(1).int()));
         let exit = Probe::edge(Role::ReturnCounted).read(COLLECTED, Value::RETURNED);
-        let exit = state.read(exit, Value::KEPT);
+        let exit = state.read(exit, Value::KEPT).read(IS_FINALIZING, finalizing.clone());
         planner.call(collector, entry.keeping(argument(0)).anchored().walked(), exit)?;
     }
     planner.provides(&[Fact::Kind, Fact::Generation, Fact::Reason]);

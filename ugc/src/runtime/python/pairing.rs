@@ -1,6 +1,10 @@
 //! Turns CPython's hits into pauses.
 
-use super::{COLLECTED, COUNTS, GENERATION, IS_COLLECTING, OLDEST_GENERATION, REASON, Role};
+use std::mem;
+
+use super::{
+    COLLECTED, COUNTS, GENERATION, IS_COLLECTING, IS_FINALIZING, OLDEST_GENERATION, REASON, Role,
+};
 use crate::{
     hit::Hit,
     record::{Facts, Kind},
@@ -12,7 +16,8 @@ use crate::{
     stack::Cause,
 };
 
-const REASONS: [&str; 3] = ["heap", "shutdown", "manual"];
+const MANUAL: &str = "manual";
+const REASONS: [&str; 3] = ["heap", "shutdown", MANUAL];
 const NAMES: [&str; 3] = ["gen 0", "gen 1", "gen 2"];
 
 #[derive(Clone, Default)]
@@ -20,6 +25,8 @@ pub(super) struct Collections {
     /// Such a build counts generations, but every collection covers the whole heap.
     is_free_threaded: bool,
     requests: Requests,
+    /// Whether the last manual collection was during the shutdown.
+    was_finalizing: bool,
 }
 
 /// A call of the collector, or the part of it between the two USDT probes.
@@ -79,7 +86,7 @@ impl Pairing for Collections {
 
 impl Collections {
     pub(super) fn new(is_free_threaded: bool, requests: Requests) -> Self {
-        Self { is_free_threaded, requests }
+        Self { is_free_threaded, requests, was_finalizing: false }
     }
 
     /// From 3.13: the collection that the call `open` did, or `None` if it was refused. The
@@ -106,7 +113,19 @@ impl Collections {
         let reason = open.reason.and_then(|reason| REASONS.get(reason as usize));
         let mut span = self.collection(open, Some(generation), hit);
         span.facts.reason = reason.map(|&reason| reason.to_owned());
+        span.facts.explicit =
+            span.facts.explicit.or(reason.and_then(|it| self.is_explicit(it, hit)));
         Some(span)
+    }
+
+    /// Python begins its shutdown with a manual collection of its own. Later ones are the program's
+    /// again, from finalizers.
+    fn is_explicit(&mut self, reason: &str, end: &Hit) -> Option<bool> {
+        if reason != MANUAL {
+            return Some(false);
+        }
+        let is_finalizing = end.get(IS_FINALIZING)?;
+        Some(mem::replace(&mut self.was_finalizing, is_finalizing) || !is_finalizing)
     }
 
     fn collection(&self, open: &Open<Call>, generation: Option<u64>, end: &Hit) -> Span {

@@ -8,6 +8,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
+import java.util.concurrent.CountDownLatch;
 import java.util.zip.Deflater;
 import javax.management.ObjectName;
 
@@ -28,6 +29,28 @@ public class Stops {
       if (i % 5 == 0) {
         kept[(int) (i / 5 * 7919L % kept.length)] = sink;
       }
+    }
+  }
+
+  /** Has `count` threads each allocate a megabyte at the same moment. */
+  private static void crowd(int count) throws InterruptedException {
+    CountDownLatch go = new CountDownLatch(1);
+    Runnable allocate = () -> {
+      try {
+        go.await();
+        sink = new byte[1 << 20];
+      } catch (InterruptedException | OutOfMemoryError expected) {
+        // ZGC fails a thread that a whole cycle has not served. Its wait is logged all the same.
+      }
+    };
+    Thread[] threads = new Thread[count];
+    for (int i = 0; i < count; i++) {
+      threads[i] = new Thread(allocate);
+      threads[i].start();
+    }
+    go.countDown();
+    for (Thread thread : threads) {
+      thread.join();
     }
   }
 
@@ -110,6 +133,9 @@ public class Stops {
         break;
       case "allocate":
         allocate(Integer.parseInt(words[1]), Integer.parseInt(words[2]));
+        break;
+      case "crowd":
+        crowd(Integer.parseInt(words[1]));
         break;
       case "grow":
         grow();

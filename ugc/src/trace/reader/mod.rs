@@ -1,12 +1,17 @@
 //! Turns the hits in the ring buffer into records.
 
+mod backlog;
+
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     mem,
     sync::Arc,
+    task::{Poll, ready},
     thread,
     time::{Duration, Instant},
 };
+
+use ugc_common::RawHit;
 
 use super::{
     dumps::Dumps,
@@ -27,6 +32,8 @@ use crate::{
 /// How long to wait for a hit that is still being written to the ring buffer. That takes
 /// microseconds, unless the writing thread is preempted.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long the end of the last traced process waits for its literals, which then delays no other.
+const LAST_LITERALS_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// What to do with a collection, beyond what its pairing does.
 pub struct Extras {
@@ -66,6 +73,8 @@ struct Stream {
     /// Probes are attached one by one, so only from this time on are all of them sure to fire.
     live_since: u64,
     losses: u32,
+    /// The hit that waits for a literal, and those after it, each with its contents.
+    backlog: VecDeque<(RawHit, Vec<u8>)>,
     pairing: Box<dyn ActivePairing>,
     spans: OpenSpans,
     dumps: Dumps,
@@ -103,6 +112,7 @@ impl Reader {
             live_since,
             language: source.runtime.language().into(),
             losses,
+            backlog: VecDeque::new(),
             pairing: source.plan.start_pairing(),
             spans: OpenSpans::default(),
             dumps: Dumps::default(),
@@ -145,6 +155,9 @@ impl Reader {
         trace_end: Option<u64>,
     ) -> Option<(Source, Option<u64>)> {
         let mut stream = self.streams.remove(&attachment)?;
+        let timeout = if self.streams.is_empty() { LAST_LITERALS_TIMEOUT } else { Duration::ZERO };
+        let Self { extras, epoch, records, .. } = self;
+        stream.flush_backlog(timeout, &mut Output { extras, epoch: *epoch, records });
         let mut stalls = stream.update_vigil(|| self.hits.losses_of(attachment), self.epoch);
         stalls.extend(stream.vigil.close(trace_end));
         self.records.extend(stalls.into_iter().map(|stall| stream.complete(stall, &self.extras)));
@@ -156,7 +169,9 @@ impl Reader {
     /// have turned out to be over. All hits from before `now` must have been taken.
     pub fn ongoing(&mut self, now: u64, ends_interval: bool) -> Vec<Record> {
         let mut records = Vec::new();
-        for (&attachment, stream) in &mut self.streams {
+        // A pause that seems open may have its end in the backlog.
+        for (&attachment, stream) in self.streams.iter_mut().filter(|(_, it)| it.backlog.is_empty())
+        {
             let lost = stream.update_vigil(|| self.hits.losses_of(attachment), self.epoch);
             let (left, due) = stream.vigil.look(now, ends_interval);
             let stalls = lost.into_iter().chain(left);
@@ -169,6 +184,7 @@ impl Reader {
     /// Turns hits from before `until` into records, until there are `limit` more of those.
     /// Returns whether it got through all that can be read now.
     pub fn drain(&mut self, until: u64, limit: usize) -> bool {
+        self.take_backlogs();
         let enough = self.records.len() + limit;
         while self.records.len() < enough {
             if self.next().is_none_or(|time| time > until) {
@@ -182,6 +198,7 @@ impl Reader {
     /// Turns every hit from before `until` into records. A hit that another thread is still writing
     /// hides the later ones in the ring buffer, so this waits for it.
     pub fn drain_all(&mut self, until: u64) {
+        self.take_backlogs();
         let deadline = Instant::now() + PATIENCE;
         loop {
             match self.next() {
@@ -194,6 +211,12 @@ impl Reader {
         self.report_losses();
     }
 
+    fn take_backlogs(&mut self) {
+        let Self { streams, extras, epoch, records, .. } = self;
+        let mut output = Output { extras, epoch: *epoch, records };
+        streams.values_mut().for_each(|stream| stream.take_backlog(&mut output));
+    }
+
     /// Takes one hit, and returns its time.
     fn next(&mut self) -> Option<u64> {
         let Self { hits, extras, streams, records, epoch, .. } = self;
@@ -203,7 +226,11 @@ impl Reader {
             let attachment = delivery.cookie().attachment;
             let Some((stream, part)) = receiver(streams, attachment) else { return };
             let losses = stream.losses;
-            stream.take(delivery, part.as_deref(), &mut Output { extras, epoch: *epoch, records });
+            stream.accept(
+                delivery,
+                part.as_deref(),
+                &mut Output { extras, epoch: *epoch, records },
+            );
             follows_gap = stream.losses != losses;
         });
         if follows_gap {
@@ -249,14 +276,15 @@ fn receiver(
 }
 
 impl Stream {
+    /// Makes the records that follow from a hit. If that lacks a literal, it must be given again.
     /// `part` is the plan of the hit's probe, if that is in another file of the runtime.
-    fn take(&mut self, delivery: &Delivery, part: Option<&Plan>, output: &mut Output) {
+    fn take(&mut self, delivery: &Delivery, part: Option<&Plan>, output: &mut Output) -> Poll<()> {
         let has_lost_more = delivery.losses().wrapping_sub(self.losses) as i32 > 0;
         if has_lost_more && part.is_none() && delivery.dump().is_none() {
             self.losses = delivery.losses();
             self.restart(output);
         }
-        self.receive(delivery, part);
+        ready!(self.receive(delivery, part));
         for span in self.spans.finished() {
             self.vigil.account_for(&span);
             let seen = self.part_seen(span, output.epoch);
@@ -272,6 +300,7 @@ impl Stream {
             self.restart(output);
             output.records.push(Record::Lost(Lost { count: count as u64 }));
         }
+        Poll::Ready(())
     }
 
     /// Restarts the pairing after a loss. An open pause may have ended in the gap, and the next end
@@ -284,22 +313,34 @@ impl Stream {
         self.newcomers.close();
     }
 
-    fn receive(&mut self, delivery: &Delivery, part: Option<&Plan>) {
+    fn receive(&mut self, delivery: &Delivery, part: Option<&Plan>) -> Poll<()> {
         let plan = part.unwrap_or(&self.source.plan);
         let mut literals = self.source.literals.as_mut().filter(|_| part.is_none());
         let index = usize::from(delivery.cookie().site);
         let Some(site) = plan.sites.get(index).filter(|_| delivery.time() >= self.live_since)
         else {
-            return;
+            return Poll::Ready(());
         };
         if let Some(dump) = delivery.dump() {
-            return self.dumps.add(delivery.raw.stack_pointer, delivery.time(), dump);
+            self.dumps.add(delivery.raw.stack_pointer, delivery.time(), dump);
+            return Poll::Ready(());
         }
-        let mut hit = delivery.decode(site, |address| literals.as_mut()?.at(address));
+        let mut is_complete = true;
+        let mut hit = delivery.decode(site, |address| match literals.as_mut()?.at(address) {
+            Poll::Ready(literal) => literal,
+            Poll::Pending => {
+                is_complete = false;
+                None
+            }
+        });
+        if !is_complete {
+            return Poll::Pending;
+        }
         if let Some(walker) = plan.walker.as_ref().filter(|_| site.reads.stack) {
             hit.backtrace = self.dumps.backtrace_of(&hit, walker);
         }
         self.pairing.hit(site, &hit, &mut self.spans);
+        Poll::Ready(())
     }
 
     /// Tells the vigil which pauses are open. `losses` gives the attachment's count of lost hits,

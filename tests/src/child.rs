@@ -121,7 +121,12 @@ impl Child {
 
     /// How many of its descriptors are of `kind`, such as `bpf-prog`. Others may close meanwhile.
     pub fn descriptors_of(&self, kind: &str) -> usize {
-        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap();
+        Self::descriptors_in(self.pid(), kind)
+    }
+
+    /// As [`Self::descriptors_of`], for a descendant.
+    pub fn descriptors_in(pid: u32, kind: &str) -> usize {
+        let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap();
         let links = descriptors.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
         links.filter(|link| link.ends_with(format!("anon_inode:{kind}"))).count()
     }

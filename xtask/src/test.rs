@@ -11,6 +11,7 @@ use crate::host;
 const PACKAGES: &[&str] = &[
     "binutils",
     "chromium",
+    "erofs-utils",
     "fonts-dejavu-core",
     "gcc",
     "gcc-12-multilib",

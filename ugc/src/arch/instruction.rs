@@ -15,6 +15,13 @@ pub struct Listing {
     pub(super) effects: Vec<Effect>,
 }
 
+impl Listing {
+    /// The length of the first instruction, in bytes.
+    pub fn first_length(&self) -> Option<usize> {
+        self.instructions.first().map(|first| (first.end - first.address) as usize)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Instruction {
     pub address: u64,

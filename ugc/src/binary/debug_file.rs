@@ -17,6 +17,7 @@ use super::{
     elf::{Elf, Header, MAX_TABLE_BYTES, c_string},
     symbol_table::SymbolTable,
 };
+use crate::diagnostics::is_passing;
 
 const DEBUG_DIR: &str = "/usr/lib/debug";
 const MAX_CHECKSUMMED_BYTES: u64 = 2 << 30;
@@ -31,6 +32,16 @@ pub fn symbols(binary: &Binary) -> SymbolTable {
         .unwrap_or_default()
 }
 
+fn open(binary: &Binary, path: &Path) -> Option<File> {
+    match binary.opener.as_ref()?(path) {
+        Err(error) if is_passing(&error) => {
+            binary.read_error.note(&error);
+            None
+        }
+        opened => opened.ok(),
+    }
+}
+
 fn build_id(elf: &Elf) -> Option<Vec<u8>> {
     let notes = elf.section_contents(".note.gnu.build-id")?;
     let note = NoteIterator::<Header>::new(LE, 4, &notes).ok()?.next().ok()??;
@@ -42,7 +53,7 @@ fn by_build_id(binary: &Binary) -> Option<Elf> {
     let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
     let (folder, name) = hex.split_at_checked(2)?;
     let path = PathBuf::from(format!("{DEBUG_DIR}/.build-id/{folder}/{name}.debug"));
-    let elf = Elf::open(binary.opener.as_ref()?(&path).ok()?).ok()?;
+    let elf = Elf::open_noting(open(binary, &path)?, &binary.read_error).ok()?;
     (build_id(&elf)? == id).then_some(elf)
 }
 
@@ -54,9 +65,10 @@ fn by_debug_link(binary: &Binary) -> Option<Elf> {
     let mirrored = Path::new(DEBUG_DIR).join(folder.strip_prefix("/").ok()?);
 
     [folder.to_owned(), folder.join(".debug"), mirrored].into_iter().find_map(|folder| {
-        let file = binary.opener.as_ref()?(&folder.join(name)).ok()?;
+        let file = open(binary, &folder.join(name))?;
+        let checksum = checksum(&file).inspect_err(|error| binary.read_error.note(error));
         // Symbols of another build would put probes in the middle of instructions.
-        (checksum(&file).ok()? == expected).then(|| Elf::open(file).ok())?
+        (checksum.ok()? == expected).then(|| Elf::open_noting(file, &binary.read_error).ok())?
     })
 }
 

@@ -12,7 +12,7 @@ use object::{
 
 use super::{
     Machine,
-    table::{Backing, Table},
+    table::{Backing, ReadError, Table},
 };
 
 /// The most that is read for one table. The largest in a supported runtime is under 20 MiB.
@@ -79,8 +79,14 @@ pub struct Elf {
 
 impl Elf {
     pub fn open(file: File) -> Result<Self> {
-        let length = file.metadata()?.len();
-        Self::parse(Backing::File(file), length)
+        Self::open_noting(file, &ReadError::default())
+    }
+
+    pub(super) fn open_noting(file: File, read_error: &ReadError) -> Result<Self> {
+        let length = file.metadata().inspect_err(|error| read_error.note(error))?.len();
+        let elf = Self::parse(Backing::File(file, read_error.clone()), length);
+        read_error.check()?;
+        elf
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {

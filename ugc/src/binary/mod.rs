@@ -33,7 +33,7 @@ pub use self::{
     symbols::Symbol,
     unwind::{Frame, UnwindTable},
 };
-use self::{symbol_table::SymbolTable, usdt::Note};
+use self::{symbol_table::SymbolTable, table::ReadError, usdt::Note};
 
 /// Opens a path as the target sees it.
 pub type Opener = Box<dyn Fn(&Path) -> io::Result<File> + Send>;
@@ -44,6 +44,7 @@ pub struct Binary {
     path: PathBuf,
     /// Opens the separate debug file, if the symbols turn out to be in one.
     opener: Option<Opener>,
+    read_error: ReadError,
     exported: OnceCell<SymbolTable>,
     internal: OnceCell<SymbolTable>,
     detached: OnceCell<SymbolTable>,
@@ -61,8 +62,10 @@ impl Deref for Binary {
 
 impl Binary {
     pub fn open(file: File, path: &Path, opener: Option<Opener>) -> Result<Self> {
+        let read_error = ReadError::default();
         Ok(Self {
-            elf: Elf::open(file)?,
+            elf: Elf::open_noting(file, &read_error)?,
+            read_error,
             path: path.to_owned(),
             opener,
             exported: OnceCell::new(),
@@ -71,6 +74,11 @@ impl Binary {
             unwind: OnceCell::new(),
             notes: OnceCell::new(),
         })
+    }
+
+    /// Fails if any read so far has, of this file or of its debug file.
+    pub fn check_reads(&self) -> io::Result<()> {
+        self.read_error.check()
     }
 
     /// The file's path, as the target sees it.

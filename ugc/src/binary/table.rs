@@ -1,10 +1,32 @@
 //! A section that is too large to keep in memory, and is read as it is needed.
 
-use std::{fs::File, os::unix::fs::FileExt, sync::Arc};
+use std::{
+    fs::File,
+    io,
+    os::unix::fs::FileExt,
+    sync::{Arc, OnceLock},
+};
+
+/// The first error that the system gave for a file or its debug file. An analysis takes what it
+/// cannot read to be absent, so one that has met such an error is worthless.
+#[derive(Clone, Default)]
+pub struct ReadError(Arc<OnceLock<i32>>);
+
+impl ReadError {
+    pub(super) fn note(&self, error: &io::Error) {
+        if let Some(code) = error.raw_os_error() {
+            let _ = self.0.set(code);
+        }
+    }
+
+    pub fn check(&self) -> io::Result<()> {
+        self.0.get().map_or(Ok(()), |&code| Err(io::Error::from_raw_os_error(code)))
+    }
+}
 
 /// Where the bytes of an ELF file are.
 pub enum Backing {
-    File(File),
+    File(File, ReadError),
     Memory(Vec<u8>),
 }
 
@@ -17,7 +39,9 @@ impl Default for Backing {
 impl Backing {
     pub fn fill(&self, buffer: &mut [u8], offset: u64) -> Option<()> {
         match self {
-            Self::File(file) => file.read_exact_at(buffer, offset).ok(),
+            Self::File(file, first_error) => {
+                file.read_exact_at(buffer, offset).inspect_err(|error| first_error.note(error)).ok()
+            }
             Self::Memory(bytes) => {
                 buffer.copy_from_slice(bytes.get(offset as usize..)?.get(..buffer.len())?);
                 Some(())

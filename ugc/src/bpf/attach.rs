@@ -4,6 +4,7 @@ use std::{
     ffi::CString,
     fmt,
     fs::{self, File},
+    mem,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
 };
 
@@ -13,6 +14,7 @@ use aya_obj::generated::bpf_attach_type;
 use super::{
     support,
     sys::{self, PerfEvent, Uprobe},
+    unkillable,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -25,8 +27,7 @@ pub enum LinkKind {
 
 /// Keeps probes in place. Dropping it blocks until the kernel has removed them.
 pub struct Links {
-    /// One of the perf events behind the links, if they are of that kind. Dropped first, because
-    /// closing a link removes its probe only if nothing else keeps the event.
+    /// One of the perf events behind the links, if they are of that kind.
     event: Option<PerfEvent>,
     links: Vec<OwnedFd>,
 }
@@ -40,6 +41,14 @@ impl Links {
             (None, Some(link)) => sys::has_lost_its_thread(link.as_fd()),
             (None, None) => false,
         }
+    }
+}
+
+impl Drop for Links {
+    fn drop(&mut self) {
+        // Closing a link removes its probe only if nothing else keeps the event.
+        self.event = None;
+        unkillable::close(mem::take(&mut self.links));
     }
 }
 

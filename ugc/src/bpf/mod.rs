@@ -12,6 +12,7 @@ mod ring;
 mod support;
 mod sys;
 mod tripwire;
+mod unkillable;
 mod walker;
 
 use std::{
@@ -33,6 +34,7 @@ pub use self::{
     ring::{Delivery, Ring},
     support::check_support,
     tripwire::{Trips, Tripwire, Tripwires},
+    unkillable::{cpu_time_with_children, start_closer},
 };
 use self::{
     attach::Links, layout::Layout, object::Loaded, recipes::Slots, support::explain, sys::Uprobe,

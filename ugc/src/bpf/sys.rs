@@ -16,7 +16,7 @@ use nix::{
     sys::mman::{MapFlags, ProtFlags, mmap},
 };
 
-use super::preemption;
+use super::{preemption, unkillable};
 
 fn empty() -> bpf_attr {
     // SAFETY: the union holds only integers.
@@ -220,7 +220,8 @@ pub fn link_uprobes(
         multi.cookies = cookies.as_ptr() as u64;
         multi.cnt = probes.len() as u32;
         multi.pid = pid;
-        bpf_open(bpf_cmd::BPF_LINK_CREATE, &mut attr)
+        let link = unkillable::call(|| bpf(bpf_cmd::BPF_LINK_CREATE, &mut attr))?;
+        Ok(OwnedFd::from_raw_fd(link as i32))
     }
 }
 
@@ -246,15 +247,9 @@ pub fn link_perf_uprobe(
     event.__bindgen_anon_4.config2 = probe.offset;
     // SAFETY: `event` and `path` outlive the call, and a descriptor that it returns is ours alone.
     let event = unsafe {
-        let fd = libc::syscall(
-            libc::SYS_perf_event_open,
-            &event,
-            pid,
-            ANY_CPU,
-            NO_GROUP,
-            PERF_FLAG_FD_CLOEXEC,
-        );
-        OwnedFd::from_raw_fd(checked(fd)? as i32)
+        let (call, flags) = (libc::SYS_perf_event_open, PERF_FLAG_FD_CLOEXEC);
+        let open = || checked(libc::syscall(call, &event, pid, ANY_CPU, NO_GROUP, flags));
+        OwnedFd::from_raw_fd(unkillable::call(open)? as i32)
     };
 
     let mut attr = link(program, bpf_attach_type::BPF_PERF_EVENT);

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, Map, MapData, RingBuf};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use ugc_common::{MAX_TRIPWIRES, Trigger};
+use ugc_common::Trigger;
 
 use super::{LinkKind, Plain, attach::Links, support::explain, sys::Uprobe};
 use crate::{runtime::Copier, threads::lock};
@@ -24,7 +24,7 @@ pub struct Tripwires {
 }
 
 pub struct Tripwire {
-    attachment: u32,
+    id: u32,
     links: Option<Links>,
     triggers: Triggers,
 }
@@ -38,12 +38,12 @@ impl Tripwires {
         Ok(Self { program, link_kind, triggers })
     }
 
-    pub fn set(&self, attachment: u32, pid: u32, file: &File, copier: &Copier) -> Result<Tripwire> {
-        lock(&self.triggers).insert(attachment, Plain(copier.trigger), 0).with_context(|| {
-            format!("over {MAX_TRIPWIRES} processes of Node and PHP are traced: choose some by PID")
-        })?;
-        let mut tripwire = Tripwire { attachment, links: None, triggers: self.triggers.clone() };
-        let probe = Uprobe { offset: copier.offset, semaphore: 0, cookie: attachment.into() };
+    pub fn set(&self, id: u32, pid: u32, file: &File, copier: &Copier) -> Result<Tripwire> {
+        lock(&self.triggers)
+            .insert(id, Plain(copier.trigger), 0)
+            .context("cannot set a tripwire")?;
+        let mut tripwire = Tripwire { id, links: None, triggers: self.triggers.clone() };
+        let probe = Uprobe { offset: copier.offset, semaphore: 0, cookie: id.into() };
         let links =
             self.link_kind.attach(pid, file, &[(self.program.as_fd(), &[("its start", probe)])]);
         tripwire.links = Some(links.map_err(explain)?);
@@ -53,7 +53,7 @@ impl Tripwires {
 
 impl Tripwire {
     pub fn has_fired(&self) -> bool {
-        let trigger = lock(&self.triggers).get(&self.attachment, 0);
+        let trigger = lock(&self.triggers).get(&self.id, 0);
         trigger.is_ok_and(|Plain(trigger)| trigger.has_fired != 0)
     }
 
@@ -70,7 +70,7 @@ impl Tripwire {
 
 impl Drop for Tripwire {
     fn drop(&mut self) {
-        let _ = lock(&self.triggers).remove(&self.attachment);
+        let _ = lock(&self.triggers).remove(&self.id);
     }
 }
 
@@ -79,7 +79,7 @@ impl Trips {
         Ok(Self(Map::RingBuf(ring).try_into()?))
     }
 
-    /// Waits for a tripwire to fire, and returns its attachment.
+    /// Waits for a tripwire to fire, and returns its id.
     pub fn wait(&mut self) -> u32 {
         loop {
             if let Some(entry) = self.0.next() {

@@ -3,15 +3,17 @@
 mod queue;
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::VecDeque,
     io::{self, Write},
+    num::NonZeroUsize,
     process::ExitCode,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, LazyLock, Mutex, OnceLock},
     time::Duration,
 };
 
 use anyhow::{Error, anyhow};
 use log::{Level, LevelFilter, Log, Metadata};
+use lru::LruCache;
 
 use self::queue::Queue;
 use crate::{
@@ -22,8 +24,11 @@ use crate::{
 
 /// The most messages that are kept while the full-screen view is shown. The oldest are dropped.
 const MAX_HELD: usize = 100;
-/// The most distinct warnings that [`warn_once`] remembers. It prints no further ones.
-const MAX_WARNINGS: usize = 1000;
+/// The most distinct warnings that [`warn_once`] remembers. One that it has forgotten is repeated.
+const MAX_WARNINGS: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
+
+/// Says why one file or process is not traced, after a panic over it.
+pub const BUG: &str = "it sets off a bug in ugc: please report that, with the panic's message";
 
 /// Messages that wait while a full-screen view has the terminal.
 static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
@@ -98,9 +103,9 @@ pub fn init(verbose: bool) {
 }
 
 pub fn warn_once(warning: String) {
-    static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    let mut warned = lock(&WARNED);
-    if warned.len() < MAX_WARNINGS && warned.insert(warning.clone()) {
+    static WARNED: LazyLock<Mutex<LruCache<String, ()>>> =
+        LazyLock::new(|| Mutex::new(LruCache::sparse(MAX_WARNINGS)));
+    if lock(&WARNED).put(warning.clone(), ()).is_none() {
         log::warn!("{warning}");
     }
 }
@@ -111,6 +116,13 @@ pub fn os_error(error: &Error) -> Option<i32> {
         let bare = || cause.downcast_ref::<nix::Error>().map(|&errno| errno as i32);
         cause.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error).or_else(bare)
     })
+}
+
+/// Whether the same call may well succeed later.
+pub fn is_passing(error: &io::Error) -> bool {
+    use libc::{EAGAIN, EINTR, EIO, EMFILE, ENFILE, ENOMEM, ENOTCONN, ESTALE, ETIMEDOUT};
+    let passing = [EAGAIN, EINTR, EIO, EMFILE, ENFILE, ENOMEM, ENOTCONN, ESTALE, ETIMEDOUT];
+    error.raw_os_error().is_some_and(|code| passing.contains(&code))
 }
 
 /// Adds the remedy if `error` is a lack of file descriptors, which almost any system call can meet.
@@ -132,4 +144,19 @@ pub fn latest_held() -> Option<String> {
 
 pub fn release() {
     lock(&HELD).take().into_iter().flatten().for_each(|message| write(&message));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_warning_is_given_however_many_came_before() {
+        init(false);
+        hold();
+        (0..=MAX_WARNINGS.get()).for_each(|number| warn_once(format!("number {number}")));
+        (0..2).for_each(|_| warn_once("one more".into()));
+        let held = lock(&HELD).take().unwrap();
+        assert_eq!(held.iter().filter(|message| message.contains("one more")).count(), 1);
+    }
 }

@@ -3,22 +3,24 @@
 
 use std::{
     fmt::Display,
-    fs::{self, File},
+    fs::{self, File, Metadata},
     num::NonZeroUsize,
     os::unix::fs::MetadataExt,
+    panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::{Result, anyhow, bail, ensure};
 use lru::LruCache;
 
+use super::proof::{Excerpts, Instructions};
 use crate::{
     arch,
     binary::{Binary, Obstacle, Opener},
-    locate,
+    diagnostics, locate,
     process::{FileId, MappedFile, Process, Root},
-    runtime::{self, Copier, Declined, Plan, Runtime, Wants},
+    runtime::{self, Copier, Declined, Plan, Preloader, Runtime, Wants},
     threads::lock,
 };
 
@@ -33,15 +35,35 @@ pub struct Found {
     pub mapped: MappedFile,
     pub file: File,
     pub plan: PlanOrReason,
+    pub instructions: Arc<Instructions>,
     /// Set if the file may copy its own code.
     pub copier: Option<Arc<Copier>>,
+    pub pool: PoolId,
+}
+
+/// Stands for a file, and so for the processes that share its probes. The device is left out,
+/// because each container sees the files of its image on one of its own.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PoolId {
+    pub inode: u64,
+    pub size: u64,
+}
+
+/// The dynamic loader of a process.
+pub struct Loader {
+    pub id: FileId,
+    pub file: File,
+    pub preloader: Arc<Preloader>,
 }
 
 #[derive(Default)]
 struct Analysis {
-    plans: Vec<(&'static dyn Runtime, PlanOrReason)>,
+    plans: Vec<(&'static dyn Runtime, PlanOrReason, Arc<Instructions>)>,
     copier: Option<Arc<Copier>>,
+    preloader: Option<Arc<Preloader>>,
     declined: Option<&'static Declined>,
+    excerpts: Excerpts,
+    has_panicked: bool,
 }
 
 /// Identifies an analysis. It has the file's ctime, because an inode's number may be reused. It has
@@ -50,14 +72,18 @@ struct Analysis {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
     file: FileId,
+    size: u64,
     changed: (i64, i64),
     root: Option<FileId>,
 }
 
+/// It is locked while its file is analysed, and stays empty if that fails.
+type Entry = Mutex<Option<Arc<Analysis>>>;
+
 pub struct Catalog {
     runtimes: Vec<&'static dyn Runtime>,
     wants: Wants,
-    known: Mutex<LruCache<Key, Arc<OnceLock<Analysis>>>>,
+    known: Mutex<LruCache<Key, Arc<Entry>>>,
     /// The last program that lacked the custom probe that the user named. It is kept so that ugc
     /// can suggest similar names once the command has exited.
     last_miss: Mutex<Option<Binary>>,
@@ -112,31 +138,91 @@ impl Catalog {
     ) -> Result<()> {
         let file = process.open_mapped(mapped)?;
         let metadata = file.metadata()?;
-        let changed = (metadata.ctime(), metadata.ctime_nsec());
-        let key = Key { file: mapped.id, changed, root: root.map(Root::id) };
-        let entry = lock(&self.known).get_or_insert(key, Arc::default).clone();
-        let copy = file.try_clone()?;
-        let Analysis { plans, copier, declined } = entry.get_or_init(|| {
-            if let Some(obstacle) = Obstacle::in_header(&copy) {
-                *lock(&self.last_obstacle) = Some(describe(&mapped.path, obstacle));
-            }
-            // Code may be mapped from a file that is not ELF. No runtime is in it.
-            let binary = Binary::open(copy, &mapped.path, root.cloned().map(opener));
-            binary.map(|binary| self.analyse(binary)).unwrap_or_default()
-        });
-        let found = |(runtime, plan)| {
-            let (mapped, copier) = (mapped.clone(), copier.clone());
-            Ok(Found { runtime, mapped, file: file.try_clone()?, plan, copier })
+        let analysis = self.analysis(&file, &metadata, root, mapped)?;
+        let found = |(runtime, plan, instructions)| {
+            let (mapped, copier) = (mapped.clone(), analysis.copier.clone());
+            let pool = PoolId { inode: mapped.id.inode, size: metadata.len() };
+            Ok(Found { runtime, mapped, file: file.try_clone()?, plan, instructions, copier, pool })
         };
-        findings.found.extend(plans.iter().cloned().map(found).collect::<Result<Vec<_>>>()?);
-        findings.declined.extend(declined.map(|declined| (declined, mapped.path.clone())));
+        let found = analysis.plans.iter().cloned().map(found);
+        findings.found.extend(found.collect::<Result<Vec<_>>>()?);
+        findings.declined.extend(analysis.declined.map(|declined| (declined, mapped.path.clone())));
         Ok(())
     }
 
-    fn analyse(&self, binary: Binary) -> Analysis {
+    /// The loader among `files`, if it is one that can be guarded.
+    pub fn loader(&self, process: &Process, files: &[MappedFile]) -> Result<Option<Loader>> {
+        let is_loader = |mapped: &&MappedFile| {
+            mapped.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"))
+        };
+        let Some(mapped) = files.iter().find(is_loader) else { return Ok(None) };
+        let file = match process.open_mapped(mapped) {
+            // An upgrade has replaced it, so no `exec` will map it again.
+            Err(error) if diagnostics::os_error(&error).is_none() => return Ok(None),
+            file => file?,
+        };
+        let analysis =
+            self.analysis(&file, &file.metadata()?, process.root().ok().as_ref(), mapped)?;
+        Ok(analysis.preloader.clone().map(|preloader| Loader { id: mapped.id, file, preloader }))
+    }
+
+    /// An earlier analysis if `file` proves to be the same, and otherwise a new one.
+    fn analysis(
+        &self,
+        file: &File,
+        metadata: &Metadata,
+        root: Option<&Root>,
+        mapped: &MappedFile,
+    ) -> Result<Arc<Analysis>> {
+        let (size, changed) = (metadata.len(), (metadata.ctime(), metadata.ctime_nsec()));
+        let key = Key { file: mapped.id, size, changed, root: root.map(Root::id) };
+        let entry = lock(&self.known).get_or_insert(key, Arc::default).clone();
+        let mut known = lock(&entry);
+        let analysis = match &*known {
+            Some(analysis) if analysis.excerpts.are_in(file)? => analysis,
+            _ => {
+                let analyse = AssertUnwindSafe(|| self.analyse_file(file, root, &mapped.path));
+                let panicked = |_| Ok(Analysis { has_panicked: true, ..Analysis::default() });
+                known.insert(Arc::new(panic::catch_unwind(analyse).unwrap_or_else(panicked)?))
+            }
+        };
+        ensure!(!analysis.has_panicked, diagnostics::BUG);
+        Ok(analysis.clone())
+    }
+
+    fn analyse_file(&self, file: &File, root: Option<&Root>, path: &Path) -> Result<Analysis> {
+        if let Some(obstacle) = Obstacle::in_header(file) {
+            *lock(&self.last_obstacle) = Some(describe(path, obstacle));
+        }
+        let analysis = match Binary::open(file.try_clone()?, path, root.cloned().map(opener)) {
+            Ok(binary) => {
+                let analysis = self.analyse(&binary);
+                binary.check_reads()?;
+                if analysis.plans.is_empty() {
+                    self.note_miss(binary);
+                }
+                analysis
+            }
+            Err(error) if diagnostics::os_error(&error).is_some() => return Err(error),
+            // Code may be mapped from a file that is not ELF. No runtime is in it.
+            Err(_) => Analysis::default(),
+        };
+        let plans = analysis.plans.iter().filter_map(|(_, plan, _)| plan.as_ref().ok());
+        let sites = plans.flat_map(|plan| &plan.sites).map(|site| site.offset);
+        let tripwire =
+            analysis.copier.as_deref().or(analysis.preloader.as_deref().map(AsRef::as_ref));
+        let excerpts = Excerpts::take(file, sites.chain(tripwire.map(|it| it.offset)))?;
+        Ok(Analysis { excerpts, ..analysis })
+    }
+
+    fn analyse(&self, binary: &Binary) -> Analysis {
+        let unguarded =
+            |error: &_| log::info!("{}: no tripwire: {error:#}", binary.path().display());
+        let preloader = Preloader::in_file(binary).and_then(|it| it.inspect_err(unguarded).ok());
+        let preloader = preloader.map(Arc::new);
         let present: Vec<_> =
-            self.runtimes.iter().copied().filter(|runtime| runtime.recognises(&binary)).collect();
-        let declined = Declined::in_file(&binary);
+            self.runtimes.iter().copied().filter(|runtime| runtime.recognises(binary)).collect();
+        let declined = Declined::in_file(binary);
         let is_forbidden = declined.is_some_and(|declined| declined.forbids_probes);
         if present.is_empty() || is_forbidden {
             // A user who asked for one runtime need not be told of an unsupported other.
@@ -144,16 +230,21 @@ impl Catalog {
             if let Some(declined) = declined {
                 *lock(&self.last_obstacle) = Some(describe(binary.path(), declined));
             }
-            self.note_miss(binary);
-            return Analysis { declined, ..Analysis::default() };
+            return Analysis { declined, preloader, ..Analysis::default() };
         }
-        let copier = Copier::in_file(&binary).map_err(|error| format!("{error:#}"));
+        let copier = Copier::in_file(binary).map_err(|error| format!("{error:#}"));
         let plan = |runtime: &'static dyn Runtime| {
-            let plan = self.plan(runtime, &binary).map_err(|error| format!("{error:#}"))?;
+            let plan = self.plan(runtime, binary).map_err(|error| format!("{error:#}"))?;
             copier.as_ref().map(|_| Arc::new(plan)).map_err(String::clone)
         };
-        let plans = present.into_iter().map(|runtime| (runtime, plan(runtime))).collect();
-        Analysis { plans, copier: copier.ok().flatten().map(Arc::new), declined: None }
+        let with_instructions = |runtime| {
+            let plan = plan(runtime);
+            let instructions = plan.as_ref().map(|plan| Instructions::of(plan, binary));
+            (runtime, plan.clone(), Arc::new(instructions.unwrap_or_default()))
+        };
+        let plans = present.into_iter().map(with_instructions).collect();
+        let copier = copier.ok().flatten().map(Arc::new);
+        Analysis { plans, copier, preloader, ..Analysis::default() }
     }
 
     /// Makes the plan for `binary`, and fails if its probes cannot work on this machine.
@@ -280,6 +371,12 @@ impl Found {
             .clone()
             .map_err(|reason| anyhow!("{}: {reason}", self.mapped.path.display()))?;
         check_backing(&plan, &self.mapped)?;
+        ensure!(
+            !plan.sites.iter().any(|site| self.mapped.is_writable_at(site.offset)),
+            "it has made the code of {} writable, and the kernel sets no breakpoint in such code: \
+             restart it without the agent or the linker option (-N) that does so",
+            self.mapped.path.display()
+        );
         Ok(plan)
     }
 }
@@ -295,4 +392,42 @@ pub fn check_backing(plan: &Plan, mapped: &MappedFile) -> Result<()> {
         );
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Panics over the C library, and recognises nothing else.
+    struct Buggy;
+
+    impl Runtime for Buggy {
+        fn language(&self) -> &'static str {
+            "buggy"
+        }
+
+        fn recognises(&self, binary: &Binary) -> bool {
+            binary.exports("getpid")
+        }
+
+        fn plan(&self, _: &Binary, _: Wants) -> Result<Plan> {
+            panic!("as this test expects")
+        }
+
+        fn has_workers(&self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn a_panic_costs_only_its_file() {
+        let process = Process::open(std::process::id()).unwrap();
+        let (catalog, files) = (Catalog::new(&[&Buggy], Wants::default()), process.mapped_files());
+        for _ in 0..2 {
+            let Findings { unread, .. } = catalog.examine(&process, files.as_ref().unwrap());
+            let [(_, error)] = &unread[..] else { panic!("{unread:?}") };
+            let message = format!("{error:#}");
+            assert!(message.contains("libc.so") && message.contains("bug in ugc"), "{message}");
+        }
+    }
 }

@@ -18,8 +18,10 @@ use crate::{
 
 /// The time from one scan to the next is this many times what the scan took...
 const BUDGET: u32 = 200;
-/// ...but at most this, so that a new process is traced within half a second.
-const LONGEST_WAIT: Duration = Duration::from_millis(350);
+/// ...but at most this, so that a new process is traced within half a second...
+const USUAL_WAIT: Duration = Duration::from_millis(350);
+/// ...unless there are so many that scans would then take more than this part of a CPU.
+const CPU_PARTS: u32 = 70;
 
 /// Which processes are watched, beyond those that are added.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +54,8 @@ pub struct Watch {
     ignored: HashSet<(u32, u64)>,
     turnover: Turnover,
     next_scan: Instant,
+    /// The CPU time of the last scan.
+    last_cost: Duration,
 }
 
 impl Watch {
@@ -63,6 +67,7 @@ impl Watch {
             ignored: HashSet::new(),
             turnover: Turnover::new(reach == Reach::Everything),
             next_scan: Instant::now(),
+            last_cost: Duration::ZERO,
         }
     }
 
@@ -104,8 +109,11 @@ impl Watch {
     }
 
     /// Sets the time of the next scan, by how long the last took with the work that goes with it.
-    pub fn schedule_after(&mut self, started: Instant) {
-        self.next_scan = started + (started.elapsed() * BUDGET).min(LONGEST_WAIT);
+    pub fn schedule_after(&mut self, started: Instant, cpu_time: Duration) {
+        // One costly scan, such as the first, says little about the next.
+        let lasting_cost = cpu_time.min(std::mem::replace(&mut self.last_cost, cpu_time));
+        let wait = (started.elapsed() * BUDGET).min(USUAL_WAIT).max(lasting_cost * CPU_PARTS);
+        self.next_scan = started + wait;
     }
 
     pub fn scan(&mut self) -> Vec<Change> {

@@ -7,7 +7,7 @@ use nix::{time::ClockId, unistd::Pid};
 use super::{Ids, Process};
 
 /// Keeps its latest reading, since the kernel forgets a process once it has been reaped.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct CpuTime {
     clock: Option<ClockId>,
     latest_ns: Option<u64>,
@@ -27,12 +27,17 @@ impl CpuTime {
     /// The CPU time in nanoseconds. This is read for every process at every scan, so it takes only
     /// one system call if the process has not run.
     pub fn read(&mut self, process: &Process) -> Option<u64> {
-        let now_ns = self.clock.and_then(read_ns);
+        let now_ns = self.read_unchecked();
         // The clock goes by the PID, which may be another's by now.
         if now_ns > self.latest_ns && process.holds_its_pid() {
             self.latest_ns = now_ns;
         }
         self.latest_ns
+    }
+
+    /// A reading that may be another process's, if this one has exited. It opens no file.
+    pub fn read_unchecked(&self) -> Option<u64> {
+        self.clock.and_then(read_ns)
     }
 
     /// Takes a reading that a probe has made.

@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     fs::File,
-    io,
+    io, mem,
     ops::Range,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::PathBuf,
@@ -28,18 +28,25 @@ pub struct MappedFile {
     addresses: Range<u64>,
     /// The parts of the file that are mapped as code, each with the address of its start.
     code: Vec<(Range<u64>, u64)>,
+    /// The addresses of those parts that the process may also write to.
+    writable: Vec<Range<u64>>,
 }
 
 impl MappedFile {
     /// A file that some process has mapped, at addresses that do not matter.
     pub fn by_name(id: FileId, path: &[u8]) -> Self {
         let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
-        Self { id, path, addresses: 0..0, code: Vec::new() }
+        Self { id, path, addresses: 0..0, code: Vec::new(), writable: Vec::new() }
     }
 
     /// Whether the process runs the code at this offset from the file, and not from a copy.
     pub fn backs(&self, offset: u64) -> bool {
         self.address_of(offset).is_some()
+    }
+
+    pub fn is_writable_at(&self, offset: u64) -> bool {
+        let address = self.address_of(offset);
+        address.is_some_and(|address| self.writable.iter().any(|part| part.contains(&address)))
     }
 
     /// Where the process has the code at this offset of the file.
@@ -56,39 +63,57 @@ impl MappedFile {
     }
 }
 
+/// One line of `/proc/PID/maps`.
+struct Mapping<'a> {
+    addresses: Range<u64>,
+    permissions: &'a str,
+    offset: u64,
+    id: FileId,
+    path: &'a [u8],
+}
+
 /// Parses `/proc/PID/maps`. procfs cannot: it fails on paths that are not UTF-8.
 pub(super) fn parse(maps: &[u8]) -> Vec<MappedFile> {
-    let mut files: Vec<MappedFile> = Vec::new();
-    for mapping in maps.split(|&byte| byte == b'\n').filter_map(parse_code_mapping) {
-        match files.iter_mut().rev().find(|file| file.id == mapping.id) {
-            Some(file) => file.code.extend(mapping.code),
-            None => files.push(mapping),
+    let (mut files, mut follows_code) = (Vec::<MappedFile>::new(), false);
+    for mapping in maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse) {
+        let Mapping { addresses, permissions, offset, id, path } = mapping;
+        let is_code = permissions.contains('x');
+        // If all of a file's code has been moved elsewhere, only its data still shows it.
+        let is_data_after_code = mem::replace(&mut follows_code, is_code) && offset > 0;
+        // Probes go into private mappings only.
+        if id.inode == 0 || !permissions.ends_with('p') || !(is_code || is_data_after_code) {
+            continue;
+        }
+        let file = match files.iter().rposition(|file| file.id == id) {
+            Some(position) => &mut files[position],
+            None => files.push_mut(MappedFile {
+                addresses: addresses.clone(),
+                ..MappedFile::by_name(id, path)
+            }),
+        };
+        if is_code {
+            let part = offset..offset.saturating_add(addresses.end - addresses.start);
+            file.code.push((part, addresses.start));
+            file.writable.extend(permissions.contains('w').then_some(addresses));
         }
     }
     files
 }
 
-fn parse_code_mapping(line: &[u8]) -> Option<MappedFile> {
-    let mut fields = line.splitn(6, |&byte| byte == b' ');
-    let mut field = || str::from_utf8(fields.next()?).ok();
-    let hex = |text| u64::from_str_radix(text, 16).ok();
+impl<'a> Mapping<'a> {
+    fn parse(line: &'a [u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut field = || str::from_utf8(fields.next()?).ok();
+        let hex = |text| u64::from_str_radix(text, 16).ok();
 
-    let (start, end) = field()?.split_once('-')?;
-    // Probes go into private mappings only.
-    field().filter(|permissions| permissions.ends_with("xp"))?;
-    let (addresses, offset) = (hex(start)?..hex(end)?, hex(field()?)?);
-    let (major, minor) = field()?.split_once(':')?;
-    let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
-    let inode = field()?.parse().ok().filter(|&inode| inode != 0)?;
-    let path = fields.next()?.trim_ascii_start();
-    Some(MappedFile {
-        code: vec![(
-            offset..offset.saturating_add(addresses.end - addresses.start),
-            addresses.start,
-        )],
-        addresses,
-        ..MappedFile::by_name(FileId { device, inode }, path)
-    })
+        let (start, end) = field()?.split_once('-')?;
+        let (addresses, permissions, offset) = (hex(start)?..hex(end)?, field()?, hex(field()?)?);
+        let (major, minor) = field()?.split_once(':')?;
+        let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
+        let id = FileId { device, inode: field()?.parse().ok()? };
+        let path = fields.next().unwrap_or_default().trim_ascii_start();
+        Some(Self { addresses, permissions, offset, id, path })
+    }
 }
 
 impl Process {
@@ -132,6 +157,19 @@ impl Process {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_whose_code_has_all_been_moved_is_listed_without_any() {
+        let files = parse(
+            b"1000-2000 r--p 00000000 fe:00 7    /bin/moved\n\
+              2000-4000 r-xp 00000000 00:00 0 \n\
+              4000-5000 r--p 00003000 fe:00 7    /bin/moved\n\
+              6000-7000 rwxp 00000000 00:00 0 \n\
+              7000-8000 r--p 00000000 fe:00 8    /data\n",
+        );
+        let [file] = &files[..] else { panic!("{files:?}") };
+        assert!(file.id.inode == 7 && !file.backs(0x1000) && !file.backs(0x3000));
+    }
 
     #[test]
     fn only_private_code_from_files_is_listed_whatever_its_path() {

@@ -56,6 +56,13 @@ pub struct CodeFingerprint([u64; 2]);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Image([u64; 2]);
 
+impl Image {
+    /// The address of the count of arguments. The pointers to them follow.
+    pub fn top_of_stack(self) -> u64 {
+        self.0[1]
+    }
+}
+
 /// A process's ids.
 #[derive(Clone, Copy, Debug)]
 pub struct Ids {

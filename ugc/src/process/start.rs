@@ -4,7 +4,7 @@
 //! entry point. The entry point calls a function that never returns, so its return address stays
 //! near the top of the main stack for good. Until then, the loader's own frames are there.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{Ids, Process};
 use crate::binary::{Elf, Machine};
@@ -31,6 +31,11 @@ impl Process {
         let mut top = [0; TOP_OF_STACK_BYTES];
         match ids.read_memory(bottom, &mut top) {
             Err(error) if error.raw_os_error() == Some(libc::EFAULT) => return Ok(false),
+            Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
+                bail!(
+                    "no permission to read its memory: run ugc with sudo, or give it CAP_SYS_PTRACE"
+                )
+            }
             read => read.context("cannot read its memory")?,
         }
 

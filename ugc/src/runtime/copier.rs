@@ -21,7 +21,8 @@ use crate::{
 
 const PHP_SETTING_HANDLER: &str = "OnUpdateBool";
 
-/// A file of code that may copy itself.
+/// A tripwire: a place in a file that is reached before code is copied.
+#[derive(Clone)]
 pub struct Copier {
     /// The tripwire's instruction, as an address and as an offset in the file.
     pub address: u64,
@@ -30,6 +31,7 @@ pub struct Copier {
     pub trigger: Trigger,
     /// The address of a byte that is zero until the program is past the time for copying.
     pub started_flag: Option<u64>,
+    abi: &'static Abi,
 }
 
 impl Copier {
@@ -74,7 +76,7 @@ impl Copier {
         Self::new(binary, binary.symbol(PHP_SETTING_HANDLER)?.address, &conditions, Some(flag))
     }
 
-    fn new(
+    pub(super) fn new(
         binary: &Binary,
         address: u64,
         conditions: &[Condition],
@@ -87,16 +89,22 @@ impl Copier {
         cpu.check_probe(address, binary)
             .context("the instruction that ugc would watch cannot be probed safely")?;
         ensure!(conditions.len() <= MAX_CONDITIONS, "it takes too many conditions");
+        let (trigger, abi) = (Trigger::zeroed(), cpu.abi());
+        Ok(Self { address, offset, trigger, started_flag, abi }.with_conditions(conditions))
+    }
+
+    pub(super) fn with_conditions(&self, conditions: &[Condition]) -> Self {
         let mut trigger = Trigger::zeroed();
         for (slot, condition) in trigger.conditions.iter_mut().zip(conditions) {
-            *slot = condition.for_probe_at(cpu.abi(), address);
+            *slot = condition.for_probe_at(self.abi, self.address);
         }
-        Ok(Self { address, offset, trigger, started_flag })
+        Self { trigger, ..*self }
     }
 }
 
-enum Condition {
+pub(super) enum Condition {
     Is(Value, u64),
+    IsNot(Value, u64),
     /// At least one of these bits is set.
     HasAnyOf(Value, u64),
 }
@@ -105,6 +113,7 @@ impl Condition {
     fn for_probe_at(&self, abi: &Abi, address: u64) -> RawCondition {
         let (value, mask, expected, negated) = match self {
             Self::Is(value, expected) => (value, u64::MAX, *expected, false),
+            Self::IsNot(value, other) => (value, u64::MAX, *other, true),
             Self::HasAnyOf(value, bits) => (value, *bits, 0, true),
         };
         RawCondition {

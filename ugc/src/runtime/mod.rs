@@ -15,6 +15,7 @@ mod java;
 mod node;
 mod php;
 mod plan;
+mod preloader;
 mod pypy;
 mod python;
 mod racket;
@@ -27,6 +28,7 @@ use anyhow::{Error, Result, anyhow, ensure};
 pub use self::copier::Copier;
 pub use self::declined::Declined;
 pub use self::plan::{ActivePairing, Anchor, LocatedFlag, OpenSpans, Pairing, Plan, Site};
+pub use self::preloader::Preloader;
 use crate::{
     binary::{Binary, Machine},
     record::Heap,

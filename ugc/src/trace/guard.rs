@@ -1,23 +1,28 @@
-//! Attaches probes so that a program which copies its own code never copies one of them.
+//! Attaches probes so that none is ever copied with a program's code, and proves that they are in.
 //!
-//! A *tripwire* is a probe just ahead of the copy, which stops the process. Other probes may be in
-//! such a file only while its tripwire is, and only while the process cannot be between that
-//! tripwire and the end of its copy:
+//! A *tripwire* is a probe just ahead of a copy, which stops the process. There is one in a program
+//! that may copy itself, and one in the loader, for the libraries that an `exec` may preload. Other
+//! probes may be in a process only while its tripwires are, and only while it cannot be between one
+//! of them and the end of a copy:
 //!
-//! 1. The tripwire goes in first and comes out last.
-//! 2. Probes follow only if the process has finished starting, or is held before it starts.
-//! 3. When the tripwire fires, it stops the process. ugc takes all out, and resumes the process.
+//! 1. The tripwires go in first and come out last.
+//! 2. Probes follow only if the process has finished starting, or is held before it copies.
+//! 3. When a tripwire fires, it stops the process. ugc takes all out, and resumes the process.
 
 use std::{
     collections::HashMap,
-    io::{self, PipeReader, PipeWriter},
+    fs::File,
+    io::{self, PipeReader, PipeWriter, Read},
     os::fd::AsRawFd,
-    sync::{Arc, Mutex, Weak},
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::{
     errno::Errno,
     sys::signal::{Signal, kill},
@@ -29,36 +34,48 @@ use crate::{
     arch,
     bpf::{Kernel, LinkKind, SiteLinks, Trips, Tripwire},
     diagnostics,
-    discover::check_backing,
-    process::{FileId, Ids, Process},
+    discover::{Instructions, check_backing},
+    launch::Held,
+    process::{FileId, Ids, MappedFile, Process},
     runtime::Copier,
     threads::{self, lock},
 };
 
 /// How long a stopped process waits for another ugc to take its probes out too.
-const PATIENCE: Duration = Duration::from_secs(2);
+const OTHER_TRACER_TIMEOUT: Duration = Duration::from_secs(2);
+/// Most programs' constructors are done within this time. After it, a later look tries again.
+const CONSTRUCTORS_TIMEOUT: Duration = Duration::from_millis(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+const MAX_PRELOAD_FILE_BYTES: u64 = 4096;
 
 type Registry = Arc<Mutex<HashMap<u32, Weak<Guarded>>>>;
 
 pub struct Guard {
     kernel: Arc<Kernel>,
-    /// By attachment.
+    /// By the ids of their tripwires.
     guarded: Registry,
+    next_tripwire: AtomicU32,
 }
 
-/// An attachment with a tripwire.
+/// An attachment, and its tripwires.
 struct Guarded {
     process: Arc<Process>,
     ids: Ids,
-    file: FileId,
-    copier: Arc<Copier>,
     links: Mutex<GuardedLinks>,
 }
 
 #[derive(Default)]
 struct GuardedLinks {
     sites: Option<SiteLinks>,
-    tripwire: Option<Tripwire>,
+    tripwires: Vec<(Tripwire, Place)>,
+}
+
+/// Where a tripwire is.
+struct Place {
+    file: FileId,
+    copier: Copier,
+    /// Whether a copy is sure to follow, and not merely possible.
+    is_certain: bool,
 }
 
 /// The owner of a [`Guarded`], which the thread that answers trips only borrows.
@@ -71,8 +88,8 @@ impl Guard {
         let registry = guarded.clone();
         threads::spawn("ugc-tripwires", move || {
             loop {
-                let attachment = trips.wait();
-                let Some(tripped) = lock(&registry).get(&attachment).and_then(Weak::upgrade) else {
+                let id = trips.wait();
+                let Some(tripped) = lock(&registry).get(&id).and_then(Weak::upgrade) else {
                     continue;
                 };
                 let shared = tripped.clone();
@@ -81,39 +98,38 @@ impl Guard {
                 }
             }
         })?;
-        Ok(Self { kernel, guarded })
+        Ok(Self { kernel, guarded, next_tripwire: 0.into() })
     }
 
-    fn attach_sites(&self, order: &Order) -> Result<SiteLinks> {
-        self.kernel.attach(order.attachment, order.ids, &order.found.file, order.plan)
-    }
-
-    fn attach_guarded(&self, order: &Order, copier: &Arc<Copier>) -> Result<Option<GuardedProbes>> {
-        let probes = GuardedProbes(Arc::new(Guarded {
-            process: order.process.clone(),
-            ids: order.ids,
-            file: order.found.mapped.id,
-            copier: copier.clone(),
-            links: Mutex::default(),
-        }));
+    fn set_tripwire(&self, owner: &Arc<Guarded>, file: &File, copier: &Copier) -> Result<Tripwire> {
+        let id = self.next_tripwire.fetch_add(1, Relaxed);
         let mut registry = lock(&self.guarded);
         registry.retain(|_, guarded| guarded.strong_count() > 0);
-        registry.insert(order.attachment, Arc::downgrade(&probes.0));
+        registry.insert(id, Arc::downgrade(owner));
         drop(registry);
+        self.kernel.tripwires.set(id, owner.ids.callable, file, copier)
+    }
 
+    fn attach_guarded(&self, order: &Order) -> Result<Option<GuardedProbes>> {
+        let Order { attachment, process, ids, found, plan, .. } = *order;
+        let links = Mutex::default();
+        let probes = GuardedProbes(Arc::new(Guarded { process: process.clone(), ids, links }));
         // A trip from here on waits for this lock, and so finds all that there is to take out.
         let mut links = lock(&probes.0.links);
-        let (pid, file) = (order.ids.callable, &order.found.file);
-        let tripwire = links.tripwire.insert(self.kernel.tripwires.set(
-            order.attachment,
-            pid,
-            file,
-            copier,
-        )?);
-        if !is_safe_now(order, copier)? || tripwire.is_orphaned() {
+        for (file, place) in tripwires_for(order) {
+            links.tripwires.push((self.set_tripwire(&probes.0, file, &place.copier)?, place));
+        }
+        if !is_safe_now(order)? || links.tripwires.iter().any(|(it, _)| it.is_orphaned()) {
             return Ok(None);
         }
-        links.sites = Some(self.attach_sites(order)?);
+        found.instructions.check_unpatched(ids, &found.mapped)?;
+        links.sites = Some(self.kernel.attach(attachment, ids, &found.file, plan)?);
+        ensure!(
+            found.instructions.have_breakpoints(ids, &found.mapped)?,
+            "the kernel has set no breakpoint in it, because {} is no longer the file that it \
+             runs. On overlayfs, even a chmod or chown replaces a file: restart the process",
+            found.mapped.path.display()
+        );
         drop(links);
         Ok(Some(probes))
     }
@@ -121,21 +137,33 @@ impl Guard {
 
 impl Prober for Guard {
     fn attach(&self, order: &Order) -> Result<Option<Box<dyn Probes>>> {
-        if let Some(copier) = &order.found.copier {
-            // Removing a tripwire is slow, so check once before setting it, as well as after.
-            if !is_safe_now(order, copier)? {
-                return Ok(None);
-            }
-            if kill(Pid::from_raw(order.ids.callable as i32), None) != Err(Errno::EPERM) {
-                return Ok(self.attach_guarded(order, copier)?.map(|probes| Box::new(probes) as _));
-            }
-            diagnostics::warn_once(format!(
-                "without CAP_KILL, ugc cannot guard {}: if a traced process restarts itself with \
-                 large pages for code, it will die of SIGTRAP",
-                order.found.mapped.path.display()
-            ));
+        let Order { process, ids, found, plan, .. } = *order;
+        // The hold stops its process again when the constructors are done.
+        let timeout = if order.held.is_some() { Duration::ZERO } else { CONSTRUCTORS_TIMEOUT };
+        wait_until(timeout, || process.has_run_constructors(ids).unwrap_or(true));
+
+        // Removing a tripwire is slow, so check once before setting it, as well as after.
+        let attach = || if is_safe_now(order)? { self.attach_guarded(order) } else { Ok(None) };
+        match attach() {
+            Ok(probes) => Ok(probes.map(|probes| Box::new(probes) as _)),
+            // Since the look began, the process may have called `exec`, or have copied its code.
+            Err(error) => match mapping_now(process, found.mapped.id)? {
+                Some(mapped) if mapped == found.mapped && process.image() == order.image => {
+                    Err(error)
+                }
+                Some(mapped) => check_backing(plan, &mapped).map(|()| None),
+                None => Ok(None),
+            },
         }
-        Ok(Some(Box::new(self.attach_sites(order)?)))
+    }
+
+    fn is_probed(
+        &self,
+        instructions: &Instructions,
+        ids: Ids,
+        mapped: &MappedFile,
+    ) -> Result<bool> {
+        instructions.have_breakpoints(ids, mapped)
     }
 
     fn outlives_first_thread(&self) -> bool {
@@ -143,62 +171,100 @@ impl Prober for Guard {
     }
 }
 
-/// Whether the process has yet to reach its tripwire, or is past its copy. Fails if it made one.
-fn is_safe_now(order: &Order, copier: &Copier) -> Result<bool> {
-    let Order { process, ids, found, plan, is_held, .. } = order;
+/// The tripwires that the process needs. There are none if ugc could not resume it after a stop.
+fn tripwires_for<'a>(order: &Order<'a>) -> Vec<(&'a File, Place)> {
+    let Order { process, ids, found, loader, .. } = *order;
+    if kill(Pid::from_raw(ids.callable as i32), None) == Err(Errno::EPERM) {
+        if found.copier.is_some() {
+            diagnostics::warn_once(format!(
+                "without CAP_KILL, ugc cannot guard {}: if a traced process restarts itself with \
+                 large pages for code, it will die of SIGTRAP",
+                found.mapped.path.display()
+            ));
+        }
+        return Vec::new();
+    }
+    let own = found
+        .copier
+        .as_deref()
+        .cloned()
+        .map(|copier| (&found.file, Place { file: found.mapped.id, copier, is_certain: true }));
+    let in_loader = loader.map(|loader| {
+        let copier = loader.preloader.for_process(&preloaded_by(process));
+        (&loader.file, Place { file: loader.id, copier, is_certain: false })
+    });
+    own.into_iter().chain(in_loader).collect()
+}
+
+/// The libraries that the loader was told to preload, as far as that can still be read.
+fn preloaded_by(process: &Process) -> String {
+    let mut names = process.variable("LD_PRELOAD").unwrap_or_default() + " ";
+    if let Ok(file) = process.root().and_then(|root| root.open("/etc/ld.so.preload".as_ref())) {
+        let _ = file.take(MAX_PRELOAD_FILE_BYTES).read_to_string(&mut names);
+    }
+    names
+}
+
+/// Whether the process has yet to reach its tripwires, or is past its copies. Fails if it has made
+/// a copy of its own.
+fn is_safe_now(order: &Order) -> Result<bool> {
+    let Order { process, ids, found, plan, held, .. } = *order;
+    if !process.has_run_constructors(ids)? {
+        return Ok(false);
+    }
+    let Some(copier) = &found.copier else { return Ok(true) };
     // Any probe tells where the file is loaded. The tripwire may lie in a part that was copied.
-    let read = |address| {
+    let read = |address: u64| {
         let site = plan.sites.first()?;
-        let base = load_bias(process, found.mapped.id, site.address, site.offset)?;
-        ids.read_byte(base.wrapping_add(address))
+        let site_in_process =
+            mapping_now(process, found.mapped.id).ok()??.address_of(site.offset)?;
+        ids.read_byte(site_in_process.wrapping_sub(site.address).wrapping_add(address))
     };
     let has_started = copier.started_flag.is_none_or(|flag| read(flag).is_some_and(|set| set != 0));
     // Read the maps after the flag, so that they show any copy that was made before it was set.
-    let files = process.mapped_files()?;
-    let Some(mapped) = files.iter().find(|mapped| mapped.id == found.mapped.id) else {
-        return Ok(false);
-    };
-    check_backing(plan, mapped)?;
-    Ok(has_started || is_held())
+    let Some(mapped) = mapping_now(process, found.mapped.id)? else { return Ok(false) };
+    check_backing(plan, &mapped)?;
+    Ok(has_started || held.is_some_and(Held::is_still_stopped))
 }
 
-/// What to add to an address in `file` to get the address in the process. `address` and `offset`
-/// give any one instruction of the file. This reads the maps again, because an `exec` since the
-/// look may have loaded the file elsewhere.
-fn load_bias(process: &Process, file: FileId, address: u64, offset: u64) -> Option<u64> {
-    let mapped = process.mapped_files().ok()?.into_iter().find(|mapped| mapped.id == file)?;
-    Some(mapped.address_of(offset)?.wrapping_sub(address))
+/// Reads the maps again, because an `exec` since the look may have loaded the file elsewhere.
+fn mapping_now(process: &Process, file: FileId) -> Result<Option<MappedFile>> {
+    Ok(process.mapped_files()?.into_iter().find(|mapped| mapped.id == file))
+}
+
+fn wait_until(timeout: Duration, is_so: impl Fn() -> bool) {
+    let deadline = Instant::now() + timeout;
+    while Instant::now() < deadline && !is_so() {
+        thread::sleep(POLL_INTERVAL);
+    }
 }
 
 impl Guarded {
-    /// Takes all probes out, and resumes the process if the tripwire has stopped it.
+    /// Takes all probes out, and resumes the process if a tripwire has stopped it.
     fn take_out(&self) {
         let mut links = lock(&self.links);
-        let Some(mut tripwire) = links.tripwire.take() else { return };
+        let mut tripwires = std::mem::take(&mut links.tripwires);
         let pid = Pid::from_raw(self.ids.callable as i32);
-        let _safety_net = tripwire.has_fired().then(|| resume_on_close(pid));
+        let has_fired = |(tripwire, _): &&(Tripwire, Place)| tripwire.has_fired();
+        let _safety_net = tripwires.iter().find(has_fired).map(|_| resume_on_close(pid));
         links.sites = None;
-        tripwire.take_out();
-        if !tripwire.has_fired() {
-            return;
+        tripwires.iter_mut().for_each(|(tripwire, _)| tripwire.take_out());
+        let Some((_, place)) = tripwires.iter().find(has_fired) else { return };
+        if place.is_certain {
+            log::warn!(
+                "process {} is about to copy its code to large pages, so ugc has taken its probes \
+                 out and misses its collections",
+                self.process.pid()
+            );
         }
-
-        log::warn!(
-            "process {} is about to copy its code to large pages, so ugc has taken its probes out \
-             and misses its collections",
-            self.process.pid()
-        );
 
         // Another ugc may still have probes in the process. The tripwire's breakpoint stays until
         // that one has removed them too, so wait for it to go.
-        let deadline = Instant::now() + PATIENCE;
-        let Copier { address, offset, .. } = *self.copier;
-        let base = load_bias(&self.process, self.file, address, offset);
-        let byte = |n| self.ids.read_byte(base?.wrapping_add(address).wrapping_add(n));
-        let breakpoint = arch::NATIVE.abi().breakpoint;
-        while (0..).zip(breakpoint).all(|(n, &it)| byte(n) == Some(it)) && Instant::now() < deadline
-        {
-            thread::sleep(Duration::from_millis(2));
+        let mapped = mapping_now(&self.process, place.file).ok().flatten();
+        if let Some(address) = mapped.and_then(|mapped| mapped.address_of(place.copier.offset)) {
+            let breakpoint = arch::NATIVE.abi().breakpoint;
+            let differs = |(address, &byte)| self.ids.read_byte(address) != Some(byte);
+            wait_until(OTHER_TRACER_TIMEOUT, || (address..).zip(breakpoint).any(differs));
         }
         if self.process.holds_its_pid() {
             let _ = kill(pid, Signal::SIGCONT);
@@ -225,12 +291,10 @@ fn resume_on_close(pid: Pid) -> Result<(PipeReader, PipeWriter)> {
 impl Probes for GuardedProbes {
     /// The lock is held for long only while the probes are being removed, so a busy lock means no.
     fn are_live(&self) -> bool {
-        self.0.links.try_lock().is_ok_and(|links| match &*links {
-            GuardedLinks { sites: Some(sites), tripwire: Some(tripwire) } => {
-                !sites.are_orphaned() && !tripwire.is_orphaned()
-            }
-            _ => false,
-        })
+        self.0
+            .links
+            .try_lock()
+            .is_ok_and(|links| links.sites.as_ref().is_some_and(|sites| !sites.are_orphaned()))
     }
 }
 

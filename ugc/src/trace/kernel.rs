@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use crate::{
     bpf::{self, Delivery, Ring},
-    discover::Found,
-    process::{Ids, Process},
+    discover::{Found, Instructions, Loader},
+    launch::Held,
+    process::{Ids, Image, MappedFile, Process},
     runtime::Plan,
 };
 
@@ -15,6 +16,10 @@ use crate::{
 pub trait Prober: Send + Sync {
     /// Returns `None` if the process is still starting, and it is not yet safe to probe it.
     fn attach(&self, order: &Order) -> Result<Option<Box<dyn Probes>>>;
+
+    /// Whether the process still has a breakpoint on each of `instructions`.
+    fn is_probed(&self, instructions: &Instructions, ids: Ids, mapped: &MappedFile)
+    -> Result<bool>;
 
     /// Whether probes go on firing once a process's first thread has exited.
     fn outlives_first_thread(&self) -> bool;
@@ -26,10 +31,13 @@ pub struct Order<'a> {
     pub attachment: u32,
     pub process: &'a Arc<Process>,
     pub ids: Ids,
+    /// What the process ran when the look began.
+    pub image: Option<Image>,
     pub found: &'a Found,
     pub plan: &'a Plan,
-    /// Whether the process still stands where it was stopped, just after loading code.
-    pub is_held: &'a dyn Fn() -> bool,
+    pub loader: Option<&'a Loader>,
+    /// The stop at which a command's process is held, just after loading code.
+    pub held: Option<&'a Held>,
 }
 
 /// The probes of one attachment. Dropping them blocks until the kernel has removed them.

@@ -3,23 +3,25 @@
 
 use std::{
     collections::HashSet,
-    mem,
+    io, mem,
     sync::{
         Arc,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
 };
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 
 use super::{
+    imprint::Imprint,
     kernel::{Order, Prober, Probes},
     literals::Literals,
+    pools::{Pools, Slot},
     shortage::{self, Shortage},
 };
 use crate::{
     diagnostics,
-    discover::{Catalog, Found, check_backing},
+    discover::{Catalog, Found, Instructions, PoolId, check_backing},
     launch::Held,
     list,
     process::{FileId, Ids, Image, MappedFile, Namespace, Process},
@@ -35,6 +37,7 @@ pub struct Inspector {
     /// Only the processes whose service or command line contains this.
     pub pattern: Option<String>,
     pub verbose: bool,
+    pub pools: Pools,
     pub next_attachment: AtomicU32,
 }
 
@@ -51,6 +54,10 @@ pub struct Attachment {
     pub runtime: &'static dyn Runtime,
     pub file: FileId,
     pub plan: Arc<Plan>,
+    pub ids: Ids,
+    instructions: Arc<Instructions>,
+    /// It must outlive the probes.
+    pub slot: Arc<Slot>,
 }
 
 /// What one look at a process passes on to the next.
@@ -66,6 +73,11 @@ pub struct Seen {
     /// The files that could not be traced. After an `exec` they get another try.
     refused: Vec<FileId>,
     image: Option<Image>,
+    /// What the process ran when it was last given a service's name.
+    named_image: Option<Image>,
+    imprint: Option<Imprint>,
+    /// Set if the last look met a read error that may pass.
+    pub retry: Option<Shortage>,
     /// Set if the last look ran out of descriptors.
     pub shortage: Option<Shortage>,
     /// Whether that look had [`Request::needs_runtime`], which its retry inherits.
@@ -92,6 +104,10 @@ pub struct Request {
     pub held: Option<Held>,
     /// Whether it is a failure if the process has no runtime.
     pub needs_runtime: bool,
+    /// Whether there is no sign of a change, so that an intact [`Imprint`] ends the look.
+    pub is_routine: bool,
+    /// The slot for a process that has been left out until now.
+    pub slot: Option<Slot>,
 }
 
 pub struct Look {
@@ -101,6 +117,14 @@ pub struct Look {
     pub started: Vec<Started>,
     /// The attachments whose code the process no longer runs.
     pub ended: Vec<u32>,
+    /// Those of them whose breakpoints are gone, although the process runs the same program.
+    pub erased: Vec<u32>,
+    /// Set if it has new probes, or runs a new program with the old ones.
+    pub identity: Option<Identity>,
+    /// Set if it has a runtime whose pool is full.
+    pub left_out: Option<(PoolId, Ids)>,
+    /// Whether it was routine, and ended at the imprint.
+    pub is_unchanged: bool,
     /// Whether a runtime is still starting, and needs another look soon.
     pub is_starting: bool,
     /// Whether all its files were read, and none holds a runtime.
@@ -114,44 +138,61 @@ pub struct Look {
 
 /// A new attachment. Its probes are in place, but the reader does not take their hits yet.
 pub struct Started {
-    pub attachment: Attachment,
     pub probes: Box<dyn Probes>,
-    pub ids: Ids,
+    pub attachment: Attachment,
+    pub literals: Option<Literals>,
+}
+
+/// What a `process` record says, whatever its runtime.
+pub struct Identity {
     pub container: Option<String>,
     pub ppid: Option<u32>,
-    pub service: Arc<Service>,
-    pub literals: Option<Literals>,
+    pub service: Service,
+}
+
+/// What a look knows once it has read the maps.
+struct Scene<'a> {
+    files: Vec<MappedFile>,
+    /// The attachments that still work.
+    attachments: Vec<Attachment>,
+    held: Option<&'a Held>,
+    slot: Option<Slot>,
+}
+
+enum Attempt {
+    Started(Started),
+    Starting,
+    LeftOut(Ids),
 }
 
 impl Inspector {
     pub fn look(&self, request: Request) -> Look {
-        let Request { process, seen, attachments, held, needs_runtime } = request;
+        let Request { process, seen, attachments, held, needs_runtime, is_routine, slot } = request;
         let needs_runtime = needs_runtime || seen.needs_runtime;
-        let mut look = Look {
-            comm: None,
-            process,
-            seen,
-            started: Vec::new(),
-            ended: Vec::new(),
-            is_starting: false,
-            has_no_runtime: false,
-            is_passed_over: false,
-            failures: Vec::new(),
-            postponed: None,
-        };
+        let mut look = Look::new(process, seen);
+        look.is_unchanged =
+            is_routine && look.seen.imprint.as_ref().is_some_and(Imprint::is_intact);
+        if look.is_unchanged {
+            return look;
+        }
+        let (had_probes, earlier_image) = (!attachments.is_empty(), look.seen.image);
         match look.begin() {
             Ok(files) => {
-                let found = self.examine(&files, needs_runtime, &mut look);
-                look.end_stale(&attachments, &files, !found.is_empty());
-                let is_held = || held.as_ref().is_some_and(Held::is_still_stopped);
-                self.attach_new(found, &attachments, &is_held, &mut look);
+                let mut scene = Scene { files, attachments, held: held.as_ref(), slot };
+                self.end_broken(&mut scene, earlier_image, &mut look);
+                let found = self.examine(&scene.files, needs_runtime, &mut look);
+                if !found.is_empty() {
+                    look.end_unmapped(&mut scene);
+                }
+                self.attach_new(found, &mut scene, &mut look);
+                look.note_program(&scene);
             }
             Err(error) => look
                 .report_once(error.context(format!("cannot trace process {}", look.process.pid()))),
         }
         // Most reads fail in a process that is exiting, and that is not worth reporting.
         look.failures.retain(|_| look.process.code_fingerprint().is_some());
-        let is_undecided = look.is_starting || look.postponed.is_some();
+        let is_undecided = look.is_starting || look.postponed.is_some() || look.left_out.is_some();
         if needs_runtime && look.started.is_empty() && look.failures.is_empty() && !is_undecided {
             look.failures.push(match self.pattern.as_ref().filter(|_| look.is_passed_over) {
                 Some(pattern) => service::mismatch(look.process.pid(), pattern),
@@ -160,10 +201,35 @@ impl Inspector {
         }
         look.seen.needs_runtime = needs_runtime && look.postponed.is_some();
         look.note_shortage(held.is_some());
-        if look.started.is_empty() && attachments.is_empty() {
+        if look.started.is_empty() && !had_probes {
             look.process.unpin();
         }
         look
+    }
+
+    /// Ends the attachments that no longer work, although their files are mapped.
+    fn end_broken(&self, scene: &mut Scene, earlier_image: Option<Image>, look: &mut Look) {
+        scene.attachments.retain(
+            |Attachment { id, runtime, file, plan, ids, instructions, .. }| {
+                let Some(mapped) = scene.files.iter().find(|mapped| mapped.id == *file) else {
+                    return true;
+                };
+                if let Err(error) = check_backing(plan, mapped) {
+                    look.refuse(*file, runtime.language(), error);
+                    look.ended.push(*id);
+                    return false;
+                }
+                let is_probed = self.prober.is_probed(instructions, *ids, mapped);
+                // After an `exec` during this look, the addresses mean nothing.
+                if is_probed.unwrap_or(true) || look.process.image() != look.seen.image {
+                    return true;
+                }
+                look.seen.files.remove(file);
+                look.ended.push(*id);
+                look.erased.extend((earlier_image == look.seen.image).then_some(*id));
+                false
+            },
+        );
     }
 
     /// The runtimes in those of `files` that are new since the last look.
@@ -185,6 +251,11 @@ impl Inspector {
                 diagnostics::warn_once(format!("{} is not traced: {declined}", path.display()));
             }
         }
+        let may_pass = findings.unread.iter().any(|(_, error)| {
+            let code = diagnostics::os_error(error);
+            code.is_some_and(|code| diagnostics::is_passing(&io::Error::from_raw_os_error(code)))
+        });
+        seen.retry = may_pass.then(|| Shortage::after(seen.retry));
         for (file, error) in findings.unread {
             look.seen.files.remove(&file);
             // A file that seems gone may only have been unmapped meanwhile.
@@ -198,34 +269,33 @@ impl Inspector {
         findings.found
     }
 
-    fn attach_new(
-        &self,
-        found: Vec<Found>,
-        attachments: &[Attachment],
-        is_held: &dyn Fn() -> bool,
-        look: &mut Look,
-    ) {
-        if found.is_empty() {
-            return;
-        }
-        let service = Arc::new(Service::of(&look.process));
-        if self.pattern.as_ref().is_some_and(|pattern| !service.matches(pattern)) {
-            // The same files may come to run a program that matches.
-            found.iter().for_each(|found| _ = look.seen.files.remove(&found.mapped.id));
-            look.is_passed_over = true;
-            return;
-        }
+    fn attach_new(&self, found: Vec<Found>, scene: &mut Scene, look: &mut Look) {
+        let process = look.process.clone();
+        let is_other = |pattern| !found.is_empty() && !Service::of(&process).matches(pattern);
+        look.is_passed_over = self.pattern.as_deref().is_some_and(is_other);
         for found in found {
-            let (file, language) = (found.mapped.id, found.runtime.language());
-            if attachments.iter().any(|old| (old.file, old.runtime.language()) == (file, language))
-            {
+            let (file, language, pool) = (found.mapped.id, found.runtime.language(), found.pool);
+            let is_same = |old: &Attachment| (old.file, old.runtime.language()) == (file, language);
+            if scene.attachments.iter().any(is_same) {
                 continue;
             }
-            match self.attach(&look.process, &service, found, is_held) {
-                Ok(Some(started)) => look.started.push(started),
-                Ok(None) => {
+            if look.is_passed_over {
+                // The same files may come to run a program that matches.
+                look.seen.files.remove(&file);
+                continue;
+            }
+            match self.attach(&process, look.seen.image, found, scene) {
+                Ok(Attempt::Started(started)) => {
+                    scene.attachments.push(started.attachment.clone());
+                    look.started.push(started);
+                }
+                Ok(Attempt::Starting) => {
                     look.seen.files.remove(&file);
                     look.is_starting = true;
+                }
+                Ok(Attempt::LeftOut(ids)) => {
+                    look.seen.files.remove(&file);
+                    look.left_out = Some((pool, ids));
                 }
                 Err(error) => look.refuse(file, language, error),
             }
@@ -235,36 +305,91 @@ impl Inspector {
     fn attach(
         &self,
         process: &Arc<Process>,
-        service: &Arc<Service>,
+        image: Option<Image>,
         found: Found,
-        is_held: &dyn Fn() -> bool,
-    ) -> Result<Option<Started>> {
+        scene: &mut Scene,
+    ) -> Result<Attempt> {
         let (plan, ids) = (found.usable_plan()?, process.ids(&self.namespace)?);
+        let slot = match scene.slot.take_if(|slot| slot.pool == found.pool) {
+            None if scene.attachments.is_empty() => self.pools.try_take(found.pool),
+            None => Some(self.pools.take(found.pool)),
+            offered => offered,
+        };
+        let Some(slot) = slot.map(Arc::new) else { return Ok(Attempt::LeftOut(ids)) };
         if self.verbose {
             log::info!("{}", list::probe_plan(process.pid(), &found, &plan));
         }
+        let loader = self.catalog.loader(process, &scene.files)?;
         let id = self.next_attachment.fetch_add(1, Relaxed);
-        let order = Order { attachment: id, process, ids, found: &found, plan: &plan, is_held };
-        let Some(probes) = self.prober.attach(&order)? else { return Ok(None) };
+        let order = Order {
+            attachment: id,
+            process,
+            ids,
+            image,
+            found: &found,
+            plan: &plan,
+            loader: loader.as_ref(),
+            held: scene.held,
+        };
+        let Some(probes) = self.prober.attach(&order)? else { return Ok(Attempt::Starting) };
         ensure!(process.holds_its_pid(), "it has exited, and its PID may be another's");
 
         for warning in &plan.notes.warnings {
             diagnostics::warn_once(format!("{}: {warning}", found.mapped.path.display()));
         }
         let reads_text = plan.sites.iter().any(|site| site.reads.texts() > 0);
-        Ok(Some(Started {
-            attachment: Attachment { id, runtime: found.runtime, file: found.mapped.id, plan },
+        let Found { runtime, mapped, instructions, .. } = found;
+        Ok(Attempt::Started(Started {
+            attachment: Attachment { id, runtime, file: mapped.id, plan, ids, instructions, slot },
             probes,
-            ids,
-            container: process.container(),
-            ppid: process.ppid(),
-            service: service.clone(),
             literals: reads_text.then(|| Literals::open(found.file)).flatten(),
         }))
     }
 }
 
+impl Scene<'_> {
+    fn mapping_of(&self, attachment: &Attachment) -> Option<&MappedFile> {
+        self.files.iter().find(|mapped| mapped.id == attachment.file)
+    }
+
+    fn runs_probed_code(&self) -> bool {
+        self.attachments.iter().any(|attachment| self.mapping_of(attachment).is_some())
+    }
+
+    fn imprint(&self, ids: Ids, image: Option<Image>) -> Imprint {
+        let mapped = self.attachments.iter().filter_map(|it| Some((it, self.mapping_of(it)?)));
+        let sites = mapped.flat_map(|(it, mapped)| it.instructions.addresses(mapped));
+        let arguments = image.into_iter().flat_map(|it| [0, 8].map(|at| it.top_of_stack() + at));
+        Imprint::take(ids, sites.chain(arguments))
+    }
+}
+
 impl Look {
+    fn new(process: Arc<Process>, seen: Seen) -> Self {
+        Self {
+            process,
+            seen,
+            comm: None,
+            started: Vec::new(),
+            ended: Vec::new(),
+            erased: Vec::new(),
+            identity: None,
+            left_out: None,
+            is_unchanged: false,
+            is_starting: false,
+            has_no_runtime: false,
+            is_passed_over: false,
+            failures: Vec::new(),
+            postponed: None,
+        }
+    }
+
+    /// Stands in for a look that has panicked.
+    pub fn failed(process: Arc<Process>) -> Self {
+        let failure = anyhow!("cannot trace process {}: {}", process.pid(), diagnostics::BUG);
+        Self { failures: vec![failure], ..Self::new(process, Seen::default()) }
+    }
+
     /// Returns the files from which the process has mapped code.
     fn begin(&mut self) -> Result<Vec<MappedFile>> {
         self.process.pin()?;
@@ -272,6 +397,20 @@ impl Look {
         shortage::check_room()?;
         self.seen.forget_refusals_after_exec(&self.process);
         self.process.mapped_files()
+    }
+
+    /// Takes the imprint of a process that has probes, and names it if it runs a new program.
+    fn note_program(&mut self, scene: &Scene) {
+        let Self { process, seen, .. } = self;
+        let imprint = scene.attachments.first().map(|any| scene.imprint(any.ids, seen.image));
+        // After an `exec` during this look, the next must be a full one.
+        seen.imprint = imprint.filter(|_| process.image() == seen.image);
+        let is_new = seen.named_image != seen.image && scene.runs_probed_code();
+        if is_new || !self.started.is_empty() {
+            seen.named_image = seen.image;
+            let (container, ppid) = (process.container(), process.ppid());
+            self.identity = Some(Identity { container, ppid, service: Service::of(process) });
+        }
     }
 
     /// Schedules a retry if the look ran out of descriptors. A brief shortage is not worth a
@@ -284,22 +423,11 @@ impl Look {
         }
     }
 
-    fn end_stale(
-        &mut self,
-        attachments: &[Attachment],
-        files: &[MappedFile],
-        has_new_runtime: bool,
-    ) {
-        for Attachment { id, runtime, file, plan } in attachments {
-            let is_stale = match files.iter().find(|mapped| mapped.id == *file) {
-                Some(mapped) => check_backing(plan, mapped)
-                    .map_err(|error| self.refuse(*file, runtime.language(), error))
-                    .is_err(),
-                // Probes outlive an `exec`, and fire again if the file comes back.
-                None => has_new_runtime,
-            };
-            self.ended.extend(is_stale.then_some(*id));
-        }
+    /// Probes outlive an `exec`, and fire again if their file comes back. So they are kept until
+    /// another runtime has taken its place.
+    fn end_unmapped(&mut self, scene: &mut Scene) {
+        let is_unmapped = |it: &mut Attachment| !scene.files.iter().any(|file| file.id == it.file);
+        self.ended.extend(scene.attachments.extract_if(.., is_unmapped).map(|it| it.id));
     }
 
     fn refuse(&mut self, file: FileId, language: &str, error: Error) {

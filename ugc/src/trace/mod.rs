@@ -18,11 +18,13 @@
 
 mod dumps;
 mod guard;
+mod imprint;
 mod kernel;
 mod literals;
 mod look;
 mod omissions;
 mod pacer;
+mod pools;
 mod reader;
 mod resident;
 mod sampling;

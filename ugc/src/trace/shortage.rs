@@ -1,4 +1,5 @@
-//! A process that waits to be traced because ugc is short of file descriptors.
+//! A process that waits to be traced because ugc is short of file descriptors, or for
+//! another cause that may pass.
 
 use std::{
     fs::File,

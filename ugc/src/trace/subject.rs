@@ -1,27 +1,36 @@
 //! A process that ugc watches: what is known of it, and which of its files have probes.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::{
     kernel::Probes,
     look::{Attachment, Seen},
+    pools::{Member, Slot},
     resident::Resident,
     shortage::Shortage,
     workers::SLOW,
 };
 use crate::{
     diagnostics,
+    discover::PoolId,
     launch::Stop,
     process::{CpuTime, Process},
-    record::Usage,
+    record::{TracedProcess, Usage},
 };
+
+/// A young process gets its routine looks sooner, by this ratio, because a launcher soon calls `exec`.
+const AGE_PER_WAIT: u32 = 4;
 
 pub struct Subject {
     pub process: Arc<Process>,
     pub comm: Arc<str>,
     pub attachments: Vec<(Attachment, Box<dyn Probes>)>,
-    /// The runtimes that have had their `process` record.
-    pub languages: Vec<&'static str>,
+    /// The latest `process` record of each runtime that has had one.
+    pub announced: Vec<TracedProcess>,
     pub cpu_time: CpuTime,
     pub resident: Resident,
     /// `None` while a look is running, which has taken it. A process gets one look at a time.
@@ -36,6 +45,24 @@ pub struct Subject {
     pub starting_since: Option<Instant>,
     /// Whether its probes have stopped firing, and nothing has taken their place yet.
     pub has_lost_probes: bool,
+    /// The pool of its runtime, if that can be traced.
+    pub pool: Option<PoolId>,
+    is_left_out: bool,
+    was_ever_left_out: bool,
+    /// The slot for its next look.
+    pub slot: Option<Slot>,
+    load: Load,
+    found_at: Instant,
+    pub looked_at: Instant,
+}
+
+/// How busy a process is.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    /// Its CPU time at the last measurement.
+    latest: Option<(Instant, u64)>,
+    /// Each measurement makes up half of this.
+    ns_per_second: u64,
 }
 
 impl Subject {
@@ -44,7 +71,7 @@ impl Subject {
             process: process.clone(),
             comm: Arc::default(),
             attachments: Vec::new(),
-            languages: Vec::new(),
+            announced: Vec::new(),
             cpu_time: CpuTime::default(),
             resident: Resident::default(),
             seen: Some(Seen::default()),
@@ -52,11 +79,58 @@ impl Subject {
             next_stops: None,
             starting_since: None,
             has_lost_probes: false,
+            pool: None,
+            is_left_out: false,
+            was_ever_left_out: false,
+            slot: None,
+            load: Load::default(),
+            found_at: Instant::now(),
+            looked_at: Instant::now(),
         }
     }
 
+    /// The same process, as if it had never been traced.
+    pub fn successor(&self) -> Self {
+        let Self { pool, was_ever_left_out, load, .. } = *self;
+        let cpu_time = self.cpu_time.clone();
+        Self { pool, was_ever_left_out, load, cpu_time, ..Self::new(&self.process) }
+    }
+
+    /// Whether it has a runtime, and waits for a slot in that one's pool.
+    pub fn is_left_out(&self) -> bool {
+        self.is_left_out
+    }
+
+    /// Returns whether this is the first time.
+    pub fn note_left_out(&mut self) -> bool {
+        self.is_left_out = true;
+        !mem::replace(&mut self.was_ever_left_out, true)
+    }
+
+    pub fn note_not_left_out(&mut self) {
+        self.is_left_out = false;
+    }
+
+    pub fn member(&self) -> Option<Member> {
+        Some(Member { pid: self.process.pid(), pool: self.pool?, load: self.load.ns_per_second })
+    }
+
+    pub fn measure_load(&mut self, now: Instant) {
+        let Some(cpu_ns) = self.cpu_time.read_unchecked() else { return };
+        if let Some((then, earlier_ns)) = self.load.latest.replace((now, cpu_ns)) {
+            let rate = cpu_ns.saturating_sub(earlier_ns) as f64 / (now - then).as_secs_f64();
+            self.load.ns_per_second = self.load.ns_per_second.midpoint(rate as u64);
+        }
+    }
+
+    /// Whether it is time to see if its breakpoints and its program are still the same.
+    pub fn needs_routine_look(&self, longest_wait: Duration, now: Instant) -> bool {
+        let wait = longest_wait.min((now - self.found_at) / AGE_PER_WAIT);
+        self.seen.is_some() && !self.attachments.is_empty() && now - self.looked_at >= wait
+    }
+
     pub fn was_traced(&self) -> bool {
-        !self.languages.is_empty()
+        !self.announced.is_empty()
     }
 
     /// Whether rows may come from it, as far as is known.
@@ -94,13 +168,14 @@ impl Subject {
         }
         let has_reason = self.starting_since.is_some()
             || self.attachments.iter().any(|(_, probes)| !probes.are_live())
+            || seen.retry.is_some_and(|retry| retry.is_due())
             || seen.has_refusal_to_retry(&self.process);
         has_reason && self.process.code_fingerprint().is_some()
     }
 
     /// Whether `language` was traced in it, and has no probes now.
     pub fn has_gap_in(&self, language: &'static str) -> bool {
-        self.languages.contains(&language)
+        self.announced.iter().any(|record| *record.language == *language)
             && !self.attachments.iter().any(|(old, _)| old.runtime.language() == language)
     }
 

@@ -17,13 +17,14 @@ use ugc_common::{Cookie, RawHit};
 use super::{
     kernel::{Hits, Order, Prober, Probes},
     look::Inspector,
+    pacer::Pacer,
     reader::{Extras, Reader},
     tracer::{Occasion, Outcome, Tracer},
 };
 use crate::{
     bpf::{self, Delivery},
-    discover::Catalog,
-    process::{Namespace, Process},
+    discover::{Catalog, Instructions},
+    process::{Ids, MappedFile, Namespace, Process},
     record::Record,
     runtime::{
         OpenSpans, Wants,
@@ -73,6 +74,10 @@ impl Prober for FakeKernel {
         let is_live = Arc::new(AtomicBool::new(true));
         self.state().attached.push((order.attachment, is_live.clone()));
         Ok(Some(Box::new(is_live)))
+    }
+
+    fn is_probed(&self, _: &Instructions, _: Ids, _: &MappedFile) -> Result<bool> {
+        Ok(true)
     }
 
     fn outlives_first_thread(&self) -> bool {
@@ -129,10 +134,11 @@ fn tracer(kernel: &FakeKernel) -> Tracer {
         namespace: Namespace::of_proc().unwrap(),
         pattern: None,
         verbose: false,
+        pools: Default::default(),
         next_attachment: 0.into(),
     };
     let options = Extras { concurrent: false, sampling: None };
-    Tracer::new(inspector, Reader::new(Box::new(kernel.clone()), options))
+    Tracer::new(inspector, Reader::new(Box::new(kernel.clone()), options), Pacer::new(false))
 }
 
 /// A shell that, given a line, becomes `cat`. It ends when it is dropped.
@@ -255,7 +261,7 @@ async fn probes_are_kept_across_an_exec_unless_it_has_orphaned_them() {
         assert!(tracer.is_tracing_any());
         assert!(tracer.next_outcome().await.attached.is_empty());
         kernel.fire(&[BEGIN, END]);
-        assert_eq!(story(tracer).await, ["process sh", "gc sh", "gc cat", "exit"]);
+        assert_eq!(story(tracer).await, ["process sh", "gc sh", "process cat", "gc cat", "exit"]);
         assert_eq!(kernel.probes_in_place(), vec![false; attachments]);
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    panic,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -10,6 +9,7 @@ use std::{
 use tokio::task::{self, JoinSet};
 
 use super::look::{Inspector, Look, Request};
+use crate::process::Process;
 
 /// How many looks may run at once. More would take CPUs from the targets.
 const MAX_BUSY: usize = 2;
@@ -27,7 +27,7 @@ pub struct Workers {
 }
 
 struct Running {
-    pid: u32,
+    process: Arc<Process>,
     since: Instant,
     is_slow: bool,
 }
@@ -61,7 +61,8 @@ impl Workers {
     }
 
     fn start(&mut self, request: Request) {
-        let running = Running { pid: request.process.pid(), since: Instant::now(), is_slow: false };
+        let running =
+            Running { process: request.process.clone(), since: Instant::now(), is_slow: false };
         let inspector = self.inspector.clone();
         let id = self.looks.spawn_blocking(move || inspector.look(request)).id();
         self.running.insert(id, running);
@@ -86,7 +87,7 @@ impl Workers {
                 log::warn!(
                     "the files of process {} are slow to read: a runtime in them is not traced \
                      until ugc has read them",
-                    look.pid
+                    look.process.pid()
                 );
             }
         }
@@ -101,10 +102,10 @@ impl Workers {
     /// The next look to finish, or `None` if there is none.
     pub async fn next(&mut self) -> Option<Look> {
         let finished = self.looks.join_next_with_id().await?;
-        let (id, look) = finished.unwrap_or_else(|error| panic::resume_unwind(error.into_panic()));
-        self.running.remove(&id);
+        let id = finished.as_ref().map_or_else(task::JoinError::id, |(id, _)| *id);
+        let Running { process, .. } = self.running.remove(&id).expect("each look is listed");
         self.start_waiting();
-        Some(look)
+        Some(finished.map_or_else(|_| Look::failed(process), |(_, look)| look))
     }
 
     pub fn cancel_waiting(&mut self) {

@@ -1,7 +1,8 @@
-//! What it costs the machine's other programs when ugc attaches to hundreds of processes, and when
-//! it lets them go. For each probe the kernel takes a lock that `fork` needs.
+//! What a large pool, and one that churns, cost ugc and the machine's other programs. For each probe
+//! that it sets or removes, the kernel takes a lock that `fork` needs.
 
 use std::{
+    process::Command,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
@@ -14,80 +15,90 @@ use nix::{
     unistd::{ForkResult, fork},
 };
 
-use super::{report, samples::Samples, scale, setup, tracer::Tracer};
+use super::{report, samples::Samples, setup, target::Target, tracer::Tracer};
 
-const CROWD: usize = 600;
-const QUIET_TIME: Duration = Duration::from_secs(1);
+/// Each pool's name, size, how its workers start, and how many of them are replaced each second.
+const POOLS: [(&str, &str, &str, usize); 3] = [
+    ("2,000", "2000", "exec", 0),
+    ("600, and 40 new ones a second", "600", "exec", 40),
+    ("The same, forked by a traced master", "600", "fork", 40),
+];
+/// Twice as long as it takes to replace every worker.
+const TRACE_TIME: Duration = Duration::from_secs(30);
+/// A program that forks nonstop would hide its few long waits among many short ones.
+const BETWEEN_FORKS: Duration = Duration::from_millis(5);
 
-/// Times are seconds.
 struct Round {
-    start: f64,
-    last_row: f64,
-    exit: f64,
-    /// The mean time of a fork meanwhile, over that before ugc started.
-    fork_at_start: f64,
-    fork_at_exit: f64,
+    start_s: f64,
+    cpu_percent: f64,
+    descriptors: f64,
+    exit_s: f64,
+    /// From ugc's start to its exit.
+    longest_fork_ms: f64,
 }
 
 pub fn measure(rounds: usize) -> Result<()> {
-    let _pythons = scale::start_pythons(CROWD)?;
-    let taken = (0..rounds).map(|_| round()).collect::<Result<Vec<_>>>()?;
-    let of = |figure: fn(&Round) -> f64| Samples::of(&taken, figure);
-    let (last_row, fork_at_exit) = (of(|it| it.last_row), of(|it| it.fork_at_exit));
-
-    report::heading(&format!("{CROWD} Pythons, and the forks of an untraced process"), rounds);
-    report::table(&["Figure", "Measured"]);
-    for (name, samples) in [
-        ("Start to probes live (s)", &of(|it| it.start)),
-        ("A fork meanwhile ÷ one before", &of(|it| it.fork_at_start)),
-        ("Ctrl-C to the last row (s)", &last_row),
-        ("Ctrl-C to exit (s)", &of(|it| it.exit)),
-        ("A fork meanwhile ÷ one before", &fork_at_exit),
-    ] {
-        report::row(name, &[samples.with_spread(2)]);
+    report::heading("Pools of Pythons, and the forks of an untraced process", rounds);
+    report::table(&[
+        "Pool",
+        "Start (s)",
+        "CPU (%)",
+        "Descriptors at the end",
+        "Ctrl-C to exit (s)",
+        "Longest fork (ms)",
+    ]);
+    let mut all = Vec::new();
+    for (name, size, how, rate) in POOLS {
+        let taken = (0..rounds).map(|_| round(size, how, rate)).collect::<Result<Vec<_>>>()?;
+        let of =
+            |figure: fn(&Round) -> f64, digits| Samples::of(&taken, figure).with_spread(digits);
+        report::row(
+            name,
+            &[
+                of(|it| it.start_s, 1),
+                of(|it| it.cpu_percent, 1),
+                of(|it| it.descriptors, 0),
+                of(|it| it.exit_s, 1),
+                of(|it| it.longest_fork_ms, 0),
+            ],
+        );
+        all.extend(taken);
     }
+    let worst = |figure: fn(&Round) -> f64| all.iter().map(figure).fold(0.0, f64::max);
     report::goals(&[
-        ("Ctrl-C to the last row (s)", last_row.median(), 1.0),
-        ("A fork during the exit ÷ one before", fork_at_exit.median(), 2.0),
+        ("CPU, at worst (% of a core)", worst(|it| it.cpu_percent), 5.0),
+        ("Ctrl-C to exit, at worst (s)", worst(|it| it.exit_s), 10.0),
+        ("Longest fork (ms)", worst(|it| it.longest_fork_ms), 50.0),
     ]);
     Ok(())
 }
 
-fn round() -> Result<Round> {
-    let rest = || {
-        thread::sleep(QUIET_TIME);
-        Ok(())
-    };
-    let ((), usual) = while_forking(rest)?;
-    let (mut ugc, at_start) = while_forking(|| Tracer::of_namespace(&setup::ugc()))?;
-    ugc.wait_until(|ugc| Ok(ugc.records("process")? == CROWD))?;
-    let ((last_row, exit), at_exit) = while_forking(|| {
-        let began = ugc.send_interrupt()?;
-        ugc.wait_until(|ugc| Ok(ugc.records("exit")? == CROWD))?;
-        let last_row = began.elapsed();
-        ugc.wait_for_exit()?;
-        Ok((last_row, began.elapsed()))
+fn round(size: &str, how: &str, rate: usize) -> Result<Round> {
+    let mut python = Command::new("/usr/bin/python3");
+    let mut pool = Target::start(python.arg(setup::source("pool.py")).args([size, how]))?;
+    let (round, longest_fork) = while_forking(|| {
+        let mut ugc = Tracer::of_namespace(&setup::ugc())?;
+        pool.work(rate)?;
+        let cpu_percent = ugc.idle_percent(TRACE_TIME)?;
+        let (start_s, descriptors) = (ugc.time_to_live.as_secs_f64(), ugc.descriptors()? as f64);
+        let exit_s = ugc.interrupt()?.as_secs_f64();
+        Ok(Round { start_s, cpu_percent, descriptors, exit_s, longest_fork_ms: 0.0 })
     })?;
-    Ok(Round {
-        start: ugc.time_to_live.as_secs_f64(),
-        last_row: last_row.as_secs_f64(),
-        exit: exit.as_secs_f64(),
-        fork_at_start: at_start / usual,
-        fork_at_exit: at_exit / usual,
-    })
+    pool.finish()?;
+    Ok(Round { longest_fork_ms: longest_fork.as_secs_f64() * 1e3, ..round })
 }
 
-/// Returns what `work` does, and the mean time that a fork took meanwhile.
-fn while_forking<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+/// Returns what `work` does, and the longest time that a fork took meanwhile.
+fn while_forking<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
-        let forker = scope.spawn(|| -> Result<f64> {
-            let (began, mut forks) = (Instant::now(), 0);
-            while forks == 0 || !is_over.load(Relaxed) {
-                fork_and_reap()?;
-                forks += 1;
+        let forker = scope.spawn(|| -> Result<Duration> {
+            let mut longest = Duration::ZERO;
+            while !is_over.load(Relaxed) {
+                longest = longest.max(time_of_fork()?);
+                thread::sleep(BETWEEN_FORKS);
             }
-            Ok(began.elapsed().as_secs_f64() / f64::from(forks))
+            Ok(longest)
         });
         let result = work();
         is_over.store(true, Relaxed);
@@ -95,12 +106,16 @@ fn while_forking<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     })
 }
 
-fn fork_and_reap() -> Result<()> {
+fn time_of_fork() -> Result<Duration> {
+    let began = Instant::now();
     // SAFETY: the child does nothing but exit.
     match unsafe { fork() }? {
         // SAFETY: this runs no handler of the parent's.
         ForkResult::Child => unsafe { libc::_exit(0) },
-        ForkResult::Parent { child } => _ = waitpid(child, None)?,
+        ForkResult::Parent { child } => {
+            let time = began.elapsed();
+            waitpid(child, None)?;
+            Ok(time)
+        }
     }
-    Ok(())
 }

@@ -80,7 +80,7 @@ enum Measure {
     Switches,
     /// Hundreds of processes at once, and thousands in turn
     Scale,
-    /// What attaching to hundreds of processes, and letting them go, costs other programs
+    /// What a large or churning pool costs ugc, and other programs' forks
     Forks,
     /// A quiet process beside some that collect nonstop
     Flood,

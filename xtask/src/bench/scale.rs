@@ -88,6 +88,6 @@ impl Crowd {
     }
 }
 
-pub fn start_pythons(count: usize) -> Result<Vec<Target>> {
+fn start_pythons(count: usize) -> Result<Vec<Target>> {
     (0..count).map(|_| Target::python("collect.py")).collect()
 }

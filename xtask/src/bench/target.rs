@@ -69,6 +69,12 @@ impl Target {
         Ok(began.elapsed())
     }
 
+    /// Closes its stdin, and lets it clean up.
+    pub fn finish(mut self) -> Result<()> {
+        ensure!(self.child.wait()?.success(), "the target has failed");
+        Ok(())
+    }
+
     /// Warms the program up, and returns the amount of work that then takes about `duration`.
     pub fn calibrate(&mut self, duration: Duration) -> Result<usize> {
         let mut amount = 1;

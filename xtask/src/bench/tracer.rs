@@ -215,7 +215,11 @@ impl Tracer {
     }
 
     fn cpu_time(&self) -> Result<Duration> {
-        Ok(clock_getcpuclockid(self.pid())?.now()?.into())
+        // ugc's children set and remove its probes.
+        let stat = self.process.stat()?;
+        let of_children = (stat.cutime + stat.cstime) as f64 / procfs::ticks_per_second() as f64;
+        let own: Duration = clock_getcpuclockid(self.pid())?.now()?.into();
+        Ok(own + Duration::from_secs_f64(of_children))
     }
 
     fn pid(&self) -> Pid {

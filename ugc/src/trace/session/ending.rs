@@ -12,6 +12,9 @@ use crate::{diagnostics, launch::Command, service, trace::PATIENCE};
 impl Session<'_> {
     pub(super) async fn finish(&mut self) -> Result<()> {
         self.command().into_iter().for_each(Command::release_all);
+        if self.clock.epoch.is_some() {
+            self.tracer.report_untraced();
+        }
         self.tracer.stop();
         self.descendants.close();
         self.kernel.maintain();

@@ -182,6 +182,7 @@ impl Session<'_> {
             Record::Process(process) => process.pid,
             _ => u32::MAX,
         });
+        self.tracer.report_untraced();
     }
 
     fn on_tick(&mut self) -> Result<()> {

@@ -8,7 +8,7 @@ use super::Session;
 use crate::{
     diagnostics::with_remedy,
     discover::Change,
-    process::Process,
+    process::{Process, own_thread_cpu_time},
     service,
     trace::{
         Targets, shortage,
@@ -70,7 +70,7 @@ impl Session<'_> {
     }
 
     pub(super) fn scan(&mut self) {
-        let started = Instant::now();
+        let (started, cpu_time) = (Instant::now(), own_thread_cpu_time());
         self.watch_members();
         for change in self.watch.scan() {
             match change {
@@ -83,10 +83,13 @@ impl Session<'_> {
             }
         }
         self.tracer.review();
-        if self.settings.wants.facts && self.clock.epoch.is_some() {
-            self.tracer.sample();
+        if self.clock.epoch.is_some() {
+            self.tracer.report_untraced();
+            if self.settings.wants.facts {
+                self.tracer.sample();
+            }
         }
-        self.watch.schedule_after(started);
+        self.watch.schedule_after(started, own_thread_cpu_time() - cpu_time);
     }
 
     pub(super) fn on_outcome(&mut self, outcome: Outcome) {

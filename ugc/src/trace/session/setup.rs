@@ -2,8 +2,7 @@
 
 use std::{collections::HashMap, io, os::fd::AsFd, panic::resume_unwind, sync::Arc};
 
-use anyhow::{Result, ensure};
-use nix::sys::resource::{Resource, getrlimit};
+use anyhow::Result;
 
 use super::{Clock, Control, Descendants, Session};
 use crate::{
@@ -18,17 +17,16 @@ use crate::{
         Settings, Targets,
         guard::Guard,
         look::Inspector,
+        pacer::Pacer,
+        pools::Pools,
         reader::{self, Reader},
         readiness,
         sampling::Sampling,
-        shortage,
         signals::Signals,
         tracer::Tracer,
     },
     why,
 };
-
-const USUAL_FILE_LIMIT: u64 = 1024;
 
 impl<'a> Session<'a> {
     pub fn new(settings: &'a Settings, output: &output::Settings) -> Result<Self> {
@@ -39,6 +37,7 @@ impl<'a> Session<'a> {
             Targets::Command(words) => Some((words, Holder::fork(follow)?)),
             _ => None,
         };
+        bpf::start_closer()?;
         let needs_census = match settings.targets {
             Targets::Pids(_) => true,
             // The hold sees every descendant of a command that is followed.
@@ -76,10 +75,12 @@ impl<'a> Session<'a> {
             namespace,
             pattern: settings.pattern.clone(),
             verbose: settings.verbose,
+            pools: Pools::default(),
             next_attachment: 0.into(),
         };
 
-        let tracer = Tracer::new(inspector, reader);
+        let pacer = Pacer::new(matches!(settings.targets, Targets::Command(_)));
+        let tracer = Tracer::new(inspector, reader, pacer);
         let feed = feed.map(|feed| feed.join().unwrap_or_else(|panic| resume_unwind(panic)));
         let mut census = feed.map(|feed| Census::new(tracer.inspector(), namespace, feed));
 
@@ -128,10 +129,6 @@ impl<'a> Session<'a> {
 /// at that process then finds them there, and reports whatever fails here.
 fn analyse_meanwhile(catalog: Arc<Catalog>, pid: u32) -> io::Result<()> {
     let analyse = move || -> Result<()> {
-        // A file that could not be opened now would be taken for absent, for the whole trace. The
-        // other threads are opening descriptors too, so there must be plenty.
-        ensure!(getrlimit(Resource::RLIMIT_NOFILE)?.0 >= USUAL_FILE_LIMIT);
-        shortage::check_room()?;
         let process = Process::named_by_user(pid)?;
         catalog.examine(&process, &process.mapped_files()?);
         Ok(())

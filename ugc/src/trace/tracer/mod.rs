@@ -1,6 +1,8 @@
 //! Tracks which processes have probes, and which await a look. Nothing here blocks: looks and the
 //! removal of probes run on other threads.
 
+mod selection;
+
 use std::{
     collections::BTreeMap,
     mem,
@@ -11,10 +13,12 @@ use std::{
 use anyhow::{Error, Result, bail};
 use tokio::{task::JoinSet, time};
 
+use self::selection::Selection;
 use super::{
     kernel::Probes,
-    look::{Attachment, Inspector, Look, Request, Started},
+    look::{Attachment, Identity, Inspector, Look, Request, Started},
     pacer::Pacer,
+    pools::Slot,
     reader::{Reader, Source},
     subject::Subject,
     workers::Workers,
@@ -29,6 +33,10 @@ use crate::{
 
 /// How many processes each [`Tracer::review`] checks for a debugger.
 const DEBUGGER_CHECKS: usize = 4;
+/// How long a traced process goes without a look, while there are few...
+const ROUTINE_WAIT: Duration = Duration::from_millis(250);
+/// ...and for each of them, once there are many.
+const ROUTINE_WAIT_EACH: Duration = Duration::from_millis(25);
 /// How long the end of a trace waits for a look, which may be about to attach.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// If this many removals are still pending after [`PATIENCE`], ugc says why it has not exited.
@@ -42,6 +50,8 @@ pub enum Occasion {
     Named,
     /// The hold keeps it stopped until the look is over.
     Held(Stop),
+    /// It has been left out, and now gets this slot.
+    Admitted(Slot),
 }
 
 /// What a look at a process changed.
@@ -51,7 +61,7 @@ pub struct Outcome {
     /// out.
     pub attached: Vec<&'static str>,
     pub was_held: bool,
-    /// Whether `--match` has left it out.
+    /// Whether `--match` or a full pool has left it out.
     pub is_passed_over: bool,
     pub failures: Vec<Error>,
     /// The process stands still until these are resumed, with `verdict`.
@@ -65,18 +75,20 @@ pub struct Tracer {
     subjects: BTreeMap<u32, Subject>,
     detaching: JoinSet<()>,
     pacer: Arc<Pacer>,
+    selection: Selection,
     /// The PID at which the next round of checks for debuggers starts.
     debugger_cursor: u32,
 }
 
 impl Tracer {
-    pub fn new(inspector: Inspector, reader: Reader) -> Self {
+    pub fn new(inspector: Inspector, reader: Reader, pacer: Pacer) -> Self {
         Self {
             reader,
             workers: Workers::new(inspector),
             subjects: BTreeMap::new(),
             detaching: JoinSet::new(),
-            pacer: Arc::new(Pacer::new()),
+            pacer: Arc::new(pacer),
+            selection: Selection::default(),
             debugger_cursor: 0,
         }
     }
@@ -93,9 +105,9 @@ impl Tracer {
         self.subjects.values().any(Subject::is_traced)
     }
 
-    /// Whether any process is traced, or may be once its look is over.
+    /// Whether any process is traced, or may be once its look is over or its pool has room.
     pub fn may_trace_any(&self) -> bool {
-        self.subjects.values().any(|subject| subject.is_traced() || subject.is_undecided())
+        self.subjects.values().any(|it| it.is_traced() || it.is_undecided() || it.is_left_out())
     }
 
     /// Whether any process waits for ugc to have descriptors again.
@@ -120,17 +132,22 @@ impl Tracer {
         let subject = self.subjects.entry(pid).or_insert_with(|| Subject::new(process));
         let needs_runtime = matches!(occasion, Occasion::Named);
         let stops = subject.next_stops.get_or_insert_default();
-        if let Occasion::Held(stop) = occasion {
-            stops.push(stop);
-            self.workers.hurry(pid);
+        match occasion {
+            Occasion::Held(stop) => {
+                stops.push(stop);
+                self.workers.hurry(pid);
+            }
+            Occasion::Admitted(slot) => subject.slot = Some(slot),
+            Occasion::Change | Occasion::Named => {}
         }
-        self.start_next_look(pid, needs_runtime);
+        self.start_look(pid, needs_runtime);
     }
 
-    fn start_next_look(&mut self, pid: u32, needs_runtime: bool) {
-        let is_due = |subject: &&mut Subject| subject.next_stops.is_some();
-        let Some(subject) = self.subjects.get_mut(&pid).filter(is_due) else { return };
+    /// Starts a look, unless one is running. It is a routine one unless another has been asked for.
+    fn start_look(&mut self, pid: u32, needs_runtime: bool) {
+        let Some(subject) = self.subjects.get_mut(&pid) else { return };
         let Some(mut seen) = subject.seen.take() else { return };
+        let is_routine = subject.next_stops.is_none();
         subject.stops = subject.next_stops.take().unwrap_or_default();
 
         let dead: Vec<_> =
@@ -147,6 +164,8 @@ impl Tracer {
                 .collect(),
             held: subject.stops.last().map(Stop::witness),
             needs_runtime,
+            is_routine: is_routine && dead.is_empty(),
+            slot: subject.slot.take(),
         };
         self.detach(pid, dead);
         self.workers.submit(request);
@@ -157,24 +176,29 @@ impl Tracer {
         loop {
             let Some(look) = self.workers.next().await else { return std::future::pending().await };
             let subject = self.subjects.get(&look.process.pid());
-            if subject.is_some_and(|subject| Arc::ptr_eq(&subject.process, &look.process)) {
-                return self.adopt(look);
+            if !subject.is_some_and(|subject| Arc::ptr_eq(&subject.process, &look.process)) {
+                self.remove(look);
+                continue;
             }
-            self.remove(look);
+            let (pid, is_unchanged) = (look.process.pid(), look.is_unchanged);
+            let outcome = self.adopt(look);
+            if self.subjects[&pid].next_stops.is_some() {
+                self.start_look(pid, false);
+            }
+            if !is_unchanged {
+                return outcome;
+            }
         }
     }
 
     fn adopt(&mut self, look: Look) -> Outcome {
-        let is_passed_over = look.is_passed_over;
-        let Look {
-            process, seen, comm, started, ended, is_starting, has_no_runtime, failures, ..
-        } = look;
+        let Look { process, seen, comm, started, ended, erased, identity, failures, .. } = look;
         let pid = process.pid();
         let subject = self.subjects.get_mut(&pid).expect("the caller has found it");
-        subject.seen = Some(seen);
+        (subject.seen, subject.looked_at) = (Some(seen), Instant::now());
         subject.comm = comm.unwrap_or(subject.comm.clone());
         subject.starting_since =
-            is_starting.then(|| subject.starting_since.unwrap_or_else(Instant::now));
+            look.is_starting.then(|| subject.starting_since.unwrap_or_else(Instant::now));
         let stale: Vec<_> =
             subject.attachments.extract_if(.., |(old, _)| ended.contains(&old.id)).collect();
         for (attachment, _) in &subject.attachments {
@@ -182,6 +206,7 @@ impl Tracer {
         }
 
         let was_held = subject.stops.last().is_some_and(|stop| stop.witness().is_still_stopped());
+        let was_erased = stale.iter().any(|(old, it)| erased.contains(&old.id) && it.are_live());
         let main_files = started.iter().filter(|new| !new.attachment.plan.serves_main_file);
         let languages = main_files.map(|new| new.attachment.runtime.language());
         let (resumed, attached): (Vec<_>, Vec<_>) =
@@ -191,63 +216,90 @@ impl Tracer {
         self.detach(pid, stale);
 
         let subject = self.subjects.get_mut(&pid).expect("the caller has found it");
-        started.into_iter().for_each(|started| Self::open(&mut self.reader, subject, started));
+        let live_since = started.into_iter().map(|new| Self::open(&mut self.reader, subject, new));
+        let live_since = live_since.last();
+        if let Some(identity) = identity {
+            self.announce(pid, &identity, live_since.unwrap_or_else(bpf::now));
+        }
         // Warn only now that the new probes are live, so that "until now" is true.
-        if !resumed.is_empty() && !was_held {
+        if was_erased {
+            log::warn!(
+                "process {pid} has lost its breakpoints, as it does when a debugger restores its \
+                 code: its collections from then until now were missed"
+            );
+        } else if !resumed.is_empty() && !was_held {
             log::warn!(
                 "process {pid} has started a program, and is traced again: \
                  its collections until now were missed"
             );
         }
-        let verdict = match (subject.runs_probed_code(), has_no_runtime) {
-            (true, _) => Verdict::Runtime,
-            (false, true) => Verdict::NoRuntime,
-            (false, false) => Verdict::Unknown,
+
+        let subject = self.subjects.get_mut(&pid).expect("the caller has found it");
+        let verdict = if subject.runs_probed_code() || look.left_out.is_some() {
+            Verdict::Runtime
+        } else if look.has_no_runtime {
+            Verdict::NoRuntime
+        } else {
+            Verdict::Unknown
         };
         let stops = mem::take(&mut subject.stops);
-        self.start_next_look(pid, false);
+        self.note_pool(pid, look.left_out);
+        let is_passed_over = look.is_passed_over || look.left_out.is_some();
         Outcome { process, attached, was_held, is_passed_over, failures, stops, verdict }
     }
 
-    fn open(reader: &mut Reader, subject: &mut Subject, started: Started) {
-        let Started { attachment, probes, ids, container, ppid, service, literals } = started;
-        let Attachment { id, runtime, ref plan, .. } = attachment;
-        let (pid, comm, language) =
-            (subject.process.pid(), subject.comm.clone(), runtime.language());
+    /// Returns the time from which the hits of `started` are taken.
+    fn open(reader: &mut Reader, subject: &mut Subject, started: Started) -> u64 {
+        let Started { attachment, probes, literals } = started;
         let source = Source {
             process: subject.process.clone(),
-            comm: comm.clone(),
-            runtime,
-            plan: plan.clone(),
+            comm: subject.comm.clone(),
+            runtime: attachment.runtime,
+            plan: attachment.plan.clone(),
             literals,
         };
-        let live_since = reader.open(id, source);
-        subject.cpu_time = CpuTime::of(ids);
-        let cpu_ns = subject.cpu_time.read(&subject.process);
-        if !subject.languages.contains(&language) {
-            subject.languages.push(language);
-            reader.records.push(Record::Process(TracedProcess {
+        let live_since = reader.open(attachment.id, source);
+        (subject.cpu_time, subject.pool) =
+            (CpuTime::of(attachment.ids), Some(attachment.slot.pool));
+        subject.attachments.push((attachment, probes));
+        subject.warn_of_debugger();
+        live_since
+    }
+
+    /// Adds a `process` record for each runtime that has had none, or one with another service.
+    fn announce(&mut self, pid: u32, identity: &Identity, time: u64) {
+        let Identity { container, ppid, service } = identity;
+        let subject = self.subjects.get_mut(&pid).expect("the caller has found it");
+        for (Attachment { runtime, plan, ids, .. }, _) in &subject.attachments {
+            let language = runtime.language();
+            let is_same = |record: &TracedProcess| *record.language == *language;
+            let earlier = subject.announced.iter().find(|record| is_same(record));
+            if earlier.is_some_and(|earlier| *earlier.service_name() == service.name) {
+                continue;
+            }
+            let record = TracedProcess {
                 pid,
-                comm,
+                comm: subject.comm.clone(),
                 language: language.into(),
                 route: Some(plan.route.name().into()),
                 version: plan.version.clone(),
-                container,
+                container: container.clone(),
                 ns_pid: (ids.depth > 0).then_some(ids.inner),
                 service: Some(service.name.clone()),
-                ppid,
+                ppid: *ppid,
                 unit: service.unit.clone(),
                 pod: service.pod.as_ref().map(|pod| pod.name.clone()),
                 pod_namespace: service.pod.as_ref().map(|pod| pod.namespace.as_str().into()),
-                time_ns: Some(live_since),
+                time_ns: Some(time),
                 from_start: (!subject.stops.is_empty()
                     && subject.process.vitals().is_ok_and(|it| !it.is_copy))
                 .then_some(true),
-                cpu_ns,
-            }));
+                cpu_ns: subject.cpu_time.read(&subject.process),
+            };
+            subject.announced.retain(|record| !is_same(record));
+            subject.announced.push(record.clone());
+            self.reader.records.push(Record::Process(record));
         }
-        subject.attachments.push((attachment, probes));
-        subject.warn_of_debugger();
     }
 
     /// Fails, once, if the probes have stopped firing now that the process's first thread is gone.
@@ -267,8 +319,10 @@ impl Tracer {
     }
 
     /// Finds what a scan of `/proc` does not: dead probes, runtimes that have finished starting,
-    /// a refused program that has started anew, a look that lacked descriptors, and debuggers.
+    /// a refused program that has started anew, a look that must be tried again, erased breakpoints,
+    /// an `exec` of the same runtime, and debuggers.
     pub fn review(&mut self) {
+        self.select();
         let due = self.subjects.values().filter(|subject| subject.needs_look());
         for process in due.map(|subject| subject.process.clone()).collect::<Vec<_>>() {
             if self.subjects[&process.pid()].is_slow_to_start() {
@@ -279,6 +333,12 @@ impl Tracer {
                 ));
             }
             self.look_at(&process, Occasion::Change);
+        }
+        let traced = self.subjects.values().filter(|subject| subject.is_traced()).count();
+        let (wait, now) = (ROUTINE_WAIT.max(ROUTINE_WAIT_EACH * traced as u32), Instant::now());
+        let due = self.subjects.iter().filter(|(_, subject)| subject.needs_routine_look(wait, now));
+        for pid in Vec::from_iter(due.map(|(&pid, _)| pid)) {
+            self.start_look(pid, false);
         }
 
         let rest = self.subjects.range(self.debugger_cursor..).map(|(_, subject)| subject);
@@ -314,6 +374,7 @@ impl Tracer {
     /// Ends every trace.
     pub fn stop(&mut self) {
         self.workers.cancel_waiting();
+        self.pacer.hurry();
         let subjects = mem::take(&mut self.subjects);
         let probed = subjects.values().filter(|subject| !subject.attachments.is_empty());
         probed.for_each(Subject::warn_of_debugger);
@@ -354,7 +415,7 @@ impl Tracer {
     ) -> Option<u64> {
         let (source, cpu_ns) = self.reader.close(attachment.id, trace_end).unzip();
         // Closing the source's file may block too.
-        self.remove((probes, source));
+        self.remove((probes, source, attachment.slot));
         cpu_ns.flatten()
     }
 
@@ -375,8 +436,7 @@ impl Tracer {
         {
             log::warn!(
                 "the trace is complete, but many processes still have probes. ugc removes them \
-                 slowly, because the kernel holds up every fork on this machine meanwhile: let it \
-                 finish"
+                 slowly, because the kernel holds up every fork on this machine meanwhile"
             );
         }
         while self.detaching.join_next().await.is_some() {}

@@ -1,0 +1,141 @@
+//! Bounds how many processes have probes, and chooses which. No I/O.
+//!
+//! To remove one probe, the kernel compares every process that maps the file with every process that
+//! has that probe, and holds up each `fork` on the machine meanwhile. So an attachment needs a
+//! [`Slot`] in its file's pool, which is free again only once its probes are gone. That also bounds
+//! the queue of removals, and ties the rate of attaches to that of the [removals](super::pacer).
+
+use std::{
+    cmp::Reverse,
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use crate::{discover::PoolId, threads::lock};
+
+pub const MAX_PER_FILE: usize = 500;
+/// Processes of different files still share the tripwire in their dynamic loader.
+pub const MAX_IN_ALL: usize = 1000;
+/// A traced process gives way only to one that uses this many times its CPU time...
+const BUSIER: u64 = 4;
+/// ...and at least this many nanoseconds a second.
+const LEAST_LOAD: u64 = 2_000_000;
+/// The most processes that give way at once.
+const MAX_EVICTIONS: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct Pools(Arc<Mutex<HashMap<PoolId, usize>>>);
+
+pub struct Slot {
+    pools: Pools,
+    pub pool: PoolId,
+}
+
+/// A process with a runtime, whether or not it is traced.
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub pid: u32,
+    pub pool: PoolId,
+    /// The CPU time that it has lately used, in nanoseconds a second.
+    pub load: u64,
+}
+
+impl Pools {
+    pub fn try_take(&self, pool: PoolId) -> Option<Slot> {
+        let taken = &mut *lock(&self.0);
+        let has_room = taken.get(&pool).is_none_or(|&count| count < MAX_PER_FILE)
+            && taken.values().sum::<usize>() < MAX_IN_ALL;
+        has_room.then(|| self.add(taken, pool))
+    }
+
+    /// A slot beyond the limits if need be, for the second file of a process that is traced.
+    pub fn take(&self, pool: PoolId) -> Slot {
+        self.add(&mut lock(&self.0), pool)
+    }
+
+    fn add(&self, taken: &mut HashMap<PoolId, usize>, pool: PoolId) -> Slot {
+        *taken.entry(pool).or_default() += 1;
+        Slot { pools: self.clone(), pool }
+    }
+
+    /// Gives the free slots to the busiest of `waiting`, and leaves the others there, busiest first.
+    pub fn admit(&self, waiting: &mut Vec<Member>) -> Vec<(u32, Slot)> {
+        waiting.sort_by_key(|member| Reverse(member.load));
+        let (mut admitted, mut full) = (Vec::new(), Vec::new());
+        waiting.retain(|member| {
+            if full.contains(&member.pool) {
+                return true;
+            }
+            match self.try_take(member.pool) {
+                Some(slot) => admitted.push((member.pid, slot)),
+                None => full.push(member.pool),
+            }
+            full.last() == Some(&member.pool)
+        });
+        admitted
+    }
+
+    /// The idle ones among `traced` that must give way to busy ones among `waiting`, which has the
+    /// busiest first.
+    pub fn evictions(&self, waiting: &[Member], mut traced: Vec<Member>) -> Vec<u32> {
+        let taken = lock(&self.0);
+        traced.sort_by_key(|member| member.load);
+        let make_room = |busy: &Member| {
+            let is_full = taken.get(&busy.pool).is_some_and(|&count| count >= MAX_PER_FILE);
+            let idlest = traced.iter().position(|idle| !is_full || idle.pool == busy.pool)?;
+            (busy.load > traced[idlest].load * BUSIER).then(|| traced.remove(idlest).pid)
+        };
+        let busy = waiting.iter().take_while(|member| member.load >= LEAST_LOAD);
+        busy.filter_map(make_room).take(MAX_EVICTIONS).collect()
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut taken = lock(&self.pools.0);
+        taken.entry(self.pool).and_modify(|count| *count -= 1);
+        taken.retain(|_, count| *count > 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pool(inode: u64) -> PoolId {
+        PoolId { inode, size: 0 }
+    }
+
+    fn member(pid: u32, inode: u64, milliseconds: u64) -> Member {
+        Member { pid, pool: pool(inode), load: milliseconds * 1_000_000 }
+    }
+
+    fn fill(pools: &Pools, inode: u64) -> Vec<Slot> {
+        std::iter::from_fn(|| pools.try_take(pool(inode))).collect()
+    }
+
+    #[test]
+    fn a_freed_slot_goes_to_the_busiest_process_of_its_file() {
+        let pools = Pools::default();
+        let mut slots = fill(&pools, 1);
+        assert_eq!(slots.len(), MAX_PER_FILE);
+        slots.pop();
+        let mut waiting = vec![member(1, 1, 0), member(2, 1, 9), member(3, 2, 0), member(4, 1, 5)];
+        let admitted = pools.admit(&mut waiting);
+        assert_eq!(Vec::from_iter(admitted.iter().map(|(pid, _)| *pid)), [2, 3]);
+        assert_eq!(Vec::from_iter(waiting.iter().map(|member| member.pid)), [4, 1]);
+    }
+
+    #[test]
+    fn only_a_far_idler_process_whose_slot_would_help_gives_way() {
+        let pools = Pools::default();
+        let mut slots = fill(&pools, 1);
+        let traced = vec![member(10, 2, 0), member(11, 1, 1), member(12, 1, 20)];
+        let waiting = [member(1, 1, 90), member(2, 1, 70), member(3, 1, 1)];
+        assert_eq!(pools.evictions(&waiting, traced.clone()), [11]);
+
+        slots.extend((2..9).flat_map(|inode| fill(&pools, inode)));
+        assert_eq!(slots.len(), MAX_IN_ALL);
+        assert_eq!(pools.evictions(&[member(1, 9, 90), member(2, 9, 1)], traced), [10]);
+    }
+}

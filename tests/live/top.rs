@@ -3,6 +3,7 @@
 use std::fs;
 
 use nix::{libc, sys::signal::Signal};
+use serde_json::json;
 use ugc_tests::{Child, Screen, rows, run, scratch, signal, status_of, ugc, wait_until};
 
 use crate::{python, tell, unended::held_python};
@@ -40,6 +41,24 @@ fn a_long_pause_is_shown_while_it_lasts() {
     screen.wait_for(&format!("In a pause now: {} (python3) for ", target.pid()));
     target.send("pass");
     screen.wait_until("the pause is over", |shown| !shown.contains("In a pause now"));
+}
+
+#[test]
+fn it_counts_the_processes_left_out_and_drops_a_launchers_name() {
+    let process = |service| json!({"type": "process", "pid": 1, "comm": "a", "language": "b", "service": service});
+    let untraced = json!({"type": "untraced", "time_ns": 0, "processes": 3, "total": 7});
+    let dir = scratch();
+    let path = dir.path().join("recording");
+    fs::write(&path, format!("{}\n{}\n{untraced}\n", process("launcher"), process("shop")))
+        .unwrap();
+    for by in ["process", "service"] {
+        let screen = Screen::running(ugc(&format!("--top --by {by} --replay")).arg(&path));
+        screen.wait_until("it shows the end of the recording", |shown| {
+            shown.contains("1 traced and 3 left out")
+                && shown.contains("shop")
+                && !shown.contains("launcher")
+        });
+    }
 }
 
 #[test]

@@ -166,18 +166,22 @@ impl Families {
 impl Metrics {
     pub fn serve(address: SocketAddr, settings: &Settings) -> Result<Self> {
         let mut registry = Registry::with_prefix("ugc");
-        let (families, lost_time) =
-            (Families::registered_in(&mut registry), LostMetrics::default());
-        lost_time.register(&mut registry);
+        let metrics = Self::registered_in(&mut registry, settings);
         server::start(address, registry)?;
-        Ok(Self {
+        Ok(metrics)
+    }
+
+    fn registered_in(registry: &mut Registry, settings: &Settings) -> Self {
+        let (families, lost_time) = (Families::registered_in(registry), LostMetrics::default());
+        lost_time.register(registry);
+        Self {
             by: settings.by,
             has_bottlenecks: settings.why,
             families,
             lost_time,
             labels: BTreeMap::new(),
             groups: HashMap::new(),
-        })
+        }
     }
 
     pub fn refresh(&mut self, now_ns: u64) {
@@ -287,4 +291,44 @@ fn bottleneck_labels(labels: &Labels) -> impl Iterator<Item = Labels> {
 
 fn with(labels: &Labels, name: &'static str, value: &str) -> Labels {
     [&labels[..], &[(name, printable(value).into())]].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::record::Untraced;
+
+    /// The series after `records` whose text has `part`.
+    fn series(by: By, records: &[Record], part: &str) -> Vec<String> {
+        let (mut registry, mut text) = (Registry::default(), String::new());
+        let mut metrics =
+            Metrics::registered_in(&mut registry, &Settings { by, ..Settings::default() });
+        records.iter().for_each(|record| metrics.record(record));
+        prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+        text.lines()
+            .filter(|line| !line.starts_with('#') && line.contains(part))
+            .map(String::from)
+            .collect()
+    }
+
+    #[test]
+    fn a_process_that_runs_another_program_leaves_the_series_of_the_first() {
+        let records = ["launcher", "shop", "shop"].map(|service| {
+            let process = json!({"pid": 1, "comm": "a", "language": "b", "service": service});
+            Record::Process(serde_json::from_value(process).unwrap())
+        });
+        for by in [By::Process, By::Service] {
+            assert_eq!(series(by, &records, "launcher"), [""; 0]);
+            let [traced] = &series(by, &records, "process_traced")[..] else { panic!("{by:?}") };
+            assert!(traced.ends_with(r#"service="shop"} 1"#), "{traced}");
+        }
+    }
+
+    #[test]
+    fn the_gauge_has_the_processes_that_are_left_out_now() {
+        let record = Record::Untraced(Untraced { time_ns: 0, processes: 3, total: 7 });
+        assert_eq!(series(By::Service, &[record], "untraced"), ["untraced_processes 3"]);
+    }
 }

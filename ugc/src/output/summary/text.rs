@@ -183,7 +183,11 @@ fn sizes(s: &Summary) -> Grid {
         ("allocated per MUT second", s.allocated_bytes_per_second),
     ];
     let rows = rows.into_iter().filter_map(|(name, bytes)| {
-        let note = if name == "max slop" { "(taken from the system, and not in use)" } else { "" };
+        let note = match name {
+            "allocated" => "(at least: the heap is seen only in pauses)",
+            "max slop" => "(taken from the system, and not in use)",
+            _ => "",
+        };
         Some(vec![name.into(), bytes?.to_string(), size(bytes?), note.into()])
     });
     grid(&["HEAP", "BYTES"], rows)

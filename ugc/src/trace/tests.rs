@@ -195,7 +195,7 @@ async fn story(mut tracer: Tracer) -> Vec<String> {
         Record::Lost(lost) => format!("lost {}", lost.count),
         Record::Exit(_) => "exit".into(),
         Record::Memory(_) => "memory".into(),
-        Record::Start(_) | Record::Usage(_) | Record::Untraced(_) => {
+        Record::Start(_) | Record::Clock(_) | Record::Usage(_) | Record::Untraced(_) => {
             unreachable!("the session adds these")
         }
     };

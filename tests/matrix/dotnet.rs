@@ -152,7 +152,7 @@ fn check_pressure(release: u32, settings: &[(&str, &str)]) {
     let (trace, log) = trace(dotnet(release, settings).arg("pressure"), "--concurrent");
     trace.assert_is_whole("dotnet");
     let mut logged = Vec::from_iter(Log::parse(&log.stdout).collections);
-    logged.retain(|(_, [_, reason, ..])| *reason == NOT_FORCED);
+    logged.retain(|&(_, [generation, reason, ..])| (generation, reason) == (2, NOT_FORCED));
     logged.sort();
     let [(asked_for, _), (for_pressure, _)] = logged[..] else { panic!("{}", log.stdout) };
     for (index, is_explicit) in [(asked_for, true), (for_pressure, false)] {

@@ -88,8 +88,9 @@ fn gvisor_gets_no_probe_though_it_is_written_in_go() {
     // It waits for a reader of its log, before it does anything else.
     let waiting = Child::spawn(command!(&runsc, "--log", "log", "help").current_dir(&dir));
     let pid = waiting.pid();
-    wait_until("runsc has started", || {
-        (fs::read_link(format!("/proc/{pid}/exe")).ok()? == runsc).then_some(())
+    wait_until("runsc has mapped its code", || {
+        let maps = fs::read_to_string(format!("/proc/{pid}/maps")).ok()?;
+        maps.lines().any(|line| line.contains("r-xp") && line.ends_with("runsc")).then_some(())
     });
 
     let cause = "it is gVisor";

@@ -68,7 +68,7 @@ pub fn feed<P: Pairing>(
     hits.into_iter().for_each(|(role, hit)| pairing.hit(role, &hit, &mut spans));
     let mut unended = Vec::from_iter(spans.unended().map(|(pause, _)| pause));
     unended.sort_by_key(|pause| pause.start_ns);
-    (spans.finished(), unended)
+    (std::iter::from_fn(|| spans.next_finished()).collect(), unended)
 }
 
 /// The spans that `pairing` makes of `hits`.

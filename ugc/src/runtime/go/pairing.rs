@@ -87,7 +87,8 @@ impl Pairing for Cycles {
         let (now, cycle) = (hit.mark, hit.get(CYCLE));
         let pause = |description| Purpose::Pause { description, cycle };
         if let Role::AskedForOther = role {
-            return self.asked = hit.backtrace.clone();
+            self.asked = hit.backtrace.clone();
+            return;
         }
         let open = spans.take::<Stop>(PROCESS);
         let stopped = open.as_ref().filter(|stop| !stop.is_ending);

@@ -9,8 +9,7 @@
 
 use std::{
     any::{Any, TypeId},
-    collections::BTreeMap,
-    mem,
+    collections::{BTreeMap, VecDeque},
     ops::{Deref, DerefMut},
 };
 
@@ -86,7 +85,7 @@ impl<T: Begun> AnyOpen for Open<T> {
 #[derive(Default)]
 pub struct OpenSpans {
     open: BTreeMap<(TypeId, Key), Box<dyn AnyOpen>>,
-    finished: Vec<Span>,
+    finished: VecDeque<Span>,
 }
 
 /// What a pairing does.
@@ -152,7 +151,7 @@ impl OpenSpans {
     }
 
     pub fn report(&mut self, span: Span) {
-        self.finished.push(span);
+        self.finished.push_back(span);
     }
 
     pub fn report_all(&mut self, spans: impl IntoIterator<Item = Span>) {
@@ -176,9 +175,9 @@ impl OpenSpans {
         self.open.values().filter_map(|open| open.unended())
     }
 
-    /// Hands over the spans that were finished since the last call.
-    pub fn finished(&mut self) -> Vec<Span> {
-        mem::take(&mut self.finished)
+    /// Hands over the oldest span that was reported.
+    pub fn next_finished(&mut self) -> Option<Span> {
+        self.finished.pop_front()
     }
 
     pub(super) fn drop_unseen_ends(&mut self) {
@@ -202,7 +201,7 @@ mod tests {
 
         assert!(spans.end::<Label>(PROCESS, &hit(3, 1), "GC").is_some());
         assert!(spans.end::<Label>(PROCESS, &hit(4, 1), "GC").is_none());
-        assert_eq!(outline(&spans.finished()), ["4..4 partial GC"]);
+        assert_eq!(outline(spans.finished.make_contiguous()), ["4..4 partial GC"]);
         assert_eq!(Vec::from_iter(spans.all::<Concurrent>().map(|open| open.begin.time)), [1]);
     }
 

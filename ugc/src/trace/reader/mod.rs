@@ -285,7 +285,7 @@ impl Stream {
             self.restart(output);
         }
         ready!(self.receive(delivery, part));
-        for span in self.spans.finished() {
+        while let Some(span) = self.spans.next_finished() {
             self.vigil.account_for(&span);
             let seen = self.part_seen(span, output.epoch);
             output.records.extend(seen.map(|span| self.complete(span, output.extras)));

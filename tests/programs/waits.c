@@ -117,7 +117,7 @@ static void forbid_restart_syscall(void) {
     abort();
 }
 
-static void nap(void) { ppoll(NULL, 0, &(struct timespec){0, 30000000}, NULL); }
+static void nap(void) { ppoll(NULL, 0, &(struct timespec){0, 150000000}, NULL); }
 
 /* The signals never end, so neither would a wait that began anew after each. */
 static void wait_among_signals(struct wait *wait) {

@@ -5,7 +5,11 @@
 
 #![no_std]
 
+mod threads;
+
 use bytemuck::{Pod, Zeroable};
+
+pub use self::threads::*;
 
 /// Values that one hit can carry.
 pub const MAX_VALUES: usize = 8;
@@ -19,8 +23,6 @@ pub const TEXT_BYTES: usize = 64;
 pub const MAX_BLOCKS: usize = 3;
 /// Room for a block.
 pub const BLOCK_BYTES: usize = 2560;
-/// Threads that a [`Sample`] can cover. The verifier unrolls the walk, which bounds it.
-pub const MAX_THREADS: u32 = 2048;
 /// Different recipes that can be in use at once. A build of a runtime takes up to about 30.
 pub const MAX_RECIPES: u16 = 4096;
 /// Size of the ring buffer: about 20 ms of a collector that does nothing but fire probes.
@@ -98,18 +100,21 @@ pub struct Sample {
     pub own_cpu: u64,
     /// Its time spent runnable, without a CPU.
     pub own_wait: u64,
-    /// How often it went to sleep.
-    pub own_sleeps: u64,
-    /// CPU time of all the process's threads.
+    /// CPU time of that thread and of those on the [`Roster`]. Only its changes mean anything.
     pub cpu: u64,
     pub wait: u64,
     /// The part of `wait` that is in fact the current sleep of some threads.
     pub false_wait: u64,
-    pub major_faults: u64,
     /// Time that the thread's cgroup and its ancestors were out of CPU quota.
     pub throttled: u64,
-    /// 1 if the totals cover every thread.
-    pub complete: u32,
+    /// How often the thread went to sleep. This wraps around.
+    pub own_sleeps: u32,
+    pub own_major_faults: u32,
+    pub major_faults: u32,
+    /// Not 0 if the thread is on the roster.
+    pub is_on_roster: u32,
+    /// 1 if the roster has no room for another thread.
+    pub is_roster_full: u32,
     /// For how much of `cost` the thread had a CPU.
     pub cost_cpu: u32,
     /// The time that taking this sample took.
@@ -176,6 +181,8 @@ pub struct KernelLayout {
 
     pub task_signal: u32,
     pub task_thread_node: u32,
+    pub task_start_time: u32,
+    pub task_name: u32,
     pub task_state: u32,
     pub task_on_cpu: u32,
     pub task_cpu_time: u32,
@@ -188,12 +195,20 @@ pub struct KernelLayout {
     pub task_group: u32,
     pub signal_thread_head: u32,
     pub signal_cpu_time: u32,
-    pub signal_major_faults: u32,
     pub cfs_rq_rq: u32,
     pub rq_clock: u32,
     pub rq_clock_task: u32,
     pub group_parent: u32,
     pub group_throttled_time: u32,
+
+    pub task_files: u32,
+    pub files_table: u32,
+    pub table_files: u32,
+    pub file_inode: u32,
+    pub proc_inode_inode: u32,
+    pub proc_inode_pid: u32,
+    pub pid_tasks: u32,
+    pub task_pid_links: u32,
 }
 
 /// Conditions that one tripwire can have.

@@ -14,10 +14,13 @@
 
 mod capture;
 mod kernel;
+mod listing;
 mod rationing;
 mod registers;
 mod ring;
+mod roster;
 mod sample;
+mod scheduler;
 mod settings;
 mod tripwire;
 mod words;
@@ -47,10 +50,10 @@ fn ugc_hit(context: ProbeContext) -> u32 {
     let Some(recipe) = RECIPES.get(cookie.recipe.into()) else { return 0 };
 
     let mut storage = MaybeUninit::uninit();
-    let hit: &mut RawHit = words::zero(&mut storage);
+    let hit: &mut RawHit = words::zero(&mut storage, time);
     (hit.time, hit.cookie) = (time, cookie);
     if setting!(sampling) != 0 && recipe.sample != 0 {
-        sample::take(time, &mut hit.sample);
+        sample::take(hit);
     }
     hit.tid = kernel::tid(recipe.namespace_depth);
     let mut storage = MaybeUninit::uninit();
@@ -75,10 +78,17 @@ fn ugc_tripwire(context: ProbeContext) -> u32 {
     0
 }
 
-/// Never attached: ugc runs it on its own thread. See [`sample::calibrate`].
+/// Never attached: ugc runs it on its own thread. See [`scheduler::calibrate`].
 #[raw_tracepoint(tracepoint = "none")]
 fn ugc_calibrate(_: RawTracePointContext) -> u32 {
-    sample::calibrate();
+    scheduler::calibrate();
+    0
+}
+
+/// Never attached either. See [`listing`].
+#[raw_tracepoint(tracepoint = "none")]
+fn ugc_list(_: RawTracePointContext) -> u32 {
+    listing::fill();
     0
 }
 

@@ -1,5 +1,6 @@
 // Lists every BPF program in the kernel, and says whether it works in memory that belongs to a CPU.
-// It first loads a program of its own, `control`, which does so in both ways.
+// It first loads a program of its own, `control`, which does so in both ways. With an argument, it
+// gives instead the steps that the verifier took for each, which Linux counts since 5.16.
 
 #define _GNU_SOURCE
 
@@ -101,10 +102,17 @@ static void describe(int fd) {
   printf("%s: per_cpu_stack=%d per_cpu_maps=%d\n", program.name, per_cpu_stack, per_cpu_maps);
 }
 
-int main(void) {
+static void count_steps(int fd) {
+  struct bpf_prog_info program = {0};
+  read_info(fd, &program, sizeof program);
+  printf("%s: %u\n", program.name, program.verified_insns);
+}
+
+int main(int argc, __attribute__((unused)) char **argv) {
+  void (*list)(int) = argc > 1 ? count_steps : describe;
   load_control();
   for (union bpf_attr at = empty(); bpf(BPF_PROG_GET_NEXT_ID, &at) == 0; at.start_id = at.next_id)
-    describe(open_by_id(BPF_PROG_GET_FD_BY_ID, at.next_id));
+    list(open_by_id(BPF_PROG_GET_FD_BY_ID, at.next_id));
   if (errno != ENOENT) err(1, "cannot list the BPF programs");
   return 0;
 }

@@ -9,8 +9,19 @@ use ugc_common::KernelLayout;
 use crate::arch;
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-const STRUCTS: [&str; 7] =
-    ["task_struct", "signal_struct", "pid", "upid", "cfs_rq", "rq", "task_group"];
+const STRUCTS: [&str; 11] = [
+    "task_struct",
+    "signal_struct",
+    "pid",
+    "upid",
+    "cfs_rq",
+    "rq",
+    "task_group",
+    "files_struct",
+    "fdtable",
+    "file",
+    "proc_inode",
+];
 
 /// Which counters a kernel keeps beyond CPU time and faults.
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +60,8 @@ impl Layout {
 
             task_signal: field("task_struct.signal"),
             task_thread_node: field("task_struct.thread_node"),
+            task_start_time: field("task_struct.start_time"),
+            task_name: field("task_struct.comm"),
             task_state: field("task_struct.__state"),
             task_on_cpu: field("task_struct.on_cpu"),
             task_cpu_time: field("task_struct.se.sum_exec_runtime"),
@@ -58,10 +71,18 @@ impl Layout {
             task_sleeps: field("task_struct.nvcsw"),
             signal_thread_head: field("signal_struct.thread_head"),
             signal_cpu_time: field("signal_struct.sum_sched_runtime"),
-            signal_major_faults: field("signal_struct.maj_flt"),
             cfs_rq_rq: field("cfs_rq.rq"),
             rq_clock: field("rq.clock"),
             rq_clock_task: field("rq.clock_task"),
+
+            task_files: field("task_struct.files"),
+            files_table: field("files_struct.fdt"),
+            table_files: field("fdtable.fd"),
+            file_inode: field("file.f_inode"),
+            proc_inode_inode: field("proc_inode.vfs_inode"),
+            proc_inode_pid: field("proc_inode.pid"),
+            pid_tasks: field("pid.tasks"),
+            task_pid_links: field("task_struct.pid_links"),
 
             task_run_delay: optional("task_struct.sched_info.run_delay"),
             task_last_queued: optional("task_struct.sched_info.last_queued"),

@@ -9,6 +9,7 @@ mod object;
 mod preemption;
 mod recipes;
 mod ring;
+mod rosters;
 mod support;
 mod sys;
 mod tripwire;
@@ -32,6 +33,7 @@ pub use self::{
     layout::Counters,
     object::disassembly,
     ring::{Delivery, Ring},
+    rosters::RosterTable,
     support::check_support,
     tripwire::{Trips, Tripwire, Tripwires},
     unkillable::{cpu_time_with_children, start_closer},
@@ -72,6 +74,7 @@ pub struct Kernel {
     link_kind: LinkKind,
     program: OwnedFd,
     calibration: Option<OwnedFd>,
+    rosters: Option<Arc<RosterTable>>,
     walkers: Option<Walkers>,
     recipes: Mutex<Array<MapData, Plain<Recipe>>>,
     slots: Arc<Mutex<Slots>>,
@@ -92,7 +95,7 @@ pub struct SiteLinks {
 impl Kernel {
     pub fn load(options: Options) -> Result<(Self, Ring, Trips)> {
         let link_kind = options.link_kind.unwrap_or_else(LinkKind::best);
-        let Loaded { program, tripwire, calibration, mut maps } =
+        let Loaded { program, tripwire, calibration, lister, mut maps } =
             object::load(&options, link_kind).map_err(explain)?;
         let logger = options.logging.then(|| logger(&program)).flatten().map(Mutex::new);
         let mut take =
@@ -101,11 +104,15 @@ impl Kernel {
         let walkers = || Walkers::new(program.as_fd(), [&hits, &unannounced], link_kind);
         let walkers = options.stacks.then(walkers).transpose().map_err(explain)?;
         let (ring, trips) = (Ring::new(hits, take("LOST")?)?, Trips::new(take("TRIPS")?)?);
+        let (listing, rosters) = (take("LISTING")?, take("ROSTERS")?);
+        let rosters =
+            lister.map(|lister| RosterTable::new(lister, listing, rosters)).transpose()?;
         let kernel = Self {
             tripwires: Tripwires::new(tripwire, link_kind, take("TRIGGERS")?)?,
             link_kind,
             program,
             calibration,
+            rosters: rosters.map(Arc::new),
             walkers,
             recipes: Mutex::new(Map::Array(take("RECIPES")?).try_into()?),
             slots: Arc::new(Mutex::new(Slots::new())),
@@ -141,6 +148,11 @@ impl Kernel {
         let counters = self.load_layout()?.counters.map_err(anyhow::Error::msg)?;
         self.calibrate()?;
         Ok(counters)
+    }
+
+    /// `None` if the program was loaded without sampling.
+    pub fn rosters(&self) -> Option<Arc<RosterTable>> {
+        self.rosters.clone()
     }
 
     /// Measures the scheduler's clock against the monotonic one, from which it drifts.

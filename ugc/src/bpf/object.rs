@@ -28,11 +28,13 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("program.o");
 const HIT: &str = "ugc_hit";
 const TRIPWIRE: &str = "ugc_tripwire";
 const CALIBRATE: &str = "ugc_calibrate";
+const LIST: &str = "ugc_list";
 
 pub struct Loaded {
     pub program: OwnedFd,
     pub tripwire: OwnedFd,
     pub calibration: Option<OwnedFd>,
+    pub lister: Option<OwnedFd>,
     pub maps: HashMap<String, MapData>,
 }
 
@@ -83,14 +85,13 @@ pub fn load(options: &Options, link_kind: LinkKind) -> Result<Loaded> {
         let program = for_uprobes(HIT)?;
         anyhow::Ok((program, tripwire.join().unwrap_or_else(|panic| resume_unwind(panic))?))
     })?;
-    let calibration =
-        || load_program(&object, CALIBRATE, bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, None);
-    Ok(Loaded {
-        program,
-        tripwire,
-        calibration: options.sampling.then(calibration).transpose()?,
-        maps,
-    })
+    let for_sampling = |name| {
+        let load =
+            || load_program(&object, name, bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, None);
+        options.sampling.then(load).transpose()
+    };
+    let (calibration, lister) = (for_sampling(CALIBRATE)?, for_sampling(LIST)?);
+    Ok(Loaded { program, tripwire, calibration, lister, maps })
 }
 
 fn instructions<'a>(object: &'a Object, name: &str) -> Result<&'a [bpf_insn]> {
@@ -117,13 +118,14 @@ fn load_program(
 /// If the verifier refuses the program, the error has its reason.
 pub fn load_explaining(program: &sys::BpfProgram) -> Result<OwnedFd> {
     sys::load_program(program, &mut []).or_else(|error| {
-        // A log slows the verifier down, so ugc asks for one only after a failure.
-        let mut log = vec![0; 1 << 20];
+        // A log slows the verifier down, so ugc asks for one only after a failure. The reason
+        // comes last, and before Linux 6.4 a log that does not fit loses its end.
+        let mut log = vec![0; 1 << 26];
         let _ = sys::load_program(program, &mut log);
         let log = String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or_default());
         let reasons: String =
             log.lines().rev().nth(1).map(|line| format!(" ({line})")).unwrap_or_default();
-        log::info!("{log}");
+        log::info!("{}", &log[log.floor_char_boundary(log.len().saturating_sub(1 << 20))..]);
         Err(error).context(format!("the kernel refused ugc's BPF program{reasons}"))
     })
 }

@@ -17,6 +17,8 @@ use crate::{
 pub struct Ring {
     hits: RingBuf<MapData>,
     lost: Array<MapData, u64>,
+    /// The CPU time that the targets have spent on taking samples.
+    sampling_ns: u64,
 }
 
 /// A hit as it came from the kernel.
@@ -28,7 +30,11 @@ pub struct Delivery<'a> {
 
 impl Ring {
     pub(super) fn new(hits: MapData, lost: MapData) -> Result<Self> {
-        Ok(Self { hits: Map::RingBuf(hits).try_into()?, lost: Map::Array(lost).try_into()? })
+        Ok(Self {
+            hits: Map::RingBuf(hits).try_into()?,
+            lost: Map::Array(lost).try_into()?,
+            sampling_ns: 0,
+        })
     }
 
     /// Hands the oldest hit to `take`. Returns `None` if there is none, or it is still being
@@ -38,6 +44,7 @@ impl Ring {
         let (sent, contents) = bytes.split_at(bytes.len().min(size_of::<RawHit>()));
         let mut raw = RawHit::zeroed();
         bytemuck::bytes_of_mut(&mut raw)[..sent.len()].copy_from_slice(sent);
+        self.sampling_ns += u64::from(raw.sample.cost_cpu);
         Some(take(&Delivery { raw, contents }))
     }
 
@@ -53,6 +60,14 @@ impl Ring {
     /// What [`Delivery::losses`] is now for a hit of `attachment`.
     pub fn losses_of(&self, attachment: u32) -> u32 {
         self.lost.get(&(attachment % LOSS_COUNTERS), 0).unwrap_or(0) as u32
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        if self.sampling_ns > 0 {
+            log::info!("all samples took {} ns", self.sampling_ns);
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod origin;
 mod relatives;
 mod root;
 mod start;
+mod threads;
 
 use std::{
     fmt::Display,

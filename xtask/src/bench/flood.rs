@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{report, scale, target::Target, tracer::Tool};
+use super::{report, target::Target, tracer::Tool};
 
 const FLOODERS: usize = 12;
 const PAUSES: usize = 40;
@@ -21,7 +21,8 @@ pub fn measure(rounds: usize) -> Result<()> {
 }
 
 fn rows_of_quiet_one() -> Result<usize> {
-    let mut targets = scale::start_pythons(FLOODERS)?;
+    let flooders = (0..FLOODERS).map(|_| Target::python("collect.py"));
+    let mut targets = flooders.collect::<Result<Vec<_>>>()?;
     targets.push(Target::python("long_pause.py")?);
     let mut ugc = Tool::Ugc(&["-M", "100"]).attach_to_all(&targets)?;
     let mut quiet = targets.pop().expect("it was just added");

@@ -6,6 +6,7 @@ mod command;
 mod cost;
 mod flood;
 mod forks;
+mod idle_threads;
 mod monitoring;
 mod replay;
 mod report;
@@ -74,6 +75,8 @@ enum Measure {
     Command,
     /// What --why adds to one pause
     Why,
+    /// What a summary adds to a program, without idle threads and with 5,000
+    IdleThreads,
     /// What --stack adds to one collection
     Stacks,
     /// What the watch for forks adds to a context switch
@@ -150,6 +153,7 @@ impl Measure {
             Self::Monitoring => monitoring::measure(rounds_or(9)),
             Self::Command => command::measure(rounds_or(11)),
             Self::Why => why::measure(rounds_or(7)),
+            Self::IdleThreads => idle_threads::measure(rounds_or(15)),
             Self::Stacks => stacks::measure(rounds_or(5)),
             Self::Switches => switches::measure(rounds_or(7)),
             Self::Scale => scale::measure(rounds_or(3)),

@@ -22,7 +22,7 @@ const TURN_TIME: Duration = Duration::from_millis(2);
 const TURNS: usize = 100;
 const WARM_UP: Duration = Duration::from_millis(400);
 const GOAL_PERCENT: f64 = 1.0;
-const BRACKETS: &str = "their 95% confidence interval";
+pub const BRACKETS: &str = "their 95% confidence interval";
 
 type Start = fn() -> Result<Target>;
 
@@ -112,25 +112,25 @@ fn print_rows(chosen: &[String], cells: impl Fn(Twins) -> Result<Vec<String>>) -
 }
 
 /// The slowdown over a round, in which each twin was traced once.
-fn percent([one, other]: [Race; 2]) -> f64 {
+pub fn percent([one, other]: [Race; 2]) -> f64 {
     ((one.ratio * other.ratio).sqrt() - 1.0) * 100.0
 }
 
 /// Two copies of a program, and the work that each does in a turn.
-struct Twins {
-    targets: [Target; 2],
+pub struct Twins {
+    pub targets: [Target; 2],
     amount: usize,
 }
 
 /// How the traced twin fared.
-struct Race {
+pub struct Race {
     seconds: f64,
     /// Its time over the other's.
     ratio: f64,
 }
 
 impl Twins {
-    fn start(start: Start) -> Result<Self> {
+    pub fn start(start: impl Fn() -> Result<Target>) -> Result<Self> {
         let warm_up = start()?.calibrate(WARM_UP)?;
         // With the same work behind them, they come to their rare, long collections together.
         let mut targets = [start()?, start()?];
@@ -145,7 +145,7 @@ impl Twins {
         Ok((self.race(traced)?, tracer.finish()?))
     }
 
-    fn race(&mut self, traced: usize) -> Result<Race> {
+    pub fn race(&mut self, traced: usize) -> Result<Race> {
         let mut seconds = [0.0; 2];
         for twin in [0, 1].repeat(TURNS) {
             seconds[twin] += self.targets[twin].work(self.amount)?.as_secs_f64();

@@ -4,7 +4,7 @@
 
 use std::{fmt::Write, fs, path::Path, process::Command};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{
     report,
@@ -110,10 +110,7 @@ fn walk(target: &mut Target) -> Result<f64> {
     let mut tracer = Tool::Ugc(&["--stack", "-v"]).attach(target)?;
     target.work(COLLECTIONS)?;
     tracer.interrupt()?;
-    let log = tracer.complaints();
-    let line = log.lines().find(|line| line.contains(" walks of process ")).context("no walks")?;
-    let nanoseconds: f64 = line.split(' ').nth_back(1).unwrap_or_default().parse()?;
-    Ok(nanoseconds / 1e3 / COLLECTIONS as f64)
+    Ok(tracer.logged_time(" walks of process ")?.as_secs_f64() * 1e6 / COLLECTIONS as f64)
 }
 
 /// The same by the target's clock, which also sees ugc's reading if that shares its CPU.

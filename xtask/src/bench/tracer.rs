@@ -226,6 +226,14 @@ impl Tracer {
         Pid::from_raw(self.process.pid)
     }
 
+    /// The time at the end of the line of `ugc -v` that has `words`.
+    pub fn logged_time(&self, words: &str) -> Result<Duration> {
+        let log = self.complaints();
+        let line = log.lines().find(|line| line.contains(words));
+        let line = line.with_context(|| format!("ugc logged no {words:?}"))?;
+        Ok(Duration::from_nanos(line.split(' ').nth_back(1).unwrap_or_default().parse()?))
+    }
+
     pub fn complaints(&self) -> String {
         fs::read_to_string(&self.stderr).unwrap_or_default().trim().to_owned()
     }

@@ -1,4 +1,4 @@
-//! What `--why` adds to a pause. It visits every thread of the process, so their number matters.
+//! What `--why` adds to a pause.
 
 use std::{iter::zip, time::Duration};
 
@@ -19,9 +19,10 @@ pub fn measure(rounds: usize) -> Result<()> {
     report::table(&["Target", "Plain (µs)", "With `--why` (µs)", "Added (µs)"]);
     compare("Python", Target::python("collect.py")?, 100_000, rounds)?;
 
-    let mut jvm = Target::java(&["-XX:+UseSerialGC", "-Xmx64m", "Collect", "1000"])?;
+    let mut jvm =
+        Target::java(&["-XX:+UseG1GC", "-XX:ParallelGCThreads=8", "-Xmx64m", "Collect", "0"])?;
     let pauses = jvm.calibrate(Duration::from_millis(700))?;
-    compare("JVM with 1,000 threads", jvm, pauses, rounds)
+    compare("JVM with 8 GC threads", jvm, pauses, rounds)
 }
 
 fn compare(name: &str, mut target: Target, pauses: usize, rounds: usize) -> Result<()> {

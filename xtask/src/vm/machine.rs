@@ -13,10 +13,11 @@ use super::runtimes;
 /// The host's `setpriv`, because BusyBox's cannot change the bounding set of capabilities.
 const SETPRIV: &str = "/usr/bin/setpriv";
 /// The folder and the name of each C program that a guest has.
-const PROGRAMS: [(&str, &str); 3] = [
+const PROGRAMS: [(&str, &str); 4] = [
     ("xtask/vm", "collector"),
     ("xtask/vm", "list_programs"),
     ("tests/programs", "moved_sleepers"),
+    ("tests/programs", "workers"),
 ];
 /// With a thread for each CPU, qemu can go on running the `int3` that the kernel puts in its own
 /// code for a moment when it flips a static key, and the guest then panics.

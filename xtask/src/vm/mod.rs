@@ -55,6 +55,8 @@ const GUESTS: [Guest; 5] = [
             COMMAND,
             UNLIMITED,
             THROTTLED,
+            WORKERS,
+            VERIFIER,
             STACKS,
             PARANOID,
             LOCKDOWN,
@@ -70,6 +72,7 @@ const GUESTS: [Guest; 5] = [
             COMMAND,
             UNLIMITED,
             THROTTLED,
+            WORKERS,
             MOVED_SLEEPERS,
             LOCKDOWN,
         ],
@@ -88,7 +91,7 @@ const GUESTS: [Guest; 5] = [
 
 /// What must hold on every kernel that ugc supports, however it was patched.
 const ANY_KERNEL: &[Scenario] =
-    &[RESTARTED, KILLED, COMMAND, UNLIMITED, THROTTLED, STACKS, LOCKDOWN];
+    &[RESTARTED, KILLED, COMMAND, UNLIMITED, THROTTLED, WORKERS, STACKS, LOCKDOWN];
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -54,9 +54,15 @@ pub const THROTTLED: Scenario =
 /// The kernel counts the sleep of the collector's other threads as a wait for a CPU.
 pub const MOVED_SLEEPERS: Scenario =
     Scenario { name: "moved_sleepers", check: Results::is_mostly_blocked };
+pub const WORKERS: Scenario = Scenario { name: "workers", check: Results::counts_the_work };
+/// Kernels allow a million steps, but each costs time at ugc's start.
+pub const VERIFIER: Scenario =
+    Scenario { name: "verifier", check: |results| results.was_verified_within(100_000) };
 pub const PROGRAMS: Scenario = Scenario {
     name: "programs",
-    check: |results| results.has_nothing_per_cpu(&["ugc_hit", "ugc_tripwire", "ugc_calibrate"]),
+    check: |results| {
+        results.has_nothing_per_cpu(&["ugc_hit", "ugc_tripwire", "ugc_calibrate", "ugc_list"])
+    },
 };
 pub const PREEMPTED_MULTI: Scenario = Scenario {
     name: "preempted_multi",
@@ -167,6 +173,28 @@ impl Results {
         let pauses = self.collections()?;
         let blocked = pauses.iter().filter(|pause| pause["bottleneck"] == "blocked").count();
         ensure!(blocked * 2 > pauses.len(), "too few are blocked: {pauses:?}");
+        Ok(())
+    }
+
+    /// Each pause has at least the CPU time that its worker logged.
+    fn counts_the_work(&self) -> Result<()> {
+        let (pauses, log) = (self.collections()?, self.lines("log")?);
+        let worked = log.iter().filter_map(|line| line.strip_prefix("worked ")?.parse().ok());
+        let worked: Vec<u64> = worked.collect();
+        ensure!(!worked.is_empty() && pauses.len() == worked.len(), "{pauses:?} for {log:?}");
+        for (pause, worked) in pauses.iter().zip(worked) {
+            ensure!(pause["cpu_ns"].as_u64() >= Some(worked * 9 / 10), "{worked} ns for {pause}");
+        }
+        Ok(())
+    }
+
+    /// The limit is for all of ugc's programs together.
+    fn was_verified_within(&self, limit: u64) -> Result<()> {
+        self.mentions("steps", "ugc_hit:")?;
+        let lines = self.lines("steps")?;
+        let counts = lines.iter().filter_map(|line| line.strip_prefix("ugc_")?.split(' ').nth(1));
+        let steps = counts.map(str::parse::<u64>).sum::<Result<u64, _>>()?;
+        ensure!((1..limit).contains(&steps), "the verifier took {steps} steps: {lines:?}");
         Ok(())
     }
 

@@ -16,12 +16,13 @@ use crate::{
     trace::{
         Settings, Targets,
         guard::Guard,
+        kernel::Prober,
         look::Inspector,
         pacer::Pacer,
         pools::Pools,
         reader::{self, Reader},
         readiness,
-        sampling::Sampling,
+        sampling::{Rosters, Sampling, WithRosters},
         signals::Signals,
         tracer::Tracer,
     },
@@ -66,12 +67,18 @@ impl<'a> Session<'a> {
             wants.samples = false;
             catalog = Arc::new(Catalog::new(&settings.runtimes, wants));
         }
-        let sampling = counters.map(|counters| Sampling { counters, explains: settings.explains });
+        let mut prober: Box<dyn Prober> = Box::new(Guard::start(kernel.clone(), trips)?);
+        let mut sampling = None;
+        if let Some((counters, table)) = counters.zip(kernel.rosters()) {
+            let rosters = Arc::new(Rosters::start(table)?);
+            prober = Box::new(WithRosters { prober, rosters: rosters.clone() });
+            sampling = Some(Sampling { counters, explains: settings.explains, namespace, rosters });
+        }
         let extras = reader::Extras { concurrent: wants.concurrent, sampling };
         let reader = Reader::new(Box::new(ring), extras);
         let inspector = Inspector {
             catalog,
-            prober: Box::new(Guard::start(kernel.clone(), trips)?),
+            prober,
             namespace,
             pattern: settings.pattern.clone(),
             verbose: settings.verbose,

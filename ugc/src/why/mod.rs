@@ -4,12 +4,17 @@
 //! collector's worker threads may run or wait on its behalf. Only the rest of its sleep counts as
 //! blocked.
 
+mod choice;
+mod usage;
+mod workers;
+
 use anyhow::Result;
 
+pub use self::{choice::Chooser, usage::Usage, workers::Workers};
 use crate::{
     bpf::Counters,
     record::{Bottleneck, StallKind},
-    span::{Samples, Span},
+    span::Span,
 };
 
 /// No disk takes longer than this to read a page, so one major fault cannot explain a longer sleep.
@@ -36,36 +41,31 @@ pub fn check(counters: Result<Counters>, wants_all: bool) -> Option<Counters> {
 }
 
 /// Splits the time of `pause` into work, waiting for a CPU and sleep, and names the largest part as
-/// its bottleneck. `has_workers` says whether the collector has worker threads.
-pub fn explain(pause: &mut Span, samples: &Samples, counters: Counters, has_workers: bool) {
-    let Samples { begin, end, same_thread } = samples;
-    let change = |total: fn(&ugc_common::Sample) -> u64| total(end).saturating_sub(total(begin));
-    let faults = change(|s| s.major_faults);
+/// its bottleneck.
+pub fn explain(pause: &mut Span, usage: &Usage, counters: Counters) {
+    let faults = usage.major_faults();
     pause.facts.major_faults = Some(faults);
-    if !counters.waiting || !same_thread {
-        return;
-    }
+    let Some(own) = usage.own.filter(|_| counters.waiting) else { return };
 
-    let own_cpu = change(|s| s.own_cpu).min(pause.duration_ns);
-    let own_wait = change(|s| s.own_wait).min(pause.duration_ns - own_cpu);
+    let own_cpu = own.cpu.min(pause.duration_ns);
+    let own_wait = own.wait.min(pause.duration_ns - own_cpu);
     let asleep = pause.duration_ns - own_cpu - own_wait;
 
-    let workers_cpu = change(|s| s.cpu).saturating_sub(own_cpu);
-    let all_wait = change(|s| s.wait).saturating_sub(change(|s| s.false_wait));
-    let workers_wait = all_wait.saturating_sub(own_wait);
-    let workers_time = if has_workers { workers_cpu.saturating_add(workers_wait) } else { 0 };
+    let workers_time = usage.workers.cpu.saturating_add(usage.workers.wait);
     let delegated = asleep.min(workers_time);
-    let delegated_wait =
-        (u128::from(delegated) * u128::from(workers_wait) / u128::from(workers_time.max(1))) as u64;
+    let delegated_wait = (u128::from(delegated) * u128::from(usage.workers.wait)
+        / u128::from(workers_time.max(1))) as u64;
 
-    let working = own_cpu + delegated - delegated_wait;
+    // The threads that such a stall waits for are not read, so its sleep says nothing.
+    let awaits_program = matches!(pause.stall, Some(StallKind::Safepoint | StallKind::GcLocker));
+    let blocked = if awaits_program { 0 } else { asleep - delegated };
     let waiting = own_wait + delegated_wait;
-    let blocked = asleep - delegated;
+    let working = pause.duration_ns - waiting - blocked;
     // The kernel counts throttled time as run-queue time too, and sums it over all CPUs, so it is
     // capped at the time spent waiting.
-    let throttled = if counters.throttling { change(|s| s.throttled).min(waiting) } else { 0 };
+    let throttled = if counters.throttling { usage.throttled.min(waiting) } else { 0 };
 
-    let sleeps_were_faults = faults.saturating_mul(2) >= change(|s| s.own_sleeps)
+    let sleeps_were_faults = faults.saturating_mul(2) >= usage.own_sleeps
         && blocked <= faults.saturating_mul(SLOWEST_FAULT_NS);
     let fault_work =
         if sleeps_were_faults { faults.saturating_mul(FAULT_CPU_NS).min(working) } else { 0 };
@@ -83,7 +83,7 @@ pub fn explain(pause: &mut Span, samples: &Samples, counters: Counters, has_work
     facts.bottleneck = shares.into_iter().max_by_key(|&(time, _)| time).map(|(_, name)| name);
     facts.runqueue_ns = Some(waiting - throttled);
     facts.throttled_ns = counters.throttling.then_some(throttled);
-    facts.blocked_ns = Some(blocked);
+    facts.blocked_ns = (!awaits_program).then_some(blocked);
 }
 
 /// Whose work it is that uses the CPU during `span`.
@@ -100,7 +100,7 @@ fn work_in(span: &Span) -> Bottleneck {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use ugc_common::Sample;
+    use ugc_common::Totals;
 
     use super::*;
     use crate::{
@@ -110,56 +110,53 @@ mod tests {
 
     const ALL: Counters = Counters { waiting: true, throttling: true };
 
-    fn explained(end: Sample, counters: Counters, has_workers: bool) -> Facts {
+    fn totals(cpu: u64, wait: u64, major_faults: u64) -> Totals {
+        Totals { cpu, wait, major_faults }
+    }
+
+    /// A thread that has no workers.
+    fn alone(own: Totals, own_sleeps: u64) -> Usage {
+        Usage { own: Some(own), own_sleeps, ..Usage::default() }
+    }
+
+    fn explained(usage: Usage, counters: Counters) -> Facts {
         let mut pause = hit(0, 1).mark.pause_until(&hit(100, 1).mark, "", "");
-        explain(
-            &mut pause,
-            &Samples { begin: Sample::default(), end, same_thread: true },
-            counters,
-            has_workers,
-        );
+        explain(&mut pause, &usage, counters);
         pause.facts
     }
 
     #[test]
-    fn sleep_is_work_only_while_a_collector_has_workers() {
-        let others_ran = Sample { own_cpu: 5, own_sleeps: 1, cpu: 185, ..Sample::default() };
-        assert_eq!(explained(others_ran, ALL, true).bottleneck, Some(Bottleneck::GcWork));
-        assert_eq!(explained(others_ran, ALL, false).bottleneck, Some(Bottleneck::Blocked));
+    fn a_sleep_is_what_the_workers_did_meanwhile() {
+        let slept = alone(totals(5, 0, 0), 1);
+        let bottleneck = |workers| explained(Usage { workers, ..slept }, ALL).bottleneck;
+        assert_eq!(bottleneck(totals(0, 0, 0)), Some(Bottleneck::Blocked));
+        assert_eq!(bottleneck(totals(180, 0, 0)), Some(Bottleneck::GcWork));
+        assert_eq!(bottleneck(totals(0, 100, 0)), Some(Bottleneck::CpuContention));
     }
 
     #[test]
-    fn a_sleeper_that_the_kernel_takes_to_be_waiting_is_no_worker() {
-        let waited = Sample { own_cpu: 5, own_sleeps: 1, cpu: 5, wait: 100, ..Sample::default() };
-        assert_eq!(explained(waited, ALL, true).bottleneck, Some(Bottleneck::CpuContention));
-        let slept = Sample { false_wait: 100, ..waited };
-        assert_eq!(explained(slept, ALL, true).blocked_ns, Some(95));
+    fn a_wait_for_the_programs_threads_is_not_blocked() {
+        let mut stall = hit(0, 1).mark.stall_until(&hit(100, 1).mark, StallKind::Safepoint, "");
+        explain(&mut stall, &alone(totals(5, 0, 0), 1), ALL);
+        let Facts { bottleneck, blocked_ns, .. } = stall.facts;
+        assert_eq!((bottleneck, blocked_ns), (Some(Bottleneck::Safepoint), None));
     }
 
     #[test]
     fn faults_on_a_fast_disk_are_not_taken_for_the_collectors_work() {
-        let faulted =
-            Sample { own_cpu: 60, cpu: 60, own_sleeps: 9, major_faults: 9, ..Sample::default() };
-        assert_eq!(explained(faulted, ALL, false).bottleneck, Some(Bottleneck::PageFaults));
-        let slept = Sample { own_cpu: 10, cpu: 10, major_faults: 1, ..faulted };
-        assert_eq!(explained(slept, ALL, false).bottleneck, Some(Bottleneck::Blocked));
+        let bottleneck = |own| explained(alone(own, 9), ALL).bottleneck;
+        assert_eq!(bottleneck(totals(60, 0, 9)), Some(Bottleneck::PageFaults));
+        assert_eq!(bottleneck(totals(10, 0, 1)), Some(Bottleneck::Blocked));
     }
 
     #[test]
     fn a_missing_counter_leaves_its_fact_out() {
-        let waited = Sample {
-            own_cpu: 10,
-            cpu: 10,
-            own_wait: 90,
-            wait: 90,
-            throttled: 170,
-            ..Sample::default()
-        };
-        let pause = explained(waited, ALL, false);
+        let waited = Usage { throttled: 170, ..alone(totals(10, 90, 0), 0) };
+        let pause = explained(waited, ALL);
         assert_eq!((pause.throttled_ns, pause.runqueue_ns), (Some(90), Some(0)));
-        let pause = explained(waited, Counters { throttling: false, ..ALL }, false);
+        let pause = explained(waited, Counters { throttling: false, ..ALL });
         assert_eq!((pause.throttled_ns, pause.runqueue_ns), (None, Some(90)));
-        let pause = explained(waited, Counters { waiting: false, ..ALL }, false);
+        let pause = explained(waited, Counters { waiting: false, ..ALL });
         assert_eq!(
             (pause.runqueue_ns, pause.bottleneck, pause.major_faults),
             (None, None, Some(0))
@@ -171,10 +168,11 @@ mod tests {
 
         #[test]
         fn the_shares_never_exceed_the_pause(
-            totals in prop::array::uniform10(0..400u64),
-            has_workers: bool,
+            [own, workers] in prop::array::uniform2(prop::array::uniform3(0..400u64)),
+            [own_sleeps, throttled] in prop::array::uniform2(0..400u64),
         ) {
-            let pause = explained(bytemuck::cast(totals), ALL, has_workers);
+            let own = alone(bytemuck::cast(own), own_sleeps);
+            let pause = explained(Usage { workers: bytemuck::cast(workers), throttled, ..own }, ALL);
             let shares = [pause.runqueue_ns, pause.throttled_ns, pause.blocked_ns];
             prop_assert!(shares.into_iter().sum::<Option<u64>>().unwrap() <= 100);
         }

@@ -54,7 +54,7 @@ pub struct KeptRoster {
     process: Arc<Process>,
     /// The time of the next update.
     due: AtomicU64,
-    /// Whether threads that may be workers have been left out.
+    /// Whether threads that may be workers have been left out, as all are until the first choice.
     is_short: AtomicBool,
     state: Mutex<State>,
 }
@@ -84,7 +84,7 @@ impl Rosters {
             attachment: order.attachment,
             process: order.process.clone(),
             due: 0.into(),
-            is_short: false.into(),
+            is_short: true.into(),
             state: Mutex::new(State { chooser, final_until: None }),
         });
         if let Err(error) = self.table.set(order.attachment, Roster::zeroed()) {
@@ -134,7 +134,6 @@ impl KeptRoster {
         let retry = |result: Result<()>, _| result.or_else(|_| self.choose_anew());
         if let Err(error) = (0..RETRIES).fold(self.choose_anew(), retry) {
             log::info!("cannot list the threads of process {}: {error:#}", self.process.pid());
-            self.is_short.store(true, Relaxed);
         }
         let cost = own_thread_cpu_time().saturating_sub(before);
         let interval = MIN_INTERVAL.max(cost * INTERVAL_PER_COST);

@@ -24,7 +24,7 @@ fn check_crowd(threads: usize) {
     let waits = Vec::from_iter(stalls.iter().map(|stall| stall.number("start_ns")..end_of(stall)));
     let waiting_at = |time| waits.iter().filter(|wait| wait.contains(&time)).count();
     let most = waits.iter().map(|wait| waiting_at(wait.start)).max();
-    assert!(most > Some(threads / 3), "only {most:?} threads waited at once");
+    assert!(most > Some(threads / 2), "only {most:?} threads waited at once");
 }
 
 /// `escape` leaves the pause that `start` begins, and the program then waits for its stdin.

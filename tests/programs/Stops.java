@@ -8,13 +8,14 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
-import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.locks.LockSupport;
 import java.util.zip.Deflater;
 import javax.management.ObjectName;
 
 /** Loses time in the way that each line of stdin names, and then prints `done`. */
 public class Stops {
   private static volatile Object sink;
+  private static volatile boolean crowdMayGo;
   private static Instrumentation instrumentation;
 
   public static void premain(String options, Instrumentation given) {
@@ -32,14 +33,18 @@ public class Stops {
     }
   }
 
-  /** Has `count` threads each allocate a megabyte at the same moment. */
+  /**
+   * Has `count` threads each allocate a megabyte at the same moment. A latch would have each wake
+   * the next, and on a busy machine the collector would keep up with that.
+   */
   private static void crowd(int count) throws InterruptedException {
-    CountDownLatch go = new CountDownLatch(1);
     Runnable allocate = () -> {
+      while (!crowdMayGo) {
+        LockSupport.park();
+      }
       try {
-        go.await();
         sink = new byte[1 << 20];
-      } catch (InterruptedException | OutOfMemoryError expected) {
+      } catch (OutOfMemoryError expected) {
         // ZGC fails a thread that a whole cycle has not served. Its wait is logged all the same.
       }
     };
@@ -48,7 +53,10 @@ public class Stops {
       threads[i] = new Thread(allocate);
       threads[i].start();
     }
-    go.countDown();
+    crowdMayGo = true;
+    for (Thread thread : threads) {
+      LockSupport.unpark(thread);
+    }
     for (Thread thread : threads) {
       thread.join();
     }

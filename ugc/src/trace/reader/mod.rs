@@ -50,6 +50,8 @@ pub struct Reader {
     streams: BTreeMap<u32, Stream>,
     /// When the trace began. A pause from before then is seen only in part.
     pub epoch: u64,
+    /// Every hit from before this time has been taken.
+    read_until: u64,
     reported_losses: u64,
     /// Limits the rate of `lost` records while hits are being lost continuously.
     may_report_losses: bool,
@@ -99,6 +101,7 @@ impl Reader {
             extras,
             streams: BTreeMap::new(),
             epoch: 0,
+            read_until: 0,
             reported_losses: 0,
             may_report_losses: true,
             records: Vec::new(),
@@ -166,8 +169,10 @@ impl Reader {
     }
 
     /// The records of the pauses that are going on at `now` and are due for one, and of those that
-    /// have turned out to be over. All hits from before `now` must have been taken.
+    /// have turned out to be over. The ring buffer must have been drained up to `now`.
     pub fn ongoing(&mut self, now: u64, ends_interval: bool) -> Vec<Record> {
+        // A thread that was preempted while it wrote a hit may be hiding the ends of others.
+        let now = now.min(self.read_until);
         let mut records = Vec::new();
         // A pause that seems open may have its end in the backlog.
         for (&attachment, stream) in self.streams.iter_mut().filter(|(_, it)| it.backlog.is_empty())
@@ -188,7 +193,7 @@ impl Reader {
         let enough = self.records.len() + limit;
         while self.records.len() < enough {
             if self.next().is_none_or(|time| time > until) {
-                self.report_losses();
+                self.end_drain(until);
                 return true;
             }
         }
@@ -208,6 +213,13 @@ impl Reader {
             }
         }
         self.allow_loss_report();
+        self.end_drain(until);
+    }
+
+    fn end_drain(&mut self, until: u64) {
+        if self.read_until < until && self.hits.is_empty() {
+            self.read_until = until;
+        }
         self.report_losses();
     }
 
@@ -236,6 +248,7 @@ impl Reader {
         if follows_gap {
             self.report_losses();
         }
+        self.read_until = self.read_until.max(time.unwrap_or(0));
         time
     }
 

@@ -79,7 +79,12 @@ impl Ledger {
         let keys = Key { tid: first, start_ns: 0 }..=Key { tid: last, start_ns: u64::MAX };
         let entries = self.0.range_mut(keys).map(|(_, entry)| entry);
         for entry in entries.filter(|entry| span.start_ns <= entry.seen_until()) {
-            entry.accounted_until = entry.accounted_until.max(span.end_ns());
+            // The pause's own span is its last record, even if it ends before the last report. A
+            // thread can wait long for a CPU between the end of its stall and the probe after that.
+            let is_own = span.tid == entry.pause.tid
+                && (span.start_ns..span.end_ns()).contains(&entry.pause.start_ns);
+            let until = if is_own { u64::MAX } else { span.end_ns() };
+            entry.accounted_until = entry.accounted_until.max(until);
         }
     }
 
@@ -313,11 +318,12 @@ mod tests {
 
     #[test]
     fn a_reported_pause_gets_a_last_record_unless_its_end_gave_it_one() {
-        for (start, expected) in [(0, vec![]), (1200, vec!["0..1100 end-unseen"])] {
+        let later = ([1200, 1300], vec!["0..1100 end-unseen"]);
+        for (span, expected) in [([0, 1300], vec![]), ([0, 1000], vec![]), later] {
             let mut ledger = ledger(&[(1, 0)]);
             inquire(&mut ledger, 1050, &[Inside]);
             assert_eq!(starts_due(&mut ledger, 1100), [0]);
-            let [begin, end] = [start, 1300].map(|time| hit(time * MILLISECOND, 1).mark);
+            let [begin, end] = span.map(|time| hit(time * MILLISECOND, 1).mark);
             ledger.account_for(&begin.pause_until(&end, "", ""));
             assert_eq!(told(ledger.update(Vec::new())), expected);
         }

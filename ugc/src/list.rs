@@ -10,7 +10,7 @@ use crate::{
     bpf,
     discover::{Catalog, Findings, Found},
     output::{self, Destination, Format, json},
-    process::{self, Process},
+    process::{self, Capabilities, Capability, Process},
     runtime::{Plan, Runtime, Wants},
     service::{self, Service},
     text::printable,
@@ -73,7 +73,8 @@ pub fn runtimes(
         }
         if closed > 0 {
             log::warn!(
-                "no permission to inspect {closed} processes: run ugc with sudo to list them too"
+                "no permission to inspect {closed} processes: {}",
+                Capabilities::own().remedy(&[Capability::SYS_PTRACE])
             );
         }
         if all.is_empty() {

@@ -36,7 +36,7 @@ pub use self::{
     rosters::RosterTable,
     support::check_support,
     tripwire::{Trips, Tripwire, Tripwires},
-    unkillable::{cpu_time_with_children, start_closer},
+    unkillable::start_closer,
 };
 use self::{
     attach::Links, layout::Layout, object::Loaded, recipes::Slots, support::explain, sys::Uprobe,

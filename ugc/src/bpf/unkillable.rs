@@ -10,15 +10,12 @@
 //! If ugc may start no more processes, its own threads do the work after all.
 
 use std::{
-    cell::Cell,
     io::{self, IoSlice, IoSliceMut},
-    mem,
     os::{
         fd::{AsRawFd, OwnedFd, RawFd},
         unix::net::UnixDatagram,
     },
     sync::{Mutex, OnceLock, mpsc},
-    time::Duration,
 };
 
 use nix::{
@@ -27,22 +24,17 @@ use nix::{
     sys::{
         signal::{SigSet, SigmaskHow},
         socket::{ControlMessage, MsgFlags, recvmsg, sendmsg},
+        wait::{WaitPidFlag, waitpid},
     },
     unistd::{Pid, setpgid},
 };
 
-use crate::{
-    process::own_thread_cpu_time,
-    threads::{self, lock},
-};
+use crate::threads::{self, lock};
 
 /// The most descriptors that the kernel passes in one message.
 const MAX_PASSED: usize = 253;
+const HIGHEST_PRIORITY: libc::c_int = -20;
 const STACK_BYTES: usize = 32 << 10;
-
-thread_local! {
-    static CPU_TIME_OF_CHILDREN: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-}
 
 static CLOSER: OnceLock<Mutex<Closer>> = OnceLock::new();
 
@@ -52,11 +44,6 @@ struct Closer {
     socket: UnixDatagram,
     requests: mpsc::Sender<()>,
     children: mpsc::Receiver<Option<Pid>>,
-}
-
-/// The CPU time of the calling thread, and of the children that have worked for it.
-pub fn cpu_time_with_children() -> Duration {
-    own_thread_cpu_time() + CPU_TIME_OF_CHILDREN.get()
 }
 
 /// Makes `system_call` in a child that shares ugc's memory and descriptors. It must take no lock,
@@ -147,6 +134,9 @@ fn run_child(shared: CloneFlags, mut work: impl FnMut()) -> nix::Result<Pid> {
     let main = Box::new(|| {
         // A signal for ugc's process group must not reach it.
         let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
+        // It takes a lock that every `fork` needs, so it should not lose its CPU meanwhile.
+        // SAFETY: the call takes no address.
+        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, HIGHEST_PRIORITY) };
         work();
         0
     });
@@ -161,15 +151,5 @@ fn run_child(shared: CloneFlags, mut work: impl FnMut()) -> nix::Result<Pid> {
 
 /// Waits until `child` is gone.
 fn reap(child: Pid) {
-    // SAFETY: the structure holds only integers, and the call writes nothing else.
-    let usage = unsafe {
-        let mut usage: libc::rusage = mem::zeroed();
-        while libc::wait4(child.as_raw(), std::ptr::null_mut(), libc::__WCLONE, &mut usage) < 0
-            && Errno::last() == Errno::EINTR
-        {}
-        usage
-    };
-    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
-    let used = time(usage.ru_utime) + time(usage.ru_stime);
-    CPU_TIME_OF_CHILDREN.set(CPU_TIME_OF_CHILDREN.get() + used);
+    while waitpid(child, Some(WaitPidFlag::__WCLONE)) == Err(Errno::EINTR) {}
 }

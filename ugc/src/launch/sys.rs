@@ -48,11 +48,13 @@ pub fn peek_at(child: Pid) -> Option<WaitStatus> {
     wait(libc::P_PID, child.as_raw(), flags).map(|(_, change)| change)
 }
 
+/// It sees every thread of a tracee, but not the children that set and remove probes, which send no
+/// `SIGCHLD`.
 fn wait(kind: libc::idtype_t, id: libc::pid_t, flags: c_int) -> Option<(Pid, WaitStatus)> {
     // SAFETY: the kernel fills `info` as for SIGCHLD, or leaves it zero.
     let (pid, code, status) = unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();
-        libc::waitid(kind, id as libc::id_t, &mut info, flags | libc::WNOHANG | libc::__WALL);
+        libc::waitid(kind, id as libc::id_t, &mut info, flags | libc::WNOHANG);
         (info.si_pid(), info.si_code, info.si_status())
     };
     let change = match code {

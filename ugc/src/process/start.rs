@@ -6,7 +6,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::{Ids, Process};
+use super::{Capabilities, Capability, Ids, Process};
 use crate::binary::{Elf, Machine};
 
 /// Holds the entry point's frame, and no more than the frames from which constructors are called.
@@ -32,9 +32,8 @@ impl Process {
         match ids.read_memory(bottom, &mut top) {
             Err(error) if error.raw_os_error() == Some(libc::EFAULT) => return Ok(false),
             Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
-                bail!(
-                    "no permission to read its memory: run ugc with sudo, or give it CAP_SYS_PTRACE"
-                )
+                let remedy = Capabilities::own().remedy(&[Capability::SYS_PTRACE]);
+                bail!("no permission to read its memory: {remedy}")
             }
             read => read.context("cannot read its memory")?,
         }

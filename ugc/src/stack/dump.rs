@@ -5,6 +5,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::process::without_url;
+
 /// The kinds of item that end a frame. All lower ones are parts.
 pub const FRAME: u32 = PARTS as u32;
 pub const UNKNOWN_FRAME: u32 = FRAME + 1;
@@ -104,7 +106,7 @@ impl<'a> Dump<'a> {
 
     pub fn thread(&self) -> Option<String> {
         let name = self.comm.split(|&byte| byte == 0).next().filter(|name| !name.is_empty())?;
-        Some(String::from_utf8_lossy(name).into_owned())
+        Some(without_url(&String::from_utf8_lossy(name)).to_owned())
     }
 
     pub fn next_frame(&mut self) -> Option<Entry<'_, 'a>> {

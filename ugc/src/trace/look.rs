@@ -138,8 +138,8 @@ pub struct Look {
 
 /// A new attachment. Its probes are in place, but the reader does not take their hits yet.
 pub struct Started {
-    pub probes: Box<dyn Probes>,
     pub attachment: Attachment,
+    pub probes: Box<dyn Probes>,
     pub literals: Option<Literals>,
 }
 

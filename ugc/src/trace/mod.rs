@@ -10,6 +10,7 @@
 //! - A *hit* is one firing of a probe.
 //! - A *look* is one inspection of a process, which attaches probes to any new runtime in it.
 //! - An *attachment* is the probes of one file's plan in one process. Its hits carry its number.
+//! - A *pool* is the processes that map one file with a runtime. Only so many get a *slot* in it.
 //! - The *hold* is the use of ptrace, in `launch`, to keep a started command stopped during a look.
 //! - The *census*, in `discover`, finds the descendants of the targets that run a runtime.
 //! - The *epoch* is the moment at which the trace began.
@@ -53,8 +54,6 @@ use self::session::Session;
 pub use self::settings::{Settings, Targets};
 use crate::{bpf, diagnostics, output, process::Process};
 
-/// Removing probes mostly waits for the kernel, so many processes are detached in parallel.
-const MAX_DETACHING_THREADS: usize = 512;
 /// After a signal, how long ugc waits for a stalled reader of its output before it exits.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -69,7 +68,7 @@ pub fn run(settings: &Settings, output: &output::Settings) -> Result<ExitCode> {
 
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .max_blocking_threads(MAX_DETACHING_THREADS + workers::MAX_THREADS)
+        .max_blocking_threads(pacer::MAX_OVERLAPPING + workers::MAX_THREADS)
         .build()?;
     let status = runtime.block_on(async {
         match Session::new(settings, output) {

@@ -9,6 +9,7 @@ use std::{
     cmp::Reverse,
     collections::HashMap,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use crate::{discover::PoolId, threads::lock};
@@ -23,8 +24,21 @@ const LEAST_LOAD: u64 = 2_000_000;
 /// The most processes that give way at once.
 const MAX_EVICTIONS: usize = 8;
 
+// What a removal takes, on a 2.6 GHz EPYC. It cannot be measured as it happens, because recent
+// kernels hand the work to a thread of their own.
+const REMOVAL: Duration = Duration::from_micros(300);
+const VISIT: Duration = Duration::from_micros(1);
+const COMPARISON: Duration = Duration::from_nanos(8);
+
 #[derive(Clone, Default)]
-pub struct Pools(Arc<Mutex<HashMap<PoolId, usize>>>);
+pub struct Pools(Arc<Mutex<Counts>>);
+
+#[derive(Default)]
+struct Counts {
+    slots: HashMap<PoolId, usize>,
+    /// The processes that map each file, traced or not.
+    members: HashMap<PoolId, usize>,
+}
 
 pub struct Slot {
     pools: Pools,
@@ -42,7 +56,7 @@ pub struct Member {
 
 impl Pools {
     pub fn try_take(&self, pool: PoolId) -> Option<Slot> {
-        let taken = &mut *lock(&self.0);
+        let taken = &mut lock(&self.0).slots;
         let has_room = taken.get(&pool).is_none_or(|&count| count < MAX_PER_FILE)
             && taken.values().sum::<usize>() < MAX_IN_ALL;
         has_room.then(|| self.add(taken, pool))
@@ -50,12 +64,28 @@ impl Pools {
 
     /// A slot beyond the limits if need be, for the second file of a process that is traced.
     pub fn take(&self, pool: PoolId) -> Slot {
-        self.add(&mut lock(&self.0), pool)
+        self.add(&mut lock(&self.0).slots, pool)
     }
 
     fn add(&self, taken: &mut HashMap<PoolId, usize>, pool: PoolId) -> Slot {
         *taken.entry(pool).or_default() += 1;
         Slot { pools: self.clone(), pool }
+    }
+
+    /// Takes the pool of each process that has a runtime.
+    pub fn count_members(&self, pools: impl Iterator<Item = PoolId>) {
+        let members = &mut lock(&self.0).members;
+        members.clear();
+        pools.for_each(|pool| *members.entry(pool).or_default() += 1);
+    }
+
+    /// For how long the kernel would now work to remove that many probes from one process.
+    pub fn cost_of_removal(&self, pool: PoolId, probes: usize) -> Duration {
+        let Counts { slots, members } = &*lock(&self.0);
+        let [slots, members] = [slots, members].map(|counts| counts.get(&pool).map_or(0, |&it| it));
+        // Only a process that has had breakpoints is compared.
+        let comparisons = members.min(MAX_PER_FILE) * slots;
+        REMOVAL + (VISIT * members as u32 + COMPARISON * comparisons as u32) * probes as u32
     }
 
     /// Gives the free slots to the busiest of `waiting`, and leaves the others there, busiest first.
@@ -78,7 +108,7 @@ impl Pools {
     /// The idle ones among `traced` that must give way to busy ones among `waiting`, which has the
     /// busiest first.
     pub fn evictions(&self, waiting: &[Member], mut traced: Vec<Member>) -> Vec<u32> {
-        let taken = lock(&self.0);
+        let taken = &lock(&self.0).slots;
         traced.sort_by_key(|member| member.load);
         let make_room = |busy: &Member| {
             let is_full = taken.get(&busy.pool).is_some_and(|&count| count >= MAX_PER_FILE);
@@ -92,7 +122,7 @@ impl Pools {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut taken = lock(&self.pools.0);
+        let taken = &mut lock(&self.pools.0).slots;
         taken.entry(self.pool).and_modify(|count| *count -= 1);
         taken.retain(|_, count| *count > 0);
     }

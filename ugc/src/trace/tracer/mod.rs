@@ -177,7 +177,7 @@ impl Tracer {
             let Some(look) = self.workers.next().await else { return std::future::pending().await };
             let subject = self.subjects.get(&look.process.pid());
             if !subject.is_some_and(|subject| Arc::ptr_eq(&subject.process, &look.process)) {
-                self.remove(look);
+                self.discard(look);
                 continue;
             }
             let (pid, is_unchanged) = (look.process.pid(), look.is_unchanged);
@@ -415,20 +415,29 @@ impl Tracer {
     ) -> Option<u64> {
         let (source, cpu_ns) = self.reader.close(attachment.id, trace_end).unzip();
         // Closing the source's file may block too.
-        self.remove((probes, source, attachment.slot));
+        self.remove(attachment, (probes, source));
         cpu_ns.flatten()
     }
 
-    /// Drops `probes` on another thread.
-    fn remove(&mut self, probes: impl Send + 'static) {
-        let pacer = self.pacer.clone();
-        self.detaching.spawn(async move { pacer.remove(probes).await });
+    /// Removes the probes that a look has set in a process which is no longer traced.
+    fn discard(&mut self, look: Look) {
+        for started in look.started {
+            self.remove(started.attachment.clone(), started);
+        }
+    }
+
+    /// Drops `probes` on another thread, and then frees the slot of `attachment`.
+    fn remove(&mut self, attachment: Attachment, probes: impl Send + 'static) {
+        let (pacer, pools) = (self.pacer.clone(), self.workers.inspector.pools.clone());
+        let (pool, with_tripwire) = (attachment.slot.pool, attachment.plan.sites.len() + 1);
+        let cost = move || pools.cost_of_removal(pool, with_tripwire);
+        self.detaching.spawn(async move { pacer.remove((probes, attachment), cost).await });
     }
 
     /// Waits until the kernel has removed all probes, after [`Self::stop`].
     pub async fn wait_until_detached(&mut self) {
         while let Ok(Some(look)) = time::timeout(PATIENCE, self.workers.next()).await {
-            self.remove(look);
+            self.discard(look);
         }
         let all_removed = async { while self.detaching.join_next().await.is_some() {} };
         if time::timeout(PATIENCE, all_removed).await.is_err()

@@ -28,6 +28,8 @@ pub struct Selection {
 impl Tracer {
     /// Gives free slots to the busiest processes that are left out, and frees those of idle ones.
     pub(super) fn select(&mut self) {
+        let pools = self.workers.inspector.pools.clone();
+        pools.count_members(self.subjects.values().filter_map(|subject| subject.pool));
         if !self.subjects.values().any(Subject::is_left_out) {
             return;
         }
@@ -36,7 +38,6 @@ impl Tracer {
             let now = *self.selection.measured_at.insert(Instant::now());
             self.subjects.values_mut().for_each(|subject| subject.measure_load(now));
         }
-        let pools = self.workers.inspector.pools.clone();
         let mut waiting = self.members(Subject::is_left_out);
         for (pid, slot) in pools.admit(&mut waiting) {
             let process = self.subjects[&pid].process.clone();

@@ -16,14 +16,15 @@ fn logged(log: &str, prefix: &str) -> Vec<f64> {
 }
 
 #[test]
-fn the_walk_over_many_threads_is_no_part_of_a_pause() {
+fn many_idle_threads_add_nothing_to_a_pause() {
     for options in ["-s", "--why"] {
         let (trace, log) = trace(&mut command!(PYTHON, program("idle_threads.py")), options);
         let [untraced, traced] = ["untraced ", "traced "].map(|when| logged(&log.stdout, when));
         assert_eq!(trace.pauses().len(), traced.len());
-        // The program's own clock has both walks in each traced call. One would be half of that.
+        // A pause lies within the call that the program timed. Reading the counters of 1,000 threads
+        // would make it many times as long as an untraced one.
         let (pause, call) = (median(untraced), median(traced));
-        let allowed = pause / 3.0..pause + (call - pause) / 5.0;
+        let allowed = pause / 3.0..call.min(pause * 3.0);
         for field in ["duration_ns", "cpu_ns"] {
             let shown = median(trace.pauses().iter().map(|pause| pause.number(field) as f64));
             println!("{options}: {field} is {shown} for a pause of {pause} in a call of {call}");

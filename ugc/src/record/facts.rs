@@ -27,7 +27,7 @@ facts! {
     Promoted => promoted_bytes: Option<u64>, Details, listed as "promoted";
     PromotionRate => promotion_rate: Option<f64>, Details, listed as "promoted";
     Pools => pools: Vec<Pool>, JsonOnly;
-    /// The CPU time of all the process's threads.
+    /// The CPU time of the collecting thread and the collector's workers.
     Cpu => cpu_ns: Option<u64>, Why;
     Runqueue => runqueue_ns: Option<u64>, Why;
     Throttled => throttled_ns: Option<u64>, Why;

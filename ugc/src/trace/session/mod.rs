@@ -185,6 +185,19 @@ impl Session<'_> {
         self.tracer.report_untraced();
     }
 
+    /// Says in its new `process` records that `process` has had probes since its runtime started,
+    /// unless it was forked with its parent's heap.
+    fn mark_as_traced_from_start(&mut self, process: &Process) {
+        let from_start = process.vitals().is_ok_and(|vitals| !vitals.is_copy).then_some(true);
+        for record in &mut self.tracer.reader.records {
+            if let Record::Process(new) = record
+                && new.pid == process.pid()
+            {
+                new.from_start = from_start;
+            }
+        }
+    }
+
     fn on_tick(&mut self) -> Result<()> {
         if self.watch.is_due() {
             self.scan();

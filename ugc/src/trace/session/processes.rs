@@ -116,6 +116,8 @@ impl Session<'_> {
             log::warn!(
                 "process {pid} loaded {languages} late: collections before this moment were missed"
             );
+        } else if self.command().is_some() {
+            self.mark_as_traced_from_start(process);
         }
         if self.clock.epoch.is_none() && self.command().is_some() {
             self.begin();

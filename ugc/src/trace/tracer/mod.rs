@@ -291,9 +291,7 @@ impl Tracer {
                 pod: service.pod.as_ref().map(|pod| pod.name.clone()),
                 pod_namespace: service.pod.as_ref().map(|pod| pod.namespace.as_str().into()),
                 time_ns: Some(time),
-                from_start: (!subject.stops.is_empty()
-                    && subject.process.vitals().is_ok_and(|it| !it.is_copy))
-                .then_some(true),
+                from_start: None,
                 cpu_ns: subject.cpu_time.read(&subject.process),
             };
             subject.announced.retain(|record| !is_same(record));

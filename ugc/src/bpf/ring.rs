@@ -1,6 +1,9 @@
 //! Receives hits from the kernel.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::{
+    os::fd::{AsFd, BorrowedFd},
+    time::Duration,
+};
 
 use anyhow::Result;
 use aya::maps::{Array, Map, MapData, RingBuf};
@@ -10,9 +13,12 @@ use ugc_common::{BLOCK_BYTES, Cookie, LOSS_COUNTERS, RawHit, TEXT_BYTES, TOTAL_L
 
 use super::walker::DUMP_RECIPE;
 use crate::{
+    diagnostics,
     hit::{Hit, Mark},
     runtime::Site,
 };
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Ring {
     hits: RingBuf<MapData>,
@@ -65,8 +71,10 @@ impl Ring {
 
 impl Drop for Ring {
     fn drop(&mut self) {
-        if self.sampling_ns > 0 {
+        if self.sampling_ns > 0 && log::log_enabled!(log::Level::Info) {
             log::info!("all samples took {} ns", self.sampling_ns);
+            // The trace has already waited for its other messages.
+            diagnostics::flush(FLUSH_TIMEOUT);
         }
     }
 }

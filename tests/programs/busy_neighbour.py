@@ -1,4 +1,4 @@
-"""Has a finalizer wait for a thread that is no part of the collector, and logs that thread's work."""
+"""Has a finalizer wait for a thread that is no part of the collector, which logs its work."""
 
 import gc
 import sys

@@ -17,16 +17,22 @@ use super::{NEWEST, STRIPPED};
 
 pub fn check_unended(executable: &Path) {
     thread::scope(|scope| {
-        scope.spawn(|| hold_twice(executable, "hold GC", "GC sweep termination", true));
-        scope.spawn(|| hold_twice(executable, "hold ReadMemStats", READ_MEM_STATS, false));
+        for summary in ["", "-s"] {
+            scope
+                .spawn(|| hold_twice(executable, summary, "hold GC", "GC sweep termination", true));
+            scope.spawn(|| {
+                hold_twice(executable, summary, "hold ReadMemStats", READ_MEM_STATS, false)
+            });
+        }
     });
 }
 
 /// One trace ends during a stop, another starts during it, and a third sees all of it. Then the
 /// program is killed in a second stop.
-fn hold_twice(executable: &Path, order: &str, description: &str, is_gc: bool) {
+fn hold_twice(executable: &Path, summary: &str, order: &str, description: &str, is_gc: bool) {
+    let all_stops = format!("{ALL_STOPS} {summary}");
     let mut target = start(executable, "gctrace=1,asyncpreemptoff=1");
-    let [mut whole, mut early] = [(); 2].map(|()| attach(&target, ALL_STOPS));
+    let [mut whole, mut early] = [(); 2].map(|()| attach(&target, &all_stops));
     let only_gc = attach(&target, "--format json");
     let wait_for_stop = |tracer: &mut Child| {
         let ongoing: Value = serde_json::from_str(&tracer.wait_for(r#""ongoing""#)).unwrap();
@@ -39,7 +45,7 @@ fn hold_twice(executable: &Path, order: &str, description: &str, is_gc: bool) {
     let first = wait_for_stop(&mut whole);
     wait_for_stop(&mut early);
     let early = Trace::from(early.end_with(Signal::SIGINT));
-    let late = attach(&target, ALL_STOPS);
+    let late = attach(&target, &all_stops);
     target.send("");
     target.wait_for("released");
     let late = Trace::from(late.end_with(Signal::SIGINT));

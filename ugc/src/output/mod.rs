@@ -140,8 +140,8 @@ impl Report {
         if let Record::Lost(lost) = record {
             self.lost = self.lost.saturating_add(lost.count);
             log::warn!(
-                "lost {} events ({} in all) because ugc did not read them from the kernel in \
-                 time: collections are missing here",
+                "lost {} events ({} in all) because ugc could not keep up: collections are missing \
+                 here",
                 lost.count,
                 self.lost
             );

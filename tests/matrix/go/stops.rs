@@ -20,7 +20,7 @@ pub fn check_unended(executable: &Path) {
         for summary in ["", "-s"] {
             scope
                 .spawn(|| hold_twice(executable, summary, "hold GC", "GC sweep termination", true));
-            scope.spawn(|| {
+            scope.spawn(move || {
                 hold_twice(executable, summary, "hold ReadMemStats", READ_MEM_STATS, false)
             });
         }

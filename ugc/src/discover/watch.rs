@@ -21,7 +21,7 @@ const BUDGET: u32 = 200;
 /// ...but at most this, so that a new process is traced within half a second...
 const USUAL_WAIT: Duration = Duration::from_millis(350);
 /// ...unless there are so many that scans would then take more than this part of a CPU.
-const CPU_PARTS: u32 = 70;
+const CPU_PARTS: u32 = 100;
 
 /// Which processes are watched, beyond those that are added.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -22,8 +22,11 @@ use crate::{
     record::{TracedProcess, Usage},
 };
 
-/// A young process gets its routine looks sooner, by this ratio, because a launcher soon calls `exec`.
-const AGE_PER_WAIT: u32 = 4;
+/// How long a traced process goes without a look, while there are few.
+const ROUTINE_WAIT: Duration = Duration::from_millis(250);
+/// A launcher soon calls `exec`, so among many processes the younger get their looks sooner. From
+/// this age on, all are alike.
+const OLD_AGE: Duration = Duration::from_secs(60);
 
 pub struct Subject {
     pub process: Arc<Process>,
@@ -123,10 +126,13 @@ impl Subject {
         }
     }
 
-    /// Whether it is time to see if its breakpoints and its program are still the same.
-    pub fn needs_routine_look(&self, longest_wait: Duration, now: Instant) -> bool {
-        let wait = longest_wait.min((now - self.found_at) / AGE_PER_WAIT);
-        self.seen.is_some() && !self.attachments.is_empty() && now - self.looked_at >= wait
+    /// How urgent a routine look is, if it is time to see whether its breakpoints and its program
+    /// are still the same.
+    pub fn overdue(&self, now: Instant) -> Option<f64> {
+        let (waited, age) = (now - self.looked_at, OLD_AGE.min(now - self.found_at));
+        let is_due = waited >= ROUTINE_WAIT.min(age / 4);
+        (is_due && self.seen.is_some() && !self.attachments.is_empty())
+            .then(|| waited.div_duration_f64(age))
     }
 
     pub fn was_traced(&self) -> bool {

@@ -33,10 +33,8 @@ use crate::{
 
 /// How many processes each [`Tracer::review`] checks for a debugger.
 const DEBUGGER_CHECKS: usize = 4;
-/// How long a traced process goes without a look, while there are few...
-const ROUTINE_WAIT: Duration = Duration::from_millis(250);
-/// ...and for each of them, once there are many.
-const ROUTINE_WAIT_EACH: Duration = Duration::from_millis(25);
+/// How many routine looks each [`Tracer::review`] starts, at most.
+const ROUTINE_LOOKS: usize = 6;
 /// How long the end of a trace waits for a look, which may be about to attach.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// If this many removals are still pending after [`PATIENCE`], ugc says why it has not exited.
@@ -332,10 +330,11 @@ impl Tracer {
             }
             self.look_at(&process, Occasion::Change);
         }
-        let traced = self.subjects.values().filter(|subject| subject.is_traced()).count();
-        let (wait, now) = (ROUTINE_WAIT.max(ROUTINE_WAIT_EACH * traced as u32), Instant::now());
-        let due = self.subjects.iter().filter(|(_, subject)| subject.needs_routine_look(wait, now));
-        for pid in Vec::from_iter(due.map(|(&pid, _)| pid)) {
+        let now = Instant::now();
+        let due = self.subjects.iter().filter_map(|(&pid, it)| Some((it.overdue(now)?, pid)));
+        let mut due = Vec::from_iter(due);
+        due.sort_unstable_by(|(a, _), (b, _)| b.total_cmp(a));
+        for (_, pid) in due.into_iter().take(ROUTINE_LOOKS) {
             self.start_look(pid, false);
         }
 

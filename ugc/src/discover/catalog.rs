@@ -413,10 +413,6 @@ mod tests {
         fn plan(&self, _: &Binary, _: Wants) -> Result<Plan> {
             panic!("as this test expects")
         }
-
-        fn has_workers(&self) -> bool {
-            false
-        }
     }
 
     #[test]

@@ -10,7 +10,7 @@
 use anyhow::Result;
 
 use super::{
-    Runtime, Wants,
+    Runtime, Wants, Workers,
     asked::Requests,
     plan::{OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
     unknown_code,
@@ -57,8 +57,8 @@ impl Runtime for Boehm {
         binary.defines(COUNT_GETTER)
     }
 
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::named(&["GC-marker-"]).and_program())
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

@@ -4,7 +4,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Runtime, Wants, bun,
+    Runtime, Wants, Workers, bun,
     plan::{Plan, Planner, Probe, Route},
     unknown_code,
     v8::{self, COLLECTOR, HEAP_AFTER, HEAP_BEFORE, Pauses, REASON_NUMBER, Role},
@@ -47,8 +47,8 @@ impl Runtime for Deno {
         &[Machine::X86_64]
     }
 
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::named(&["V8 DefaultWorke"]))
     }
 
     fn heap_of(&self, tid: u32) -> Heap {

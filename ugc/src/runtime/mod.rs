@@ -22,6 +22,7 @@ mod racket;
 mod ruby;
 mod spidermonkey;
 mod v8;
+mod workers;
 
 use anyhow::{Error, Result, anyhow, ensure};
 
@@ -29,6 +30,7 @@ pub use self::copier::Copier;
 pub use self::declined::Declined;
 pub use self::plan::{ActivePairing, Anchor, LocatedFlag, OpenSpans, Pairing, Plan, Site};
 pub use self::preloader::Preloader;
+pub use self::workers::Workers;
 use crate::{
     binary::{Binary, Machine},
     record::Heap,
@@ -67,8 +69,10 @@ pub trait Runtime: Sync {
     /// for, and what to do.
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan>;
 
-    /// Whether the collector has worker threads that may run while the probed thread sleeps.
-    fn has_workers(&self) -> bool;
+    /// `None` if the thread that collects does all the work.
+    fn workers(&self) -> Option<Workers> {
+        None
+    }
 
     /// The heap that a collection on thread `tid` works on.
     fn heap_of(&self, _tid: u32) -> Heap {

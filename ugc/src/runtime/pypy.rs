@@ -33,10 +33,6 @@ impl Runtime for PyPy {
         binary.exports("pypy_main_startup")
     }
 
-    fn has_workers(&self) -> bool {
-        false
-    }
-
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let mut planner = Planner::new(binary, wants);
         // Each of the two functions is a section of the log that PYPYLOG turns on.

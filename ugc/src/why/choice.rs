@@ -13,7 +13,7 @@ use std::{
 use bytemuck::Zeroable;
 use ugc_common::{NamedThread, ROSTER_THREADS, Roster, Thread, Totals};
 
-use super::Workers;
+use crate::runtime::Workers;
 
 /// The rest of a roster is left for the threads that the kernel program adds.
 const MAX_CHOSEN: usize = ROSTER_THREADS - 32;
@@ -160,7 +160,7 @@ mod tests {
 
     const SECOND: u64 = 1_000_000_000;
     const CPUS: usize = 2;
-    const NAMED: Workers = Workers { names: &["GC Thread#"], include_program: false };
+    const NAMED: Workers = Workers::named(&["GC Thread#"]);
 
     /// Thread `n` started at time `n`, and has used 1 ns of CPU time.
     fn crowd(size: u64) -> Vec<NamedThread> {

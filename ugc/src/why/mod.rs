@@ -6,11 +6,10 @@
 
 mod choice;
 mod usage;
-mod workers;
 
 use anyhow::Result;
 
-pub use self::{choice::Chooser, usage::Usage, workers::Workers};
+pub use self::{choice::Chooser, usage::Usage};
 use crate::{
     bpf::Counters,
     record::{Bottleneck, StallKind},

@@ -166,8 +166,7 @@ impl Tracer {
     /// Ends the tool, and returns how many collections it printed, as rows of a table or as JSON.
     pub fn finish(mut self) -> Result<usize> {
         self.interrupt()?;
-        let is_table_row = |line: &str| line.starts_with(|first: char| first.is_ascii_digit());
-        let rows = self.count_lines(is_table_row)? + self.records("gc")?;
+        let rows = self.count_lines(is_row_of_collection)? + self.records("gc")?;
         ensure!(rows > 0 || !matches!(self.tool, Tool::Ugc(_)), "ugc showed no collection");
         Ok(rows)
     }
@@ -175,13 +174,15 @@ impl Tracer {
     /// The second column of each row of a table.
     pub fn durations(&self) -> Result<Vec<f64>> {
         let table = fs::read_to_string(&self.stdout)?;
-        Ok(table.lines().filter_map(|row| row.split_whitespace().nth(1)?.parse().ok()).collect())
+        let rows = table.lines().filter(|line| is_row_of_collection(line));
+        Ok(rows.filter_map(|row| row.split_whitespace().nth(1)?.parse().ok()).collect())
     }
 
     /// How many rows of a table of several processes are those of `target`.
     pub fn rows_of(&self, target: &Target) -> Result<usize> {
         let pid = target.pid();
-        self.count_lines(|line| line.split_whitespace().take(3).any(|column| column == pid))
+        let has_pid = |line: &str| line.split_whitespace().take(3).any(|column| column == pid);
+        self.count_lines(|line| is_row_of_collection(line) && has_pid(line))
     }
 
     pub fn records(&self, kind: &str) -> Result<usize> {
@@ -237,6 +238,10 @@ impl Tracer {
     pub fn complaints(&self) -> String {
         fs::read_to_string(&self.stderr).unwrap_or_default().trim().to_owned()
     }
+}
+
+fn is_row_of_collection(line: &str) -> bool {
+    line.starts_with(|first: char| first.is_ascii_digit()) && !line.contains(" STALL ")
 }
 
 impl Drop for Tracer {

@@ -52,6 +52,7 @@ const GUESTS: [Guest; 5] = [
             PID_BY_PERF,
             RESTARTED,
             KILLED,
+            KILLED_AT_EXIT,
             COMMAND,
             UNLIMITED,
             THROTTLED,
@@ -69,6 +70,7 @@ const GUESTS: [Guest; 5] = [
             PID_BY_MULTI,
             RESTARTED,
             KILLED,
+            KILLED_AT_EXIT,
             COMMAND,
             UNLIMITED,
             THROTTLED,
@@ -91,7 +93,7 @@ const GUESTS: [Guest; 5] = [
 
 /// What must hold on every kernel that ugc supports, however it was patched.
 const ANY_KERNEL: &[Scenario] =
-    &[RESTARTED, KILLED, COMMAND, UNLIMITED, THROTTLED, WORKERS, STACKS, LOCKDOWN];
+    &[RESTARTED, KILLED, KILLED_AT_EXIT, COMMAND, UNLIMITED, THROTTLED, WORKERS, STACKS, LOCKDOWN];
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -46,6 +46,13 @@ pub const KILLED: Scenario = Scenario {
         results.restores_semaphores()
     },
 };
+pub const KILLED_AT_EXIT: Scenario = Scenario {
+    name: "killed_at_exit",
+    check: |results| {
+        results.expect("leaks", &[])?;
+        results.restores_semaphores()
+    },
+};
 pub const COMMAND: Scenario = Scenario { name: "command", check: Results::agrees_with_log };
 pub const UNLIMITED: Scenario =
     Scenario { name: "unlimited", check: |results| results.blames("gc-work") };

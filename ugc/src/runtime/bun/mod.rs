@@ -16,7 +16,7 @@ use anyhow::Result;
 
 use self::phases::{CONCURRENT, Phases};
 use super::{
-    Runtime, Wants,
+    Runtime, Wants, Workers,
     plan::{
         ANY_THREAD, Begun, Key, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route,
     },
@@ -72,8 +72,8 @@ impl Runtime for Bun {
         &[Machine::X86_64]
     }
 
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::named(&["HeapHelper", "Heap Helper"]).and_program())
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

@@ -11,7 +11,7 @@ use self::{
     syntax::{Kind, Label, Point},
 };
 use super::{
-    Runtime, Wants,
+    Runtime, Wants, Workers,
     plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
 };
 use crate::{
@@ -68,8 +68,8 @@ impl Runtime for Custom {
         &[Machine::X86_64, Machine::I386, Machine::Arm64]
     }
 
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::ANY)
     }
 
     fn is_named_by_user(&self) -> bool {

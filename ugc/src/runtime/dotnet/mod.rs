@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use self::{collector::Flavour, pairing::Stops};
 use super::{
-    Runtime, Wants,
+    Runtime, Wants, Workers,
     plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
     unknown_code,
 };
@@ -56,8 +56,8 @@ impl Runtime for DotNet {
         &[Machine::X86_64]
     }
 
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::named(&[".NET Server GC", ".NET BGC"]).and_program())
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

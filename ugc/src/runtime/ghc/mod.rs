@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use self::stats::Stats;
 use super::{
-    Runtime, Wants,
+    Runtime, Wants, Workers,
     plan::{Begun, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
     unknown_code,
 };
@@ -70,8 +70,8 @@ impl Runtime for Ghc {
         &[Machine::X86_64]
     }
 
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::ANY)
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 
 use self::{functions::Functions, other_stops::Reasons, pairing::Cycles, variables::Variables};
 use super::{
-    Runtime, Wants, major_minor,
+    Runtime, Wants, Workers, major_minor,
     plan::{LOAD_ADDRESS, Plan, Planner, Probe, Route},
     unknown_code,
 };
@@ -98,8 +98,8 @@ impl Runtime for Go {
     }
 
     /// The thread that stops the world sleeps until the others have run to a safe point.
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::ANY)
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

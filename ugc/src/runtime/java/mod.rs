@@ -31,7 +31,7 @@ use self::{
     stops::Stops,
 };
 use super::{
-    Runtime, Wants, major_minor,
+    Runtime, Wants, Workers, major_minor,
     plan::{Operands, Plan, Planner, Probe, Route},
     shared, unrecognised_code,
 };
@@ -60,6 +60,25 @@ const STRIPPED: &str = "this libjvm is stripped, and ugc has found no debug symb
 const POOL_FACTS: [Fact; 5] =
     [Fact::Pools, Fact::NurseryCapacity, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
 
+/// How the names of the collectors' threads begin.
+const WORKER_NAMES: &[&str] = &[
+    // It runs every pause, so it is named whenever the others are, and Serial has no others.
+    "VM Thread",
+    "GC Thread#",
+    "ParGC Thread#",
+    "GC task thread#",
+    "Gang worker#",
+    "CMS ",
+    "G1 ",
+    "Shenandoah ",
+    "Safepoint Clean",
+    "RuntimeWorker#",
+    "XDriver",
+    "XWorker",
+    "ZDriver",
+    "ZWorker",
+];
+
 pub struct Java;
 
 impl Runtime for Java {
@@ -71,8 +90,8 @@ impl Runtime for Java {
         binary.defines("gHotSpotVMStructs") || binary.has_usdt("hotspot", "gc__begin")
     }
 
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::named(WORKER_NAMES))
     }
 
     fn explicit_reasons(&self) -> &'static [&'static str] {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::functions::{Functions, Sizes, internal};
 use super::{
-    Runtime, Wants, bun, deno,
+    Runtime, Wants, Workers, bun, deno,
     plan::{Plan, Planner, Probe, Route},
     shared,
     v8::{self, *},
@@ -37,8 +37,8 @@ impl Runtime for Node {
             || binary.has_usdt("node", "gc__start")
     }
 
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::named(&["V8Worker", "node-V8Worker"]))
     }
 
     fn heap_of(&self, tid: u32) -> Heap {

@@ -57,10 +57,6 @@ impl Runtime for Php {
         binary.defines(COLLECTOR)
     }
 
-    fn has_workers(&self) -> bool {
-        false
-    }
-
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let collector = binary.symbol(COLLECTOR)?;
         let mut planner = Planner::new(binary, wants);

@@ -67,10 +67,6 @@ impl Runtime for Python {
         binary.defines("PyGC_Collect") || binary.has_usdt("python", "gc__start")
     }
 
-    fn has_workers(&self) -> bool {
-        false
-    }
-
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let version = version(binary);
         let release = version.as_deref().and_then(major_minor);

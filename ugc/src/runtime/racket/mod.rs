@@ -6,7 +6,7 @@ mod heap;
 use anyhow::Result;
 
 use super::{
-    INSTALL_SYMBOLS, Runtime, Wants,
+    INSTALL_SYMBOLS, Runtime, Wants, Workers,
     asked::Requests,
     plan::{Begun, OpenSpans, PAUSE_AT_ATTACH, PROCESS, Pairing, Plan, Planner, Probe, Route},
 };
@@ -49,8 +49,8 @@ impl Runtime for Racket {
     }
 
     /// The threads of the stopped places each sweep what they allocated.
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::ANY)
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

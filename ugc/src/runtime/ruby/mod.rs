@@ -117,10 +117,6 @@ impl Runtime for Ruby {
         binary.defines("rb_gc_count") || has_usdt(binary)
     }
 
-    fn has_workers(&self) -> bool {
-        false
-    }
-
     fn explicit_reasons(&self) -> &'static [&'static str] {
         &["method", "capi"]
     }

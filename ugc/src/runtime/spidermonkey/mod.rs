@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::{
-    Runtime, Wants,
+    Runtime, Wants, Workers,
     plan::{Begun, Key, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe},
     unrecognised_code,
 };
@@ -55,8 +55,8 @@ impl Runtime for SpiderMonkey {
         binary.defines(EXPLAIN_REASON)
     }
 
-    fn has_workers(&self) -> bool {
-        true
+    fn workers(&self) -> Option<Workers> {
+        Some(Workers::named(&["JS Helper"]))
     }
 
     fn heap_of(&self, tid: u32) -> Heap {

@@ -42,7 +42,7 @@ impl Sampling {
         Sampler {
             sampling: self.clone(),
             pid: process.pid(),
-            has_workers: runtime.has_workers(),
+            has_workers: runtime.workers().is_some(),
             roster: self.rosters.find(process, runtime),
             process_time: ProcessTime::new(process.clone(), &self.namespace),
         }

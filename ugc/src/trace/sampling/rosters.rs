@@ -25,7 +25,7 @@ use crate::{
     runtime::Runtime,
     threads::{self, lock},
     trace::kernel::{Order, Prober, Probes},
-    why::{Chooser, Workers},
+    why::Chooser,
 };
 
 /// A roster is updated after a pause, but no sooner than this after its last update...
@@ -78,7 +78,7 @@ impl Rosters {
     fn create(&self, order: &Order) -> Option<Arc<KeptRoster>> {
         let (runtime, pid) = (order.found.runtime, order.process.pid());
         let takes_samples = order.plan.sites.iter().any(|site| site.reads.sample);
-        let chooser = Chooser::new(Workers::of(runtime).filter(|_| takes_samples)?, self.cpus);
+        let chooser = Chooser::new(runtime.workers().filter(|_| takes_samples)?, self.cpus);
         let roster = Arc::new(KeptRoster {
             table: self.table.clone(),
             attachment: order.attachment,

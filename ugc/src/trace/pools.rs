@@ -12,7 +12,11 @@ use std::{
     time::Duration,
 };
 
-use crate::{discover::PoolId, threads::lock};
+use crate::{
+    discover::{Found, PoolId},
+    process::{FileId, MappedFile},
+    threads::lock,
+};
 
 pub const MAX_PER_FILE: usize = 500;
 /// Processes of different files still share the tripwire in their dynamic loader.
@@ -38,6 +42,15 @@ struct Counts {
     slots: HashMap<PoolId, usize>,
     /// The processes that map each file, traced or not.
     members: HashMap<PoolId, usize>,
+    /// The file of each pool that has had no room, as the last process to be left out saw it.
+    crowded: HashMap<PoolId, FileId>,
+}
+
+impl Counts {
+    fn has_room(&self, pool: PoolId) -> bool {
+        self.slots.get(&pool).is_none_or(|&count| count < MAX_PER_FILE)
+            && self.slots.values().sum::<usize>() < MAX_IN_ALL
+    }
 }
 
 pub struct Slot {
@@ -56,10 +69,20 @@ pub struct Member {
 
 impl Pools {
     pub fn try_take(&self, pool: PoolId) -> Option<Slot> {
-        let taken = &mut lock(&self.0).slots;
-        let has_room = taken.get(&pool).is_none_or(|&count| count < MAX_PER_FILE)
-            && taken.values().sum::<usize>() < MAX_IN_ALL;
-        has_room.then(|| self.add(taken, pool))
+        let mut counts = lock(&self.0);
+        counts.has_room(pool).then(|| self.add(&mut counts.slots, pool))
+    }
+
+    pub fn note_left_out(&self, found: &Found) {
+        lock(&self.0).crowded.insert(found.pool, found.mapped.id);
+    }
+
+    /// The pool of one of `files`, if that is known to have no room. This spares opening them.
+    pub fn full_pool_of(&self, files: &[MappedFile]) -> Option<PoolId> {
+        let counts = lock(&self.0);
+        let is_mapped = |file: &FileId| files.iter().any(|mapped| mapped.id == *file);
+        let pools = counts.crowded.iter().filter(|(_, file)| is_mapped(file));
+        pools.map(|(&pool, _)| pool).find(|&pool| !counts.has_room(pool))
     }
 
     /// A slot beyond the limits if need be, for the second file of a process that is traced.
@@ -74,14 +97,15 @@ impl Pools {
 
     /// Takes the pool of each process that has a runtime.
     pub fn count_members(&self, pools: impl Iterator<Item = PoolId>) {
-        let members = &mut lock(&self.0).members;
+        let Counts { members, crowded, .. } = &mut *lock(&self.0);
         members.clear();
         pools.for_each(|pool| *members.entry(pool).or_default() += 1);
+        crowded.retain(|pool, _| members.contains_key(pool));
     }
 
     /// For how long the kernel would now work to remove that many probes from one process.
     pub fn cost_of_removal(&self, pool: PoolId, probes: usize) -> Duration {
-        let Counts { slots, members } = &*lock(&self.0);
+        let Counts { slots, members, .. } = &*lock(&self.0);
         let [slots, members] = [slots, members].map(|counts| counts.get(&pool).map_or(0, |&it| it));
         // Only a process that has had breakpoints is compared.
         let comparisons = members.min(MAX_PER_FILE) * slots;

@@ -17,6 +17,17 @@ fn a_span_ends_where_its_function_returns_through_a_tail_call() {
 }
 
 #[test]
+fn a_commands_first_calls_are_seen_although_it_makes_no_system_call() {
+    let dir = scratch();
+    let program = compile(&dir, "at_once.c", &[]);
+    for function in ["collect", "libc.so.6:srand"] {
+        let mut tracer = ugc(&format!("--format json --begin {function} --"));
+        let trace = ugc_tests::Trace::from(Child::spawn(tracer.arg(&program)).finish());
+        assert_eq!((trace.pauses().len(), &*trace.stderr), (3, ""), "{function}");
+    }
+}
+
+#[test]
 fn boehms_collector() {
     let dir = scratch();
     let fixture = compile(&dir, "boehm.c", &["-l:libgc.a", "-Wno-unused-result"]);

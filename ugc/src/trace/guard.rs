@@ -209,7 +209,11 @@ fn preloaded_by(process: &Process) -> String {
 /// a copy of its own.
 fn is_safe_now(order: &Order) -> Result<bool> {
     let Order { process, ids, found, plan, held, .. } = *order;
-    if !process.has_run_constructors(ids)? {
+    // A function that the user has named may run before the hold's next stop.
+    let cannot_wait = found.runtime.is_named_by_user()
+        && held.is_some_and(Held::is_still_stopped)
+        && preloaded_by(process).trim().is_empty();
+    if !cannot_wait && !process.has_run_constructors(ids)? {
         return Ok(false);
     }
     let Some(copier) = &found.copier else { return Ok(true) };

@@ -42,6 +42,7 @@ impl Edge {
 fn widened(number: u64) -> i64 {
     match number {
         6 => libc::SYS_close,
+        125 => libc::SYS_mprotect,
         192 => libc::SYS_mmap,
         _ => -1,
     }

@@ -1,7 +1,7 @@
 //! One run of a program, from its `exec` on: which of its system calls to stop at, and when it has
 //! loaded code that the session must see. It makes no system call itself.
 
-use std::ops::Range;
+use std::{mem, ops::Range};
 
 use super::{
     inspect::{Inspection, Traits},
@@ -45,8 +45,8 @@ pub enum Pace {
 #[derive(Clone, Debug, Default)]
 enum Phase {
     /// The dynamic loader, whose code is at `loader`, is loading the program's libraries and running
-    /// their constructors. One of those may copy the program's code, so no probe may be in it yet.
-    Starting { loader: Range<u64>, checks: u32 },
+    /// their constructors.
+    Starting { loader: Range<u64>, checks: u32, has_unreported_libraries: bool },
     /// The start is over, and what follows is not decided yet.
     Started,
     /// It may load a runtime with `dlopen`.
@@ -116,7 +116,7 @@ impl Run {
             // because its Python is in a library.
             self.traits.calls_ptrace = traits.calls_ptrace && verdict == Verdict::NoRuntime;
             if let Some(loader) = loader {
-                self.phase = Phase::Starting { loader, checks: 0 };
+                self.phase = Phase::Starting { loader, checks: 0, has_unreported_libraries: false };
             }
         }
     }
@@ -124,9 +124,19 @@ impl Run {
     pub fn need_before(&mut self, call: &SystemCall) -> Option<Need> {
         let has_loaded = self.finishes_library(call);
         match &mut self.phase {
-            // A runtime gets its heap and sets its signals before it collects, so its first system
-            // call is early enough. Other threads would run on while one of them was stopped.
-            Phase::Starting { loader, checks } => {
+            Phase::Starting { loader, checks, has_unreported_libraries } => {
+                // A function that the user has named may be the first thing that the program runs.
+                // The loader maps every library, then relocates each and makes its tables read-only,
+                // and only then runs constructors. So one report covers them all.
+                *has_unreported_libraries |= has_loaded;
+                let is_relocating = call.number == libc::SYS_mprotect
+                    && call.arguments[2] == libc::PROT_READ as u64
+                    && self.open_library.is_none();
+                if is_relocating && mem::take(has_unreported_libraries) {
+                    return Some(Need::Report);
+                }
+                // A runtime gets its heap and sets its signals before it collects, so its first
+                // system call is early enough. Other threads would run on while one was stopped.
                 if loader.contains(&call.address) || !call.is_from_main_thread {
                     return None;
                 }

@@ -57,6 +57,14 @@ fn a_start_may_end_at_any_call_of_the_main_thread_from_outside_the_loader() {
 }
 
 #[test]
+fn all_linked_libraries_are_reported_at_once_before_any_runs() {
+    let mut run = executed(PLAIN, Verdict::NoRuntime);
+    let relocation = loader_call(SYS_mprotect, 0, libc::PROT_READ);
+    assert_eq!(reports(&mut run, &[library(), library()].concat()), [false; 6]);
+    assert_eq!(reports(&mut run, &[relocation; 2]), [true, false]);
+}
+
+#[test]
 fn a_late_library_is_reported_when_its_own_descriptor_is_closed() {
     let mut run = executed(DLOPEN, Verdict::NoRuntime);
     run.end_start();

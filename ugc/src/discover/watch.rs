@@ -142,6 +142,10 @@ impl Watch {
     fn add_new(&mut self, changes: &mut Vec<Change>) -> io::Result<()> {
         let mut listed = process::list()?;
         listed.retain(|(pid, _)| *pid != self.namespace.own_pid && !self.watched.contains_key(pid));
+        // These come and go within milliseconds, and share ugc's memory.
+        listed.retain(|entry| {
+            self.ignored.contains(entry) || !process::is_probe_helper(entry.0, &self.namespace)
+        });
         let (seen, new): (Vec<_>, Vec<_>) =
             listed.into_iter().partition(|entry| self.ignored.contains(entry));
         self.ignored = seen.into_iter().collect();

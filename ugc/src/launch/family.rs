@@ -91,6 +91,7 @@ impl Family {
     pub fn survivors(&self, except: Option<Pid>) -> BTreeSet<Pid> {
         let mut roots = self.tree.children_of(Pid::this());
         roots.retain(|&pid| !self.strangers.contains(&pid) && Some(pid) != except);
+        roots.retain(|&pid| !self.tree.is_probe_helper(pid));
         roots.extend(lock(&self.members).keys());
         self.tree.with_descendants(roots)
     }

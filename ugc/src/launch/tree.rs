@@ -26,6 +26,10 @@ impl ProcessTree {
         self.status_of(pid).is_some_and(|status| process::is_part_of_ugc(status.tracerpid as u32))
     }
 
+    pub fn is_probe_helper(&self, pid: Pid) -> bool {
+        self.shown_pid(pid).is_some_and(|pid| process::is_probe_helper(pid, &self.namespace))
+    }
+
     /// Those of `roots` that still run, with their descendants.
     pub fn with_descendants(&self, roots: impl IntoIterator<Item = Pid>) -> BTreeSet<Pid> {
         let (mut found, mut queue) = (BTreeSet::new(), Vec::from_iter(roots));

@@ -252,6 +252,12 @@ pub fn parent_of(pid: u32) -> io::Result<u32> {
     Ok(parse::<Stat>(&fs::read(format!("/proc/{pid}/stat"))?)?.ppid as u32)
 }
 
+/// Whether it is one of the children that set and remove ugc's probes, which alone send no `SIGCHLD`.
+pub fn is_probe_helper(pid: u32, namespace: &Namespace) -> bool {
+    let stat = fs::read(format!("/proc/{pid}/stat")).and_then(|stat| parse::<Stat>(&stat));
+    stat.is_ok_and(|stat| stat.ppid as u32 == namespace.own_pid && stat.exit_signal == Some(0))
+}
+
 pub fn own_status() -> io::Result<Status> {
     status_of("self")
 }

@@ -156,6 +156,7 @@ fn by_service_the_metrics_of_workers_add_up_and_outlive_each_of_them() {
         let lines = [
             format!("ugc_process_traced{{{labels}}} {processes}\n"),
             format!("ugc_gc_collections_total{{{labels},name=\"gen 2\"}} {collections}\n"),
+            format!("ugc_resident_bytes{{{labels}}} "),
         ];
         let has_all = |metrics: &String| lines.iter().all(|line| metrics.contains(line));
         wait_until(&format!("{lines:?}"), || get(&address, "/metrics").filter(has_all))

@@ -14,7 +14,7 @@ import time
 def start_worker() -> int:
     if sys.argv[2] == "exec":
         idle = [sys.executable, "-ISc", "import _signal; _signal.pause()"]
-        return os.posix_spawn(sys.executable, idle, {})
+        return os.posix_spawn(sys.executable, idle, os.environ)
     pid = os.fork()
     if pid == 0:
         signal.pause()

@@ -42,8 +42,8 @@ fn beyond_the_limit_the_busy_are_traced_and_the_rest_are_counted() {
     let mut master = idle_pool(&namespace, LIMIT + EXTRA);
     let mut tracer = namespace.ugc("--format json -s");
     let record = |line: String| serde_json::from_str::<Value>(&line).unwrap();
-    assert_eq!(record(tracer.wait_for(r#""type":"untraced""#))["processes"], EXTRA);
-    assert!(tracer.wait_for_stderr("not traced").contains(&format!("at most {LIMIT} ")));
+    tracer.wait_for(&format!(r#""processes":{EXTRA},"total":{EXTRA}}}"#));
+    tracer.wait_for_stderr(&format!("are not traced: ugc keeps probes in at most {LIMIT} "));
 
     let (mut busy, pid) = python_in(&namespace);
     busy.send("while True: gc.collect(), sum(range(10**6))");
@@ -68,7 +68,7 @@ fn a_pool_that_churns_takes_no_more_probes_than_the_limit() {
     let ugc = child_of(tracer.pid());
     // One holds a process's probes, and one its tripwire.
     let links = || Child::descriptors_in(ugc, "bpf_link");
-    assert_eq!(links(), 2 * LIMIT);
+    wait_until("all are traced", || (links() == 2 * LIMIT).then_some(()));
     for _ in 0..4 {
         tell(&mut master, "for pid in workers[:100]: os.kill(pid, 9), os.waitpid(pid, 0)");
         tell(

@@ -55,8 +55,10 @@ fn builds_with_one_device_inode_size_and_time_each_get_their_own_plan() {
         tracer.wait_for(r#""type":"process""#);
         logged.push(collections_of(target));
         tracer.wait_for(r#""type":"exit""#);
-        let unmount = || namespace.inside(&command!("umount", "--quiet", &mounted)).status();
-        wait_until("ugc has let go of the image", || unmount().unwrap().success().then_some(()));
+        let unmount = || namespace.inside(&command!("umount", "--quiet", &mounted)).output();
+        wait_until("ugc has let go of the image", || {
+            unmount().unwrap().status.success().then_some(())
+        });
     }
 
     assert!(identities.iter().all(|identity| *identity == identities[0]), "{identities:?}");

@@ -28,7 +28,7 @@ const LEAST_LOAD: u64 = 2_000_000;
 /// The most processes that give way at once.
 const MAX_EVICTIONS: usize = 8;
 
-// What a removal takes, on a 2.6 GHz EPYC. It cannot be measured as it happens, because recent
+// What a removal takes, roughly, on a small virtual machine. It cannot be measured as it happens, because recent
 // kernels hand the work to a thread of their own.
 const REMOVAL: Duration = Duration::from_micros(300);
 const VISIT: Duration = Duration::from_micros(1);

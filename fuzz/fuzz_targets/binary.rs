@@ -4,10 +4,7 @@
 
 use std::io::Write;
 
-use ugc::{
-    binary::Binary,
-    runtime::{self, Wants},
-};
+use ugc::{binary::Binary, probe::Wants, runtime};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut file = tempfile::tempfile().unwrap();

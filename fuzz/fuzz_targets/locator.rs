@@ -5,9 +5,9 @@
 use std::io::Write;
 
 use ugc::{
-    arch::{FlagBit, Parameter},
     binary::Binary,
-    locate::{self, Candidates, Found},
+    code::arch::{FlagBit, Parameter},
+    code::locate::{self, Candidates, Found},
 };
 
 const ANY_FEW: std::ops::RangeInclusive<usize> = 0..=4;

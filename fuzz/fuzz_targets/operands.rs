@@ -1,6 +1,6 @@
 #![no_main]
 
-use ugc::arch::{ARM64, Cpu, I386, X86_64};
+use ugc::code::arch::{ARM64, Cpu, I386, X86_64};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let resolve = |name: &str| (name.len() % 2 == 1).then_some(u64::MAX);

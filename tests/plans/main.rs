@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, fs::File, path::Path};
 
 use ugc::{
     binary::Binary,
-    runtime::{self, Plan, Wants},
+    probe::{Wants, plan::Plan},
+    runtime,
 };
 use ugc_tests::{build, cases, command, debian::Debian, program, run, runtimes::java, scratch};
 

@@ -6,15 +6,17 @@ use proptest::{
 };
 
 use crate::{
-    arch::Memory,
-    hit::{Block, Field, Hit, Mark, Str},
-    record::StallKind,
-    runtime::{OpenSpans, Pairing},
-    span::{Span, Unended},
-    stack::{
-        Namer,
-        dump::{self, Dump, Ending, Entry},
+    code::arch::Memory,
+    probe::{
+        hit::{Block, Field, Hit, Mark, Str},
+        plan::{OpenSpans, Pairing},
+        span::{Span, Unended},
+        stack::{
+            Namer,
+            dump::{self, Dump, Ending, Entry},
+        },
     },
+    record::StallKind,
 };
 
 /// Property tests try the same cases on every run.

@@ -17,7 +17,7 @@ use super::{
     elf::{Elf, Header, MAX_TABLE_BYTES, c_string},
     symbol_table::SymbolTable,
 };
-use crate::diagnostics::is_passing;
+use crate::sys::diagnostics::is_passing;
 
 const DEBUG_DIR: &str = "/usr/lib/debug";
 const MAX_CHECKSUMMED_BYTES: u64 = 2 << 30;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use btf_rs::{Backend, Btf, Struct, Type};
 use ugc_common::KernelLayout;
 
-use crate::arch;
+use crate::code::arch;
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 const STRUCTS: [&str; 11] = [

@@ -43,10 +43,9 @@ use self::{
     walker::Walkers,
 };
 use crate::{
-    diagnostics,
+    probe::plan::Plan,
     process::{Ids, Namespace},
-    runtime::Plan,
-    threads::lock,
+    sys::{diagnostics, threads::lock},
 };
 
 /// Lets aya store a type of `ugc-common` in a map.

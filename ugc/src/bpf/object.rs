@@ -20,7 +20,7 @@ use aya_obj::{
 use ugc_common::Settings;
 
 use super::{LinkKind, Options, preemption, sys, walker};
-use crate::arch;
+use crate::code::arch;
 
 /// Written by `cargo xtask ebpf`.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("program.o");

@@ -13,9 +13,11 @@ use ugc_common::{BLOCK_BYTES, Cookie, LOSS_COUNTERS, RawHit, TEXT_BYTES, TOTAL_L
 
 use super::walker::DUMP_RECIPE;
 use crate::{
-    diagnostics,
-    hit::{Hit, Mark},
-    runtime::Site,
+    probe::{
+        hit::{Hit, Mark},
+        plan::Site,
+    },
+    sys::diagnostics,
 };
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);

@@ -12,7 +12,7 @@ use bytemuck::Zeroable;
 use ugc_common::{LISTING_THREADS, Listing, NamedThread, Roster};
 
 use super::{Plain, sys};
-use crate::threads::lock;
+use crate::sys::threads::lock;
 
 /// The kernel has no more thread ids than this.
 const MAX_THREADS: usize = 1 << 22;

@@ -10,8 +10,8 @@ use rbpf::ebpf::{CALL, EXIT};
 
 use super::sys;
 use crate::{
-    diagnostics::{os_error, with_remedy},
     process::{Capabilities, Capability},
+    sys::diagnostics::{os_error, with_remedy},
 };
 
 const NEEDED_KERNEL: (u8, u8) = (5, 15);

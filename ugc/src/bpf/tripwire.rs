@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use ugc_common::Trigger;
 
 use super::{LinkKind, Plain, attach::Links, support::explain, sys::Uprobe};
-use crate::{runtime::Copier, threads::lock};
+use crate::{probe::Copier, sys::threads::lock};
 
 type Triggers = Arc<Mutex<HashMap<MapData, u32, Plain<Trigger>>>>;
 

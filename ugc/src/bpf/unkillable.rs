@@ -29,7 +29,7 @@ use nix::{
     unistd::{Pid, setpgid},
 };
 
-use crate::threads::{self, lock};
+use crate::sys::threads::{self, lock};
 
 /// The most descriptors that the kernel passes in one message.
 const MAX_PASSED: usize = 253;

@@ -9,13 +9,13 @@ use clap::{ArgAction, ArgGroup, Parser, builder::NonEmptyStringValueParser, valu
 
 use crate::{
     bpf::LinkKind,
-    duration,
     output::{By, Condition, Format, Rows},
     replay::Moment,
     runtime::{
         self, Runtime,
         custom::syntax::{Label, Point},
     },
+    sys::duration,
 };
 
 const EXAMPLES: &str = "\

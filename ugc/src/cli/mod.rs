@@ -2,6 +2,7 @@
 //! each part's own settings, and runs those parts. No other module imports it.
 
 mod arguments;
+pub mod list;
 
 use std::{ffi::OsString, io::IsTerminal, path::Path, process::ExitCode};
 
@@ -10,19 +11,19 @@ use clap::{CommandFactory, Parser, error::ErrorKind};
 
 pub use self::arguments::Arguments;
 use crate::{
-    invoker::Invoker,
-    list,
     output::{self, By, Condition, Destination, Format, Origin, Rows},
+    probe::Wants,
     replay::{self, Question},
     runtime::{
-        self, Runtime, Wants,
+        self, Runtime,
         custom::{Custom, Labelled, syntax::Kind},
     },
-    trace::{self, Targets},
+    session::{self, Targets},
+    sys::invoker::Invoker,
 };
 
 pub enum Action {
-    Trace(trace::Settings),
+    Trace(session::Settings),
     Replay(replay::Settings),
     List(list::Settings),
     ShowProgram(list::Settings, Wants),
@@ -66,7 +67,7 @@ impl Invocation {
             None if arguments.ebpf => {
                 Action::ShowProgram(list::Settings { pids, runtimes, pattern }, wants)
             }
-            None => Action::Trace(trace::Settings {
+            None => Action::Trace(session::Settings {
                 targets: match (is_whole_host, command.is_empty()) {
                     (true, _) => Targets::Everything,
                     (false, true) => Targets::Pids(pids),
@@ -90,7 +91,7 @@ impl Invocation {
 
     pub fn run(&self) -> Result<ExitCode> {
         match &self.action {
-            Action::Trace(settings) => trace::run(settings, &self.output),
+            Action::Trace(settings) => session::run(settings, &self.output),
             Action::Replay(settings) => replay::run(settings, &self.output),
             Action::List(settings) => list::runtimes(settings, &self.output),
             Action::ShowProgram(settings, wants) => list::program(settings, *wants, &self.output),

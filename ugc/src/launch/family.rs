@@ -10,7 +10,7 @@ use nix::{sys::prctl, unistd::Pid};
 use serde::{Deserialize, Serialize};
 
 use super::{executable::Executable, tree::ProcessTree};
-use crate::threads::lock;
+use crate::sys::threads::lock;
 
 /// What the hold says about a process that counts as the command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -51,7 +51,7 @@ pub use self::{
     stop::{Cause, Held, Stop, Verdict},
     sys::is_ignored,
 };
-use crate::threads;
+use crate::sys::threads;
 
 pub enum Event {
     /// A process stands still until [`Stop::resume`], or until its deadline.

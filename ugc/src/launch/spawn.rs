@@ -19,7 +19,7 @@ use nix::{
 };
 
 use super::{Inherited, sys};
-use crate::invoker::Invoker;
+use crate::sys::invoker::Invoker;
 
 /// The exit statuses that a shell gives for a command that it cannot run.
 const NOT_EXECUTABLE: i32 = 126;

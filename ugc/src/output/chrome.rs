@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     record::{Collection, Heap, Memory, Record, Scope, Stall},
-    text::word,
+    sys::text::word,
 };
 
 /// The tracks of concurrent spans get ids from here on, above the highest possible thread id.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Origin, Settings, directory::Directory};
 use crate::{
     record::{Domain, Fact, Record, Shown},
-    text::word,
+    sys::text::word,
 };
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{Encoder, Settings, units};
 use crate::{
     record::{Collection, Fact, Record, Scalar, Shown, WallClock},
-    text::printable,
+    sys::text::printable,
 };
 
 /// Makes a cell from a collection and the description of one of its rows.

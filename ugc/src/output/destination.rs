@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Settings;
-use crate::{invoker::Invoker, patient::Patient};
+use crate::sys::{blocking::Patient, invoker::Invoker};
 
 /// A file is emptied by the first write and no sooner, so a trace that fails to start leaves the
 /// previous one as it was.

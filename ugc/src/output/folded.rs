@@ -6,7 +6,7 @@ use std::{borrow::Cow, collections::BTreeMap, mem};
 use super::{Encoder, put, rows::row_of};
 use crate::{
     record::{Collection, Record, Stall},
-    text::printable,
+    sys::text::printable,
 };
 
 /// Bounds memory. With this much text waiting, all is written. A stack may then have several lines,

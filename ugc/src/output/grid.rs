@@ -1,6 +1,6 @@
 //! Lays out tables and paragraphs for people. Every line is indented.
 
-use crate::text::printable;
+use crate::sys::text::printable;
 
 const LINE_WIDTH: usize = 100;
 

@@ -8,7 +8,7 @@ use serde_json::ser::{Formatter, Serializer};
 use super::Encoder;
 use crate::{
     record::{Collection, Record, Stall, Summary},
-    text::is_unsafe,
+    sys::text::is_unsafe,
 };
 
 pub struct JsonLines;

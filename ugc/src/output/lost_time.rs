@@ -93,9 +93,11 @@ impl LostTime {
 mod tests {
     use super::*;
     use crate::{
-        hit::Mark,
+        probe::{
+            hit::Mark,
+            span::{Cut, Owner, Unended},
+        },
         record::Heap,
-        span::{Cut, Owner, Unended},
     };
 
     const SECOND: u64 = 1_000_000_000;

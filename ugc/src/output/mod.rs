@@ -54,8 +54,8 @@ use self::{
     unended::UnendedWarnings,
 };
 use crate::{
-    diagnostics,
     record::{Collection, Record, Stall, Start},
+    sys::diagnostics,
 };
 
 /// Hands each record to the outputs that the user has asked for.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tokio::task::JoinHandle;
 
 use super::Destination;
-use crate::diagnostics;
+use crate::sys::diagnostics;
 
 /// The most bytes in one write. Writes are kept small so that a slow reader is seen to make
 /// progress.

@@ -95,7 +95,8 @@ impl Standstills {
     pub fn answer(self, requests: &[Range<u64>], outside: u64) -> Vec<u8> {
         self.conditions.finish();
         if self.services.len() > 1 {
-            let names = Vec::from_iter(self.services.iter().map(|name| crate::text::word(name)));
+            let names =
+                Vec::from_iter(self.services.iter().map(|name| crate::sys::text::word(name)));
             log::warn!(
                 "the pauses of several services count, such as {}: choose the one that served the \
                  requests, with --match",

@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt::Write};
 use super::{Format, Rows, Settings, directory::Directory};
 use crate::{
     record::{Collection, Fact, Pool, Record, Scalar, Scope, Shown, Stall},
-    text::word,
+    sys::text::word,
 };
 
 pub struct Selector {

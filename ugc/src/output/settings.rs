@@ -6,8 +6,8 @@ use clap::ValueEnum;
 
 use super::Condition;
 use crate::{
-    invoker::Invoker,
     record::{Record, Stall, StallKind},
+    sys::invoker::Invoker,
 };
 
 /// The shortest stall that gets a row, unless `-M` says otherwise. Shorter ones surround every pause

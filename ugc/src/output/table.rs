@@ -6,7 +6,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 use super::{Encoder, Origin, Settings, put, summary, units};
 use crate::{
     record::{Collection, Record, Summary, WallClock},
-    text::{printable, word},
+    sys::text::{printable, word},
 };
 
 pub struct Table {

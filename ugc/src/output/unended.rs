@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::{Settings, units::time};
 use crate::{
     record::{Ongoing, Record, Scope},
-    text::printable,
+    sys::text::printable,
 };
 
 /// Bounds memory against a recording with endless threads. Beyond it, a warning may be repeated.

@@ -7,7 +7,7 @@
 use std::{fs::File, io, os::unix::fs::FileExt, sync::Arc};
 
 use super::{Process, io_error, parse, read_in};
-use crate::threads::lock;
+use crate::sys::threads::lock;
 
 pub(super) struct Handle {
     pub dir: procfs::process::Process,

@@ -9,6 +9,7 @@ mod namespace;
 mod origin;
 mod relatives;
 mod root;
+pub mod service;
 mod start;
 mod threads;
 

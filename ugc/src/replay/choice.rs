@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::{record::Record, text::word};
+use crate::{record::Record, sys::text::word};
 
 /// The most services that a warning names.
 const MAX_SERVICES: usize = 10;

@@ -9,7 +9,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use crate::{
     output::{self, Format, MAX_EMPTY_INTERVALS},
     record::Record,
-    text::printable,
+    sys::text::printable,
 };
 
 /// The most processes that a summary or `--top` follows at once.

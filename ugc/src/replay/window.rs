@@ -17,8 +17,8 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use crate::{
-    duration,
     record::{Lost, Record, TracedProcess, Untraced, Usage, WallClock},
+    sys::duration,
 };
 
 #[derive(Clone, Copy, Debug)]

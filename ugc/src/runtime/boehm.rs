@@ -9,19 +9,19 @@
 
 use anyhow::Result;
 
-use super::{
-    Runtime, Wants, Workers,
-    asked::Requests,
-    plan::{OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
-    unknown_code,
-};
+use super::{Runtime, unknown_code};
 use crate::{
     binary::Binary,
-    hit::{Field, Flag, Hit, Mark, Word},
-    locate,
+    code::locate,
+    probe::{
+        Wants, Workers,
+        explicit::Requests,
+        hit::{Field, Flag, Hit, Mark, Word},
+        plan::{OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+        span::{Label, Span},
+        value::Value,
+    },
     record::{Fact, Facts, StallKind},
-    span::{Label, Span},
-    value::Value,
 };
 
 const COUNT_GETTER: &str = "GC_get_gc_no";

@@ -4,16 +4,18 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Runtime, Wants, Workers, bun,
-    plan::{Plan, Planner, Probe, Route},
-    unknown_code,
+    Runtime, bun, unknown_code,
     v8::{self, COLLECTOR, HEAP_AFTER, HEAP_BEFORE, Pauses, REASON_NUMBER, Role},
 };
 use crate::{
     binary::{Binary, Machine},
-    locate::{self, Found, words::EnumNames},
+    code::locate::{self, Found, words::EnumNames},
+    probe::{
+        Wants, Workers,
+        plan::{Plan, Planner, Probe, Route},
+        value::argument,
+    },
     record::{Fact, Heap},
-    value::argument,
 };
 
 const LOG_FORMAT: &str = "ms: %s%s%s %.1f (%.1f) -> ";

@@ -1,10 +1,8 @@
 //! The runtimes that ugc knows. Each says how to recognise it, where to probe it, and how its hits
 //! become collections. None does any I/O on a process, and none reads a clock.
 
-mod asked;
 mod boehm;
 mod bun;
-mod copier;
 pub mod custom;
 mod declined;
 mod deno;
@@ -14,25 +12,19 @@ mod go;
 mod java;
 mod node;
 mod php;
-mod plan;
-mod preloader;
 mod pypy;
 mod python;
 mod racket;
 mod ruby;
 mod spidermonkey;
 mod v8;
-mod workers;
 
 use anyhow::{Error, Result, anyhow, ensure};
 
-pub use self::copier::Copier;
 pub use self::declined::Declined;
-pub use self::plan::{ActivePairing, Anchor, LocatedFlag, OpenSpans, Pairing, Plan, Site};
-pub use self::preloader::Preloader;
-pub use self::workers::Workers;
 use crate::{
     binary::{Binary, Machine},
+    probe::{Wants, Workers, plan::Plan},
     record::Heap,
 };
 
@@ -115,48 +107,6 @@ impl dyn Runtime {
     pub fn is_explicit(&self, reason: Option<&str>) -> Option<bool> {
         let reasons = self.explicit_reasons();
         reason.filter(|_| !reasons.is_empty()).map(|reason| reasons.contains(&reason))
-    }
-}
-
-/// What the chosen output shows. A fact that it does not show gets no probe.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Wants {
-    /// Reasons, sizes and all else that `-x` prints.
-    pub facts: bool,
-    /// The size of the heap, which Java's row for a pause shows without `-x`.
-    pub heap: bool,
-    pub pools: bool,
-    pub concurrent: bool,
-    /// The scheduler's counters at both ends of a pause.
-    pub samples: bool,
-    pub why: bool,
-    /// Stops of the world that are not the collector's.
-    pub all_stops: bool,
-    pub stacks: bool,
-    /// Whether only the collections that the program asked for are shown.
-    pub explicit_only: bool,
-    /// Whether the plan is only for `--list`, and will not be attached.
-    pub only_listed: bool,
-}
-
-impl Wants {
-    pub const EVERYTHING: Self = Self {
-        facts: true,
-        heap: true,
-        pools: true,
-        concurrent: true,
-        samples: true,
-        why: true,
-        all_stops: true,
-        stacks: true,
-        explicit_only: false,
-        only_listed: false,
-    };
-
-    /// Whether to probe the calls by which a program asks for a collection. That costs further
-    /// hits.
-    pub fn requests(self) -> bool {
-        self.stacks || self.explicit_only
     }
 }
 

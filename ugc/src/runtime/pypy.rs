@@ -3,17 +3,17 @@
 
 use anyhow::Result;
 
-use super::{
-    Runtime, Wants,
-    plan::{OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
-    unknown_code,
-};
+use super::{Runtime, unknown_code};
 use crate::{
     binary::Binary,
-    hit::Hit,
-    locate::{self, words},
+    code::locate::{self, words},
+    probe::{
+        Wants,
+        hit::Hit,
+        plan::{OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+        span::Label,
+    },
     record::{Fact, Kind},
-    span::Label,
 };
 
 pub struct PyPy;

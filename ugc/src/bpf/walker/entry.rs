@@ -22,10 +22,12 @@ use super::{
     scratch::{self, SCRATCH},
 };
 use crate::{
-    arch,
-    runtime::Site,
-    stack::{Program, dump::Ending},
-    value::Register,
+    code::arch,
+    probe::{
+        plan::Site,
+        stack::{Program, dump::Ending},
+        value::Register,
+    },
 };
 
 const CONTEXT: Reg = Reg(7);

@@ -16,7 +16,7 @@ use super::{
     assembler::{Address, Assembler, Operand, R0, R1, R2, R3, Reg, Target},
     scratch::{self, SCRATCH},
 };
-use crate::stack::{
+use crate::probe::stack::{
     Area, Comparison, Expr, Label, Op, Operator, Test, Var,
     dump::{self, Ending},
 };

@@ -18,7 +18,10 @@ use aya_obj::generated::{
 };
 
 use super::{LinkKind, object, sys};
-use crate::{runtime::Site, stack::Walker, threads::lock};
+use crate::{
+    probe::{plan::Site, stack::Walker},
+    sys::threads::lock,
+};
 
 /// The recipe number that tells a dump from a hit in the ring buffer. No real recipe has it.
 pub const DUMP_RECIPE: u16 = u16::MAX;

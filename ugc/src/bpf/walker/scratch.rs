@@ -9,8 +9,8 @@ use ugc_common::RawHit;
 
 use super::assembler::{Address, Assembler, R0, R1, R2, Reg, STACK, Target};
 use crate::{
-    arch::Abi,
-    stack::{Program, dump},
+    code::arch::Abi,
+    probe::stack::{Program, dump},
 };
 
 /// How many walks can run at once. One more would lose its stack.

@@ -16,7 +16,7 @@ use memchr::memmem;
 use crate::{
     binary::Binary,
     process::{Namespace, Process},
-    threads::lock,
+    sys::threads::lock,
 };
 
 /// The starts of the file names under which launchers look for a runtime.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     launch::{Cause, Held, Verdict, protocol::Report, stop::StopId},
-    threads,
+    sys::threads,
 };
 
 /// What another thread has found out about a stopped process.

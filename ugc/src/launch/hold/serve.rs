@@ -30,7 +30,7 @@ use crate::{
         sys,
         tree::ProcessTree,
     },
-    threads,
+    sys::threads,
 };
 
 /// How often the holder checks whether ugc is stopped.

@@ -10,7 +10,7 @@ use crate::{
         grid::{self, known, paragraph},
         units::{per_minute, percent, size, time},
     },
-    text::printable,
+    sys::text::printable,
 };
 
 /// A row of the table.

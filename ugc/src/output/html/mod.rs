@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     record::{Collection, KindSummary, Record, Summary, TriggerSummary, WallClock},
-    text::printable,
+    sys::text::printable,
 };
 
 /// With the scripts, this keeps the page under 5 MB.

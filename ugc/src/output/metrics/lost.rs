@@ -213,9 +213,11 @@ impl LostSeries {
 mod tests {
     use super::*;
     use crate::{
-        hit::Mark,
+        probe::{
+            hit::Mark,
+            span::{Cut, Owner, Unended},
+        },
         record::Heap,
-        span::{Cut, Owner, Unended},
     };
 
     const MILLISECOND: u64 = 1_000_000;

@@ -29,7 +29,7 @@ use super::{
 };
 use crate::{
     record::{Bottleneck, Collection, Record, TracedProcess},
-    text::printable,
+    sys::text::printable,
 };
 
 const BUCKETS: [f64; 19] = [

@@ -17,7 +17,7 @@ use tokio::{
     time,
 };
 
-use crate::{
+use crate::sys::{
     diagnostics,
     threads::{self, lock},
 };

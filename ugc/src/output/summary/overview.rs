@@ -11,7 +11,7 @@ use crate::{
         units::{count, per_minute, percent, size, time},
     },
     record::Summary,
-    text::word,
+    sys::text::word,
 };
 
 /// Names are shown up to this long in the table. Each summary's title has the whole.

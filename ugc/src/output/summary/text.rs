@@ -9,7 +9,7 @@ use crate::{
         units::{count, per_minute, percent, size, time},
     },
     record::{Bucket, KindSummary, Summary},
-    text::printable,
+    sys::text::printable,
 };
 
 const BAR_WIDTH: u64 = 40;

@@ -18,7 +18,6 @@ use super::{
     columns::{self, Entry},
 };
 use crate::{
-    diagnostics,
     output::{
         By,
         directory::{ByRuntime, Directory, Group, Service, runtimes_in},
@@ -26,7 +25,10 @@ use crate::{
         units,
     },
     record::Record,
-    text::{printable, word},
+    sys::{
+        diagnostics,
+        text::{printable, word},
+    },
 };
 
 pub struct Board {

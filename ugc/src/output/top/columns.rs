@@ -17,7 +17,7 @@ use crate::{
         live::{Growth, Source},
         units,
     },
-    text::word,
+    sys::text::word,
 };
 
 /// Each column's title, and the least and the most that it is wide. Figures have a fixed width, so

@@ -29,9 +29,11 @@ use ratatui::{
 use self::board::Board;
 use super::{By, directory::Directory};
 use crate::{
-    diagnostics,
     record::Record,
-    threads::{self, lock},
+    sys::{
+        diagnostics,
+        threads::{self, lock},
+    },
 };
 
 const REDRAW: Duration = Duration::from_millis(500);

@@ -5,7 +5,7 @@ use std::{borrow::Cow, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp, civil::DateTime};
 
-use crate::{duration, text::printable};
+use crate::sys::{duration, text::printable};
 
 /// The plausible range of a Unix time in seconds, from 2001 to 2286. A time in milliseconds lies
 /// outside it, and so does a spreadsheet's count of days.

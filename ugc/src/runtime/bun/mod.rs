@@ -15,20 +15,21 @@ mod phases;
 use anyhow::Result;
 
 use self::phases::{CONCURRENT, Phases};
-use super::{
-    Runtime, Wants, Workers,
-    plan::{
-        ANY_THREAD, Begun, Key, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route,
-    },
-    unknown_code,
-};
+use super::{Runtime, unknown_code};
 use crate::{
     binary::{Binary, Machine},
-    hit::{Field, Hit, Word},
-    locate::words,
+    code::locate::words,
+    probe::{
+        Wants, Workers,
+        hit::{Field, Hit, Word},
+        plan::{
+            ANY_THREAD, Begun, Key, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe,
+            Route,
+        },
+        span::Label,
+        value::argument,
+    },
     record::{Fact, Facts, StallKind},
-    span::Label,
-    value::argument,
 };
 
 const MARK: &str = "GC mark";

@@ -5,9 +5,11 @@
 use anyhow::{Result, bail, ensure};
 
 use crate::{
-    arch::{Landmark, Use},
     binary::Binary,
-    locate::{self, Found},
+    code::{
+        arch::{Landmark, Use},
+        locate::{self, Found},
+    },
 };
 
 /// The values of `CollectorPhase`.

@@ -10,15 +10,16 @@ use self::{
     pairing::Spans,
     syntax::{Kind, Label, Point},
 };
-use super::{
-    Runtime, Wants, Workers,
-    plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
-};
+use super::Runtime;
 use crate::{
     binary::{Binary, Machine, Symbol},
-    hit::{Field, Signed, Str},
-    locate,
-    value::{Value, argument},
+    code::locate,
+    probe::{
+        Wants, Workers,
+        hit::{Field, Signed, Str},
+        plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
+        value::{Value, argument},
+    },
 };
 
 /// A probe point, and the label that names its spans. Without a label, they take the name of the

@@ -2,10 +2,12 @@
 
 use super::{LABEL_NUMBER, LABEL_TEXT, Labelled, Role};
 use crate::{
-    hit::{Hit, Mark},
+    probe::{
+        hit::{Hit, Mark},
+        plan::{Begun, Key, Open, OpenSpans, PROCESS, Pairing},
+        span::{Label, Span},
+    },
     record::Facts,
-    runtime::plan::{Begun, Key, Open, OpenSpans, PROCESS, Pairing},
-    span::{Label, Span},
 };
 
 /// Of a thread's nested spans, only this many of the outermost are watched while they last, which

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::Path, str::FromStr};
 
-use crate::{locate::MAX_TEXT_BYTES, value::Value};
+use crate::{code::locate::MAX_TEXT_BYTES, probe::value::Value};
 
 /// The most operands that a USDT probe has.
 const MAX_ARGUMENTS: usize = 12;
@@ -162,9 +162,9 @@ mod tests {
 
     use super::*;
     use crate::{
-        arch::{Cpu, X86_64},
+        code::arch::{Cpu, X86_64},
+        probe::value::argument,
         testing::seeded,
-        value::argument,
     };
 
     #[test]

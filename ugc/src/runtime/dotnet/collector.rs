@@ -8,13 +8,17 @@ use anyhow::{Result, bail};
 
 use super::Role;
 use crate::{
-    arch::Landmark,
     binary::Binary,
-    hit::{Block, Field, Flag, Hit, Word},
-    locate::{self, Found},
+    code::{
+        arch::Landmark,
+        locate::{self, Found},
+    },
+    probe::{
+        hit::{Block, Field, Flag, Hit, Word},
+        plan::Probe,
+        value::Value,
+    },
     record::{Facts, Kind},
-    runtime::plan::Probe,
-    value::Value,
 };
 
 const OLDEST_GENERATION: u64 = 2;

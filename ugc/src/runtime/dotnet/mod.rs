@@ -9,17 +9,17 @@ mod pairing;
 use anyhow::Result;
 
 use self::{collector::Flavour, pairing::Stops};
-use super::{
-    Runtime, Wants, Workers,
-    plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
-    unknown_code,
-};
+use super::{Runtime, unknown_code};
 use crate::{
     binary::{Binary, Machine},
-    hit::{Field, Word},
-    locate::{self, Found, words},
+    code::locate::{self, Found, words},
+    probe::{
+        Wants, Workers,
+        hit::{Field, Word},
+        plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
+        value::argument,
+    },
     record::Fact,
-    value::argument,
 };
 
 /// The exports by which the runtime's file, and a standalone collector's, are recognised.

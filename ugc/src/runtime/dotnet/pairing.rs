@@ -11,13 +11,13 @@
 
 use super::{PURPOSE, Role, collector};
 use crate::{
-    hit::{Hit, Mark},
-    record::{Facts, StallKind, Text},
-    runtime::{
+    probe::{
         Wants,
+        hit::{Hit, Mark},
         plan::{Begun, Open, OpenSpans, PROCESS, Pairing},
+        span::{Label, Span},
     },
-    span::{Label, Span},
+    record::{Facts, StallKind, Text},
 };
 
 /// The values of `SUSPEND_REASON`. The collector's are [`FOR_GC`] and [`FOR_GC_PREPARATION`].

@@ -6,17 +6,17 @@ mod stats;
 use anyhow::Result;
 
 use self::stats::Stats;
-use super::{
-    Runtime, Wants, Workers,
-    plan::{Begun, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
-    unknown_code,
-};
+use super::{Runtime, unknown_code};
 use crate::{
     binary::{Binary, Machine},
-    hit::{Count, Field, Hit, Word},
-    locate,
+    code::locate,
+    probe::{
+        Wants, Workers,
+        hit::{Count, Field, Hit, Word},
+        plan::{Begun, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
+        span::Label,
+    },
     record::{Fact, Facts, Kind},
-    span::Label,
 };
 
 /// The first line that `+RTS --info` prints.

@@ -3,7 +3,10 @@
 
 use anyhow::{Result, bail};
 
-use crate::{arch::Addition, locate::Found, value::Value};
+use crate::{
+    code::{arch::Addition, locate::Found},
+    probe::value::Value,
+};
 
 /// The offsets among the totals.
 const MAJORS: u64 = 4;

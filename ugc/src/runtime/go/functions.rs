@@ -4,9 +4,8 @@ use anyhow::{Context, Result, bail};
 
 use super::{GC_START, START_THE_WORLD, STOP_THE_WORLD};
 use crate::{
-    arch::Landmark,
     binary::{Binary, Machine, Symbol, go_table::GoTable},
-    locate,
+    code::{arch::Landmark, locate},
 };
 
 /// No function of the collector has even half this many closures.

@@ -15,17 +15,17 @@ mod variables;
 use anyhow::{Result, ensure};
 
 use self::{functions::Functions, other_stops::Reasons, pairing::Cycles, variables::Variables};
-use super::{
-    Runtime, Wants, Workers, major_minor,
-    plan::{LOAD_ADDRESS, Plan, Planner, Probe, Route},
-    unknown_code,
-};
+use super::{Runtime, major_minor, unknown_code};
 use crate::{
-    arch::Abi,
     binary::Binary,
-    hit::{Count, Field, Word},
+    code::arch::Abi,
+    probe::{
+        Wants, Workers,
+        hit::{Count, Field, Word},
+        plan::{LOAD_ADDRESS, Plan, Planner, Probe, Route},
+        value::Value,
+    },
     record::Fact,
-    value::Value,
 };
 
 /// The time that a program loses to the collector, and that ugc does not show.

@@ -12,12 +12,16 @@ use super::{
     string_at,
 };
 use crate::{
-    arch::Landmark,
-    hit::{Field, Hit, Word},
-    locate::{Function, words::EnumNames},
+    code::{
+        arch::Landmark,
+        locate::{Function, words::EnumNames},
+    },
+    probe::{
+        hit::{Field, Hit, Word},
+        plan::{Planner, Probe},
+        value::Value,
+    },
     record::Text,
-    runtime::plan::{Planner, Probe},
-    value::Value,
 };
 
 const STOP: &str = "runtime.stopTheWorld";

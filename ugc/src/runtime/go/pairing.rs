@@ -7,12 +7,14 @@ use super::{
     other_stops::{Reasons, UNNAMED},
 };
 use crate::{
-    hit::{Hit, Mark},
-    locate::Function,
+    code::locate::Function,
+    probe::{
+        hit::{Hit, Mark},
+        plan::{Begun, Concurrent, OpenSpans, PROCESS, Pairing},
+        span::{Label, Span},
+        stack::{Backtrace, Cause},
+    },
     record::{Facts, StallKind, Text},
-    runtime::plan::{Begun, Concurrent, OpenSpans, PROCESS, Pairing},
-    span::{Label, Span},
-    stack::{Backtrace, Cause},
 };
 
 pub(super) const SWEEP_TERMINATION: &str = "GC sweep termination";
@@ -181,7 +183,7 @@ fn of_marking(hit: &Hit) -> Facts {
 mod tests {
     use super::{Role::*, *};
     use crate::{
-        locate::words::EnumNames,
+        code::locate::words::EnumNames,
         runtime::go::other_stops::REASON,
         testing::{hit, pair, unended_after_each},
     };

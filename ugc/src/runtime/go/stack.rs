@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use super::{GC_START, functions::LostFrames};
 use crate::{
     binary::{Binary, go_lines::GoLines, go_table::GoTable},
-    locate,
+    code::locate,
+    probe::stack::{Author, Ending, Expr, Namer, Part, Parts, Walk, Walker},
     record::Frame,
-    stack::{Author, Ending, Expr, Namer, Part, Parts, Walk, Walker},
 };
 
 /// Frames that are left out. They tell the user nothing, and only some releases have them.

@@ -4,7 +4,11 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{GC_START, MARK_TERMINATION, Role, functions::Functions};
-use crate::{arch::Landmark, locate, record::Fact, runtime::plan::Planner, value::Value};
+use crate::{
+    code::{arch::Landmark, locate},
+    probe::{plan::Planner, value::Value},
+    record::Fact,
+};
 
 const ASSIST: &str = "runtime.gcAssistAlloc1";
 const WORKER: &str = "runtime.gcBgMarkWorker";

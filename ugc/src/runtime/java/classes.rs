@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::{
     binary::Binary,
-    locate::{self, Found},
+    code::locate::{self, Found},
 };
 
 /// The words before the first method: an offset, and the type's information, which HotSpot leaves

@@ -5,10 +5,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::classes::{self, Classes};
 use crate::{
-    arch::Parameter::{Int, Word},
     binary::Binary,
-    locate::{self, Found},
-    runtime::plan::Route,
+    code::{
+        arch::Parameter::{Int, Word},
+        locate::{self, Found},
+    },
+    probe::plan::Route,
 };
 
 pub const EVALUATE: &str = "_ZN12VM_Operation8evaluateEv";

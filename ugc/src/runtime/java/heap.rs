@@ -5,9 +5,11 @@ use anyhow::{Result, bail};
 use super::{layout::Layout, probes::*};
 use crate::{
     binary::Binary,
-    locate,
-    runtime::plan::{Planner, Probe},
-    value::{Value, argument},
+    code::locate,
+    probe::{
+        plan::{Planner, Probe},
+        value::{Value, argument},
+    },
 };
 
 const REPORT_SUMMARY: &str =

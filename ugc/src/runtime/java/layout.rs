@@ -8,8 +8,8 @@ use anyhow::{Result, bail, ensure};
 use super::probes::USAGE_BYTES;
 use crate::{
     binary::{Binary, Machine},
-    locate::{self, Found},
-    value::{Base, Value, argument},
+    code::locate::{self, Found},
+    probe::value::{Base, Value, argument},
 };
 
 const KNOWN_RELEASES: RangeInclusive<u32> = 8..=25;

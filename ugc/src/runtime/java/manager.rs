@@ -2,10 +2,8 @@
 
 use super::probes::MAX_POOLS;
 use crate::{
-    hit::Mark,
+    probe::{hit::Mark, plan::Begun, span::Span},
     record::{Kind, Pool},
-    runtime::plan::Begun,
-    span::Span,
 };
 
 /// A pool's size at one moment.

@@ -30,16 +30,16 @@ use self::{
     probes::*,
     stops::Stops,
 };
-use super::{
-    Runtime, Wants, Workers, major_minor,
-    plan::{Operands, Plan, Planner, Probe, Route},
-    shared, unrecognised_code,
-};
+use super::{Runtime, major_minor, shared, unrecognised_code};
 use crate::{
     binary::Binary,
-    locate::{self, words::EnumNames},
+    code::locate::{self, words::EnumNames},
+    probe::{
+        Wants, Workers,
+        plan::{Operands, Plan, Planner, Probe, Route},
+        value::{Value, argument},
+    },
     record::Fact,
-    value::{Value, argument},
 };
 
 const LAST_WITH_CMS: u32 = 13;

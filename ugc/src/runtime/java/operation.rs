@@ -4,9 +4,11 @@ use super::{
     manager::ManagerSpan, pairing::Names, probes::*, purpose::Purpose, requests::Requester,
 };
 use crate::{
-    hit::{Hit, Mark},
+    probe::{
+        hit::{Hit, Mark},
+        span::Span,
+    },
     record::Kind,
-    span::Span,
 };
 
 /// HotSpot never nests this many operations, nor has this many spans in one.

@@ -19,10 +19,10 @@ use super::{
     waits,
 };
 use crate::{
-    hit::Hit,
-    locate::words::EnumNames,
-    runtime::{
+    code::locate::words::EnumNames,
+    probe::{
         Wants,
+        hit::Hit,
         plan::{ANY_THREAD, Begun, Concurrent, Key, OpenSpans, PROCESS, Pairing},
     },
 };

@@ -13,11 +13,12 @@ use super::{
     probes::*,
 };
 use crate::{
-    arch::Use,
-    hit::Hit,
-    locate::Found,
-    runtime::plan::{Planner, Probe},
-    value::Value,
+    code::{arch::Use, locate::Found},
+    probe::{
+        hit::Hit,
+        plan::{Planner, Probe},
+        value::Value,
+    },
 };
 
 /// The entries of `begin` and `end` must keep the address of the manager.

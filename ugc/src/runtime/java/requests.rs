@@ -10,15 +10,15 @@ use anyhow::{Context, Result, ensure};
 
 use super::{probes::*, stack};
 use crate::{
-    hit::Hit,
-    locate::{self, words::EnumNames},
-    runtime::{
+    code::locate::{self, words::EnumNames},
+    probe::{
+        hit::Hit,
         plan::{ANY_THREAD, Begun, OpenSpans, Planner, Probe},
-        shared,
+        span::Span,
+        stack::{Backtrace, Cause, Expr, Walk},
+        value::argument,
     },
-    span::Span,
-    stack::{Backtrace, Cause, Expr, Walk},
-    value::argument,
+    runtime::shared,
 };
 
 /// The reason of a collection that the program asked for.

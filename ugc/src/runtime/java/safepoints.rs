@@ -12,14 +12,14 @@ use std::sync::Arc;
 
 use super::{operation::push_bounded, purpose::Purpose};
 use crate::{
-    hit::Mark,
-    record::StallKind,
-    runtime::{
+    probe::{
         Wants,
+        hit::Mark,
         plan::{Begun, Open, OpenSpans, PROCESS},
+        span::{Label, Span},
+        stack::{Backtrace, Cause},
     },
-    span::{Label, Span},
-    stack::{Backtrace, Cause},
+    record::StallKind,
 };
 
 #[derive(Clone, Default)]

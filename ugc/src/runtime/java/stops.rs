@@ -5,13 +5,13 @@ use anyhow::{Result, bail};
 use super::{classes::Classes, probes::*, purpose::Purpose};
 use crate::{
     binary::Binary,
-    locate::{self, Found},
-    record::Fact,
-    runtime::{
+    code::locate::{self, Found},
+    probe::{
         plan::{PauseFlag, Planner, Probe, RaisedIf},
-        shared,
+        value::Value,
     },
-    value::Value,
+    record::Fact,
+    runtime::shared,
 };
 
 /// Prefixes, because from Java 13 these take the times that they record.

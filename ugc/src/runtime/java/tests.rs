@@ -9,9 +9,11 @@ use super::{
     waits::Wait,
 };
 use crate::{
-    hit::{Hit, Mark},
-    runtime::Wants,
-    span::Span,
+    probe::{
+        Wants,
+        hit::{Hit, Mark},
+        span::Span,
+    },
     testing::{hit, pair, seeded, unended_after_each},
 };
 

@@ -4,13 +4,15 @@ use anyhow::{Result, ensure};
 
 use super::probes::*;
 use crate::{
-    hit::{Hit, Mark},
-    locate,
+    code::locate,
+    probe::{
+        hit::{Hit, Mark},
+        plan::{Begun, OpenSpans, Planner, Probe},
+        span::Label,
+        stack::Cause,
+        value::{Value, argument},
+    },
     record::StallKind,
-    runtime::plan::{Begun, OpenSpans, Planner, Probe},
-    span::Label,
-    stack::Cause,
-    value::{Value, argument},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,11 +6,16 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, anyhow, bail};
 
 use crate::{
-    arch::Parameter::{Int, Word},
     binary::Binary,
-    locate::{self, Found},
-    runtime::{plan::Route, unrecognised_code, v8::unnamed_marking_step},
-    value::{Value, argument},
+    code::{
+        arch::Parameter::{Int, Word},
+        locate::{self, Found},
+    },
+    probe::{
+        plan::Route,
+        value::{Value, argument},
+    },
+    runtime::{unrecognised_code, v8::unnamed_marking_step},
 };
 
 /// The category of the trace events that time the phases of a collection.

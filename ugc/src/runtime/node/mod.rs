@@ -6,16 +6,18 @@ use anyhow::{Context, Result, ensure};
 
 use self::functions::{Functions, Sizes, internal};
 use super::{
-    Runtime, Wants, Workers, bun, deno,
-    plan::{Plan, Planner, Probe, Route},
-    shared,
+    Runtime, bun, deno, shared,
     v8::{self, *},
 };
 use crate::{
     binary::Binary,
-    locate,
+    code::locate,
+    probe::{
+        Wants, Workers,
+        plan::{Plan, Planner, Probe, Route},
+        value::{Value, argument},
+    },
     record::{Fact, Heap},
-    value::{Value, argument},
 };
 
 const NURSERY_CAPACITY_GETTER: &str = "_ZNK2v88internal17SemiSpaceNewSpace13TotalCapacityEv";

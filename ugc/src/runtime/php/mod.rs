@@ -9,20 +9,25 @@ mod stack;
 
 use anyhow::{Result, bail};
 
-use super::{
-    REFERENCE_COUNTING, Runtime, Wants,
-    asked::Requests,
-    plan::{Begun, Key, Open, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
-};
+use super::{REFERENCE_COUNTING, Runtime};
 use crate::{
-    arch::Addition,
     binary::{Binary, Symbol},
-    hit::{Count, Field, Hit, Mark, Word},
-    locate::{self, words},
+    code::{
+        arch::Addition,
+        locate::{self, words},
+    },
+    probe::{
+        Wants,
+        explicit::Requests,
+        hit::{Count, Field, Hit, Mark, Word},
+        plan::{
+            Begun, Key, Open, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route,
+        },
+        span::{Label, Span},
+        stack::Cause,
+        value::Value,
+    },
     record::{Fact, Facts},
-    span::{Label, Span},
-    stack::Cause,
-    value::Value,
 };
 
 const COLLECTOR: &str = "zend_gc_collect_cycles";

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     binary::Binary,
-    locate,
+    code::locate,
+    probe::stack::{Author, Namer, Part, Parts, Var, Walk, Walker, dump::field},
     record::Frame,
-    stack::{Author, Namer, Part, Parts, Var, Walk, Walker, dump::field},
 };
 
 /// These offsets have held from PHP 7.0 on. In a frame:

@@ -5,8 +5,8 @@ use anyhow::{Result, ensure};
 use super::GcState;
 use crate::{
     binary::Binary,
-    locate,
-    runtime::plan::{PauseFlag, RaisedIf},
+    code::locate,
+    probe::plan::{PauseFlag, RaisedIf},
 };
 
 /// From 3.10 to 3.12, how many bytes the flag lies after the one that `gc.isenabled()` returns.

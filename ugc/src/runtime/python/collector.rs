@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     binary::Binary,
-    locate::{self, Found},
+    code::locate::{self, Found},
 };
 
 /// The helpers on the way to the collector are all smaller than this, in bytes.

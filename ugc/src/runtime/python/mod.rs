@@ -10,20 +10,21 @@ mod state;
 use anyhow::{Context, Result, bail, ensure};
 
 use self::{debug_offsets::is_free_threaded, pairing::Collections, state::GcState};
-use super::{
-    REFERENCE_COUNTING, Runtime, Wants,
-    asked::Requests,
-    major_minor,
-    plan::{Plan, Planner, Probe, Route, return_slot},
-    unrecognised_code,
-};
+use super::{REFERENCE_COUNTING, Runtime, major_minor, unrecognised_code};
 use crate::{
-    arch::Parameter,
     binary::{Binary, Symbol},
-    hit::{Count, Field, Flag, Word},
-    locate::{self, Found, words},
+    code::{
+        arch::Parameter,
+        locate::{self, Found, words},
+    },
+    probe::{
+        Wants,
+        explicit::Requests,
+        hit::{Count, Field, Flag, Word},
+        plan::{Plan, Planner, Probe, Route, return_slot},
+        value::{Value, argument},
+    },
     record::Fact,
-    value::{Value, argument},
 };
 
 const OLDEST_GENERATION: u64 = 2;

@@ -6,14 +6,14 @@ use super::{
     COLLECTED, COUNTS, GENERATION, IS_COLLECTING, IS_FINALIZING, OLDEST_GENERATION, REASON, Role,
 };
 use crate::{
-    hit::Hit,
-    record::{Facts, Kind},
-    runtime::{
-        asked::Requests,
+    probe::{
+        explicit::Requests,
+        hit::Hit,
         plan::{Begun, Open, OpenSpans, Pairing},
+        span::{Label, Span},
+        stack::Cause,
     },
-    span::{Label, Span},
-    stack::Cause,
+    record::{Facts, Kind},
 };
 
 const MANUAL: &str = "manual";

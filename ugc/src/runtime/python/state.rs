@@ -6,7 +6,11 @@ use super::{
     COUNTS, IS_COLLECTING, Role,
     debug_offsets::{self, DebugOffsets, IMPLAUSIBLE, is_free_threaded},
 };
-use crate::{binary::Binary, locate, runtime::plan::Probe, value::Value};
+use crate::{
+    binary::Binary,
+    code::locate,
+    probe::{plan::Probe, value::Value},
+};
 
 /// The offsets that lead from a thread's state to its interpreter's `collecting` flag.
 pub struct GcState {

@@ -9,10 +9,12 @@ use anyhow::{Result, bail, ensure};
 
 use crate::{
     binary::Binary,
-    hit::{Block, Field, Hit, Word},
-    locate,
-    runtime::plan::Probe,
-    value::Value,
+    code::locate,
+    probe::{
+        hit::{Block, Field, Hit, Word},
+        plan::Probe,
+        value::Value,
+    },
 };
 
 const WORD: usize = 8;

@@ -5,18 +5,19 @@ mod heap;
 
 use anyhow::Result;
 
-use super::{
-    INSTALL_SYMBOLS, Runtime, Wants, Workers,
-    asked::Requests,
-    plan::{Begun, OpenSpans, PAUSE_AT_ATTACH, PROCESS, Pairing, Plan, Planner, Probe, Route},
-};
+use super::{INSTALL_SYMBOLS, Runtime};
 use crate::{
     binary::Binary,
-    hit::{Count, Field, Hit, Mark},
-    locate,
+    code::locate,
+    probe::{
+        Wants, Workers,
+        explicit::Requests,
+        hit::{Count, Field, Hit, Mark},
+        plan::{Begun, OpenSpans, PAUSE_AT_ATTACH, PROCESS, Pairing, Plan, Planner, Probe, Route},
+        span::{Label, Span},
+        value::{Value, argument},
+    },
     record::{Fact, Facts, Kind},
-    span::{Label, Span},
-    value::{Value, argument},
 };
 
 /// Racket leaves `collect-maximum-generation` at this, and calls its collections major.

@@ -4,9 +4,11 @@
 use anyhow::{Result, ensure};
 
 use crate::{
-    arch::FlagBit,
     binary::Binary,
-    locate::{self, Found},
+    code::{
+        arch::FlagBit,
+        locate::{self, Found},
+    },
 };
 
 /// Part of an error that only `gc_start` raises.

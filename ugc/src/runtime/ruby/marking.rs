@@ -6,9 +6,11 @@ use anyhow::{Context, Result, bail};
 
 use super::functions;
 use crate::{
-    arch::{FlagBit, FlagChange, Use},
     binary::Binary,
-    locate::Found,
+    code::{
+        arch::{FlagBit, FlagChange, Use},
+        locate::Found,
+    },
 };
 
 /// The code that runs with the flag raised.

@@ -13,18 +13,20 @@ use self::{
     objspace::Objspace,
     pairing::Pauses,
 };
-use super::{
-    Runtime, Wants, major_minor,
-    plan::{Plan, Planner, Probe, Route},
-    shared, unrecognised_code,
-};
+use super::{Runtime, major_minor, shared, unrecognised_code};
 use crate::{
-    arch::{FlagBit, FlagChange},
     binary::Binary,
-    hit::{Field, Word},
-    locate::Found,
+    code::{
+        arch::{FlagBit, FlagChange},
+        locate::Found,
+    },
+    probe::{
+        Wants,
+        hit::{Field, Word},
+        plan::{Plan, Planner, Probe, Route},
+        value::Value,
+    },
     record::Fact,
-    value::Value,
 };
 
 /// From this release each call of `gc_continue` is a pause, and every step of a cycle goes through

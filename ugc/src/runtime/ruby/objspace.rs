@@ -10,11 +10,12 @@ use super::{
     pairing::{DURING_MINOR_GC, MAJOR_BY, TRIGGERED_BY},
 };
 use crate::{
-    arch::FlagBit,
     binary::{Binary, Machine},
-    locate,
-    runtime::plan::{PauseFlag, RaisedIf},
-    value::{Value, argument},
+    code::{arch::FlagBit, locate},
+    probe::{
+        plan::{PauseFlag, RaisedIf},
+        value::{Value, argument},
+    },
 };
 
 /// The releases whose layout is known, on x86-64. The code of any other must confirm it.

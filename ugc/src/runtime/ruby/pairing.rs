@@ -2,11 +2,13 @@
 
 use super::{CYCLE, FLAGS, LATEST_INFO, MORE_FLAGS, Role, STAGE_BITS, Stage};
 use crate::{
-    hit::{Hit, Mark},
+    probe::{
+        hit::{Hit, Mark},
+        plan::{Begun, Concurrent, Key, Open, OpenSpans, PROCESS, Pairing},
+        span::{Label, Span},
+        stack::Cause,
+    },
     record::Kind,
-    runtime::plan::{Begun, Concurrent, Key, Open, OpenSpans, PROCESS, Pairing},
-    span::{Label, Span},
-    stack::Cause,
 };
 
 pub const MAJOR_BY: [(u64, &str); 5] =

@@ -11,10 +11,12 @@ use anyhow::{Result, bail, ensure};
 use super::STAGE_BITS;
 use crate::{
     binary::{Binary, Machine},
-    locate,
+    code::locate,
+    probe::{
+        stack::{Author, Expr, Label, Namer, Part, Parts, Var, View, Walk, Walker, glibc},
+        value::Value,
+    },
     record::Frame,
-    stack::{Author, Expr, Label, Namer, Part, Parts, Var, View, Walk, Walker, glibc},
-    value::Value,
 };
 
 /// In a thread's execution context. Frames fill its stack from the end down.

@@ -3,10 +3,12 @@
 use anyhow::Result;
 
 use crate::{
-    arch::Parameter::{Int, Word},
     binary::Binary,
-    locate::{self, Found},
-    runtime::plan::Route,
+    code::{
+        arch::Parameter::{Int, Word},
+        locate::{self, Found},
+    },
+    probe::plan::Route,
 };
 
 /// The format of a collection's time in both logs. Their headers and totals lack it.

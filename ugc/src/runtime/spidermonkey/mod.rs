@@ -7,21 +7,21 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::{
-    Runtime, Wants, Workers,
-    plan::{Begun, Key, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe},
-    unrecognised_code,
-};
+use super::{Runtime, unrecognised_code};
 use crate::{
     binary::Binary,
-    hit::{Count, Field, Hit, Mark, Word},
-    locate::{
+    code::locate::{
         self,
         words::{self, EnumNames},
     },
+    probe::{
+        Wants, Workers,
+        hit::{Count, Field, Hit, Mark, Word},
+        plan::{Begun, Key, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe},
+        span::{Label, Span},
+        value::{Value, argument},
+    },
     record::{Fact, Facts, Heap, Kind},
-    span::{Label, Span},
-    value::{Value, argument},
 };
 
 const EXPLAIN_REASON: &str = "_ZN2JS15ExplainGCReasonENS_8GCReasonE";

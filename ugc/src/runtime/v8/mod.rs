@@ -6,14 +6,14 @@ mod pairing;
 use anyhow::Result;
 
 pub use self::pairing::{Pauses, weak_callbacks_type};
-use super::{
-    plan::{PAUSE_AT_ATTACH, Planner, Probe},
-    shared,
-};
+use super::shared;
 use crate::{
     binary::Binary,
-    hit::{Count, Field, Float, Str, Word},
-    locate::{self, Found},
+    code::locate::{self, Found},
+    probe::{
+        hit::{Count, Field, Float, Str, Word},
+        plan::{PAUSE_AT_ATTACH, Planner, Probe},
+    },
 };
 
 /// V8 gives this reason to a collection that the program asks for with `gc()`.

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use super::*;
 use crate::{
-    hit::{Hit, Mark},
-    locate::words::EnumNames,
+    code::locate::words::EnumNames,
+    probe::{
+        hit::{Hit, Mark},
+        plan::{Begun, OpenSpans, Pairing},
+        span::{Label, Span},
+    },
     record::{Kind, StallKind},
-    runtime::plan::{Begun, OpenSpans, Pairing},
-    span::{Label, Span},
 };
 
 const STEP: &str = "GC marking step";

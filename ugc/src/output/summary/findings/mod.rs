@@ -12,7 +12,7 @@ use crate::{
         units::{count, percent, size, time},
     },
     record::{Finding, Summary},
-    text::printable,
+    sys::text::printable,
 };
 
 const MILLISECOND: u64 = 1_000_000;

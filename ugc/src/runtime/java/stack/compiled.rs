@@ -5,7 +5,7 @@
 use anyhow::{Result, ensure};
 
 use super::{Cursor, read_fields, structs::Structs, unsigned5::Unsigned5};
-use crate::stack::{Expr, Var, View, Walk};
+use crate::probe::stack::{Expr, Var, View, Walk};
 
 /// HotSpot has a code heap each for profiled methods, for other methods, and for all other code.
 const MAX_HEAPS: usize = 3;

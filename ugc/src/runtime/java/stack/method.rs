@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::{read_fields, structs::Structs, unsigned5::Unsigned5};
 use crate::{
+    probe::stack::{Author, Ending, Namer, Part, Parts, Var, Walk, dump::field},
     record::Frame,
-    stack::{Author, Ending, Namer, Part, Parts, Var, Walk, dump::field},
 };
 
 /// The bit of a `ConstMethod`'s flags that says that a table of lines follows its bytecode.

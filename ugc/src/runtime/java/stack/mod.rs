@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use self::{compiled::Compiled, method::Methods, structs::Structs};
 use crate::{
     binary::{Binary, Machine},
-    stack::{Var, View, Walk, Walker, glibc},
+    probe::stack::{Var, View, Walk, Walker, glibc},
 };
 
 /// The slots of a frame, in words from its frame pointer. HotSpot's tables do not list these.

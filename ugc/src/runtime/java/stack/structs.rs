@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{arch::Landmark, binary::Binary, locate};
+use crate::{
+    binary::Binary,
+    code::{arch::Landmark, locate},
+};
 
 /// A field's entry has its class, its name, its type, whether it is static, its offset, and its
 /// address. That of a type has its name, its parent, two words of flags, and its size.

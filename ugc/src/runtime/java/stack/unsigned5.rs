@@ -3,7 +3,7 @@
 //! A number has up to five bytes, each worth 64 times the one before. A byte below 192 is the last.
 //! The walk decodes scopes in the kernel, and the namer decodes tables of lines in userspace.
 
-use crate::stack::{Var, View, Walk};
+use crate::probe::stack::{Var, View, Walk};
 
 const MAX_BYTES: u32 = 5;
 const BITS_PER_BYTE: u32 = 6;

@@ -5,8 +5,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::super::debug_offsets::{self, IMPLAUSIBLE, is_free_threaded};
 use crate::{
     binary::{Binary, Machine},
-    locate,
-    value::{Value, argument},
+    code::locate,
+    probe::value::{Value, argument},
 };
 
 /// No structure that a walk reads is this large.

@@ -8,9 +8,9 @@ use anyhow::Result;
 use self::layout::{Layout, Position, Strings, ThreadState};
 use crate::{
     binary::Binary,
-    locate,
+    code::locate,
+    probe::stack::{Author, Expr, Namer, Part, Parts, Var, View, Walk, Walker, dump::field, glibc},
     record::Frame,
-    stack::{Author, Expr, Namer, Part, Parts, Var, View, Walk, Walker, dump::field, glibc},
 };
 
 /// From 3.12, frames with such an owner only mark where C has called into the interpreter.

@@ -1,0 +1,218 @@
+//! Keeps each attachment's roster of threads up to date, away from the event loop.
+
+use std::{
+    collections::HashMap,
+    io,
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        mpsc::{self, Receiver, SyncSender},
+    },
+    thread,
+    time::Duration,
+};
+
+use anyhow::Result;
+use bytemuck::Zeroable;
+use nix::unistd::{SysconfVar, sysconf};
+use ugc_common::Roster;
+
+use crate::{
+    attach::{
+        Instructions,
+        kernel::{Order, Prober, Probes},
+    },
+    bpf::{self, RosterTable},
+    collect::why::Chooser,
+    process::{Ids, MappedFile, Process, own_thread_cpu_time},
+    runtime::Runtime,
+    sys::{
+        diagnostics,
+        threads::{self, lock},
+    },
+};
+
+/// A roster is updated after a pause, but no sooner than this after its last update...
+const MIN_INTERVAL: Duration = Duration::from_millis(250);
+/// ...and no sooner than this many times what that update took.
+const INTERVAL_PER_COST: u32 = 1000;
+/// After each update the thread rests this many times as long, however many processes there are.
+const REST_PER_COST: u32 = 200;
+/// A request that does not fit is made again at the process's next pause.
+const QUEUE_LENGTH: usize = 64;
+/// How often to repeat a listing that a thread's exit has cut short.
+const RETRIES: usize = 2;
+
+pub struct Rosters {
+    table: Arc<RosterTable>,
+    cpus: usize,
+    /// By PID and language.
+    attached: Mutex<HashMap<(u32, &'static str), Weak<KeptRoster>>>,
+    requests: SyncSender<Weak<KeptRoster>>,
+}
+
+/// The roster of one attachment. Dropping this takes it out of the kernel.
+pub struct KeptRoster {
+    table: Arc<RosterTable>,
+    attachment: u32,
+    process: Arc<Process>,
+    /// The time of the next update.
+    due: AtomicU64,
+    /// Whether threads that may be workers have been left out, as all are until the first choice.
+    is_short: AtomicBool,
+    state: Mutex<State>,
+}
+
+struct State {
+    chooser: Chooser,
+    /// The roster's youngest thread, if only the birth of a younger one can call for a change.
+    final_until: Option<u64>,
+}
+
+impl Rosters {
+    pub fn start(table: Arc<RosterTable>) -> io::Result<Self> {
+        let (requests, queue) = mpsc::sync_channel(QUEUE_LENGTH);
+        threads::spawn("ugc-rosters", move || serve(queue))?;
+        // A target is not bound by ugc's own affinity or quota.
+        let cpus = sysconf(SysconfVar::_NPROCESSORS_ONLN)?.unwrap_or(1) as usize;
+        Ok(Self { table, cpus, attached: Mutex::default(), requests })
+    }
+
+    /// Makes the first roster for `order`, if its collector has workers.
+    fn create(&self, order: &Order) -> Option<Arc<KeptRoster>> {
+        let (runtime, pid) = (order.found.runtime, order.process.pid());
+        let takes_samples = order.plan.sites.iter().any(|site| site.reads.sample);
+        let chooser = Chooser::new(runtime.workers().filter(|_| takes_samples)?, self.cpus);
+        let roster = Arc::new(KeptRoster {
+            table: self.table.clone(),
+            attachment: order.attachment,
+            process: order.process.clone(),
+            due: 0.into(),
+            is_short: true.into(),
+            state: Mutex::new(State { chooser, final_until: None }),
+        });
+        if let Err(error) = self.table.set(order.attachment, Roster::zeroed()) {
+            diagnostics::warn_once(format!(
+                "no CPU time for the pauses of process {pid}: cannot store its threads: {error:#}"
+            ));
+            return None;
+        }
+        roster.update();
+        let mut attached = lock(&self.attached);
+        attached.retain(|_, roster| roster.strong_count() > 0);
+        attached.insert((pid, runtime.language()), Arc::downgrade(&roster));
+        Some(roster)
+    }
+
+    pub fn find(&self, process: &Process, runtime: &dyn Runtime) -> Option<Arc<KeptRoster>> {
+        lock(&self.attached).get(&(process.pid(), runtime.language()))?.upgrade()
+    }
+
+    /// Has `roster` updated soon, if that is due at `time`.
+    pub fn request_update(&self, roster: &Arc<KeptRoster>, time: u64) {
+        let due = roster.due.load(Relaxed);
+        if time >= due {
+            roster.due.store(u64::MAX, Relaxed);
+            if self.requests.try_send(Arc::downgrade(roster)).is_err() {
+                roster.due.store(due, Relaxed);
+            }
+        }
+    }
+}
+
+fn serve(queue: Receiver<Weak<KeptRoster>>) {
+    for request in queue {
+        let cost = request.upgrade().map_or(Duration::ZERO, |roster| roster.update());
+        thread::sleep(cost * REST_PER_COST);
+    }
+}
+
+impl KeptRoster {
+    pub fn is_short(&self) -> bool {
+        self.is_short.load(Relaxed)
+    }
+
+    /// Returns the CPU time that it took.
+    fn update(&self) -> Duration {
+        let before = own_thread_cpu_time();
+        let retry = |result: Result<()>, _| result.or_else(|_| self.choose_anew());
+        if let Err(error) = (0..RETRIES).fold(self.choose_anew(), retry) {
+            log::info!("cannot list the threads of process {}: {error:#}", self.process.pid());
+        }
+        let cost = own_thread_cpu_time().saturating_sub(before);
+        let interval = MIN_INTERVAL.max(cost * INTERVAL_PER_COST);
+        self.due.store(bpf::now() + interval.as_nanos() as u64, Relaxed);
+        cost
+    }
+
+    fn choose_anew(&self) -> Result<()> {
+        let (table, state) = (&self.table, &mut *lock(&self.state));
+        if state.final_until == Some(table.get(self.attachment)?.youngest) {
+            return Ok(());
+        }
+        let began = bpf::now();
+        let all = table.list_threads(&self.process.proc_file()?)?;
+        let choice = state.chooser.choose(&all, began);
+        let old = table.get(self.attachment)?;
+        let roster = choice.applied_to(&old, began..=bpf::now());
+        table.set(self.attachment, roster)?;
+        state.final_until = (choice.is_final && roster.youngest < began).then_some(roster.youngest);
+        self.is_short.store(choice.is_short, Relaxed);
+
+        let (pid, count, total) = (self.process.pid(), roster.count, all.len());
+        if choice.workers_left_out > 0 {
+            diagnostics::warn_once(format!(
+                "the CPU time of the pauses of process {pid} is too low: its collector has more \
+                 threads than ugc can read"
+            ));
+        }
+        if count != old.count {
+            log::info!("samples of process {pid} read {count} of its {total} threads");
+        }
+        Ok(())
+    }
+}
+
+impl Drop for KeptRoster {
+    fn drop(&mut self) {
+        self.table.remove(self.attachment);
+    }
+}
+
+/// Gives each attachment its roster before its probes, so that its first pause is sampled in full.
+pub struct WithRosters {
+    pub prober: Box<dyn Prober>,
+    pub rosters: Arc<Rosters>,
+}
+
+struct ProbesWithRoster {
+    probes: Box<dyn Probes>,
+    _roster: Option<Arc<KeptRoster>>,
+}
+
+impl Prober for WithRosters {
+    fn attach(&self, order: &Order) -> Result<Option<Box<dyn Probes>>> {
+        let _roster = self.rosters.create(order);
+        let probes = self.prober.attach(order)?;
+        Ok(probes.map(|probes| Box::new(ProbesWithRoster { probes, _roster }) as _))
+    }
+
+    fn is_probed(
+        &self,
+        instructions: &Instructions,
+        ids: Ids,
+        mapped: &MappedFile,
+    ) -> Result<bool> {
+        self.prober.is_probed(instructions, ids, mapped)
+    }
+
+    fn outlives_first_thread(&self) -> bool {
+        self.prober.outlives_first_thread()
+    }
+}
+
+impl Probes for ProbesWithRoster {
+    fn are_live(&self) -> bool {
+        self.probes.are_live()
+    }
+}

@@ -1,0 +1,351 @@
+//! Builds a plan, and checks that every probe in it is on a known instruction.
+
+use std::{fmt, marker::PhantomData, ops::Range, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    Active, ActivePairing, LocatedFlag, Notes, PAUSE_AT_ATTACH, Pairing, PauseFlag, Plan, Probe,
+    Route, Site, thrift,
+};
+use crate::{
+    binary::{Binary, Symbol},
+    code::{
+        arch::{Abi, Cpu, MAX_INSTRUCTION_BYTES, Memory},
+        locate::{self, Exit, Found},
+    },
+    probe::{
+        Wants,
+        stack::Walker,
+        value::{Base, Value},
+    },
+    record::Fact,
+};
+
+/// The most sites that one plan may have. A JVM takes about 60.
+const MAX_SITES: usize = 1024;
+const NO_STACKS: &str = "no stack: --stack reads only those of Go, Java, PHP, Python and Ruby";
+
+/// The operands of one site of a USDT probe.
+pub struct Operands {
+    /// The site's address.
+    pub site: u64,
+    values: Vec<Value>,
+}
+
+impl Operands {
+    pub fn get(&self, n: usize) -> Value {
+        self.values.get(n).cloned().unwrap_or(Value::UNREADABLE)
+    }
+}
+
+pub struct Planner<'a, R> {
+    pub binary: &'a Binary,
+    pub wants: Wants,
+    sites: Vec<Site>,
+    role: PhantomData<R>,
+    serves_main_file: bool,
+    may_move_probes: bool,
+    notes: Notes,
+    pause_flag: Option<PauseFlag>,
+    /// `None` until the runtime has said whether it has one.
+    walker: Option<Option<Walker>>,
+}
+
+impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
+    pub fn new(binary: &'a Binary, wants: Wants) -> Self {
+        Self {
+            binary,
+            wants,
+            sites: Vec::new(),
+            role: PhantomData,
+            serves_main_file: false,
+            may_move_probes: true,
+            notes: Notes::default(),
+            pause_flag: None,
+            walker: None,
+        }
+    }
+
+    fn cpu(&self) -> &'static dyn Cpu {
+        locate::cpu(self.binary)
+    }
+
+    pub fn abi(&self) -> &'static Abi {
+        self.cpu().abi()
+    }
+
+    /// Probes `address`, which the caller knows to be the start of an instruction.
+    pub fn instruction(
+        &mut self,
+        name: String,
+        address: u64,
+        probe: Probe<R>,
+    ) -> Result<&mut Site> {
+        let offset = self.binary.code_offset(address);
+        let offset = offset.with_context(|| format!("{name} is not in the file's code"))?;
+        (self.cpu().check_probe(address, self.binary))
+            .with_context(|| format!("{name} cannot be probed safely"))?;
+        ensure!(self.sites.len() < MAX_SITES, "it would take more than {MAX_SITES} probes");
+
+        let Probe { role, mut reads, .. } = probe.anchored_at(self.binary, address);
+        let abi = self.abi();
+        reads.values_mut().for_each(|value| *value = abi.resolve(value.clone()));
+        reads.check().with_context(|| format!("cannot probe {name}"))?;
+        reads.sample &= self.wants.samples;
+        let (role, is_shared_exit, semaphore) = (Arc::new(role), false, None);
+        Ok(self.sites.push_mut(Site {
+            name,
+            role,
+            is_shared_exit,
+            address,
+            origin: address,
+            stack_shift: 0,
+            offset,
+            semaphore,
+            reads,
+            abi,
+        }))
+    }
+
+    pub fn entry(&mut self, function: &Symbol, probe: Probe<R>) -> Result<()> {
+        let name = function.readable_name();
+        ensure!(function.is_function, "{name} is not a function");
+        self.instruction(name, function.address, probe).map(drop)
+    }
+
+    pub fn exits(&mut self, function: &Symbol, probe: Probe<R>) -> Result<()> {
+        let name = function.readable_name();
+        let unknown = || format!("cannot find where {name} ends");
+        let code = self.bounds(function).with_context(unknown)?;
+        for exit in locate::exits(self.binary, &code).with_context(unknown)? {
+            self.exit(&name, exit, &probe)?.is_shared_exit = !code.contains(&exit.address);
+        }
+        Ok(())
+    }
+
+    /// As [`Self::exits`], but a tail call is an exit. See [`locate::own_exits`].
+    pub fn own_exits(&mut self, function: &Found, probe: Probe<R>) -> Result<()> {
+        let exits = function.own_exits();
+        let exits = exits.with_context(|| format!("cannot find where {function} ends"))?;
+        exits.into_iter().try_for_each(|exit| self.exit(function, exit, &probe).map(drop))
+    }
+
+    fn exit(&mut self, of: &dyn fmt::Display, exit: Exit, probe: &Probe<R>) -> Result<&mut Site> {
+        let mut probe = probe.clone();
+        for value in probe.reads.values_mut() {
+            if value.base == Base::Returned && !exit.has_result {
+                *value = Value::UNREADABLE;
+            }
+        }
+        self.instruction(format!("an exit of {of}"), exit.address, probe)
+    }
+
+    /// Probes the entry and the exits of `function`.
+    pub fn call(&mut self, function: &Symbol, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
+        self.entry_and_exits(function, entry, |planner| planner.exits(function, exit))
+    }
+
+    /// Probes the entry and the [`Self::own_exits`] of `function`.
+    pub fn own_call(&mut self, function: &Found, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
+        self.entry_and_exits(&function.as_symbol(), entry, |it| it.own_exits(function, exit))
+    }
+
+    pub(super) fn entry_and_exits(
+        &mut self,
+        function: &Symbol,
+        entry: Probe<R>,
+        add_exits: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.entry(function, entry)?;
+        let exits = self.sites.len();
+        add_exits(self)?;
+        // The kernel would run the two probes of that instruction in either order.
+        ensure!(
+            self.sites[exits..].iter().all(|exit| exit.address != function.address),
+            "{} ends at its first instruction, so it can only mark a begin or an end",
+            function.readable_name()
+        );
+        Ok(())
+    }
+
+    fn bounds(&self, function: &Symbol) -> Result<Range<u64>> {
+        let unwound = || self.binary.function_around(function.address);
+        Some(function.range())
+            .filter(|code| !code.is_empty())
+            .or_else(unwound)
+            .context("it has no size")
+    }
+
+    /// Probes every site of a USDT probe, each with its own operands.
+    pub fn usdt(
+        &mut self,
+        provider: &str,
+        name: &str,
+        probe: impl Fn(&Operands) -> Probe<R>,
+    ) -> Result<()> {
+        let binary = self.binary;
+        let label = format!("{provider}:{name}");
+        ensure!(binary.has_usdt(provider, name), "no USDT probe {label}");
+        for note in binary.usdt_sites(provider, name) {
+            ensure!(
+                self.cpu().is_nop(&binary.bytes_at(note.address, MAX_INSTRUCTION_BYTES)),
+                "the note of USDT probe {label} points at no probe"
+            );
+            let locate = |semaphore| {
+                // The kernel increments the semaphore in the target, so it must be an aligned
+                // counter in writable data.
+                let offset = binary
+                    .data_offset(semaphore)
+                    .filter(|offset| offset % 2 == 0 && *offset < 1 << 32);
+                offset.with_context(|| {
+                    format!("the semaphore of USDT probe {label} is not in the file's data")
+                })
+            };
+            let semaphore = note.semaphore.map(locate).transpose()?;
+            let resolve = |symbol: &str| Some(binary.symbol(symbol).ok()?.address);
+            let values = self.cpu().parse_operands(&note.operands, &resolve);
+            let operands = Operands { site: note.address, values };
+            self.instruction(label.clone(), note.address, probe(&operands))?.semaphore = semaphore;
+        }
+        Ok(())
+    }
+
+    /// Runs `add`. If it fails, the probes and notes that it added are taken out again.
+    pub fn attempt<T>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (sites, notes) = (self.sites.len(), self.notes.clone());
+        add(self).inspect_err(|_| {
+            self.sites.truncate(sites);
+            self.notes = notes;
+        })
+    }
+
+    /// Adds the probes for `facts`. If this build does not allow that, the trace goes on without
+    /// those facts, and warns of it.
+    pub fn optional<T>(
+        &mut self,
+        facts: &[Fact],
+        add: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Option<T> {
+        self.attempt_or_warn(&listed(facts), add)
+    }
+
+    /// As [`Self::optional`], for a kind of span that the trace can do without.
+    pub fn optional_spans(
+        &mut self,
+        spans: &'static str,
+        add: impl FnOnce(&mut Self) -> Result<()>,
+    ) {
+        self.attempt_or_warn(&[spans], add);
+    }
+
+    fn attempt_or_warn<T>(
+        &mut self,
+        words: &[&'static str],
+        add: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Option<T> {
+        let added = self.attempt(add);
+        match &added {
+            Ok(_) => self.notes.facts.extend(words),
+            Err(error) => self.warn(format!("no {}: {error:#}", words.join(", "))),
+        }
+        added.ok()
+    }
+
+    pub fn provides(&mut self, facts: &[Fact]) {
+        self.notes.facts.extend(listed(facts));
+    }
+
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.notes.warnings.push(warning.into());
+    }
+
+    pub fn limit(&mut self, limit: &'static str) {
+        self.notes.limits.push(limit);
+    }
+
+    /// Leaves each probe on the very instruction that was chosen. This is for code that may be
+    /// written in assembly, where one function can jump into the middle of another.
+    pub fn keep_probes_in_place(&mut self) {
+        self.may_move_probes = false;
+    }
+
+    /// See [`Plan::serves_main_file`].
+    pub fn serve_main_file(&mut self) {
+        self.serves_main_file = true;
+    }
+
+    /// Shows a pause that is under way at the attach by `flag`, or says that this build cannot.
+    pub fn pause_flag(&mut self, flag: Option<PauseFlag>) {
+        match &flag {
+            None => self.limit(PAUSE_AT_ATTACH),
+            Some(flag) if flag.may_be_inherited => self.limit(
+                "in a forked child, a pause under way at the attach is shown only once it ends",
+            ),
+            Some(_) => {}
+        }
+        self.pause_flag = flag;
+    }
+
+    /// If stacks are wanted, `make` says how to take them at the probes that are [`Probe::walked`].
+    pub fn stacks(&mut self, make: impl FnOnce(&mut Self) -> Result<Walker>) {
+        if self.wants.stacks {
+            self.walker = Some(self.optional(&[Fact::Stack], make));
+        }
+    }
+
+    /// Adds the probes that tell which collections were asked for, if those are wanted.
+    pub fn explicit<T: Default>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> T {
+        let others = self.sites.len();
+        let added = self.wants.requests().then(|| self.optional(&[Fact::Explicit], add));
+        // `--list` needs to know only whether these probes can be planned, so they are dropped
+        // again. Otherwise a PHP that has copied their code to large pages, but not the
+        // collector's, would be listed as untraceable, although a plain trace works.
+        if self.wants.only_listed {
+            self.sites.truncate(others);
+        }
+        added.flatten().unwrap_or_default()
+    }
+
+    /// Says so if the user counts on something that this runtime cannot give.
+    fn warn_of_unmet_wants(&mut self) {
+        if self.wants.stacks && self.walker.is_none() {
+            self.warn(NO_STACKS);
+        }
+        if self.wants.explicit_only && !self.notes.facts.contains(&Fact::Explicit.listed_as()) {
+            self.warn(
+                "--explicit shows nothing for this runtime: ugc cannot tell which of its \
+                 collections the program asked for",
+            );
+        }
+    }
+
+    pub fn finish(
+        mut self,
+        route: Route,
+        version: Option<String>,
+        pairing: impl Pairing<Role = R>,
+    ) -> Plan {
+        self.warn_of_unmet_wants();
+        let walker = self.walker.flatten().map(Arc::new);
+        let Self { mut sites, notes, serves_main_file, .. } = self;
+        sites.iter_mut().for_each(|site| site.reads.stack &= walker.is_some());
+        if self.may_move_probes {
+            thrift::move_to_emulated(&mut sites, self.binary);
+        }
+        let start_pairing = move || -> Box<dyn ActivePairing> { Box::new(Active(pairing.clone())) };
+        let pause_flag = self.pause_flag.zip(sites.first()).map(|(flag, site)| {
+            let path = self.binary.path().to_owned();
+            Arc::new(LocatedFlag { flag, path, address: site.address, offset: site.offset })
+        });
+        let start_pairing = Box::new(start_pairing);
+        Plan { route, version, sites, notes, pause_flag, walker, serves_main_file, start_pairing }
+    }
+}
+
+/// The words for `facts` in `--list`.
+fn listed(facts: &[Fact]) -> Vec<&'static str> {
+    let mut words: Vec<_> = facts.iter().map(|fact| fact.listed_as()).collect();
+    words.dedup();
+    words
+}

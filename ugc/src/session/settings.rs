@@ -1,0 +1,29 @@
+//! What to trace, and how.
+
+use std::{ffi::OsString, time::Duration};
+
+use crate::{bpf::LinkKind, probe::Wants, runtime::Runtime};
+
+pub enum Targets {
+    Pids(Vec<u32>),
+    Everything,
+    Command(Vec<OsString>),
+}
+
+pub struct Settings {
+    pub targets: Targets,
+    /// The runtimes to look for.
+    pub runtimes: Vec<&'static dyn Runtime>,
+    /// Only the processes whose service or command line contains this.
+    pub pattern: Option<String>,
+    pub wants: Wants,
+    /// Whether pauses get the facts of `--why` that follow from the samples at their ends.
+    pub explains: bool,
+    pub follow: bool,
+    /// Whether rows may come from more than one process.
+    pub is_wide: bool,
+    pub duration: Option<Duration>,
+    /// `None` picks the best that the kernel offers.
+    pub link_kind: Option<LinkKind>,
+    pub verbose: bool,
+}

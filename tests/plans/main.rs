@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs::File, path::Path};
 
 use ugc::{
     binary::Binary,
-    probe::{Wants, plan::Plan},
+    probe::{Plan, Wants},
     runtime,
 };
 use ugc_tests::{build, cases, command, debian::Debian, program, run, runtimes::java, scratch};

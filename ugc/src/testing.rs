@@ -8,8 +8,7 @@ use proptest::{
 use crate::{
     code::arch::Memory,
     probe::{
-        hit::{Block, Field, Hit, Mark, Str},
-        plan::{OpenSpans, Pairing},
+        Block, Field, Hit, Mark, OpenSpans, Pairing, Str,
         span::{Span, Unended},
         stack::{
             Namer,

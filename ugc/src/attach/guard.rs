@@ -34,10 +34,10 @@ use super::{
     kernel::{Order, Prober, Probes},
 };
 use crate::{
-    bpf::{Kernel, LinkKind, SiteLinks, Trips, Tripwire},
+    bpf::{ArmedTripwire, Kernel, LinkKind, SiteLinks, Trips},
     code::arch,
     launch::Held,
-    probe::Copier,
+    probe::Tripwire,
     process::{FileId, Ids, MappedFile, Process},
     sys::{
         diagnostics,
@@ -71,13 +71,13 @@ struct Guarded {
 #[derive(Default)]
 struct GuardedLinks {
     sites: Option<SiteLinks>,
-    tripwires: Vec<(Tripwire, Place)>,
+    tripwires: Vec<(ArmedTripwire, Place)>,
 }
 
 /// Where a tripwire is.
 struct Place {
     file: FileId,
-    copier: Copier,
+    tripwire: Tripwire,
     /// Whether a copy is sure to follow, and not merely possible.
     is_certain: bool,
 }
@@ -105,13 +105,18 @@ impl Guard {
         Ok(Self { kernel, guarded, next_tripwire: 0.into() })
     }
 
-    fn set_tripwire(&self, owner: &Arc<Guarded>, file: &File, copier: &Copier) -> Result<Tripwire> {
+    fn set_tripwire(
+        &self,
+        owner: &Arc<Guarded>,
+        file: &File,
+        tripwire: &Tripwire,
+    ) -> Result<ArmedTripwire> {
         let id = self.next_tripwire.fetch_add(1, Relaxed);
         let mut registry = lock(&self.guarded);
         registry.retain(|_, guarded| guarded.strong_count() > 0);
         registry.insert(id, Arc::downgrade(owner));
         drop(registry);
-        self.kernel.tripwires.set(id, owner.ids.callable, file, copier)
+        self.kernel.tripwires.set(id, owner.ids.callable, file, tripwire)
     }
 
     fn attach_guarded(&self, order: &Order) -> Result<Option<GuardedProbes>> {
@@ -121,7 +126,7 @@ impl Guard {
         // A trip from here on waits for this lock, and so finds all that there is to take out.
         let mut links = lock(&probes.0.links);
         for (file, place) in tripwires_for(order) {
-            links.tripwires.push((self.set_tripwire(&probes.0, file, &place.copier)?, place));
+            links.tripwires.push((self.set_tripwire(&probes.0, file, &place.tripwire)?, place));
         }
         if !is_safe_now(order)? || links.tripwires.iter().any(|(it, _)| it.is_orphaned()) {
             return Ok(None);
@@ -179,7 +184,7 @@ impl Prober for Guard {
 fn tripwires_for<'a>(order: &Order<'a>) -> Vec<(&'a File, Place)> {
     let Order { process, ids, found, loader, .. } = *order;
     if kill(Pid::from_raw(ids.callable as i32), None) == Err(Errno::EPERM) {
-        if found.copier.is_some() {
+        if found.tripwire.is_some() {
             diagnostics::warn_once(format!(
                 "without CAP_KILL, ugc cannot guard {}: if a traced process restarts itself with \
                  large pages for code, it will die of SIGTRAP",
@@ -188,14 +193,13 @@ fn tripwires_for<'a>(order: &Order<'a>) -> Vec<(&'a File, Place)> {
         }
         return Vec::new();
     }
-    let own = found
-        .copier
-        .as_deref()
-        .cloned()
-        .map(|copier| (&found.file, Place { file: found.mapped.id, copier, is_certain: true }));
+    let own =
+        found.tripwire.as_deref().cloned().map(|tripwire| {
+            (&found.file, Place { file: found.mapped.id, tripwire, is_certain: true })
+        });
     let in_loader = loader.map(|loader| {
-        let copier = loader.preloader.for_process(&preloaded_by(process));
-        (&loader.file, Place { file: loader.id, copier, is_certain: false })
+        let tripwire = loader.preloader.for_process(&preloaded_by(process));
+        (&loader.file, Place { file: loader.id, tripwire, is_certain: false })
     });
     own.into_iter().chain(in_loader).collect()
 }
@@ -220,7 +224,7 @@ fn is_safe_now(order: &Order) -> Result<bool> {
     if !cannot_wait && !process.has_run_constructors(ids)? {
         return Ok(false);
     }
-    let Some(copier) = &found.copier else { return Ok(true) };
+    let Some(tripwire) = &found.tripwire else { return Ok(true) };
     // Any probe tells where the file is loaded. The tripwire may lie in a part that was copied.
     let read = |address: u64| {
         let site = plan.sites.first()?;
@@ -228,7 +232,8 @@ fn is_safe_now(order: &Order) -> Result<bool> {
             mapping_now(process, found.mapped.id).ok()??.address_of(site.offset)?;
         ids.read_byte(site_in_process.wrapping_sub(site.address).wrapping_add(address))
     };
-    let has_started = copier.started_flag.is_none_or(|flag| read(flag).is_some_and(|set| set != 0));
+    let has_started =
+        tripwire.started_flag.is_none_or(|flag| read(flag).is_some_and(|set| set != 0));
     // Read the maps after the flag, so that they show any copy that was made before it was set.
     let Some(mapped) = mapping_now(process, found.mapped.id)? else { return Ok(false) };
     check_backing(plan, &mapped)?;
@@ -253,7 +258,7 @@ impl Guarded {
         let mut links = lock(&self.links);
         let mut tripwires = std::mem::take(&mut links.tripwires);
         let pid = Pid::from_raw(self.ids.callable as i32);
-        let has_fired = |(tripwire, _): &&(Tripwire, Place)| tripwire.has_fired();
+        let has_fired = |(tripwire, _): &&(ArmedTripwire, Place)| tripwire.has_fired();
         let _safety_net = tripwires.iter().find(has_fired).map(|_| resume_on_close(pid));
         links.sites = None;
         tripwires.iter_mut().for_each(|(tripwire, _)| tripwire.take_out());
@@ -269,7 +274,7 @@ impl Guarded {
         // Another ugc may still have probes in the process. The tripwire's breakpoint stays until
         // that one has removed them too, so wait for it to go.
         let mapped = mapping_now(&self.process, place.file).ok().flatten();
-        if let Some(address) = mapped.and_then(|mapped| mapped.address_of(place.copier.offset)) {
+        if let Some(address) = mapped.and_then(|mapped| mapped.address_of(place.tripwire.offset)) {
             let breakpoint = arch::NATIVE.abi().breakpoint;
             let differs = |(address, &byte)| self.ids.read_byte(address) != Some(byte);
             wait_until(OTHER_TRACER_TIMEOUT, || (address..).zip(breakpoint).any(differs));

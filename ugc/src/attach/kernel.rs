@@ -8,7 +8,7 @@ use super::{Found, Instructions, Loader};
 use crate::{
     bpf::{self, Delivery, Ring},
     launch::Held,
-    probe::plan::Plan,
+    probe::Plan,
     process::{Ids, Image, MappedFile, Process},
 };
 

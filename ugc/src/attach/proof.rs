@@ -11,7 +11,7 @@ use crate::{
         arch::{self, MAX_INSTRUCTION_BYTES, Memory},
         locate,
     },
-    probe::plan::Plan,
+    probe::Plan,
     process::{Ids, MappedFile},
 };
 

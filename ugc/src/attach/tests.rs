@@ -24,7 +24,7 @@ use super::{
 use crate::{
     bpf::{self, Delivery},
     collect::reader::{Extras, Reader},
-    probe::{Wants, plan::OpenSpans},
+    probe::{OpenSpans, Wants},
     process::{Ids, MappedFile, Namespace, Process},
     record::Record,
     runtime::custom::{Custom, Labelled},

@@ -35,7 +35,7 @@ pub use self::{
     ring::{Delivery, Ring},
     rosters::RosterTable,
     support::check_support,
-    tripwire::{Trips, Tripwire, Tripwires},
+    tripwire::{ArmedTripwire, Trips, Tripwires},
     unkillable::start_closer,
 };
 use self::{
@@ -43,7 +43,7 @@ use self::{
     walker::Walkers,
 };
 use crate::{
-    probe::plan::Plan,
+    probe::Plan,
     process::{Ids, Namespace},
     sys::{diagnostics, threads::lock},
 };

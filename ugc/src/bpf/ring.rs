@@ -13,10 +13,7 @@ use ugc_common::{BLOCK_BYTES, Cookie, LOSS_COUNTERS, RawHit, TEXT_BYTES, TOTAL_L
 
 use super::walker::DUMP_RECIPE;
 use crate::{
-    probe::{
-        hit::{Hit, Mark},
-        plan::Site,
-    },
+    probe::{Hit, Mark, Site},
     sys::diagnostics,
 };
 

@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use ugc_common::Trigger;
 
 use super::{LinkKind, Plain, attach::Links, support::explain, sys::Uprobe};
-use crate::{probe::Copier, sys::threads::lock};
+use crate::{probe::Tripwire, sys::threads::lock};
 
 type Triggers = Arc<Mutex<HashMap<MapData, u32, Plain<Trigger>>>>;
 
@@ -23,7 +23,7 @@ pub struct Tripwires {
     triggers: Triggers,
 }
 
-pub struct Tripwire {
+pub struct ArmedTripwire {
     id: u32,
     links: Option<Links>,
     triggers: Triggers,
@@ -38,12 +38,10 @@ impl Tripwires {
         Ok(Self { program, link_kind, triggers })
     }
 
-    pub fn set(&self, id: u32, pid: u32, file: &File, copier: &Copier) -> Result<Tripwire> {
-        lock(&self.triggers)
-            .insert(id, Plain(copier.trigger), 0)
-            .context("cannot set a tripwire")?;
-        let mut tripwire = Tripwire { id, links: None, triggers: self.triggers.clone() };
-        let probe = Uprobe { offset: copier.offset, semaphore: 0, cookie: id.into() };
+    pub fn set(&self, id: u32, pid: u32, file: &File, wire: &Tripwire) -> Result<ArmedTripwire> {
+        lock(&self.triggers).insert(id, Plain(wire.trigger), 0).context("cannot set a tripwire")?;
+        let mut tripwire = ArmedTripwire { id, links: None, triggers: self.triggers.clone() };
+        let probe = Uprobe { offset: wire.offset, semaphore: 0, cookie: id.into() };
         let links =
             self.link_kind.attach(pid, file, &[(self.program.as_fd(), &[("its start", probe)])]);
         tripwire.links = Some(links.map_err(explain)?);
@@ -51,7 +49,7 @@ impl Tripwires {
     }
 }
 
-impl Tripwire {
+impl ArmedTripwire {
     pub fn has_fired(&self) -> bool {
         let trigger = lock(&self.triggers).get(&self.id, 0);
         trigger.is_ok_and(|Plain(trigger)| trigger.has_fired != 0)
@@ -68,7 +66,7 @@ impl Tripwire {
     }
 }
 
-impl Drop for Tripwire {
+impl Drop for ArmedTripwire {
     fn drop(&mut self) {
         let _ = lock(&self.triggers).remove(&self.id);
     }

@@ -10,7 +10,7 @@ use crate::{
     attach::{Catalog, Findings, Found},
     bpf,
     output::{self, Destination, Format, json},
-    probe::{Wants, plan::Plan},
+    probe::{Plan, Wants},
     process::{
         self, Capabilities, Capability, Process,
         service::{self, Service},

@@ -4,7 +4,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::probe::{
-    hit::Hit,
+    Hit,
     stack::{Backtrace, Walker},
 };
 

@@ -5,12 +5,11 @@
 
 use std::ops::Range;
 
-use super::{
-    hit::{Field, Hit, Word},
-    plan::{Begun, Key, LOAD_ADDRESS, OpenSpans, Probe},
-    value::{Base, Value},
+use super::{Begun, Field, Hit, Key, LOAD_ADDRESS, OpenSpans, Probe, Word};
+use crate::{
+    binary::Binary,
+    probe::{Base, Value},
 };
-use crate::binary::Binary;
 
 const CALLER: Field<Word> = Field::new("caller");
 

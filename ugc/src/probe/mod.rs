@@ -1,14 +1,46 @@
 //! What a runtime is written in: where to probe, what to read there, and how hits become spans.
+//!
+//! A runtime gives a [`Planner`] its [`Probe`]s, each of which reads [`Value`]s into named
+//! [`Field`]s, and gets a [`Plan`]. When a probe fires, the runtime's [`Pairing`] gets a [`Hit`],
+//! and begins or ends a span in [`OpenSpans`].
 
-mod copier;
-pub mod explicit;
-pub mod hit;
-pub mod plan;
-mod preloader;
+mod anchor;
+mod explicit;
+mod field;
+mod hit;
+mod open_spans;
+mod pairing;
+mod pause_flag;
+mod plan;
+mod planner;
+mod preload;
+mod reads;
+mod refusal;
+mod relocation;
+mod site;
 pub mod span;
 pub mod stack;
-pub mod value;
+mod tripwire;
 mod wants;
 mod workers;
 
-pub use self::{copier::Copier, preloader::Preloader, wants::Wants, workers::Workers};
+pub use self::{
+    anchor::{Anchor, return_slot},
+    explicit::Requests,
+    field::{Array, Block, Count, Field, FieldType, Flag, Float, Signed, Str, Word},
+    hit::{Hit, Mark},
+    open_spans::{ANY_THREAD, Begun, Concurrent, Key, Open, OpenSpans, PROCESS},
+    pairing::{ActivePairing, Pairing},
+    pause_flag::{LocatedFlag, PAUSE_AT_ATTACH, PauseFlag, RaisedIf},
+    plan::{Notes, Plan, Route},
+    planner::{Operands, Planner},
+    preload::PreloadTripwire,
+    refusal::{INSTALL_SYMBOLS, REFERENCE_COUNTING, shared, unknown_code, unrecognised_code},
+    site::{LOAD_ADDRESS, Probe, Site},
+    span::{Label, Span},
+    stack::Cause,
+    tripwire::Tripwire,
+    wants::Wants,
+    workers::Workers,
+};
+pub use crate::code::value::{Base, Register, Value, argument};

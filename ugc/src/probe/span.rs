@@ -6,7 +6,7 @@ use std::{fmt::Display, sync::Arc};
 
 use ugc_common::Sample;
 
-use super::{hit::Mark, stack::Cause};
+use super::{Mark, stack::Cause};
 use crate::record::{Collection, Facts, Heap, Ongoing, Record, Scope, Stall, StallKind, Text};
 
 /// A pause, a stall, or a stretch of collector work during which the program ran on.

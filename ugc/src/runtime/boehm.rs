@@ -9,17 +9,13 @@
 
 use anyhow::Result;
 
-use super::{Runtime, unknown_code};
+use super::Runtime;
 use crate::{
     binary::Binary,
     code::locate,
     probe::{
-        Wants, Workers,
-        explicit::Requests,
-        hit::{Field, Flag, Hit, Mark, Word},
-        plan::{OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
-        span::{Label, Span},
-        value::Value,
+        Field, Flag, Hit, Label, Mark, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe,
+        Requests, Route, Span, Value, Wants, Word, Workers, unknown_code,
     },
     record::{Fact, Facts, StallKind},
 };

@@ -4,17 +4,13 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Runtime, bun, unknown_code,
+    Runtime, bun,
     v8::{self, COLLECTOR, HEAP_AFTER, HEAP_BEFORE, Pauses, REASON_NUMBER, Role},
 };
 use crate::{
     binary::{Binary, Machine},
     code::locate::{self, Found, words::EnumNames},
-    probe::{
-        Wants, Workers,
-        plan::{Plan, Planner, Probe, Route},
-        value::argument,
-    },
+    probe::{Plan, Planner, Probe, Route, Wants, Workers, argument, unknown_code},
     record::{Fact, Heap},
 };
 

@@ -3,15 +3,13 @@
 
 use anyhow::Result;
 
-use super::{Runtime, unknown_code};
+use super::Runtime;
 use crate::{
     binary::Binary,
     code::locate::{self, words},
     probe::{
-        Wants,
-        hit::Hit,
-        plan::{OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
-        span::Label,
+        Hit, Label, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route, Wants,
+        unknown_code,
     },
     record::{Fact, Kind},
 };

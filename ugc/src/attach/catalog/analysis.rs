@@ -9,7 +9,7 @@ use crate::{
     attach::proof::{Excerpts, Instructions},
     binary::{Binary, Obstacle},
     code::{arch, locate},
-    probe::{Copier, Preloader, plan::Plan},
+    probe::{Plan, PreloadTripwire, Tripwire},
     process::Root,
     runtime::{Declined, Runtime},
     sys::{diagnostics, threads::lock},
@@ -18,8 +18,8 @@ use crate::{
 #[derive(Default)]
 pub struct Analysis {
     pub plans: Vec<(&'static dyn Runtime, PlanOrReason, Arc<Instructions>)>,
-    pub copier: Option<Arc<Copier>>,
-    pub preloader: Option<Arc<Preloader>>,
+    pub tripwire: Option<Arc<Tripwire>>,
+    pub preloader: Option<Arc<PreloadTripwire>>,
     pub declined: Option<&'static Declined>,
     pub excerpts: Excerpts,
     pub has_panicked: bool,
@@ -51,7 +51,7 @@ impl Catalog {
         let plans = analysis.plans.iter().filter_map(|(_, plan, _)| plan.as_ref().ok());
         let sites = plans.flat_map(|plan| &plan.sites).map(|site| site.offset);
         let tripwire =
-            analysis.copier.as_deref().or(analysis.preloader.as_deref().map(AsRef::as_ref));
+            analysis.tripwire.as_deref().or(analysis.preloader.as_deref().map(AsRef::as_ref));
         let excerpts = Excerpts::take(file, sites.chain(tripwire.map(|it| it.offset)))?;
         Ok(Analysis { excerpts, ..analysis })
     }
@@ -59,7 +59,8 @@ impl Catalog {
     fn analyse(&self, binary: &Binary) -> Analysis {
         let unguarded =
             |error: &_| log::info!("{}: no tripwire: {error:#}", binary.path().display());
-        let preloader = Preloader::in_file(binary).and_then(|it| it.inspect_err(unguarded).ok());
+        let preloader =
+            PreloadTripwire::in_file(binary).and_then(|it| it.inspect_err(unguarded).ok());
         let preloader = preloader.map(Arc::new);
         let present: Vec<_> =
             self.runtimes.iter().copied().filter(|runtime| runtime.recognises(binary)).collect();
@@ -73,10 +74,10 @@ impl Catalog {
             }
             return Analysis { declined, preloader, ..Analysis::default() };
         }
-        let copier = Copier::in_file(binary).map_err(|error| format!("{error:#}"));
+        let tripwire = Tripwire::in_file(binary).map_err(|error| format!("{error:#}"));
         let plan = |runtime: &'static dyn Runtime| {
             let plan = self.plan(runtime, binary).map_err(|error| format!("{error:#}"))?;
-            copier.as_ref().map(|_| Arc::new(plan)).map_err(String::clone)
+            tripwire.as_ref().map(|_| Arc::new(plan)).map_err(String::clone)
         };
         let with_instructions = |runtime| {
             let plan = plan(runtime);
@@ -84,8 +85,8 @@ impl Catalog {
             (runtime, plan.clone(), Arc::new(instructions.unwrap_or_default()))
         };
         let plans = present.into_iter().map(with_instructions).collect();
-        let copier = copier.ok().flatten().map(Arc::new);
-        Analysis { plans, copier, preloader, ..Analysis::default() }
+        let tripwire = tripwire.ok().flatten().map(Arc::new);
+        Analysis { plans, tripwire, preloader, ..Analysis::default() }
     }
 
     /// Makes the plan for `binary`, and fails if its probes cannot work on this machine.

@@ -20,7 +20,7 @@ use self::analysis::Analysis;
 use super::proof::Instructions;
 use crate::{
     binary::{Binary, Obstacle, Opener},
-    probe::{Copier, Preloader, Wants, plan::Plan},
+    probe::{Plan, PreloadTripwire, Tripwire, Wants},
     process::{FileId, MappedFile, Process, Root},
     runtime::{self, Declined, Runtime},
     sys::{diagnostics, threads::lock},
@@ -39,7 +39,7 @@ pub struct Found {
     pub plan: PlanOrReason,
     pub instructions: Arc<Instructions>,
     /// Set if the file may copy its own code.
-    pub copier: Option<Arc<Copier>>,
+    pub tripwire: Option<Arc<Tripwire>>,
     pub pool: PoolId,
 }
 
@@ -55,7 +55,7 @@ pub struct PoolId {
 pub struct Loader {
     pub id: FileId,
     pub file: File,
-    pub preloader: Arc<Preloader>,
+    pub preloader: Arc<PreloadTripwire>,
 }
 
 /// Identifies an analysis. It has the file's ctime, because an inode's number may be reused. It has
@@ -132,9 +132,17 @@ impl Catalog {
         let metadata = file.metadata()?;
         let analysis = self.analysis(&file, &metadata, root, mapped)?;
         let found = |(runtime, plan, instructions)| {
-            let (mapped, copier) = (mapped.clone(), analysis.copier.clone());
+            let (mapped, tripwire) = (mapped.clone(), analysis.tripwire.clone());
             let pool = PoolId { inode: mapped.id.inode, size: metadata.len() };
-            Ok(Found { runtime, mapped, file: file.try_clone()?, plan, instructions, copier, pool })
+            Ok(Found {
+                runtime,
+                mapped,
+                file: file.try_clone()?,
+                plan,
+                instructions,
+                tripwire,
+                pool,
+            })
         };
         let found = analysis.plans.iter().cloned().map(found);
         findings.found.extend(found.collect::<Result<Vec<_>>>()?);

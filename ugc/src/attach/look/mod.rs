@@ -18,7 +18,7 @@ use super::{
 use crate::{
     collect::literals::Literals,
     launch::Held,
-    probe::plan::Plan,
+    probe::Plan,
     process::{FileId, Ids, Image, MappedFile, Process, service::Service},
     runtime::Runtime,
     sys::diagnostics,

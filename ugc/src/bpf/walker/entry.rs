@@ -24,9 +24,8 @@ use super::{
 use crate::{
     code::arch,
     probe::{
-        plan::Site,
+        Register, Site,
         stack::{Program, dump::Ending},
-        value::Register,
     },
 };
 

@@ -19,7 +19,7 @@ use aya_obj::generated::{
 
 use super::{LinkKind, object, sys};
 use crate::{
-    probe::{plan::Site, stack::Walker},
+    probe::{Site, stack::Walker},
     sys::threads::lock,
 };
 

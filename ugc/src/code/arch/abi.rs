@@ -1,6 +1,6 @@
 //! What compilers, the kernel and the C library agree on for one CPU.
 
-use crate::probe::value::{Base, Register, Value};
+use crate::code::value::{Base, Register, Value};
 
 #[derive(Debug)]
 pub struct Abi {
@@ -90,9 +90,9 @@ impl Abi {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        code::arch::{ARM64, Cpu, I386, X86_64},
-        probe::value::argument,
+    use crate::code::{
+        arch::{ARM64, Cpu, I386, X86_64},
+        value::argument,
     };
 
     #[test]

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::probe::value::Register;
+use crate::code::value::Register;
 
 /// A sequence of instructions.
 #[derive(Default)]

@@ -7,8 +7,8 @@
 
 mod aarch64;
 mod abi;
-mod code;
 mod evaluate;
+mod function;
 mod instruction;
 mod x86;
 
@@ -20,14 +20,14 @@ use self::instruction::Listing;
 pub use self::{
     aarch64::ARM64,
     abi::{Abi, GlibcThread},
-    code::{
+    evaluate::evaluate,
+    function::{
         Addition, Branch, Code, FlagBit, FlagChange, Landmark, Load, Nearby, Parameter, Store,
         Switch, Use,
     },
-    evaluate::evaluate,
     x86::{I386, X86_64},
 };
-use crate::probe::value::Value;
+use super::value::Value;
 
 /// The CPU of the running kernel.
 pub static NATIVE: &dyn Cpu = cfg_select! {

@@ -20,8 +20,10 @@ use super::{
 };
 use crate::{
     binary::{Binary, Symbol},
-    code::arch::{Code, FlagBit, FlagChange, Memory, Parameter, Store, Use},
-    probe::value::Value,
+    code::{
+        arch::{Code, FlagBit, FlagChange, Memory, Parameter, Store, Use},
+        value::Value,
+    },
 };
 
 /// The function that has the symbol `name`, or a C++ name that starts so.

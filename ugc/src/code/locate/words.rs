@@ -87,3 +87,9 @@ impl EnumNames {
         self.0.get(value? as usize)?.clone()
     }
 }
+
+/// The first two numbers of a version such as `3.11.2`.
+pub fn major_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next().and_then(Result::ok).unwrap_or(0)))
+}

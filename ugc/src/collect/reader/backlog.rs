@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Output, Stream};
 use crate::{
-    attach::workers::SLOW, bpf::Delivery, collect::literals::Literals, probe::plan::Plan,
+    attach::workers::SLOW, bpf::Delivery, collect::literals::Literals, probe::Plan,
     sys::diagnostics,
 };
 

@@ -23,7 +23,7 @@ use crate::{
     attach::kernel::Hits,
     bpf::{self, Delivery},
     probe::{
-        plan::{ActivePairing, OpenSpans, Plan},
+        ActivePairing, OpenSpans, Plan,
         span::{Owner, Span},
     },
     process::Process,

@@ -19,10 +19,7 @@ use nix::{
 use super::{Evidence, Key};
 use crate::{
     bpf,
-    probe::{
-        plan::{Anchor, LocatedFlag},
-        value::Base,
-    },
+    probe::{Anchor, Base, LocatedFlag},
     process::{Namespace, Process},
     sys::threads,
 };

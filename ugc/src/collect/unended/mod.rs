@@ -22,8 +22,7 @@ pub use self::newcomers::Newcomers;
 use self::{inquiry::Answer, ledger::Ledger};
 use crate::{
     probe::{
-        hit::Mark,
-        plan::{Anchor, LocatedFlag, OpenSpans},
+        Anchor, LocatedFlag, Mark, OpenSpans,
         span::{Span, Unended},
     },
     process::Process,

@@ -214,7 +214,7 @@ mod tests {
     use super::*;
     use crate::{
         probe::{
-            hit::Mark,
+            Mark,
             span::{Cut, Owner, Unended},
         },
         record::Heap,

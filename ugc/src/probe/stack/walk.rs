@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     code::arch::Abi,
-    probe::value::{Base, Register, Value},
+    probe::{Base, Register, Value},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

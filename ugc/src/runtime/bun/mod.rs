@@ -15,19 +15,13 @@ mod phases;
 use anyhow::Result;
 
 use self::phases::{CONCURRENT, Phases};
-use super::{Runtime, unknown_code};
+use super::Runtime;
 use crate::{
     binary::{Binary, Machine},
     code::locate::words,
     probe::{
-        Wants, Workers,
-        hit::{Field, Hit, Word},
-        plan::{
-            ANY_THREAD, Begun, Key, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe,
-            Route,
-        },
-        span::Label,
-        value::argument,
+        ANY_THREAD, Begun, Field, Hit, Key, Label, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan,
+        Planner, Probe, Route, Wants, Word, Workers, argument, unknown_code,
     },
     record::{Fact, Facts, StallKind},
 };

@@ -15,10 +15,8 @@ use crate::{
     binary::{Binary, Machine, Symbol},
     code::locate,
     probe::{
-        Wants, Workers,
-        hit::{Field, Signed, Str},
-        plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
-        value::{Value, argument},
+        Field, PAUSE_AT_ATTACH, Plan, Planner, Probe, Route, Signed, Str, Value, Wants, Workers,
+        argument,
     },
 };
 

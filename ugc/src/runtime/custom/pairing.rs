@@ -2,11 +2,7 @@
 
 use super::{LABEL_NUMBER, LABEL_TEXT, Labelled, Role};
 use crate::{
-    probe::{
-        hit::{Hit, Mark},
-        plan::{Begun, Key, Open, OpenSpans, PROCESS, Pairing},
-        span::{Label, Span},
-    },
+    probe::{Begun, Hit, Key, Label, Mark, Open, OpenSpans, PROCESS, Pairing, Span},
     record::Facts,
 };
 

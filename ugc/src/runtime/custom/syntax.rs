@@ -2,7 +2,7 @@
 
 use std::{fmt, path::Path, str::FromStr};
 
-use crate::{code::locate::MAX_TEXT_BYTES, probe::value::Value};
+use crate::{code::locate::MAX_TEXT_BYTES, probe::Value};
 
 /// The most operands that a USDT probe has.
 const MAX_ARGUMENTS: usize = 12;
@@ -163,7 +163,7 @@ mod tests {
     use super::*;
     use crate::{
         code::arch::{Cpu, X86_64},
-        probe::value::argument,
+        probe::argument,
         testing::seeded,
     };
 

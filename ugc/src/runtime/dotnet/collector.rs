@@ -13,11 +13,7 @@ use crate::{
         arch::Landmark,
         locate::{self, Found},
     },
-    probe::{
-        hit::{Block, Field, Flag, Hit, Word},
-        plan::Probe,
-        value::Value,
-    },
+    probe::{Block, Field, Flag, Hit, Probe, Value, Word},
     record::{Facts, Kind},
 };
 

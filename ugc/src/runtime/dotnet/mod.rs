@@ -9,15 +9,13 @@ mod pairing;
 use anyhow::Result;
 
 use self::{collector::Flavour, pairing::Stops};
-use super::{Runtime, unknown_code};
+use super::Runtime;
 use crate::{
     binary::{Binary, Machine},
     code::locate::{self, Found, words},
     probe::{
-        Wants, Workers,
-        hit::{Field, Word},
-        plan::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route},
-        value::argument,
+        Field, PAUSE_AT_ATTACH, Plan, Planner, Probe, Route, Wants, Word, Workers, argument,
+        unknown_code,
     },
     record::Fact,
 };

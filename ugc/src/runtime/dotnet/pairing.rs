@@ -11,12 +11,7 @@
 
 use super::{PURPOSE, Role, collector};
 use crate::{
-    probe::{
-        Wants,
-        hit::{Hit, Mark},
-        plan::{Begun, Open, OpenSpans, PROCESS, Pairing},
-        span::{Label, Span},
-    },
+    probe::{Begun, Hit, Label, Mark, Open, OpenSpans, PROCESS, Pairing, Span, Wants},
     record::{Facts, StallKind, Text},
 };
 

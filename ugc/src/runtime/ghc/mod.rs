@@ -6,15 +6,13 @@ mod stats;
 use anyhow::Result;
 
 use self::stats::Stats;
-use super::{Runtime, unknown_code};
+use super::Runtime;
 use crate::{
     binary::{Binary, Machine},
     code::locate,
     probe::{
-        Wants, Workers,
-        hit::{Count, Field, Hit, Word},
-        plan::{Begun, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route},
-        span::Label,
+        Begun, Count, Field, Hit, Label, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe,
+        Route, Wants, Word, Workers, unknown_code,
     },
     record::{Fact, Facts, Kind},
 };

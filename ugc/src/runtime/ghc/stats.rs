@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 
 use crate::{
     code::{arch::Addition, locate::Found},
-    probe::value::Value,
+    probe::Value,
 };
 
 /// The offsets among the totals.

@@ -15,15 +15,13 @@ mod variables;
 use anyhow::{Result, ensure};
 
 use self::{functions::Functions, other_stops::Reasons, pairing::Cycles, variables::Variables};
-use super::{Runtime, major_minor, unknown_code};
+use super::Runtime;
 use crate::{
     binary::Binary,
-    code::arch::Abi,
+    code::{arch::Abi, locate::words::major_minor},
     probe::{
-        Wants, Workers,
-        hit::{Count, Field, Word},
-        plan::{LOAD_ADDRESS, Plan, Planner, Probe, Route},
-        value::Value,
+        Count, Field, LOAD_ADDRESS, Plan, Planner, Probe, Route, Value, Wants, Word, Workers,
+        unknown_code,
     },
     record::Fact,
 };

@@ -16,11 +16,7 @@ use crate::{
         arch::Landmark,
         locate::{Function, words::EnumNames},
     },
-    probe::{
-        hit::{Field, Hit, Word},
-        plan::{Planner, Probe},
-        value::Value,
-    },
+    probe::{Field, Hit, Planner, Probe, Value, Word},
     record::Text,
 };
 

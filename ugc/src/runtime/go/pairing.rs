@@ -9,10 +9,8 @@ use super::{
 use crate::{
     code::locate::Function,
     probe::{
-        hit::{Hit, Mark},
-        plan::{Begun, Concurrent, OpenSpans, PROCESS, Pairing},
-        span::{Label, Span},
-        stack::{Backtrace, Cause},
+        Begun, Cause, Concurrent, Hit, Label, Mark, OpenSpans, PROCESS, Pairing, Span,
+        stack::Backtrace,
     },
     record::{Facts, StallKind, Text},
 };

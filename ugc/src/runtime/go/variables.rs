@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{GC_START, MARK_TERMINATION, Role, functions::Functions};
 use crate::{
     code::{arch::Landmark, locate},
-    probe::{plan::Planner, value::Value},
+    probe::{Planner, Value},
     record::Fact,
 };
 

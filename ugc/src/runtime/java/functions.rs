@@ -10,7 +10,7 @@ use crate::{
         arch::Parameter::{Int, Word},
         locate::{self, Found},
     },
-    probe::plan::Route,
+    probe::Route,
 };
 
 pub const EVALUATE: &str = "_ZN12VM_Operation8evaluateEv";

@@ -6,10 +6,7 @@ use super::{layout::Layout, probes::*};
 use crate::{
     binary::Binary,
     code::locate,
-    probe::{
-        plan::{Planner, Probe},
-        value::{Value, argument},
-    },
+    probe::{Planner, Probe, Value, argument},
 };
 
 const REPORT_SUMMARY: &str =

@@ -9,7 +9,7 @@ use super::probes::USAGE_BYTES;
 use crate::{
     binary::{Binary, Machine},
     code::locate::{self, Found},
-    probe::value::{Base, Value, argument},
+    probe::{Base, Value, argument},
 };
 
 const KNOWN_RELEASES: RangeInclusive<u32> = 8..=25;

@@ -2,7 +2,7 @@
 
 use super::probes::MAX_POOLS;
 use crate::{
-    probe::{hit::Mark, plan::Begun, span::Span},
+    probe::{Begun, Mark, Span},
     record::{Kind, Pool},
 };
 

@@ -30,14 +30,16 @@ use self::{
     probes::*,
     stops::Stops,
 };
-use super::{Runtime, major_minor, shared, unrecognised_code};
+use super::Runtime;
 use crate::{
     binary::Binary,
-    code::locate::{self, words::EnumNames},
+    code::locate::{
+        self,
+        words::{EnumNames, major_minor},
+    },
     probe::{
-        Wants, Workers,
-        plan::{Operands, Plan, Planner, Probe, Route},
-        value::{Value, argument},
+        Operands, Plan, Planner, Probe, Route, Value, Wants, Workers, argument, shared,
+        unrecognised_code,
     },
     record::Fact,
 };

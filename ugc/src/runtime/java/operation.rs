@@ -4,10 +4,7 @@ use super::{
     manager::ManagerSpan, pairing::Names, probes::*, purpose::Purpose, requests::Requester,
 };
 use crate::{
-    probe::{
-        hit::{Hit, Mark},
-        span::Span,
-    },
+    probe::{Hit, Mark, Span},
     record::Kind,
 };
 

@@ -20,11 +20,7 @@ use super::{
 };
 use crate::{
     code::locate::words::EnumNames,
-    probe::{
-        Wants,
-        hit::Hit,
-        plan::{ANY_THREAD, Begun, Concurrent, Key, OpenSpans, PROCESS, Pairing},
-    },
+    probe::{ANY_THREAD, Begun, Concurrent, Hit, Key, OpenSpans, PROCESS, Pairing, Wants},
 };
 
 const G1_CYCLE: &str = "G1 Concurrent Cycle";

@@ -14,11 +14,7 @@ use super::{
 };
 use crate::{
     code::{arch::Use, locate::Found},
-    probe::{
-        hit::Hit,
-        plan::{Planner, Probe},
-        value::Value,
-    },
+    probe::{Hit, Planner, Probe, Value},
 };
 
 /// The entries of `begin` and `end` must keep the address of the manager.

@@ -1,8 +1,8 @@
 //! What HotSpot's probes mean, and what they read. The plan and the pairing share these.
 
 use super::waits::Wait;
-use crate::probe::hit::{Array, Count, Field, Flag, Str, Word};
-pub use crate::probe::plan::LOAD_ADDRESS;
+pub use crate::probe::LOAD_ADDRESS;
+use crate::probe::{Array, Count, Field, Flag, Str, Word};
 
 /// A USDT probe passes the name of a VM operation.
 pub const OPERATION_NAME: Field<Str> = Field::new("operation_name");

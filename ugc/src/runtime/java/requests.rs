@@ -12,13 +12,9 @@ use super::{probes::*, stack};
 use crate::{
     code::locate::{self, words::EnumNames},
     probe::{
-        hit::Hit,
-        plan::{ANY_THREAD, Begun, OpenSpans, Planner, Probe},
-        span::Span,
-        stack::{Backtrace, Cause, Expr, Walk},
-        value::argument,
+        ANY_THREAD, Begun, Cause, Hit, OpenSpans, Planner, Probe, Span, argument, shared,
+        stack::{Backtrace, Expr, Walk},
     },
-    runtime::shared,
 };
 
 /// The reason of a collection that the program asked for.

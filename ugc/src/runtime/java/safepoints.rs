@@ -12,13 +12,7 @@ use std::sync::Arc;
 
 use super::{operation::push_bounded, purpose::Purpose};
 use crate::{
-    probe::{
-        Wants,
-        hit::Mark,
-        plan::{Begun, Open, OpenSpans, PROCESS},
-        span::{Label, Span},
-        stack::{Backtrace, Cause},
-    },
+    probe::{Begun, Cause, Label, Mark, Open, OpenSpans, PROCESS, Span, Wants, stack::Backtrace},
     record::StallKind,
 };
 

@@ -6,12 +6,8 @@ use super::{classes::Classes, probes::*, purpose::Purpose};
 use crate::{
     binary::Binary,
     code::locate::{self, Found},
-    probe::{
-        plan::{PauseFlag, Planner, Probe, RaisedIf},
-        value::Value,
-    },
+    probe::{PauseFlag, Planner, Probe, RaisedIf, Value, shared},
     record::Fact,
-    runtime::shared,
 };
 
 /// Prefixes, because from Java 13 these take the times that they record.

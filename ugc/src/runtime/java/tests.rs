@@ -9,11 +9,7 @@ use super::{
     waits::Wait,
 };
 use crate::{
-    probe::{
-        Wants,
-        hit::{Hit, Mark},
-        span::Span,
-    },
+    probe::{Hit, Mark, Span, Wants},
     testing::{hit, pair, seeded, unended_after_each},
 };
 

@@ -1,6 +1,9 @@
 //! The JVM's version.
 
-use crate::{binary::Binary, code::locate::words, runtime::major_minor};
+use crate::{
+    binary::Binary,
+    code::locate::words::{self, major_minor},
+};
 
 pub fn read(binary: &Binary) -> Option<String> {
     let release = words::returned_by(binary, "_ZN19Abstract_VM_Version10vm_releaseEv")

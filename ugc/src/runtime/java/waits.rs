@@ -5,13 +5,7 @@ use anyhow::{Result, ensure};
 use super::probes::*;
 use crate::{
     code::locate,
-    probe::{
-        hit::{Hit, Mark},
-        plan::{Begun, OpenSpans, Planner, Probe},
-        span::Label,
-        stack::Cause,
-        value::{Value, argument},
-    },
+    probe::{Begun, Cause, Hit, Label, Mark, OpenSpans, Planner, Probe, Value, argument},
     record::StallKind,
 };
 

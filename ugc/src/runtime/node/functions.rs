@@ -11,11 +11,8 @@ use crate::{
         arch::Parameter::{Int, Word},
         locate::{self, Found},
     },
-    probe::{
-        plan::Route,
-        value::{Value, argument},
-    },
-    runtime::{unrecognised_code, v8::unnamed_marking_step},
+    probe::{Route, Value, argument, unrecognised_code},
+    runtime::v8::unnamed_marking_step,
 };
 
 /// The category of the trace events that time the phases of a collection.

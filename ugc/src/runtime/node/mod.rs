@@ -6,17 +6,13 @@ use anyhow::{Context, Result, ensure};
 
 use self::functions::{Functions, Sizes, internal};
 use super::{
-    Runtime, bun, deno, shared,
+    Runtime, bun, deno,
     v8::{self, *},
 };
 use crate::{
     binary::Binary,
     code::locate,
-    probe::{
-        Wants, Workers,
-        plan::{Plan, Planner, Probe, Route},
-        value::{Value, argument},
-    },
+    probe::{Plan, Planner, Probe, Route, Value, Wants, Workers, argument, shared},
     record::{Fact, Heap},
 };
 

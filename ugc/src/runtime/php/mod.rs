@@ -9,7 +9,7 @@ mod stack;
 
 use anyhow::{Result, bail};
 
-use super::{REFERENCE_COUNTING, Runtime};
+use super::Runtime;
 use crate::{
     binary::{Binary, Symbol},
     code::{
@@ -17,15 +17,9 @@ use crate::{
         locate::{self, words},
     },
     probe::{
-        Wants,
-        explicit::Requests,
-        hit::{Count, Field, Hit, Mark, Word},
-        plan::{
-            Begun, Key, Open, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route,
-        },
-        span::{Label, Span},
-        stack::Cause,
-        value::Value,
+        Begun, Cause, Count, Field, Hit, Key, Label, Mark, Open, OpenSpans, PAUSE_AT_ATTACH,
+        Pairing, Plan, Planner, Probe, REFERENCE_COUNTING, Requests, Route, Span, Value, Wants,
+        Word,
     },
     record::{Fact, Facts},
 };

@@ -6,7 +6,7 @@ use super::GcState;
 use crate::{
     binary::Binary,
     code::locate,
-    probe::plan::{PauseFlag, RaisedIf},
+    probe::{PauseFlag, RaisedIf},
 };
 
 /// From 3.10 to 3.12, how many bytes the flag lies after the one that `gc.isenabled()` returns.

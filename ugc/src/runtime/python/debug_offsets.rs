@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{binary::Binary, probe::value::Value};
+use crate::{binary::Binary, probe::Value};
 
 /// The sizes of structures and the offsets of their fields. The table does not say which entry is
 /// which, and each release adds some.

@@ -10,19 +10,19 @@ mod state;
 use anyhow::{Context, Result, bail, ensure};
 
 use self::{debug_offsets::is_free_threaded, pairing::Collections, state::GcState};
-use super::{REFERENCE_COUNTING, Runtime, major_minor, unrecognised_code};
+use super::Runtime;
 use crate::{
     binary::{Binary, Symbol},
     code::{
         arch::Parameter,
-        locate::{self, Found, words},
+        locate::{
+            self, Found,
+            words::{self, major_minor},
+        },
     },
     probe::{
-        Wants,
-        explicit::Requests,
-        hit::{Count, Field, Flag, Word},
-        plan::{Plan, Planner, Probe, Route, return_slot},
-        value::{Value, argument},
+        Count, Field, Flag, Plan, Planner, Probe, REFERENCE_COUNTING, Requests, Route, Value,
+        Wants, Word, argument, return_slot, unrecognised_code,
     },
     record::Fact,
 };

@@ -6,13 +6,7 @@ use super::{
     COLLECTED, COUNTS, GENERATION, IS_COLLECTING, IS_FINALIZING, OLDEST_GENERATION, REASON, Role,
 };
 use crate::{
-    probe::{
-        explicit::Requests,
-        hit::Hit,
-        plan::{Begun, Open, OpenSpans, Pairing},
-        span::{Label, Span},
-        stack::Cause,
-    },
+    probe::{Begun, Cause, Hit, Label, Open, OpenSpans, Pairing, Requests, Span},
     record::{Facts, Kind},
 };
 

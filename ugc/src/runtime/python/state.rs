@@ -9,7 +9,7 @@ use super::{
 use crate::{
     binary::Binary,
     code::locate,
-    probe::{plan::Probe, value::Value},
+    probe::{Probe, Value},
 };
 
 /// The offsets that lead from a thread's state to its interpreter's `collecting` flag.

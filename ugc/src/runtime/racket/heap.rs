@@ -10,11 +10,7 @@ use anyhow::{Result, bail, ensure};
 use crate::{
     binary::Binary,
     code::locate,
-    probe::{
-        hit::{Block, Field, Hit, Word},
-        plan::Probe,
-        value::Value,
-    },
+    probe::{Block, Field, Hit, Probe, Value, Word},
 };
 
 const WORD: usize = 8;

@@ -5,17 +5,14 @@ mod heap;
 
 use anyhow::Result;
 
-use super::{INSTALL_SYMBOLS, Runtime};
+use super::Runtime;
 use crate::{
     binary::Binary,
     code::locate,
     probe::{
-        Wants, Workers,
-        explicit::Requests,
-        hit::{Count, Field, Hit, Mark},
-        plan::{Begun, OpenSpans, PAUSE_AT_ATTACH, PROCESS, Pairing, Plan, Planner, Probe, Route},
-        span::{Label, Span},
-        value::{Value, argument},
+        Begun, Count, Field, Hit, INSTALL_SYMBOLS, Label, Mark, OpenSpans, PAUSE_AT_ATTACH,
+        PROCESS, Pairing, Plan, Planner, Probe, Requests, Route, Span, Value, Wants, Workers,
+        argument,
     },
     record::{Fact, Facts, Kind},
 };

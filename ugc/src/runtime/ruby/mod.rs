@@ -13,19 +13,14 @@ use self::{
     objspace::Objspace,
     pairing::Pauses,
 };
-use super::{Runtime, major_minor, shared, unrecognised_code};
+use super::Runtime;
 use crate::{
     binary::Binary,
     code::{
         arch::{FlagBit, FlagChange},
-        locate::Found,
+        locate::{Found, words::major_minor},
     },
-    probe::{
-        Wants,
-        hit::{Field, Word},
-        plan::{Plan, Planner, Probe, Route},
-        value::Value,
-    },
+    probe::{Field, Plan, Planner, Probe, Route, Value, Wants, Word, shared, unrecognised_code},
     record::Fact,
 };
 

@@ -12,10 +12,7 @@ use super::{
 use crate::{
     binary::{Binary, Machine},
     code::{arch::FlagBit, locate},
-    probe::{
-        plan::{PauseFlag, RaisedIf},
-        value::{Value, argument},
-    },
+    probe::{PauseFlag, RaisedIf, Value, argument},
 };
 
 /// The releases whose layout is known, on x86-64. The code of any other must confirm it.

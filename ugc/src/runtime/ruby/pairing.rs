@@ -3,10 +3,7 @@
 use super::{CYCLE, FLAGS, LATEST_INFO, MORE_FLAGS, Role, STAGE_BITS, Stage};
 use crate::{
     probe::{
-        hit::{Hit, Mark},
-        plan::{Begun, Concurrent, Key, Open, OpenSpans, PROCESS, Pairing},
-        span::{Label, Span},
-        stack::Cause,
+        Begun, Cause, Concurrent, Hit, Key, Label, Mark, Open, OpenSpans, PROCESS, Pairing, Span,
     },
     record::Kind,
 };

@@ -13,8 +13,8 @@ use crate::{
     binary::{Binary, Machine},
     code::locate,
     probe::{
+        Value,
         stack::{Author, Expr, Label, Namer, Part, Parts, Var, View, Walk, Walker, glibc},
-        value::Value,
     },
     record::Frame,
 };

@@ -8,7 +8,7 @@ use crate::{
         arch::Parameter::{Int, Word},
         locate::{self, Found},
     },
-    probe::plan::Route,
+    probe::Route,
 };
 
 /// The format of a collection's time in both logs. Their headers and totals lack it.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::{Runtime, unrecognised_code};
+use super::Runtime;
 use crate::{
     binary::Binary,
     code::locate::{
@@ -15,11 +15,8 @@ use crate::{
         words::{self, EnumNames},
     },
     probe::{
-        Wants, Workers,
-        hit::{Count, Field, Hit, Mark, Word},
-        plan::{Begun, Key, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe},
-        span::{Label, Span},
-        value::{Value, argument},
+        Begun, Count, Field, Hit, Key, Label, Mark, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan,
+        Planner, Probe, Span, Value, Wants, Word, Workers, argument, unrecognised_code,
     },
     record::{Fact, Facts, Heap, Kind},
 };

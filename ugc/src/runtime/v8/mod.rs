@@ -6,14 +6,10 @@ mod pairing;
 use anyhow::Result;
 
 pub use self::pairing::{Pauses, weak_callbacks_type};
-use super::shared;
 use crate::{
     binary::Binary,
     code::locate::{self, Found},
-    probe::{
-        hit::{Count, Field, Float, Str, Word},
-        plan::{PAUSE_AT_ATTACH, Planner, Probe},
-    },
+    probe::{Count, Field, Float, PAUSE_AT_ATTACH, Planner, Probe, Str, Word, shared},
 };
 
 /// V8 gives this reason to a collection that the program asks for with `gc()`.

@@ -5,11 +5,7 @@ use std::sync::Arc;
 use super::*;
 use crate::{
     code::locate::words::EnumNames,
-    probe::{
-        hit::{Hit, Mark},
-        plan::{Begun, OpenSpans, Pairing},
-        span::{Label, Span},
-    },
+    probe::{Begun, Hit, Label, Mark, OpenSpans, Pairing, Span},
     record::{Kind, StallKind},
 };
 

@@ -15,7 +15,7 @@ use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Instruction, Operand};
 
 use super::{Abi, Cpu, Listing, Memory, Resolve, Simulated, Sought};
-use crate::probe::value::Value;
+use crate::code::value::Value;
 
 const INSTRUCTION_BYTES: u64 = 4;
 const NOP: u32 = 0xd503_201f;

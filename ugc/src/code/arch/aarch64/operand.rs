@@ -1,7 +1,7 @@
 //! An operand of a USDT probe: a register, a number, or `[BASE, OFFSET]`.
 
 use super::register::named;
-use crate::probe::value::Value;
+use crate::code::value::Value;
 
 pub fn parse(operand: &str) -> Option<Value> {
     let Some(inside) = operand.strip_prefix('[') else {

@@ -1,8 +1,8 @@
 //! Registers, and the calling convention that uses them.
 
-use crate::{
-    code::arch::{Abi, GlibcThread},
-    probe::value::Register,
+use crate::code::{
+    arch::{Abi, GlibcThread},
+    value::Register,
 };
 
 /// In the order of `struct pt_regs`, which is also that of an unwind table.

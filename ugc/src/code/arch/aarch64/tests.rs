@@ -6,11 +6,13 @@ use proptest::prelude::*;
 
 use super::{ARM64, NOP};
 use crate::{
-    code::arch::{
-        Addition, Branch, Code, Cpu, FlagBit, FlagChange, Landmark, Parameter, Sought, Use,
-        evaluate,
+    code::{
+        arch::{
+            Addition, Branch, Code, Cpu, FlagBit, FlagChange, Landmark, Parameter, Sought, Use,
+            evaluate,
+        },
+        value::{Value, argument},
     },
-    probe::value::{Value, argument},
     testing::{Image, seeded},
 };
 

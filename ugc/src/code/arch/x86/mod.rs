@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use iced_x86::{Code, Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic, Register};
 
 use super::{Abi, Cpu, Listing, MAX_INSTRUCTION_BYTES, Memory, Resolve, Sought};
-use crate::probe::value::Value;
+use crate::code::value::Value;
 
 pub static X86_64: X86 = X86(&register::ABI_64);
 pub static I386: X86 = X86(&register::ABI_32);

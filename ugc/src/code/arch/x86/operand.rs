@@ -1,9 +1,9 @@
 //! An operand of a USDT probe, in the assembler's AT&T syntax.
 
 use super::register;
-use crate::{
-    code::arch::Resolve,
-    probe::value::{Base, Value},
+use crate::code::{
+    arch::Resolve,
+    value::{Base, Value},
 };
 
 /// `word_bytes` is the size of the program's registers.

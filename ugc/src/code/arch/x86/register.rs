@@ -1,8 +1,8 @@
 //! Registers, and the calling conventions that use them.
 
-use crate::{
-    code::arch::{Abi, GlibcThread},
-    probe::value::Register,
+use crate::code::{
+    arch::{Abi, GlibcThread},
+    value::Register,
 };
 
 /// The names of each register's low 8, 4, 2 and 1 bytes, in the order of `struct pt_regs`.

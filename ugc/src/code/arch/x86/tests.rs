@@ -2,10 +2,10 @@
 
 use super::{I386, X86_64};
 use crate::{
-    code::arch::{
-        Addition, Branch, Code, Cpu, FlagBit, FlagChange, Landmark, Switch, Use, evaluate,
+    code::{
+        arch::{Addition, Branch, Code, Cpu, FlagBit, FlagChange, Landmark, Switch, Use, evaluate},
+        value::{Value, argument},
     },
-    probe::value::{Value, argument},
     testing::Image,
 };
 

@@ -6,7 +6,7 @@ use super::super::debug_offsets::{self, IMPLAUSIBLE, is_free_threaded};
 use crate::{
     binary::{Binary, Machine},
     code::locate,
-    probe::value::{Value, argument},
+    probe::{Value, argument},
 };
 
 /// No structure that a walk reads is this large.

@@ -6,12 +6,10 @@ use anyhow::{Result, ensure};
 use bytemuck::Zeroable;
 use ugc_common::{BLOCK_BYTES, Capture, MAX_BLOCKS, MAX_LOADS, MAX_TEXTS, MAX_VALUES, Recipe};
 
+use super::{Array, Field, FieldType, field::Pointee};
 use crate::{
     code::arch::Abi,
-    probe::{
-        hit::{Array, Field, FieldType, Pointee},
-        value::{Base, Value},
-    },
+    probe::{Base, Value},
 };
 
 /// What to read when a probe fires.
@@ -182,7 +180,7 @@ impl fmt::Display for Reads {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::probe::hit::{Block, Str, Word};
+    use crate::probe::{Block, Str, Word};
 
     /// Adds `count` fields of type `T`, with different names.
     fn add<T: FieldType>(mut reads: Reads, count: usize) -> Reads {

@@ -6,9 +6,9 @@ use super::{
     Code,
     trace::{Origin, Step},
 };
-use crate::{
-    code::arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Place, Slot},
-    probe::value::{Value, argument},
+use crate::code::{
+    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Place, Slot},
+    value::{Value, argument},
 };
 
 /// What an instruction does with an address.

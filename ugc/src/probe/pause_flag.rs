@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use crate::probe::value::Value;
+use crate::probe::Value;
 
 /// A word in the target's memory that shows a pause for as long as that lasts.
 #[derive(Clone, Debug)]
@@ -40,3 +40,7 @@ pub struct LocatedFlag {
     pub address: u64,
     pub offset: u64,
 }
+
+/// The limit that `--list` prints for a runtime that has no [`PauseFlag`].
+pub const PAUSE_AT_ATTACH: &str =
+    "a pause that is under way at the attach is shown only once it ends";

@@ -11,20 +11,18 @@ use anyhow::{Context, Result, ensure};
 use bytemuck::Zeroable;
 use ugc_common::{MAX_CONDITIONS, RawCondition, Trigger};
 
-use super::{
-    plan::capture,
-    value::{Value, argument},
-};
+use super::reads::capture;
 use crate::{
     binary::Binary,
     code::{arch::Abi, locate},
+    probe::{Value, argument},
 };
 
 const PHP_SETTING_HANDLER: &str = "OnUpdateBool";
 
 /// A tripwire: a place in a file that is reached before code is copied.
 #[derive(Clone)]
-pub struct Copier {
+pub struct Tripwire {
     /// The tripwire's instruction, as an address and as an offset in the file.
     pub address: u64,
     pub offset: u64,
@@ -35,7 +33,7 @@ pub struct Copier {
     abi: &'static Abi,
 }
 
-impl Copier {
+impl Tripwire {
     /// An error means that `binary` may copy itself, and cannot be guarded.
     pub fn in_file(binary: &Binary) -> Result<Option<Self>> {
         let found = match binary.section("lpstub") {

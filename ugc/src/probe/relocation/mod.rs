@@ -11,7 +11,7 @@ use super::Site;
 use crate::{
     binary::Binary,
     code::{arch::Nearby, locate},
-    probe::value::Base,
+    probe::Base,
 };
 
 /// Moves each of `sites` that can be moved.

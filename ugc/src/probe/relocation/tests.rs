@@ -8,10 +8,7 @@ use crate::{
     binary::Binary,
     code::locate::{self, Found},
     probe::{
-        Wants,
-        hit::{Field, Hit, Word},
-        plan::{OpenSpans, Pairing, Planner, Probe, Route, Site},
-        value::{Value, argument},
+        Field, Hit, OpenSpans, Pairing, Planner, Probe, Route, Site, Value, Wants, Word, argument,
     },
 };
 

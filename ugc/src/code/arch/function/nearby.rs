@@ -2,11 +2,9 @@
 //! there. A probe on one of those sees the same event, and may cost less.
 
 use super::Code;
-use crate::{
-    code::arch::instruction::{
-        Effect, Flow, Instruction, Operand, Operator, Place, Relation, Slot,
-    },
-    probe::value::Register,
+use crate::code::{
+    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Place, Relation, Slot},
+    value::Register,
 };
 
 /// A probe moves over at most this many instructions, which take a few nanoseconds.

@@ -128,3 +128,19 @@ impl<const ITEM: usize, const MAX: usize> FieldType for Array<ITEM, MAX> {
         (*hit.blocks.get(slot)?)?.as_chunks().0.get(..length)
     }
 }
+
+impl Hit<'_> {
+    /// The value of `field`, unless this probe does not read it or the read failed.
+    pub fn get<T: FieldType>(&self, field: Field<T>) -> Option<T::Decoded<'_>> {
+        T::decode(self, self.slot(field.name)?)
+    }
+
+    /// Identifies a string by where it lies in the target, even if its text could not be read.
+    pub fn address(&self, field: Field<Str>) -> Option<u64> {
+        self.values[self.slot(field.name)?]
+    }
+
+    fn slot(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|&other| other == name)
+    }
+}

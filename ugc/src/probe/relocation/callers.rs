@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     code::locate::{self, Exit, Found},
-    probe::plan::{Planner, Probe, probe::AnyRole},
+    probe::{Planner, Probe, site::AnyRole},
 };
 
 impl<R: AnyRole + Copy> Planner<'_, R> {

@@ -4,14 +4,11 @@
 //! code may `longjmp`, throw, switch stacks or call `exec`. No probe fires then, but the stack
 //! shows it. A call that is still in progress has its return address where it had it at the begin.
 
-use super::Probe;
+use super::{Field, Hit, Probe, Word};
 use crate::{
     binary::Binary,
     code::locate,
-    probe::{
-        hit::{Field, Hit, Word},
-        value::{Base, Value},
-    },
+    probe::{Base, Value},
 };
 
 const RETURN_SLOT: Field<Word> = Field::new("return_slot");

@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 
 use super::{Code, blocks};
-use crate::{
-    code::arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Part, Place, Slot},
-    probe::value::{Value, argument},
+use crate::code::{
+    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Part, Place, Slot},
+    value::{Value, argument},
 };
 
 /// No probe could follow more pointers than this.

@@ -4,9 +4,9 @@ use super::{
     Code,
     trace::{Held, Origin, Step, Trace},
 };
-use crate::{
-    code::arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Part, Slot},
-    probe::value::{Register, Value, argument},
+use crate::code::{
+    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Part, Slot},
+    value::{Register, Value, argument},
 };
 
 /// What a function takes an argument for.

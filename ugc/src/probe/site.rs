@@ -4,14 +4,10 @@ use std::{any::Any, fmt, sync::Arc};
 
 use ugc_common::Recipe;
 
-use super::reads::Reads;
+use super::{Array, Field, FieldType, Word, reads::Reads};
 use crate::{
     code::arch::Abi,
-    probe::{
-        Wants,
-        hit::{Array, Field, FieldType, Word},
-        value::Value,
-    },
+    probe::{Value, Wants},
 };
 
 /// Where the target has loaded the probed file. Subtract it from an address in the target to get

@@ -5,8 +5,8 @@ use std::{fmt, marker::PhantomData, ops::Range, sync::Arc};
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Active, ActivePairing, LocatedFlag, Notes, PAUSE_AT_ATTACH, Pairing, PauseFlag, Plan, Probe,
-    Route, Site, thrift,
+    ActivePairing, LocatedFlag, Notes, PAUSE_AT_ATTACH, Pairing, PauseFlag, Plan, Probe, Route,
+    Site, pairing::Active, relocation,
 };
 use crate::{
     binary::{Binary, Symbol},
@@ -14,11 +14,7 @@ use crate::{
         arch::{Abi, Cpu, MAX_INSTRUCTION_BYTES, Memory},
         locate::{self, Exit, Found},
     },
-    probe::{
-        Wants,
-        stack::Walker,
-        value::{Base, Value},
-    },
+    probe::{Base, Value, Wants, stack::Walker},
     record::Fact,
 };
 
@@ -331,7 +327,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         let Self { mut sites, notes, serves_main_file, .. } = self;
         sites.iter_mut().for_each(|site| site.reads.stack &= walker.is_some());
         if self.may_move_probes {
-            thrift::move_to_emulated(&mut sites, self.binary);
+            relocation::move_to_emulated(&mut sites, self.binary);
         }
         let start_pairing = move || -> Box<dyn ActivePairing> { Box::new(Active(pairing.clone())) };
         let pause_flag = self.pause_flag.zip(sites.first()).map(|(flag, site)| {

@@ -13,12 +13,9 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
-use super::Anchor;
+use super::{Anchor, Hit, Mark};
 use crate::{
-    probe::{
-        hit::{Hit, Mark},
-        span::{Label, Span, Unended},
-    },
+    probe::span::{Label, Span, Unended},
     record::StallKind,
 };
 

@@ -1,14 +1,9 @@
 //! One firing of one probe, as a runtime's pairing sees it.
 
-mod field;
-
 use std::{borrow::Cow, sync::Arc};
 
 use ugc_common::{MAX_BLOCKS, MAX_TEXTS, MAX_VALUES, Sample};
 
-pub use self::field::{
-    Array, Block, Count, Field, FieldType, Flag, Float, Pointee, Signed, Str, Word,
-};
 use super::stack::Backtrace;
 
 /// When a probe fired, on which thread, and the scheduler's counters at that moment.
@@ -81,19 +76,5 @@ impl Hit<'_> {
     /// Identifies a call in progress: this is the same at a function's entry and at its exits.
     pub fn call(&self) -> (u32, u64) {
         (self.mark.tid, self.stack_pointer)
-    }
-
-    /// The value of `field`, unless this probe does not read it or the read failed.
-    pub fn get<T: FieldType>(&self, field: Field<T>) -> Option<T::Decoded<'_>> {
-        T::decode(self, self.slot(field.name)?)
-    }
-
-    /// Identifies a string by where it lies in the target, even if its text could not be read.
-    pub fn address(&self, field: Field<Str>) -> Option<u64> {
-        self.values[self.slot(field.name)?]
-    }
-
-    fn slot(&self, name: &str) -> Option<usize> {
-        self.names.iter().position(|&other| other == name)
     }
 }

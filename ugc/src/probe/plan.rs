@@ -1,0 +1,56 @@
+//! A plan: the probes for one file, and the pairing that makes sense of their hits.
+//! It holds no address of any process, so all that map the file share it.
+
+use std::sync::Arc;
+
+use super::{ActivePairing, LocatedFlag, Site, stack::Walker};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Usdt,
+    Symbols,
+    /// Functions that have no symbol, found by the strings that they use and the calls that they
+    /// make.
+    Code,
+}
+
+impl Route {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Usdt => "usdt",
+            Self::Symbols => "symbols",
+            Self::Code => "code",
+        }
+    }
+}
+
+pub struct Plan {
+    pub route: Route,
+    pub version: Option<String>,
+    pub sites: Vec<Site>,
+    pub notes: Notes,
+    pub pause_flag: Option<Arc<LocatedFlag>>,
+    pub walker: Option<Arc<Walker>>,
+    /// Whether its file holds only a part of the runtime, whose hits belong in the pairing of the
+    /// main file. That pairing is not restarted when these are lost, so no duration may rest on
+    /// them alone.
+    pub serves_main_file: bool,
+    pub(super) start_pairing: Box<dyn Fn() -> Box<dyn ActivePairing> + Send + Sync>,
+}
+
+impl Plan {
+    pub fn start_pairing(&self) -> Box<dyn ActivePairing> {
+        (self.start_pairing)()
+    }
+}
+
+/// What a plan can and cannot show.
+#[derive(Clone, Default)]
+pub struct Notes {
+    /// The facts and the optional kinds of span that the plan shows, in the words of `--list`.
+    pub facts: Vec<&'static str>,
+    /// The pauses and facts that ugc misses in this particular build. A trace prints each once.
+    pub warnings: Vec<String>,
+    /// What ugc misses in every build of this runtime. Only `--list` prints these.
+    pub limits: Vec<&'static str>,
+}

@@ -1,0 +1,74 @@
+//! What each runtime tells the rest of ugc.
+
+use anyhow::{Result, ensure};
+
+use crate::{
+    binary::{Binary, Machine},
+    probe::{Plan, Wants, Workers},
+    record::Heap,
+};
+
+pub trait Runtime: Sync {
+    /// Its name in `-l` and in every output.
+    fn language(&self) -> &'static str;
+
+    /// Whether `binary` holds this runtime's collector.
+    fn recognises(&self, binary: &Binary) -> bool;
+
+    /// The CPUs on which its plan has been checked against the runtime's own log.
+    fn machines(&self) -> &'static [Machine] {
+        &[Machine::X86_64, Machine::Arm64]
+    }
+
+    /// Chooses the probes, in a file for one of [`Self::machines`]. An error says what was looked
+    /// for, and what to do.
+    fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan>;
+
+    /// `None` if the thread that collects does all the work.
+    fn workers(&self) -> Option<Workers> {
+        None
+    }
+
+    /// The heap that a collection on thread `tid` works on.
+    fn heap_of(&self, _tid: u32) -> Heap {
+        Heap::Shared
+    }
+
+    /// The runtime's own reasons for a collection that the program asked for. Empty if its reasons
+    /// do not tell those apart.
+    fn explicit_reasons(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether the user defined this runtime on the command line. If so, its probes must match only
+    /// one file of a process.
+    fn is_named_by_user(&self) -> bool {
+        false
+    }
+
+    /// Advice for the user when none of `binaries` holds this runtime, such as near matches for a
+    /// name.
+    fn explain_absence(&self, _binaries: &[Binary]) -> Option<String> {
+        None
+    }
+}
+
+impl dyn Runtime {
+    /// As [`Runtime::plan`], for a file of any CPU.
+    pub fn plan_if_ported(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let (machine, language) = (binary.machine(), self.language());
+        let known = Vec::from_iter(self.machines().iter().map(Machine::to_string)).join(" and ");
+        ensure!(
+            self.machines().contains(&machine),
+            "it is {language} for {machine}, which ugc traces only on {known}: run such a build, \
+             or name its collector's function with --begin"
+        );
+        self.plan(binary, wants)
+    }
+
+    /// Whether a collection for `reason` was asked for, if the reason tells.
+    pub fn is_explicit(&self, reason: Option<&str>) -> Option<bool> {
+        let reasons = self.explicit_reasons();
+        reason.filter(|_| !reasons.is_empty()).map(|reason| reasons.contains(&reason))
+    }
+}

@@ -7,6 +7,7 @@
 //!
 //! The library exists for the binary, its fuzz targets and its man page. It is no stable interface.
 
+mod analysis;
 mod attach;
 pub mod binary;
 mod bpf;

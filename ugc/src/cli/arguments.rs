@@ -8,8 +8,9 @@ use std::{
 use clap::{ArgAction, ArgGroup, Parser, builder::NonEmptyStringValueParser, value_parser};
 
 use crate::{
+    analysis::By,
     bpf::LinkKind,
-    output::{By, Condition, Format, Rows},
+    output::{Condition, Format, Rows},
     replay::Moment,
     runtime::{
         self, Runtime,

@@ -11,7 +11,8 @@ use clap::{CommandFactory, Parser, error::ErrorKind};
 
 pub use self::arguments::Arguments;
 use crate::{
-    output::{self, By, Condition, Destination, Format, Origin, Rows},
+    analysis::By,
+    output::{self, Condition, Destination, Format, Origin, Rows},
     probe::Wants,
     replay::{self, Question},
     runtime::{

@@ -4,14 +4,12 @@ use std::{borrow::Cow, collections::HashMap, mem};
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    Encoder,
-    directory::Directory,
-    json::write,
-    live::{self, Reading, Source},
-    rows::row_of,
-};
+use super::{Encoder, json::write, rows::row_of};
 use crate::{
+    analysis::{
+        directory::Directory,
+        live::{self, Reading, Source},
+    },
     record::{Collection, Heap, Memory, Record, Scope, Stall},
     sys::text::word,
 };

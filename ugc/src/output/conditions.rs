@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Origin, Settings, directory::Directory};
+use super::{Origin, Settings};
 use crate::{
+    analysis::directory::Directory,
     record::{Domain, Fact, Record, Shown},
     sys::text::word,
 };

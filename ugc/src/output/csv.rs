@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Encoder, Settings, units};
+use super::{Encoder, Settings};
 use crate::{
+    analysis::units,
     record::{Collection, Fact, Record, Scalar, Shown, WallClock},
     sys::text::printable,
 };

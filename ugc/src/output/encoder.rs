@@ -2,8 +2,11 @@
 
 use std::{borrow::Cow, io::Write};
 
-use super::{directory::Directory, rows};
-use crate::record::{Collection, Record, Stall, Summary};
+use super::rows;
+use crate::{
+    analysis::directory::Directory,
+    record::{Collection, Record, Stall, Summary},
+};
 
 /// One output format. Each method appends to a buffer in memory, so none can fail or block.
 pub trait Encoder {

@@ -6,30 +6,23 @@
 mod chrome;
 pub mod compare;
 mod conditions;
-mod coverage;
 mod csv;
 mod destination;
-mod directory;
-mod durations;
 mod encoder;
 mod folded;
 mod grid;
 mod html;
 pub mod json;
-mod live;
-mod lost_time;
 mod metrics;
 mod outlet;
 pub mod requests;
 mod rows;
 mod settings;
-mod slots;
 mod stream;
 mod summary;
 mod table;
 mod top;
 mod unended;
-mod units;
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -39,21 +32,23 @@ pub use self::{
     conditions::Condition,
     destination::Destination,
     outlet::Outlet,
-    settings::{By, Format, Origin, Rows, Settings},
-    summary::MAX_EMPTY_INTERVALS,
+    settings::{Format, Origin, Rows, Settings},
 };
 use self::{
     conditions::Conditions,
-    directory::Directory,
     encoder::{Encoder, put},
     metrics::Metrics,
     rows::Selector,
     stream::RowStream,
-    summary::{Batch, Summaries},
     top::Top,
     unended::UnendedWarnings,
 };
 use crate::{
+    analysis::{
+        By,
+        directory::Directory,
+        summary::{Batch, Summaries},
+    },
     record::{Collection, Record, Stall, Start},
     sys::diagnostics,
 };
@@ -95,7 +90,7 @@ impl Report {
             conditions: Conditions::new(&settings),
             stream: RowStream::new(encoder, settings.origin != Origin::Recording),
             unended: UnendedWarnings::new(&settings),
-            summaries: settings.summary.then(|| Summaries::new(&settings)),
+            summaries: settings.summary.then(|| Summaries::new(&settings.of_summaries())),
             metrics: settings
                 .listen
                 .map(|address| Metrics::serve(address, &settings))

@@ -2,8 +2,9 @@
 
 use std::{borrow::Cow, fmt::Write};
 
-use super::{Format, Rows, Settings, directory::Directory};
+use super::{Format, Rows, Settings};
 use crate::{
+    analysis::directory::Directory,
     record::{Collection, Fact, Pool, Record, Scalar, Scope, Shown, Stall},
     sys::text::word,
 };

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 
 use super::Condition;
 use crate::{
+    analysis::{By, summary},
     record::{Record, Stall, StallKind},
     sys::invoker::Invoker,
 };
@@ -70,14 +71,6 @@ pub enum Format {
     Folded,
 }
 
-/// What summaries, the full-screen view and metrics are kept for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum By {
-    #[default]
-    Process,
-    Service,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Rows {
     Pool,
@@ -107,6 +100,18 @@ impl Settings {
         let is_long =
             Duration::from_nanos(stall.duration_ns) >= self.minimum.unwrap_or(MINIMUM_STALL);
         self.stalls || (is_long && matches!(self.format, Format::Text | Format::Csv))
+    }
+
+    pub fn of_summaries(&self) -> summary::Settings {
+        summary::Settings {
+            by: self.by,
+            interval: self.interval,
+            has_histogram: self.histogram || self.format == Format::Html,
+            explicit_only: self.explicit_only,
+            is_replay: self.origin == Origin::Recording,
+            // In JSON a process's summary comes with its exit.
+            gathers: self.by == By::Service || self.format != Format::Json,
+        }
     }
 
     /// Whether the rows or records leave some collections out.

@@ -3,8 +3,11 @@
 
 use std::{borrow::Cow, mem};
 
-use super::{Encoder, directory::Directory};
-use crate::record::{Collection, Lost, Record, Stall, Summary};
+use super::Encoder;
+use crate::{
+    analysis::directory::Directory,
+    record::{Collection, Lost, Record, Stall, Summary},
+};
 
 /// With this much waiting for the reader, collections and stalls are dropped...
 const MAX_BYTES: usize = 8 << 20;

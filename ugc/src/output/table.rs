@@ -3,8 +3,9 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use super::{Encoder, Origin, Settings, put, summary, units};
+use super::{Encoder, Origin, Settings, put, summary};
 use crate::{
+    analysis::units,
     record::{Collection, Record, Summary, WallClock},
     sys::text::{printable, word},
 };

@@ -3,8 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Settings, units::time};
+use super::Settings;
 use crate::{
+    analysis::units::time,
     record::{Ongoing, Record, Scope},
     sys::text::printable,
 };

@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
 
 use crate::{
-    output::{self, Format, MAX_EMPTY_INTERVALS},
+    analysis::summary::MAX_EMPTY_INTERVALS,
+    output::{self, Format},
     record::Record,
     sys::text::printable,
 };

@@ -12,11 +12,8 @@ use super::{
     requests::{self, Request},
 };
 use crate::{
-    output::{
-        self,
-        compare::{self, Run},
-        requests::Standstills,
-    },
+    analysis::compare::{self, Run},
+    output::{self, requests::Requests},
     record::{Record, WallClock},
 };
 
@@ -27,15 +24,19 @@ pub fn compare(
 ) -> Result<Vec<u8>> {
     let memory = MemoryLimit::from_now();
     let read = |path| -> Result<Run> {
-        let (mut run, input) = (Run::new(output), open(path, output)?);
+        let (mut run, input) = (Run::new(), open(path, output)?);
         Recording::new(input, selection, Limits::new(output, memory))
-            .read_all(|record| run.record(record))
+            .read_all(|record| {
+                if output.asks_for(record) {
+                    run.record(record)
+                }
+            })
             .with_context(|| cannot_replay(path))?;
         Ok(run)
     };
     let (before, after) = (read(paths[0])?, read(paths[1])?);
     memory.check_room(before.kib_to_compare() + after.kib_to_compare())?;
-    Ok(compare::compare(before, after))
+    Ok(output::compare::encode(&compare::compare(before, after), output.format))
 }
 
 pub fn requests(
@@ -57,7 +58,7 @@ pub fn requests(
     let at_any_time = Selection { bounds: Bounds::default(), ..selection.clone() };
     let limits = Limits::new(output, MemoryLimit::from_now());
     let mut recording = Recording::new(open(path, output)?, &at_any_time, limits);
-    let (mut standstills, mut attached_at) = (Standstills::new(output), None);
+    let (mut standstills, mut attached_at) = (Requests::new(output), None);
     let mut answer = || -> Result<_> {
         recording.read_all(|record| {
             if let Record::Process(process) = record {

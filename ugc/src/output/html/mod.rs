@@ -3,96 +3,48 @@
 //! The page is a fixed script, and one block of JSON that the script draws. Text from a target is
 //! only ever in that block, and the script sets it only as text.
 
+mod text;
 mod timeline;
 mod worst;
 
-use std::{borrow::Cow, collections::HashMap};
+use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use self::{timeline::Timeline, worst::Worst};
+use self::text::{shown, shown_frame};
 use super::{
-    By, Encoder, Settings,
-    directory::{ByRuntime, Directory, Group, Service, full_name, runtimes_in},
-    json, put, summary,
+    encoder::{Encoder, put},
+    json,
+    settings::Settings,
 };
 use crate::{
+    analysis::{
+        directory::{Directory, full_name},
+        report::{Report, Timeline},
+    },
     record::{Collection, KindSummary, Record, Summary, TriggerSummary, WallClock},
-    sys::text::printable,
 };
 
 /// With the scripts, this keeps the page under 5 MB.
 const MAX_DATA_BYTES: usize = 4_500_000;
-/// The page shows this many of the worst services, and the costliest kinds of each.
-const MAX_SERVICES: usize = 100;
+/// The page shows this many of the costliest kinds of each service.
 const MAX_KINDS: usize = 12;
-const MAX_TEXT_CHARACTERS: usize = 200;
-/// Bounds memory: beyond this many timelines, a new one replaces that of the service which has lost
-/// the least time.
-const MAX_TIMELINES: usize = 512;
-/// The points of one series. The more timelines there are, the fewer each keeps.
-const MAX_POINTS: usize = 8192;
-const MIN_POINTS: usize = 128;
-const POINTS_FOR_ALL: usize = 1 << 16;
 
 pub struct Page {
-    by: By,
     clock: WallClock,
-    /// The group of each runtime in each process that has not exited.
-    groups: ByRuntime<Group>,
-    timelines: HashMap<Group, Timeline>,
-    worst: Worst,
-    /// Worst first.
-    summaries: Vec<Summary>,
-    omitted: usize,
+    report: Report,
     has_opened: bool,
-}
-
-/// Text from a target, as the page shows it.
-fn shown(text: &str) -> String {
-    printable(text).chars().take(MAX_TEXT_CHARACTERS).collect()
 }
 
 impl Page {
     pub fn new(settings: &Settings) -> Self {
-        Self {
-            by: settings.by,
-            clock: WallClock::default(),
-            groups: ByRuntime::new(),
-            timelines: HashMap::new(),
-            worst: Worst::default(),
-            summaries: Vec::new(),
-            omitted: 0,
-            has_opened: false,
-        }
-    }
-
-    fn add(timelines: &mut HashMap<Group, Timeline>, group: &Group, record: &Record) {
-        let limit = (POINTS_FOR_ALL / timelines.len().max(1)).clamp(MIN_POINTS, MAX_POINTS);
-        if let Some(timeline) = timelines.get_mut(group) {
-            return timeline.add(record, limit);
-        }
-        if timelines.len() >= MAX_TIMELINES {
-            let least = timelines.iter().min_by_key(|(_, timeline)| timeline.lost_ns());
-            least.map(|(group, _)| group.clone()).map(|group| timelines.remove(&group));
-        }
-        timelines.entry(group.clone()).or_default().add(record, limit);
-    }
-
-    fn group_of(&self, summary: &Summary) -> Group {
-        let service = || Service {
-            name: summary.service_name().into(),
-            pod_namespace: summary.pod_namespace.clone(),
-        };
-        Group::new(self.by, summary.pid.unwrap_or(0), service, &summary.language)
+        Self { clock: WallClock::default(), report: Report::new(settings.by), has_opened: false }
     }
 
     /// The page's data as JSON. The charts are thinned until it fits in [`MAX_DATA_BYTES`].
     fn data(&mut self) -> Vec<u8> {
-        let mut limit = MAX_POINTS;
         loop {
-            let services = self.summaries.iter().map(|summary| {
-                let timeline = self.timelines.get(&self.group_of(summary));
+            let services = self.report.sections().map(|(summary, timeline)| {
                 section(summary, timeline.unwrap_or(&Timeline::default()))
             });
             let steps =
@@ -100,32 +52,18 @@ impl Page {
             let data = json!({
                 "clock": Vec::from_iter(steps),
                 "version": env!("CARGO_PKG_VERSION"),
-                "omitted": self.omitted,
+                "omitted": self.report.omitted,
                 "services": Vec::from_iter(services),
-                "worst": self.worst.describe(|group| {
-                    self.summaries.iter().position(|summary| self.group_of(summary) == *group)
-                }),
+                "worst": worst::describe(&self.report),
             });
             let mut bytes = Vec::new();
             json::write(&data, &mut bytes);
             // Escape every `<`, so that no text in the data can close the `<script>` element.
             let bytes = Vec::from_iter(bytes.split(|&byte| byte == b'<')).join(&br"\u003c"[..]);
-            if bytes.len() <= MAX_DATA_BYTES || limit == 2 {
+            if bytes.len() <= MAX_DATA_BYTES || !self.report.halve_points() {
                 return bytes;
             }
-            limit /= 2;
-            self.timelines.values_mut().for_each(|timeline| timeline.thin_to(limit));
         }
-    }
-}
-
-/// A frame ends with what matters most, its file and line. So a long one loses its middle.
-fn shown_frame(frame: &str) -> String {
-    const KEPT_AT_EACH_END: usize = 100;
-    let all = Vec::from_iter(printable(frame).chars());
-    match all.len().checked_sub(KEPT_AT_EACH_END).filter(|&rest| rest > KEPT_AT_EACH_END) {
-        Some(rest) => all[..KEPT_AT_EACH_END].iter().chain(&['…']).chain(&all[rest..]).collect(),
-        None => all.into_iter().collect(),
     }
 }
 
@@ -156,7 +94,7 @@ fn section(s: &Summary, timeline: &Timeline) -> Value {
         pools: Vec::new(),
         ..s.clone()
     };
-    json!({"summary": summary, "longest_ns": s.longest_stop_ns(), "timeline": timeline.describe()})
+    json!({"summary": summary, "longest_ns": s.longest_stop_ns(), "timeline": timeline::describe(timeline)})
 }
 
 impl Encoder for Page {
@@ -165,33 +103,13 @@ impl Encoder for Page {
     }
 
     fn observe(&mut self, record: &Record, directory: &Directory, _: &mut Vec<u8>) {
-        let Some(pid) = record.pid() else { return };
-        if let Some((_, comm, language)) = record.owner() {
-            let service = || directory.service(pid, comm);
-            let key = (pid, language.clone());
-            // The process may have gone on to run another service.
-            if let Record::Process(_) = record {
-                self.groups.remove(&key);
-            }
-            let group = self.groups.entry(key);
-            let group = group.or_insert_with(|| Group::new(self.by, pid, service, language));
-            self.worst.add(record, group, service);
-            return Self::add(&mut self.timelines, group, record);
-        }
-        for group in runtimes_in(&mut self.groups, pid) {
-            Self::add(&mut self.timelines, group, record);
-        }
-        if let Record::Exit(_) = record {
-            self.groups.retain(|(other, _), _| *other != pid);
-        }
+        self.report.record(record, directory);
     }
 
     fn collection(&mut self, _: &Collection, _: &[Cow<str>], _: &mut Vec<u8>) {}
 
     fn summaries(&mut self, batch: &[Summary], _: &mut Vec<u8>) -> bool {
-        self.summaries.extend_from_slice(batch);
-        summary::rank(&mut self.summaries);
-        self.omitted += self.summaries.drain(MAX_SERVICES.min(self.summaries.len())..).count();
+        self.report.add_summaries(batch);
         true
     }
 

@@ -1,65 +1,38 @@
-//! The longest pauses and stalls of all, each with what is known of its cause.
-
-use std::cmp::Reverse;
+//! The longest pauses and stalls as the page's data, each with what is known of its cause.
 
 use serde_json::{Value, json};
 
-use super::{shown, shown_frame};
+use super::text::{shown, shown_frame};
 use crate::{
-    output::{
-        directory::{Group, Service},
-        lost_time::Standstill,
-        rows::row_of,
+    analysis::{
+        report::{LongStop, Report},
         units::{count, size, time},
     },
+    output::rows::row_of,
     record::{Bottleneck, Collection, Record},
 };
 
-const COUNT: usize = 10;
-
-/// Longest first.
-#[derive(Default)]
-pub struct Worst(Vec<Entry>);
-
-struct Entry {
-    group: Group,
-    service: Service,
-    row: Collection,
-}
-
-impl Worst {
-    pub fn add(&mut self, record: &Record, group: &Group, service: impl FnOnce() -> Service) {
-        let shortest = self.0.get(COUNT - 1).map(|entry| entry.row.duration_ns);
-        if Standstill::of(record).map(|stop| stop.end_ns - stop.start_ns) <= shortest {
-            return;
-        }
+/// Each is a `Worst` of page.d.ts.
+pub fn describe(report: &Report) -> Vec<Value> {
+    let describe = |(LongStop { service, record, .. }, section): (&LongStop, Option<usize>)| {
         let row = match record {
             Record::Gc(collection) => collection.clone(),
             Record::Stall(stall) => row_of(stall),
-            _ => return,
+            _ => return None,
         };
-        self.0.push(Entry { group: group.clone(), service: service(), row });
-        self.0.sort_by_key(|entry| Reverse(entry.row.duration_ns));
-        self.0.truncate(COUNT);
-    }
-
-    /// Each is a `Worst` of page.d.ts. `section_of` gives a group's place on the page.
-    pub fn describe(&self, section_of: impl Fn(&Group) -> Option<usize>) -> Vec<Value> {
-        let describe = |Entry { group, service, row }: &Entry| {
-            // A JVM's description holds the sizes, which the cause gives in a readable form.
-            let what = row.description.split(" used=").next().unwrap_or_default();
-            json!({
-                "section": section_of(group),
-                "service": shown(&service.full_name()),
-                "pid": row.pid,
-                "start_ns": row.start_ns,
-                "duration_ns": row.duration_ns,
-                "what": shown(what),
-                "causes": causes(row),
-            })
-        };
-        self.0.iter().map(describe).collect()
-    }
+        // A JVM's description holds the sizes, which the cause gives in a readable form.
+        let what = row.description.split(" used=").next().unwrap_or_default();
+        Some(json!({
+            "section": section,
+            "service": shown(&service.full_name()),
+            "pid": row.pid,
+            "start_ns": row.start_ns,
+            "duration_ns": row.duration_ns,
+            "what": shown(what),
+            "causes": causes(&row),
+        }))
+    };
+    report.worst().filter_map(describe).collect()
 }
 
 /// Phrases that say why a pause or stall began, and where its time went.

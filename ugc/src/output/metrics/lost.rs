@@ -11,7 +11,7 @@ use prometheus_client::{
 
 use super::{Labels, with};
 use crate::{
-    output::lost_time::{LostTime, Standstill},
+    analysis::lost_time::{LostTime, Standstill},
     record::{Record, Scope},
 };
 

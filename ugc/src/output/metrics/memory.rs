@@ -8,7 +8,7 @@ use prometheus_client::{
 };
 
 use super::Labels;
-use crate::output::live::{Growth, Source};
+use crate::analysis::live::{Growth, Source};
 
 type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
 

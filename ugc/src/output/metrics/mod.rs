@@ -22,12 +22,13 @@ use self::{
     lost::{LostMetrics, LostSeries},
     memory::MemoryMetrics,
 };
-use super::{
-    By, Settings,
-    directory::{ByRuntime, runtimes_in},
-    live::LiveMemory,
-};
+use super::Settings;
 use crate::{
+    analysis::{
+        By,
+        directory::{ByRuntime, runtimes_in},
+        live::LiveMemory,
+    },
     record::{Bottleneck, Collection, Record, TracedProcess},
     sys::text::printable,
 };

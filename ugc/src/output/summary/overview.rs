@@ -3,13 +3,14 @@
 
 use std::collections::HashMap;
 
-use super::{findings::LEAK_UNTOLD, text};
+use super::text;
 use crate::{
-    output::{
+    analysis::{
         directory::full_name,
-        grid::{self, known, paragraph},
+        findings::LEAK_UNTOLD,
         units::{count, per_minute, percent, size, time},
     },
+    output::grid::{self, known, paragraph},
     record::Summary,
     sys::text::word,
 };

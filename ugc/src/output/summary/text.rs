@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    output::{
+    analysis::{
         directory::full_name,
-        grid::{Grid, aligned, known, new as grid},
         units::{count, per_minute, percent, size, time},
     },
+    output::grid::{Grid, aligned, known, new as grid},
     record::{Bucket, KindSummary, Summary},
     sys::text::printable,
 };

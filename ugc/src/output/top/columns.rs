@@ -7,16 +7,14 @@ use ratatui::{
     widgets::{Row, Table},
 };
 
-use super::activity::{Activity, HISTORY, Recent, sparkline};
 use crate::{
-    output::{
-        By,
-        directory::{Group, Service, Subject},
-        durations::Durations,
-        grid::known,
+    analysis::{
+        directory::{By, Subject},
         live::{Growth, Source},
+        top::{Entry, HISTORY},
         units,
     },
+    output::grid::known,
     sys::text::word,
 };
 
@@ -42,18 +40,8 @@ const NAME_COLUMNS: usize = 4;
 const DISPENSABLE: [&str; 5] = ["COMM", "%GC", "GC/s", "P99", "LANG"];
 const MIN_BARS: usize = 5;
 
-/// One process, or one service.
-pub struct Entry<'a> {
-    pub group: &'a Group,
-    pub comm: &'a str,
-    pub service: &'a Service,
-    pub activities: Vec<&'a Activity>,
-    pub pauses: Option<&'a Durations>,
-    pub recent: Recent,
-}
-
 pub fn table(entries: &[Entry], by: By, width: u16, now: u64) -> Table<'static> {
-    let cells: Vec<_> = entries.iter().map(|entry| entry.cells(now)).collect();
+    let cells: Vec<_> = entries.iter().map(|entry| cells(entry, now)).collect();
     let width_of = |column: usize| {
         let (_, least, most) = COLUMNS[column];
         cells.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).clamp(least, most)
@@ -78,7 +66,7 @@ pub fn table(entries: &[Entry], by: By, width: u16, now: u64) -> Table<'static> 
     };
     let rows = entries.iter().zip(&cells).map(|(entry, cells)| match entry.running() {
         0 => row(cells, "exited".into()),
-        _ => row(cells, sparkline(&entry.activities, now, bars)),
+        _ => row(cells, sparkline(&entry.stopped_each_second(now, bars))),
     });
     let mut titles = COLUMNS.map(|(title, ..)| title.to_owned());
     if by == By::Service {
@@ -91,42 +79,43 @@ pub fn table(entries: &[Entry], by: By, width: u16, now: u64) -> Table<'static> 
         .header(row(&titles, of_bars.unwrap_or_default().into()).reversed())
 }
 
-impl Entry<'_> {
-    fn running(&self) -> usize {
-        self.activities.iter().filter(|activity| !activity.has_exited).count()
-    }
+/// A bar for each of `times`, scaled to the highest.
+fn sparkline(times: &[u64]) -> String {
+    const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let highest = times.iter().copied().max().unwrap_or(0).max(1);
+    times.iter().map(|time| BARS[(time * 8).div_ceil(highest) as usize]).collect()
+}
 
-    fn cells(&self, now: u64) -> [String; COLUMNS.len()] {
-        let Self { group, service, recent, .. } = self;
-        let [p99, worst] =
-            [0.99, 1.0].map(|q| known(self.pauses.map(|pauses| pauses.quantile(q)), units::time));
-        // Go's assists are a sum, which names no thread.
-        let stalled = match recent.stalled_threads {
-            0 if recent.stalled_share == 0.0 => "-".into(),
-            0 => units::percent(recent.stalled_share),
-            threads => format!("{threads}x{:.0}%", recent.stalled_share / threads as f64 * 100.0),
-        };
-        let growth = Growth::foremost(self.activities.iter().filter_map(|a| a.live.growth(now)));
-        let live = |growth: Growth| match growth.source {
-            Source::LiveHeap(_) => units::size(growth.last_bytes),
-            Source::Resident => format!("rss {}", units::size(growth.last_bytes)),
-        };
-        [
-            match group.subject {
-                Subject::Process(pid) => pid.to_string(),
-                Subject::Service(_) => self.running().to_string(),
-            },
-            word(&group.language).into(),
-            word(self.comm).into(),
-            word(&service.full_name()).into(),
-            units::percent(recent.gc_share),
-            format!("{:.1}", recent.pauses_per_second),
-            p99,
-            worst,
-            units::percent(recent.stopped_share),
-            stalled,
-            known(growth, live),
-            known(growth.and_then(|growth| growth.bytes_per_second), units::per_minute),
-        ]
-    }
+fn cells(entry: &Entry, now: u64) -> [String; COLUMNS.len()] {
+    let Entry { group, service, recent, .. } = entry;
+    let [p99, worst] =
+        [0.99, 1.0].map(|q| known(entry.pauses.map(|pauses| pauses.quantile(q)), units::time));
+    // Mark assists are a sum, which names no thread.
+    let stalled = match recent.stalled_threads {
+        0 if recent.stalled_share == 0.0 => "-".into(),
+        0 => units::percent(recent.stalled_share),
+        threads => format!("{threads}x{:.0}%", recent.stalled_share / threads as f64 * 100.0),
+    };
+    let growth = entry.growth(now);
+    let live = |growth: Growth| match growth.source {
+        Source::LiveHeap(_) => units::size(growth.last_bytes),
+        Source::Resident => format!("rss {}", units::size(growth.last_bytes)),
+    };
+    [
+        match group.subject {
+            Subject::Process(pid) => pid.to_string(),
+            Subject::Service(_) => entry.running().to_string(),
+        },
+        word(&group.language).into(),
+        word(entry.comm).into(),
+        word(&service.full_name()).into(),
+        units::percent(recent.gc_share),
+        format!("{:.1}", recent.pauses_per_second),
+        p99,
+        worst,
+        units::percent(recent.stopped_share),
+        stalled,
+        known(growth, live),
+        known(growth.and_then(|growth| growth.bytes_per_second), units::per_minute),
+    ]
 }

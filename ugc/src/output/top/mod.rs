@@ -1,8 +1,7 @@
 //! The full-screen view. A thread of its own has the terminal, because a write to one may block.
 
-mod activity;
-mod board;
 mod columns;
+mod frame;
 
 use std::{
     io::{self, Stdout},
@@ -26,9 +25,9 @@ use ratatui::{
     },
 };
 
-use self::board::Board;
-use super::{By, directory::Directory};
+use self::frame::draw;
 use crate::{
+    analysis::{By, directory::Directory, top::Board},
     record::Record,
     sys::{
         diagnostics,
@@ -40,7 +39,7 @@ const REDRAW: Duration = Duration::from_millis(500);
 /// How soon the terminal's thread notices that the trace has ended.
 const POLL: Duration = Duration::from_millis(50);
 /// How long a stalled terminal may delay the end of ugc.
-const PATIENCE: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Top {
     shared: Arc<Shared>,
@@ -88,7 +87,7 @@ impl Top {
 impl Drop for Top {
     fn drop(&mut self) {
         self.shared.is_over.store(true, Relaxed);
-        let ended = self.outcome.as_ref().map(|outcome| outcome.recv_timeout(PATIENCE));
+        let ended = self.outcome.as_ref().map(|outcome| outcome.recv_timeout(EXIT_TIMEOUT));
         if let Some(Err(RecvTimeoutError::Timeout)) = ended {
             let _ = terminal::disable_raw_mode();
             diagnostics::release();
@@ -103,7 +102,7 @@ impl Shared {
         while !self.is_over.load(Relaxed) {
             if Instant::now() >= next_frame {
                 // The frame is written after the closure has returned, so without the lock.
-                screen.terminal.draw(|frame| lock(&self.board).draw(frame, self.takes_keys))?;
+                screen.terminal.draw(|frame| draw(&lock(&self.board), frame, self.takes_keys))?;
                 next_frame = Instant::now() + REDRAW;
             }
             if !self.takes_keys {

@@ -3,8 +3,10 @@
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use super::Side;
-use crate::output::{By, summary::Style};
+use crate::analysis::{
+    By,
+    summary::{Period, Style},
+};
 
 #[skip_serializing_none]
 #[derive(Serialize)]
@@ -42,13 +44,9 @@ pub struct Figures {
 }
 
 impl Figures {
-    pub fn of(Side { name, period, is_filtered, .. }: &Side, shortest_ns: u64) -> Self {
-        let style = Style {
-            explicit_only: false,
-            by: By::Service,
-            has_histogram: false,
-            is_filtered: *is_filtered,
-        };
+    pub fn of(name: &str, period: &Period, is_filtered: bool, shortest_ns: u64) -> Self {
+        let style =
+            Style { explicit_only: false, by: By::Service, has_histogram: false, is_filtered };
         let (summary, pauses) = (period.summary(style), period.pauses());
         let traced = period.traced_ns.max(1) as f64;
         let quantile = |fraction: f64| (pauses.count > 0).then(|| pauses.quantile(fraction));
@@ -59,7 +57,7 @@ impl Figures {
         let is_much_longer = traced > shortest_ns as f64 * 1.25;
         let squares = pauses.squares + period.counts.stalls.durations(|_| true).squares;
         Self {
-            service: name.clone(),
+            service: name.into(),
             processes: period.processes,
             elapsed_ns: summary.elapsed_ns,
             traced_ns: period.traced_ns,
@@ -86,7 +84,7 @@ impl Figures {
             live_bytes_per_second: summary.live_bytes_per_second,
             rss_bytes: summary.rss_bytes,
             rss_bytes_per_second: summary.rss_bytes_per_second,
-            incomplete: *is_filtered || summary.lost_hits > 0 || summary.untraced_processes > 0,
+            incomplete: is_filtered || summary.lost_hits > 0 || summary.untraced_processes > 0,
             leaks: period.growth.filter(|g| g.is_judged).map(|growth| growth.leak.is_some()),
             error: squares.sqrt() / traced,
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
-    output::{
+    analysis::{
         coverage::Coverage,
         live::LiveMemory,
         lost_time::{LostTime, Standstill},
@@ -120,20 +120,10 @@ impl Activity {
         }
     }
 
-    fn stopped_in(&self, number: u64) -> u64 {
+    pub fn stopped_in(&self, number: u64) -> u64 {
         let position = self.seconds.binary_search_by_key(&number, |second| second.number);
         position.map_or(0, |position| self.seconds[position].stopped.time())
     }
-}
-
-/// A bar for each second's time stopped, scaled to the highest, with the latest on the right.
-pub fn sparkline(all: &[&Activity], now: u64, width: u64) -> String {
-    const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let stopped = |number| all.iter().map(|activity| activity.stopped_in(number)).sum();
-    let end = now / SECOND + 1;
-    let times: Vec<u64> = (end.saturating_sub(width)..end).map(stopped).collect();
-    let highest = times.iter().copied().max().unwrap_or(0).max(1);
-    times.iter().map(|time| BARS[(time * 8).div_ceil(highest) as usize]).collect()
 }
 
 impl Recent {

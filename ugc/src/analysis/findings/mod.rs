@@ -6,11 +6,11 @@
 mod evidence;
 
 pub use self::evidence::Evidence;
+use super::{
+    live::{Growth, Source},
+    units::{count, percent, size, time},
+};
 use crate::{
-    output::{
-        live::{Growth, Source},
-        units::{count, percent, size, time},
-    },
     record::{Finding, Summary},
     sys::text::printable,
 };

@@ -3,8 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{findings::Evidence, kinds::Kinds, triggers::Triggers};
-use crate::record::{Bottleneck, BottleneckSummary, Bucket, Collection, Transition};
+use super::{kinds::Kinds, triggers::Triggers};
+use crate::{
+    analysis::findings::Evidence,
+    record::{Bottleneck, BottleneckSummary, Bucket, Collection, Transition},
+};
 
 /// The histogram's buckets double from here.
 const FIRST_BUCKET_NS: u64 = 1000;

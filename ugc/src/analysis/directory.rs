@@ -5,8 +5,17 @@ use std::{
     sync::Arc,
 };
 
-use super::By;
+use clap::ValueEnum;
+
 use crate::record::{Record, TracedProcess};
+
+/// What summaries, the full-screen view and metrics are kept for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum By {
+    #[default]
+    Process,
+    Service,
+}
 
 /// Something for each runtime in each process, by PID and language.
 pub type ByRuntime<T> = BTreeMap<(u32, Arc<str>), T>;

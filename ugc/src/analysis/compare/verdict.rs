@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::figures::Figures;
-use crate::output::units::{percent, time};
+use crate::analysis::units::{percent, time};
 
 /// The pauses that each run needs for its median to be compared, and for its 99th percentile.
 pub const MIN_FOR_MEDIAN: u64 = 20;

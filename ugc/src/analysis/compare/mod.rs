@@ -2,7 +2,6 @@
 //! so the runs may differ in length.
 
 mod figures;
-mod text;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -10,11 +9,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use self::figures::Figures;
+pub use self::{
+    figures::Figures,
+    verdict::{MIN_FOR_MEDIAN, MIN_FOR_P99},
+};
 use super::{
-    By, Format, Settings,
-    directory::{Directory, Group, Subject},
-    json,
+    directory::{By, Directory, Group, Subject},
     summary::{Period, Tallies, merge_by_service},
 };
 use crate::record::Record;
@@ -24,7 +24,6 @@ const KIB_FOR_EACH: u64 = 2;
 
 /// The totals of one recording's services.
 pub struct Run {
-    settings: Settings,
     directory: Directory,
     tallies: Tallies,
     services: BTreeMap<Group, Period>,
@@ -35,13 +34,13 @@ pub struct Run {
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "comparison")]
-struct Comparison {
-    service: String,
-    language: String,
-    verdict: &'static str,
-    text: String,
-    before: Option<Figures>,
-    after: Option<Figures>,
+pub struct Comparison {
+    pub service: String,
+    pub language: String,
+    pub verdict: &'static str,
+    pub text: String,
+    pub before: Option<Figures>,
+    pub after: Option<Figures>,
 }
 
 struct Side {
@@ -53,9 +52,8 @@ struct Side {
 }
 
 impl Run {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new() -> Self {
         Self {
-            settings: settings.clone(),
             directory: Directory::default(),
             tallies: Tallies::new(By::Service, None),
             services: BTreeMap::new(),
@@ -66,10 +64,8 @@ impl Run {
     pub fn record(&mut self, record: &Record) {
         self.is_filtered |= matches!(record, Record::Start(start) if start.is_filtered());
         self.directory.note(record);
-        if self.settings.asks_for(record) {
-            for period in self.tallies.record(record, &self.directory) {
-                merge_by_service(&mut self.services, period);
-            }
+        for period in self.tallies.record(record, &self.directory) {
+            merge_by_service(&mut self.services, period);
         }
     }
 
@@ -91,19 +87,8 @@ impl Run {
     }
 }
 
-pub fn compare(before: Run, after: Run) -> Vec<u8> {
-    let (format, mut out) = (before.settings.format, Vec::new());
-    let pairs = pair_up(before.into_sides(), after.into_sides());
-    if pairs.is_empty() {
-        log::warn!("neither recording has a process to compare");
-    }
-    for comparison in pairs.into_iter().map(Comparison::of) {
-        match format {
-            Format::Json => json::line(&comparison, &mut out),
-            _ => out.extend(text::render(&comparison).as_bytes()),
-        }
-    }
-    out
+pub fn compare(before: Run, after: Run) -> Vec<Comparison> {
+    pair_up(before.into_sides(), after.into_sides()).into_iter().map(Comparison::of).collect()
 }
 
 /// Pairs services of one language by their names. Those that are left are paired by their names
@@ -154,8 +139,10 @@ impl Comparison {
     fn of(sides: [Option<Side>; 2]) -> Self {
         let present = || sides.iter().flatten();
         let shortest_ns = present().map(|side| side.period.traced_ns).min().unwrap_or(0);
-        let [before, after] =
-            sides.each_ref().map(|side| Some(Figures::of(side.as_ref()?, shortest_ns)));
+        let [before, after] = sides.each_ref().map(|side| {
+            let Side { name, period, is_filtered, .. } = side.as_ref()?;
+            Some(Figures::of(name, period, *is_filtered, shortest_ns))
+        });
         let (verdict, text) = match (&before, &after) {
             (Some(before), Some(after)) => verdict::judge(before, after),
             (Some(_), None) => ("only-before", "It is only in the first recording.".into()),

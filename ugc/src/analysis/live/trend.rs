@@ -1,7 +1,7 @@
 //! How fast one heap grows, and whether it grows steadily, which is the sign of a leak.
 
 use super::{Reading, Source};
-use crate::output::slots::{Merge, Slots};
+use crate::analysis::slots::{Merge, Slots};
 
 const SECOND: u64 = 1_000_000_000;
 /// The trend is that of the lowest reading in each of at most this many slots of time.

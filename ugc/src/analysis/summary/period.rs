@@ -2,12 +2,13 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::{counts::Counts, findings::Case, heap::HeapFigures, kinds};
+use super::{counts::Counts, heap::HeapFigures, kinds};
 use crate::{
-    output::{
+    analysis::{
         By,
         directory::{Group, Service},
         durations::Durations,
+        findings::Case,
         live::{Growth, Source},
     },
     record::Summary,

@@ -5,7 +5,7 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    output::{
+    analysis::{
         By,
         directory::{ByRuntime, Directory, runtimes_in},
     },

@@ -1,44 +1,28 @@
-//! What the full-screen view shows: processes or services, ranked by how much of the last seconds
-//! they stood still.
+//! Keeps the activity of each process, and ranks the processes or their services.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use ratatui::{
-    Frame,
-    layout::{Constraint, Layout},
-    style::Stylize,
-    text::{Line, Text},
-};
-
-use super::{
-    activity::{Activity, Recent, SECOND, WINDOW},
-    columns::{self, Entry},
-};
+use super::activity::{Activity, Recent, SECOND};
 use crate::{
-    output::{
-        By,
-        directory::{ByRuntime, Directory, Group, Service, runtimes_in},
+    analysis::{
+        directory::{By, ByRuntime, Directory, Group, Service, runtimes_in},
         durations::Durations,
-        units,
+        live::Growth,
     },
     record::Record,
-    sys::{
-        diagnostics,
-        text::{printable, word},
-    },
 };
 
 pub struct Board {
-    by: By,
+    pub by: By,
     processes: ByRuntime<Member>,
     /// The pauses are kept by group, so that a service's figures survive the exit of a worker.
     pauses: BTreeMap<Group, Durations>,
-    lost: u64,
-    untraced: u64,
-    now: u64,
+    pub lost: u64,
+    pub untraced: u64,
+    pub now: u64,
 }
 
 struct Member {
@@ -46,6 +30,16 @@ struct Member {
     comm: Arc<str>,
     service: Service,
     activity: Activity,
+}
+
+/// One process, or one service.
+pub struct Entry<'a> {
+    pub group: &'a Group,
+    pub comm: &'a str,
+    pub service: &'a Service,
+    activities: Vec<&'a Activity>,
+    pub pauses: Option<&'a Durations>,
+    pub recent: Recent,
 }
 
 impl Board {
@@ -120,46 +114,19 @@ impl Board {
         }
     }
 
-    pub fn draw(&self, frame: &mut Frame, takes_keys: bool) {
-        let [head, body, foot] =
-            Layout::vertical([Constraint::Length(2), Constraint::Fill(1), Constraint::Length(1)])
-                .areas(frame.area());
-        let quit = if takes_keys { "q quits" } else { "Ctrl-C goes to the command" };
-        let untraced = match self.untraced {
-            0 => String::new(),
-            processes => format!(" and {processes} left out"),
-        };
-        let title = format!(
-            "ugc: {} traced{untraced}, {} s, {} events lost. Shares and GC/s cover {WINDOW} s. {quit}",
-            self.processes.len(),
-            self.now / SECOND,
-            self.lost
-        );
-        let lines = vec![Line::from(title), Line::from(self.current_pauses()).bold()];
-        frame.render_widget(Text::from(lines), head);
-        let notice = diagnostics::latest_held().unwrap_or_default();
-        frame.render_widget(Line::from(printable(notice.trim_end()).into_owned()), foot);
-        frame.render_widget(
-            columns::table(&self.ranked(body.height), self.by, body.width, self.now),
-            body,
-        );
+    /// The number of runtimes that are traced, or were until lately.
+    pub fn traced(&self) -> usize {
+        self.processes.len()
     }
 
-    fn current_pauses(&self) -> String {
-        let paused =
-            self.processes.iter().filter_map(|((pid, _), Member { comm, activity, .. })| {
-                let length = units::time(activity.lost.current_pause_ns(self.now)?);
-                Some(format!("{pid} ({}) for {length}", word(comm)))
-            });
-        let paused: Vec<String> = paused.collect();
-        if paused.is_empty() {
-            String::new()
-        } else {
-            format!("In a pause now: {}", paused.join(", "))
-        }
+    /// The PID and name of each process that is in a pause now, and how long that has lasted.
+    pub fn current_pauses(&self) -> impl Iterator<Item = (u32, &str, u64)> {
+        self.processes.iter().filter_map(|((pid, _), Member { comm, activity, .. })| {
+            Some((*pid, &**comm, activity.lost.current_pause_ns(self.now)?))
+        })
     }
 
-    fn ranked(&self, limit: u16) -> Vec<Entry<'_>> {
+    pub fn ranked(&self, limit: usize) -> Vec<Entry<'_>> {
         let mut groups: BTreeMap<&Group, (&Member, Vec<&Activity>)> = BTreeMap::new();
         for member in self.processes.values() {
             groups.entry(&member.group).or_insert((member, Vec::new())).1.push(&member.activity);
@@ -178,7 +145,25 @@ impl Board {
                 .total_cmp(&a.stopped_share)
                 .then(b.stalled_share.total_cmp(&a.stalled_share))
         });
-        ranked.truncate(limit.into());
+        ranked.truncate(limit);
         ranked
+    }
+}
+
+impl Entry<'_> {
+    /// How many of its processes have not exited.
+    pub fn running(&self) -> usize {
+        self.activities.iter().filter(|activity| !activity.has_exited).count()
+    }
+
+    pub fn growth(&self, now: u64) -> Option<Growth> {
+        Growth::foremost(self.activities.iter().filter_map(|activity| activity.live.growth(now)))
+    }
+
+    /// The time stopped in each of the last `seconds`, oldest first.
+    pub fn stopped_each_second(&self, now: u64, seconds: u64) -> Vec<u64> {
+        let stopped = |number| self.activities.iter().map(|it| it.stopped_in(number)).sum();
+        let end = now / SECOND + 1;
+        (end.saturating_sub(seconds)..end).map(stopped).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! The durations of collections or of stalls, by name.
 
-use crate::{output::durations::Durations, record::KindSummary};
+use crate::{analysis::durations::Durations, record::KindSummary};
 
 /// A target chooses the names of its spans, so their number must be bounded. Any further names are
 /// counted together.

@@ -1,13 +1,13 @@
 //! A comparison for people: its verdict, and then the two runs in columns.
 
 use super::{
-    Comparison,
-    figures::Figures,
-    verdict::{MIN_FOR_MEDIAN, MIN_FOR_P99},
+    grid::{self, known, paragraph},
+    json,
+    settings::Format,
 };
 use crate::{
-    output::{
-        grid::{self, known, paragraph},
+    analysis::{
+        compare::{Comparison, Figures, MIN_FOR_MEDIAN, MIN_FOR_P99},
         units::{per_minute, percent, size, time},
     },
     sys::text::printable,
@@ -65,7 +65,21 @@ const MEASURES: [Measure; 16] = [
     measure("resident, MiB/min", |f| Some(f.rss_bytes_per_second? as f64), per_minute, None),
 ];
 
-pub fn render(comparison: &Comparison) -> String {
+pub fn encode(comparisons: &[Comparison], format: Format) -> Vec<u8> {
+    if comparisons.is_empty() {
+        log::warn!("neither recording has a process to compare");
+    }
+    let mut out = Vec::new();
+    for comparison in comparisons {
+        match format {
+            Format::Json => json::line(comparison, &mut out),
+            _ => out.extend(render(comparison).as_bytes()),
+        }
+    }
+    out
+}
+
+fn render(comparison: &Comparison) -> String {
     let Comparison { service, language, text, before, after, .. } = comparison;
     let sides = [before, after].map(Option::as_ref);
     let fewest = sides.iter().flatten().map(|figures| figures.pauses).min().unwrap_or(0);

@@ -8,7 +8,7 @@ use super::{
     period::{Owner, Period},
 };
 use crate::{
-    output::{coverage::Coverage, live::LiveMemory, lost_time::LostTime},
+    analysis::{coverage::Coverage, live::LiveMemory, lost_time::LostTime},
     record::{Record, Scope, TracedProcess, Untraced, Usage},
 };
 

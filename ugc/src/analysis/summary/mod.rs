@@ -1,0 +1,139 @@
+//! Statistics for each process or service, in memory that does not grow with the length of the run.
+//! They follow from the records alone, so a replay gives the same as the live run.
+//!
+//! A `Tally` follows one process, and closes into a `Period`. The periods of a service are merged,
+//! and each then becomes a `Summary`. Summaries that are shown together make a batch.
+
+mod counts;
+mod heap;
+mod kinds;
+mod period;
+mod tallies;
+mod tally;
+mod triggers;
+
+use std::{cmp::Reverse, collections::BTreeMap, mem, time::Duration};
+
+pub use self::{
+    period::{Period, Style},
+    tallies::{MAX_EMPTY_INTERVALS, Tallies},
+};
+use super::{
+    By,
+    directory::{Directory, Group},
+};
+use crate::record::{Record, Summary};
+
+/// Bounds memory: with this many processes or services in a batch, it is shown at once. A service's
+/// totals are far larger than a summary, because they can still be added to.
+const MAX_PROCESSES: usize = 4096;
+const MAX_SERVICES: usize = 512;
+
+/// The summaries of one interval or one trace, worst first.
+pub type Batch = Vec<Summary>;
+
+pub struct Settings {
+    pub by: By,
+    pub interval: Option<Duration>,
+    pub has_histogram: bool,
+    pub explicit_only: bool,
+    pub is_replay: bool,
+    /// Whether a process's summary waits for the others, to be ranked among them.
+    pub gathers: bool,
+}
+
+pub struct Summaries {
+    tallies: Tallies,
+    interval: Option<u64>,
+    style: Style,
+    is_replay: bool,
+    gathers: bool,
+    processes: Vec<Summary>,
+    services: BTreeMap<Group, Period>,
+    /// With intervals, the end of the one that the waiting summaries are of.
+    batch_end: Option<u64>,
+}
+
+impl Summaries {
+    pub fn new(settings: &Settings) -> Self {
+        let interval = settings.interval.map(|interval| interval.as_nanos() as u64);
+        Self {
+            tallies: Tallies::new(settings.by, interval),
+            interval,
+            style: Style {
+                by: settings.by,
+                has_histogram: settings.has_histogram,
+                is_filtered: false,
+                explicit_only: settings.explicit_only,
+            },
+            is_replay: settings.is_replay,
+            gathers: settings.gathers,
+            processes: Vec::new(),
+            services: BTreeMap::new(),
+            batch_end: None,
+        }
+    }
+
+    /// Returns the batches that `record` completes.
+    pub fn record(&mut self, record: &Record, directory: &Directory) -> Vec<Batch> {
+        if let Record::Start(start) = record {
+            self.style.is_filtered = self.is_replay && start.is_filtered();
+        }
+        let (periods, mut done) = (self.tallies.record(record, directory), Vec::new());
+        let has_closed_any = !periods.is_empty();
+        for period in periods {
+            self.add(period, &mut done);
+            let is_full =
+                self.processes.len() >= MAX_PROCESSES || self.services.len() >= MAX_SERVICES;
+            if is_full || !self.gathers {
+                self.close_batch(&mut done);
+            }
+        }
+        if has_closed_any && self.batch_end.is_some_and(|end| self.tallies.have_passed(end)) {
+            self.close_batch(&mut done);
+        }
+        done
+    }
+
+    fn add(&mut self, period: Period, done: &mut Vec<Batch>) {
+        let end =
+            self.interval.map(|interval| period.end.div_ceil(interval).saturating_mul(interval));
+        if end != self.batch_end {
+            self.close_batch(done);
+        }
+        self.batch_end = end;
+        match self.style.by {
+            By::Process => self.processes.push(period.summary(self.style)),
+            By::Service => merge_by_service(&mut self.services, period),
+        }
+    }
+
+    fn close_batch(&mut self, done: &mut Vec<Batch>) {
+        let services = mem::take(&mut self.services).into_values();
+        let mut batch = mem::take(&mut self.processes);
+        batch.extend(services.map(|period| period.summary(self.style)));
+        rank(&mut batch);
+        done.extend((!batch.is_empty()).then_some(batch));
+    }
+
+    /// The last batches, with the processes that had no `exit` record.
+    pub fn finish(mut self) -> Vec<Batch> {
+        let mut done = Vec::new();
+        self.tallies.finish().for_each(|period| self.add(period, &mut done));
+        self.close_batch(&mut done);
+        done
+    }
+}
+
+pub fn merge_by_service(services: &mut BTreeMap<Group, Period>, period: Period) {
+    let group = period.owner.group(By::Service);
+    match services.get_mut(&group) {
+        Some(service) => service.merge(period),
+        None => drop(services.insert(group, period)),
+    }
+}
+
+/// Sorts the summaries with an alarm first, and then by the time lost, most first.
+pub fn rank(summaries: &mut [Summary]) {
+    summaries.sort_by_key(|summary| Reverse((summary.has_alarm(), summary.lost_ns())));
+}

@@ -9,6 +9,8 @@ use std::{
 
 use anyhow::Error;
 
+use crate::sys::diagnostics::os_error;
+
 /// The most descriptors that a look has open at once, beside those that it keeps.
 const LOOK_DESCRIPTORS: usize = 8;
 /// After this many tries, a trace that has nothing else to show gives up.
@@ -51,11 +53,7 @@ pub fn check_room() -> io::Result<()> {
     (1..LOOK_DESCRIPTORS).map(|_| first.try_clone()).collect::<io::Result<Vec<_>>>().map(drop)
 }
 
-/// Whether a lack of descriptors caused `error`. Its text is checked too, because adding a remedy
-/// to an error drops the OS error code.
+/// Whether a lack of descriptors caused `error`.
 pub fn is_cause_of(error: &Error) -> bool {
-    let text = format!("{error:#}");
-    let causes = [libc::EMFILE, libc::ENFILE].map(io::Error::from_raw_os_error);
-    causes.iter().any(|cause| text.contains(&cause.to_string()))
-        || matches!(crate::sys::diagnostics::os_error(error), Some(libc::EMFILE | libc::ENFILE))
+    matches!(os_error(error), Some(libc::EMFILE | libc::ENFILE))
 }

@@ -22,12 +22,13 @@ use super::{
     tracer::{Occasion, Outcome, Tracer},
 };
 use crate::{
-    bpf::{self, Delivery},
+    bpf::Delivery,
     collect::reader::{Extras, Reader},
     probe::{OpenSpans, Wants},
     process::{Ids, MappedFile, Namespace, Process},
     record::Record,
     runtime::custom::{Custom, Labelled},
+    sys::clock,
 };
 
 /// The sites of the plan that [`tracer`] makes for the C library.
@@ -112,7 +113,7 @@ impl FakeKernel {
         let mut state = self.state();
         for &site in sites {
             let cookie = Cookie { attachment: state.attached.last().unwrap().0, site, recipe: 0 };
-            let hit = RawHit { time: bpf::now(), cookie, lost: state.lost, ..RawHit::zeroed() };
+            let hit = RawHit { time: clock::now(), cookie, lost: state.lost, ..RawHit::zeroed() };
             state.ring.push_back(hit);
         }
     }
@@ -247,7 +248,7 @@ async fn probes_are_kept_across_an_exec_unless_it_has_orphaned_them() {
         let mut tracer = tracer(&kernel);
         look(&mut tracer, &target).await;
         kernel.fire(&[BEGIN, END]);
-        tracer.reader.drain_all(bpf::now());
+        tracer.reader.drain_all(clock::now());
 
         target.exec();
         kernel.state().attached[0].1.store(!is_orphaned, SeqCst);

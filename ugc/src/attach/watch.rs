@@ -124,9 +124,9 @@ impl Watch {
         if self.reach != Reach::NoOthers
             && let Err(error) = self.add_new(&mut changes)
         {
-            let error = diagnostics::with_remedy(error.into());
+            let error = diagnostics::with_remedy(&error.into());
             diagnostics::warn_once(format!(
-                "new processes are not traced until ugc can look for them again: {error:#}"
+                "new processes are not traced until ugc can look for them again: {error}"
             ));
         }
         self.turnover.check_some();
@@ -144,7 +144,8 @@ impl Watch {
         listed.retain(|(pid, _)| *pid != self.namespace.own_pid && !self.watched.contains_key(pid));
         // These come and go within milliseconds, and share ugc's memory.
         listed.retain(|entry| {
-            self.ignored.contains(entry) || !process::is_probe_helper(entry.0, &self.namespace)
+            self.ignored.contains(entry)
+                || !process::is_probe_helper(entry.0, self.namespace.own_pid)
         });
         let (seen, new): (Vec<_>, Vec<_>) =
             listed.into_iter().partition(|entry| self.ignored.contains(entry));

@@ -234,9 +234,3 @@ fn logger(program: &OwnedFd) -> Option<EbpfLogger<&'static dyn log::Log>> {
     let open = || anyhow::Ok(EbpfLogger::init_from_id(sys::program_id(program.as_fd())?)?);
     open().inspect_err(|_| log::warn!("the kernel program's log needs CAP_SYS_ADMIN")).ok()
 }
-
-/// The clock that stamps hits.
-pub fn now() -> u64 {
-    let time = ClockId::CLOCK_MONOTONIC.now().expect("Linux has a monotonic clock");
-    (std::time::Duration::from(time).as_nanos() as u64).wrapping_sub(*support::MONOTONIC_OFFSET)
-}

@@ -1,6 +1,6 @@
 //! Why this machine cannot trace, and what to do about it.
 
-use std::{fs, sync::LazyLock};
+use std::fs;
 
 use anyhow::{Error, Result, anyhow, bail};
 use aya_obj::generated::bpf_func_id;
@@ -11,20 +11,12 @@ use rbpf::ebpf::{CALL, EXIT};
 use super::sys;
 use crate::{
     process::{Capabilities, Capability},
-    sys::diagnostics::{os_error, with_remedy},
+    sys::diagnostics::os_error,
 };
 
 const NEEDED_KERNEL: (u8, u8) = (5, 15);
 /// Red Hat backports what ugc needs as far as this, so a kernel in between is given a try.
 const OLDEST_BACKPORT: (u8, u8) = (4, 18);
-
-/// How far a time namespace has moved ugc's monotonic clock from the kernel's.
-pub(super) static MONOTONIC_OFFSET: LazyLock<u64> = LazyLock::new(|| {
-    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
-    let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic")).unwrap_or_default();
-    let parts = line.split_whitespace().filter_map(|part| part.parse::<i64>().ok());
-    parts.zip([1_000_000_000, 1]).map(|(part, unit)| part.wrapping_mul(unit)).sum::<i64>() as u64
-});
 
 #[derive(Clone)]
 struct Host {
@@ -45,7 +37,7 @@ pub fn check_support() -> Result<()> {
 pub fn explain(error: Error) -> Error {
     match os_error(&error).and_then(|code| Host::current().remedy(code)) {
         Some(remedy) => anyhow!("{error:#}: {remedy}"),
-        None => with_remedy(error),
+        None => error,
     }
 }
 

@@ -52,8 +52,9 @@ impl Holder {
             }
             ForkResult::Child => {
                 drop(link);
-                let serve =
-                    || stand_apart().and_then(|()| hold::serve(follow, tree, stops, their_link));
+                let serve = || {
+                    stand_apart().and_then(|()| hold::serve::run(follow, tree, stops, their_link))
+                };
                 let _ = panic::catch_unwind(AssertUnwindSafe(serve));
                 // SAFETY: it ends the child without running what belongs to the parent.
                 unsafe { libc::_exit(0) }

@@ -8,7 +8,7 @@ use nix::sys::{
     signal::{self, SigHandler, SigSet, SigmaskHow, Signal},
 };
 
-use super::sys;
+use crate::sys::signals::is_ignored;
 
 /// The signal mask, the disposition of SIGCHLD and the limit on open files that ugc was started
 /// with.
@@ -27,7 +27,7 @@ static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
 #[unsafe(link_section = ".init_array")]
 static NOTE_SIGPIPE: extern "C" fn() = {
     extern "C" fn note() {
-        IGNORED_SIGPIPE.store(sys::is_ignored(Signal::SIGPIPE), Ordering::Relaxed);
+        IGNORED_SIGPIPE.store(is_ignored(Signal::SIGPIPE), Ordering::Relaxed);
     }
     note
 };
@@ -48,7 +48,7 @@ pub(super) fn supervised_signals() -> SigSet {
 pub fn block_signals() -> Result<Inherited> {
     let inherited = Inherited {
         blocked: supervised_signals().thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
-        ignores_sigchld: sys::is_ignored(Signal::SIGCHLD),
+        ignores_sigchld: is_ignored(Signal::SIGCHLD),
         open_files: getrlimit(Resource::RLIMIT_NOFILE)?,
     };
     // If SIGCHLD stayed ignored, the kernel would reap the command and discard its status.

@@ -8,7 +8,8 @@ use std::{
 
 use nix::sys::signal::{self, SigSet, Signal};
 
-use super::{relay::is_stop_signal, sys};
+use super::relay::is_stop_signal;
+use crate::sys::signals::is_ignored;
 
 /// A program that catches SIGTSTP may tidy up for this long before it stops itself with SIGSTOP.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
@@ -54,7 +55,7 @@ impl Job {
 
 /// Stops all of ugc with `signal`, unless `is_too_late`. Returns once ugc is continued.
 pub fn suspend(signal: c_int, is_too_late: impl Fn() -> bool) {
-    let signal = Signal::try_from(signal).ok().filter(|&signal| !sys::is_ignored(signal));
+    let signal = Signal::try_from(signal).ok().filter(|&signal| !is_ignored(signal));
     let signal = signal.unwrap_or(Signal::SIGSTOP);
     // The signal is blocked, so it stays pending, where any SIGCONT after the check cancels it.
     if !is_too_late() && signal::raise(signal).is_ok() && !is_too_late() {

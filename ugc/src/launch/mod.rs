@@ -7,7 +7,7 @@
 //!
 //! The terms used in this module:
 //!
-//! - The *session* is ugc's event loop (`trace/session`), which examines and probes processes.
+//! - The *session* is ugc's event loop (`session`), which examines and probes processes.
 //! - The *hold* (`hold`) traces the command's processes with ptrace. It stops one that has just
 //!   loaded code, until the session has answered with a [`Verdict`].
 //! - A *member* is a process that counts as the command: the command itself, whatever a wrapper
@@ -18,7 +18,7 @@
 //! PIDs here are those of ugc's own PID namespace, which its system calls take. A `shown_pid` is
 //! the PID in `/proc`, which differs if that was mounted for another namespace.
 
-mod bystander;
+mod event;
 mod executable;
 mod family;
 mod hold;
@@ -28,6 +28,7 @@ mod job;
 mod mailbox;
 mod protocol;
 mod relay;
+mod signal_observer;
 mod spawn;
 mod stop;
 mod supervisor;
@@ -41,30 +42,18 @@ use std::{ffi::OsString, sync::mpsc};
 use anyhow::{Context, Result};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+pub use self::{
+    event::Event,
+    holder::Holder,
+    inherited::{Inherited, block_signals},
+    protocol::{Cause, Verdict},
+    stop::{Held, Stop},
+};
 use self::{
     family::Family, holder::HolderProcess, mailbox::Mailbox, protocol::Request, spawn::Launch,
     supervisor::Supervisor,
 };
-pub use self::{
-    holder::Holder,
-    inherited::{Inherited, block_signals},
-    stop::{Cause, Held, Stop, Verdict},
-    sys::is_ignored,
-};
 use crate::sys::threads;
-
-pub enum Event {
-    /// A process stands still until [`Stop::resume`], or until its deadline.
-    Stopped(Stop),
-    /// A process for which there was a [`Stop`] has exited. Its CPU time is unknown if it was no
-    /// longer held, and its parent reaped it first.
-    Exited { pid: u32, cpu_ns: Option<u64> },
-    /// ugc got a signal that asks it to end. The command has it too.
-    Interrupted,
-    /// The command has exited. `has_started` is false if its `exec` failed, and `left` are its
-    /// descendants that still run. Those stay held until [`Command::release_all`].
-    Finished { status: u8, has_started: bool, left: Vec<u32> },
-}
 
 pub struct Command {
     events: UnboundedReceiver<Event>,
@@ -89,7 +78,7 @@ impl Command {
         let (event_sender, events) = unbounded_channel();
         let (outcome_sender, outcome) = mpsc::channel();
 
-        // The bystander obeys only the thread that seized it, so that thread starts it all.
+        // The observer obeys only the thread that seized it, so that thread starts it all.
         let their_family = family.clone();
         let supervise = move || match Supervisor::start(
             &launch,

@@ -10,7 +10,30 @@ use std::{
 use nix::poll::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Cause, Verdict, family::Standing, stop::StopId};
+use super::family::Standing;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// It has called `exec`, and has run no instruction of the new program.
+    Exec,
+    /// It has just left its dynamic loader, or has mapped a library with `dlopen`.
+    Load,
+    /// It is a new copy of a process that has, or may have, a runtime.
+    Fork,
+}
+
+/// What the session found in the program that a stopped process now runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    /// A runtime, whether or not it can be traced.
+    Runtime,
+    /// No runtime. Later runs of the same program need not be reported.
+    NoRuntime,
+    Unknown,
+}
+
+/// Numbers the stops, from 1.
+pub type StopId = u64;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {

@@ -1,5 +1,5 @@
 //! Decides whether a signal that ugc got was sent to ugc alone, and must be passed on, or to its
-//! whole group. It compares ugc's signals with the bystander's, and makes no system call.
+//! whole group. It compares ugc's signals with the observer's, and makes no system call.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// How far apart ugc and the bystander may get a signal that was meant for both. systemd signals
+/// How far apart ugc and the observer may get a signal that was meant for both. systemd signals
 /// the processes of a cgroup one by one, and `timeout` signals its child and then its group.
 const WINDOW: Duration = Duration::from_millis(50);
 
@@ -31,8 +31,8 @@ pub enum Audience {
 pub struct Relay {
     /// ugc's signals in the order of their arrival, while their audience is not known.
     waiting: VecDeque<(Received, Instant)>,
-    /// When the bystander last got each signal.
-    sightings: HashMap<c_int, Instant>,
+    /// When the observer last got each signal.
+    observed: HashMap<c_int, Instant>,
 }
 
 pub fn is_stop_signal(signal: c_int) -> bool {
@@ -49,8 +49,8 @@ impl Relay {
         self.waiting.push_back((received, now));
     }
 
-    pub fn note_sighting(&mut self, signal: c_int, now: Instant) {
-        self.sightings.insert(signal, now);
+    pub fn note_observed(&mut self, signal: c_int, now: Instant) {
+        self.observed.insert(signal, now);
     }
 
     /// The oldest signal that waits, and when it counts as sent to ugc alone.
@@ -61,9 +61,9 @@ impl Relay {
     /// Takes the oldest signal that waits, if its audience is known by now.
     pub fn decide(&mut self, now: Instant) -> Option<(Received, Audience)> {
         let &(received, at) = self.waiting.front()?;
-        let was_sighted =
-            self.sightings.get(&received.signal).is_some_and(|&seen| seen + WINDOW >= at);
-        let audience = match was_sighted || received.is_from_terminal {
+        let was_observed =
+            self.observed.get(&received.signal).is_some_and(|&seen| seen + WINDOW >= at);
+        let audience = match was_observed || received.is_from_terminal {
             true => Audience::Group,
             false if now >= at + WINDOW => Audience::UgcAlone,
             false => return None,
@@ -90,10 +90,10 @@ mod tests {
     }
 
     #[test]
-    fn a_signal_is_ugcs_alone_unless_the_bystander_gets_it_at_about_the_same_time() {
+    fn a_signal_is_ugcs_alone_unless_the_observer_gets_it_at_about_the_same_time() {
         let start = Instant::now();
         let received_at = start + 2 * WINDOW;
-        for (sighted, at, audience) in [
+        for (observed, at, audience) in [
             (SIGTERM, received_at - WINDOW / 2, Audience::Group),
             (SIGTERM, received_at + WINDOW / 2, Audience::Group),
             (SIGTERM, start, Audience::UgcAlone),
@@ -102,13 +102,13 @@ mod tests {
             let mut relay = Relay::default();
             relay.receive(sent(SIGTERM), received_at);
             assert_eq!(decisions(&mut relay, received_at), []);
-            relay.note_sighting(sighted, at);
+            relay.note_observed(observed, at);
             assert_eq!(decisions(&mut relay, received_at + WINDOW), [(SIGTERM, audience)]);
         }
     }
 
     #[test]
-    fn a_terminals_signal_needs_no_bystander() {
+    fn a_terminals_signal_needs_no_observer() {
         let (mut relay, now) = (Relay::default(), Instant::now());
         relay.receive(Received { is_from_terminal: true, ..sent(SIGTSTP) }, now);
         assert_eq!(decisions(&mut relay, now), [(SIGTSTP, Audience::Group)]);

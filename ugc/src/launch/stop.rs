@@ -6,32 +6,14 @@ use std::{
 };
 
 use nix::sys::mman::{self, MapFlags, ProtFlags};
-use serde::{Deserialize, Serialize};
 
-use super::{mailbox::Mailbox, protocol::Request};
+use super::{
+    mailbox::Mailbox,
+    protocol::{Cause, Request, StopId, Verdict},
+};
 
 /// With more stops than this at once, the oldest seem to have ended.
 const SLOTS: usize = 4096;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Cause {
-    /// It has called `exec`, and has run no instruction of the new program.
-    Exec,
-    /// It has just left its dynamic loader, or has mapped a library with `dlopen`.
-    Load,
-    /// It is a new copy of a process that has, or may have, a runtime.
-    Fork,
-}
-
-/// What the session found in the program that a stopped process now runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Verdict {
-    /// A runtime, whether or not it can be traced.
-    Runtime,
-    /// No runtime. Later runs of the same program need not be reported.
-    NoRuntime,
-    Unknown,
-}
 
 /// A stopped process that waits for the session. Dropping this resumes it, with
 /// [`Verdict::Unknown`].
@@ -49,7 +31,7 @@ impl Stop {
     }
 
     /// A handle that tells, from any thread, whether this stop still lasts.
-    pub fn witness(&self) -> Held {
+    pub fn held(&self) -> Held {
         self.held.clone()
     }
 
@@ -65,9 +47,6 @@ impl Drop for Stop {
         self.mailbox.send(Request::Resume(self.held.id, self.verdict));
     }
 }
-
-/// Numbers the stops, from 1.
-pub(super) type StopId = u64;
 
 /// The stops that still last, in memory that ugc shares with the holder. A message that one has
 /// ended could arrive after the process has run on.

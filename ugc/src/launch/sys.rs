@@ -5,10 +5,9 @@ use std::{
     ffi::{CString, c_int, c_uint},
     mem::{self, MaybeUninit},
     os::fd::{AsRawFd, FromRawFd, OwnedFd},
-    ptr,
 };
 
-use nix::{errno::Errno, sys::signal::Signal, unistd::Pid};
+use nix::{errno::Errno, unistd::Pid};
 
 /// What `waitid` says about a child or a tracee.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,15 +106,6 @@ pub fn is_thread_of(process: Pid, thread: Pid) -> bool {
     // SAFETY: it takes no address, and signal 0 is not sent.
     let result = unsafe { libc::syscall(libc::SYS_tgkill, process.as_raw(), thread.as_raw(), 0) };
     Errno::result(result) != Err(Errno::ESRCH)
-}
-
-pub fn is_ignored(signal: Signal) -> bool {
-    // SAFETY: without a new action, this only fills in the old one.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal as c_int, ptr::null(), &mut action);
-        action.sa_sigaction == libc::SIG_IGN
-    }
 }
 
 /// Whether the process has been reaped, so that its PID may be another's.

@@ -62,13 +62,11 @@ fn a_stop_that_nobody_answers_ends_at_its_deadline() {
     hold_script("exit 7", false, async |mut command| {
         let Event::Stopped(unanswered) = command.next_event().await else { panic!("no stop") };
         assert_eq!((command.members(), unanswered.cause), (vec![unanswered.pid], Cause::Exec));
-        assert!(
-            unanswered.witness().is_still_stopped() && command.catches_loads_of(unanswered.pid)
-        );
+        assert!(unanswered.held().is_still_stopped() && command.catches_loads_of(unanswered.pid));
 
         let History { status, exits, .. } = answer_all(&mut command, Verdict::Unknown).await;
         assert_eq!(status, 7);
-        assert!(!unanswered.witness().is_still_stopped());
+        assert!(!unanswered.held().is_still_stopped());
         assert!(matches!(exits[..], [(pid, Some(1..))] if pid == unanswered.pid), "{exits:?}");
     });
 }

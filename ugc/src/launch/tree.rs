@@ -27,7 +27,7 @@ impl ProcessTree {
     }
 
     pub fn is_probe_helper(&self, pid: Pid) -> bool {
-        self.shown_pid(pid).is_some_and(|pid| process::is_probe_helper(pid, &self.namespace))
+        self.shown_pid(pid).is_some_and(|pid| process::is_probe_helper(pid, self.namespace.own_pid))
     }
 
     /// Those of `roots` that still run, with their descendants.

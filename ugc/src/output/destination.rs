@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Settings;
-use crate::sys::{blocking::Patient, invoker::Invoker};
+use crate::sys::{blocking::Blocking, invoker::Invoker};
 
 /// A file is emptied by the first write and no sooner, so a trace that fails to start leaves the
 /// previous one as it was.
@@ -74,7 +74,7 @@ impl Destination {
         let is_first = !self.is_written.swap(true, Relaxed);
         let emptied =
             if is_first && *is_regular && self.path.is_some() { file.set_len(0) } else { Ok(()) };
-        match emptied.and_then(|()| Patient(file).write_all(bytes)) {
+        match emptied.and_then(|()| Blocking(file).write_all(bytes)) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
             written => written.map(|()| true).with_context(|| {
                 let name = self.path.as_deref().unwrap_or("stdout".as_ref()).display();

@@ -46,11 +46,6 @@ impl CpuTime {
     }
 }
 
-/// The CPU time that the calling thread has used.
-pub fn own_thread_cpu_time() -> Duration {
-    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
-}
-
 fn read_ns(clock: ClockId) -> Option<u64> {
     clock.now().ok().map(|time| Duration::from(time).as_nanos() as u64)
 }

@@ -4,10 +4,25 @@
 //! descriptors. So only a pinned process keeps any. Another is opened for each use, and known again
 //! by the time of its start.
 
-use std::{fs::File, io, os::unix::fs::FileExt, sync::Arc};
+use std::{
+    fs::File,
+    io,
+    os::unix::fs::FileExt,
+    sync::{Arc, Mutex},
+};
 
-use super::{Process, io_error, parse, read_in};
+use procfs::process::{Stat, Status};
+
+use super::{io_error, parse, read_in};
 use crate::sys::threads::lock;
+
+/// A handle on one process. It stays with that process, even if the PID is given to another.
+pub struct Process {
+    pid: u32,
+    /// When it started, in clock ticks since the boot.
+    start_ticks: u64,
+    pinned: Mutex<Option<Arc<Handle>>>,
+}
 
 pub(super) struct Handle {
     pub dir: procfs::process::Process,
@@ -18,7 +33,7 @@ impl Handle {
     /// Also returns when the process started.
     fn open(pid: u32) -> io::Result<(Self, u64)> {
         let dir = procfs::process::Process::new(pid as i32).map_err(io_error)?;
-        let stat: procfs::process::Stat = parse(&read_in(&dir, "stat")?)?;
+        let stat: Stat = parse(&read_in(&dir, "stat")?)?;
         let statm = dir.open_relative("statm").map_err(io_error)?;
         Ok((Self { dir, statm }, stat.starttime))
     }
@@ -29,6 +44,26 @@ impl Process {
     pub fn open(pid: u32) -> io::Result<Self> {
         let (handle, start_ticks) = Handle::open(pid)?;
         Ok(Self { pid, start_ticks, pinned: Some(Arc::new(handle)).into() })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    pub(super) fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        read_in(&self.handle()?.dir, name)
+    }
+
+    pub(super) fn read_text(&self, name: &str) -> io::Result<String> {
+        Ok(String::from_utf8_lossy(&self.read(name)?).into_owned())
+    }
+
+    pub(super) fn stat(&self) -> io::Result<Stat> {
+        parse(&self.read("stat")?)
+    }
+
+    pub(super) fn status(&self) -> io::Result<Status> {
+        parse(&self.read("status")?)
     }
 
     pub(super) fn handle(&self) -> io::Result<Arc<Handle>> {

@@ -9,15 +9,9 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 
-use super::{Capabilities, Capability, Process, root};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct FileId {
-    pub device: u64,
-    pub inode: u64,
-}
+use super::{Capabilities, Capability, FileId, Process, root};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MappedFile {
@@ -117,6 +111,18 @@ impl<'a> Mapping<'a> {
 }
 
 impl Process {
+    /// The files from which it has mapped code.
+    pub fn mapped_files(&self) -> Result<Vec<MappedFile>> {
+        let maps = self.read("maps").map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                let remedy = Capabilities::own().remedy(&[Capability::SYS_PTRACE]);
+                anyhow!("no permission to inspect it: {remedy}")
+            }
+            _ => error.into(),
+        })?;
+        Ok(parse(&maps))
+    }
+
     /// Opens a mapped file, even if it was since deleted or replaced.
     pub fn open_mapped(&self, mapped: &MappedFile) -> Result<File> {
         let is_mapped = |file: &File| file.metadata().is_ok_and(|m| m.ino() == mapped.id.inode);

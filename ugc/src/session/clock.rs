@@ -5,12 +5,12 @@ use std::{mem, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{bpf, record::ClockStep};
+use crate::{record::ClockStep, sys::clock};
 
 /// A smaller step of the system's clock is reported only once several add up to this.
 const MIN_STEP: SignedDuration = SignedDuration::from_millis(1);
 
-/// All times are those of [`bpf::now`].
+/// All times are those of [`clock::now`].
 pub struct Clock {
     /// When the first probes were live. The times in records count from here.
     pub epoch: Option<u64>,
@@ -35,7 +35,7 @@ impl Reading {
     /// The best of a few, because the thread may lose its CPU between the two clocks.
     fn take() -> Self {
         let readings = [(); 3].map(|()| {
-            let (before, time, after) = (bpf::now(), Timestamp::now(), bpf::now());
+            let (before, time, after) = (clock::now(), Timestamp::now(), clock::now());
             Self { now: before, time, error_ns: after - before }
         });
         readings.into_iter().min_by_key(|reading| reading.error_ns).expect("there are three")
@@ -80,22 +80,22 @@ impl Clock {
     }
 
     pub fn elapsed_ns(&self) -> u64 {
-        self.epoch.map_or(0, |epoch| bpf::now() - epoch)
+        self.epoch.map_or(0, |epoch| clock::now() - epoch)
     }
 
     pub fn has_run_out(&self) -> bool {
-        self.deadline().is_some_and(|deadline| bpf::now() >= deadline)
+        self.deadline().is_some_and(|deadline| clock::now() >= deadline)
     }
 
     /// How long it is until the trace or an interval ends.
     pub fn until_alarm(&self) -> Option<Duration> {
         let alarm = self.deadline().into_iter().chain(self.interval_end()).min()?;
-        Some(Duration::from_nanos(alarm.saturating_sub(bpf::now())))
+        Some(Duration::from_nanos(alarm.saturating_sub(clock::now())))
     }
 
     /// If the present interval is over, moves on to the next, and returns the time between them.
     pub fn pass_interval(&mut self) -> Option<u64> {
-        let end = self.interval_end().filter(|&end| end <= bpf::now())?;
+        let end = self.interval_end().filter(|&end| end <= clock::now())?;
         self.intervals_done += 1;
         Some(end)
     }

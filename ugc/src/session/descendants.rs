@@ -12,8 +12,8 @@ use tokio::time;
 use super::Session;
 use crate::{
     attach::{Census, Notice, Notices, Runner, omissions::Omissions, tracer::Occasion},
-    bpf,
     process::{Namespace, Process},
+    sys::clock,
 };
 
 /// How long the start of a trace, and its end, wait for a census that is reading files.
@@ -68,7 +68,7 @@ impl Descendants {
         if let Some(pid) =
             namespace.callable_descendant(process.pid()).filter(|_| self.are_counted())
         {
-            self.omissions.take(pid.as_raw() as u32, is_attached.then(bpf::now));
+            self.omissions.take(pid.as_raw() as u32, is_attached.then(clock::now));
         }
     }
 
@@ -121,7 +121,7 @@ impl Session<'_> {
     }
 
     fn file_notices(&mut self, notices: Vec<Notice>) {
-        let (now, has_hold) = (bpf::now(), self.command().is_some());
+        let (now, has_hold) = (clock::now(), self.command().is_some());
         for notice in notices {
             match notice {
                 Notice::Settled => self.descendants.unsettled_since = None,
@@ -140,7 +140,7 @@ impl Session<'_> {
             return;
         }
         let describe = |runner: &Runner| describe(runner, &self.namespace);
-        if let Some(warning) = self.descendants.omissions.review(bpf::now(), describe) {
+        if let Some(warning) = self.descendants.omissions.review(clock::now(), describe) {
             log::warn!("{warning}");
         }
         self.report_blindness();

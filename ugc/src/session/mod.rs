@@ -134,7 +134,7 @@ impl Session<'_> {
             }
             // Small batches of records stay in the CPU's cache, and large batches of output need
             // fewer writes.
-            let now = bpf::now();
+            let now = crate::sys::clock::now();
             while is_time_to_read && self.may_read() && self.report.buffered_bytes() < WRITE_BYTES {
                 is_time_to_read = !self.tracer.reader.drain(now, BATCH);
                 if !is_time_to_read {
@@ -227,7 +227,7 @@ impl Session<'_> {
     fn close_interval(&mut self) {
         let Some(end) = self.clock.pass_interval() else { return };
         // If ugc is late, a reading of the CPU time would not be that of the interval's end.
-        let is_on_time = bpf::now() - end < TICK.as_nanos() as u64;
+        let is_on_time = crate::sys::clock::now() - end < TICK.as_nanos() as u64;
         if self.may_read() && is_on_time {
             let usage = self.tracer.read_usage().into_iter();
             let usage = usage.map(|usage| Record::Usage(Usage { time_ns: Some(end), ..usage }));

@@ -10,8 +10,8 @@ use crate::{
         Change, shortage,
         tracer::{Occasion, Outcome},
     },
-    process::{Process, own_thread_cpu_time, service},
-    sys::diagnostics::with_remedy,
+    process::{Process, service},
+    sys::{clock, diagnostics::with_remedy},
 };
 
 impl Session<'_> {
@@ -68,7 +68,7 @@ impl Session<'_> {
     }
 
     pub(super) fn scan(&mut self) {
-        let (started, cpu_time) = (Instant::now(), own_thread_cpu_time());
+        let (started, cpu_time) = (Instant::now(), clock::thread_cpu_time());
         self.watch_members();
         for change in self.watch.scan() {
             match change {
@@ -87,7 +87,7 @@ impl Session<'_> {
                 self.tracer.sample();
             }
         }
-        self.watch.schedule_after(started, own_thread_cpu_time() - cpu_time);
+        self.watch.schedule_after(started, clock::thread_cpu_time() - cpu_time);
     }
 
     pub(super) fn on_outcome(&mut self, outcome: Outcome) {
@@ -147,7 +147,7 @@ impl Session<'_> {
             log::warn!(
                 "{:#}. ugc keeps trying, for this process and any other, and misses their \
                  collections meanwhile",
-                with_remedy(failure)
+                with_remedy(&failure)
             );
         }
     }

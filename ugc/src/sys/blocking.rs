@@ -9,9 +9,9 @@ use std::{
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 /// A writer that waits for room, whatever the mode of its descriptor.
-pub struct Patient<W>(pub W);
+pub struct Blocking<W>(pub W);
 
-impl<W: Write + AsFd> Write for Patient<W> {
+impl<W: Write + AsFd> Write for Blocking<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         loop {
             match self.0.write(bytes) {

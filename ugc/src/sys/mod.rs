@@ -1,6 +1,7 @@
 //! Plumbing that knows nothing of garbage collection.
 
 pub mod blocking;
+pub mod clock;
 pub mod diagnostics;
 pub mod duration;
 pub mod invoker;

@@ -1,6 +1,10 @@
 //! Signals, read from a descriptor.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::{
+    mem,
+    os::fd::{AsFd, OwnedFd},
+    ptr,
+};
 
 use anyhow::Result;
 use nix::sys::{
@@ -8,8 +12,6 @@ use nix::sys::{
     signalfd::{SfdFlags, SignalFd},
 };
 use tokio::io::unix::AsyncFd;
-
-use crate::launch::is_ignored;
 
 pub struct Signals(AsyncFd<OwnedFd>, SignalFd);
 
@@ -36,5 +38,14 @@ impl Signals {
                 None => ready.clear_ready(),
             }
         }
+    }
+}
+
+pub fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: without a new action, this only fills in the old one.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal as libc::c_int, ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
     }
 }

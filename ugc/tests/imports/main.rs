@@ -2,7 +2,10 @@
 
 mod source;
 
-use std::{collections::{BTreeMap, BTreeSet}, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use source::{File, ItemPath, Source};
 
@@ -73,7 +76,8 @@ fn each_layer_keeps_to_what_it_may_know() {
     for (file, used) in graph() {
         let Some(layer) = file.get(1).filter(|layer| *layer != "cli") else { continue };
         let (_, allowed) = LAYERS.iter().find(|(name, _)| name == layer).expect(layer);
-        let is_allowed = |other: &String| other == layer || allowed.split(' ').any(|it| it == other);
+        let is_allowed =
+            |other: &String| other == layer || allowed.split(' ').any(|it| it == other);
         for other in used.iter().filter(|other| !other.get(1).is_some_and(is_allowed)) {
             faults.push(format!("{} uses {}", file.join("::"), other.join("::")));
         }
@@ -109,7 +113,8 @@ fn output_and_analysis_name_no_runtime() {
         for literal in &file.literals {
             // `go` is also a word, so alone in its literal it counts, and in a sentence only as `Go`.
             let words = literal.split(|c: char| !c.is_alphanumeric());
-            let names = words.filter(|word| *word != "go" || literal == "\"go\"").filter(is_runtime);
+            let names =
+                words.filter(|word| *word != "go" || literal == "\"go\"").filter(is_runtime);
             faults.extend(names.map(|name| format!("{} names {name}", module.join("::"))));
         }
     }

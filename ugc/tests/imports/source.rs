@@ -58,7 +58,9 @@ impl Source {
             "crate" => self.resolve(&module[..1], rest),
             "self" => self.resolve(module, rest),
             "super" => self.resolve(&module[..module.len() - 1], rest),
-            _ if self.0.contains_key(&child) && (!rest.is_empty() || !self.imports(module, first)) => {
+            _ if self.0.contains_key(&child)
+                && (!rest.is_empty() || !self.imports(module, first)) =>
+            {
                 self.resolve(&child, rest)
             }
             _ => match self.0[module].imports.get(first) {

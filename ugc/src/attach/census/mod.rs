@@ -41,8 +41,8 @@ pub use self::{
     lineage::{Notice, Runner},
 };
 use super::{Catalog, catalog::Findings};
+use crate::sys::clock;
 use crate::{
-    bpf,
     process::{FileId, MappedFile, Namespace, Process},
     sys::threads,
 };
@@ -158,7 +158,7 @@ impl Census {
     fn wait(&self, closed: &PipeReader) -> bool {
         thread::sleep(REST);
         let until_announcement = (self.lineage.next_announcement())
-            .map(|time| Duration::from_nanos(time.saturating_sub(bpf::now())));
+            .map(|time| Duration::from_nanos(time.saturating_sub(clock::now())));
         let has_unread = self.feed.as_ref().is_ok_and(Feed::has_unread);
         let timeout =
             if has_unread { Duration::ZERO } else { until_announcement.unwrap_or(PERIOD) };
@@ -170,7 +170,7 @@ impl Census {
 
     /// Returns the time up to which all events are taken in.
     fn read_feed(&mut self) -> u64 {
-        let now = bpf::now();
+        let now = clock::now();
         for (time, event) in self.feed.as_mut().map(|feed| feed.read(now)).unwrap_or_default() {
             match event {
                 Event::Fork { parent, child } => {

@@ -9,8 +9,8 @@ use std::{
 
 use super::{Census, lineage::Program, toll::Toll};
 use crate::{
-    bpf,
     process::{self, CodeFingerprint, Process, Vitals},
+    sys::clock,
 };
 
 /// What one survey passes on to the next about a process.
@@ -39,7 +39,7 @@ impl Surveyed {
 impl Census {
     /// Returns the CPU time that it took.
     pub(super) fn survey(&mut self) -> Duration {
-        let started = process::own_thread_cpu_time();
+        let started = clock::thread_cpu_time();
         self.feed.iter_mut().for_each(|feed| feed.drop_spent());
         self.roots.retain(|(_, root)| root.is_running());
 
@@ -62,7 +62,7 @@ impl Census {
             }
         }
         self.surveyed.retain(|&pid, _| self.lineage.knows(pid));
-        process::own_thread_cpu_time().saturating_sub(started)
+        clock::thread_cpu_time().saturating_sub(started)
     }
 
     /// Returns the children of the process.
@@ -122,7 +122,7 @@ impl Census {
     }
 
     fn program_of(&self, process: &Process, vitals: Vitals) -> Program {
-        let born_at = bpf::now().saturating_sub(vitals.age.as_nanos() as u64);
+        let born_at = clock::now().saturating_sub(vitals.age.as_nanos() as u64);
         let comm = process.comm().unwrap_or_default();
         let verdict = (process.mapped_files())
             .map_err(|error| format!("process {}: {error:#}", process.pid()).into())

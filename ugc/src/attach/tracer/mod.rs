@@ -24,12 +24,11 @@ use super::{
     workers::Workers,
 };
 use crate::{
-    bpf,
     collect::reader::{Reader, Source},
     launch::{Stop, Verdict},
     process::{self, CpuTime, Process},
     record::{Record, TracedProcess, Usage},
-    sys::diagnostics,
+    sys::{clock, diagnostics},
 };
 
 /// How many processes each [`Tracer::review`] checks for a debugger.
@@ -161,7 +160,7 @@ impl Tracer {
                 .iter()
                 .map(|(attachment, _)| attachment.clone())
                 .collect(),
-            held: subject.stops.last().map(Stop::witness),
+            held: subject.stops.last().map(Stop::held),
             needs_runtime,
             is_routine: is_routine && dead.is_empty(),
             slot: subject.slot.take(),
@@ -204,7 +203,7 @@ impl Tracer {
             self.reader.rename(attachment.id, &subject.comm);
         }
 
-        let was_held = subject.stops.last().is_some_and(|stop| stop.witness().is_still_stopped());
+        let was_held = subject.stops.last().is_some_and(|stop| stop.held().is_still_stopped());
         let was_erased = stale.iter().any(|(old, it)| erased.contains(&old.id) && it.are_live());
         let main_files = started.iter().filter(|new| !new.attachment.plan.serves_main_file);
         let languages = main_files.map(|new| new.attachment.runtime.language());
@@ -218,7 +217,7 @@ impl Tracer {
         let live_since = started.into_iter().map(|new| Self::open(&mut self.reader, subject, new));
         let live_since = live_since.last();
         if let Some(identity) = identity {
-            self.announce(pid, &identity, live_since.unwrap_or_else(bpf::now));
+            self.announce(pid, &identity, live_since.unwrap_or_else(clock::now));
         }
         // Warn only now that the new probes are live, so that "until now" is true.
         if was_erased {
@@ -352,14 +351,14 @@ impl Tracer {
             cpu_time.read(process);
             let lacks_sizes =
                 || attachments.iter().any(|(attachment, _)| self.reader.lacks_heap(attachment.id));
-            let memory = resident.sample(process, bpf::now(), lacks_sizes);
+            let memory = resident.sample(process, clock::now(), lacks_sizes);
             self.reader.records.extend(memory.map(Record::Memory));
         }
     }
 
     pub fn read_usage(&mut self) -> Vec<Usage> {
         let traced = self.subjects.values_mut().filter(|subject| subject.was_traced());
-        traced.map(|subject| subject.usage(bpf::now())).collect()
+        traced.map(|subject| subject.usage(clock::now())).collect()
     }
 
     /// Ends the trace of a process, after its last collection. `cpu_ns` is its final CPU time.
@@ -381,11 +380,11 @@ impl Tracer {
 
     fn end(&mut self, subjects: impl IntoIterator<Item = Subject>, ends_trace: bool) {
         let mut traced = subjects.into_iter().filter(Subject::was_traced).peekable();
-        let drained_until = bpf::now();
+        let drained_until = clock::now();
         if traced.peek().is_some() {
             self.reader.drain_all(drained_until);
         }
-        let time = bpf::now();
+        let time = clock::now();
         for mut subject in traced {
             for attached in mem::take(&mut subject.attachments) {
                 subject.cpu_time.note(self.close(attached, ends_trace.then_some(drained_until)));
@@ -397,7 +396,7 @@ impl Tracer {
     /// Ends some attachments of a process, after their last collections.
     fn detach(&mut self, pid: u32, attachments: Vec<(Attachment, Box<dyn Probes>)>) {
         if !attachments.is_empty() {
-            self.reader.drain_all(bpf::now());
+            self.reader.drain_all(clock::now());
         }
         for attached in attachments {
             let cpu_ns = self.close(attached, None);

@@ -9,9 +9,9 @@ use crate::{
         pools::{MAX_IN_ALL, MAX_PER_FILE, Member},
         subject::Subject,
     },
-    bpf,
     process::{CpuTime, Ids},
     record::{Record, Untraced},
+    sys::clock,
 };
 
 /// How often each process's use of the CPU is measured.
@@ -96,7 +96,7 @@ impl Tracer {
         }
         let processes = self.subjects.values().filter(|it| it.is_left_out()).count() as u64;
         if (processes, *total) != (reported.processes, reported.total) {
-            *reported = Untraced { time_ns: bpf::now(), processes, total: *total };
+            *reported = Untraced { time_ns: clock::now(), processes, total: *total };
             self.reader.records.push(Record::Untraced(*reported));
         }
     }

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     attach::kernel::Hits,
-    bpf::{self, Delivery},
+    bpf::Delivery,
     probe::{
         ActivePairing, OpenSpans, Plan,
         span::{Owner, Span},
@@ -29,7 +29,7 @@ use crate::{
     process::Process,
     record::{Fact, Lost, Record, Scope, StallKind},
     runtime::Runtime,
-    sys::diagnostics,
+    sys::{clock, diagnostics},
 };
 
 /// How long to wait for a hit that is still being written to the ring buffer. That takes
@@ -58,7 +58,7 @@ pub struct Reader {
     reported_losses: u64,
     /// Limits the rate of `lost` records while hits are being lost continuously.
     may_report_losses: bool,
-    /// The finished records. Their times are still those of [`crate::bpf::now`].
+    /// The finished records. Their times are still those of [`clock::now`].
     pub records: Vec<Record>,
 }
 
@@ -113,7 +113,7 @@ impl Reader {
 
     /// Starts to take the hits of `attachment`, whose probes are all in. Returns the time.
     pub fn open(&mut self, attachment: u32, source: Source) -> u64 {
-        let (losses, live_since) = (self.hits.losses_of(attachment), bpf::now());
+        let (losses, live_since) = (self.hits.losses_of(attachment), clock::now());
         let stream = Stream {
             live_since,
             language: source.runtime.language().into(),

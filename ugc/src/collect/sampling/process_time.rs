@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use crate::{
-    bpf,
     probe::span::Span,
     process::{CpuTime, Namespace, Process},
+    sys::clock,
 };
 
 /// The kernel visits every thread for a reading, so not each pause gets one.
@@ -29,7 +29,7 @@ pub struct ProcessTime {
 impl ProcessTime {
     pub fn new(process: Arc<Process>, namespace: &Namespace) -> Self {
         let mut clock = process.ids(namespace).map(CpuTime::of).unwrap_or_default();
-        let (sum_ns, now) = (clock.read(&process), bpf::now());
+        let (sum_ns, now) = (clock.read(&process), clock::now());
         let next_reading = now + READING_INTERVAL_NS;
         Self { process, clock, next_reading, sum_ns, counted_until: now, thread_ns: None }
     }
@@ -46,7 +46,7 @@ impl ProcessTime {
             self.counted_until = span.end_ns();
         }
         if span.end_ns() >= self.next_reading {
-            let (reading, now) = (self.clock.read(&self.process), bpf::now());
+            let (reading, now) = (self.clock.read(&self.process), clock::now());
             self.next_reading = now + READING_INTERVAL_NS;
             if reading > self.sum_ns {
                 (self.sum_ns, self.counted_until) = (reading, now);

@@ -22,12 +22,12 @@ use crate::{
         Instructions,
         kernel::{Order, Prober, Probes},
     },
-    bpf::{self, RosterTable},
+    bpf::RosterTable,
     collect::why::Chooser,
-    process::{Ids, MappedFile, Process, own_thread_cpu_time},
+    process::{Ids, MappedFile, Process},
     runtime::Runtime,
     sys::{
-        diagnostics,
+        clock, diagnostics,
         threads::{self, lock},
     },
 };
@@ -134,14 +134,14 @@ impl KeptRoster {
 
     /// Returns the CPU time that it took.
     fn update(&self) -> Duration {
-        let before = own_thread_cpu_time();
+        let before = clock::thread_cpu_time();
         let retry = |result: Result<()>, _| result.or_else(|_| self.choose_anew());
         if let Err(error) = (0..RETRIES).fold(self.choose_anew(), retry) {
             log::info!("cannot list the threads of process {}: {error:#}", self.process.pid());
         }
-        let cost = own_thread_cpu_time().saturating_sub(before);
+        let cost = clock::thread_cpu_time().saturating_sub(before);
         let interval = MIN_INTERVAL.max(cost * INTERVAL_PER_COST);
-        self.due.store(bpf::now() + interval.as_nanos() as u64, Relaxed);
+        self.due.store(clock::now() + interval.as_nanos() as u64, Relaxed);
         cost
     }
 
@@ -150,11 +150,11 @@ impl KeptRoster {
         if state.final_until == Some(table.get(self.attachment)?.youngest) {
             return Ok(());
         }
-        let began = bpf::now();
+        let began = clock::now();
         let all = table.list_threads(&self.process.proc_file()?)?;
         let choice = state.chooser.choose(&all, began);
         let old = table.get(self.attachment)?;
-        let roster = choice.applied_to(&old, began..=bpf::now());
+        let roster = choice.applied_to(&old, began..=clock::now());
         table.set(self.attachment, roster)?;
         state.final_until = (choice.is_final && roster.youngest < began).then_some(roster.youngest);
         self.is_short.store(choice.is_short, Relaxed);

@@ -18,10 +18,9 @@ use nix::{
 
 use super::{Evidence, Key};
 use crate::{
-    bpf,
     probe::{Anchor, Base, LocatedFlag},
     process::{Namespace, Process},
-    sys::threads,
+    sys::{clock, threads},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +45,7 @@ pub fn start(process: &Arc<Process>, pauses: Vec<(Key, Evidence)>) -> Receiver<A
         if !lives_on(&process) {
             findings.iter_mut().for_each(|(_, found)| *found = Whereabouts::Dead);
         }
-        _ = sender.send(Answer { findings, time: bpf::now() });
+        _ = sender.send(Answer { findings, time: clock::now() });
     };
     _ = threads::spawn("ugc-inquiry", inquire);
     answer

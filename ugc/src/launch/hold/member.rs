@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::run::Run;
-use crate::launch::{executable::Executable, family::Standing, stop::StopId};
+use crate::launch::{executable::Executable, family::Standing, protocol::StopId};
 
 /// The grace period. Without `--follow`, a process stays held for this long after its runtime is
 /// found, in case it only goes on to `exec` another.

@@ -5,15 +5,15 @@
 //! loaded, as `run` decides. Nothing here blocks, and a thread that waits for an answer from
 //! another part of ugc has a deadline.
 
+mod answers;
 mod call;
 mod inspect;
 mod member;
 mod programs;
-mod questions;
+mod question;
 mod release;
 mod run;
-mod serve;
-mod spinner;
+pub mod serve;
 mod wait;
 
 use std::{
@@ -28,21 +28,20 @@ use nix::{
     unistd::Pid,
 };
 
-pub use self::serve::serve;
 use self::{
     call::Edge,
     inspect::FileInspector,
     member::{Grip, Member, STORM_SIGNALS, Traffic},
     programs::{Program, Programs},
-    questions::{Finding, Question},
+    question::{Finding, Question},
     run::{Need, Pace, Run},
     wait::Waiter,
 };
 use super::{
     Cause,
     mailbox::Mailbox,
-    protocol::{Link, Report, Request},
-    stop::{StopId, StopTable},
+    protocol::{Link, Report, Request, StopId},
+    stop::StopTable,
     sys::{self, Restart, WaitStatus},
     tree::ProcessTree,
 };

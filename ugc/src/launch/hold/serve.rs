@@ -21,7 +21,7 @@ use nix::{
     unistd::{self, Pid},
 };
 
-use super::{Hold, questions::Finding, spinner::Spinner};
+use super::{Hold, question::Finding};
 use crate::{
     launch::{
         mailbox::{self, Inbox},
@@ -43,14 +43,13 @@ struct Server {
     findings: Inbox<Finding>,
     /// Readable after a `SIGCHLD`.
     changes: SignalFd,
-    spinner: Spinner,
     next_stop_check: Instant,
     /// Tells the first thread, by being dropped, that the loop has ended.
     _alive: mpsc::Sender<()>,
 }
 
 /// Returns once ugc has ended.
-pub fn serve(
+pub fn run(
     follow: bool,
     tree: ProcessTree,
     stops: StopTable,
@@ -63,7 +62,6 @@ pub fn serve(
         hold: Hold::new(follow, tree, stops, link, mailbox),
         findings,
         changes: SignalFd::with_flags(&Signal::SIGCHLD.into(), flags)?,
-        spinner: Spinner::new(),
         next_stop_check: Instant::now(),
         _alive: alive,
     };
@@ -111,10 +109,8 @@ impl Server {
     /// Handles the stops and exits of tracees. Returns false if more may be waiting.
     fn serve_tracees(&mut self) -> bool {
         let _ = self.changes.read_signal();
-        for served in 0..BATCH {
-            let may_spin = served > 0 && self.hold.questions.is_empty();
-            let next = if may_spin { self.spinner.wait_for(sys::peek) } else { sys::peek() };
-            let Some((thread, change)) = next else { return true };
+        for _ in 0..BATCH {
+            let Some((thread, change)) = sys::peek() else { return true };
             self.hold.on_change(thread, change);
         }
         false
@@ -137,10 +133,14 @@ impl Server {
             self.hold.on_exit(pid);
         }
         if has_findings {
-            self.findings.take().into_iter().for_each(|finding| self.hold.on_finding(finding));
+            for finding in self.findings.take() {
+                self.hold.on_finding(finding);
+            }
         }
         if has_requests {
-            self.hold.link.receive().into_iter().for_each(|request| self.on_request(request));
+            for request in self.hold.link.receive() {
+                self.on_request(request);
+            }
         }
     }
 

@@ -19,13 +19,13 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
     Event,
-    bystander::Bystander,
     family::Family,
     inherited::supervised_signals,
     job::Job,
     mailbox::Inbox,
     protocol::{Link, Report, Request},
     relay::Relay,
+    signal_observer::SignalObserver,
     spawn::{Child, Gate, Launch},
     stop::StopTable,
     sys::{self, WaitStatus},
@@ -57,7 +57,7 @@ pub struct Supervisor {
     reported: HashSet<Pid>,
     relay: Relay,
     job: Job,
-    bystander: Option<Bystander>,
+    observer: Option<SignalObserver>,
     family: Family,
     signals: SignalFd,
     inbox: Inbox<Request>,
@@ -76,9 +76,9 @@ impl Supervisor {
         let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
         let signals = SignalFd::with_flags(&supervised_signals(), flags)?;
         let (command, gate) = launch.fork()?;
-        // The bystander is started after the command. Otherwise it could get a signal to the group
+        // The observer is started after the command. Otherwise it could get a signal to the group
         // that the command had missed, and ugc would not pass that on.
-        let bystander = Bystander::start()
+        let observer = SignalObserver::start()
             .inspect_err(|error| {
                 log::info!("a signal to ugc's group will reach the command twice: {error}")
             })
@@ -94,7 +94,7 @@ impl Supervisor {
             reported: HashSet::new(),
             relay,
             job,
-            bystander,
+            observer,
             family,
             signals,
             inbox,
@@ -138,15 +138,15 @@ impl Supervisor {
         self.link.flush();
     }
 
-    /// Handles the exits of children, and the bystander's stops. Returns false if more may be waiting.
+    /// Handles the exits of children, and the observer's stops. Returns false if more may be waiting.
     fn serve_children(&mut self) -> bool {
         for _ in 0..BATCH {
             let Some((pid, change)) = sys::peek() else { return true };
             if let WaitStatus::Exited(status) = change {
                 self.reap(pid, status);
-            } else if let Some(bystander) = self.bystander.as_ref().filter(|it| it.pid == pid) {
-                if let Some(signal) = bystander.restart(change) {
-                    self.relay.note_sighting(signal, Instant::now());
+            } else if let Some(observer) = self.observer.as_ref().filter(|it| it.pid == pid) {
+                if let Some(signal) = observer.restart(change) {
+                    self.relay.note_observed(signal, Instant::now());
                 }
             } else {
                 // A child has made its parent its tracer, as `PTRACE_TRACEME` does.
@@ -162,7 +162,7 @@ impl Supervisor {
         self.read_reports();
         self.on_exit(pid, CpuTime::read_once(pid));
         sys::acknowledge(pid, WaitStatus::Exited(status));
-        self.bystander.take_if(|bystander| bystander.pid == pid);
+        self.observer.take_if(|observer| observer.pid == pid);
         if pid == self.command.pid && matches!(self.life, Life::Running) {
             self.life = Life::Lingering { status, until: Instant::now() + LINGER };
             // A stop signal that the command has outlived must not stop ugc now.
@@ -172,15 +172,15 @@ impl Supervisor {
 
     fn finish_if_due(&mut self) {
         let Life::Lingering { status, until } = self.life else { return };
-        let left = self.family.survivors(self.bystander.as_ref().map(|bystander| bystander.pid));
+        let left = self.family.survivors(self.observer.as_ref().map(|observer| observer.pid));
         if !left.is_empty() && Instant::now() < until {
             return;
         }
         self.life = Life::Finished;
-        // The bystander would otherwise outlive ugc, and stay a zombie where no init process reaps
+        // The observer would otherwise outlive ugc, and stay a zombie where no init process reaps
         // orphans.
-        if let Some(bystander) = self.bystander.take() {
-            bystander.dismiss();
+        if let Some(observer) = self.observer.take() {
+            observer.end();
         }
         let failure = self.command.failure_to_start().inspect(|failure| log::error!("{failure}"));
         let left = left.into_iter().map(|pid| pid.as_raw() as u32).collect();

@@ -11,16 +11,19 @@ use nix::{
 };
 
 use super::{Life, Supervisor};
-use crate::launch::{
-    Event,
-    job::{self, Job, JobReport},
-    protocol::Request,
-    relay::{Audience, Received},
-    sys::{self, WaitStatus},
+use crate::{
+    launch::{
+        Event,
+        job::{self, Job, JobReport},
+        protocol::Request,
+        relay::{Audience, Received},
+        sys::{self, WaitStatus},
+    },
+    sys::signals::is_ignored,
 };
 
-/// How long a signal waits for the bystander to report it too, if the bystander gets no CPU time.
-const BYSTANDER_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a signal waits for the observer to report it too, if the observer gets no CPU time.
+const OBSERVER_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Supervisor {
     /// Passes on what ugc got before the command existed, such as an early Ctrl-C. The command
@@ -70,7 +73,7 @@ impl Supervisor {
     pub(super) fn relay_signals(&mut self) {
         while let Some((signal, due)) = self.relay.next_due() {
             let now = Instant::now();
-            if (due..due + BYSTANDER_PATIENCE).contains(&now) && self.may_yet_be_sighted() {
+            if (due..due + OBSERVER_TIMEOUT).contains(&now) && self.may_yet_be_observed() {
                 return;
             }
             let Some((received, audience)) = self.relay.decide(now) else { return };
@@ -82,10 +85,10 @@ impl Supervisor {
         }
     }
 
-    /// Unless the bystander is asleep, it may have a signal that it has had no CPU to report.
-    fn may_yet_be_sighted(&self) -> bool {
+    /// Unless the observer is asleep, it may have a signal that it has had no CPU to report.
+    fn may_yet_be_observed(&self) -> bool {
         let status =
-            self.bystander.as_ref().and_then(|bystander| self.family.tree.status_of(bystander.pid));
+            self.observer.as_ref().and_then(|observer| self.family.tree.status_of(observer.pid));
         status.is_some_and(|status| !status.state.starts_with('S'))
     }
 
@@ -106,7 +109,7 @@ impl Supervisor {
     fn announce(&self, signal: i32) {
         use Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
         if let Ok(signal @ (SIGHUP | SIGINT | SIGQUIT | SIGTERM)) = Signal::try_from(signal)
-            && !sys::is_ignored(signal)
+            && !is_ignored(signal)
         {
             let _ = self.events.send(Event::Interrupted);
         }

@@ -39,10 +39,10 @@ impl Service {
         for _ in 0..MAX_GENERATIONS {
             let worker = server.as_ref().unwrap_or(process);
             let is_worker = worker.is_fork() || lines.last().is_some_and(CommandLine::is_helper);
-            let Some(parent) = is_worker.then(|| worker.parent_with_same_program()).flatten()
-            else {
+            if !is_worker {
                 break;
-            };
+            }
+            let Some(parent) = worker.parent_with_same_program() else { break };
             lines.push(CommandLine::new(parent.arguments()));
             given = given.or_else(|| given_name(&parent));
             server = Some(parent);

@@ -96,7 +96,7 @@ fn of_file(path: &Path, arguments: &[String], files: &Files) -> String {
 
 fn of_command(command: &str, arguments: &[String], files: &Files) -> String {
     let is_server = PYTHON_SERVERS.contains(&command);
-    let name = is_server.then(|| application_in(arguments)).flatten().unwrap_or(command);
+    let name = if is_server { application_in(arguments).unwrap_or(command) } else { command };
     if is_common(name) || PYTHON_SERVERS.contains(&name) {
         qualified(&files.folder, name)
     } else {

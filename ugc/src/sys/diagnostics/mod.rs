@@ -11,13 +11,13 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Error, anyhow};
+use anyhow::Error;
 use log::{Level, LevelFilter, Log, Metadata};
 use lru::LruCache;
 
 use self::queue::Queue;
 use super::{
-    blocking::Patient,
+    blocking::Blocking,
     text::printable,
     threads::{self, lock},
 };
@@ -78,21 +78,21 @@ pub fn write_in_background() -> io::Result<()> {
     let shared = queue.clone();
     threads::spawn("ugc-stderr", move || {
         loop {
-            let _ = shared.write_next(&mut Patient(io::stderr()));
+            let _ = shared.write_next(&mut Blocking(io::stderr()));
         }
     })?;
     let _ = QUEUE.set(queue);
     Ok(())
 }
 
-/// Waits until every message is written. Returns false if stderr takes nothing for `patience`.
-pub fn flush(patience: Duration) -> bool {
-    QUEUE.get().is_none_or(|queue| queue.flush(patience))
+/// Waits until every message is written. Returns false if stderr takes nothing for `timeout`.
+pub fn flush(timeout: Duration) -> bool {
+    QUEUE.get().is_none_or(|queue| queue.flush(timeout))
 }
 
 /// Reports the error that ends ugc.
 pub fn fail(error: Error) -> ExitCode {
-    log::error!("{:#}", with_remedy(error));
+    log::error!("{}", with_remedy(&error));
     ExitCode::FAILURE
 }
 
@@ -125,11 +125,12 @@ pub fn is_passing(error: &io::Error) -> bool {
     error.raw_os_error().is_some_and(|code| passing.contains(&code))
 }
 
-/// Adds the remedy if `error` is a lack of file descriptors, which almost any system call can meet.
-pub fn with_remedy(error: Error) -> Error {
-    match os_error(&error) {
-        Some(libc::EMFILE) => anyhow!("{error:#}: raise RLIMIT_NOFILE with `ulimit -n`"),
-        _ => error,
+/// The text of `error`, with the remedy for a lack of file descriptors, which almost any system call
+/// can meet.
+pub fn with_remedy(error: &Error) -> String {
+    match os_error(error) {
+        Some(libc::EMFILE) => format!("{error:#}: raise RLIMIT_NOFILE with `ulimit -n`"),
+        _ => format!("{error:#}"),
     }
 }
 
@@ -143,7 +144,10 @@ pub fn latest_held() -> Option<String> {
 }
 
 pub fn release() {
-    lock(&HELD).take().into_iter().flatten().for_each(|message| write(&message));
+    let held = lock(&HELD).take();
+    for message in held.unwrap_or_default() {
+        write(&message);
+    }
 }
 
 #[cfg(test)]

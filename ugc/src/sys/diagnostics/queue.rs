@@ -58,13 +58,13 @@ impl Queue {
         written
     }
 
-    /// Waits until all is written. Returns false if the reader takes nothing for `patience`.
-    pub fn flush(&self, patience: Duration) -> bool {
+    /// Waits until all is written. Returns false if the reader takes nothing for `timeout`.
+    pub fn flush(&self, timeout: Duration) -> bool {
         let mut state = lock(&self.state);
         while state.bytes > 0 {
             let before = state.bytes;
             let waited =
-                self.changed.wait_timeout_while(state, patience, |state| state.bytes >= before);
+                self.changed.wait_timeout_while(state, timeout, |state| state.bytes >= before);
             let (changed, wait) = waited.unwrap_or_else(PoisonError::into_inner);
             if wait.timed_out() {
                 return false;

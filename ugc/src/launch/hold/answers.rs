@@ -9,33 +9,15 @@ use super::{
     DEADLINE, Hold,
     inspect::{self, Inspection},
     member::{Grip, Member},
+    question::{Finding, Question},
 };
 use crate::{
-    launch::{Cause, Held, Verdict, protocol::Report, stop::StopId},
+    launch::{
+        Cause, Verdict,
+        protocol::{Report, StopId},
+    },
     sys::threads,
 };
-
-/// What another thread has found out about a stopped process.
-pub enum Finding {
-    Inspection(StopId, Option<Inspection>),
-    StartIsOver(StopId, bool),
-}
-
-pub struct Question {
-    process: Pid,
-    cause: Cause,
-    held: Held,
-    deadline: Instant,
-    verdict: Option<Verdict>,
-    is_being_inspected: bool,
-    inspection: Option<Inspection>,
-}
-
-impl Drop for Question {
-    fn drop(&mut self) {
-        self.held.end();
-    }
-}
 
 impl Hold {
     fn new_question(&mut self, process: Pid, cause: Cause) -> Question {

@@ -1,8 +1,8 @@
-//! An idle process beside the command, which shows whether a signal was sent to ugc alone.
+//! The observer: an idle process beside the command, which shows whether a signal was sent to ugc alone.
 //!
 //! A signal does not say whether it was sent to one process, to a process group or to a whole
-//! cgroup. But if the bystander got it too, then so did the command. ugc traces the bystander, so
-//! it sees each of its signals and delivers none. The bystander runs `cat` on an empty pipe, so
+//! cgroup. But if the observer got it too, then so did the command. ugc traces the observer, so
+//! it sees each of its signals and delivers none. The observer runs `cat` on an empty pipe, so
 //! that `pkill ugc` and `pidof ugc` pass it by, and so that it ends when ugc does.
 
 use std::{
@@ -26,18 +26,18 @@ use nix::{
 
 use super::sys::{self, Restart, WaitStatus};
 
-pub struct Bystander {
+pub struct SignalObserver {
     pub pid: Pid,
     _input: PipeWriter,
 }
 
-impl Bystander {
+impl SignalObserver {
     pub fn start() -> io::Result<Self> {
         let (reader, mut input) = io::pipe()?;
         // SAFETY: the child makes only system calls.
         let pid = match unsafe { unistd::fork() }? {
             ForkResult::Parent { child } => child,
-            ForkResult::Child => stand_by(reader),
+            ForkResult::Child => observe(reader),
         };
         if let Err(error) =
             ptrace::seize(pid, Options::PTRACE_O_EXITKILL | Options::PTRACE_O_TRACEEXEC)
@@ -49,7 +49,7 @@ impl Bystander {
         Ok(Self { pid, _input: input })
     }
 
-    /// Restarts the bystander after a ptrace stop. Returns the signal that it stopped for, if any.
+    /// Restarts the observer after a ptrace stop. Returns the signal that it stopped for, if any.
     pub fn restart(&self, change: WaitStatus) -> Option<c_int> {
         sys::restart(self.pid, Restart::Run, 0);
         match change {
@@ -58,16 +58,16 @@ impl Bystander {
         }
     }
 
-    /// Kills the bystander and reaps it.
-    pub fn dismiss(self) {
+    /// Kills the observer and reaps it.
+    pub fn end(self) {
         if signal::kill(self.pid, Signal::SIGKILL).is_ok() {
             let _ = wait::waitid(Id::Pid(self.pid), WaitPidFlag::WEXITED);
         }
     }
 }
 
-/// The bystander's side of the fork.
-fn stand_by(input: PipeReader) -> ! {
+/// The observer's side of the fork.
+fn observe(input: PipeReader) -> ! {
     let _ = prctl::set_name(c"cat");
     let _ = sys::clear_inheritable_capabilities();
     // It must keep none of ugc's pipes or probes open.

@@ -9,13 +9,13 @@ use crate::{
     code::arch::Memory,
     probe::{
         Block, Field, Hit, Mark, OpenSpans, Pairing, Str,
-        span::{Span, Unended},
+        span::Unended,
         stack::{
             Namer,
             dump::{self, Dump, Ending, Entry},
         },
     },
-    record::StallKind,
+    record::{Span, StallKind},
 };
 
 /// Property tests try the same cases on every run.
@@ -92,7 +92,7 @@ pub fn unended_after_each<P: Pairing>(
 /// Each span as `START..END WHAT`, where a stall has its name first.
 pub fn outline(spans: &[Span]) -> Vec<String> {
     let line = |span: &Span| {
-        let stall = span.stall.map(|kind| format!("{} ", kind.name())).unwrap_or_default();
+        let stall = span.stall_kind().map(|kind| format!("{} ", kind.name())).unwrap_or_default();
         format!("{}..{} {stall}{}", span.start_ns, span.end_ns(), span.description)
     };
     spans.iter().map(line).collect()
@@ -105,7 +105,7 @@ pub fn loose_ends<P: Pairing>(
     hits: impl IntoIterator<Item = (P::Role, Hit<'static>)>,
 ) -> Vec<String> {
     let (done, unended) = feed(pairing, hits);
-    let ends = done.iter().filter(|span| span.stall == Some(StallKind::Partial));
+    let ends = done.iter().filter(|span| span.stall_kind() == Some(StallKind::Partial));
     let ends = ends.map(|span| format!("..{} {}", span.end_ns(), span.description));
     let begins = unended.iter().map(|it| format!("{}.. {}", it.start_ns, it.description));
     ends.chain(begins).collect()

@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 
 use super::coverage::Coverage;
-use crate::record::{Ongoing, Record, Scope};
+use crate::record::{Record, Scope, Span};
 
 /// Bounds memory. No runtime has this many threads in a stall of over a second.
 const MAX_ONGOING: usize = 1024;
 /// A pause whose `ongoing` record is not repeated within this time is no longer known to go on.
-const LAPSE_NS: u64 = Ongoing::PERIOD_NS * 3 / 2;
+const LAPSE_NS: u64 = Span::ONGOING_PERIOD_NS * 3 / 2;
 
 /// A stretch of time in which a process, or one of its threads, stood still.
 #[derive(Clone, Copy)]
@@ -34,22 +34,22 @@ pub struct LostTime {
 impl Standstill {
     /// The standstill that `record` reports, if it is a pause, a stall or an `ongoing` record.
     pub fn of(record: &Record) -> Option<Self> {
-        let (tid, start_ns, scope) = match record {
-            Record::Gc(c) if c.pause => (c.tid, c.start_ns, Scope::Process),
-            Record::Stall(stall) => (stall.tid, stall.start_ns, stall.scope),
-            Record::Ongoing(ongoing) => (ongoing.tid, ongoing.start_ns, ongoing.scope),
-            _ => return None,
-        };
-        let has_ended = !matches!(record, Record::Ongoing(_));
-        Some(Self { tid, start_ns, end_ns: record.known_at()?, scope, has_ended })
+        let Record::Span(span) = record else { return None };
+        span.blocks_program().then(|| Self {
+            tid: span.tid,
+            start_ns: span.start_ns,
+            end_ns: span.end_ns(),
+            scope: span.scope(),
+            has_ended: span.has_ended(),
+        })
     }
 }
 
 impl LostTime {
     /// Takes a record of this process.
     pub fn add(&mut self, record: &Record) {
-        if let Record::Gc(collection) = record {
-            self.add_thread_stall(collection.assist_ns.unwrap_or(0));
+        if let Some(collection) = record.collection() {
+            self.add_thread_stall(collection.facts.assist_ns.unwrap_or(0));
         }
         let Some(new) = Standstill::of(record) else { return };
         let earlier = self.ongoing.remove(&new.tid);

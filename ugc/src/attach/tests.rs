@@ -187,10 +187,9 @@ async fn story(mut tracer: Tracer) -> Vec<String> {
     tracer.stop();
     tracer.wait_until_detached().await;
     let tell = |record: &Record| match record {
-        Record::Stall(_) => "stall".into(),
-        Record::Ongoing(_) => "ongoing".into(),
+        Record::Span(span) if !span.is_collection() => span.class.name().into(),
         Record::Process(process) => format!("process {}", process.comm),
-        Record::Gc(collection) => format!("gc {}", collection.comm),
+        Record::Span(collection) => format!("gc {}", collection.comm),
         Record::Lost(lost) => format!("lost {}", lost.count),
         Record::Exit(_) => "exit".into(),
         Record::Memory(_) => "memory".into(),

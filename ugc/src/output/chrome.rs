@@ -4,13 +4,13 @@ use std::{borrow::Cow, collections::HashMap, mem};
 
 use serde_json::{Map, Value, json};
 
-use super::{Encoder, json::write, rows::row_of};
+use super::{Encoder, json::write};
 use crate::{
     analysis::{
         directory::Directory,
         live::{self, Reading, Source},
     },
-    record::{Collection, Heap, Memory, Record, Scope, Stall},
+    record::{Heap, Memory, Record, Span},
     sys::text::word,
 };
 
@@ -71,24 +71,17 @@ impl TraceEvents {
         }
     }
 
-    /// Writes a complete event. `args` is the JSON record that `row` stands for.
-    fn span(
-        &mut self,
-        row: &Collection,
-        mut args: Value,
-        category: &str,
-        track: Track,
-        out: &mut Vec<u8>,
-    ) {
+    fn complete_event(&mut self, row: &Span, category: &str, track: Track, out: &mut Vec<u8>) {
+        let mut args = json!(row);
         self.latest_ns = self.latest_ns.max(row.end_ns());
         self.name_process(row.pid, &row.comm, &row.language, out);
         let track = self.track_id(row.pid, track, out);
         if let Some(args) = args.as_object_mut() {
             args.retain(|key, _| {
-                !["pid", "tid", "comm", "start_ns", "duration_ns", "name", "description"]
+                !["type", "pid", "tid", "comm", "start_ns", "duration_ns", "name", "description"]
                     .contains(&&**key)
             });
-            *args = arguments(&row.description, mem::take(args));
+            *args = arguments(&row.full_description(), mem::take(args));
         }
         let event = json!({
             "ph": "X",
@@ -164,8 +157,7 @@ impl Encoder for TraceEvents {
 
     /// Writes a counter event for each reading of the live heap.
     fn observe(&mut self, record: &Record, _: &Directory, out: &mut Vec<u8>) {
-        let (Record::Gc(Collection { pid, .. }) | Record::Memory(Memory { pid, .. })) = *record
-        else {
+        let (Record::Span(Span { pid, .. }) | Record::Memory(Memory { pid, .. })) = *record else {
             return;
         };
         if self.live.len() >= MAX_PROCESSES {
@@ -185,20 +177,14 @@ impl Encoder for TraceEvents {
         self.event(size, out);
     }
 
-    fn collection(&mut self, collection: &Collection, _: &[Cow<str>], out: &mut Vec<u8>) {
-        let (category, track) = match collection.pause {
-            true => ("gc", Track::PausesOf { tid: collection.tid }),
-            false => ("gc.concurrent", Track::SpansCalled(collection.name.to_string())),
+    fn span(&mut self, span: &Span, _: &[Cow<str>], out: &mut Vec<u8>) {
+        let (category, track) = match (span.is_stall(), span.pause) {
+            (false, true) => ("gc", Track::PausesOf { tid: span.tid }),
+            (false, false) => ("gc.concurrent", Track::SpansCalled(span.name.to_string())),
+            (true, true) => ("stall", Track::PausesOf { tid: span.tid }),
+            (true, false) => ("stall", Track::StallsOf { tid: span.tid }),
         };
-        self.span(collection, json!(collection), category, track, out);
-    }
-
-    fn stall(&mut self, stall: &Stall, _: &[Cow<str>], out: &mut Vec<u8>) {
-        let track = match stall.scope {
-            Scope::Process => Track::PausesOf { tid: stall.tid },
-            Scope::Thread => Track::StallsOf { tid: stall.tid },
-        };
-        self.span(&row_of(stall), json!(stall), "stall", track, out);
+        self.complete_event(span, category, track, out);
     }
 
     fn flush(&mut self, out: &mut Vec<u8>) {

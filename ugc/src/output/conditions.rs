@@ -126,15 +126,15 @@ impl Conditions {
     }
 
     pub fn note(&mut self, record: &Record) {
-        if let Record::Gc(collection) = record {
+        if let Some(collection) = record.collection() {
             self.has_seen_collection = true;
-            self.lacks_explicit &= collection.was_asked_for().is_none();
-            self.lacks_stacks &= collection.stack.is_none();
+            self.lacks_explicit &= collection.facts.explicit.is_none();
+            self.lacks_stacks &= collection.facts.stack.is_none();
         }
     }
 
     pub fn hold_for(&mut self, record: &Record, directory: &Directory) -> bool {
-        if self.explicit_only && !record.is_explicit() {
+        if self.explicit_only && !matches!(record, Record::Span(span) if span.is_explicit()) {
             return false;
         }
         if self.all.is_empty() {

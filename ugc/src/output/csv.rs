@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use super::{Encoder, Settings};
 use crate::{
     analysis::units,
-    record::{Collection, Fact, Record, Scalar, Shown, WallClock},
+    record::{Fact, Record, Scalar, Shown, Span, WallClock},
     sys::text::printable,
 };
 
 /// Makes a cell from a collection and the description of one of its rows.
-type Cell = fn(&Collection, &str) -> String;
+type Cell = fn(&Span, &str) -> String;
 
 /// The columns that every collection fills. The facts follow them.
 const FIRST_COLUMNS: [(&str, Cell); 9] = [
@@ -80,12 +80,12 @@ impl Encoder for Csv {
         }
     }
 
-    fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>) {
+    fn span(&mut self, span: &Span, rows: &[Cow<str>], out: &mut Vec<u8>) {
         self.flush(out);
-        let time = units::timestamp(&self.clock, collection.start_ns).unwrap_or_default();
+        let time = units::timestamp(&self.clock, span.start_ns).unwrap_or_default();
         for description in rows {
-            let first = FIRST_COLUMNS.iter().map(|(_, cell)| cell(collection, description));
-            let facts = self.facts.iter().map(|fact| fact_cell(fact.of(collection)));
+            let first = FIRST_COLUMNS.iter().map(|(_, cell)| cell(span, description));
+            let facts = self.facts.iter().map(|fact| fact_cell(fact.of(&span.facts)));
             self.write(first.chain(facts).map(Cow::Owned), &time, out);
         }
     }

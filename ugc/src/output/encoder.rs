@@ -2,10 +2,9 @@
 
 use std::{borrow::Cow, io::Write};
 
-use super::rows;
 use crate::{
     analysis::directory::Directory,
-    record::{Collection, Record, Stall, Summary},
+    record::{Record, Span, Summary},
 };
 
 /// One output format. Each method appends to a buffer in memory, so none can fail or block.
@@ -16,12 +15,8 @@ pub trait Encoder {
     /// Takes every record, even one that options such as `-M` keep out of the rows.
     fn observe(&mut self, _: &Record, _: &Directory, _: &mut Vec<u8>) {}
 
-    /// Takes a collection that was selected, with the descriptions of its rows.
-    fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>);
-
-    fn stall(&mut self, stall: &Stall, rows: &[Cow<str>], out: &mut Vec<u8>) {
-        self.collection(&rows::row_of(stall), rows, out);
-    }
+    /// Takes a collection or a stall that was selected, with the descriptions of its rows.
+    fn span(&mut self, span: &Span, rows: &[Cow<str>], out: &mut Vec<u8>);
 
     /// Takes summaries that belong together, worst first. Returns false if this format has no
     /// place for them.

@@ -3,9 +3,9 @@
 
 use std::{borrow::Cow, collections::BTreeMap, mem};
 
-use super::{Encoder, put, rows::row_of};
+use super::{Encoder, put};
 use crate::{
-    record::{Collection, Record, Stall},
+    record::{Record, Span},
     sys::text::printable,
 };
 
@@ -25,10 +25,10 @@ pub struct Folded {
 }
 
 impl Folded {
-    fn add(&mut self, row: &Collection, leaf: Option<String>, out: &mut Vec<u8>) {
+    fn add(&mut self, row: &Span, leaf: Option<String>, out: &mut Vec<u8>) {
         let mut frames = vec![row.comm.to_string()];
-        frames.extend((row.stack_truncated == Some(true)).then(|| TRUNCATED.into()));
-        match &row.stack {
+        frames.extend((row.facts.stack_truncated == Some(true)).then(|| TRUNCATED.into()));
+        match &row.facts.stack {
             Some(stack) => frames.extend(stack.iter().rev().map(ToString::to_string)),
             None => frames.push(NO_STACK.into()),
         }
@@ -48,14 +48,10 @@ impl Folded {
 impl Encoder for Folded {
     fn note(&mut self, _: &Record, _: &mut Vec<u8>) {}
 
-    fn collection(&mut self, collection: &Collection, _: &[Cow<str>], out: &mut Vec<u8>) {
-        if collection.pause {
-            self.add(collection, None, out);
+    fn span(&mut self, span: &Span, _: &[Cow<str>], out: &mut Vec<u8>) {
+        if span.blocks_program() {
+            self.add(span, span.is_stall().then(|| format!("STALL {}", span.name)), out);
         }
-    }
-
-    fn stall(&mut self, stall: &Stall, _: &[Cow<str>], out: &mut Vec<u8>) {
-        self.add(&row_of(stall), Some(format!("STALL {}", stall.name)), out);
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) {

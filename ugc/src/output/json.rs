@@ -7,7 +7,7 @@ use serde_json::ser::{Formatter, Serializer};
 
 use super::Encoder;
 use crate::{
-    record::{Collection, Record, Stall, Summary},
+    record::{Record, Span, Summary},
     sys::text::is_unsafe,
 };
 
@@ -43,12 +43,10 @@ pub fn line(value: &impl Serialize, out: &mut Vec<u8>) {
     out.push(b'\n');
 }
 
-/// Serialises as a [`Record`] does, for one that is only borrowed.
+/// Gives a summary the `type` that every [`Record`] has.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
-enum Borrowed<'a> {
-    Gc(&'a Collection),
-    Stall(&'a Stall),
+enum Tagged<'a> {
     Summary(&'a Summary),
 }
 
@@ -57,16 +55,12 @@ impl Encoder for JsonLines {
         line(record, out);
     }
 
-    fn collection(&mut self, collection: &Collection, _: &[Cow<str>], out: &mut Vec<u8>) {
-        line(&Borrowed::Gc(collection), out);
-    }
-
-    fn stall(&mut self, stall: &Stall, _: &[Cow<str>], out: &mut Vec<u8>) {
-        line(&Borrowed::Stall(stall), out);
+    fn span(&mut self, span: &Span, _: &[Cow<str>], out: &mut Vec<u8>) {
+        line(span, out);
     }
 
     fn summaries(&mut self, batch: &[Summary], out: &mut Vec<u8>) -> bool {
-        batch.iter().for_each(|summary| line(&Borrowed::Summary(summary), out));
+        batch.iter().for_each(|summary| line(&Tagged::Summary(summary), out));
         true
     }
 }

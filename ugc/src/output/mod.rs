@@ -24,7 +24,7 @@ mod table;
 mod top;
 mod unended;
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -49,7 +49,7 @@ use crate::{
         directory::Directory,
         summary::{Batch, Summaries},
     },
-    record::{Collection, Record, Stall, Start},
+    record::{Record, Span, Start},
     sys::diagnostics,
 };
 
@@ -123,9 +123,8 @@ impl Report {
         self.conditions.note(record);
         self.selector.note(record);
         match record {
-            Record::Gc(collection) => self.write_collection(record, collection),
-            Record::Stall(stall) => self.write_stall(record, stall),
-            Record::Ongoing(_) if !self.meets_conditions(record) => {}
+            Record::Span(span) if span.has_ended() => self.write_span(record, span),
+            Record::Span(_) if !self.meets_conditions(record) => {}
             Record::Start(start) if self.settings.is_filtered() => {
                 self.stream.note(&Record::Start(Start { filtered: Some(true), ..start.clone() }));
             }
@@ -145,7 +144,7 @@ impl Report {
     }
 
     fn is_wanted(&self, record: &Record) -> bool {
-        let is_span = matches!(record, Record::Gc(_) | Record::Stall(_) | Record::Ongoing(_));
+        let is_span = matches!(record, Record::Span(_));
         self.settings.asks_for(record) && !(is_span && self.has_shown_enough())
     }
 
@@ -153,41 +152,26 @@ impl Report {
         self.conditions.hold_for(record, &self.directory)
     }
 
-    /// The descriptions of the rows that `row`, which stands for `record`, is shown in.
-    fn select<'a>(&mut self, record: &Record, row: &'a Collection) -> Vec<Cow<'a, str>> {
-        let rows = self.selector.rows(row, &self.directory);
-        if rows.is_empty() || self.meets_conditions(record) { rows } else { Vec::new() }
-    }
-
     /// What the COMM column, or the root of a flame graph, shows in place of the process's name.
-    fn name_in_table(&self, row: &Collection) -> Option<Arc<str>> {
+    fn name_in_table(&self, row: &Span) -> Option<Arc<str>> {
         let shows_service = self.settings.by == By::Service
             && matches!(self.settings.format, Format::Text | Format::Folded);
         shows_service.then(|| self.directory.service(row.pid, &row.comm).name)
     }
 
-    fn write_collection(&mut self, record: &Record, collection: &Collection) {
-        let rows = self.select(record, collection);
-        self.shown += u64::from(!rows.is_empty());
-        if !rows.is_empty() && !self.settings.hide_rows {
-            let renamed = self
-                .name_in_table(collection)
-                .map(|comm| Collection { comm, ..collection.clone() });
-            self.stream.collection(renamed.as_ref().unwrap_or(collection), &rows);
-        }
-    }
-
-    fn write_stall(&mut self, record: &Record, stall: &Stall) {
-        let has_row = self.settings.has_row_for(stall);
+    fn write_span(&mut self, record: &Record, span: &Span) {
+        let has_row = span.is_collection() || self.settings.has_row_for(span);
         if !has_row && self.settings.format.has_rows() {
             return;
         }
-        let row = rows::row_of(stall);
-        let rows = self.select(record, &row);
-        self.shown += u64::from(has_row && !rows.is_empty());
-        if !rows.is_empty() && !self.settings.hide_rows {
-            let renamed = self.name_in_table(&row).map(|comm| Stall { comm, ..stall.clone() });
-            self.stream.stall(renamed.as_ref().unwrap_or(stall), &rows);
+        let rows = self.selector.rows(span, &self.directory);
+        if rows.is_empty() || !self.meets_conditions(record) {
+            return;
+        }
+        self.shown += u64::from(has_row);
+        if !self.settings.hide_rows {
+            let renamed = self.name_in_table(span).map(|comm| Span { comm, ..span.clone() });
+            self.stream.span(renamed.as_ref().unwrap_or(span), &rows);
         }
     }
 

@@ -1,11 +1,11 @@
-//! Which rows a collection makes, and what they say: `-M`, `-F`, `--rows` and `-x`.
+//! Which rows a span makes, and what they say: `-M`, `-F`, `--rows` and `-x`.
 
 use std::{borrow::Cow, fmt::Write};
 
 use super::{Format, Rows, Settings};
 use crate::{
     analysis::directory::Directory,
-    record::{Collection, Fact, Pool, Record, Scalar, Scope, Shown, Stall},
+    record::{Fact, Pool, Record, Scalar, Shown, Span},
     sys::text::word,
 };
 
@@ -26,14 +26,14 @@ impl Selector {
     }
 
     /// The descriptions of the rows to show.
-    pub fn rows<'a>(&self, collection: &'a Collection, directory: &Directory) -> Vec<Cow<'a, str>> {
+    pub fn rows<'a>(&self, span: &'a Span, directory: &Directory) -> Vec<Cow<'a, str>> {
         let settings = &self.settings;
         // `-M` includes the time to reach the safepoint, because the program stalls for that too.
-        if u128::from(collection.stall_ns()) < settings.minimum.unwrap_or_default().as_nanos() {
+        if u128::from(span.stall_ns()) < settings.minimum.unwrap_or_default().as_nanos() {
             return Vec::new();
         }
         let appended = if settings.format == Format::Text {
-            appendix(collection, settings, directory)
+            appendix(span, settings, directory)
         } else {
             String::new()
         };
@@ -42,18 +42,18 @@ impl Selector {
         };
         let is_wanted =
             |text: &str| settings.filter.as_ref().is_none_or(|filter| text.contains(filter));
-        let mut pools = collection.pools.iter().map(|pool| pool_description(collection, pool));
+        let mut pools = span.facts.pools.iter().map(|pool| pool_description(span, pool));
 
         if settings.format.has_rows()
             && settings.rows(self.is_wide) == Rows::Pool
-            && !collection.pools.is_empty()
+            && !span.facts.pools.is_empty()
         {
             return pools
                 .map(|text| complete(text.into()))
                 .filter(|text| is_wanted(text))
                 .collect();
         }
-        let description = complete(Cow::Borrowed(&collection.description));
+        let description = complete(span.full_description());
         if is_wanted(&description) || pools.any(|text| is_wanted(&text)) {
             vec![description]
         } else {
@@ -62,60 +62,29 @@ impl Selector {
     }
 }
 
-/// Converts a stall to a collection, so that the same code selects and formats the rows of both.
-pub fn row_of(stall: &Stall) -> Collection {
-    Collection {
-        pid: stall.pid,
-        tid: stall.tid,
-        comm: stall.comm.clone(),
-        language: stall.language.clone(),
-        start_ns: stall.start_ns,
-        duration_ns: stall.duration_ns,
-        pause: stall.scope == Scope::Process,
-        name: stall.name.clone(),
-        description: match stall.thread.as_ref().filter(|_| stall.scope == Scope::Thread) {
-            Some(thread) => format!("{} thread={}", stall.description, word(thread)).into(),
-            None => stall.description.clone(),
-        },
-        reason: stall.reason.clone(),
-        explicit: stall.explicit,
-        at: stall.at.clone(),
-        thread: stall.thread.clone().filter(|_| stall.scope == Scope::Process),
-        stack: stall.stack.clone(),
-        stack_truncated: stall.stack_truncated,
-        cpu_ns: stall.cpu_ns,
-        runqueue_ns: stall.runqueue_ns,
-        throttled_ns: stall.throttled_ns,
-        blocked_ns: stall.blocked_ns,
-        major_faults: stall.major_faults,
-        bottleneck: stall.bottleneck,
-        ..Collection::default()
-    }
-}
-
-fn pool_description(collection: &Collection, pool: &Pool) -> String {
+fn pool_description(span: &Span, pool: &Pool) -> String {
     let [max_before, max_after] =
         [pool.max_before_bytes, pool.max_bytes].map(|max| max.map_or(-1, i128::from));
     let Pool { name, used_before_bytes: before, used_after_bytes: after, .. } = pool;
-    format!("{} {name} used={before}->{after} max={max_before}->{max_after}", collection.name)
+    format!("{} {name} used={before}->{after} max={max_before}->{max_after}", span.name)
 }
 
 /// The known facts as ` key=value`, under their names in JSON, except that times are in the unit
 /// of the table. No value holds white space.
-fn appendix(collection: &Collection, settings: &Settings, directory: &Directory) -> String {
+fn appendix(span: &Span, settings: &Settings, directory: &Directory) -> String {
     let known = |shown: Shown| {
         let facts = Fact::ALL.iter().filter(move |fact| fact.shown() == shown);
-        facts.filter_map(|fact| Some((fact.name(), fact.of(collection)?)))
+        facts.filter_map(|fact| Some((fact.name(), fact.of(&span.facts)?)))
     };
     let mut facts = Vec::new();
-    if collection.is_concurrent() {
+    if !span.pause && span.facts.next_phase.is_none() {
         facts.push(("pause", Scalar::Text("false")));
     }
     if settings.details {
         facts.extend(known(Shown::Details).chain(known(Shown::DetailsButNoColumn)));
     }
     // A summary measures CPU time too, so only these two facts show that `--why` was given.
-    if collection.major_faults.is_some() || collection.safepoint_ns.is_some() {
+    if span.facts.major_faults.is_some() || span.facts.safepoint_ns.is_some() {
         let first = facts.len();
         facts.extend(known(Shown::Why));
         // The verdict comes first, then the times that support it, then the counts.
@@ -123,8 +92,10 @@ fn appendix(collection: &Collection, settings: &Settings, directory: &Directory)
             (!matches!(value, Scalar::Text(_)), !name.ends_with("_ns"))
         });
     }
-    facts.extend(known(Shown::WithStack));
-    let process = settings.details.then(|| directory.process(collection.pid)).flatten();
+    // The description of a thread's stall has named that thread.
+    let is_repeated = |name| name == Fact::Thread.name() && span.is_thread_stall();
+    facts.extend(known(Shown::WithStack).filter(|&(name, _)| !is_repeated(name)));
+    let process = settings.details.then(|| directory.process(span.pid)).flatten();
     let service = process.and_then(|process| process.service.as_deref());
     facts.extend(service.map(|name| ("service", Scalar::Text(name))));
 

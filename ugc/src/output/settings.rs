@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use super::Condition;
 use crate::{
     analysis::{By, summary},
-    record::{Record, Stall, StallKind},
+    record::{Record, Span, StallKind},
     sys::invoker::Invoker,
 };
 
@@ -88,15 +88,15 @@ impl Settings {
     /// False for the spans that a recording may hold, but that count only with an option.
     pub fn asks_for(&self, record: &Record) -> bool {
         match record {
-            Record::Gc(collection) => !collection.is_concurrent() || self.concurrent,
-            Record::Stall(stall) => stall.name != StallKind::Stop.name() || self.all_stops,
+            Record::Span(span) if span.is_concurrent_work() => self.concurrent,
+            Record::Span(span) if span.stall_kind() == Some(StallKind::Stop) => self.all_stops,
             _ => true,
         }
     }
 
     /// Whether `stall` gets a row, if it passes the filters. The width of a flame graph is the time in
     /// pauses, so that has stalls only on request.
-    pub fn has_row_for(&self, stall: &Stall) -> bool {
+    pub fn has_row_for(&self, stall: &Span) -> bool {
         let is_long =
             Duration::from_nanos(stall.duration_ns) >= self.minimum.unwrap_or(MINIMUM_STALL);
         self.stalls || (is_long && matches!(self.format, Format::Text | Format::Csv))

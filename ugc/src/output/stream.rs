@@ -6,7 +6,7 @@ use std::{borrow::Cow, mem};
 use super::Encoder;
 use crate::{
     analysis::directory::Directory,
-    record::{Collection, Lost, Record, Stall, Summary},
+    record::{Lost, Record, Span, Summary},
 };
 
 /// With this much waiting for the reader, collections and stalls are dropped...
@@ -30,15 +30,9 @@ impl RowStream {
         Self { encoder, encoded: Vec::new(), backlog: 0, gap: 0, may_drop }
     }
 
-    pub fn collection(&mut self, collection: &Collection, rows: &[Cow<str>]) {
+    pub fn span(&mut self, span: &Span, rows: &[Cow<str>]) {
         if self.admits_row() {
-            self.encoder.collection(collection, rows, &mut self.encoded);
-        }
-    }
-
-    pub fn stall(&mut self, stall: &Stall, rows: &[Cow<str>]) {
-        if self.admits_row() {
-            self.encoder.stall(stall, rows, &mut self.encoded);
+            self.encoder.span(span, rows, &mut self.encoded);
         }
     }
 

@@ -6,7 +6,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 use super::{Encoder, Origin, Settings, put, summary};
 use crate::{
     analysis::units,
-    record::{Collection, Record, Summary, WallClock},
+    record::{Record, Span, Summary, WallClock},
     sys::text::{printable, word},
 };
 
@@ -89,17 +89,17 @@ impl Encoder for Table {
         }
     }
 
-    fn collection(&mut self, collection: &Collection, rows: &[Cow<str>], out: &mut Vec<u8>) {
+    fn span(&mut self, span: &Span, rows: &[Cow<str>], out: &mut Vec<u8>) {
         self.head(out);
         let hundredth = if self.settings.milliseconds { 10_000 } else { 10 };
         for description in rows {
-            match units::timestamp(&self.clock, collection.start_ns) {
+            match units::timestamp(&self.clock, span.start_ns) {
                 Some(time) => put(out, format_args!("{time} ")),
-                None => decimal(collection.start_ns, 1_000_000, 3, 8, out),
+                None => decimal(span.start_ns, 1_000_000, 3, 8, out),
             }
-            decimal(collection.duration_ns, hundredth, 2, if self.is_wide { 9 } else { 8 }, out);
+            decimal(span.duration_ns, hundredth, 2, if self.is_wide { 9 } else { 8 }, out);
             if self.is_wide {
-                let Collection { pid, language, comm, .. } = collection;
+                let Span { pid, language, comm, .. } = span;
                 put(out, format_args!("{pid:<7} {:<6} {:<15} ", word(language), word(comm)));
             }
             out.extend_from_slice(printable(description).as_bytes());

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::Settings;
 use crate::{
     analysis::units::time,
-    record::{Ongoing, Record, Scope},
+    record::{Record, Scope, Span},
     sys::text::printable,
 };
 
@@ -27,7 +27,9 @@ impl UnendedWarnings {
 
     pub fn record(&mut self, record: &Record) {
         match record {
-            Record::Ongoing(ongoing) if ongoing.duration_ns >= self.minimum_ns => {
+            Record::Span(ongoing)
+                if !ongoing.has_ended() && ongoing.duration_ns >= self.minimum_ns =>
+            {
                 self.warn(ongoing)
             }
             Record::Exit(usage) => self.warned.retain(|&(pid, _), _| pid != usage.pid),
@@ -35,15 +37,15 @@ impl UnendedWarnings {
         }
     }
 
-    fn warn(&mut self, ongoing: &Ongoing) {
-        let Ongoing { pid, tid, comm, start_ns, duration_ns, description, scope, .. } = ongoing;
+    fn warn(&mut self, ongoing: &Span) {
+        let Span { pid, tid, comm, start_ns, duration_ns, description, .. } = ongoing;
         if self.warned.len() >= MAX_THREADS {
             self.warned.clear();
         }
         if self.warned.insert((*pid, *tid), *start_ns) == Some(*start_ns) {
             return;
         }
-        let (thread, wait) = match scope {
+        let (thread, wait) = match ongoing.scope() {
             Scope::Process => (String::new(), "pause"),
             Scope::Thread => (format!("thread {tid} of "), "stall"),
         };

@@ -37,10 +37,13 @@ pub use self::{
     preload::PreloadTripwire,
     refusal::{INSTALL_SYMBOLS, REFERENCE_COUNTING, shared, unknown_code, unrecognised_code},
     site::{LOAD_ADDRESS, Probe, Site},
-    span::{Label, Span},
+    span::Label,
     stack::Cause,
     tripwire::Tripwire,
     wants::Wants,
     workers::Workers,
 };
-pub use crate::code::value::{Base, Register, Value, argument};
+pub use crate::{
+    code::value::{Base, Register, Value, argument},
+    record::Span,
+};

@@ -15,8 +15,8 @@ use std::{
 
 use super::{Anchor, Hit, Mark};
 use crate::{
-    probe::span::{Label, Span, Unended},
-    record::StallKind,
+    probe::span::{Label, Unended},
+    record::{Span, StallKind},
 };
 
 /// What an end finds its begin by: a thread, and a number that tells that thread's spans apart. See
@@ -180,7 +180,7 @@ impl OpenSpans {
     }
 
     pub(super) fn drop_unseen_ends(&mut self) {
-        self.finished.retain(|span| span.stall != Some(StallKind::Partial));
+        self.finished.retain(|span| span.stall_kind() != Some(StallKind::Partial));
     }
 }
 

@@ -1,41 +1,10 @@
-//! The pauses, stalls and concurrent spans that a runtime's pairing makes by matching the hit at a
-//! begin with the hit at an end. A pairing does not know which process it serves, so a span becomes
-//! a record only when the trace adds its [`Owner`].
+//! How a pairing makes spans, from the hit at a begin and the hit at an end. A pairing does not know
+//! which process it serves, so a span becomes a record only when the trace adds its [`Owner`].
 
-use std::{fmt::Display, sync::Arc};
-
-use ugc_common::Sample;
+use std::sync::Arc;
 
 use super::{Mark, stack::Cause};
-use crate::record::{Collection, Facts, Heap, Ongoing, Record, Scope, Stall, StallKind, Text};
-
-/// A pause, a stall, or a stretch of collector work during which the program ran on.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Span {
-    pub tid: u32,
-    pub start_ns: u64,
-    pub duration_ns: u64,
-    /// Whether the whole program stood still.
-    pub pause: bool,
-    /// `None` for a collection.
-    pub stall: Option<StallKind>,
-    /// Whether the collector is the cause. This is false only for some stalls.
-    pub gc: bool,
-    pub name: Text,
-    /// For a stall, only what it was for: its record puts `STALL` and its name first.
-    pub description: Text,
-    pub facts: Facts,
-    /// The trace works out CPU time and the facts of `--why` from these.
-    pub samples: Option<Samples>,
-}
-
-/// The scheduler's counters at both ends of a span.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Samples {
-    pub begin: Sample,
-    pub end: Sample,
-    pub same_thread: bool,
-}
+use crate::record::{Class, Facts, Heap, Record, Samples, Scope, Span, StallKind, Text};
 
 /// A pause or stall that has begun, and has not ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -110,12 +79,11 @@ impl Mark {
             start_ns,
             duration_ns: end.time.saturating_sub(start_ns),
             pause: true,
-            stall: None,
             gc: true,
             name: name.into(),
             description: description.into(),
-            facts: Facts::default(),
-            samples: samples.map(|(begin, end)| Samples { begin, end, same_thread }),
+            samples: samples.map(|(begin, end)| Box::new(Samples { begin, end, same_thread })),
+            ..Span::default()
         }
     }
 
@@ -143,7 +111,7 @@ impl Mark {
     pub fn stall_until(&self, end: &Self, kind: StallKind, what: impl Into<Text>) -> Span {
         Span {
             pause: !matches!(kind, StallKind::Allocation | StallKind::GcLocker),
-            stall: Some(kind),
+            class: Class::Stall,
             gc: kind != StallKind::Stop,
             ..self.pause_until(end, kind.name(), what)
         }
@@ -166,21 +134,9 @@ impl Mark {
 }
 
 impl Span {
-    pub fn with(self, facts: Facts) -> Self {
-        Self { facts, ..self }
-    }
-
     pub fn caused_by(mut self, cause: &Cause) -> Self {
         cause.describe(&mut self.facts);
         self
-    }
-
-    pub fn end_ns(&self) -> u64 {
-        self.start_ns.saturating_add(self.duration_ns)
-    }
-
-    pub fn is_concurrent(&self) -> bool {
-        !self.pause && self.stall.is_none()
     }
 
     /// What was seen of this span by a trace that began at `start_ns`, in the middle of it.
@@ -197,7 +153,7 @@ impl Span {
             Cut::EndUnseen => "end-unseen",
         };
         Self {
-            stall: Some(StallKind::Partial),
+            class: Class::Stall,
             name: StallKind::Partial.name().into(),
             facts: Facts { reason: Some(reason.into()), ..Facts::default() },
             samples: None,
@@ -206,55 +162,13 @@ impl Span {
         }
     }
 
-    /// The public record of this span.
-    pub fn into_record(self, Owner { pid, comm, language }: Owner, heap: Heap) -> Record {
-        let Self { tid, start_ns, duration_ns, pause, gc, name, description, facts, .. } = self;
-        if self.stall.is_none() {
-            let collection = Collection {
-                pid,
-                tid,
-                comm,
-                language,
-                heap,
-                start_ns,
-                duration_ns,
-                pause,
-                name,
-                description,
-                ..Collection::default()
-            };
-            return Record::Gc(collection.with(facts));
+    /// The record of this span. A stall's description has so far said only what the stall was for.
+    pub fn into_record(mut self, Owner { pid, comm, language }: Owner, heap: Heap) -> Record {
+        if self.is_stall() {
+            self.description = format!("STALL {} {}", self.name, self.description).into();
         }
-        Record::Stall(Stall {
-            pid,
-            tid,
-            comm,
-            language,
-            start_ns,
-            duration_ns,
-            description: stall_description(&name, description),
-            name,
-            scope: if pause { Scope::Process } else { Scope::Thread },
-            gc,
-            thread: facts.thread,
-            reason: facts.reason,
-            explicit: facts.explicit,
-            at: facts.at,
-            caller_tid: facts.caller_tid,
-            stack: facts.stack,
-            stack_truncated: facts.stack_truncated,
-            cpu_ns: facts.cpu_ns,
-            runqueue_ns: facts.runqueue_ns,
-            throttled_ns: facts.throttled_ns,
-            blocked_ns: facts.blocked_ns,
-            major_faults: facts.major_faults,
-            bottleneck: facts.bottleneck,
-        })
+        Record::Span(Self { pid, comm, language, heap, samples: None, ..self })
     }
-}
-
-fn stall_description(name: &str, what: impl Display) -> Text {
-    format!("STALL {name} {what}").into()
 }
 
 impl Unended {
@@ -266,25 +180,26 @@ impl Unended {
         Span { pause: self.scope == Scope::Process, gc: self.gc, ..seen }.into_partial(cut)
     }
 
-    pub fn into_record(self, Owner { pid, comm, language }: Owner, now: u64) -> Record {
+    pub fn into_record(self, owner: Owner, now: u64) -> Record {
         let Self { tid, start_ns, description, scope, gc, is_ending: _ } = self;
-        let duration_ns = now.saturating_sub(start_ns);
-        Record::Ongoing(Ongoing {
-            pid,
+        let span = Span {
+            class: Class::Ongoing,
             tid,
-            comm,
-            language,
             start_ns,
-            duration_ns,
-            description,
-            scope,
+            duration_ns: now.saturating_sub(start_ns),
+            pause: scope == Scope::Process,
             gc,
-        })
+            description,
+            ..Span::default()
+        };
+        span.into_record(owner, Heap::default())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use ugc_common::Sample;
+
     use super::*;
 
     /// A hit whose sample took 30 ns, for 10 of which its thread was preempted.
@@ -297,7 +212,7 @@ mod tests {
     fn a_pause_holds_neither_of_its_samples() {
         let pause = sampled(100, 0, 0).pause_until(&sampled(135, 25, 10), "", "");
         assert_eq!((pause.start_ns, pause.duration_ns), (130, 5));
-        let Samples { begin, end, .. } = pause.samples.unwrap();
+        let Samples { begin, end, .. } = *pause.samples.unwrap();
         assert_eq!([end.cpu - begin.cpu, end.own_cpu - begin.own_cpu], [5, 5]);
         assert_eq!([end.wait - begin.wait, end.own_wait - begin.own_wait], [0, 0]);
         assert_eq!(sampled(100, 0, 0).unended_pause("").start_ns, pause.start_ns);

@@ -1,6 +1,9 @@
 //! Turns the table of facts into types, and gives the outputs one way to read any fact.
 
-use super::{Bottleneck, Kind, Pool, Stack};
+use super::{
+    stack::Stack,
+    values::{Bottleneck, Kind, Pool},
+};
 
 /// Where a fact appears. All of them are in JSON and in trace events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,24 +147,19 @@ impl FactType for Option<Stack> {
     }
 }
 
-/// Declares `Fact`, `Facts` and `Collection` from entries of this form:
+/// Declares `Fact` and `Facts` from entries of this form:
 ///
 /// ```text
 /// Variant => name_in_json: Type, Shown[, listed as "word for --list"];
 /// ```
-///
-/// `Collection` has the facts as its own fields. Holding a `Facts` would take serde's `flatten`,
-/// which buffers every line of a replay before it parses the values.
 macro_rules! facts {
     ($(
         $(#[$doc:meta])*
         $variant:ident => $name:ident: $type:ty, $shown:ident $(, listed as $listed:literal)?;
     )*) => {
-        use std::sync::Arc;
+        use serde::{de::MapAccess, ser::SerializeMap};
 
-        use serde::{Deserialize, Serialize};
-
-        use super::{Domain, Heap, Scalar, Shown, Text, declare::FactType};
+        use super::declare::{Domain, FactType, Scalar, Shown};
 
         /// Names one fact, for plans that provide it and outputs that show it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -199,48 +197,43 @@ macro_rules! facts {
                 }
             }
 
-            pub fn of(self, collection: &Collection) -> Option<Scalar<'_>> {
+            pub fn of(self, facts: &Facts) -> Option<Scalar<'_>> {
                 match self {
-                    $(Self::$variant => collection.$name.scalar(),)*
+                    $(Self::$variant => facts.$name.scalar(),)*
                 }
             }
         }
 
-        /// What a pairing has learnt about a span, beyond its times and its name.
+        /// What is known of a span, beyond its process, times and name.
         #[derive(Clone, Debug, Default, PartialEq)]
         pub struct Facts {
             $($(#[$doc])* pub $name: $type,)*
         }
 
-        /// The `gc` record: a pause, or a concurrent span. A fact that is not known is `None`.
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-        pub struct Collection {
-            pub pid: u32,
-            pub tid: u32,
-            pub comm: Arc<str>,
-            pub language: Arc<str>,
-            pub start_ns: u64,
-            pub duration_ns: u64,
-            pub pause: bool,
-            pub name: Text,
-            pub description: Text,
-            /// This is not part of the schema. A replay asks the runtime for it.
-            #[serde(skip)]
-            pub heap: Heap,
-            /// Whether `reason` shows that the program asked for it. This is not part of the schema
-            /// either. It stands in for `explicit` in recordings from before that field.
-            #[serde(skip)]
-            pub has_explicit_reason: Option<bool>,
-            $(
-                $(#[$doc])*
-                #[serde(default, skip_serializing_if = "FactType::is_unknown")]
-                pub $name: $type,
-            )*
-        }
+        impl Facts {
+            pub(super) fn write_if_known<M: SerializeMap>(
+                &self,
+                fact: Fact,
+                map: &mut M,
+            ) -> Result<(), M::Error> {
+                match fact {
+                    $(
+                        Fact::$variant if self.$name.is_unknown() => Ok(()),
+                        Fact::$variant => map.serialize_entry(stringify!($name), &self.$name),
+                    )*
+                }
+            }
 
-        impl Collection {
-            pub fn with(self, facts: Facts) -> Self {
-                Self { $($name: facts.$name,)* ..self }
+            /// Takes the next value of `map` as `fact`.
+            pub(super) fn read<'de, M: MapAccess<'de>>(
+                &mut self,
+                fact: Fact,
+                map: &mut M,
+            ) -> Result<(), M::Error> {
+                match fact {
+                    $(Fact::$variant => self.$name = map.next_value()?,)*
+                }
+                Ok(())
             }
         }
     };

@@ -1,10 +1,14 @@
-//! The table of facts: everything that a collection may say beyond its process, times and name.
+//! The table of facts: everything that a span may say beyond its process, times and name.
 //!
 //! To add a fact, add one entry at the end of the table, and describe it in docs/output.md. JSON,
 //! trace events, CSV, the table's rows and `--list` all follow from the entry. The order of the
 //! entries is that of CSV's columns, which scripts rely on.
 
-use super::{Bottleneck, Kind, Pool, Stack, declare::facts};
+use super::{
+    declare::facts,
+    stack::Stack,
+    values::{Bottleneck, Kind, Pool},
+};
 
 facts! {
     /// For a span from `--phase`, the phase that follows it.

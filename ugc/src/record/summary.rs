@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use super::Bottleneck;
+use super::values::Bottleneck;
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize)]

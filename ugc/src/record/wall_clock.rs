@@ -7,19 +7,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::{Record, Start};
+use super::schema::{ClockStep, Record, Start};
 
 /// Bounds memory. Beyond this many steps, the earliest times have no date.
 const MAX_STEPS: usize = 1 << 16;
-
-/// The `clock` record: from `time_ns` on, the system's clock runs on from `time`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ClockStep {
-    pub time_ns: u64,
-    pub time: Timestamp,
-}
 
 /// What the system's clock read at the start of a trace, and after each step.
 #[derive(Clone, Default)]

@@ -121,8 +121,9 @@ impl Limits {
 /// The texts of `record` that a summary puts in a column.
 fn names(record: &Record) -> impl Iterator<Item = &str> {
     let (name, next_phase, pools) = match record {
-        Record::Gc(gc) => (&*gc.name, gc.next_phase.as_deref(), &gc.pools[..]),
-        Record::Stall(stall) => (&*stall.name, None, &[][..]),
+        Record::Span(span) => {
+            (&*span.name, span.facts.next_phase.as_deref(), &span.facts.pools[..])
+        }
         _ => Default::default(),
     };
     [name].into_iter().chain(next_phase).chain(pools.iter().map(|pool| &*pool.name))

@@ -6,11 +6,11 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::foreign;
 use crate::{
-    record::{Collection, Record, SCHEMA},
+    record::{Class, Record, SCHEMA, Span, SpanReader},
     runtime,
 };
 
@@ -157,6 +157,12 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
         serde_json::from_slice(line).map_err(Fault::Json)
     }
 
+    let read_span = |class| {
+        let mut json = serde_json::Deserializer::from_slice(line);
+        let span = json.deserialize_map(SpanReader(class)).map_err(Fault::Json)?;
+        json.end().map(|()| span).map_err(Fault::Json)
+    };
+
     // Nearly all lines start like this, and need no extra pass to find their type.
     let tag =
         if line.starts_with(br#"{"type":"gc","#) { "gc".into() } else { read::<Tag>(line)?.r#type };
@@ -167,9 +173,9 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
         },
         "clock" => Record::Clock(read(line)?),
         "process" => Record::Process(read(line)?),
-        "gc" => Record::Gc(completed(read(line)?)),
-        "stall" => Record::Stall(read(line)?),
-        "ongoing" => Record::Ongoing(read(line)?),
+        "gc" => Record::Span(completed(read_span(Class::Collection)?)),
+        "stall" => Record::Span(read_span(Class::Stall)?),
+        "ongoing" => Record::Span(read_span(Class::Ongoing)?),
         "lost" => Record::Lost(read(line)?),
         "untraced" => Record::Untraced(read(line)?),
         "memory" => Record::Memory(read(line)?),
@@ -181,12 +187,13 @@ fn parse(line: &[u8]) -> Result<Option<Record>, Fault> {
 
 /// Fills in what a recording does not say, by asking the runtime's module: which heap the
 /// collection worked on and, for old recordings, whether its reason means that it was explicit.
-fn completed(mut collection: Collection) -> Collection {
+fn completed(mut collection: Span) -> Span {
     if let Some(runtime) =
         runtime::ALL.iter().find(|known| known.language() == &*collection.language)
     {
         collection.heap = runtime.heap_of(collection.tid);
-        collection.has_explicit_reason = runtime.is_explicit(collection.reason.as_deref());
+        let facts = &mut collection.facts;
+        facts.explicit = facts.explicit.or(runtime.is_explicit(facts.reason.as_deref()));
     }
     collection
 }

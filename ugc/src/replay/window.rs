@@ -124,11 +124,11 @@ impl Window {
             (Record::Exit(usage), Some(waiting)) if end < since => {
                 waiting.retain(|(pid, _), _| *pid != usage.pid);
             }
-            (Record::Gc(_) | Record::Stall(_), Some(_)) if end < since => self.lost = 0,
+            (Record::Span(span), Some(_)) if span.has_ended() && end < since => self.lost = 0,
             (record, _) if end < since && !matches!(record, Record::Process(_)) => {}
             (record, _) => {
                 self.open(out);
-                let is_span = matches!(record, Record::Gc(_) | Record::Stall(_));
+                let is_span = matches!(&record, Record::Span(span) if span.has_ended());
                 if (if is_span { start } else { end }) <= until {
                     self.follow(&record);
                     out.push(record);

@@ -260,7 +260,7 @@ impl Session<'_> {
             self.report.record(&Record::Clock(step));
         }
         for record in records.iter_mut() {
-            let is_span = matches!(record, Record::Gc(_) | Record::Stall(_));
+            let is_span = matches!(record, Record::Span(span) if span.has_ended());
             match record.time_mut() {
                 // It ended while ugc was still attaching to other processes.
                 Some(time) if is_span && *time < epoch => continue,

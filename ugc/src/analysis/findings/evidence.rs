@@ -1,6 +1,6 @@
 //! The totals that findings rest on, beyond those that a summary shows.
 
-use crate::record::{Bottleneck, Collection, Kind};
+use crate::record::{Bottleneck, Kind, Span};
 
 /// Python runs up to this many full collections in a row while it shuts down.
 const COLLECTIONS_AT_SHUTDOWN: u64 = 4;
@@ -39,13 +39,14 @@ fn add(total: &mut u64, amount: u64) {
 }
 
 impl Evidence {
-    pub fn add_pause(&mut self, pause: &Collection) {
-        add(&mut self.assist_ns, pause.assist_ns.unwrap_or(0));
+    pub fn add_pause(&mut self, pause: &Span) {
+        add(&mut self.assist_ns, pause.facts.assist_ns.unwrap_or(0));
         self.add_waits(pause);
 
-        if pause.was_asked_for().unwrap_or_else(|| self.is_explicit_without_a_reason(pause)) {
-            self.explicit_reason = self.explicit_reason.take().or_else(|| pause.reason.clone());
-            self.has_inferred_explicit |= pause.was_asked_for().is_none();
+        if pause.facts.explicit.unwrap_or_else(|| self.is_explicit_without_a_reason(pause)) {
+            self.explicit_reason =
+                self.explicit_reason.take().or_else(|| pause.facts.reason.clone());
+            self.has_inferred_explicit |= pause.facts.explicit.is_none();
             self.explicit_pauses += 1;
             add(&mut self.explicit_ns, pause.duration_ns);
         }
@@ -56,13 +57,13 @@ impl Evidence {
     /// Counts an object once, when it leaves the nursery by being promoted or freed. The nursery's
     /// size would mislead: V8 keeps each survivor there for a second collection, so it never
     /// promotes much more than half of the contents.
-    fn add_promotion(&mut self, pause: &Collection) {
+    fn add_promotion(&mut self, pause: &Span) {
         // .NET calls all that survives a major collection promoted.
-        let promoted = pause.promoted_bytes.filter(|_| pause.kind != Some(Kind::Major));
+        let promoted = pause.facts.promoted_bytes.filter(|_| pause.facts.kind != Some(Kind::Major));
         let Some(promoted) = promoted else { return };
-        let sizes = pause.heap_before_bytes.zip(pause.heap_after_bytes);
+        let sizes = pause.facts.heap_before_bytes.zip(pause.facts.heap_after_bytes);
         let freed = (sizes.map(|(before, after)| before.saturating_sub(after)))
-            .or_else(|| Some(pause.nursery_used_bytes?.saturating_sub(promoted)));
+            .or_else(|| Some(pause.facts.nursery_used_bytes?.saturating_sub(promoted)));
         if let Some(freed) = freed {
             self.minor_pauses += 1;
             add(&mut self.nursery_bytes, promoted.saturating_add(freed));
@@ -70,25 +71,25 @@ impl Evidence {
         }
     }
 
-    fn add_waits(&mut self, pause: &Collection) {
-        if let Some(cpu_ns) = pause.cpu_ns {
+    fn add_waits(&mut self, pause: &Span) {
+        if let Some(cpu_ns) = pause.facts.cpu_ns {
             add(&mut self.sampled_ns, pause.duration_ns);
             add(&mut self.off_cpu_ns, pause.duration_ns.saturating_sub(cpu_ns));
         }
-        let Some(bottleneck) = pause.bottleneck else { return };
+        let Some(bottleneck) = pause.facts.bottleneck else { return };
         add(&mut self.explained_ns, pause.duration_ns);
-        add(&mut self.runqueue_ns, pause.runqueue_ns.unwrap_or(0));
-        add(&mut self.throttled_ns, pause.throttled_ns.unwrap_or(0));
+        add(&mut self.runqueue_ns, pause.facts.runqueue_ns.unwrap_or(0));
+        add(&mut self.throttled_ns, pause.facts.throttled_ns.unwrap_or(0));
         let is_paging = bottleneck == Bottleneck::PageFaults;
         let asleep = if is_paging { &mut self.paging_ns } else { &mut self.blocked_ns };
-        add(asleep, pause.blocked_ns.unwrap_or(0));
+        add(asleep, pause.facts.blocked_ns.unwrap_or(0));
     }
 
     /// Infers a call of `gc.collect()`, which Python before 3.13 reveals only with `--stack`. By
     /// itself Python collects generation 2 only after generation 1, so the second of two in a row
     /// was asked for.
-    fn is_explicit_without_a_reason(&mut self, pause: &Collection) -> bool {
-        let is_full = pause.name == "gen 2" && pause.reason.is_none();
+    fn is_explicit_without_a_reason(&mut self, pause: &Span) -> bool {
+        let is_full = pause.name == "gen 2" && pause.facts.reason.is_none();
         let is_repeated = is_full && self.follows_full;
         self.follows_full = is_full || (self.follows_full && pause.name == "gen 0");
         self.repeated_full += u64::from(is_repeated);

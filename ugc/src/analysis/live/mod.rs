@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 pub use self::trend::Growth;
 use self::trend::Trend;
-use crate::record::{Collection, Heap, Kind, Record};
+use crate::record::{Heap, Kind, Record, Span};
 
 /// The most heaps that are followed in one process. Beyond that, the one with the oldest reading is
 /// dropped.
@@ -66,7 +66,9 @@ impl Source {
 impl Reader {
     pub fn read(&mut self, record: &Record) -> Option<Reading> {
         match record {
-            Record::Gc(collection) => self.read_collection(collection),
+            Record::Span(collection) if collection.is_collection() => {
+                self.read_collection(collection)
+            }
             Record::Memory(memory) => Some(Reading {
                 source: Source::Resident,
                 time_ns: memory.time_ns,
@@ -76,8 +78,8 @@ impl Reader {
         }
     }
 
-    fn read_collection(&mut self, c: &Collection) -> Option<Reading> {
-        let Some(bytes) = c.heap_after_bytes else {
+    fn read_collection(&mut self, c: &Span) -> Option<Reading> {
+        let Some(bytes) = c.facts.heap_after_bytes else {
             let ends_marking = ENDS_OF_MARKING.contains(&&*c.name);
             self.has_marked |= ends_marking;
             let lowest = self
@@ -87,7 +89,7 @@ impl Reader {
             return Some(lowest);
         };
         let reading = Reading { source: Source::LiveHeap(c.heap), time_ns: c.end_ns(), bytes };
-        match c.kind {
+        match c.facts.kind {
             Some(Kind::Minor) if self.has_marked => {
                 self.pauses_since_marking = self.pauses_since_marking.saturating_add(1);
                 self.lowest = self.lowest.into_iter().chain([reading]).min_by_key(|r| r.bytes);
@@ -95,7 +97,7 @@ impl Reader {
             }
             Some(Kind::Minor) => None,
             // A collector without generations, such as Go's, gives no kind, and both sizes.
-            None if c.heap_before_bytes.is_none() => None,
+            None if c.facts.heap_before_bytes.is_none() => None,
             Some(Kind::Major) | None => {
                 *self = Self::default();
                 Some(reading)
@@ -107,7 +109,8 @@ impl Reader {
 impl LiveMemory {
     /// Takes a record of this process. Returns whether it held a reading.
     pub fn add(&mut self, record: &Record) -> bool {
-        self.has_heap_sizes |= matches!(record, Record::Gc(c) if c.heap_after_bytes.is_some());
+        self.has_heap_sizes |=
+            record.collection().is_some_and(|c| c.facts.heap_after_bytes.is_some());
         let Some(reading) = self.reader.read(record) else { return false };
         let new = || Trend::new(reading);
         let trend = match reading.source {
@@ -137,9 +140,10 @@ mod tests {
     fn readings(pauses: &[(&'static str, Option<Kind>, Option<u64>)]) -> Vec<u64> {
         let mut reader = Reader::default();
         let read = |&(name, kind, after): &(&'static str, _, _)| {
-            let sized = Collection { heap_after_bytes: after, ..Collection::default() };
-            let pause = Collection { name: name.into(), kind, heap_before_bytes: after, ..sized };
-            Some(reader.read(&Record::Gc(pause))?.bytes)
+            let mut pause = Span { name: name.into(), ..Span::default() };
+            let facts = &mut pause.facts;
+            (facts.kind, facts.heap_before_bytes, facts.heap_after_bytes) = (kind, after, after);
+            Some(reader.read(&Record::Span(pause))?.bytes)
         };
         pauses.iter().filter_map(read).collect()
     }

@@ -8,7 +8,7 @@ use crate::{
         live::{self, Reading, Source},
         slots::{Merge, Slots},
     },
-    record::{Bottleneck, Heap, Kind, Record, Scope, Text, Usage},
+    record::{Bottleneck, Heap, Kind, Record, Text, Usage},
 };
 
 /// The most heaps that are drawn. A further one replaces the smallest, if it is larger.
@@ -93,25 +93,24 @@ impl Timeline {
     /// `limit` is the most points that a series may have.
     pub fn add(&mut self, record: &Record, limit: usize) {
         let (class, label, pid, start_ns, duration_ns) = match record {
-            Record::Gc(c) if c.pause => {
-                let class = c.kind.map_or(Class::Pause, |kind| match kind {
+            Record::Span(c) if c.is_pause() => {
+                let class = c.facts.kind.map_or(Class::Pause, |kind| match kind {
                     Kind::Minor => Class::Minor,
                     Kind::Major => Class::Major,
                 });
                 (
                     class,
-                    self.label(&c.name, &c.reason, c.bottleneck),
+                    self.label(&c.name, &c.facts.reason, c.facts.bottleneck),
                     c.pid,
                     c.start_ns,
                     c.duration_ns,
                 )
             }
-            Record::Stall(s) => {
-                let class =
-                    if s.scope == Scope::Process { Class::Stall } else { Class::ThreadStall };
+            Record::Span(s) if s.is_stall() => {
+                let class = if s.pause { Class::Stall } else { Class::ThreadStall };
                 (
                     class,
-                    self.label(&s.name, &s.reason, s.bottleneck),
+                    self.label(&s.name, &s.facts.reason, s.facts.bottleneck),
                     s.pid,
                     s.start_ns,
                     s.duration_ns,
@@ -153,8 +152,8 @@ impl Timeline {
 
     fn add_sizes(&mut self, record: &Record, limit: usize) {
         let (pid, heap, extremes) = match record {
-            Record::Gc(c) => {
-                let sizes = c.heap_before_bytes.zip(c.heap_after_bytes);
+            Record::Span(c) if c.is_collection() => {
+                let sizes = c.facts.heap_before_bytes.zip(c.facts.heap_after_bytes);
                 let extremes = sizes.map(|(before, after)| Extremes {
                     highest: (before, c.start_ns),
                     lowest: (after, c.end_ns()),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::{kinds::Kinds, triggers::Triggers};
 use crate::{
     analysis::findings::Evidence,
-    record::{Bottleneck, BottleneckSummary, Bucket, Collection, Transition},
+    record::{Bottleneck, BottleneckSummary, Bucket, Span, Transition},
 };
 
 /// The histogram's buckets double from here.
@@ -41,9 +41,9 @@ impl Counts {
         self.evidence.note_gap();
     }
 
-    pub fn add_collection(&mut self, c: &Collection) {
-        let index = self.kinds.add(&c.name, c.pause, c.duration_ns, c.cpu_ns);
-        let transition = match &c.next_phase {
+    pub fn add_collection(&mut self, c: &Span) {
+        let index = self.kinds.add(&c.name, c.pause, c.duration_ns, c.facts.cpu_ns);
+        let transition = match &c.facts.next_phase {
             Some(next) => Some((index, self.kinds.index(next, false))),
             None if c.pause => self.previous_kind.replace(index).map(|previous| (previous, index)),
             None => None,
@@ -57,7 +57,7 @@ impl Counts {
         self.evidence.add_pause(c);
         let bucket = (c.duration_ns / FIRST_BUCKET_NS).checked_ilog2().map_or(0, |log| log + 1);
         *self.buckets.entry(bucket).or_default() += 1;
-        if let Some(bottleneck) = c.bottleneck {
+        if let Some(bottleneck) = c.facts.bottleneck {
             self.add_bottleneck(bottleneck, (1, c.stall_ns()));
         }
     }

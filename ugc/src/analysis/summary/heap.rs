@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use lru::LruCache;
 
-use crate::record::{Collection, Heap, Kind, PoolSummary, Summary};
+use crate::record::{Heap, Kind, PoolSummary, Span, Summary};
 
 /// Pools beyond this many are left out.
 const MAX_POOLS: usize = 256;
@@ -41,11 +41,11 @@ impl HeapTotals {
         self.last_after = LastSizes { initial: is_empty.then_some(0), ..LastSizes::default() };
     }
 
-    pub fn add(&mut self, c: &Collection) {
+    pub fn add(&mut self, c: &Span) {
         let figures = &mut self.figures;
-        figures.promoted = total(figures.promoted, c.promoted_bytes);
-        figures.copied = total(figures.copied, c.copied_bytes);
-        for pool in c.pools.iter().take(MAX_POOLS.saturating_sub(figures.pools.len())) {
+        figures.promoted = total(figures.promoted, c.facts.promoted_bytes);
+        figures.copied = total(figures.copied, c.facts.copied_bytes);
+        for pool in c.facts.pools.iter().take(MAX_POOLS.saturating_sub(figures.pools.len())) {
             let earlier_peak =
                 figures.pools.get(&pool.name).map_or(0, |known| known.peak_used_bytes);
             let capacity = pool.max_bytes.or(pool.committed_bytes).filter(|&capacity| capacity > 0);
@@ -63,16 +63,20 @@ impl HeapTotals {
             figures.pools.insert(pool.name.clone(), summary);
         }
 
-        let Some((before, after)) = c.heap_before_bytes.zip(c.heap_after_bytes) else { return };
+        let Some((before, after)) = c.facts.heap_before_bytes.zip(c.facts.heap_after_bytes) else {
+            return;
+        };
         figures.max_heap = figures.max_heap.max(Some(before));
-        let peak = c.peak_total_bytes.or(c.total_bytes).or(c.total_after_bytes);
+        let peak = c.facts.peak_total_bytes.or(c.facts.total_bytes).or(c.facts.total_after_bytes);
         figures.peak_total = figures.peak_total.max(peak);
-        let is_major = c.kind == Some(Kind::Major);
+        let is_major = c.facts.kind == Some(Kind::Major);
         figures.max_live = figures.max_live.max(is_major.then_some(after));
         let unused = |total: Option<u64>, heap| total.map(|total| total.saturating_sub(heap));
-        figures.max_slop = figures.max_slop.max(match c.slop_bytes {
+        figures.max_slop = figures.max_slop.max(match c.facts.slop_bytes {
             Some(slop) => is_major.then_some(slop),
-            None => unused(c.total_bytes, before).max(unused(c.total_after_bytes, after)),
+            None => {
+                unused(c.facts.total_bytes, before).max(unused(c.facts.total_after_bytes, after))
+            }
         });
 
         // The program allocates during a concurrent cycle, so the sizes at its ends tell neither
@@ -170,14 +174,10 @@ mod tests {
     use super::*;
 
     /// A pause that finds `before` bytes on the heap of thread `tid`, and leaves 100.
-    fn pause(tid: usize, before: u64) -> Collection {
-        Collection {
-            heap: Heap::OfThread(tid as u32),
-            pause: true,
-            heap_before_bytes: Some(before),
-            heap_after_bytes: Some(100),
-            ..Collection::default()
-        }
+    fn pause(tid: usize, before: u64) -> Span {
+        let mut pause = Span { heap: Heap::OfThread(tid as u32), pause: true, ..Span::default() };
+        (pause.facts.heap_before_bytes, pause.facts.heap_after_bytes) = (Some(before), Some(100));
+        pause
     }
 
     fn from_start() -> HeapTotals {
@@ -186,7 +186,7 @@ mod tests {
         totals
     }
 
-    fn interval(totals: &mut HeapTotals, all: impl IntoIterator<Item = Collection>) -> Summary {
+    fn interval(totals: &mut HeapTotals, all: impl IntoIterator<Item = Span>) -> Summary {
         let mut summary = Summary::default();
         all.into_iter().for_each(|collection| totals.add(&collection));
         totals.close().describe(&mut summary);
@@ -219,7 +219,7 @@ mod tests {
 
     #[test]
     fn a_concurrent_cycle_counts_only_for_the_largest_heap() {
-        let cycle = Collection { pause: false, ..pause(0, 500) };
+        let cycle = Span { pause: false, ..pause(0, 500) };
         let Summary { allocated_bytes, collected_bytes, max_heap_bytes, .. } =
             interval(&mut HeapTotals::default(), [cycle]);
         assert_eq!([allocated_bytes, collected_bytes, max_heap_bytes], [None, None, Some(500)]);

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     analysis::{coverage::Coverage, live::LiveMemory, lost_time::LostTime},
-    record::{Record, Scope, TracedProcess, Untraced, Usage},
+    record::{Record, TracedProcess, Untraced, Usage},
 };
 
 pub struct Tally {
@@ -77,17 +77,16 @@ impl Tally {
         let Totals { counts, pauses, lacks_cpu } = &mut self.totals;
         counts.triggers.add(record);
         match record {
-            Record::Gc(c) => {
+            Record::Span(c) if c.is_collection() => {
                 self.heap.add(c);
                 counts.add_collection(c);
                 if c.pause {
-                    pauses.add(c.start_ns, c.end_ns(), c.cpu_ns.unwrap_or(0));
-                    *lacks_cpu |= c.cpu_ns.is_none();
+                    pauses.add(c.start_ns, c.end_ns(), c.facts.cpu_ns.unwrap_or(0));
+                    *lacks_cpu |= c.facts.cpu_ns.is_none();
                 }
             }
-            Record::Stall(stall) => {
-                let is_of_process = stall.scope == Scope::Process;
-                counts.stalls.add(&stall.name, is_of_process, stall.duration_ns, stall.cpu_ns);
+            Record::Span(stall) if stall.is_stall() => {
+                counts.stalls.add(&stall.name, stall.pause, stall.duration_ns, stall.facts.cpu_ns);
             }
             Record::Lost(lost) => counts.add_lost(lost.count),
             Record::Untraced(untraced) => self.untraced = *untraced,

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
-use crate::record::{Record, Scope, TriggerSummary};
+use crate::record::{Record, TriggerSummary};
 
 /// Bounds memory. When there are twice this many lines, the cheaper half is dropped. A line that is
 /// dropped and comes again is counted from zero.
@@ -17,13 +17,12 @@ pub struct Triggers(HashMap<Key, TriggerSummary>);
 
 impl Triggers {
     pub fn add(&mut self, record: &Record) {
-        let (at, pause, ns) = match record {
-            Record::Gc(it) if it.pause => (&it.at, true, it.duration_ns),
-            Record::Stall(it) if it.scope == Scope::Thread => (&it.at, false, it.duration_ns),
+        let span = match record {
+            Record::Span(span) if span.is_pause() || span.is_thread_stall() => span,
             _ => return,
         };
-        let Some(at) = at.clone() else { return };
-        let explicit = record.is_explicit();
+        let Some(at) = span.facts.at.clone() else { return };
+        let (explicit, pause, ns) = (span.is_explicit(), span.pause, span.duration_ns);
         self.add_up(TriggerSummary { at, explicit, pause, count: 1, total_ns: ns, max_ns: ns });
     }
 

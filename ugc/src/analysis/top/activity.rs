@@ -60,7 +60,7 @@ impl Activity {
         let Some(Standstill { tid, start_ns, end_ns, scope, .. }) = Standstill::of(record) else {
             return;
         };
-        let is_pause = matches!(record, Record::Gc(_));
+        let is_pause = record.collection().is_some();
         if is_pause {
             self.second(end_ns / SECOND).pauses += 1;
         }

@@ -77,7 +77,7 @@ impl Board {
                         self.pauses.remove(&member.group);
                     }
                 }
-                Record::Gc(c) if c.pause => {
+                Record::Span(c) if c.is_pause() => {
                     self.pauses.entry(member.group.clone()).or_default().add(c.duration_ns);
                 }
                 _ => {}

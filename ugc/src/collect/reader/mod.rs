@@ -22,12 +22,9 @@ use super::{
 use crate::{
     attach::kernel::Hits,
     bpf::Delivery,
-    probe::{
-        ActivePairing, OpenSpans, Plan,
-        span::{Owner, Span},
-    },
+    probe::{ActivePairing, OpenSpans, Plan, span::Owner},
     process::Process,
-    record::{Fact, Lost, Record, Scope, StallKind},
+    record::{Fact, Lost, Record, Span, StallKind},
     runtime::Runtime,
     sys::{clock, diagnostics},
 };
@@ -367,8 +364,8 @@ impl Stream {
 
     /// The part of `span` that lies in a trace which began at `epoch`.
     fn part_seen(&mut self, span: Span, epoch: u64) -> Option<Span> {
-        let is_from_before_attach = !span.is_concurrent() && self.newcomers.admit(&span);
-        if span.stall == Some(StallKind::Partial) {
+        let is_from_before_attach = span.blocks_program() && self.newcomers.admit(&span);
+        if span.stall_kind() == Some(StallKind::Partial) {
             let start = self.live_since.max(epoch);
             return (is_from_before_attach && span.end_ns() > start).then(|| span.seen_from(start));
         }
@@ -376,7 +373,7 @@ impl Stream {
             return Some(span);
         }
         // It began while ugc was still attaching to other processes.
-        (span.end_ns() > epoch && !span.is_concurrent()).then(|| span.seen_from(epoch))
+        (span.end_ns() > epoch && span.blocks_program()).then(|| span.seen_from(epoch))
     }
 
     fn owner(&self) -> Owner {
@@ -389,23 +386,18 @@ impl Stream {
         if let Some(sampler) = &mut self.sampler {
             sampler.add_times(&mut span);
         }
-        let (runtime, facts) = (self.source.runtime, &mut span.facts);
-        if span.stall.is_none() {
+        let runtime = self.source.runtime;
+        if span.is_collection() {
+            let facts = &mut span.facts;
             facts.explicit = facts.explicit.or(runtime.is_explicit(facts.reason.as_deref()));
+            if extras.concurrent || !span.is_concurrent_work() {
+                self.has_heap = self.has_heap.max(Some(span.facts.heap_after_bytes.is_some()));
+            }
+        }
+        if span.is_thread_stall() && span.facts.thread.is_none() {
+            span.facts.thread = self.source.process.name_of_live_thread(span.tid);
         }
         let heap = runtime.heap_of(span.tid);
-        let mut record = span.into_record(self.owner(), heap);
-        if let Record::Gc(collection) = &record
-            && (extras.concurrent || !collection.is_concurrent())
-        {
-            self.has_heap = self.has_heap.max(Some(collection.heap_after_bytes.is_some()));
-        }
-        if let Record::Stall(stall) = &mut record
-            && stall.scope == Scope::Thread
-            && stall.thread.is_none()
-        {
-            stall.thread = self.source.process.name_of_live_thread(stall.tid);
-        }
-        record
+        span.into_record(self.owner(), heap)
     }
 }

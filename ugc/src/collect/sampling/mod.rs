@@ -11,9 +11,8 @@ use self::{process_time::ProcessTime, rosters::KeptRoster};
 use super::why::{self, Usage};
 use crate::{
     bpf::Counters,
-    probe::span::Span,
     process::{Namespace, Process},
-    record::Bottleneck,
+    record::{Bottleneck, Span},
     runtime::Runtime,
     sys::diagnostics,
 };
@@ -56,7 +55,7 @@ impl Sampler {
     }
 
     pub fn add_times(&mut self, span: &mut Span) {
-        let Some(samples) = span.samples else { return };
+        let Some(samples) = span.samples.take() else { return };
         match &self.roster {
             Some(roster) => self.sampling.rosters.request_update(roster, span.end_ns()),
             None if self.has_workers || !samples.same_thread => return,
@@ -65,7 +64,7 @@ impl Sampler {
         let usage = Usage::between(&samples);
         span.facts.cpu_ns = Some(usage.cpu());
         self.process_time.note(span, samples.end.own_cpu);
-        if !self.sampling.explains || span.is_concurrent() {
+        if !self.sampling.explains || !span.blocks_program() {
             return;
         }
 

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use crate::{
-    probe::span::Span,
     process::{CpuTime, Namespace, Process},
+    record::Span,
     sys::clock,
 };
 

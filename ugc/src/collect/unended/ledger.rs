@@ -8,8 +8,8 @@ use super::{
     inquiry::{Answer, Whereabouts},
 };
 use crate::{
-    probe::span::{Cut, Span, Unended},
-    record::Ongoing,
+    probe::span::{Cut, Unended},
+    record::Span,
 };
 
 const MILLISECOND: u64 = 1_000_000;
@@ -74,7 +74,7 @@ impl Ledger {
 
     /// Takes each pause and stall that has ended. A stall of one thread covers only that thread.
     pub fn account_for(&mut self, span: &Span) {
-        let is_of_thread = span.stall.is_some() && !span.pause;
+        let is_of_thread = span.is_thread_stall();
         let [first, last] = if is_of_thread { [span.tid; 2] } else { [0, u32::MAX] };
         let keys = Key { tid: first, start_ns: 0 }..=Key { tid: last, start_ns: u64::MAX };
         let entries = self.0.range_mut(keys).map(|(_, entry)| entry);
@@ -126,7 +126,7 @@ impl Ledger {
         let mut due = Vec::new();
         for entry in self.outermost_open() {
             let since = if ends_interval { entry.pause.start_ns } else { entry.reported_at };
-            if now.saturating_sub(since) >= Ongoing::PERIOD_NS && entry.goes_on(now) {
+            if now.saturating_sub(since) >= Span::ONGOING_PERIOD_NS && entry.goes_on(now) {
                 entry.reported_at = entry.reported_at.max(now);
                 due.push(entry.pause.clone());
             }

@@ -21,11 +21,9 @@ use std::{
 pub use self::newcomers::Newcomers;
 use self::{inquiry::Answer, ledger::Ledger};
 use crate::{
-    probe::{
-        Anchor, LocatedFlag, Mark, OpenSpans,
-        span::{Span, Unended},
-    },
+    probe::{Anchor, LocatedFlag, Mark, OpenSpans, span::Unended},
     process::Process,
+    record::Span,
 };
 
 /// How long the end of a trace waits for its last inquiry.

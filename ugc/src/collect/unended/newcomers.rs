@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{probe::span::Span, record::StallKind};
+use crate::record::{Span, StallKind};
 
 /// The threads that may have been in a pause at the attach, each with the earliest start of a span
 /// that was seen of it. A thread was in one only if it existed then, and the end of that pause is
@@ -26,7 +26,7 @@ impl Newcomers {
         let Some(earliest) = self.0.get_mut(&span.tid) else { return false };
         *earliest = span.start_ns.min(*earliest);
         // A pause may hold others, whose ends come before its own.
-        let is_first = span.stall == Some(StallKind::Partial) && span.start_ns == *earliest;
+        let is_first = span.stall_kind() == Some(StallKind::Partial) && span.start_ns == *earliest;
         is_first && self.0.remove(&span.tid).is_some()
     }
 }

@@ -12,8 +12,7 @@ use anyhow::Result;
 pub use self::{choice::Chooser, usage::Usage};
 use crate::{
     bpf::Counters,
-    probe::span::Span,
-    record::{Bottleneck, StallKind},
+    record::{Bottleneck, Span, StallKind},
 };
 
 /// No disk takes longer than this to read a page, so one major fault cannot explain a longer sleep.
@@ -56,7 +55,8 @@ pub fn explain(pause: &mut Span, usage: &Usage, counters: Counters) {
         / u128::from(workers_time.max(1))) as u64;
 
     // The threads that such a stall waits for are not read, so its sleep says nothing.
-    let awaits_program = matches!(pause.stall, Some(StallKind::Safepoint | StallKind::GcLocker));
+    let awaits_program =
+        matches!(pause.stall_kind(), Some(StallKind::Safepoint | StallKind::GcLocker));
     let blocked = if awaits_program { 0 } else { asleep - delegated };
     let waiting = own_wait + delegated_wait;
     let working = pause.duration_ns - waiting - blocked;
@@ -87,7 +87,7 @@ pub fn explain(pause: &mut Span, usage: &Usage, counters: Counters) {
 
 /// Whose work it is that uses the CPU during `span`.
 fn work_in(span: &Span) -> Bottleneck {
-    match span.stall {
+    match span.stall_kind() {
         // These wait for the program's own threads, to reach a safepoint or to leave native code.
         Some(StallKind::Safepoint) => Bottleneck::Safepoint,
         Some(StallKind::GcLocker) => Bottleneck::OtherWork,

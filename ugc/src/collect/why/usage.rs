@@ -2,7 +2,7 @@
 
 use ugc_common::{Sample, Totals};
 
-use crate::probe::span::Samples;
+use crate::record::Samples;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {

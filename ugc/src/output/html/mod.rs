@@ -22,7 +22,7 @@ use crate::{
         directory::{Directory, full_name},
         report::{Report, Timeline},
     },
-    record::{Collection, KindSummary, Record, Summary, TriggerSummary, WallClock},
+    record::{KindSummary, Record, Span, Summary, TriggerSummary, WallClock},
 };
 
 /// With the scripts, this keeps the page under 5 MB.
@@ -106,7 +106,7 @@ impl Encoder for Page {
         self.report.record(record, directory);
     }
 
-    fn collection(&mut self, _: &Collection, _: &[Cow<str>], _: &mut Vec<u8>) {}
+    fn span(&mut self, _: &Span, _: &[Cow<str>], _: &mut Vec<u8>) {}
 
     fn summaries(&mut self, batch: &[Summary], _: &mut Vec<u8>) -> bool {
         self.report.add_summaries(batch);

@@ -160,7 +160,7 @@ impl LostSeries {
         self.lost.add(record);
         match Standstill::of(record) {
             Some(stop) if stop.scope == Scope::Process => {
-                self.count_stop(stop, matches!(record, Record::Stall(_)))
+                self.count_stop(stop, matches!(record, Record::Span(span) if span.is_stall()))
             }
             Some(stall) if stall.has_ended => {
                 for ((_, over), counter) in LONG_PAUSES.iter().zip(&self.long_thread_stalls) {

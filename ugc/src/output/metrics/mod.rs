@@ -29,7 +29,7 @@ use crate::{
         directory::{ByRuntime, runtimes_in},
         live::LiveMemory,
     },
-    record::{Bottleneck, Collection, Record, TracedProcess},
+    record::{Bottleneck, Record, Span, TracedProcess},
     sys::text::printable,
 };
 
@@ -135,7 +135,7 @@ impl Families {
         families
     }
 
-    fn observe(&self, labels: &Labels, names: &mut HashMap<String, Labels>, c: &Collection) {
+    fn observe(&self, labels: &Labels, names: &mut HashMap<String, Labels>, c: &Span) {
         let has_room = names.len() < MAX_NAMES || names.contains_key(&*c.name);
         let name = if has_room { &c.name } else { OTHER_NAMES };
         let named = names.entry(name.into()).or_insert_with(|| with(labels, "name", name));
@@ -143,10 +143,10 @@ impl Families {
         if c.pause {
             self.pauses.get_or_create(named).observe(c.duration_ns as f64 / 1e9);
         }
-        if let Some(bytes) = c.promoted_bytes {
+        if let Some(bytes) = c.facts.promoted_bytes {
             self.promoted.get_or_create(labels).inc_by(bytes);
         }
-        if let Some(bottleneck) = c.bottleneck {
+        if let Some(bottleneck) = c.facts.bottleneck {
             let labels = with(labels, "bottleneck", bottleneck.name());
             self.bottlenecks.get_or_create(&labels).inc_by(c.stall_ns() as f64 / 1e9);
         }
@@ -243,7 +243,7 @@ impl Metrics {
             let Some(member) = group.members.get_mut(&pid) else { continue };
             member.lost_time.add(record);
             group.has_new_sizes |= member.live.add(record);
-            if let Record::Gc(collection) = record {
+            if let Some(collection) = record.collection() {
                 self.families.observe(labels, &mut group.names, collection);
             }
         }

@@ -267,7 +267,7 @@ mod tests {
             let mut expected = spans(&whole);
             expected.retain(|&(_, start, _)| start >= first.mark.time);
             let mut done = pair(cycles(), one_cycle().into_iter().skip(skipped));
-            ends.extend(done.extract_if(.., |span| span.stall == Some(StallKind::Partial)));
+            ends.extend(done.extract_if(.., |span| span.stall_kind() == Some(StallKind::Partial)));
             assert_eq!(spans(&done), expected);
         }
         let ends: Vec<_> =

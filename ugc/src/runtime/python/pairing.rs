@@ -235,7 +235,7 @@ mod tests {
                 hits.push((if begin.is_none() { Role::Start } else { Role::Done }, hit(time as u64, tid).with(GENERATION, 0)));
             }
             let done = pair(Collections::default(), hits.into_iter().skip(skipped));
-            let whole = done.iter().filter(|span| span.stall.is_none());
+            let whole = done.iter().filter(|span| span.is_collection());
             prop_assert_eq!(whole.map(|c| (c.tid, c.start_ns, c.end_ns())).collect::<Vec<_>>(), expected);
         }
     }

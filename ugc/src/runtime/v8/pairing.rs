@@ -276,7 +276,8 @@ mod tests {
         let roles = [StepBegin, StepEnd, Begin, StepBegin, StepEnd];
         let hits = roles.into_iter().zip(0..).map(|(role, time)| (role, hit(time, 1)));
         let done = pair(Pauses::new(Some(11), true, true), hits);
-        let found: Vec<_> = done.iter().map(|s| (s.start_ns, s.is_concurrent(), s.stall)).collect();
+        let found: Vec<_> =
+            done.iter().map(|s| (s.start_ns, !s.blocks_program(), s.stall_kind())).collect();
         assert_eq!(
             found,
             [(0, true, None), (0, false, Some(StallKind::Operation)), (3, true, None)]

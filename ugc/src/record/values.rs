@@ -1,9 +1,11 @@
-//! The types inside a `gc` record, and what follows from its fields.
+//! The types of the values in records.
+
+use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::Collection;
+pub type Text = Cow<'static, str>;
 
 /// Which of a process's heaps a collection worked on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,27 +77,5 @@ impl Bottleneck {
             Self::Safepoint => "safepoint",
             Self::OtherWork => "other-work",
         }
-    }
-}
-
-impl Collection {
-    pub fn end_ns(&self) -> u64 {
-        self.start_ns.saturating_add(self.duration_ns)
-    }
-
-    /// Whether the program asked for it, if that is known.
-    pub fn was_asked_for(&self) -> Option<bool> {
-        self.explicit.or(self.has_explicit_reason)
-    }
-
-    /// Whether it is a concurrent span, which only `--concurrent` shows. A span from `--phase` is
-    /// not a pause either, but is always shown.
-    pub fn is_concurrent(&self) -> bool {
-        !self.pause && self.next_phase.is_none()
-    }
-
-    /// How long the program stood still: the pause, and the time to reach its safepoint if known.
-    pub fn stall_ns(&self) -> u64 {
-        self.duration_ns.saturating_add(self.safepoint_ns.unwrap_or(0))
     }
 }

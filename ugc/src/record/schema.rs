@@ -1,0 +1,195 @@
+//! The records, and the fields of those that are not spans or summaries.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::{span::Span, values::Text};
+
+/// The version of the format. It is raised only for a change that an older ugc would misread.
+pub const SCHEMA: u64 = 1;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "nearly every record is the large one")]
+pub enum Record {
+    Start(Start),
+    Clock(ClockStep),
+    Process(TracedProcess),
+    Lost(Lost),
+    Untraced(Untraced),
+    Memory(Memory),
+    Usage(Usage),
+    Exit(Usage),
+    /// It writes its class as the `type`.
+    #[serde(untagged)]
+    Span(Span),
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub schema: u64,
+    pub ugc_version: Option<String>,
+    /// The moment from which all other times count.
+    pub time: Option<Timestamp>,
+    /// Whether the trace was of several processes, or could become so.
+    pub wide: Option<bool>,
+    /// True if options such as `-M` kept some collections out of the recording.
+    pub filtered: Option<bool>,
+}
+
+/// The `clock` record: from `time_ns` on, the system's clock runs on from `time`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClockStep {
+    pub time_ns: u64,
+    pub time: Timestamp,
+}
+
+/// One runtime in one process. A second record of it, with no `exit` between, says that the process
+/// now runs another program.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TracedProcess {
+    pub pid: u32,
+    pub comm: Arc<str>,
+    pub language: Arc<str>,
+    pub route: Option<Text>,
+    pub version: Option<String>,
+    pub container: Option<String>,
+    pub ns_pid: Option<u32>,
+    /// A recording by an older ugc has none of these five.
+    pub service: Option<Arc<str>>,
+    pub ppid: Option<u32>,
+    pub unit: Option<String>,
+    pub pod: Option<String>,
+    pub pod_namespace: Option<Arc<str>>,
+    /// When ugc attached to the process, and the CPU time that the process had used by then.
+    pub time_ns: Option<u64>,
+    pub cpu_ns: Option<u64>,
+    /// True if ugc has traced the runtime from its start, when its heap was empty.
+    pub from_start: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Lost {
+    pub count: u64,
+}
+
+/// The processes that have a runtime but are left out, because ugc traces only a sample of a large
+/// or churning pool. It is recorded when it changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Untraced {
+    pub time_ns: u64,
+    /// How many are left out now.
+    pub processes: u64,
+    /// How many have been so far, including those.
+    pub total: u64,
+}
+
+/// The resident memory of a process whose runtime gives no heap sizes. It is recorded only when it
+/// changes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Memory {
+    pub pid: u32,
+    pub time_ns: u64,
+    pub rss_bytes: u64,
+}
+
+/// The CPU time that a process had used at some moment, and its resident memory.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    pub pid: u32,
+    pub time_ns: Option<u64>,
+    pub cpu_ns: Option<u64>,
+    pub rss_bytes: Option<u64>,
+}
+
+impl Start {
+    /// A recording that does not say may hold several processes.
+    pub fn is_wide(&self) -> bool {
+        self.wide.unwrap_or(true)
+    }
+
+    pub fn is_filtered(&self) -> bool {
+        self.filtered == Some(true)
+    }
+}
+
+impl TracedProcess {
+    /// Its service, or for want of one its name.
+    pub fn service_name(&self) -> &Arc<str> {
+        self.service.as_ref().unwrap_or(&self.comm)
+    }
+
+    /// What the process had used when this record was made.
+    pub fn usage(&self) -> Usage {
+        Usage { pid: self.pid, time_ns: self.time_ns, cpu_ns: self.cpu_ns, rss_bytes: None }
+    }
+}
+
+impl Untraced {
+    /// How many were left out earlier, and have since exited or been traced.
+    pub fn former(&self) -> u64 {
+        self.total.saturating_sub(self.processes)
+    }
+}
+
+impl Record {
+    /// The record's timestamp. For a span, that is its start.
+    pub fn time_mut(&mut self) -> Option<&mut u64> {
+        match self {
+            Self::Span(span) => Some(&mut span.start_ns),
+            Self::Process(TracedProcess { time_ns, .. }) => time_ns.as_mut(),
+            Self::Memory(Memory { time_ns, .. }) | Self::Untraced(Untraced { time_ns, .. }) => {
+                Some(time_ns)
+            }
+            Self::Clock(step) => Some(&mut step.time_ns),
+            Self::Usage(usage) | Self::Exit(usage) => usage.time_ns.as_mut(),
+            Self::Start(_) | Self::Lost(_) => None,
+        }
+    }
+
+    /// When the record became known. For a span, that is its end. A `clock`,
+    /// `untraced` or `memory` record gives `None`: it is made ahead of the collections that still
+    /// wait in the ring buffer, so its time would move the trace past them.
+    pub fn known_at(&self) -> Option<u64> {
+        match self {
+            Self::Span(span) => Some(span.end_ns()),
+            Self::Process(process) => process.time_ns,
+            Self::Usage(usage) | Self::Exit(usage) => usage.time_ns,
+            Self::Start(_) | Self::Lost(_) => None,
+            Self::Clock(_) | Self::Untraced(_) | Self::Memory(_) => None,
+        }
+    }
+
+    /// The PID, name and language of the process, if the record is about one runtime in one.
+    pub fn owner(&self) -> Option<(u32, &Arc<str>, &Arc<str>)> {
+        match self {
+            Self::Process(TracedProcess { pid, comm, language, .. })
+            | Self::Span(Span { pid, comm, language, .. }) => Some((*pid, comm, language)),
+            _ => None,
+        }
+    }
+
+    /// The span, if the record is a collection.
+    pub fn collection(&self) -> Option<&Span> {
+        match self {
+            Self::Span(span) if span.is_collection() => Some(span),
+            _ => None,
+        }
+    }
+
+    /// The PID of the process that the record is about.
+    pub fn pid(&self) -> Option<u32> {
+        match self {
+            Self::Memory(Memory { pid, .. })
+            | Self::Usage(Usage { pid, .. })
+            | Self::Exit(Usage { pid, .. }) => Some(*pid),
+            _ => self.owner().map(|(pid, ..)| pid),
+        }
+    }
+}

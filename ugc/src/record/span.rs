@@ -1,0 +1,193 @@
+//! The record of a stretch of time in one process: a collection, a stall, or either of those that
+//! has not ended. A pairing makes it, the trace adds its process, and the outputs read it.
+
+use std::{borrow::Cow, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use ugc_common::Sample;
+
+use super::{
+    facts::Facts,
+    values::{Heap, Text},
+};
+use crate::sys::text::word;
+
+/// What a span is. In JSON this is the record's `type`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Class {
+    /// A pause, or collector work during which the program ran on.
+    #[default]
+    Collection,
+    /// Time that the program lost outside the collections that its runtime logs.
+    Stall,
+    /// A pause or stall that has not ended, and how long it has lasted so far. The span that is
+    /// recorded at its end covers the same time again, so the two must not be added up.
+    Ongoing,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Span {
+    pub class: Class,
+    pub pid: u32,
+    pub tid: u32,
+    pub comm: Arc<str>,
+    pub language: Arc<str>,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// Whether the whole process stood still.
+    pub pause: bool,
+    /// Whether the collector is the cause. This is true for every collection.
+    pub gc: bool,
+    /// The runtime's word for a collection, or the name of a [`StallKind`]. Empty while ongoing.
+    pub name: Text,
+    pub description: Text,
+    pub facts: Facts,
+    /// This is not in JSON. A replay asks the runtime for it.
+    pub heap: Heap,
+    /// This is not in JSON. The trace works out CPU time and the facts of `--why` from it.
+    pub samples: Option<Box<Samples>>,
+}
+
+/// The scheduler's counters at both ends of a span.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Samples {
+    pub begin: Sample,
+    pub end: Sample,
+    pub same_thread: bool,
+}
+
+/// Who stood still. Pauses and stalls of the whole process never overlap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    Process,
+    Thread,
+}
+
+/// The stalls that ugc knows. A span holds only the name, so that a later ugc may add to them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StallKind {
+    /// The time taken to stop the threads for a pause.
+    Safepoint,
+    /// The rest of a stop that holds a pause, or a collector's stop that collected nothing.
+    Operation,
+    /// A thread's wait for memory.
+    Allocation,
+    /// A thread's wait for JNI critical sections.
+    GcLocker,
+    /// A pause or stall of which only a part was seen.
+    Partial,
+    /// A stop of the world that is not the collector's.
+    Stop,
+}
+
+impl Class {
+    pub const ALL: [Self; 3] = [Self::Collection, Self::Stall, Self::Ongoing];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Collection => "gc",
+            Self::Stall => "stall",
+            Self::Ongoing => "ongoing",
+        }
+    }
+}
+
+impl StallKind {
+    const ALL: [Self; 6] = [
+        Self::Safepoint,
+        Self::Operation,
+        Self::Allocation,
+        Self::GcLocker,
+        Self::Partial,
+        Self::Stop,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Safepoint => "safepoint",
+            Self::Operation => "operation",
+            Self::Allocation => "allocation",
+            Self::GcLocker => "gc-locker",
+            Self::Partial => "partial",
+            Self::Stop => "stop",
+        }
+    }
+}
+
+impl Span {
+    /// An ongoing span is first recorded at this age, and then again this often.
+    pub const ONGOING_PERIOD_NS: u64 = 1_000_000_000;
+
+    pub fn with(self, facts: Facts) -> Self {
+        Self { facts, ..self }
+    }
+
+    /// For an ongoing span, this is when it was last seen.
+    pub fn end_ns(&self) -> u64 {
+        self.start_ns.saturating_add(self.duration_ns)
+    }
+
+    /// Its duration, and the time to reach its safepoint if that is known.
+    pub fn stall_ns(&self) -> u64 {
+        self.duration_ns.saturating_add(self.facts.safepoint_ns.unwrap_or(0))
+    }
+
+    pub fn is_collection(&self) -> bool {
+        self.class == Class::Collection
+    }
+
+    pub fn is_stall(&self) -> bool {
+        self.class == Class::Stall
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.class != Class::Ongoing
+    }
+
+    /// Whether it is a collection that stopped the process.
+    pub fn is_pause(&self) -> bool {
+        self.is_collection() && self.pause
+    }
+
+    /// Whether it is a stall in which the other threads ran on.
+    pub fn is_thread_stall(&self) -> bool {
+        self.is_stall() && !self.pause
+    }
+
+    /// Whether the process, or one of its threads, stood still.
+    pub fn blocks_program(&self) -> bool {
+        self.pause || !self.is_collection()
+    }
+
+    /// Whether it is work that only `--concurrent` shows. A span from `--phase` does not block the
+    /// program either, but is always shown.
+    pub fn is_concurrent_work(&self) -> bool {
+        !self.blocks_program() && self.facts.next_phase.is_none()
+    }
+
+    /// Whether it is a collection that the program asked for, or a stall that belongs to one.
+    pub fn is_explicit(&self) -> bool {
+        self.facts.explicit == Some(true)
+    }
+
+    /// Who stood still, in a span that blocks the program.
+    pub fn scope(&self) -> Scope {
+        if self.pause { Scope::Process } else { Scope::Thread }
+    }
+
+    /// `None` unless it is a stall, and of a kind that this ugc knows.
+    pub fn stall_kind(&self) -> Option<StallKind> {
+        StallKind::ALL.into_iter().find(|kind| self.is_stall() && self.name == kind.name())
+    }
+
+    /// Its description, followed for a stall of one thread by that thread's name.
+    pub fn full_description(&self) -> Cow<'_, str> {
+        match &self.facts.thread {
+            Some(thread) if self.is_thread_stall() => {
+                format!("{} thread={}", self.description, word(thread)).into()
+            }
+            _ => Cow::Borrowed(&self.description),
+        }
+    }
+}

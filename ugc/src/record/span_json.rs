@@ -1,0 +1,163 @@
+//! A span as JSON. Each class has its own fields, in its own order, and one table of them serves
+//! both writing and reading.
+//!
+//! This is not derived, because the facts lie flat among the other fields. That would take serde's
+//! `flatten`, which buffers a whole record before it parses any value.
+
+use std::{borrow::Cow, fmt, sync::LazyLock};
+
+use serde::{
+    Deserialize, Serialize, Serializer,
+    de::{Error, IgnoredAny, MapAccess, Visitor},
+    ser::SerializeMap,
+};
+
+use super::{
+    facts::Fact,
+    span::{Class, Scope, Span},
+};
+
+#[derive(Clone, Copy)]
+enum Field {
+    Pid,
+    Tid,
+    Comm,
+    Language,
+    Start,
+    Duration,
+    Pause,
+    Name,
+    Description,
+    Scope,
+    Gc,
+    /// Only a fact may be absent.
+    Fact(Fact),
+}
+
+const FACTS_OF_STALLS: [Fact; 13] = [
+    Fact::Thread,
+    Fact::Reason,
+    Fact::Explicit,
+    Fact::At,
+    Fact::CallerTid,
+    Fact::Stack,
+    Fact::StackTruncated,
+    Fact::Cpu,
+    Fact::Runqueue,
+    Fact::Throttled,
+    Fact::Blocked,
+    Fact::MajorFaults,
+    Fact::Bottleneck,
+];
+
+/// The fields that follow `type`, each with its key.
+fn fields_of(class: Class) -> &'static [(&'static str, Field)] {
+    static FIELDS: LazyLock<[Vec<(&str, Field)>; 3]> =
+        LazyLock::new(|| Class::ALL.map(list_fields));
+    &FIELDS[class as usize]
+}
+
+fn list_fields(class: Class) -> Vec<(&'static str, Field)> {
+    let mut fields = vec![
+        ("pid", Field::Pid),
+        ("tid", Field::Tid),
+        ("comm", Field::Comm),
+        ("language", Field::Language),
+        ("start_ns", Field::Start),
+        ("duration_ns", Field::Duration),
+    ];
+    let (name, description) = (("name", Field::Name), ("description", Field::Description));
+    let (scope, gc) = (("scope", Field::Scope), ("gc", Field::Gc));
+    let (own, facts): (&[_], &[_]) = match class {
+        Class::Collection => (&[("pause", Field::Pause), name, description], Fact::ALL),
+        Class::Stall => (&[name, description, scope, gc], &FACTS_OF_STALLS),
+        Class::Ongoing => (&[description, scope, gc], &[]),
+    };
+    fields.extend(own);
+    fields.extend(facts.iter().map(|&fact| (fact.name(), Field::Fact(fact))));
+    fields
+}
+
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("type", self.class.name())?;
+        for &(key, field) in fields_of(self.class) {
+            match field {
+                Field::Pid => map.serialize_entry(key, &self.pid),
+                Field::Tid => map.serialize_entry(key, &self.tid),
+                Field::Comm => map.serialize_entry(key, &self.comm),
+                Field::Language => map.serialize_entry(key, &self.language),
+                Field::Start => map.serialize_entry(key, &self.start_ns),
+                Field::Duration => map.serialize_entry(key, &self.duration_ns),
+                Field::Pause => map.serialize_entry(key, &self.pause),
+                Field::Name => map.serialize_entry(key, &self.name),
+                Field::Description => map.serialize_entry(key, &self.description),
+                Field::Scope => map.serialize_entry(key, &self.scope()),
+                Field::Gc => map.serialize_entry(key, &self.gc),
+                Field::Fact(fact) => self.facts.write_if_known(fact, &mut map),
+            }?;
+        }
+        map.end()
+    }
+}
+
+/// Reads a span of this class from a map. Keys that the class does not have are ignored.
+pub struct SpanReader(pub Class);
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Visitor<'de> for SpanReader {
+    type Value = Span;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Span, M::Error> {
+        let mut span = Span { class: self.0, gc: true, ..Span::default() };
+        let fields = fields_of(span.class);
+        let (mut seen, mut next) = (0u128, 0);
+        while let Some(Key(key)) = map.next_key()? {
+            // Keys nearly always come in the order of the table.
+            let mut indexes = (next..fields.len()).chain(0..next);
+            let Some(index) = indexes.find(|&index| fields[index].0 == key) else {
+                map.next_value::<IgnoredAny>()?;
+                continue;
+            };
+            let (key, field) = fields[index];
+            if seen & 1 << index != 0 {
+                return Err(M::Error::duplicate_field(key));
+            }
+            (seen, next) = (seen | 1 << index, index + 1);
+            read_field(&mut span, field, &mut map)?;
+        }
+        match fields.get(seen.trailing_ones() as usize) {
+            None | Some((_, Field::Fact(_))) => Ok(span),
+            Some((key, _)) => Err(M::Error::missing_field(key)),
+        }
+    }
+}
+
+fn read_field<'de, M: MapAccess<'de>>(
+    span: &mut Span,
+    field: Field,
+    map: &mut M,
+) -> Result<(), M::Error> {
+    match field {
+        Field::Pid => span.pid = map.next_value()?,
+        Field::Tid => span.tid = map.next_value()?,
+        Field::Comm => span.comm = map.next_value()?,
+        Field::Language => span.language = map.next_value()?,
+        Field::Start => span.start_ns = map.next_value()?,
+        Field::Duration => span.duration_ns = map.next_value()?,
+        Field::Pause => span.pause = map.next_value()?,
+        Field::Name => span.name = map.next_value()?,
+        Field::Description => span.description = map.next_value()?,
+        Field::Scope => span.pause = map.next_value::<Scope>()? == Scope::Process,
+        Field::Gc => span.gc = map.next_value()?,
+        Field::Fact(fact) => span.facts.read(fact, map)?,
+    }
+    Ok(())
+}

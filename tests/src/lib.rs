@@ -13,6 +13,8 @@ pub mod harm;
 mod judge;
 pub mod modes;
 pub mod namespace;
+#[cfg(feature = "plans")]
+pub mod planning;
 pub mod runtimes;
 mod screen;
 pub mod servers;

@@ -98,6 +98,10 @@ pub struct Site {
 }
 
 impl Site {
+    pub fn role_name(&self) -> String {
+        format!("{:?}", self.role)
+    }
+
     pub fn recipe(&self) -> Recipe {
         Recipe { stack_shift: self.stack_shift, ..self.reads.recipe(self.abi, self.address) }
     }

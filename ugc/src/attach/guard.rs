@@ -30,8 +30,9 @@ use nix::{
 };
 
 use super::{
-    Instructions, check_backing,
-    kernel::{Order, Prober, Probes},
+    catalog::check_backing,
+    prober::{AttachRequest, Prober, Probes},
+    proof::Instructions,
 };
 use crate::{
     bpf::{ArmedTripwire, Kernel, LinkKind, SiteLinks, Trips},
@@ -119,16 +120,16 @@ impl Guard {
         self.kernel.tripwires.set(id, owner.ids.callable, file, tripwire)
     }
 
-    fn attach_guarded(&self, order: &Order) -> Result<Option<GuardedProbes>> {
-        let Order { attachment, process, ids, found, plan, .. } = *order;
+    fn attach_guarded(&self, request: &AttachRequest) -> Result<Option<GuardedProbes>> {
+        let AttachRequest { attachment, process, ids, found, plan, .. } = *request;
         let links = Mutex::default();
         let probes = GuardedProbes(Arc::new(Guarded { process: process.clone(), ids, links }));
         // A trip from here on waits for this lock, and so finds all that there is to take out.
         let mut links = lock(&probes.0.links);
-        for (file, place) in tripwires_for(order) {
+        for (file, place) in tripwires_for(request) {
             links.tripwires.push((self.set_tripwire(&probes.0, file, &place.tripwire)?, place));
         }
-        if !is_safe_now(order)? || links.tripwires.iter().any(|(it, _)| it.is_orphaned()) {
+        if !is_safe_now(request)? || links.tripwires.iter().any(|(it, _)| it.is_orphaned()) {
             return Ok(None);
         }
         found.instructions.check_unpatched(ids, &found.mapped)?;
@@ -145,19 +146,19 @@ impl Guard {
 }
 
 impl Prober for Guard {
-    fn attach(&self, order: &Order) -> Result<Option<Box<dyn Probes>>> {
-        let Order { process, ids, found, plan, .. } = *order;
+    fn attach(&self, request: &AttachRequest) -> Result<Option<Box<dyn Probes>>> {
+        let AttachRequest { process, ids, found, plan, .. } = *request;
         // The hold stops its process again when the constructors are done.
-        let timeout = if order.held.is_some() { Duration::ZERO } else { CONSTRUCTORS_TIMEOUT };
+        let timeout = if request.held.is_some() { Duration::ZERO } else { CONSTRUCTORS_TIMEOUT };
         wait_until(timeout, || process.has_run_constructors(ids).unwrap_or(true));
 
         // Removing a tripwire is slow, so check once before setting it, as well as after.
-        let attach = || if is_safe_now(order)? { self.attach_guarded(order) } else { Ok(None) };
+        let attach = || if is_safe_now(request)? { self.attach_guarded(request) } else { Ok(None) };
         match attach() {
             Ok(probes) => Ok(probes.map(|probes| Box::new(probes) as _)),
             // Since the look began, the process may have called `exec`, or have copied its code.
             Err(error) => match mapping_now(process, found.mapped.id)? {
-                Some(mapped) if mapped == found.mapped && process.image() == order.image => {
+                Some(mapped) if mapped == found.mapped && process.image() == request.image => {
                     Err(error)
                 }
                 Some(mapped) => check_backing(plan, &mapped).map(|()| None),
@@ -181,8 +182,8 @@ impl Prober for Guard {
 }
 
 /// The tripwires that the process needs. There are none if ugc could not resume it after a stop.
-fn tripwires_for<'a>(order: &Order<'a>) -> Vec<(&'a File, Place)> {
-    let Order { process, ids, found, loader, .. } = *order;
+fn tripwires_for<'a>(request: &AttachRequest<'a>) -> Vec<(&'a File, Place)> {
+    let AttachRequest { process, ids, found, loader, .. } = *request;
     if kill(Pid::from_raw(ids.callable as i32), None) == Err(Errno::EPERM) {
         if found.tripwire.is_some() {
             diagnostics::warn_once(format!(
@@ -215,8 +216,8 @@ fn preloaded_by(process: &Process) -> String {
 
 /// Whether the process has yet to reach its tripwires, or is past its copies. Fails if it has made
 /// a copy of its own.
-fn is_safe_now(order: &Order) -> Result<bool> {
-    let Order { process, ids, found, plan, held, .. } = *order;
+fn is_safe_now(request: &AttachRequest) -> Result<bool> {
+    let AttachRequest { process, ids, found, plan, held, .. } = *request;
     // A function that the user has named may run before the hold's next stop.
     let cannot_wait = found.runtime.is_named_by_user()
         && held.is_some_and(Held::is_still_stopped)
@@ -261,7 +262,9 @@ impl Guarded {
         let has_fired = |(tripwire, _): &&(ArmedTripwire, Place)| tripwire.has_fired();
         let _safety_net = tripwires.iter().find(has_fired).map(|_| resume_on_close(pid));
         links.sites = None;
-        tripwires.iter_mut().for_each(|(tripwire, _)| tripwire.take_out());
+        for (tripwire, _) in &mut tripwires {
+            tripwire.take_out();
+        }
         let Some((_, place)) = tripwires.iter().find(has_fired) else { return };
         if place.is_certain {
             log::warn!(

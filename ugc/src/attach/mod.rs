@@ -1,27 +1,47 @@
-//! Finds the processes to trace, and the runtimes in them.
+//! Which processes are traced, which of their files hold a runtime, and their probes.
+//!
+//! [`Discovery`] finds the processes. The [`Tracer`] gives each a [`look`] on another thread, which
+//! asks the [`Catalog`] for the plans of its files, and has the [`Guard`] attach them.
+//!
+//! These modules use the following terms:
+//!
+//! - A *look* is one inspection of a process, which attaches probes to any new runtime in it.
+//! - An *attachment* is the probes of one file's plan in one process. Its hits carry its number.
+//! - A *pool* is the processes that map one file with a runtime. Only so many get a *slot* in it.
+//! - The *hold* is the use of ptrace, in `launch`, to keep a started command stopped during a look.
+//! - A *callable* PID is one in ugc's own PID namespace, which its system calls take. It differs
+//!   from the PID that is shown if `/proc` belongs to another namespace.
 
 mod catalog;
-mod census;
-pub mod guard;
-mod imprint;
-pub mod kernel;
-pub mod look;
-pub mod omissions;
-pub mod pacer;
-pub mod pools;
+mod children;
+mod discovery;
+mod guard;
+mod look;
+mod pacer;
+mod pools;
+mod prober;
 mod proof;
-pub mod shortage;
-pub mod subject;
+mod removal;
+mod retry;
+mod selection;
+mod target;
 #[cfg(test)]
 mod tests;
-pub mod tracer;
-mod turnover;
+mod tracer;
+mod unseen_children;
 mod watch;
-pub mod workers;
 
 pub use self::{
-    catalog::{Catalog, Findings, Found, Loader, PoolId, check_backing},
-    census::{Census, Feed, Notice, Notices, Runner},
-    proof::Instructions,
-    watch::{Change, Reach, Watch},
+    catalog::{Catalog, Examined, Found, PoolId},
+    children::{ChildReport, ChildWatcher, ForkEvents},
+    discovery::Discovery,
+    guard::Guard,
+    look::inspector::Inspector,
+    pacer::Pacer,
+    retry::is_short_of_descriptors,
+    tracer::{Outcome, Tracer},
+    watch::Reach,
 };
+
+/// The most threads on which looks and removals may block at once.
+pub const MAX_THREADS: usize = look::queue::MAX_THREADS + pacer::MAX_OVERLAPPING;

@@ -15,15 +15,14 @@ use bytemuck::Zeroable;
 use ugc_common::{Cookie, RawHit};
 
 use super::{
-    Catalog, Instructions,
-    kernel::{Hits, Order, Prober, Probes},
-    look::Inspector,
-    pacer::Pacer,
+    Catalog, Inspector, Pacer,
+    prober::{AttachRequest, Prober, Probes},
+    proof::Instructions,
     tracer::{Occasion, Outcome, Tracer},
 };
 use crate::{
     bpf::Delivery,
-    collect::reader::{Extras, Reader},
+    collect::{Hits, Reader},
     probe::{OpenSpans, Wants},
     process::{Ids, MappedFile, Namespace, Process},
     record::Record,
@@ -62,7 +61,7 @@ impl Probes for Arc<AtomicBool> {
 }
 
 impl Prober for FakeKernel {
-    fn attach(&self, order: &Order) -> Result<Option<Box<dyn Probes>>> {
+    fn attach(&self, request: &AttachRequest) -> Result<Option<Box<dyn Probes>>> {
         let mishap = self.state().mishaps.pop_front();
         match mishap {
             Some(Mishap::Starting) => return Ok(None),
@@ -71,7 +70,7 @@ impl Prober for FakeKernel {
             None => {}
         }
         let is_live = Arc::new(AtomicBool::new(true));
-        self.state().attached.push((order.attachment, is_live.clone()));
+        self.state().attached.push((request.attachment, is_live.clone()));
         Ok(Some(Box::new(is_live)))
     }
 
@@ -87,7 +86,9 @@ impl Prober for FakeKernel {
 impl Hits for FakeKernel {
     fn next(&mut self, take: &mut dyn FnMut(&Delivery)) {
         let raw = self.state().ring.pop_front();
-        raw.into_iter().for_each(|raw| take(&Delivery { raw, contents: &[] }));
+        if let Some(raw) = raw {
+            take(&Delivery { raw, contents: &[] });
+        }
     }
 
     fn is_empty(&self) -> bool {
@@ -132,12 +133,14 @@ fn tracer(kernel: &FakeKernel) -> Tracer {
         prober: Box::new(kernel.clone()),
         namespace: Namespace::of_proc().unwrap(),
         pattern: None,
-        verbose: false,
+        sampling: None,
         pools: Default::default(),
         next_attachment: 0.into(),
     };
-    let options = Extras { concurrent: false, sampling: None };
-    Tracer::new(inspector, Reader::new(Box::new(kernel.clone()), options), Pacer::new(false))
+    let mut tracer =
+        Tracer::new(inspector, Reader::new(Box::new(kernel.clone())), Pacer::new(false));
+    tracer.begin(0);
+    tracer
 }
 
 /// A shell that, given a line, becomes `cat`. It ends when it is dropped.
@@ -191,13 +194,16 @@ async fn story(mut tracer: Tracer) -> Vec<String> {
         Record::Process(process) => format!("process {}", process.comm),
         Record::Span(collection) => format!("gc {}", collection.comm),
         Record::Lost(lost) => format!("lost {}", lost.count),
+        Record::Exit(usage) if usage.cpu_ns == Some(u64::MAX) => "exit with the given time".into(),
         Record::Exit(_) => "exit".into(),
         Record::Memory(_) => "memory".into(),
         Record::Start(_) | Record::Clock(_) | Record::Usage(_) | Record::Untraced(_) => {
             unreachable!("the session adds these")
         }
     };
-    tracer.reader.records.iter().map(tell).collect()
+    let mut story = Vec::new();
+    tracer.take_records(|record| story.push(tell(record)));
+    story
 }
 
 #[tokio::test]
@@ -210,10 +216,8 @@ async fn a_process_is_attached_to_once_and_its_exit_follows_its_last_collection(
     // The first hit may end a span that began before the attach. The process dies in the last.
     kernel.fire(&[END, BEGIN, END, BEGIN]);
     tracer.forget(target.process.pid(), Some(u64::MAX));
-    let exit = tracer.reader.records.last();
-    assert!(matches!(exit, Some(Record::Exit(usage)) if usage.cpu_ns == Some(u64::MAX)));
     assert!(!tracer.may_trace_any());
-    assert_eq!(story(tracer).await, ["process sh", "gc sh", "stall", "exit"]);
+    assert_eq!(story(tracer).await, ["process sh", "gc sh", "stall", "exit with the given time"]);
     assert_eq!(kernel.probes_in_place(), [false]);
 }
 
@@ -247,7 +251,7 @@ async fn probes_are_kept_across_an_exec_unless_it_has_orphaned_them() {
         let mut tracer = tracer(&kernel);
         look(&mut tracer, &target).await;
         kernel.fire(&[BEGIN, END]);
-        tracer.reader.drain_all(clock::now());
+        assert!(tracer.read_hits(clock::now(), 10));
 
         target.exec();
         kernel.state().attached[0].1.store(!is_orphaned, SeqCst);

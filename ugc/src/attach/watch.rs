@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::turnover::Turnover;
+use super::unseen_children::UnseenChildren;
 use crate::{
     process::{self, CodeFingerprint, CpuTime, Namespace, Process},
     sys::diagnostics,
@@ -52,7 +52,8 @@ pub struct Watch {
     watched: BTreeMap<u32, Watched>,
     /// The other PIDs of the last scan, each with its inode, which changes when the PID is reused.
     ignored: HashSet<(u32, u64)>,
-    turnover: Turnover,
+    /// Only for a whole host, and only until the one warning of such children.
+    unseen: Option<UnseenChildren>,
     next_scan: Instant,
     /// The CPU time of the last scan.
     last_cost: Duration,
@@ -65,7 +66,7 @@ impl Watch {
             namespace,
             watched: BTreeMap::new(),
             ignored: HashSet::new(),
-            turnover: Turnover::new(reach == Reach::Everything),
+            unseen: (reach == Reach::Everything).then(UnseenChildren::default),
             next_scan: Instant::now(),
             last_cost: Duration::ZERO,
         }
@@ -78,7 +79,9 @@ impl Watch {
 
     fn insert(&mut self, process: Process, fingerprint: CodeFingerprint) -> Arc<Process> {
         let (process, fingerprint) = (Arc::new(process), Some(fingerprint));
-        self.turnover.add(&process);
+        if let Some(unseen) = &mut self.unseen {
+            unseen.add(&process);
+        }
         // A look pins it again, if it has a runtime.
         process.unpin();
         let watched = Watched { process: process.clone(), fingerprint, cpu_ns: None };
@@ -120,7 +123,11 @@ impl Watch {
         let mut changes = Vec::new();
         let is_gone =
             |_: &u32, watched: &mut Watched| !watched.check(&self.namespace, &mut changes);
-        self.watched.extract_if(.., is_gone).for_each(|(pid, _)| self.turnover.remove(pid));
+        for (pid, _) in self.watched.extract_if(.., is_gone) {
+            if let Some(unseen) = &mut self.unseen {
+                unseen.remove(pid);
+            }
+        }
         if self.reach != Reach::NoOthers
             && let Err(error) = self.add_new(&mut changes)
         {
@@ -129,13 +136,23 @@ impl Watch {
                 "new processes are not traced until ugc can look for them again: {error}"
             ));
         }
-        self.turnover.check_some();
+        self.warn_of_unseen(UnseenChildren::check_some);
         changes
     }
 
     /// Gives the warnings that are still due when the trace ends.
     pub fn finish(&mut self) {
-        self.turnover.check_all();
+        self.warn_of_unseen(UnseenChildren::check_all);
+    }
+
+    fn warn_of_unseen(&mut self, check: fn(&mut UnseenChildren) -> Vec<u32>) {
+        if self.unseen.take_if(|unseen| !check(unseen).is_empty()).is_some() {
+            log::warn!(
+                "short-lived processes come and go here, and escape ugc, which finds a new process \
+                 up to 0.4 s late. To see those of one program, use `ugc -f PID` or \
+                 `ugc -f -- COMMAND`"
+            );
+        }
     }
 
     /// After an error, the next scan takes up the processes that this one did not get to.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 use crate::{
-    attach::{Catalog, Findings, Found},
+    attach::{Catalog, Examined},
     bpf,
     output::{self, Destination, Format, json},
     probe::{Plan, Wants},
@@ -64,11 +64,11 @@ pub fn runtimes(
         for process in process::list()?.into_iter().filter_map(|(pid, _)| Process::open(pid).ok()) {
             match process.mapped_files() {
                 Ok(files) => {
-                    let findings = catalog.examine(&process, &files);
-                    if !(findings.found.is_empty() && findings.declined.is_empty())
+                    let examined = catalog.examine(&process, &files);
+                    if !(examined.found.is_empty() && examined.declined.is_empty())
                         && let Ok(service) = chosen_service(&process, pattern)
                     {
-                        all.extend(entries(&process, &service, &findings));
+                        all.extend(entries(&process, &service, &examined));
                     }
                 }
                 Err(_) => closed += u32::from(process.is_running()),
@@ -86,10 +86,10 @@ pub fn runtimes(
     }
     for &pid in pids {
         match examine(&catalog, pid, pattern) {
-            Ok((process, service, findings)) => {
-                has_failed |= findings.found.is_empty()
-                    || findings.found.iter().any(|found| found.usable_plan().is_err());
-                all.extend(entries(&process, &service, &findings));
+            Ok((process, service, examined)) => {
+                has_failed |= examined.found.is_empty()
+                    || examined.found.iter().any(|found| found.usable_plan().is_err());
+                all.extend(entries(&process, &service, &examined));
             }
             Err(error) => {
                 has_failed = true;
@@ -117,12 +117,12 @@ pub fn program(
     let catalog = Catalog::new(runtimes, wants);
     let mut text = String::new();
     for &pid in pids {
-        let (process, _, Findings { found, .. }) = examine(&catalog, pid, pattern)?;
+        let (process, _, Examined { found, .. }) = examine(&catalog, pid, pattern)?;
         if found.is_empty() {
             return Err(catalog.explain_absence(&process));
         }
         for found in found {
-            writeln!(text, "{}", probe_plan(pid, &found, &*found.usable_plan()?))?;
+            writeln!(text, "{}", found.describe_plan(pid, &*found.usable_plan()?))?;
         }
     }
     Destination::new(output).write((text + &bpf::disassembly()?).as_bytes())?;
@@ -133,14 +133,14 @@ fn examine(
     catalog: &Catalog,
     pid: u32,
     pattern: &Option<String>,
-) -> Result<(Process, Service, Findings)> {
+) -> Result<(Process, Service, Examined)> {
     let process = Process::named_by_user(pid)?;
-    let findings = catalog.examine(&process, &process.mapped_files().unwrap_or_default());
-    if findings.found.is_empty() && findings.declined.is_empty() {
+    let examined = catalog.examine(&process, &process.mapped_files().unwrap_or_default());
+    if examined.found.is_empty() && examined.declined.is_empty() {
         return Err(catalog.explain_absence(&process));
     }
     let service = chosen_service(&process, pattern)?;
-    Ok((process, service, findings))
+    Ok((process, service, examined))
 }
 
 fn chosen_service(process: &Process, pattern: &Option<String>) -> Result<Service> {
@@ -151,11 +151,11 @@ fn chosen_service(process: &Process, pattern: &Option<String>) -> Result<Service
     }
 }
 
-fn entries(process: &Process, service: &Service, findings: &Findings) -> Vec<Entry> {
-    let found = findings.found.iter().map(|found| {
+fn entries(process: &Process, service: &Service, examined: &Examined) -> Vec<Entry> {
+    let found = examined.found.iter().map(|found| {
         entry(process, service, found.runtime.language(), &found.mapped.path, found.usable_plan())
     });
-    let declined = findings.declined.iter().map(|(declined, path)| {
+    let declined = examined.declined.iter().map(|(declined, path)| {
         entry(process, service, declined.language, path, Err(anyhow!("{declined}")))
     });
     found.chain(declined).collect()
@@ -218,13 +218,4 @@ impl Entry {
         };
         format!("{}\n{}", printable(&title), String::from_iter(lines.into_iter().filter_map(line)))
     }
-}
-
-pub fn probe_plan(pid: u32, found: &Found, plan: &Plan) -> String {
-    let (language, route, path) =
-        (found.runtime.language(), plan.route.name(), found.mapped.path.display());
-    let title = format!("probe plan for {language} in process {pid}, by {route}, in {path}:");
-    let lines: Vec<String> =
-        [title].into_iter().chain(plan.sites.iter().map(|site| format!("  {site}"))).collect();
-    lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }

@@ -2,7 +2,7 @@
 //! each part's own settings, and runs those parts. No other module imports it.
 
 mod arguments;
-pub mod list;
+mod list;
 
 use std::{ffi::OsString, io::IsTerminal, path::Path, process::ExitCode};
 

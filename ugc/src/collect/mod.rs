@@ -1,9 +1,23 @@
 //! Turns hits into records.
+//!
+//! The [`Reader`] takes each hit from the ring buffer, and gives it to the `stream` of its
+//! attachment. That has it paired, follows the pauses that have not ended, and adds to each span
+//! what a pairing does not know, such as its process and its CPU time.
 
 mod dumps;
-pub mod literals;
-pub mod reader;
-pub mod resident;
-pub mod sampling;
+mod hits;
+mod literals;
+mod reader;
+mod resident;
+mod sampling;
+mod stream;
 mod unended;
-pub mod why;
+
+pub use self::{
+    hits::Hits,
+    literals::Literals,
+    reader::Reader,
+    resident::Resident,
+    sampling::{Sampler, Sampling, check_counters},
+    stream::Source,
+};

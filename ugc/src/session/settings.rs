@@ -10,6 +10,16 @@ pub enum Targets {
     Command(Vec<OsString>),
 }
 
+impl Targets {
+    /// The PIDs that the user named.
+    pub fn pids(&self) -> &[u32] {
+        match self {
+            Self::Pids(pids) => pids,
+            Self::Everything | Self::Command(_) => &[],
+        }
+    }
+}
+
 pub struct Settings {
     pub targets: Targets,
     /// The runtimes to look for.

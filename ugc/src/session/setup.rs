@@ -1,128 +1,163 @@
 //! Builds a session. All that can fail is tried before a command is started or a file is emptied.
 
-use std::{collections::HashMap, io, os::fd::AsFd, panic::resume_unwind, sync::Arc};
+use std::{
+    io,
+    os::fd::{AsFd, OwnedFd},
+    panic::resume_unwind,
+    process::ExitCode,
+    sync::Arc,
+};
 
 use anyhow::Result;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::io::unix::AsyncFd;
 
-use super::{Clock, Control, Descendants, Session, Settings, Targets};
+use super::{
+    Settings, Targets,
+    control::{self, Control},
+    event_loop::Session,
+    failures::Failures,
+    publisher::{Publisher, STALLED_READER_TIMEOUT},
+    timeline::Timeline,
+};
 use crate::{
     attach::{
-        Catalog, Census, Feed, Reach, Watch, guard::Guard, kernel::Prober, look::Inspector,
-        pacer::Pacer, pools::Pools, tracer::Tracer,
+        self, Catalog, ChildReport, ChildWatcher, Discovery, ForkEvents, Guard, Inspector, Pacer,
+        Reach, Tracer,
     },
     bpf::{self, Kernel},
-    collect::{
-        reader::{self, Reader},
-        sampling::{Rosters, Sampling, WithRosters},
-        why,
-    },
+    collect::{self, Reader, Sampling},
     launch::{self, Command, Holder},
-    output::{self, Destination, Outlet, Report},
+    output::{self, Destination, Report},
     process::{Namespace, Process},
     sys::{diagnostics, readiness, signals::Signals, threads},
 };
 
-impl<'a> Session<'a> {
-    pub fn new(settings: &'a Settings, output: &output::Settings) -> Result<Self> {
-        let namespace = Namespace::of_proc()?;
-        let (follow, mut wants) = (settings.follow, settings.wants);
-        // This comes before any thread is started.
-        let holder = match &settings.targets {
-            Targets::Command(words) => Some((words, Holder::fork(follow)?)),
-            _ => None,
-        };
-        bpf::start_closer()?;
-        let needs_census = match settings.targets {
-            Targets::Pids(_) => true,
-            // The hold sees every descendant of a command that is followed.
-            Targets::Command(_) => !follow,
-            Targets::Everything => false,
-        };
-        // Opening the first perf event blocks about as long as loading the BPF program does, so the
-        // two are done in parallel.
-        let open_feed = || threads::spawn("ugc-feed", move || Feed::open(follow));
-        let feed = needs_census.then(open_feed).transpose()?;
-        let mut catalog = Arc::new(Catalog::new(&settings.runtimes, wants));
-        if let Targets::Pids(pids) = &settings.targets {
-            analyse_meanwhile(catalog.clone(), pids[0])?;
+pub fn run(settings: &Settings, output: &output::Settings) -> Result<ExitCode> {
+    if let [pid] = *settings.targets.pids() {
+        // Report a mistyped PID first, before the user is told to use sudo and types a password.
+        Process::named_by_user(pid)?;
+    }
+    bpf::check_support()?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(attach::MAX_THREADS)
+        .build()?;
+    let status = runtime.block_on(async {
+        match build(settings, output) {
+            Ok((session, wake_ups)) => {
+                // The limit is raised only now, so that a command inherits the original one.
+                raise_file_limit();
+                session.run(wake_ups).await
+            }
+            Err(error) => {
+                let status = diagnostics::fail(error);
+                diagnostics::flush(STALLED_READER_TIMEOUT);
+                status
+            }
         }
-        let (kernel, ring, trips) = Kernel::load(bpf::Options {
-            namespace,
-            link_kind: settings.link_kind,
-            sampling: wants.samples,
-            stacks: wants.stacks,
-            logging: settings.verbose,
-        })?;
-        let (kernel, wake_ups) = (Arc::new(kernel), readiness(ring.as_fd())?);
-        let counters =
-            wants.samples.then(|| why::check(kernel.start_sampling(), wants.why)).flatten();
-        if wants.samples && counters.is_none() {
+    });
+    // A thread may be stuck on a reader that has stopped reading, or on a file.
+    runtime.shutdown_background();
+    Ok(status)
+}
+
+fn build<'a>(
+    settings: &'a Settings,
+    output: &output::Settings,
+) -> Result<(Session<'a>, AsyncFd<OwnedFd>)> {
+    let namespace = Namespace::of_proc()?;
+    let (follow, mut wants) = (settings.follow, settings.wants);
+    // This comes before any thread is started.
+    let holder = match &settings.targets {
+        Targets::Command(words) => Some((words, Holder::fork(follow)?)),
+        _ => None,
+    };
+    bpf::start_closer()?;
+    let (reach, watches_children, watches_forks) = match settings.targets {
+        Targets::Everything => (Reach::Everything, false, false),
+        Targets::Pids(_) if follow => (Reach::Descendants, true, true),
+        // Fork events would slow each of the target's context switches.
+        Targets::Pids(_) => (Reach::NoOthers, true, false),
+        // The hold sees every descendant of a command that is followed.
+        Targets::Command(_) => (Reach::NoOthers, !follow, !follow),
+    };
+    // Opening the first perf event blocks for milliseconds, so the program is loaded meanwhile.
+    let open_events = || threads::spawn("ugc-fork-events", move || ForkEvents::open(follow));
+    let events = watches_forks.then(open_events).transpose()?;
+    let mut catalog = Arc::new(Catalog::new(&settings.runtimes, wants));
+    if let Some(&pid) = settings.targets.pids().first() {
+        analyse_meanwhile(catalog.clone(), pid)?;
+    }
+    let (kernel, ring, trips) = Kernel::load(bpf::Options {
+        namespace,
+        link_kind: settings.link_kind,
+        sampling: wants.samples,
+        stacks: wants.stacks,
+        logging: settings.verbose,
+    })?;
+    let (kernel, wake_ups) = (Arc::new(kernel), readiness(ring.as_fd())?);
+    let mut sampling = None;
+    if wants.samples {
+        let counters = collect::check_counters(kernel.start_sampling(), wants.why);
+        if let Some((counters, table)) = counters.zip(kernel.rosters()) {
+            sampling = Some(Sampling::new(counters, table, namespace, settings.explains)?);
+        } else {
             wants.samples = false;
             catalog = Arc::new(Catalog::new(&settings.runtimes, wants));
         }
-        let mut prober: Box<dyn Prober> = Box::new(Guard::start(kernel.clone(), trips)?);
-        let mut sampling = None;
-        if let Some((counters, table)) = counters.zip(kernel.rosters()) {
-            let rosters = Arc::new(Rosters::start(table)?);
-            prober = Box::new(WithRosters { prober, rosters: rosters.clone() });
-            sampling = Some(Sampling { counters, explains: settings.explains, namespace, rosters });
-        }
-        let extras = reader::Extras { concurrent: wants.concurrent, sampling };
-        let reader = Reader::new(Box::new(ring), extras);
-        let inspector = Inspector {
-            catalog,
-            prober,
-            namespace,
-            pattern: settings.pattern.clone(),
-            verbose: settings.verbose,
-            pools: Pools::default(),
-            next_attachment: 0.into(),
-        };
-
-        let pacer = Pacer::new(matches!(settings.targets, Targets::Command(_)));
-        let tracer = Tracer::new(inspector, reader, pacer);
-        let feed = feed.map(|feed| feed.join().unwrap_or_else(|panic| resume_unwind(panic)));
-        let mut census = feed.map(|feed| Census::new(tracer.inspector(), namespace, feed));
-
-        let (report, destination) = (Report::new(output)?, Destination::new(output));
-        let control = match holder {
-            Some((words, holder)) => {
-                destination.check()?;
-                diagnostics::write_in_background()?;
-                let enrol = |pid| census.iter_mut().for_each(|census| census.add_command(pid));
-                Control::Command(Command::start(words, holder, launch::block_signals()?, enrol)?)
-            }
-            None => {
-                diagnostics::write_in_background()?;
-                Control::Signals(Signals::block()?)
-            }
-        };
-        let reach = match settings.targets {
-            Targets::Everything => Reach::Everything,
-            Targets::Pids(_) if settings.follow => Reach::Descendants,
-            // The hold knows a command's descendants.
-            _ => Reach::NoOthers,
-        };
-        Ok(Self {
-            settings,
-            namespace,
-            kernel,
-            wake_ups,
-            control,
-            watch: Watch::new(reach, namespace),
-            descendants: Descendants::new(census, follow),
-            tracer,
-            report,
-            outlet: Outlet::new(destination),
-            clock: Clock::new(settings.duration, output.interval),
-            held: HashMap::new(),
-            exit: None,
-            interrupted_at: None,
-            early_failures: Vec::new(),
-            failure: None,
-            has_warned_of_shortage: false,
-        })
     }
+    let inspector = Inspector {
+        catalog: catalog.clone(),
+        prober: Box::new(Guard::start(kernel.clone(), trips)?),
+        namespace,
+        pattern: settings.pattern.clone(),
+        sampling,
+        pools: Default::default(),
+        next_attachment: 0.into(),
+    };
+    let has_command = holder.is_some();
+    let tracer = Tracer::new(inspector, Reader::new(Box::new(ring)), Pacer::new(has_command));
+    let events = events.map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+    let mut watcher =
+        watches_children.then(|| ChildWatcher::new(catalog.clone(), namespace, events));
+
+    let (report, destination) = (Report::new(output)?, Destination::new(output));
+    let source = match holder {
+        Some((words, holder)) => {
+            destination.check()?;
+            diagnostics::write_in_background()?;
+            let watch = |pid| {
+                if let Some(watcher) = &mut watcher {
+                    watcher.add_command(pid);
+                }
+            };
+            control::Source::Command(Command::start(
+                words,
+                holder,
+                launch::block_signals()?,
+                watch,
+            )?)
+        }
+        None => {
+            diagnostics::write_in_background()?;
+            control::Source::Signals(Signals::block()?)
+        }
+    };
+    let children = ChildReport::new(watcher, namespace, follow, has_command);
+    let session = Session {
+        settings,
+        catalog,
+        kernel,
+        control: Control::new(source, namespace),
+        discovery: Discovery::new(reach, follow, namespace, children),
+        tracer,
+        publisher: Publisher::new(report, destination),
+        timeline: Timeline::new(settings.duration, output.interval),
+        failures: Failures::default(),
+    };
+    Ok((session, wake_ups))
 }
 
 /// Fills `catalog` with the files of process `pid`, while the kernel verifies the program. The look
@@ -134,4 +169,12 @@ fn analyse_meanwhile(catalog: Arc<Catalog>, pid: u32) -> io::Result<()> {
         Ok(())
     };
     threads::spawn("ugc-analysis", analyse).map(drop)
+}
+
+/// Each traced process takes a few descriptors, and on older kernels each probe takes one.
+fn raise_file_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        // If the limit is reached, that is reported then.
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
 }

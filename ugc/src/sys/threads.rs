@@ -4,9 +4,13 @@ use std::{
     io,
     sync::{Mutex, MutexGuard, PoisonError},
     thread::{Builder, JoinHandle},
+    time::Duration,
 };
 
 use nix::sys::signal::{SigSet, SigmaskHow};
+
+/// After this long, ugc warns that a thread is stuck on a file, and stops waiting for it.
+pub const SLOW: Duration = Duration::from_secs(3);
 
 /// Starts a thread that takes no signals. ugc reads its signals from a descriptor, which works only
 /// while every thread blocks them.

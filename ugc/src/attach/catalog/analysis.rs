@@ -1,15 +1,20 @@
 //! Analyses one file: which runtimes it holds, their plans, and the tripwires that it needs.
 
-use std::{fs::File, path::Path, sync::Arc};
+use std::{
+    fmt::Display,
+    fs::File,
+    path::Path,
+    sync::{Arc, Mutex},
+};
 
 use anyhow::{Result, ensure};
 
-use super::{Catalog, PlanOrReason, describe, opener};
+use super::found::PlanOrReason;
 use crate::{
     attach::proof::{Excerpts, Instructions},
-    binary::{Binary, Obstacle},
+    binary::{Binary, Obstacle, Opener},
     code::{arch, locate},
-    probe::{Plan, PreloadTripwire, Tripwire},
+    probe::{Plan, PreloadTripwire, Tripwire, Wants},
     process::Root,
     runtime::{Declined, Runtime},
     sys::{diagnostics, threads::lock},
@@ -25,13 +30,23 @@ pub struct Analysis {
     pub has_panicked: bool,
 }
 
-impl Catalog {
-    pub(super) fn analyse_file(
-        &self,
-        file: &File,
-        root: Option<&Root>,
-        path: &Path,
-    ) -> Result<Analysis> {
+pub struct Analyser {
+    pub runtimes: Vec<&'static dyn Runtime>,
+    pub wants: Wants,
+    /// The last program that lacked the custom probe that the user named. It is kept so that ugc
+    /// can suggest similar names once the command has exited.
+    pub last_miss: Mutex<Option<Binary>>,
+    /// The last file in which no runtime could be looked for, and why.
+    pub last_obstacle: Mutex<Option<String>>,
+}
+
+impl Analyser {
+    pub fn new(runtimes: &[&'static dyn Runtime], wants: Wants) -> Self {
+        let (last_miss, last_obstacle) = Default::default();
+        Self { runtimes: runtimes.to_vec(), wants, last_miss, last_obstacle }
+    }
+
+    pub fn analyse_file(&self, file: &File, root: Option<&Root>, path: &Path) -> Result<Analysis> {
         if let Some(obstacle) = Obstacle::in_header(file) {
             *lock(&self.last_obstacle) = Some(describe(path, obstacle));
         }
@@ -111,4 +126,12 @@ impl Catalog {
             *lock(&self.last_miss) = Some(binary);
         }
     }
+}
+
+pub fn describe(path: &Path, obstacle: impl Display) -> String {
+    format!("{}: {obstacle}", path.display())
+}
+
+pub fn opener(root: Root) -> Opener {
+    Box::new(move |path| root.open(path))
 }

@@ -1,62 +1,32 @@
 //! Which runtime a mapped file holds, and its plan. A file is analysed once, however many
 //! processes map it, and only those processes wait for that.
 
+mod absence;
 mod analysis;
+mod found;
 
 use std::{
-    fmt::Display,
-    fs::{self, File, Metadata},
+    fs::{File, Metadata},
     num::NonZeroUsize,
     os::unix::fs::MetadataExt,
     panic::{self, AssertUnwindSafe},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, ensure};
 use lru::LruCache;
 
-use self::analysis::Analysis;
-use super::proof::Instructions;
+use self::analysis::{Analyser, Analysis};
+pub use self::found::{Found, Loader, PoolId, check_backing};
 use crate::{
-    binary::{Binary, Obstacle, Opener},
-    probe::{Plan, PreloadTripwire, Tripwire, Wants},
+    probe::Wants,
     process::{FileId, MappedFile, Process, Root},
-    runtime::{self, Declined, Runtime},
+    runtime::{Declined, Runtime},
     sys::{diagnostics, threads::lock},
 };
 
 const MAX_KNOWN: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
-
-/// A plan, or why the runtime cannot be traced.
-type PlanOrReason = Result<Arc<Plan>, String>;
-
-/// A runtime in a process.
-pub struct Found {
-    pub runtime: &'static dyn Runtime,
-    pub mapped: MappedFile,
-    pub file: File,
-    pub plan: PlanOrReason,
-    pub instructions: Arc<Instructions>,
-    /// Set if the file may copy its own code.
-    pub tripwire: Option<Arc<Tripwire>>,
-    pub pool: PoolId,
-}
-
-/// Stands for a file, and so for the processes that share its probes. The device is left out,
-/// because each container sees the files of its image on one of its own.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct PoolId {
-    pub inode: u64,
-    pub size: u64,
-}
-
-/// The dynamic loader of a process.
-pub struct Loader {
-    pub id: FileId,
-    pub file: File,
-    pub preloader: Arc<PreloadTripwire>,
-}
 
 /// Identifies an analysis. It has the file's ctime, because an inode's number may be reused. It has
 /// the process's root directory, because a plan may rest on a debug file there, which the processes
@@ -73,19 +43,13 @@ struct Key {
 type Entry = Mutex<Option<Arc<Analysis>>>;
 
 pub struct Catalog {
-    runtimes: Vec<&'static dyn Runtime>,
-    wants: Wants,
+    analyser: Analyser,
     known: Mutex<LruCache<Key, Arc<Entry>>>,
-    /// The last program that lacked the custom probe that the user named. It is kept so that ugc
-    /// can suggest similar names once the command has exited.
-    last_miss: Mutex<Option<Binary>>,
-    /// The last file in which no runtime could be looked for, and why.
-    last_obstacle: Mutex<Option<String>>,
 }
 
 /// What a look at some of a process's files found.
 #[derive(Default)]
-pub struct Findings {
+pub struct Examined {
     pub found: Vec<Found>,
     /// The runtimes that ugc does not trace, each with its file.
     pub declined: Vec<(&'static Declined, PathBuf)>,
@@ -96,29 +60,30 @@ pub struct Findings {
 impl Catalog {
     pub fn new(runtimes: &[&'static dyn Runtime], wants: Wants) -> Self {
         Self {
-            runtimes: runtimes.to_vec(),
-            wants,
+            analyser: Analyser::new(runtimes, wants),
             known: Mutex::new(LruCache::sparse(MAX_KNOWN)),
-            last_miss: Mutex::default(),
-            last_obstacle: Mutex::default(),
         }
+    }
+
+    pub fn wants(&self) -> Wants {
+        self.analyser.wants
     }
 
     pub fn examine<'a>(
         &self,
         process: &Process,
         files: impl IntoIterator<Item = &'a MappedFile>,
-    ) -> Findings {
+    ) -> Examined {
         let root = process.root().ok();
-        let mut findings = Findings::default();
+        let mut examined = Examined::default();
         for mapped in files {
-            if let Err(error) = self.examine_file(process, root.as_ref(), mapped, &mut findings) {
+            if let Err(error) = self.examine_file(process, root.as_ref(), mapped, &mut examined) {
                 let error = error.context(format!("cannot read {}", mapped.path.display()));
-                findings.unread.push((mapped.id, error));
+                examined.unread.push((mapped.id, error));
             }
         }
-        refuse_ambiguity(&mut findings.found);
-        findings
+        refuse_ambiguity(&mut examined.found);
+        examined
     }
 
     fn examine_file(
@@ -126,7 +91,7 @@ impl Catalog {
         process: &Process,
         root: Option<&Root>,
         mapped: &MappedFile,
-        findings: &mut Findings,
+        examined: &mut Examined,
     ) -> Result<()> {
         let file = process.open_mapped(mapped)?;
         let metadata = file.metadata()?;
@@ -145,8 +110,8 @@ impl Catalog {
             })
         };
         let found = analysis.plans.iter().cloned().map(found);
-        findings.found.extend(found.collect::<Result<Vec<_>>>()?);
-        findings.declined.extend(analysis.declined.map(|declined| (declined, mapped.path.clone())));
+        examined.found.extend(found.collect::<Result<Vec<_>>>()?);
+        examined.declined.extend(analysis.declined.map(|declined| (declined, mapped.path.clone())));
         Ok(())
     }
 
@@ -181,7 +146,8 @@ impl Catalog {
         let analysis = match &*known {
             Some(analysis) if analysis.excerpts.are_in(file)? => analysis,
             _ => {
-                let analyse = AssertUnwindSafe(|| self.analyse_file(file, root, &mapped.path));
+                let analyse =
+                    AssertUnwindSafe(|| self.analyser.analyse_file(file, root, &mapped.path));
                 let panicked = |_| Ok(Analysis { has_panicked: true, ..Analysis::default() });
                 known.insert(Arc::new(panic::catch_unwind(analyse).unwrap_or_else(panicked)?))
             }
@@ -189,85 +155,6 @@ impl Catalog {
         ensure!(!analysis.has_panicked, diagnostics::BUG);
         Ok(analysis.clone())
     }
-
-    /// Why nothing was found in a command that has exited.
-    pub fn explain_empty_trace(&self) -> String {
-        if let Some(obstacle) = lock(&self.last_obstacle).clone() {
-            return obstacle;
-        }
-        let languages: Vec<_> = self.runtimes.iter().map(|runtime| runtime.language()).collect();
-        (self
-            .runtimes
-            .iter()
-            .find_map(|runtime| runtime.explain_absence(lock(&self.last_miss).as_slice())))
-        .unwrap_or_else(|| {
-            format!("the command ran no known runtime (ugc looked for {})", languages.join(", "))
-        })
-    }
-
-    /// Why [`Self::examine`] finds nothing in `process`, and what to do.
-    pub fn explain_absence(&self, process: &Process) -> anyhow::Error {
-        let (pid, comm) = (process.pid(), process.comm().unwrap_or_default());
-        let files = match process.mapped_files() {
-            Ok(files) => files,
-            Err(error) => return error.context(format!("cannot trace process {pid}")),
-        };
-        let open = |mapped: &MappedFile| {
-            Binary::open(
-                process.open_mapped(mapped).ok()?,
-                &mapped.path,
-                process.root().ok().map(opener),
-            )
-            .ok()
-        };
-        let binaries: Vec<Binary> = files.iter().filter_map(open).collect();
-        let missing_probe =
-            || self.runtimes.iter().find_map(|runtime| runtime.explain_absence(&binaries));
-        let declined = |forbids_probes| {
-            let is_such = |declined: &&Declined| declined.forbids_probes == forbids_probes;
-            binaries
-                .iter()
-                .find_map(|it| Some(describe(it.path(), Declined::in_file(it).filter(is_such)?)))
-        };
-        if let Some(explanation) = obstacle_in_program(process)
-            .or_else(|| declined(true))
-            .or_else(missing_probe)
-            .or_else(|| declined(false))
-        {
-            return anyhow!("cannot trace process {pid} ({comm}): {explanation}");
-        }
-        let everything = Self::new(runtime::ALL, Wants::default()).examine(process, &files);
-        match (&self.runtimes[..], everything.found.first(), everything.unread.into_iter().next()) {
-            ([wanted], Some(found), _) => {
-                let (wanted, language) = (wanted.language(), found.runtime.language());
-                let advice = (found.plan.as_ref().err().cloned())
-                    .unwrap_or_else(|| format!("use `-l {language}`, or leave -l out"));
-                anyhow!("process {pid} ({comm}) runs {language}, not {wanted}: {advice}")
-            }
-            (.., Some((_, unread))) => unread.context(format!("cannot trace process {pid}")),
-            _ => anyhow!(
-                "no known runtime in process {pid} ({comm}): neither its executable nor its libraries \
-                 contain {}. \
-                 If it only starts the real program, add -f; `ugc --list` shows what can be traced",
-                runtime::languages(),
-            ),
-        }
-    }
-}
-
-/// A packed program has unmapped its own file by the time it runs, so its maps do not show this.
-fn obstacle_in_program(process: &Process) -> Option<String> {
-    let link = format!("/proc/{}/exe", process.pid());
-    let obstacle = Obstacle::in_header(&File::open(&link).ok()?)?;
-    Some(describe(&fs::read_link(link).ok()?, obstacle))
-}
-
-fn describe(path: &Path, obstacle: impl Display) -> String {
-    format!("{}: {obstacle}", path.display())
-}
-
-fn opener(root: Root) -> Opener {
-    Box::new(move |path| root.open(path))
 }
 
 fn refuse_ambiguity(all: &mut Vec<Found>) {
@@ -283,40 +170,10 @@ fn refuse_ambiguity(all: &mut Vec<Found>) {
     }
 }
 
-impl Found {
-    /// The plan, if its probes will fire in this process.
-    pub fn usable_plan(&self) -> Result<Arc<Plan>> {
-        let plan = self
-            .plan
-            .clone()
-            .map_err(|reason| anyhow!("{}: {reason}", self.mapped.path.display()))?;
-        check_backing(&plan, &self.mapped)?;
-        ensure!(
-            !plan.sites.iter().any(|site| self.mapped.is_writable_at(site.offset)),
-            "it has made the code of {} writable, and the kernel sets no breakpoint in such code: \
-             restart it without the agent or the linker option (-N) that does so",
-            self.mapped.path.display()
-        );
-        Ok(plan)
-    }
-}
-
-/// Fails if the process runs any of the plan's sites from a copy in memory, and not from the file.
-/// A probe there would attach without error, and never fire.
-pub fn check_backing(plan: &Plan, mapped: &MappedFile) -> Result<()> {
-    if !plan.sites.iter().all(|site| mapped.backs(site.offset)) {
-        bail!(
-            "it runs a copy of the code in {}, where probes cannot fire: \
-             restart it without large pages for code (for Node, without --use-largepages)",
-            mapped.path.display()
-        );
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{binary::Binary, probe::Plan};
 
     /// Panics over the C library, and recognises nothing else.
     struct Buggy;
@@ -340,7 +197,7 @@ mod tests {
         let process = Process::open(std::process::id()).unwrap();
         let (catalog, files) = (Catalog::new(&[&Buggy], Wants::default()), process.mapped_files());
         for _ in 0..2 {
-            let Findings { unread, .. } = catalog.examine(&process, files.as_ref().unwrap());
+            let Examined { unread, .. } = catalog.examine(&process, files.as_ref().unwrap());
             let [(_, error)] = &unread[..] else { panic!("{unread:?}") };
             let message = format!("{error:#}");
             assert!(message.contains("libc.so") && message.contains("bug in ugc"), "{message}");

@@ -10,17 +10,16 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Attachment, Identity, Look, Request, Started};
+use super::{Attachment, Identity, Look, Request, Started, snapshot::Snapshot};
 use crate::{
     attach::{
-        Catalog, Found, check_backing,
-        imprint::Imprint,
-        kernel::{Order, Prober},
+        Catalog, Found,
+        catalog::check_backing,
         pools::{Pools, Slot},
-        shortage::{self, Shortage},
+        prober::{AttachRequest, Prober},
+        retry::{self, Retry},
     },
-    cli::list,
-    collect::literals::Literals,
+    collect::{Literals, Sampling, Source},
     launch::Held,
     process::{
         Ids, Image, MappedFile, Namespace, Process,
@@ -36,19 +35,14 @@ pub struct Inspector {
     pub namespace: Namespace,
     /// Only the processes whose service or command line contains this.
     pub pattern: Option<String>,
-    pub verbose: bool,
+    /// `None` if hits carry no samples.
+    pub sampling: Option<Sampling>,
     pub pools: Pools,
     pub next_attachment: AtomicU32,
 }
 
-impl AsRef<Catalog> for Inspector {
-    fn as_ref(&self) -> &Catalog {
-        &self.catalog
-    }
-}
-
 /// What a look knows once it has read the maps.
-struct Scene<'a> {
+struct Progress<'a> {
     files: Vec<MappedFile>,
     /// What the process ran at the look before.
     earlier_image: Option<Image>,
@@ -59,7 +53,7 @@ struct Scene<'a> {
 }
 
 enum Attempt {
-    Started(Started),
+    Started(Box<Started>),
     Starting,
     LeftOut(Ids),
 }
@@ -70,14 +64,15 @@ impl Inspector {
         let needs_runtime = needs_runtime || seen.needs_runtime;
         let mut look = Look::new(process, seen);
         look.is_unchanged =
-            is_routine && look.seen.imprint.as_ref().is_some_and(Imprint::is_intact);
+            is_routine && look.seen.snapshot.as_ref().is_some_and(Snapshot::is_intact);
         if look.is_unchanged {
             return look;
         }
         let (had_probes, earlier_image) = (!attachments.is_empty(), look.seen.image);
-        let scene = |files| Scene { files, earlier_image, attachments, held: held.as_ref(), slot };
+        let progress =
+            |files| Progress { files, earlier_image, attachments, held: held.as_ref(), slot };
         let inspected =
-            look.begin().and_then(|files| self.inspect(scene(files), needs_runtime, &mut look));
+            look.begin().and_then(|files| self.inspect(progress(files), needs_runtime, &mut look));
         if let Err(error) = inspected {
             look.report_once(error.context(format!("cannot trace process {}", look.process.pid())));
         }
@@ -98,32 +93,32 @@ impl Inspector {
         look
     }
 
-    fn inspect(&self, mut scene: Scene, needs_runtime: bool, look: &mut Look) -> Result<()> {
-        let needs_slot = scene.attachments.is_empty() && scene.slot.is_none();
+    fn inspect(&self, mut progress: Progress, needs_runtime: bool, look: &mut Look) -> Result<()> {
+        let needs_slot = progress.attachments.is_empty() && progress.slot.is_none();
         if needs_slot
             && self.pattern.is_none()
-            && let Some(pool) = self.pools.full_pool_of(&scene.files)
+            && let Some(pool) = self.pools.full_pool_of(&progress.files)
         {
             look.left_out = Some((pool, look.process.ids(&self.namespace)?));
             return Ok(());
         }
-        shortage::check_room()?;
+        retry::check_descriptors()?;
         look.comm = look.process.comm();
-        self.end_broken(&mut scene, look);
-        let found = self.examine(&scene.files, needs_runtime, look);
+        self.end_broken(&mut progress, look);
+        let found = self.examine(&progress.files, needs_runtime, look);
         if !found.is_empty() {
-            look.end_unmapped(&mut scene);
+            look.end_unmapped(&mut progress);
         }
-        self.attach_new(found, &mut scene, look);
-        look.note_program(&scene);
+        self.attach_new(found, &mut progress, look);
+        look.note_program(&progress);
         Ok(())
     }
 
     /// Ends the attachments that no longer work, although their files are mapped.
-    fn end_broken(&self, scene: &mut Scene, look: &mut Look) {
-        scene.attachments.retain(
+    fn end_broken(&self, progress: &mut Progress, look: &mut Look) {
+        progress.attachments.retain(
             |Attachment { id, runtime, file, plan, ids, instructions, .. }| {
-                let Some(mapped) = scene.files.iter().find(|mapped| mapped.id == *file) else {
+                let Some(mapped) = progress.files.iter().find(|mapped| mapped.id == *file) else {
                     return true;
                 };
                 if let Err(error) = check_backing(plan, mapped) {
@@ -138,7 +133,7 @@ impl Inspector {
                 }
                 look.seen.files.remove(file);
                 look.ended.push(*id);
-                look.erased.extend((scene.earlier_image == look.seen.image).then_some(*id));
+                look.erased.extend((progress.earlier_image == look.seen.image).then_some(*id));
                 false
             },
         );
@@ -148,27 +143,27 @@ impl Inspector {
     fn examine(&self, files: &[MappedFile], needs_runtime: bool, look: &mut Look) -> Vec<Found> {
         let seen = &mut look.seen;
         let new = files.iter().filter(|file| !seen.files.contains(&file.id));
-        let findings = self.catalog.examine(&look.process, new);
+        let examined = self.catalog.examine(&look.process, new);
         seen.files = files.iter().map(|file| file.id).collect();
         seen.unread.retain(|file| seen.files.contains(file));
         seen.runtimes.retain(|file| seen.files.contains(file));
-        seen.runtimes.extend(findings.found.iter().map(|found| found.mapped.id));
+        seen.runtimes.extend(examined.found.iter().map(|found| found.mapped.id));
         look.has_no_runtime =
-            !files.is_empty() && seen.runtimes.is_empty() && findings.unread.is_empty();
+            !files.is_empty() && seen.runtimes.is_empty() && examined.unread.is_empty();
 
         // If the user named this process and it has no other runtime, the look fails with the same
         // explanation, so no warning is needed.
-        if !needs_runtime || !findings.found.is_empty() {
-            for (declined, path) in &findings.declined {
+        if !needs_runtime || !examined.found.is_empty() {
+            for (declined, path) in &examined.declined {
                 diagnostics::warn_once(format!("{} is not traced: {declined}", path.display()));
             }
         }
-        let may_pass = findings.unread.iter().any(|(_, error)| {
+        let may_pass = examined.unread.iter().any(|(_, error)| {
             let code = diagnostics::os_error(error);
             code.is_some_and(|code| diagnostics::is_passing(&io::Error::from_raw_os_error(code)))
         });
-        seen.retry = may_pass.then(|| Shortage::after(seen.retry));
-        for (file, error) in findings.unread {
+        seen.retry = may_pass.then(|| Retry::after(seen.retry));
+        for (file, error) in examined.unread {
             look.seen.files.remove(&file);
             // A file that seems gone may only have been unmapped meanwhile.
             if !look.seen.unread.insert(file) || diagnostics::os_error(&error).is_some() {
@@ -178,17 +173,17 @@ impl Inspector {
                 );
             }
         }
-        findings.found
+        examined.found
     }
 
-    fn attach_new(&self, found: Vec<Found>, scene: &mut Scene, look: &mut Look) {
+    fn attach_new(&self, found: Vec<Found>, progress: &mut Progress, look: &mut Look) {
         let process = look.process.clone();
         let is_other = |pattern| !found.is_empty() && !Service::of(&process).matches(pattern);
         look.is_passed_over = self.pattern.as_deref().is_some_and(is_other);
         for found in found {
             let (file, language, pool) = (found.mapped.id, found.runtime.language(), found.pool);
             let is_same = |old: &Attachment| (old.file, old.runtime.language()) == (file, language);
-            if scene.attachments.iter().any(is_same) {
+            if progress.attachments.iter().any(is_same) {
                 continue;
             }
             if look.is_passed_over {
@@ -196,10 +191,10 @@ impl Inspector {
                 look.seen.files.remove(&file);
                 continue;
             }
-            match self.attach(&process, look.seen.image, found, scene) {
+            match self.attach(&process, look.seen.image, found, progress) {
                 Ok(Attempt::Started(started)) => {
-                    scene.attachments.push(started.attachment.clone());
-                    look.started.push(started);
+                    progress.attachments.push(started.attachment.clone());
+                    look.started.push(*started);
                 }
                 Ok(Attempt::Starting) => {
                     look.seen.files.remove(&file);
@@ -219,11 +214,11 @@ impl Inspector {
         process: &Arc<Process>,
         image: Option<Image>,
         found: Found,
-        scene: &mut Scene,
+        progress: &mut Progress,
     ) -> Result<Attempt> {
         let (plan, ids) = (found.usable_plan()?, process.ids(&self.namespace)?);
-        let slot = match scene.slot.take_if(|slot| slot.pool == found.pool) {
-            None if scene.attachments.is_empty() => self.pools.try_take(found.pool),
+        let slot = match progress.slot.take_if(|slot| slot.pool == found.pool) {
+            None if progress.attachments.is_empty() => self.pools.try_take(found.pool),
             None => Some(self.pools.take(found.pool)),
             offered => offered,
         };
@@ -231,12 +226,11 @@ impl Inspector {
             self.pools.note_left_out(&found);
             return Ok(Attempt::LeftOut(ids));
         };
-        if self.verbose {
-            log::info!("{}", list::probe_plan(process.pid(), &found, &plan));
-        }
-        let loader = self.catalog.loader(process, &scene.files)?;
+        log::info!("{}", found.describe_plan(process.pid(), &plan));
+        let loader = self.catalog.loader(process, &progress.files)?;
         let id = self.next_attachment.fetch_add(1, Relaxed);
-        let order = Order {
+        let sampler = self.sampling.as_ref().map(|it| it.start(id, process, found.runtime, &plan));
+        let request = AttachRequest {
             attachment: id,
             process,
             ids,
@@ -244,25 +238,31 @@ impl Inspector {
             found: &found,
             plan: &plan,
             loader: loader.as_ref(),
-            held: scene.held,
+            held: progress.held,
         };
-        let Some(probes) = self.prober.attach(&order)? else { return Ok(Attempt::Starting) };
+        let Some(probes) = self.prober.attach(&request)? else { return Ok(Attempt::Starting) };
         ensure!(process.holds_its_pid(), "it has exited, and its PID may be another's");
 
         for warning in &plan.notes.warnings {
             diagnostics::warn_once(format!("{}: {warning}", found.mapped.path.display()));
         }
         let reads_text = plan.sites.iter().any(|site| site.reads.texts() > 0);
-        let Found { runtime, mapped, instructions, .. } = found;
-        Ok(Attempt::Started(Started {
-            attachment: Attachment { id, runtime, file: mapped.id, plan, ids, instructions, slot },
-            probes,
-            literals: reads_text.then(|| Literals::open(found.file)).flatten(),
-        }))
+        let Found { runtime, mapped, instructions, file, .. } = found;
+        let source = Source {
+            process: process.clone(),
+            comm: Arc::default(),
+            runtime,
+            plan: plan.clone(),
+            literals: if reads_text { Literals::open(file) } else { None },
+            sampler,
+            shows_concurrent: self.catalog.wants().concurrent,
+        };
+        let attachment = Attachment { id, runtime, file: mapped.id, plan, ids, instructions, slot };
+        Ok(Attempt::Started(Box::new(Started { attachment, probes, source })))
     }
 }
 
-impl Scene<'_> {
+impl Progress<'_> {
     fn mapping_of(&self, attachment: &Attachment) -> Option<&MappedFile> {
         self.files.iter().find(|mapped| mapped.id == attachment.file)
     }
@@ -271,22 +271,23 @@ impl Scene<'_> {
         self.attachments.iter().any(|attachment| self.mapping_of(attachment).is_some())
     }
 
-    fn imprint(&self, ids: Ids, image: Option<Image>) -> Imprint {
+    fn snapshot(&self, ids: Ids, image: Option<Image>) -> Snapshot {
         let mapped = self.attachments.iter().filter_map(|it| Some((it, self.mapping_of(it)?)));
         let sites = mapped.flat_map(|(it, mapped)| it.instructions.addresses(mapped));
         let arguments = image.into_iter().flat_map(|it| [0, 8].map(|at| it.top_of_stack() + at));
-        Imprint::take(ids, sites.chain(arguments))
+        Snapshot::take(ids, sites.chain(arguments))
     }
 }
 
 impl Look {
-    /// Takes the imprint of a process that has probes, and names it if it runs a new program.
-    fn note_program(&mut self, scene: &Scene) {
+    /// Takes the snapshot of a process that has probes, and names it if it runs a new program.
+    fn note_program(&mut self, progress: &Progress) {
         let Self { process, seen, .. } = self;
-        let imprint = scene.attachments.first().map(|any| scene.imprint(any.ids, seen.image));
+        let snapshot =
+            progress.attachments.first().map(|any| progress.snapshot(any.ids, seen.image));
         // After an `exec` during this look, the next must be a full one.
-        seen.imprint = imprint.filter(|_| process.image() == seen.image);
-        let is_new = seen.named_image != seen.image && scene.runs_probed_code();
+        seen.snapshot = snapshot.filter(|_| process.image() == seen.image);
+        let is_new = seen.named_image != seen.image && progress.runs_probed_code();
         if is_new || !self.started.is_empty() {
             seen.named_image = seen.image;
             let (container, ppid) = (process.container(), process.ppid());
@@ -296,8 +297,9 @@ impl Look {
 
     /// Probes outlive an `exec`, and fire again if their file comes back. So they are kept until
     /// another runtime has taken its place.
-    fn end_unmapped(&mut self, scene: &mut Scene) {
-        let is_unmapped = |it: &mut Attachment| !scene.files.iter().any(|file| file.id == it.file);
-        self.ended.extend(scene.attachments.extract_if(.., is_unmapped).map(|it| it.id));
+    fn end_unmapped(&mut self, progress: &mut Progress) {
+        let is_unmapped =
+            |it: &mut Attachment| !progress.files.iter().any(|file| file.id == it.file);
+        self.ended.extend(progress.attachments.extract_if(.., is_unmapped).map(|it| it.id));
     }
 }

@@ -1,22 +1,24 @@
 //! One look at one process: reads its maps, analyses its new files, and attaches probes. Any of
 //! that may block, so it runs on a thread of its own, and the event loop only takes the result.
 
-mod inspector;
+pub mod inspector;
+pub mod queue;
+mod snapshot;
 
 use std::{collections::HashSet, mem, sync::Arc};
 
 use anyhow::{Error, Result, anyhow};
 
-pub use self::inspector::Inspector;
+use self::snapshot::Snapshot;
 use super::{
-    Instructions, PoolId,
-    imprint::Imprint,
-    kernel::Probes,
+    PoolId,
     pools::Slot,
-    shortage::{self, Shortage},
+    prober::Probes,
+    proof::Instructions,
+    retry::{self, Retry},
 };
 use crate::{
-    collect::literals::Literals,
+    collect::Source,
     launch::Held,
     probe::Plan,
     process::{FileId, Ids, Image, MappedFile, Process, service::Service},
@@ -52,11 +54,11 @@ pub struct Seen {
     image: Option<Image>,
     /// What the process ran when it was last given a service's name.
     named_image: Option<Image>,
-    imprint: Option<Imprint>,
+    snapshot: Option<Snapshot>,
     /// Set if the last look met a read error that may pass.
-    pub retry: Option<Shortage>,
+    pub retry: Option<Retry>,
     /// Set if the last look ran out of descriptors.
-    pub shortage: Option<Shortage>,
+    pub shortage: Option<Retry>,
     /// Whether that look had [`Request::needs_runtime`], which its retry inherits.
     needs_runtime: bool,
 }
@@ -69,7 +71,9 @@ impl Seen {
     fn forget_refusals_after_exec(&mut self, process: &Process) {
         let image = process.image();
         if mem::replace(&mut self.image, image) != image {
-            self.refused.drain(..).for_each(|file| _ = self.files.remove(&file));
+            for file in self.refused.drain(..) {
+                self.files.remove(&file);
+            }
         }
     }
 }
@@ -81,7 +85,7 @@ pub struct Request {
     pub held: Option<Held>,
     /// Whether it is a failure if the process has no runtime.
     pub needs_runtime: bool,
-    /// Whether there is no sign of a change, so that an intact [`Imprint`] ends the look.
+    /// Whether there is no sign of a change, so that an intact [`Snapshot`] ends the look.
     pub is_routine: bool,
     /// The slot for a process that has been left out until now.
     pub slot: Option<Slot>,
@@ -100,7 +104,7 @@ pub struct Look {
     pub identity: Option<Identity>,
     /// Set if it has a runtime whose pool is full.
     pub left_out: Option<(PoolId, Ids)>,
-    /// Whether it was routine, and ended at the imprint.
+    /// Whether it was routine, and ended at the snapshot.
     pub is_unchanged: bool,
     /// Whether a runtime is still starting, and needs another look soon.
     pub is_starting: bool,
@@ -117,7 +121,7 @@ pub struct Look {
 pub struct Started {
     pub attachment: Attachment,
     pub probes: Box<dyn Probes>,
-    pub literals: Option<Literals>,
+    pub source: Source,
 }
 
 /// What a `process` record says, whatever its runtime.
@@ -165,7 +169,7 @@ impl Look {
     fn note_shortage(&mut self, is_held: bool) {
         let earlier = self.seen.shortage.take();
         let Some(failure) = self.postponed.take() else { return };
-        if self.seen.shortage.insert(Shortage::after(earlier)).is_news() || is_held {
+        if self.seen.shortage.insert(Retry::after(earlier)).is_due_for_warning() || is_held {
             self.failures.push(failure);
         }
     }
@@ -173,7 +177,7 @@ impl Look {
     fn refuse(&mut self, file: FileId, language: &str, error: Error) {
         let (pid, comm) = (self.process.pid(), self.comm.as_deref().unwrap_or_default());
         let failure = error.context(format!("cannot trace {language} in process {pid} ({comm})"));
-        if shortage::is_cause_of(&failure) {
+        if retry::is_short_of_descriptors(&failure) {
             self.seen.files.remove(&file);
             self.postponed = Some(failure);
         } else {
@@ -183,7 +187,7 @@ impl Look {
     }
 
     fn report_once(&mut self, failure: Error) {
-        if shortage::is_cause_of(&failure) {
+        if retry::is_short_of_descriptors(&failure) {
             self.postponed = Some(failure);
         } else if !mem::replace(&mut self.seen.is_reported, true) {
             self.failures.push(failure);

@@ -1,84 +1,14 @@
 //! Turns the scheduler's counters, sampled at both ends of a span, into its CPU time and the facts
 //! of `--why`.
 
+mod choice;
 mod process_time;
 mod rosters;
+mod sampler;
+mod usage;
+mod why;
 
-use std::sync::Arc;
-
-pub use self::rosters::{Rosters, WithRosters};
-use self::{process_time::ProcessTime, rosters::KeptRoster};
-use super::why::{self, Usage};
-use crate::{
-    bpf::Counters,
-    process::{Namespace, Process},
-    record::{Bottleneck, Span},
-    runtime::Runtime,
-    sys::diagnostics,
+pub use self::{
+    sampler::{Sampler, Sampling},
+    why::check_counters,
 };
-
-/// What all processes share.
-#[derive(Clone)]
-pub struct Sampling {
-    pub counters: Counters,
-    /// Whether pauses get the facts of `--why`, and not only their CPU time.
-    pub explains: bool,
-    pub namespace: Namespace,
-    pub rosters: Arc<Rosters>,
-}
-
-/// The sampling of one runtime in one process.
-pub struct Sampler {
-    sampling: Sampling,
-    pid: u32,
-    has_workers: bool,
-    roster: Option<Arc<KeptRoster>>,
-    process_time: ProcessTime,
-}
-
-impl Sampling {
-    pub fn start(&self, process: &Arc<Process>, runtime: &'static dyn Runtime) -> Sampler {
-        Sampler {
-            sampling: self.clone(),
-            pid: process.pid(),
-            has_workers: runtime.workers().is_some(),
-            roster: self.rosters.find(process, runtime),
-            process_time: ProcessTime::new(process.clone(), &self.namespace),
-        }
-    }
-}
-
-impl Sampler {
-    /// CPU time that the process is known to have used by the end of its latest pause.
-    pub fn cpu_ns(&self) -> Option<u64> {
-        self.process_time.at_least()
-    }
-
-    pub fn add_times(&mut self, span: &mut Span) {
-        let Some(samples) = span.samples.take() else { return };
-        match &self.roster {
-            Some(roster) => self.sampling.rosters.request_update(roster, span.end_ns()),
-            None if self.has_workers || !samples.same_thread => return,
-            None => {}
-        }
-        let usage = Usage::between(&samples);
-        span.facts.cpu_ns = Some(usage.cpu());
-        self.process_time.note(span, samples.end.own_cpu);
-        if !self.sampling.explains || !span.blocks_program() {
-            return;
-        }
-
-        why::explain(span, &usage, self.sampling.counters);
-        let is_short = self.roster.as_ref().is_some_and(|roster| roster.is_short());
-        if span.facts.bottleneck == Some(Bottleneck::Blocked)
-            && (is_short || samples.end.is_roster_full != 0)
-        {
-            (span.facts.bottleneck, span.facts.blocked_ns) = (None, None);
-            diagnostics::warn_once(format!(
-                "no bottleneck for some pauses of process {}: its collector slept, and may have \
-                 waited for threads that were too many to read",
-                self.pid
-            ));
-        }
-    }
-}

@@ -1,7 +1,6 @@
 //! Keeps each attachment's roster of threads up to date, away from the event loop.
 
 use std::{
-    collections::HashMap,
     io,
     sync::{
         Arc, Mutex, Weak,
@@ -17,15 +16,11 @@ use bytemuck::Zeroable;
 use nix::unistd::{SysconfVar, sysconf};
 use ugc_common::Roster;
 
+use super::choice::Chooser;
 use crate::{
-    attach::{
-        Instructions,
-        kernel::{Order, Prober, Probes},
-    },
     bpf::RosterTable,
-    collect::why::Chooser,
-    process::{Ids, MappedFile, Process},
-    runtime::Runtime,
+    probe::Workers,
+    process::Process,
     sys::{
         clock, diagnostics,
         threads::{self, lock},
@@ -46,8 +41,6 @@ const RETRIES: usize = 2;
 pub struct Rosters {
     table: Arc<RosterTable>,
     cpus: usize,
-    /// By PID and language.
-    attached: Mutex<HashMap<(u32, &'static str), Weak<KeptRoster>>>,
     requests: SyncSender<Weak<KeptRoster>>,
 }
 
@@ -75,37 +68,32 @@ impl Rosters {
         threads::spawn("ugc-rosters", move || serve(queue))?;
         // A target is not bound by ugc's own affinity or quota.
         let cpus = sysconf(SysconfVar::_NPROCESSORS_ONLN)?.unwrap_or(1) as usize;
-        Ok(Self { table, cpus, attached: Mutex::default(), requests })
+        Ok(Self { table, cpus, requests })
     }
 
-    /// Makes the first roster for `order`, if its collector has workers.
-    fn create(&self, order: &Order) -> Option<Arc<KeptRoster>> {
-        let (runtime, pid) = (order.found.runtime, order.process.pid());
-        let takes_samples = order.plan.sites.iter().any(|site| site.reads.sample);
-        let chooser = Chooser::new(runtime.workers().filter(|_| takes_samples)?, self.cpus);
+    pub fn create(
+        &self,
+        attachment: u32,
+        process: &Arc<Process>,
+        workers: Workers,
+    ) -> Option<Arc<KeptRoster>> {
+        let (chooser, pid) = (Chooser::new(workers, self.cpus), process.pid());
         let roster = Arc::new(KeptRoster {
             table: self.table.clone(),
-            attachment: order.attachment,
-            process: order.process.clone(),
+            attachment,
+            process: process.clone(),
             due: 0.into(),
             is_short: true.into(),
             state: Mutex::new(State { chooser, final_until: None }),
         });
-        if let Err(error) = self.table.set(order.attachment, Roster::zeroed()) {
+        if let Err(error) = self.table.set(attachment, Roster::zeroed()) {
             diagnostics::warn_once(format!(
                 "no CPU time for the pauses of process {pid}: cannot store its threads: {error:#}"
             ));
             return None;
         }
         roster.update();
-        let mut attached = lock(&self.attached);
-        attached.retain(|_, roster| roster.strong_count() > 0);
-        attached.insert((pid, runtime.language()), Arc::downgrade(&roster));
         Some(roster)
-    }
-
-    pub fn find(&self, process: &Process, runtime: &dyn Runtime) -> Option<Arc<KeptRoster>> {
-        lock(&self.attached).get(&(process.pid(), runtime.language()))?.upgrade()
     }
 
     /// Has `roster` updated soon, if that is due at `time`.
@@ -176,43 +164,5 @@ impl KeptRoster {
 impl Drop for KeptRoster {
     fn drop(&mut self) {
         self.table.remove(self.attachment);
-    }
-}
-
-/// Gives each attachment its roster before its probes, so that its first pause is sampled in full.
-pub struct WithRosters {
-    pub prober: Box<dyn Prober>,
-    pub rosters: Arc<Rosters>,
-}
-
-struct ProbesWithRoster {
-    probes: Box<dyn Probes>,
-    _roster: Option<Arc<KeptRoster>>,
-}
-
-impl Prober for WithRosters {
-    fn attach(&self, order: &Order) -> Result<Option<Box<dyn Probes>>> {
-        let _roster = self.rosters.create(order);
-        let probes = self.prober.attach(order)?;
-        Ok(probes.map(|probes| Box::new(ProbesWithRoster { probes, _roster }) as _))
-    }
-
-    fn is_probed(
-        &self,
-        instructions: &Instructions,
-        ids: Ids,
-        mapped: &MappedFile,
-    ) -> Result<bool> {
-        self.prober.is_probed(instructions, ids, mapped)
-    }
-
-    fn outlives_first_thread(&self) -> bool {
-        self.prober.outlives_first_thread()
-    }
-}
-
-impl Probes for ProbesWithRoster {
-    fn are_live(&self) -> bool {
-        self.probes.are_live()
     }
 }

@@ -1,0 +1,298 @@
+//! The hits of one attachment, from their pairing to finished records.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    task::{Poll, ready},
+    time::{Duration, Instant},
+};
+
+use ugc_common::RawHit;
+
+use super::{
+    Literals, Sampler,
+    dumps::Dumps,
+    unended::{ThreadsAtAttach, UnendedPauses},
+};
+use crate::{
+    bpf::Delivery,
+    probe::{ActivePairing, OpenSpans, Plan, span::Owner},
+    process::Process,
+    record::{Fact, Lost, Record, Span, StallKind},
+    runtime::Runtime,
+    sys::{diagnostics, threads::SLOW},
+};
+
+/// The most hits that wait for a literal. Beyond that they go on without their literals.
+const MAX_BACKLOG: usize = 1024;
+
+/// The process, the runtime and the plan that an attachment's hits come from.
+pub struct Source {
+    pub process: Arc<Process>,
+    pub comm: Arc<str>,
+    pub runtime: &'static dyn Runtime,
+    pub plan: Arc<Plan>,
+    /// For the strings that the kernel could not read.
+    pub literals: Option<Literals>,
+    /// `None` if its hits carry no samples.
+    pub sampler: Option<Sampler>,
+    /// Whether the outputs take spans that are not pauses, and so see their heap sizes.
+    pub shows_concurrent: bool,
+}
+
+pub struct Stream {
+    source: Source,
+    language: Arc<str>,
+    /// Probes are attached one by one, so only from this time on are all of them sure to fire.
+    live_since: u64,
+    /// The attachment's count of lost hits, when the pairing last started.
+    losses: u32,
+    /// The hit that waits for a literal, and those after it, each with its contents.
+    backlog: VecDeque<(RawHit, Vec<u8>)>,
+    pairing: Box<dyn ActivePairing>,
+    spans: OpenSpans,
+    dumps: Dumps,
+    unended: UnendedPauses,
+    at_attach: ThreadsAtAttach,
+    /// Whether any collection has had a heap size. `None` before the first.
+    has_heap: Option<bool>,
+}
+
+/// Where a stream puts its records.
+pub struct Output<'a> {
+    /// When the trace began. A pause from before then is seen only in part.
+    pub epoch: u64,
+    pub records: &'a mut Vec<Record>,
+}
+
+impl Stream {
+    pub fn new(source: Source, live_since: u64, losses: u32) -> Self {
+        let Source { process, plan, .. } = &source;
+        Self {
+            language: source.runtime.language().into(),
+            live_since,
+            losses,
+            backlog: VecDeque::new(),
+            pairing: plan.start_pairing(),
+            spans: OpenSpans::default(),
+            dumps: Dumps::default(),
+            unended: UnendedPauses::new(process.clone(), plan.pause_flag.clone(), live_since),
+            at_attach: ThreadsAtAttach::new(process.threads().unwrap_or_default()),
+            has_heap: None,
+            source,
+        }
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    pub fn losses(&self) -> u32 {
+        self.losses
+    }
+
+    pub fn rename(&mut self, comm: &Arc<str>) {
+        self.source.comm = comm.clone();
+    }
+
+    /// Whether its collections come without the heap's size. The plan answers only until the first
+    /// collection, because a JVM's plan lists that size even for a collector that never reports it.
+    pub fn lacks_heap(&self) -> bool {
+        let is_promised = || self.source.plan.notes.facts.contains(&Fact::HeapAfter.listed_as());
+        !self.has_heap.unwrap_or_else(is_promised)
+    }
+
+    /// Reports the pauses that are going on at `now` and are due for a record, and those that have
+    /// turned out to be over.
+    pub fn report_unended(
+        &mut self,
+        now: u64,
+        ends_interval: bool,
+        losses: impl FnOnce() -> u32,
+        output: &mut Output,
+    ) {
+        // A pause that seems open may have its end in the backlog.
+        if !self.backlog.is_empty() {
+            return;
+        }
+        let lost = self.update_unended(losses, output.epoch);
+        let (left, due) = self.unended.review(now, ends_interval);
+        output.records.extend(lost.into_iter().chain(left).map(|stall| self.complete(stall)));
+        output.records.extend(due.into_iter().map(|pause| pause.into_record(self.owner(), now)));
+    }
+
+    /// Makes the last records, after waiting up to `timeout` for literals. A pause that has not
+    /// ended becomes a partial stall, which lasts until `trace_end` if that is given.
+    pub fn close(
+        mut self,
+        timeout: Duration,
+        trace_end: Option<u64>,
+        losses: impl FnOnce() -> u32,
+        output: &mut Output,
+    ) -> Source {
+        self.flush_backlog(timeout, output);
+        let mut stalls = self.update_unended(losses, output.epoch);
+        stalls.extend(self.unended.close(trace_end));
+        output.records.extend(stalls.into_iter().map(|stall| self.complete(stall)));
+        self.dumps.log_cost(self.source.process.pid());
+        self.source
+    }
+
+    /// Takes a hit as [`Self::take`] does, or has it wait its turn.
+    pub fn accept(&mut self, delivery: &Delivery, part: Option<&Plan>, output: &mut Output) {
+        if self.backlog.is_empty() && self.take(delivery, part, output).is_ready() {
+            return;
+        }
+        debug_assert!(part.is_none(), "no runtime in two files reads literals");
+        self.backlog.push_back((delivery.raw, delivery.contents.to_vec()));
+        if self.backlog.len() > MAX_BACKLOG {
+            self.flush_backlog(Duration::ZERO, output);
+        }
+    }
+
+    /// Takes the hits whose literals have come.
+    pub fn take_backlog(&mut self, output: &mut Output) {
+        while let Some((raw, contents)) = self.backlog.pop_front() {
+            if self.take(&Delivery { raw, contents: &contents }, None, output).is_pending() {
+                self.backlog.push_front((raw, contents));
+                if self.source.literals.as_ref().and_then(Literals::age_of_read) >= Some(SLOW) {
+                    self.warn_of_slow_file("its rows wait until ugc has read a name in it");
+                }
+                return;
+            }
+        }
+    }
+
+    /// Takes all hits that wait, without the literals that have not come within `timeout`.
+    fn flush_backlog(&mut self, timeout: Duration, output: &mut Output) {
+        let deadline = Instant::now() + timeout;
+        while let Some(literals) =
+            self.source.literals.as_mut().filter(|_| !self.backlog.is_empty())
+        {
+            if !literals.wait(deadline.saturating_duration_since(Instant::now())) {
+                literals.give_up();
+                self.warn_of_slow_file(
+                    "some of its rows lack the names and reasons that are in it",
+                );
+            }
+            self.take_backlog(output);
+        }
+    }
+
+    fn warn_of_slow_file(&self, consequence: &str) {
+        let pid = self.source.process.pid();
+        diagnostics::warn_once(format!("a file of process {pid} is slow to read: {consequence}"));
+    }
+
+    /// Makes the records that follow from a hit. If that lacks a literal, it must be given again.
+    /// `part` is the plan of the hit's probe, if that is in another file of the runtime.
+    fn take(&mut self, delivery: &Delivery, part: Option<&Plan>, output: &mut Output) -> Poll<()> {
+        let has_lost_more = delivery.losses().wrapping_sub(self.losses) as i32 > 0;
+        if has_lost_more && part.is_none() && delivery.dump().is_none() {
+            self.losses = delivery.losses();
+            self.restart(output);
+        }
+        ready!(self.receive(delivery, part));
+        while let Some(span) = self.spans.next_finished() {
+            self.unended.account_for(&span);
+            let seen = self.part_seen(span, output.epoch);
+            output.records.extend(seen.map(|span| self.complete(span)));
+        }
+        if let Some(count) = self.spans.overflow() {
+            diagnostics::warn_once(format!(
+                "process {} had over {} spans open at once, which is more than ugc can follow: \
+                 they count as lost events",
+                self.source.process.pid(),
+                OpenSpans::CAPACITY
+            ));
+            self.restart(output);
+            output.records.push(Record::Lost(Lost { count: count as u64 }));
+        }
+        Poll::Ready(())
+    }
+
+    /// Restarts the pairing after a loss. An open pause may have ended in the gap, and the next end
+    /// would then be paired with the wrong begin. What was seen of it becomes a partial stall.
+    fn restart(&mut self, output: &mut Output) {
+        let stalls = self.unended.update(&self.spans, output.epoch, || true);
+        output.records.extend(stalls.into_iter().map(|stall| self.complete(stall)));
+        (self.pairing, self.spans) = (self.source.plan.start_pairing(), OpenSpans::default());
+        self.dumps.forget();
+        self.at_attach.clear();
+    }
+
+    fn receive(&mut self, delivery: &Delivery, part: Option<&Plan>) -> Poll<()> {
+        let plan = part.unwrap_or(&self.source.plan);
+        let mut literals = self.source.literals.as_mut().filter(|_| part.is_none());
+        let index = usize::from(delivery.cookie().site);
+        let Some(site) = plan.sites.get(index).filter(|_| delivery.time() >= self.live_since)
+        else {
+            return Poll::Ready(());
+        };
+        if let Some(dump) = delivery.dump() {
+            self.dumps.add(delivery.raw.stack_pointer, delivery.time(), dump);
+            return Poll::Ready(());
+        }
+        let mut is_complete = true;
+        let mut hit = delivery.decode(site, |address| match literals.as_mut()?.at(address) {
+            Poll::Ready(literal) => literal,
+            Poll::Pending => {
+                is_complete = false;
+                None
+            }
+        });
+        if !is_complete {
+            return Poll::Pending;
+        }
+        if let Some(walker) = plan.walker.as_ref().filter(|_| site.reads.stack) {
+            hit.backtrace = self.dumps.backtrace_of(&hit, walker);
+        }
+        self.pairing.hit(site, &hit, &mut self.spans);
+        Poll::Ready(())
+    }
+
+    /// Notes which pauses are open. `losses` gives the attachment's count of lost hits,
+    /// which takes a system call.
+    fn update_unended(&mut self, losses: impl FnOnce() -> u32, epoch: u64) -> Vec<Span> {
+        self.unended.update(&self.spans, epoch, || losses() != self.losses)
+    }
+
+    /// The part of `span` that lies in a trace which began at `epoch`.
+    fn part_seen(&mut self, span: Span, epoch: u64) -> Option<Span> {
+        let is_from_before_attach = span.blocks_program() && self.at_attach.began_before(&span);
+        if span.stall_kind() == Some(StallKind::Partial) {
+            let start = self.live_since.max(epoch);
+            return (is_from_before_attach && span.end_ns() > start).then(|| span.seen_from(start));
+        }
+        if span.start_ns >= epoch {
+            return Some(span);
+        }
+        // It began while ugc was still attaching to other processes.
+        (span.end_ns() > epoch && span.blocks_program()).then(|| span.seen_from(epoch))
+    }
+
+    fn owner(&self) -> Owner {
+        let Source { process, comm, .. } = &self.source;
+        Owner { pid: process.pid(), comm: comm.clone(), language: self.language.clone() }
+    }
+
+    /// Makes a record of `span`, and adds what a pairing does not know, such as its process.
+    fn complete(&mut self, mut span: Span) -> Record {
+        if let Some(sampler) = &mut self.source.sampler {
+            sampler.add_times(&mut span);
+        }
+        let runtime = self.source.runtime;
+        if span.is_collection() {
+            let facts = &mut span.facts;
+            facts.explicit = facts.explicit.or(runtime.is_explicit(facts.reason.as_deref()));
+            if self.source.shows_concurrent || !span.is_concurrent_work() {
+                self.has_heap = self.has_heap.max(Some(span.facts.heap_after_bytes.is_some()));
+            }
+        }
+        if span.is_thread_stall() && span.facts.thread.is_none() {
+            span.facts.thread = self.source.process.name_of_live_thread(span.tid);
+        }
+        let heap = runtime.heap_of(span.tid);
+        span.into_record(self.owner(), heap)
+    }
+}

@@ -1,4 +1,4 @@
-//! Traces Debian's runtimes, and C fixtures, with the real binary: `cargo xtask test`.
+//! Traces Debian's runtimes, and C fixtures, with the real binary: `cargo xtask full live`.
 
 mod blocked;
 mod children;

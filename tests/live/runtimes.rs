@@ -5,7 +5,7 @@ use std::path::Path;
 use ugc_tests::{
     Child, Fields, altered_copy, assert_durations_agree, cases, command, compile, program, rows,
     run,
-    runtimes::{java, node, python, ruby},
+    runtimes::{go, java, node, python, ruby},
     scratch, trace, ugc, watch,
 };
 
@@ -28,6 +28,13 @@ cases! {
     python_by_perf_uprobes => python::check("debian python", &mut command!(PYTHON), "usdt", "--attach perf");
     ruby => ruby::check("debian ruby", &mut command!("/usr/bin/ruby"), "usdt");
     node => node::check("node", "node".as_ref(), "symbols");
+}
+
+#[test]
+fn go() {
+    let dir = scratch();
+    let program = go::compile_with(&dir, "/usr/lib/go-1.19/bin/go".as_ref(), "1.19", &[]);
+    go::check("debian go", "1.19", &program);
 }
 
 #[test]

@@ -18,3 +18,16 @@ mod python;
 mod pythonmonkey;
 mod ruby;
 mod stacks;
+
+use ugc_tests::{command, matches, run};
+
+/// nextest passes over a name that no test has, so CI would stop tracing that runtime.
+#[test]
+fn each_test_that_stands_for_a_newest_build_exists() {
+    let tests = run(&mut command!(std::env::current_exe().unwrap(), "--list"));
+    let named = matches(include_str!("../../.config/nextest.toml"), r"test\(=(\S+)\)");
+    assert!(!named.is_empty());
+    for [name] in named {
+        assert!(tests.lines().any(|line| line == format!("{name}: test")), "no test is {name}");
+    }
+}

@@ -85,7 +85,7 @@ impl Child {
         let mut process =
             (command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped()).spawn())
                 .unwrap_or_else(|error| {
-                    panic!("cannot run {command:?}: {error}; `cargo xtask test` installs it")
+                    panic!("cannot run {command:?}: {error}; `cargo xtask full` installs it")
                 });
         let (stdout, stderr) =
             (Stream::new(process.stdout.take()), Stream::new(process.stderr.take()));

@@ -47,6 +47,13 @@ pub fn patience() -> Duration {
     Duration::from_secs(60).mul_f64(guest::slowdown().min(5.0))
 }
 
+/// Fails if nextest may run other tests beside this one. They would take its CPUs.
+#[track_caller]
+pub fn assert_runs_alone() {
+    let is_alone = std::env::var("NEXTEST_TEST_GROUP").map_or(true, |group| group == "alone");
+    assert!(is_alone, "this test judges durations: have .config/nextest.toml run it alone");
+}
+
 /// A command, from its words.
 #[macro_export]
 macro_rules! command {

@@ -1,11 +1,13 @@
 //! Real servers, on loopback, in a PID namespace that ends them all.
 
 use std::{
-    fs,
+    env, fs,
     io::{Read, Write},
+    iter,
     net::{TcpListener, TcpStream},
     path::{Path, PathBuf},
     process::Command,
+    sync::atomic::{AtomicU16, Ordering},
 };
 
 use tempfile::TempDir;
@@ -43,8 +45,15 @@ pub fn get_on(mut stream: TcpStream, path: &str) -> Option<String> {
     Some(response.split_once("\r\n\r\n").filter(|(head, _)| head.contains(" 200 "))?.1.to_owned())
 }
 
+/// A port for a server that cannot choose its own. No other test takes it before the server does,
+/// because each has its own range, below those that the kernel hands out.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    const FIRST: u16 = 20_000;
+    const PER_TEST: u16 = 100;
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let slot = env::var("NEXTEST_TEST_GLOBAL_SLOT").map_or(0, |slot| slot.parse().unwrap());
+    let next = || FIRST + slot * PER_TEST + TAKEN.fetch_add(1, Ordering::Relaxed);
+    iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
 impl Host {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::Shell;
 
-use crate::{cache, debian::Runtimes, matrix};
+use crate::{cache, debian::Runtimes};
 
 const CONDA_BUILDS: &[(&str, &str)] = &[
     ("python-3.9", "python=3.9.23"),
@@ -56,7 +56,7 @@ pub const SID: Runtimes =
 
 /// Installs the builds that are missing, and returns their folder.
 pub fn install(shell: &Shell) -> Result<PathBuf> {
-    let builds = matrix::builds_dir()?.join("arm64");
+    let builds = cache::builds_dir()?.join("arm64");
     for (name, package) in CONDA_BUILDS {
         // Compiling the standard library would take running that arm64 Python.
         let options = ["--platform", "linux-aarch64", "--no-pyc"];

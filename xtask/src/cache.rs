@@ -1,11 +1,16 @@
 //! Installs packages into folders of the cache, and skips those that are there already.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{debian::Runtimes, host};
+
+/// Holds a folder for each build of a runtime.
+pub fn builds_dir() -> Result<PathBuf> {
+    Ok(host::cache_dir()?.join("builds"))
+}
 
 pub fn install_from_conda(shell: &Shell, to: &Path, package: &str, options: &[&str]) -> Result<()> {
     install_once(shell, to, package, |prefix| {

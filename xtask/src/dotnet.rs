@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::matrix;
+use crate::cache;
 
 /// A program that is compiled against the oldest release runs on all.
 const CONFIGURATION: &str = r#"{"runtimeOptions": {
@@ -16,12 +16,12 @@ const LIBRARIES: [&str; 4] =
 
 /// Where [`compile`] puts the program whose source is `NAME.cs`.
 pub fn program(name: impl AsRef<Path>) -> Result<PathBuf> {
-    Ok(matrix::builds_dir()?.join("dotnet-programs").join(name).with_extension("dll"))
+    Ok(cache::builds_dir()?.join("dotnet-programs").join(name).with_extension("dll"))
 }
 
 /// Every warning is an error, which makes this the linter too.
 pub fn compile(shell: &Shell, source: &Path) -> Result<()> {
-    let builds = matrix::builds_dir()?;
+    let builds = cache::builds_dir()?;
     let only_in = |folder: &str| -> Result<PathBuf> {
         shell.read_dir(builds.join(folder))?.pop().with_context(|| format!("{folder} is empty"))
     };

@@ -4,9 +4,9 @@ use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
-use crate::{cross, host};
+use crate::{cross, host, linker};
 
 const OBJECT: &str = "ugc/src/bpf/program.o";
 /// Holds [`fingerprint`] as it was when the object was built.
@@ -14,14 +14,8 @@ const STAMP: &str = "ugc-ebpf/built.sha256";
 const SOURCE_DIRS: [&str; 2] = ["ugc-common/src", "ugc-ebpf/src"];
 
 pub fn run(shell: &Shell, check: bool) -> Result<()> {
-    ensure!(host::has_program("bpf-linker"), "bpf-linker is missing: see docs/development.md");
-    let program = ["--package", "ugc-ebpf", "--features", "program", "--profile", "bpf"];
-    let target = ["--target", "bpfel-unknown-none", "-Zbuild-std=core"];
-    let cargo = |task: &str| {
-        let cargo = cmd!(shell, "cargo {task} --locked {program...} {target...}");
-        cross::with_library_source(shell, cargo)
-    };
-    cargo("build")?.run()?;
+    linker::install(shell)?;
+    cargo(shell, "build")?.run()?;
 
     // Local symbols carry hashes of the toolchain's path, which differs between machines.
     let built = host::target_dir().join("bpfel-unknown-none/bpf/ugc-ebpf");
@@ -30,7 +24,6 @@ pub fn run(shell: &Shell, check: bool) -> Result<()> {
     let object = shell.read_binary_file(stripped)?;
 
     if check {
-        cargo("clippy")?.args(["--", "-D", "warnings"]).run()?;
         let committed = shell.read_binary_file(OBJECT)?;
         ensure!(object == committed, "{OBJECT} differs from its source: run `cargo xtask ebpf`");
     } else {
@@ -38,6 +31,13 @@ pub fn run(shell: &Shell, check: bool) -> Result<()> {
         shell.write_file(STAMP, fingerprint()?)?;
     }
     Ok(())
+}
+
+/// `cargo TASK` for the kernel program.
+pub fn cargo<'a>(shell: &'a Shell, task: &str) -> Result<Cmd<'a>> {
+    let program = ["--package", "ugc-ebpf", "--features", "program", "--profile", "bpf"];
+    let target = ["--target", "bpfel-unknown-none", "-Zbuild-std=core"];
+    cross::with_library_source(shell, cmd!(shell, "cargo {task} --locked {program...} {target...}"))
 }
 
 /// A hash of the object together with its sources.

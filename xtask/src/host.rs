@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::OsStr,
     path::{Path, PathBuf},
+    sync::Once,
 };
 
 use anyhow::{Context, Result};
@@ -54,13 +55,21 @@ pub fn install_debian_packages(shell: &Shell, packages: &[&str]) -> Result<()> {
         .with_context(|| format!("cannot install {}: this task needs Debian 12", missing.join(" ")))
 }
 
+/// Installs `package`, unless `program` is there from another source.
+pub fn install_program(shell: &Shell, program: &str, package: &str) -> Result<()> {
+    if has_program(program) { Ok(()) } else { install_debian_packages(shell, &[package]) }
+}
+
+/// Steps that run side by side take turns, because apt fails if another is running.
 fn apt_get(shell: &Shell) -> Cmd<'_> {
-    as_root(shell, "env").args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"])
+    let apt_get = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
+    as_root(shell, "flock").arg("/var/lib/apt").args(apt_get)
 }
 
 fn update_package_lists(shell: &Shell) {
+    static UPDATE: Once = Once::new();
     // One unreachable repository fails the update, and need not stop what follows.
-    let _ = apt_get(shell).arg("update").run();
+    UPDATE.call_once(|| drop(apt_get(shell).arg("update").run()));
 }
 
 /// The address of the mirror from which apt takes Debian's main archive.

@@ -11,10 +11,16 @@ mod dotnet;
 mod ebpf;
 mod host;
 mod install;
+mod java;
+mod linker;
+mod lint;
 mod matrix;
 mod sid;
 mod smoke;
+mod steps;
+mod suites;
 mod test;
+mod tiers;
 mod vm;
 
 use std::process::ExitCode;
@@ -28,11 +34,15 @@ use xshell::Shell;
 enum Task {
     /// Build ugc, start a small allocating program and trace it
     Demo,
-    /// Install the Debian packages that the tests need, then run all tests, live ones included
+    /// Run the unit tests and the quick live ones, and install the Debian packages that they need
     Test {
-        /// Run only the live tests whose names contain one of these
+        /// Run instead the live tests, quick or not, whose names contain one of these
         filters: Vec<String>,
     },
+    /// Lint, run the quick tests, check each runtime's newest build, and boot two guests
+    Ci(steps::Options),
+    /// Run every test, of every build and in every guest
+    Full(steps::Options),
     /// Install many builds of each runtime into a cache, and check each against its own log
     Matrix {
         /// Run only the tests whose names contain one of these
@@ -50,7 +60,7 @@ enum Task {
     CheckInstall,
     /// Rebuild the committed BPF object from its source
     Ebpf {
-        /// Change nothing: lint the source, and fail if the object differs
+        /// Change nothing, and fail if the object differs
         #[arg(long)]
         check: bool,
     },
@@ -68,7 +78,10 @@ fn run() -> Result<()> {
     shell.change_dir(host::workspace());
     match Task::parse() {
         Task::Demo => demo::run(&shell),
-        Task::Test { filters } => test::run(&shell, &filters),
+        Task::Test { filters } if filters.is_empty() => test::run_quick(&shell),
+        Task::Test { filters } => test::run_live(&shell, &filters),
+        Task::Ci(options) => tiers::CI.run(&shell, &options),
+        Task::Full(options) => tiers::FULL.run(&shell, &options),
         Task::Matrix { filters } => matrix::run(&shell, &filters),
         Task::Sid(options) => sid::run(&shell, &options),
         Task::Vm(options) => vm::run(&shell, &options),

@@ -7,10 +7,10 @@ use xshell::{Shell, cmd};
 
 use crate::{
     arm64,
-    cache::{install_from_conda, install_once, unpack_once},
+    cache::{builds_dir, install_from_conda, install_once, unpack_once},
     cross,
     debian::Runtimes,
-    dotnet, host, test,
+    dotnet, host, suites, test,
 };
 
 /// A folder in the cache, and what conda-forge installs there.
@@ -81,8 +81,10 @@ const NPM_BUILDS: &[(&str, &str)] = &[
     ("deno-2.9", "@deno/linux-x64-glibc@2.9.10"),
 ];
 
-/// The runtimes of Debian 12 that `cargo xtask test` does without.
-const PACKAGES: &[&str] = &["erlang-base", "ghc", "guile-3.0", "luajit", "pypy3", "shellcheck"];
+/// The builds of Debian 12 whose plans are checked, besides those of the quick tests.
+const DEBIAN_12: &[&str] = &["gjs", "guile-3.0", "pypy3", "racket", "shellcheck"];
+/// What only the whole matrix needs.
+const MORE_PACKAGES: &[&str] = &["erlang-base", "ghc", "luajit"];
 
 const DEBIAN_13: Runtimes = Runtimes {
     suite: "trixie",
@@ -111,29 +113,46 @@ const UPX_SHA256: &str = "ed91556b8fb4f899e968cc9f3dd314414ce9e195f9acb945c7f12a
 
 pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     test::install_packages(shell)?;
-    let builds = install(shell)?;
-    arm64::install(shell)?;
-    cross::ARM64.gcc(shell)?;
+    host::install_debian_packages(shell, MORE_PACKAGES)?;
+    run_selection(shell, "matrix", filters)
+}
+
+/// Checks the plan of every build, and traces only each runtime's newest.
+pub fn run_newest(shell: &Shell) -> Result<()> {
+    run_selection(shell, "newest", &[])
+}
+
+fn run_selection(shell: &Shell, selection: &str, filters: &[String]) -> Result<()> {
+    install_packages(shell)?;
+    install_builds(shell)?;
     dotnet::compile(shell, &host::workspace().join("tests/programs/Collect.cs"))?;
-    // With the whole workspace, the library is built as it is for `cargo xtask test`.
-    cmd!(
-        shell,
-        "cargo test --locked --workspace --features ugc-tests/plans --test plans -- {filters...}"
-    )
-    .env("UGC_BUILDS", &builds)
-    .run()?;
-    test::run_live(shell, "matrix", filters, &[format!("UGC_BUILDS={}", builds.display())])
+    suites::run_live(shell, selection, filters)
 }
 
-pub fn builds_dir() -> Result<PathBuf> {
-    Ok(host::cache_dir()?.join("builds"))
+/// Installs the part that comes from the system's apt.
+pub fn install_packages(shell: &Shell) -> Result<()> {
+    test::install_basic_packages(shell)?;
+    host::install_debian_packages(shell, DEBIAN_12)?;
+    cross::ARM64.gcc(shell).map(drop)
 }
 
-/// Installs the builds that are missing, and returns their folder.
+/// Installs the part that goes into the cache.
+pub fn install_builds(shell: &Shell) -> Result<()> {
+    install_x86_builds(shell)?;
+    arm64::install(shell).map(drop)
+}
+
+/// Installs all that runs on this machine, and returns the folder of the builds.
 pub fn install(shell: &Shell) -> Result<PathBuf> {
+    host::install_debian_packages(shell, &[DEBIAN_12, MORE_PACKAGES].concat())?;
+    install_x86_builds(shell)?;
+    builds_dir()
+}
+
+fn install_x86_builds(shell: &Shell) -> Result<()> {
     let builds = builds_dir()?;
     CONDA_BUILDS.iter().try_for_each(|(name, _)| install_one(shell, name).map(drop))?;
-    host::install_debian_packages(shell, PACKAGES)?;
+    host::install_program(shell, "npm", "npm")?;
     for (name, package) in NPM_BUILDS {
         install_once(shell, &builds.join(name), package, |prefix| {
             let _inside = shell.push_dir(shell.create_dir(prefix)?);
@@ -160,8 +179,7 @@ pub fn install(shell: &Shell) -> Result<PathBuf> {
             .run()?;
         Ok(cmd!(shell, "dpkg-deb --extract {package} {prefix}").run()?)
     })?;
-    unpack_once(shell, &builds, &DEBIAN_13)?;
-    Ok(builds)
+    unpack_once(shell, &builds, &DEBIAN_13)
 }
 
 /// Installs one of conda-forge's builds if it is missing, and returns its folder.

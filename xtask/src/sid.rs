@@ -4,7 +4,7 @@
 use anyhow::Result;
 use xshell::Shell;
 
-use crate::{cache, debian::Runtimes, matrix, test};
+use crate::{cache, debian::Runtimes, suites, test};
 
 const SID: Runtimes = Runtimes {
     suite: "sid",
@@ -33,11 +33,11 @@ pub struct Options {
 }
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
-    test::install_packages(shell)?;
-    let builds = matrix::builds_dir()?;
+    test::install_basic_packages(shell)?;
+    let builds = cache::builds_dir()?;
     if options.refresh {
         shell.remove_path(builds.join(SID.suite))?;
     }
     cache::unpack_once(shell, &builds, &SID)?;
-    test::run_live(shell, "sid", &options.filters, &[format!("UGC_BUILDS={}", builds.display())])
+    suites::run_live(shell, "sid", &options.filters)
 }

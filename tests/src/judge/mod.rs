@@ -45,6 +45,7 @@ pub fn assert_sums_agree(label: &str, traced: &[u64], logged: &[f64], allowance:
 /// Takes the verdict of a test's own rule for durations. An objection gets a retrial.
 #[track_caller]
 pub fn assert_upheld(label: &str, verdict: Result<String, String>) {
+    crate::assert_runs_alone();
     retrial::announce(label, &verdict);
     if let Err(objection) = verdict
         && let Err(retrials) = retrial::ask_for(label)

@@ -16,14 +16,14 @@ use super::{
     target::Target,
     tracer::Tool,
 };
-use crate::matrix;
+use crate::cache;
 
 /// The variable that names another Node to measure. Node's own releases are one file, twice as
 /// large as conda-forge's library.
 pub const OTHER_NODE: &str = "UGC_BENCH_NODE";
 
 pub fn measure(rounds: usize) -> Result<()> {
-    let (shell, builds) = (Shell::new()?, matrix::builds_dir()?);
+    let (shell, builds) = (Shell::new()?, cache::builds_dir()?);
     let (node, libnode) = match shell.var(OTHER_NODE) {
         Ok(node) => (PathBuf::from(&node), node),
         Err(_) => (

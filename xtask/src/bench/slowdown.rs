@@ -16,7 +16,7 @@ use super::{
     target::Target,
     tracer::Tool,
 };
-use crate::{dotnet, matrix};
+use crate::{cache, dotnet};
 
 const TURN_TIME: Duration = Duration::from_millis(2);
 const TURNS: usize = 100;
@@ -56,7 +56,7 @@ const RUNTIMES: [(&str, Start); 15] = [
 ];
 
 fn from_matrix(program: &str) -> Result<Command> {
-    Ok(Command::new(matrix::builds_dir()?.join(program)))
+    Ok(Command::new(cache::builds_dir()?.join(program)))
 }
 
 pub fn measure(rounds: usize, chosen: &[String]) -> Result<()> {

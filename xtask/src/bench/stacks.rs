@@ -13,7 +13,7 @@ use super::{
     target::Target,
     tracer::Tool,
 };
-use crate::matrix;
+use crate::cache;
 
 const DEPTHS: [usize; 2] = [10, 70];
 const COLLECTIONS: usize = 500;
@@ -97,7 +97,7 @@ impl Chain {
         (1..depth).try_for_each(|n| writeln!(source, "{}", numbered(self.link, n)))?;
         let file = dir.join(self.file);
         fs::write(&file, source + &numbered(self.end, depth - 1) + "\n")?;
-        let go = matrix::builds_dir()?.join("go-1.26/bin/go");
+        let go = cache::builds_dir()?.join("go-1.26/bin/go");
         let mut shell = Command::new("sh");
         Target::start(
             shell.args(["-c", self.command]).current_dir(dir).env("GO", go).env_remove("GOROOT"),

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::setup;
-use crate::matrix;
+use crate::cache;
 
 pub struct Target {
     child: Child,
@@ -43,7 +43,7 @@ impl Target {
     }
 
     pub fn java_without_usdt(release: u32, arguments: &[&str]) -> Result<Self> {
-        Self::jvm(&matrix::builds_dir()?.join(format!("java-{release}/bin/java")), arguments)
+        Self::jvm(&cache::builds_dir()?.join(format!("java-{release}/bin/java")), arguments)
     }
 
     fn jvm(java: &Path, arguments: &[&str]) -> Result<Self> {

@@ -8,7 +8,6 @@ mod runtimes;
 mod scenario;
 
 use std::{
-    env,
     path::{Path, PathBuf},
     time::Instant,
 };
@@ -18,7 +17,7 @@ use clap::builder::PossibleValuesParser;
 use xshell::Shell;
 
 use self::{kernel::Kernel, scenario::*};
-use crate::host;
+use crate::{host, suites};
 
 const PACKAGES: &[&str] = &[
     "busybox-static",
@@ -106,20 +105,28 @@ pub struct Options {
     /// On arm64, run only the tests whose names contain this
     #[arg(long = "test", value_name = "NAME")]
     tests: Vec<String>,
-    /// Only compile for the arm64 guest, which takes minutes
-    #[arg(long, conflicts_with_all = ["guests", "image", "tests"])]
-    compile: bool,
 }
 
 fn names() -> impl Iterator<Item = &'static str> {
     GUESTS.iter().map(|guest| guest.kernel.series).chain([ALL_OF_X86, arm64::NAME])
 }
 
-pub fn run(shell: &Shell, Options { guests, image, tests, compile }: &Options) -> Result<()> {
+pub fn install_packages(shell: &Shell) -> Result<()> {
+    host::install_debian_packages(shell, PACKAGES)
+}
+
+/// Does ahead the part of `vm arm64` that takes minutes and judges nothing.
+pub fn compile_for_arm64(shell: &Shell) -> Result<()> {
+    arm64::compile(shell).map(drop)
+}
+
+pub fn boot(shell: &Shell, guests: &[&str]) -> Result<()> {
+    let guests = guests.iter().map(|&name| name.to_owned()).collect();
+    run(shell, &Options { guests, image: None, tests: Vec::new() })
+}
+
+pub fn run(shell: &Shell, Options { guests, image, tests }: &Options) -> Result<()> {
     let is_chosen = |name: &str| guests.is_empty() || guests.iter().any(|it| it == name);
-    if *compile {
-        return arm64::compile(shell).map(drop);
-    }
     let is_booted = |guest: &&Guest| is_chosen(ALL_OF_X86) || is_chosen(guest.kernel.series);
     let of_x86 = Vec::from_iter(GUESTS.iter().filter(is_booted));
     if !of_x86.is_empty() {
@@ -132,12 +139,8 @@ pub fn run(shell: &Shell, Options { guests, image, tests, compile }: &Options) -
 }
 
 fn run_x86(shell: &Shell, guests: &[&Guest], image: Option<&Path>) -> Result<()> {
-    host::install_debian_packages(shell, PACKAGES)?;
-    let ugc = match env::var_os("UGC") {
-        Some(path) => std::path::absolute(path)?,
-        None => host::build_ugc(shell)?,
-    };
-    ensure!(ugc.is_file(), "{} is not a file: unset UGC, or point it at ugc", ugc.display());
+    install_packages(shell)?;
+    let ugc = suites::build(shell)?;
     let dir = host::target_dir().join("vm/x86");
     shell.remove_path(&dir)?;
     let initramfs = machine::build_initramfs(shell, &dir, &ugc)?;
@@ -174,7 +177,10 @@ fn count_failures(
     let needs_runtimes = [STACKS, PREEMPTED_WALKS].iter().any(|it| parameters.contains(&it.name));
     let initramfs = if needs_runtimes { &initramfs.with_runtimes } else { &initramfs.plain };
     let start = Instant::now();
-    machine::boot(shell, dir, image, initramfs, &parameters)?;
+    if let Err(error) = machine::boot(shell, dir, image, initramfs, &parameters) {
+        println!("{} ... FAILED: {error:#}", image.display());
+        return Ok(scenarios.len());
+    }
     let release = shell.read_file(dir.join("release"))?;
     println!("Linux {} ran for {:.0?}", release.trim(), start.elapsed());
 

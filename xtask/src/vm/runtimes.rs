@@ -9,7 +9,7 @@ use super::machine::copy_libraries;
 use crate::{matrix, test};
 
 pub fn install(shell: &Shell, root: &Path) -> Result<()> {
-    test::install_packages(shell)?;
+    test::install_basic_packages(shell)?;
     let (sources, programs) =
         (Path::new("tests/programs/stacks"), shell.create_dir(root.join("stacks"))?);
     let [php, ruby, go, java] =

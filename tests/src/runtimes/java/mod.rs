@@ -6,13 +6,13 @@ pub mod stalls;
 pub mod stripped;
 mod young;
 
-use std::{fs, path::Path, process::Command};
+use std::{env, fs, path::Path, process::Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 pub use self::log::Logged;
-use crate::{Fields, Trace, assert_durations_agree, command, guest, program, run, scratch, trace};
+use crate::{Fields, Trace, assert_durations_agree, command, program, run, scratch, trace};
 
 const UNLOCK_DIAGNOSTICS: &str = "-XX:+UnlockDiagnosticVMOptions";
 
@@ -25,7 +25,8 @@ impl Jvm {
     /// A JVM that will run `class` with `collector`, and log its collections.
     pub fn new(java: &Path, collector: &str, class: &str, flags: &[&str]) -> Self {
         let dir = scratch();
-        let classes = guest::prebuilt("classes").unwrap_or_else(|| {
+        // `cargo xtask` compiles them ahead, and a plain `cargo test` does not.
+        let classes = env::var_os("UGC_CLASSES").unwrap_or_else(|| {
             let mut javac = command!("javac", "-J-XX:TieredStopAtLevel=1", "--release", "8");
             run(javac.arg("-d").arg(dir.path()).arg(program(&format!("{class}.java"))));
             dir.path().into()

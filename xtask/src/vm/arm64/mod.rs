@@ -8,10 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use xshell::{Shell, cmd};
 
 use super::{kernel::Kernel, machine};
-use crate::{arm64, cache, cross::ARM64, host, test};
+use crate::{arm64, cache, cross::ARM64, host};
 
 pub const NAME: &str = "arm64";
 /// The kernel modules that a guest needs to reach the builds on the host, and to start a container.
@@ -67,7 +68,16 @@ struct Built {
 
 /// Compiles ugc and the suite.
 pub fn compile(shell: &Shell) -> Result<[PathBuf; 2]> {
-    Ok([ARM64.build_ugc(shell)?, test::build_suite(ARM64.cargo(shell, "test")?, NAME)?])
+    Ok([ARM64.build_ugc(shell)?, build_suite(shell)?])
+}
+
+fn build_suite(shell: &Shell) -> Result<PathBuf> {
+    let selection = ["--package", "ugc-tests", "--features", "live", "--test", NAME];
+    let format = "--message-format=json-render-diagnostics";
+    let messages = ARM64.cargo(shell, "test")?.args(selection).args(["--no-run", format]).read()?;
+    (messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()))
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("cargo built no test executable")
 }
 
 /// With `filters`, each guest runs only the tests whose names contain one of those.
@@ -79,6 +89,7 @@ pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
         cache::unpack_once(shell, &builds, &arm64::SID)?;
     }
     let built = Built { ugc, suite, fixtures: fixtures::compile(shell, with_more)?, builds };
+    let mut failed = Vec::new();
     for guest in &GUESTS {
         let Some(tests) = guest.tests(filters) else { continue };
         let image = &guest.kernel.image(shell)?;
@@ -88,9 +99,12 @@ pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
         let console = guest.boot(shell, &dir, [image, &initramfs, &built.builds], &tests)?;
         println!("Linux {} for arm64 ran for {:.0?}", guest.name, start.elapsed());
         println!("{console}");
-        ensure!(console.contains(PASSED), "the guest failed: see {}", dir.display());
+        if !console.contains(PASSED) {
+            failed.push(dir);
+        }
         ensure!(!console.contains("running 0 tests"), "no test has such a name");
     }
+    ensure!(failed.is_empty(), "these guests failed: {failed:?}");
     Ok(())
 }
 

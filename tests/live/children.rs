@@ -1,6 +1,6 @@
 //! Children that run a runtime: they are traced from their start, or ugc says that they are not.
 
-use std::{collections::BTreeSet, fs, process::Command};
+use std::{collections::BTreeSet, fs, process::Command, thread, time::Duration};
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
@@ -57,8 +57,11 @@ fn gunicorns_workers_are_reported_at_once_and_counted_at_the_end() {
     assert!(first.iter().any(|pid| warning.contains(&format!("process {pid},"))), "{warning}");
     server.signal(Signal::SIGTTIN);
     booted_worker(&mut server);
+    // A younger fork might be about to run another program, and does not count.
+    thread::sleep(Duration::from_millis(100));
+    let stderr = tracer.end_with(Signal::SIGINT).succeeded().stderr;
     server.end_with(Signal::SIGINT);
-    assert_says(&tracer.finish().succeeded().stderr, &["add -f", "in all, 3 children"]);
+    assert_says(&stderr, &["add -f", "in all, 3 children"]);
 }
 
 #[test]
@@ -89,17 +92,28 @@ fn start_brief_children(python: &mut Child) {
 }
 
 #[test]
-fn brief_children_are_counted_exactly() {
-    for (options, expected) in
-        [("", "3 children run a runtime"), ("-f", "3 children with a runtime were missed")]
-    {
-        let mut parent = python();
-        let tracer = attach(&parent, options);
-        stop(tracer.pid());
-        start_brief_children(&mut parent);
-        parent.finish();
-        assert_says(&tracer.end_with(Signal::SIGCONT).succeeded().stderr, &[expected]);
-    }
+fn brief_children_are_counted_exactly_under_follow() {
+    let mut parent = python();
+    let tracer = attach(&parent, "-f");
+    stop(tracer.pid());
+    start_brief_children(&mut parent);
+    parent.finish();
+    let stderr = tracer.end_with(Signal::SIGCONT).succeeded().stderr;
+    assert_says(&stderr, &["3 children with a runtime were missed"]);
+}
+
+#[test]
+fn a_plain_trace_watches_no_thread_and_admits_that_brief_children_escape() {
+    let mut parent = python();
+    let mut tracer = attach(&parent, "--attach multi");
+    assert_eq!(tracer.descriptors_of("[perf_event]"), 0);
+    stop(tracer.pid());
+    start_brief_children(&mut parent);
+    signal(tracer.pid(), Signal::SIGCONT);
+    tracer.wait_for_stderr("may escape ugc uncounted");
+    tell(&mut parent, BRIEF_FORK);
+    let expected = format!("process {} has had children, and only -f", parent.pid());
+    assert_says(&tracer.end_with(Signal::SIGINT).succeeded().stderr, &[&expected]);
 }
 
 #[test]
@@ -118,11 +132,24 @@ fn children_without_a_runtime_are_not_worth_a_word() {
     let spawn =
         "import subprocess; [subprocess.run(['sh', '-c', 'ls / | true']) for _ in range(20)]";
     let mut parent = python();
-    let tracers = ["", "-f"].map(|options| attach(&parent, options));
+    let tracer = attach(&parent, "-f");
     tell(&mut parent, spawn);
     parent.finish();
-    tracers.into_iter().for_each(|tracer| assert_says(&tracer.finish().succeeded().stderr, &[]));
+    assert_says(&tracer.finish().succeeded().stderr, &[]);
     assert_says(&record("", &command!(PYTHON, "-c", spawn)).0.stderr, &[]);
+}
+
+#[test]
+fn a_plain_trace_counts_a_child_that_lasts_and_admits_no_gap_for_it() {
+    let mut parent = python();
+    let mut tracer = attach(&parent, "");
+    tell(&mut parent, "r, w = os.pipe()");
+    tell(&mut parent, "child = os.fork() or (os.close(w), os.read(r, 1), os._exit(0))");
+    tracer.wait_for_stderr("1 child runs a runtime");
+    // One that was seen only for a moment was caught by luck, and others may not have been.
+    thread::sleep(Duration::from_millis(500));
+    tell(&mut parent, "os.close(w); os.waitpid(child, 0)");
+    assert_says(&tracer.end_with(Signal::SIGINT).succeeded().stderr, &["add -f"]);
 }
 
 #[test]
@@ -132,7 +159,8 @@ fn a_process_with_too_many_threads_to_watch_is_polled_and_the_gap_is_admitted() 
     tell(&mut parent, &format!("import threading; [{idle} for _ in range(40)]"));
     tell(&mut parent, "import concurrent.futures as f; pool = f.ThreadPoolExecutor(1)");
     tell(&mut parent, "pool.submit(int).result()");
-    let mut limited = wrapped(&["prlimit", "--nofile=256:256"], &ugc(&parent.pid().to_string()));
+    let mut limited =
+        wrapped(&["prlimit", "--nofile=256:256"], &ugc(&format!("-f {}", parent.pid())));
     let mut tracer = Child::spawn(&mut limited);
     tracer.wait_for("START");
 
@@ -141,13 +169,13 @@ fn a_process_with_too_many_threads_to_watch_is_polled_and_the_gap_is_admitted() 
     // This one lasts until its parent has exited.
     let lasting = "os.fork() or (os.close(w), os.read(r, 1), os._exit(0))";
     tell(&mut parent, &format!("r, w = os.pipe(); pool.submit(lambda: {lasting}).result()"));
-    tracer.wait_for_stderr("1 child runs a runtime");
+    tracer.wait_for_stderr("1 child with a runtime was traced");
 }
 
 #[test]
 fn a_process_that_switches_all_the_time_is_spared_the_watch_for_forks() {
     let mut parent = python();
-    let mut tracer = attach(&parent, "");
+    let mut tracer = attach(&parent, "-f");
     let perf_events = || tracer.descriptors_of("[perf_event]");
     let at_first = perf_events();
     tell(&mut parent, "import time");

@@ -9,7 +9,8 @@ use expect_test::expect_file;
 use regex::Regex;
 use ugc::{
     binary::Binary,
-    probe::{Plan, Site, Tripwire, Wants},
+    probe::{Plan, Site, Wants},
+    runtime,
 };
 use ugc_tests::planning;
 
@@ -54,7 +55,7 @@ fn describe_file(binary: &Binary) -> String {
             marks.entry(line).and_modify(|mark| *mark = "").or_insert(mark);
         }
     }
-    if Tripwire::in_file(binary).unwrap().is_some() {
+    if runtime::tripwire_in(binary).unwrap().is_some() {
         marks.insert("has: a tripwire".to_owned(), "");
     }
     marks.iter().map(|(line, mark)| format!("  {mark:5}  {line}\n")).collect()

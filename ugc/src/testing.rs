@@ -11,7 +11,7 @@ use crate::{
         Block, Field, Hit, Mark, OpenSpans, Pairing, Str,
         span::Unended,
         stack::{
-            Namer,
+            Symbolizer,
             dump::{self, Dump, Ending, Entry},
         },
     },
@@ -122,9 +122,9 @@ pub fn dump_of(ending: Ending, items: &[(u32, &[u8])]) -> Vec<u8> {
     dump
 }
 
-/// A target may have anything in its memory. This gives `namer` parts made of the words that are
+/// A target may have anything in its memory. This gives `symbolizer` parts made of the words that are
 /// likeliest to pass for lengths, flags and encodings, and requires that it names some frames.
-pub fn assert_survives_any_parts(namer: &impl Namer) {
+pub fn assert_survives_any_parts(symbolizer: &impl Symbolizer) {
     // The third is the state of a Python string of ASCII.
     let special = prop::sample::select(vec![u64::MAX, 1 << 63, 0x64, 0x64]);
     let word = prop_oneof![4 => 0..3u64, 2 => 0..0x200u64, 4 => special, 1 => any::<u64>()];
@@ -135,7 +135,7 @@ pub fn assert_survives_any_parts(namer: &impl Namer) {
         let bytes = dump_of(Ending::Whole, &Vec::from_iter(items.chain([(dump::FRAME, &[][..])])));
         let mut dump = Dump::parse(&bytes).unwrap();
         let Some(Entry::Frame(parts)) = dump.next_frame() else { panic!("it has a frame") };
-        named.set(named.get() + usize::from(namer.frames(parts).is_some()));
+        named.set(named.get() + usize::from(symbolizer.frames(parts).is_some()));
         Ok(())
     });
     outcome.unwrap();

@@ -82,6 +82,11 @@ impl Value {
         Self { displacement: address as i64, ..Self::of(Base::File) }
     }
 
+    /// The variable at `address` of the probed file.
+    pub fn global(address: u64) -> Self {
+        Self::address(address).load(0)
+    }
+
     /// The word at `offset` from where this value points.
     pub fn load(mut self, offset: i32) -> Self {
         self.loads.push(offset);

@@ -200,10 +200,9 @@ impl Stream {
         }
         if let Some(count) = self.spans.overflow() {
             diagnostics::warn_once(format!(
-                "process {} had over {} spans open at once, which is more than ugc can follow: \
-                 they count as lost events",
+                "process {} had more spans open at once than ugc can follow: they count as lost \
+                 events",
                 self.source.process.pid(),
-                OpenSpans::CAPACITY
             ));
             self.restart(output);
             output.records.push(Record::Lost(Lost { count: count as u64 }));

@@ -63,18 +63,18 @@ impl<R> Probe<R> {
         self.read(RETURN_ADDRESS, slot.clone().map(|slot| slot.load(0))).read(RETURN_SLOT, slot)
     }
 
-    /// Does what [`Self::anchored`] has asked for, now that the function is known.
+    /// Adds the reads for [`Self::anchored`], which depend on the function at `entry`.
     pub(super) fn anchored_at(self, binary: &Binary, entry: u64) -> Self {
-        let slot = self.is_anchored_at_entry.then(|| slot_from_entry(binary, entry)).flatten();
+        let slot = if self.is_anchored_at_entry { slot_from_entry(binary, entry) } else { None };
         let return_address = slot.as_ref().map(|_| Value::of(Base::ReturnAddress));
         self.read(RETURN_ADDRESS, return_address).read(RETURN_SLOT, slot)
     }
 }
 
-/// Where a call leaves the return address in a register, the unwind table tells where the function
-/// is going to save it.
+/// The return slot, as seen from `entry`. On a CPU with a link register, the unwind table tells
+/// where the function is going to save that.
 fn slot_from_entry(binary: &Binary, entry: u64) -> Option<Value> {
-    let abi = locate::cpu(binary).abi();
+    let abi = locate::abi(binary);
     if abi.link.is_none() {
         return Some(abi.stack_pointer.into());
     }
@@ -86,12 +86,12 @@ fn slot_from_entry(binary: &Binary, entry: u64) -> Option<Value> {
 }
 
 /// Where the return address is at the instruction `begin`, by the unwind table. It is `None` unless
-/// the same function also holds one of `ends`, because its call may then end before the pause does.
+/// the same function also holds one of `ends`. Otherwise the call may return before the pause ends.
 pub fn return_slot(binary: &Binary, begin: u64, ends: &[u64]) -> Option<Value> {
     let function = binary.function_around(begin)?;
     ends.iter().find(|end| function.contains(end))?;
     let frame = binary.unwind()?.frame(begin)?;
     let (register, top) = frame.top;
-    let register = locate::cpu(binary).abi().dwarf_register(register)?;
+    let register = locate::abi(binary).dwarf_register(register)?;
     Some(Value { displacement: top.wrapping_add(frame.return_slot?), ..register.into() })
 }

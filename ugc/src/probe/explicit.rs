@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Begun, Field, Hit, Key, LOAD_ADDRESS, OpenSpans, Probe, Word};
+use super::{Begun, Field, Hit, Key, OpenSpans, Probe, Word};
 use crate::{
     binary::Binary,
     probe::{Base, Value},
@@ -35,22 +35,21 @@ impl Requests {
     /// Makes `probe` read its caller. Use it at the entry of a function that the runtime itself
     /// calls too: [`Self::begin`] then ignores the calls that come from the runtime's own code.
     pub fn from_outside<R>(probe: Probe<R>) -> Probe<R> {
-        probe.read(CALLER, Value::of(Base::ReturnAddress)).read(LOAD_ADDRESS, Value::address(0))
+        probe.read(CALLER, Value::of(Base::ReturnAddress)).with_load_address()
     }
 
-    /// Notes a request, from the hit at the entry of the function. `asker` is its thread, or the
+    /// Notes a request, from the hit at the entry of the function. `requester` is its thread, or the
     /// process if another thread may do the collection.
-    pub fn begin(&self, asker: Key, hit: &Hit, spans: &mut OpenSpans) {
-        let caller = hit.get(CALLER).zip(hit.get(LOAD_ADDRESS));
-        let is_own = (caller.zip(self.runtime.as_ref()))
-            .is_some_and(|((caller, file), code)| code.contains(&caller.wrapping_sub(file)));
+    pub fn begin(&self, requester: Key, hit: &Hit, spans: &mut OpenSpans) {
+        let caller = hit.file_address(CALLER).zip(self.runtime.as_ref());
+        let is_own = caller.is_some_and(|(caller, code)| code.contains(&caller));
         if !is_own {
-            spans.begin(asker, hit.mark, Request);
+            spans.begin(requester, hit.mark, Request);
         }
     }
 
-    /// Whether `asker` has an open request, which this call closes. `None` if ugc cannot tell.
-    pub fn answer(&self, asker: Key, spans: &mut OpenSpans) -> Option<bool> {
-        self.runtime.is_some().then(|| spans.take::<Request>(asker).is_some())
+    /// Whether `requester` has an open request, which this call closes. `None` if ugc cannot tell.
+    pub fn answer(&self, requester: Key, spans: &mut OpenSpans) -> Option<bool> {
+        self.runtime.is_some().then(|| spans.take::<Request>(requester).is_some())
     }
 }

@@ -20,6 +20,9 @@ impl<T> Field<T> {
     }
 }
 
+/// Where the target has loaded the probed file.
+pub const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
+
 /// What the kernel program copies from the address that a field holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pointee {
@@ -133,6 +136,12 @@ impl Hit<'_> {
     /// The value of `field`, unless this probe does not read it or the read failed.
     pub fn get<T: FieldType>(&self, field: Field<T>) -> Option<T::Decoded<'_>> {
         T::decode(self, self.slot(field.name)?)
+    }
+
+    /// The address in the probed file that `field` points at. The probe must read
+    /// [`LOAD_ADDRESS`] too.
+    pub fn file_address(&self, field: Field<Word>) -> Option<u64> {
+        Some(self.get(field)?.wrapping_sub(self.get(LOAD_ADDRESS)?))
     }
 
     /// Identifies a string by where it lies in the target, even if its text could not be read.

@@ -8,6 +8,7 @@ mod anchor;
 mod explicit;
 mod field;
 mod hit;
+mod messages;
 mod open_spans;
 mod pairing;
 mod pause_flag;
@@ -15,7 +16,6 @@ mod plan;
 mod planner;
 mod preload;
 mod reads;
-mod refusal;
 mod relocation;
 mod site;
 pub mod span;
@@ -27,19 +27,19 @@ mod workers;
 pub use self::{
     anchor::{Anchor, return_slot},
     explicit::Requests,
-    field::{Array, Block, Count, Field, FieldType, Flag, Float, Signed, Str, Word},
+    field::{Array, Block, Count, Field, FieldType, Flag, Float, LOAD_ADDRESS, Signed, Str, Word},
     hit::{Hit, Mark},
+    messages::{INSTALL_SYMBOLS, REFERENCE_COUNTING, reuse, stripped_build, unknown_build},
     open_spans::{ANY_THREAD, Begun, Concurrent, Key, Open, OpenSpans, PROCESS},
     pairing::{ActivePairing, Pairing},
     pause_flag::{LocatedFlag, PAUSE_AT_ATTACH, PauseFlag, RaisedIf},
     plan::{Notes, Plan, Route},
     planner::{Operands, Planner},
     preload::PreloadTripwire,
-    refusal::{INSTALL_SYMBOLS, REFERENCE_COUNTING, shared, unknown_code, unrecognised_code},
-    site::{LOAD_ADDRESS, Probe, Site},
+    site::{Probe, Site},
     span::Label,
     stack::Cause,
-    tripwire::Tripwire,
+    tripwire::{Condition, Tripwire},
     wants::Wants,
     workers::Workers,
 };

@@ -3,9 +3,8 @@
 //! A pairing keeps every begin here, and hands in every span that it finishes. So the trace can ask
 //! one place which pauses are going on and where their stacks stood, and has one size to watch.
 //!
-//! Nothing is ever evicted, because the end of an evicted begin would pass for that of a pause from
-//! before the attach. When there are too many, the trace counts them all as lost, and starts afresh
-//! as it does after lost hits.
+//! No begin is ever evicted, because its end would then look like that of a pause from before the
+//! attach. When there are too many, the trace counts them all as lost, and restarts the pairing.
 
 use std::{
     any::{Any, TypeId},
@@ -85,6 +84,8 @@ impl<T: Begun> AnyOpen for Open<T> {
 pub struct OpenSpans {
     open: BTreeMap<(TypeId, Key), Box<dyn AnyOpen>>,
     finished: VecDeque<Span>,
+    /// See [`Self::bound_parts`].
+    excess_parts: Option<usize>,
 }
 
 /// What a pairing does.
@@ -149,6 +150,16 @@ impl OpenSpans {
         self.report(end.end_of_unseen_pause(label));
     }
 
+    /// Says how many parts of open spans the pairing keeps in lists of its own, such as the
+    /// collections in one stop. Too many count as an overflow.
+    pub fn bound_parts(&mut self, count: usize) {
+        /// No runtime comes near this, and a pairing may compare each part with every other.
+        const MAX_PARTS: usize = 128;
+        if count > MAX_PARTS {
+            self.excess_parts = Some(count);
+        }
+    }
+
     pub fn report(&mut self, span: Span) {
         self.finished.push_back(span);
     }
@@ -166,7 +177,7 @@ impl OpenSpans {
 
     /// How many spans are open, if they are too many to go on.
     pub fn overflow(&self) -> Option<usize> {
-        Some(self.open.len()).filter(|&count| count > Self::CAPACITY)
+        self.excess_parts.or(Some(self.open.len()).filter(|&count| count > Self::CAPACITY))
     }
 
     /// The pauses and stalls that are going on, each with its anchor if it has one.

@@ -31,9 +31,8 @@ pub struct Plan {
     pub notes: Notes,
     pub pause_flag: Option<Arc<LocatedFlag>>,
     pub walker: Option<Arc<Walker>>,
-    /// Whether its file holds only a part of the runtime, whose hits belong in the pairing of the
-    /// main file. That pairing is not restarted when these are lost, so no duration may rest on
-    /// them alone.
+    /// Whether the file holds only a part of the runtime, so that its hits go to the pairing of the
+    /// main file. Losing them does not restart that pairing, so they must not begin or end a pause.
     pub serves_main_file: bool,
     pub(super) start_pairing: Box<dyn Fn() -> Box<dyn ActivePairing> + Send + Sync>,
 }

@@ -35,6 +35,23 @@ impl Operands {
     }
 }
 
+/// A function that can be probed, whether it has a symbol or a search has found it.
+pub trait Probeable {
+    fn symbol(&self) -> Symbol<'_>;
+}
+
+impl Probeable for Symbol<'_> {
+    fn symbol(&self) -> Symbol<'_> {
+        *self
+    }
+}
+
+impl Probeable for Found<'_> {
+    fn symbol(&self) -> Symbol<'_> {
+        self.as_symbol()
+    }
+}
+
 pub struct Planner<'a, R> {
     pub binary: &'a Binary,
     pub wants: Wants,
@@ -44,8 +61,9 @@ pub struct Planner<'a, R> {
     may_move_probes: bool,
     notes: Notes,
     pause_flag: Option<PauseFlag>,
-    /// `None` until the runtime has said whether it has one.
-    walker: Option<Option<Walker>>,
+    walker: Option<Walker>,
+    /// Whether the runtime has a walker at all, even if not for this build.
+    supports_stacks: bool,
 }
 
 impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
@@ -60,6 +78,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             notes: Notes::default(),
             pause_flag: None,
             walker: None,
+            supports_stacks: false,
         }
     }
 
@@ -72,7 +91,11 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     }
 
     /// Probes `address`, which the caller knows to be the start of an instruction.
-    pub fn instruction(
+    pub fn instruction(&mut self, name: &str, address: u64, probe: Probe<R>) -> Result<()> {
+        self.add_site(name.to_owned(), address, probe).map(drop)
+    }
+
+    pub(super) fn add_site(
         &mut self,
         name: String,
         address: u64,
@@ -86,7 +109,9 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
 
         let Probe { role, mut reads, .. } = probe.anchored_at(self.binary, address);
         let abi = self.abi();
-        reads.values_mut().for_each(|value| *value = abi.resolve(value.clone()));
+        for value in reads.values_mut() {
+            *value = abi.resolve(value.clone());
+        }
         reads.check().with_context(|| format!("cannot probe {name}"))?;
         reads.sample &= self.wants.samples;
         let (role, is_shared_exit, semaphore) = (Arc::new(role), false, None);
@@ -104,16 +129,18 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         }))
     }
 
-    pub fn entry(&mut self, function: &Symbol, probe: Probe<R>) -> Result<()> {
+    pub fn entry(&mut self, function: &impl Probeable, probe: Probe<R>) -> Result<()> {
+        let function = function.symbol();
         let name = function.readable_name();
         ensure!(function.is_function, "{name} is not a function");
-        self.instruction(name, function.address, probe).map(drop)
+        self.instruction(&name, function.address, probe)
     }
 
-    pub fn exits(&mut self, function: &Symbol, probe: Probe<R>) -> Result<()> {
+    pub fn exits(&mut self, function: &impl Probeable, probe: Probe<R>) -> Result<()> {
+        let function = function.symbol();
         let name = function.readable_name();
         let unknown = || format!("cannot find where {name} ends");
-        let code = self.bounds(function).with_context(unknown)?;
+        let code = self.bounds(&function).with_context(unknown)?;
         for exit in locate::exits(self.binary, &code).with_context(unknown)? {
             self.exit(&name, exit, &probe)?.is_shared_exit = !code.contains(&exit.address);
         }
@@ -134,27 +161,32 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
                 *value = Value::UNREADABLE;
             }
         }
-        self.instruction(format!("an exit of {of}"), exit.address, probe)
+        self.add_site(format!("an exit of {of}"), exit.address, probe)
     }
 
     /// Probes the entry and the exits of `function`.
-    pub fn call(&mut self, function: &Symbol, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
+    pub fn call(
+        &mut self,
+        function: &impl Probeable,
+        entry: Probe<R>,
+        exit: Probe<R>,
+    ) -> Result<()> {
         self.entry_and_exits(function, entry, |planner| planner.exits(function, exit))
     }
 
     /// Probes the entry and the [`Self::own_exits`] of `function`.
     pub fn own_call(&mut self, function: &Found, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
-        self.entry_and_exits(&function.as_symbol(), entry, |it| it.own_exits(function, exit))
+        self.entry_and_exits(function, entry, |it| it.own_exits(function, exit))
     }
 
     pub(super) fn entry_and_exits(
         &mut self,
-        function: &Symbol,
+        function: &impl Probeable,
         entry: Probe<R>,
         add_exits: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         self.entry(function, entry)?;
-        let exits = self.sites.len();
+        let (function, exits) = (function.symbol(), self.sites.len());
         add_exits(self)?;
         // The kernel would run the two probes of that instruction in either order.
         ensure!(
@@ -202,7 +234,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             let resolve = |symbol: &str| Some(binary.symbol(symbol).ok()?.address);
             let values = self.cpu().parse_operands(&note.operands, &resolve);
             let operands = Operands { site: note.address, values };
-            self.instruction(label.clone(), note.address, probe(&operands))?.semaphore = semaphore;
+            self.add_site(label.clone(), note.address, probe(&operands))?.semaphore = semaphore;
         }
         Ok(())
     }
@@ -224,6 +256,15 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         add: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Option<T> {
         self.attempt_or_warn(&listed(facts), add)
+    }
+
+    /// As [`Self::optional`], but only if the output shows facts.
+    pub fn if_facts_wanted<T>(
+        &mut self,
+        facts: &[Fact],
+        add: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Option<T> {
+        if self.wants.facts { self.optional(facts, add) } else { None }
     }
 
     /// As [`Self::optional`], for a kind of span that the trace can do without.
@@ -285,27 +326,31 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
 
     /// If stacks are wanted, `make` says how to take them at the probes that are [`Probe::walked`].
     pub fn stacks(&mut self, make: impl FnOnce(&mut Self) -> Result<Walker>) {
+        self.supports_stacks = true;
         if self.wants.stacks {
-            self.walker = Some(self.optional(&[Fact::Stack], make));
+            self.walker = self.optional(&[Fact::Stack], make);
         }
     }
 
     /// Adds the probes that tell which collections were asked for, if those are wanted.
     pub fn explicit<T: Default>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> T {
+        if !self.wants.requests() {
+            return T::default();
+        }
         let others = self.sites.len();
-        let added = self.wants.requests().then(|| self.optional(&[Fact::Explicit], add));
+        let added = self.optional(&[Fact::Explicit], add);
         // `--list` needs to know only whether these probes can be planned, so they are dropped
         // again. Otherwise a PHP that has copied their code to large pages, but not the
         // collector's, would be listed as untraceable, although a plain trace works.
         if self.wants.only_listed {
             self.sites.truncate(others);
         }
-        added.flatten().unwrap_or_default()
+        added.unwrap_or_default()
     }
 
     /// Says so if the user counts on something that this runtime cannot give.
     fn warn_of_unmet_wants(&mut self) {
-        if self.wants.stacks && self.walker.is_none() {
+        if self.wants.stacks && !self.supports_stacks {
             self.warn(NO_STACKS);
         }
         if self.wants.explicit_only && !self.notes.facts.contains(&Fact::Explicit.listed_as()) {
@@ -323,11 +368,13 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         pairing: impl Pairing<Role = R>,
     ) -> Plan {
         self.warn_of_unmet_wants();
-        let walker = self.walker.flatten().map(Arc::new);
+        let walker = self.walker.map(Arc::new);
         let Self { mut sites, notes, serves_main_file, .. } = self;
-        sites.iter_mut().for_each(|site| site.reads.stack &= walker.is_some());
+        for site in &mut sites {
+            site.reads.stack &= walker.is_some();
+        }
         if self.may_move_probes {
-            relocation::move_to_emulated(&mut sites, self.binary);
+            relocation::relocate_probes(&mut sites, self.binary);
         }
         let start_pairing = move || -> Box<dyn ActivePairing> { Box::new(Active(pairing.clone())) };
         let pause_flag = self.pause_flag.zip(sites.first()).map(|(flag, site)| {

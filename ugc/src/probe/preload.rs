@@ -25,7 +25,8 @@ impl PreloadTripwire {
     }
 
     /// The tripwire for a process that already runs with the libraries that `preloaded` lists.
-    /// Those have left its code in place, so it is not stopped for them again.
+    /// Those have left its code in place, so it is not stopped for them again. It is for those
+    /// beyond the first [`MAX_CONDITIONS`], which only costs a brief stop.
     pub fn for_process(&self, preloaded: &str) -> Tripwire {
         let others = preloaded.split([' ', '\t', '\n', ':']).filter_map(is_other_than);
         self.0.with_conditions(&Vec::from_iter(others.take(MAX_CONDITIONS)))
@@ -38,7 +39,7 @@ impl AsRef<Tripwire> for PreloadTripwire {
     }
 }
 
-/// A condition compares one word, so this takes the one with which the file's own name starts.
+/// A condition compares only one word, so this one compares the first 8 bytes of the base name.
 fn is_other_than(path: &str) -> Option<Condition> {
     let terminated = [path.as_bytes(), b"\0"].concat();
     let name = path.rfind('/').map_or(0, |slash| slash + 1);

@@ -4,15 +4,11 @@ use std::{any::Any, fmt, sync::Arc};
 
 use ugc_common::Recipe;
 
-use super::{Array, Field, FieldType, Word, reads::Reads};
+use super::{Array, Field, FieldType, LOAD_ADDRESS, reads::Reads};
 use crate::{
     code::arch::Abi,
     probe::{Value, Wants},
 };
-
-/// Where the target has loaded the probed file. Subtract it from an address in the target to get
-/// the address in the file.
-pub const LOAD_ADDRESS: Field<Word> = Field::new("load_address");
 
 /// A role, and what to read for it.
 #[derive(Clone)]
@@ -47,6 +43,11 @@ impl<R> Probe<R> {
         self
     }
 
+    /// Also reads [`LOAD_ADDRESS`].
+    pub fn with_load_address(self) -> Self {
+        self.read(LOAD_ADDRESS, Value::address(0))
+    }
+
     /// Reads the `length` items at `address`, and no byte beyond them.
     pub fn read_array<const ITEM: usize, const MAX: usize>(
         mut self,
@@ -58,8 +59,8 @@ impl<R> Probe<R> {
         self
     }
 
-    /// Also takes the thread's stack, if the plan has a walker. That is done before the hit's time
-    /// is read, so at the begin of a pause it is not in the pause.
+    /// Also takes the thread's stack, if the plan has a walker. The walk comes before the hit's
+    /// time is read, so it does not count towards a pause that begins here.
     pub fn walked(mut self) -> Self {
         self.reads.stack = true;
         self
@@ -83,7 +84,7 @@ pub struct Site {
     pub name: String,
     pub(super) role: Arc<dyn AnyRole>,
     /// Whether this is a function's exit that lies in other code, which it reaches by a jump. That
-    /// code may have other callers, so it fires without an entry in ordinary running.
+    /// code may have other callers, so a hit without a matching entry is normal.
     pub(super) is_shared_exit: bool,
     pub address: u64,
     /// The instruction that the runtime chose, from which the probe may have been moved.

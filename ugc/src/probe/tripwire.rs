@@ -1,6 +1,6 @@
-//! Programs that move their own code to large pages while they start: Node and PHP.
+//! Guards a program that moves its own code to large pages while it starts, as Node and PHP can.
 //!
-//! They copy the code from memory, with any breakpoints in it. The kernel does not know those in
+//! It copies the code from memory, with any breakpoints in it. The kernel does not know those in
 //! the copy, so the first one that is reached kills the program with `SIGTRAP`. Attaching late is
 //! not enough, because the kernel puts a process's probes back after its `exec`.
 //!
@@ -15,12 +15,10 @@ use super::reads::capture;
 use crate::{
     binary::Binary,
     code::{arch::Abi, locate},
-    probe::{Value, argument},
+    probe::Value,
 };
 
-const PHP_SETTING_HANDLER: &str = "OnUpdateBool";
-
-/// A tripwire: a place in a file that is reached before code is copied.
+/// A place in a file that is reached before code is copied.
 #[derive(Clone)]
 pub struct Tripwire {
     /// The tripwire's instruction, as an address and as an offset in the file.
@@ -34,48 +32,7 @@ pub struct Tripwire {
 }
 
 impl Tripwire {
-    /// An error means that `binary` may copy itself, and cannot be guarded.
-    pub fn in_file(binary: &Binary) -> Result<Option<Self>> {
-        let found = match binary.section("lpstub") {
-            Some(stub) => Some(Self::node(binary, stub.address)),
-            None => binary.defines(PHP_SETTING_HANDLER).then(|| Self::php(binary)),
-        };
-        found.transpose().context("it may copy its own code, and ugc cannot tell when")
-    }
-
-    /// The function that copies has a section to itself, so that it is not among the code that it
-    /// moves. Node calls it before it sets up V8, and only under `--use-largepages`.
-    fn node(binary: &Binary, copying_function: u64) -> Result<Self> {
-        let flag = binary.symbol("_ZN4node11per_process14v8_initializedE").ok();
-        Self::new(binary, copying_function, &[], flag.map(|flag| flag.address))
-    }
-
-    /// OPcache copies right after it has registered its settings. It is often in another file, so
-    /// the tripwire is on PHP's handler of Boolean settings, and waits for this one to be on.
-    fn php(binary: &Binary) -> Result<Self> {
-        const SETTING: &[u8; 23] = b"opcache.huge_code_pages";
-        /// Offsets in a `zend_string`.
-        const LENGTH: i32 = 16;
-        const TEXT: i32 = 24;
-
-        ensure!(
-            locate::cpu(binary).abi().word_bytes == 8,
-            "ugc can read PHP's settings only in a 64-bit build"
-        );
-        let flag = locate::symbol(binary, "php_get_module_initialized")?.global()?;
-        let (name, new_value) = (argument(0).load(0), argument(1));
-        let conditions = [
-            Condition::Is(name.clone().load(LENGTH), SETTING.len() as u64),
-            Condition::Is(name.load(TEXT + 8), bytemuck::pod_read_unaligned(&SETTING[8..16])),
-            // PHP's parser has turned every word for "off" into "" or "0".
-            Condition::HasAnyOf(new_value.load(TEXT).byte(), u64::from(!b'0')),
-            // A pool of php-fpm may set it later, in its workers, to no effect.
-            Condition::Is(Value::address(flag).load(0).byte(), 0),
-        ];
-        Self::new(binary, binary.symbol(PHP_SETTING_HANDLER)?.address, &conditions, Some(flag))
-    }
-
-    pub(super) fn new(
+    pub fn new(
         binary: &Binary,
         address: u64,
         conditions: &[Condition],
@@ -101,7 +58,7 @@ impl Tripwire {
     }
 }
 
-pub(super) enum Condition {
+pub enum Condition {
     Is(Value, u64),
     IsNot(Value, u64),
     /// At least one of these bits is set.

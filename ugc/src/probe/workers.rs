@@ -20,7 +20,7 @@ impl Workers {
         Self { include_program: true, ..self }
     }
 
-    pub fn go_by(&self, thread_name: &[u8]) -> bool {
+    pub fn has_name(&self, thread_name: &[u8]) -> bool {
         self.names.iter().any(|name| thread_name.starts_with(name.as_bytes()))
     }
 }

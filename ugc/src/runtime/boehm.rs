@@ -15,7 +15,7 @@ use crate::{
     code::locate,
     probe::{
         Field, Flag, Hit, Label, Mark, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe,
-        Requests, Route, Span, Value, Wants, Word, Workers, unknown_code,
+        Requests, Route, Span, Value, Wants, Word, Workers, unknown_build,
     },
     record::{Fact, Facts, StallKind},
 };
@@ -61,11 +61,11 @@ impl Runtime for Boehm {
         // These functions are not exported, so each is found by the message that it logs.
         let logging = |text, name| locate::users_of(binary, text).one().map(|it| it.named(name));
         let mark =
-            logging("World-stopped marking took", "GC_stopped_mark").map_err(unknown_code)?;
+            logging("World-stopped marking took", "GC_stopped_mark").map_err(unknown_build)?;
 
         let mut planner = Planner::new(binary, wants);
         let count = |_: &mut _| locate::symbol(binary, COUNT_GETTER)?.variable();
-        let count = wants.facts.then(|| planner.optional(&[Fact::Cycle], count)).flatten();
+        let count = planner.if_facts_wanted(&[Fact::Cycle], count);
         let end = Probe::edge(Role::MarkEnd).read(HAS_FINISHED, Value::RETURNED.int());
         planner.own_call(&mark, Probe::edge(Role::MarkBegin), end.read(COUNT, count))?;
 
@@ -116,11 +116,8 @@ impl Pairing for Collections {
         };
         match (role, part) {
             (Role::MarkBegin | Role::FinishEnd, Some(part)) => {
-                spans.report(part.begin.stall_until(
-                    &now,
-                    StallKind::Allocation,
-                    part.state.description,
-                ));
+                let what = part.state.description;
+                spans.report(part.begin.stall_until(&now, StallKind::Allocation, what));
             }
             (Role::MarkEnd, Some(part)) => {
                 let pause = self.pause(&part.begin, hit, spans);
@@ -133,7 +130,7 @@ impl Pairing for Collections {
             Role::Begin => spans.begin(thread, now, Label::of_thread(BEFORE)),
             Role::MarkBegin => spans.begin(thread, now, Label::from(MARK)),
             Role::FinishBegin => spans.begin(thread, now, Label::of_thread(AFTER)),
-            // A request is not answered while collections are disabled.
+            // While collections are disabled, a request leads to no marking, and must be dropped.
             Role::End => _ = self.requests.answer(thread, spans),
             Role::MarkEnd | Role::FinishEnd => {}
         }

@@ -9,16 +9,29 @@ use super::{
 };
 use crate::{
     binary::{Binary, Machine},
-    code::locate::{self, Found, words::EnumNames},
-    probe::{Plan, Planner, Probe, Route, Wants, Workers, argument, unknown_code},
+    code::locate::{self, Found, strings::EnumNames},
+    probe::{Plan, Planner, Probe, Route, Wants, Workers, argument, unknown_build},
     record::{Fact, Heap},
 };
 
 const LOG_FORMAT: &str = "ms: %s%s%s %.1f (%.1f) -> ";
-/// The offsets of the collector and the reason among the captures of the closure that collects.
-const CAPTURES: [i32; 2] = [8, 12];
-/// The offset in `GCTracer` of the first field of the current event, which is its type.
-const EVENT_TYPE: i32 = 8;
+
+/// The captures of the closure in `Heap::CollectGarbage`, in V8's `src/heap/heap.cc`.
+mod captures {
+    pub const COLLECTOR: i32 = 8;
+    pub const GC_REASON: i32 = 12;
+}
+
+/// `GCTracer::Event`, in V8's `src/heap/gc-tracer.h`. Its fields move with each release, but keep
+/// their order.
+mod event {
+    /// Where the current event starts in the tracer. The reason is the next `int` that is logged.
+    pub const TYPE: i32 = 8;
+    /// These count from `reduce_memory`, which is the first `bool` that is logged.
+    pub const START_OBJECT_SIZE: i32 = 8;
+    pub const END_OBJECT_SIZE: i32 = 16;
+    pub const END_MEMORY_SIZE: i32 = 32;
+}
 
 pub struct Deno;
 
@@ -58,19 +71,19 @@ impl Runtime for Deno {
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
-        let (print, collect) = functions(binary).map_err(unknown_code)?;
+        let (print, collect) = functions(binary).map_err(unknown_build)?;
         let mut planner = Planner::new(binary, wants);
         let collector = planner.optional(&[Fact::Kind, Fact::Generation], |_| {
-            ensure!(collect.uses_fields(&CAPTURES), "{collect} captures them in an unknown way");
-            Ok(argument(0).load(CAPTURES[0]).int())
+            let is_known = collect.uses_fields(&[captures::COLLECTOR, captures::GC_REASON]);
+            ensure!(is_known, "{collect} captures them in an unknown way");
+            Ok(argument(0).load(captures::COLLECTOR).int())
         });
         let begin = Probe::edge(Role::Begin).read(COLLECTOR, collector);
         planner.own_call(&collect, begin, Probe::edge(Role::End))?;
         v8::probe_marking_steps(&mut planner, &v8::unnamed_marking_step(binary));
 
         let facts = [Fact::Reason, Fact::Explicit, Fact::HeapBefore, Fact::HeapAfter];
-        let report = |planner: &mut _| report(planner, &print);
-        let reasons = wants.facts.then(|| planner.optional(&facts, report)).flatten();
+        let reasons = planner.if_facts_wanted(&facts, |planner| report(planner, &print));
         v8::state_limits(&mut planner);
         planner.limit("the time in V8's callbacks, outside a collection, is not shown");
         let pauses = Pauses::new(None, true, wants.concurrent).naming(reasons.unwrap_or_default());
@@ -86,23 +99,22 @@ fn functions(binary: &Binary) -> Result<(Found<'_>, Found<'_>)> {
 }
 
 /// Reads what `print` would log. Returns the names of the reasons.
-///
-/// The fields of an event move with each release of V8, but keep their order: the type, the reason
-/// and a flag, and right after that the heap's size and its memory, each before and after.
 fn report(planner: &mut Planner<Role>, print: &Found) -> Result<EnumNames> {
     let code = print.decode()?;
     let unknown = || format!("{print} reads its event in an unknown way");
     let first_of_size = |size| {
-        let fields = code.fields().into_iter().filter(|&(at, it)| at > EVENT_TYPE && it == size);
+        let fields = code.fields().into_iter().filter(|&(at, it)| at > event::TYPE && it == size);
         fields.map(|(at, _)| at).min().with_context(unknown)
     };
     let (reason, flag) = (first_of_size(4)?, first_of_size(1)?);
-    let [before, after, last] = [8, 16, 32].map(|distance| flag.wrapping_add(distance));
+    let [before, after, last] =
+        [event::START_OBJECT_SIZE, event::END_OBJECT_SIZE, event::END_MEMORY_SIZE]
+            .map(|distance| flag.wrapping_add(distance));
     ensure!(reason < flag && print.uses_fields(&[before, last]), unknown());
     let field = |offset| argument(0).load(offset);
     let probe = (Probe::new(Role::Report).read(REASON_NUMBER, field(reason).int()))
         .read(HEAP_BEFORE, field(before))
         .read(HEAP_AFTER, field(after));
-    planner.entry(&print.as_symbol(), probe)?;
+    planner.entry(print, probe)?;
     EnumNames::inlined_in(planner.binary, print, "allocation failure")
 }

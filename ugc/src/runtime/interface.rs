@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     binary::{Binary, Machine},
-    probe::{Plan, Wants, Workers},
+    probe::{Plan, Tripwire, Wants, Workers},
     record::Heap,
 };
 
@@ -23,6 +23,12 @@ pub trait Runtime: Sync {
     /// Chooses the probes, in a file for one of [`Self::machines`]. An error says what was looked
     /// for, and what to do.
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan>;
+
+    /// `Some` if `binary` may copy its own code. This is asked of every file that gets a probe,
+    /// whether or not this runtime recognises it.
+    fn tripwire(&self, _binary: &Binary) -> Result<Option<Tripwire>> {
+        Ok(None)
+    }
 
     /// `None` if the thread that collects does all the work.
     fn workers(&self) -> Option<Workers> {

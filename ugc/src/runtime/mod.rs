@@ -20,7 +20,10 @@ mod ruby;
 mod spidermonkey;
 mod v8;
 
+use anyhow::{Context, Result};
+
 pub use self::{declined::Declined, interface::Runtime};
+use crate::{binary::Binary, probe::Tripwire};
 
 pub static ALL: &[&dyn Runtime] = &[
     &java::Java,
@@ -46,4 +49,10 @@ pub fn by_language(name: &str) -> Option<&'static dyn Runtime> {
 /// `java, python, ...`
 pub fn languages() -> String {
     ALL.iter().map(|runtime| runtime.language()).collect::<Vec<_>>().join(", ")
+}
+
+/// An error means that `binary` may copy its own code, and cannot be guarded.
+pub fn tripwire_in(binary: &Binary) -> Result<Option<Tripwire>> {
+    let found = ALL.iter().find_map(|runtime| runtime.tripwire(binary).transpose());
+    found.transpose().context("it may copy its own code, and ugc cannot tell when")
 }

@@ -6,10 +6,10 @@ use anyhow::Result;
 use super::Runtime;
 use crate::{
     binary::Binary,
-    code::locate::{self, words},
+    code::locate::{self, strings},
     probe::{
         Hit, Label, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, Route, Wants,
-        unknown_code,
+        unknown_build,
     },
     record::{Fact, Kind},
 };
@@ -38,14 +38,14 @@ impl Runtime for PyPy {
             (Kind::Minor, "gc-minor", "_minor_collection"),
             (Kind::Major, "gc-collect-step", "major_collection_step"),
         ] {
-            let function = locate::users_of_whole(binary, section).one().map_err(unknown_code)?;
+            let function = locate::users_of_whole(binary, section).one().map_err(unknown_build)?;
             let [begin, end] = [Role::Begin(kind), Role::End(kind)].map(Probe::edge);
             planner.direct_call(&function.named(name), begin, end)?;
         }
         planner.provides(&[Fact::Kind, Fact::Generation]);
         planner.limit("the program's finalizers and gc.hooks, which run later, are not shown");
         planner.limit(PAUSE_AT_ATTACH);
-        let version = wants.facts.then(|| words::version_after(binary, "\n[PyPy ")).flatten();
+        let version = if wants.facts { strings::version_after(binary, "\n[PyPy ") } else { None };
         Ok(planner.finish(Route::Code, version, Pauses))
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     code::{arch, locate},
     probe::{Plan, PreloadTripwire, Tripwire, Wants},
     process::Root,
-    runtime::{Declined, Runtime},
+    runtime::{self, Declined, Runtime},
     sys::{diagnostics, threads::lock},
 };
 
@@ -89,7 +89,7 @@ impl Analyser {
             }
             return Analysis { declined, preloader, ..Analysis::default() };
         }
-        let tripwire = Tripwire::in_file(binary).map_err(|error| format!("{error:#}"));
+        let tripwire = runtime::tripwire_in(binary).map_err(|error| format!("{error:#}"));
         let plan = |runtime: &'static dyn Runtime| {
             let plan = self.plan(runtime, binary).map_err(|error| format!("{error:#}"))?;
             tripwire.as_ref().map(|_| Arc::new(plan)).map_err(String::clone)

@@ -36,15 +36,16 @@ pub struct Abi {
     pub glibc_thread: GlibcThread,
 }
 
-/// Where glibc has the data of a thread.
+/// Where glibc keeps a thread's data: `struct pthread` in `nptl/descr.h`, and `tcbhead_t` in each
+/// CPU's `nptl/tls.h`.
 #[derive(Clone, Copy, Debug)]
 pub struct GlibcThread {
     /// Whether `struct pthread` starts at the thread pointer. If not, it ends there, and its size
     /// changes with the release of glibc.
     pub starts_at_thread_pointer: bool,
-    /// The offset in that structure of the values of the first pthread keys.
+    /// The offset in that structure of `specific_1stblock`, the values of the first pthread keys.
     pub first_keys: u32,
-    /// From the thread pointer: the vector of each module's thread-local variables.
+    /// The offset from the thread pointer of `dtv`, which leads to each module's thread-local block.
     pub module_vector: u32,
 }
 

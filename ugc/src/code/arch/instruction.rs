@@ -16,6 +16,12 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// Ends the instruction whose effects have just been added.
+    pub(super) fn finish(&mut self, bytes: Range<u64>, flow: Flow) {
+        let effects = self.instructions.last().map_or(0, |it| it.effects.end)..self.effects.len();
+        self.instructions.push(Instruction { address: bytes.start, end: bytes.end, effects, flow });
+    }
+
     /// The length of the first instruction, in bytes.
     pub fn first_length(&self) -> Option<usize> {
         self.instructions.first().map(|first| (first.end - first.address) as usize)
@@ -44,6 +50,12 @@ pub enum Flow {
     Return,
     /// A trap, or data among the code.
     Stop,
+}
+
+impl Flow {
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::Call(_) | Self::IndirectCall)
+    }
 }
 
 /// A condition on the last two numbers that were compared, taken as unsigned.
@@ -225,13 +237,5 @@ impl Effect {
                 [place.base, Operand::Unknown]
             }
         }
-    }
-}
-
-impl Listing {
-    /// Ends the instruction whose effects have just been added.
-    pub(super) fn finish(&mut self, bytes: Range<u64>, flow: Flow) {
-        let effects = self.instructions.last().map_or(0, |it| it.effects.end)..self.effects.len();
-        self.instructions.push(Instruction { address: bytes.start, end: bytes.end, effects, flow });
     }
 }

@@ -24,10 +24,9 @@ pub fn direct_calls<const N: usize>(
     functions: [&Found; N],
 ) -> Result<[Vec<DirectCall>; N]> {
     let entries = functions.map(|it| it.code.start..it.code.start.saturating_add(1));
-    let users = scan::users(binary, &[Use::Branch], &entries)?;
-    users.doubt.map_or(Ok(()), Err)?;
+    let users = scan::users(binary, &[Use::Branch], &entries)?.complete()?;
     let mut calls = [const { Vec::new() }; N];
-    for (piece, _) in users.confirmed {
+    for (piece, _) in users {
         let code = decode(binary, &piece)?;
         for (_, branch) in code.branches() {
             // A probe there would also fire when the jump is not taken.

@@ -3,86 +3,28 @@
 //! meaning, so only [`cpu`] names a CPU.
 
 mod bounds;
+mod bti;
 mod calls;
+mod cold;
+mod decoding;
 mod emulated;
 mod exits;
-mod landings;
 mod order;
-mod parts;
 mod scan;
 mod search;
-pub mod words;
-
-use std::{collections::HashMap, ops::Range};
-
-use anyhow::{Context, Result, ensure};
+pub mod strings;
 
 pub use self::{
+    bti::check_landings,
     calls::direct_calls,
+    decoding::{
+        Function, abi, cpu, decode, evaluate, named_fields, referenced_addresses, strings_in,
+    },
     emulated::{emulated_after_return, emulated_near, is_stepped},
     exits::{Exit, exits, own_exits},
-    landings::check_landings,
     scan::{MAX_TEXT_BYTES, has_string},
     search::{
         Candidates, Found, among, listed_with, raisers_of, report, symbol, users_of,
         users_of_global, users_of_whole,
     },
 };
-use super::arch::{self, Code, Cpu, Memory};
-use crate::binary::{Binary, Elf, Machine};
-
-/// The addresses that a function's code covers.
-pub type Function = Range<u64>;
-
-const MAX_FUNCTION_BYTES: u64 = 1 << 20;
-
-pub fn cpu(binary: &Binary) -> &'static dyn Cpu {
-    match binary.machine() {
-        Machine::X86_64 => &arch::X86_64,
-        Machine::I386 => &arch::I386,
-        Machine::Arm64 => &arch::ARM64,
-    }
-}
-
-impl Memory for Binary {
-    fn bytes_at(&self, address: u64, count: u64) -> Vec<u8> {
-        self.read_up_to(address, count).unwrap_or_default()
-    }
-
-    fn pointer_at(&self, address: u64) -> Option<u64> {
-        Elf::pointer_at(self, address)
-    }
-
-    fn is_in_got(&self, address: u64) -> bool {
-        self.section_around(address) == Some(".got")
-    }
-
-    fn got_base(&self) -> Option<u64> {
-        Some(self.section(".got.plt").or(self.section(".got"))?.address)
-    }
-}
-
-pub fn decode<'a>(binary: &'a Binary, function: &Function) -> Result<Code<'a>> {
-    let size = function.end.saturating_sub(function.start);
-    ensure!((1..=MAX_FUNCTION_BYTES).contains(&size), "its size is given as {size} bytes");
-    let bytes = binary.read(function.start, size).context("its code is not in the file")?;
-    Code::decode(cpu(binary), &bytes, function.start, binary)
-}
-
-/// The constant that the function at `address` returns for `argument`.
-pub fn evaluate(binary: &Binary, address: u64, argument: u64) -> Option<u64> {
-    arch::evaluate(cpu(binary), binary, address, argument)
-}
-
-/// The addresses in the file that `function` takes or reads, in the order of its code.
-pub fn referenced_addresses(binary: &Binary, function: &Function) -> Result<Vec<u64>> {
-    let mut addresses = decode(binary, function)?.referenced_addresses(binary.has_fixed_address());
-    addresses.retain(|&address| binary.contains(address));
-    Ok(addresses)
-}
-
-/// The offsets of the fields that `method` passes to calls like `print(out, "name", field)`.
-pub fn named_fields(binary: &Binary, method: &Function) -> Result<HashMap<String, i32>> {
-    let fields = decode(binary, method)?.named_fields().into_iter();
-    Ok(fields.filter_map(|(name, offset)| Some((binary.literal_at(name)?, offset))).collect())
-}

@@ -10,12 +10,13 @@ use memchr::memmem;
 use super::{Function, bounds, cpu, decode};
 use crate::{
     binary::{Binary, Section},
-    code::arch::{Code, FlagBit, FlagChange, MAX_INSTRUCTION_BYTES, Memory, Sought, Use},
+    code::arch::{Code, FlagBit, FlagChange, MAX_INSTRUCTION_BYTES, Memory, Pattern, Use},
 };
 
 /// These bound the work that a hostile or unusual file can cause.
 const MAX_STRINGS: usize = 16;
-const MAX_SUSPECTS: usize = 4096;
+const MAX_CANDIDATES: usize = 4096;
+const MAX_PROOFS: usize = 16;
 /// The longest text that can be searched for, and how far into a string it may begin.
 pub const MAX_TEXT_BYTES: usize = 1024;
 
@@ -68,13 +69,20 @@ pub fn places_in<'a>(
     Ok(places)
 }
 
-/// The code that is confirmed to do what was searched for, and the first place that could not be
-/// checked.
+/// The code that is confirmed to do what was searched for.
 #[derive(Default)]
 pub struct Matches {
     /// Functions, and cold parts of functions, each with the addresses that were found in it.
     pub confirmed: Vec<(Function, Vec<u64>)>,
-    pub doubt: Option<anyhow::Error>,
+    /// The first place that may match, and could not be checked.
+    unchecked: Option<anyhow::Error>,
+}
+
+impl Matches {
+    /// The confirmed matches, if they are known to be all.
+    pub fn complete(self) -> Result<Vec<(Function, Vec<u64>)>> {
+        self.unchecked.map_or(Ok(self.confirmed), Err)
+    }
 }
 
 /// The code that uses one of `targets` in one of the ways `kinds`, with the addresses that it uses.
@@ -83,9 +91,10 @@ pub fn users(binary: &Binary, kinds: &[Use], targets: &[Range<u64>]) -> Result<M
         return Ok(Matches::default());
     }
     let slots = if kinds.contains(&Use::Load) { got_slots(binary, targets) } else { Vec::new() };
-    let direct = kinds.iter().flat_map(|&kind| targets.iter().map(move |to| Sought::Use(kind, to)));
-    let sought = Vec::from_iter(direct.chain(slots.iter().map(|it| Sought::Use(Use::Load, it))));
-    search_code(binary, &sought, |code| {
+    let direct =
+        kinds.iter().flat_map(|&kind| targets.iter().map(move |to| Pattern::Use(kind, to)));
+    let patterns = Vec::from_iter(direct.chain(slots.iter().map(|it| Pattern::Use(Use::Load, it))));
+    search_code(binary, &patterns, |code| {
         let used = kinds.iter().flat_map(|&kind| code.uses(kind)).map(|(_, to)| to);
         used.filter(|to| targets.iter().any(|target| target.contains(to))).collect()
     })
@@ -104,12 +113,28 @@ fn got_slots(binary: &Binary, variables: &[Range<u64>]) -> Vec<Range<u64>> {
         .collect()
 }
 
+/// Fails unless `function` really starts where it seems to. Without a symbol or an unwind entry,
+/// that takes a search of all the file's code for a call of it. So only the first [`MAX_PROOFS`]
+/// results of a search are checked, and `rank` says which this is, counting from 1.
+fn prove_start(binary: &Binary, function: &Function, rank: usize) -> Result<()> {
+    let start = function.start;
+    if binary.function_around(start).is_some() {
+        return Ok(());
+    }
+    ensure!(rank <= MAX_PROOFS, "no unwind table covers it, and ugc checks only {MAX_PROOFS} such");
+    ensure!(
+        is_called(binary, start)?,
+        "no unwind table covers it, and nothing calls the prologue at {start:#x}"
+    );
+    Ok(())
+}
+
 /// Whether any code seems to call `function`. The caller is not decoded, since it may have no known
 /// start itself. Bytes look like such a call by chance in one of 10,000 files of 100 MB.
-pub fn is_called(binary: &Binary, function: u64) -> Result<bool> {
+fn is_called(binary: &Binary, function: u64) -> Result<bool> {
     let mut is_called = false;
     for_each_piece(binary, |address, bytes| {
-        let calls = || cpu(binary).suspects(Sought::Call(function), bytes, address, binary);
+        let calls = || cpu(binary).prefilter(Pattern::Call(function), bytes, address, binary);
         is_called = is_called || !calls().is_empty();
         Ok(())
     })?;
@@ -118,7 +143,7 @@ pub fn is_called(binary: &Binary, function: u64) -> Result<bool> {
 
 /// The code that raises `flag`.
 pub fn raisers(binary: &Binary, flag: FlagBit) -> Result<Matches> {
-    search_code(binary, &[Sought::Raise(flag)], |code| {
+    search_code(binary, &[Pattern::Raise(flag)], |code| {
         let changes = code.flag_changes(flag).into_iter();
         changes.filter(|(_, change)| *change == FlagChange::Raise).map(|(at, _)| at).collect()
     })
@@ -133,14 +158,15 @@ fn for_each_piece(binary: &Binary, mut visit: impl FnMut(u64, &[u8]) -> Result<(
 /// each match is decoded, and `confirm` says what its instructions really do.
 fn search_code(
     binary: &Binary,
-    sought: &[Sought],
+    patterns: &[Pattern],
     confirm: impl Fn(&Code) -> Vec<u64>,
 ) -> Result<Matches> {
     let mut places = Vec::new();
     for_each_piece(binary, |address, bytes| {
-        places
-            .extend(sought.iter().flat_map(|&it| cpu(binary).suspects(it, bytes, address, binary)));
-        ensure!(places.len() <= MAX_SUSPECTS, "more than {MAX_SUSPECTS} places may match");
+        places.extend(
+            patterns.iter().flat_map(|&it| cpu(binary).prefilter(it, bytes, address, binary)),
+        );
+        ensure!(places.len() <= MAX_CANDIDATES, "more than {MAX_CANDIDATES} places may match");
         Ok(())
     })?;
     places.sort_unstable();
@@ -155,7 +181,7 @@ fn search_code(
             let found = confirm(&decode(binary, &function)?);
             if !found.is_empty() {
                 users += 1;
-                bounds::prove_start(binary, &function, users)?;
+                prove_start(binary, &function, users)?;
                 matches.confirmed.push((function, found));
             }
             Ok(())
@@ -163,7 +189,7 @@ fn search_code(
         if let Err(error) = outcome
             .with_context(|| format!("the code at {place:#x} may match, but cannot be checked"))
         {
-            matches.doubt.get_or_insert(error);
+            matches.unchecked.get_or_insert(error);
         }
     }
     Ok(matches)

@@ -14,15 +14,15 @@ use std::{collections::BTreeSet, fmt, ops::RangeInclusive};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{
-    Function, bounds, decode,
+    Function, bounds, cold, decode,
     exits::{self, Exit},
-    order, parts, referenced_addresses, scan, words,
+    order, referenced_addresses, scan, strings_in,
 };
 use crate::{
     binary::{Binary, Symbol},
     code::{
         arch::{Code, FlagBit, FlagChange, Memory, Parameter, Store, Use},
-        value::Value,
+        value::{Base, Value},
     },
 };
 
@@ -46,7 +46,7 @@ pub fn users_of_whole<'a>(binary: &'a Binary, text: &str) -> Candidates<'a> {
 pub fn users_of_global(binary: &Binary, address: u64) -> Candidates<'_> {
     let variable = address..address.saturating_add(1);
     let functions = whole_users(binary, &[Use::Pointer, Use::Load], &[variable]);
-    Candidates { binary, functions, mark: format!("that uses the variable at {address:#x}") }
+    Candidates { binary, functions, clause: format!("that uses the variable at {address:#x}") }
 }
 
 /// The functions that raise `flag` and lower it again. One that only raises it works on another
@@ -55,7 +55,8 @@ pub fn raisers_of(binary: &Binary, flag: FlagBit) -> Candidates<'_> {
     let functions = scan::raisers(binary, flag).and_then(|found| whole_functions(binary, found));
     let lowers =
         |it: &Found| it.flag_changes(flag).iter().any(|(_, how)| *how == FlagChange::Lower);
-    Candidates { binary, functions, mark: "that raises the flag".into() }.that("lowers it", lowers)
+    Candidates { binary, functions, clause: "that raises the flag".into() }
+        .that("lowers it", lowers)
 }
 
 /// The functions in an interpreter's tables of built-ins, whose entry also points at a string that
@@ -77,7 +78,7 @@ pub fn among<'a>(
 ) -> Candidates<'a> {
     let function = |at| binary.function_around(at).filter(|code| code.start == at);
     let functions = BTreeSet::from_iter(addresses).into_iter().filter_map(function).collect();
-    Candidates { binary, functions: Ok(functions), mark: what.to_owned() }
+    Candidates { binary, functions: Ok(functions), clause: what.to_owned() }
 }
 
 fn users_of_strings<'a>(
@@ -88,7 +89,7 @@ fn users_of_strings<'a>(
     let kinds: &[Use] =
         if binary.has_fixed_address() { &[Use::Pointer, Use::Constant] } else { &[Use::Pointer] };
     let functions = strings.and_then(|strings| whole_users(binary, kinds, &strings));
-    Candidates { binary, functions, mark: format!("that uses the string {text:?}") }
+    Candidates { binary, functions, clause: format!("that uses the string {text:?}") }
 }
 
 fn whole_users(binary: &Binary, kinds: &[Use], targets: &[Function]) -> Result<Vec<Function>> {
@@ -96,8 +97,7 @@ fn whole_users(binary: &Binary, kinds: &[Use], targets: &[Function]) -> Result<V
 }
 
 fn whole_functions(binary: &Binary, matches: scan::Matches) -> Result<Vec<Function>> {
-    matches.doubt.map_or(Ok(()), Err)?;
-    parts::whole_functions(binary, matches.confirmed.into_iter().map(|(piece, _)| piece).collect())
+    cold::whole_functions(binary, matches.complete()?.into_iter().map(|(piece, _)| piece).collect())
 }
 
 /// The result of one step.
@@ -105,13 +105,13 @@ pub struct Candidates<'a> {
     binary: &'a Binary,
     functions: Result<Vec<Function>>,
     /// Describes the functions for error messages, in words that can follow "the function".
-    mark: String,
+    clause: String,
 }
 
 impl Clone for Candidates<'_> {
     fn clone(&self) -> Self {
         let functions = self.functions.as_ref().cloned().map_err(|error| anyhow!("{error:#}"));
-        Self { binary: self.binary, functions, mark: self.mark.clone() }
+        Self { binary: self.binary, functions, clause: self.clause.clone() }
     }
 }
 
@@ -126,16 +126,18 @@ impl<'a> Candidates<'a> {
     }
 
     pub fn between(self, expected: RangeInclusive<usize>) -> Result<Vec<Found<'a>>> {
-        let Self { binary, functions, mark } = self;
-        let functions = functions.with_context(|| format!("cannot find the function {mark}"))?;
+        let Self { binary, functions, clause } = self;
+        let functions = functions.with_context(|| format!("cannot find the function {clause}"))?;
         match functions.len() {
             count if expected.contains(&count) => {}
-            0 => bail!("there is no function {mark}"),
-            count => bail!("the function {mark} has {count} matches, not {}", in_words(&expected)),
+            0 => bail!("there is no function {clause}"),
+            count => {
+                bail!("the function {clause} has {count} matches, not {}", in_words(&expected))
+            }
         }
         let article = if functions.len() == 1 { "the" } else { "a" };
         let found =
-            |code| Found { binary, code, description: format!("{article} function {mark}") };
+            |code| Found { binary, code, description: format!("{article} function {clause}") };
         Ok(functions.into_iter().map(found).collect())
     }
 
@@ -146,18 +148,18 @@ impl<'a> Candidates<'a> {
             functions.retain(|function| others.contains(function));
             Ok(functions)
         });
-        Self { functions, mark: format!("{} and {}", self.mark, others.mark), ..self }
+        Self { functions, clause: format!("{} and {}", self.clause, others.clause), ..self }
     }
 
     /// Those that pass `test`. `what` says what it tests, in words that can follow "that".
     pub fn that(self, what: &str, test: impl Fn(&Found<'a>) -> bool) -> Self {
-        let Self { binary, mut functions, mark } = self;
+        let Self { binary, mut functions, clause } = self;
         if let Ok(functions) = &mut functions {
             let found =
-                |code: &Function| Found { binary, code: code.clone(), description: mark.clone() };
+                |code: &Function| Found { binary, code: code.clone(), description: clause.clone() };
             functions.retain(|code| test(&found(code)));
         }
-        Self { binary, functions, mark: format!("{mark} and that {what}") }
+        Self { binary, functions, clause: format!("{clause} and that {what}") }
     }
 
     pub fn using(self, text: &str) -> Self {
@@ -219,9 +221,9 @@ impl<'a> Found<'a> {
     /// The functions that call it directly, or end by jumping to it.
     pub fn callers(&self) -> Candidates<'a> {
         let entry = self.code.start..self.code.start.saturating_add(1);
-        let mut functions = whole_users(self.binary, &[Use::Branch], &[entry]);
-        functions.iter_mut().for_each(|all| all.retain(|caller| *caller != self.code));
-        Candidates { binary: self.binary, functions, mark: format!("that calls {self}") }
+        let functions = whole_users(self.binary, &[Use::Branch], &[entry])
+            .map(|users| users.into_iter().filter(|user| *user != self.code).collect());
+        Candidates { binary: self.binary, functions, clause: format!("that calls {self}") }
     }
 
     /// The functions that it calls directly, or ends by jumping to.
@@ -229,12 +231,12 @@ impl<'a> Found<'a> {
         let targets = BTreeSet::from_iter(self.branch_targets()).into_iter();
         let callees = targets.filter_map(|target| bounds::called_at(self.binary, target));
         let functions = self.decoded().map(|_| callees.collect());
-        Candidates { binary: self.binary, functions, mark: format!("that {self} calls") }
+        Candidates { binary: self.binary, functions, clause: format!("that {self} calls") }
     }
 
     /// Its own code, followed by its cold parts.
     pub fn parts(&self) -> Result<Vec<Function>> {
-        parts::of(self.binary, &self.code)
+        cold::parts_of(self.binary, &self.code)
     }
 
     /// As [`super::own_exits`], for a function whose cold parts may have no symbols.
@@ -268,7 +270,7 @@ impl<'a> Found<'a> {
     /// The constant strings that it uses.
     pub fn strings(&self) -> Vec<String> {
         let parts = self.parts().unwrap_or_default();
-        parts.iter().flat_map(|part| words::mentioned_by(self.binary, part)).collect()
+        parts.iter().flat_map(|part| strings_in(self.binary, part)).collect()
     }
 
     /// The instructions that change `flag`, by their addresses.
@@ -358,11 +360,11 @@ impl<'a> Found<'a> {
     /// global leads to. A shared library may reach even its own globals through a pointer.
     pub fn variable(&self) -> Result<Value> {
         let Some(load) = self.decode()?.loads().pop() else {
-            return Ok(Value::address(self.global()?).load(0));
+            return Ok(Value::global(self.global()?));
         };
         let structure =
             load.structure.with_context(|| format!("{self} is not a simple accessor"))?;
-        ensure!(structure.base == Value::address(0).base, "{self} reads no global");
+        ensure!(structure.base == Base::File, "{self} reads no global");
         Ok(structure.load(load.offset))
     }
 }

@@ -61,7 +61,7 @@ impl Chooser {
     /// `all` are the process's threads at the time `now`, oldest first.
     pub fn choose(&mut self, all: &[NamedThread], now: u64) -> Choice {
         let (named, others): (Vec<&NamedThread>, _) =
-            all.iter().partition(|it| self.workers.go_by(&it.name));
+            all.iter().partition(|it| self.workers.has_name(&it.name));
         let others = Vec::from_iter(others.iter().map(|it| it.thread));
         let mut choice = if named.is_empty() || self.workers.include_program {
             self.oldest_and_busiest(others)

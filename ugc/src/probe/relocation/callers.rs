@@ -16,7 +16,7 @@ impl<R: AnyRole + Copy> Planner<'_, R> {
     /// As [`Self::own_call`], but exits that would be single-stepped are probed where they return
     /// to.
     pub fn direct_call(&mut self, function: &Found, entry: Probe<R>, exit: Probe<R>) -> Result<()> {
-        self.entry_and_exits(&function.as_symbol(), entry, |planner| {
+        self.entry_and_exits(function, entry, |planner| {
             let returns = planner.attempt(|planner| planner.returns(function, &exit));
             returns.or_else(|_| planner.own_exits(function, exit))
         })
@@ -33,9 +33,9 @@ impl<R: AnyRole + Copy> Planner<'_, R> {
             let nearby = locate::emulated_after_return(binary, address);
             let nearby = nearby.context("a caller has no cheaper place")?;
             let site =
-                self.instruction(format!("a return from {function}"), address, probe.clone())?;
+                self.add_site(format!("a return from {function}"), address, probe.clone())?;
             site.stack_shift = -pushed;
-            *site = site.moved_to(&nearby, binary)?;
+            *site = site.relocated(&nearby, binary)?;
         }
         Ok(())
     }
@@ -58,7 +58,7 @@ impl<R: AnyRole + Copy> Planner<'_, R> {
             for ((function, probe), calls) in zip(zip(functions, &probes), calls) {
                 for call in calls {
                     planner.instruction(
-                        format!("a call of {function}"),
+                        &format!("a call of {function}"),
                         call.address,
                         probe.clone(),
                     )?;
@@ -66,8 +66,7 @@ impl<R: AnyRole + Copy> Planner<'_, R> {
             }
             Ok(())
         });
-        at_calls.or_else(|_| {
-            zip(functions, probes).try_for_each(|(it, probe)| self.entry(&it.as_symbol(), probe))
-        })
+        at_calls
+            .or_else(|_| zip(functions, probes).try_for_each(|(it, probe)| self.entry(it, probe)))
     }
 }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Moves each of `sites` that can be moved.
-pub fn move_to_emulated(sites: &mut [Site], binary: &Binary) {
+pub fn relocate_probes(sites: &mut [Site], binary: &Binary) {
     for n in 0..sites.len() {
         let address = sites[n].address;
         // A walker expects the registers as they are at the probe that the runtime chose.
@@ -29,7 +29,7 @@ pub fn move_to_emulated(sites: &mut [Site], binary: &Binary) {
         let is_in_the_way =
             |other: &Site| other.origin != address && passed.contains(&other.address);
         if !sites.iter().any(is_in_the_way)
-            && let Ok(moved) = sites[n].moved_to(&nearby, binary)
+            && let Ok(moved) = sites[n].relocated(&nearby, binary)
         {
             sites[n] = moved;
         }
@@ -38,7 +38,7 @@ pub fn move_to_emulated(sites: &mut [Site], binary: &Binary) {
 
 impl Site {
     /// This probe, moved to `nearby`. It fails if the probe would read different values there.
-    pub(super) fn moved_to(&self, nearby: &Nearby, binary: &Binary) -> Result<Self> {
+    pub(super) fn relocated(&self, nearby: &Nearby, binary: &Binary) -> Result<Self> {
         let reads_memory = self.reads.reads_memory();
         ensure!(!(reads_memory && nearby.memory_differs), "memory changes on the way");
         let mut moved = self.clone();

@@ -84,7 +84,7 @@ fn reading(value: impl Into<Option<Value>>) -> Probe<()> {
 
 fn entry(function: &str, value: impl Into<Option<Value>>) -> String {
     let probe = reading(value);
-    sites(function, |planner, it| planner.entry(&it.as_symbol(), probe.clone())).concat()
+    sites(function, |planner, it| planner.entry(it, probe.clone())).concat()
 }
 
 fn exit(function: &str) -> String {

@@ -7,13 +7,16 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::process::without_url;
 
+/// A stack with more frames loses its outermost ones, and says so.
+pub const MAX_FRAMES: usize = 64;
+
 /// The kinds of item that end a frame. All lower ones are parts.
 pub const FRAME: u32 = PARTS as u32;
 pub const UNKNOWN_FRAME: u32 = FRAME + 1;
 const PARTS: usize = 8;
 
 pub const ITEM_HEADER_BYTES: u32 = 8;
-/// A longer part is cut. Only the line tables of huge functions are.
+/// A longer part is truncated. Only the line tables of huge functions are that long.
 pub const MAX_PART_BYTES: u32 = 16 << 10;
 /// A walk is cut once its items take this much.
 pub const MAX_BYTES: u32 = 64 << 10;
@@ -76,7 +79,7 @@ impl<'a> Parts<'a> {
         self.0[part as usize]
     }
 
-    /// A part that the walk has noted.
+    /// A part that the walk has set to a number.
     pub fn number(&self, part: Part) -> Option<i64> {
         field(self.bytes(part)?, 0)
     }

@@ -15,9 +15,11 @@ use crate::binary::{Binary, ThreadLocalAccess};
 /// A thread's values for this many keys lie in its `struct pthread` itself. A runtime makes its key
 /// while it starts, and so gets one of the first.
 const FIRST_KEYS: u32 = 32;
-/// The size of a key's entry (a sequence number and a value), and also of a module's entry in the
-/// vector of thread-local blocks (two pointers).
-const ENTRY_BYTES: u32 = 16;
+/// `struct pthread_key_data`, in `nptl/descr.h`: its size, and the offset of `data`.
+const KEY_BYTES: u32 = 16;
+const KEY_DATA: u32 = 8;
+/// The size of a `dtv_t`, in `sysdeps/generic/dl-dtv.h`. It starts with a module's block.
+const MODULE_BYTES: u32 = 16;
 const MAX_LOCAL_WORDS: u64 = 64;
 
 /// What `pthread_self` would return.
@@ -26,8 +28,8 @@ pub fn own_thread(walk: &mut Walk) -> Expr {
     /// in any release of glibc.
     const BEYOND_KEYS: Range<u32> = 0x300..0x600;
     const ALIGNMENT: u32 = 16;
-    let (layout, pointer) = (walk.abi.glibc_thread, walk.thread_pointer());
-    if layout.starts_at_thread_pointer {
+    let (offsets, pointer) = (walk.abi.glibc_thread, walk.thread_pointer());
+    if offsets.starts_at_thread_pointer {
         return pointer;
     }
     // Here `struct pthread` ends at the thread pointer, and its size depends on the release. But
@@ -36,18 +38,18 @@ pub fn own_thread(walk: &mut Walk) -> Expr {
     let (words, keys) = (walk.read(lowest, bytes), walk.var(0));
     walk.repeat(bytes / ALIGNMENT, |walk, n, found| {
         walk.set(keys, words.word(n * ALIGNMENT));
-        walk.leave_if((keys + FIRST_KEYS * ENTRY_BYTES).equals(lowest + n * ALIGNMENT), found);
+        walk.leave_if((keys + FIRST_KEYS * KEY_BYTES).equals(lowest + n * ALIGNMENT), found);
         walk.set(keys, 0);
     });
     walk.require(keys.differs_from(0));
-    keys - layout.first_keys
+    keys - offsets.first_keys
 }
 
 /// The one value of `pthread_getspecific` that `check` does not fail on. `thread` is
 /// [`own_thread`].
 pub fn specific(walk: &mut Walk, thread: Expr, check: impl Fn(&mut Walk, Var)) -> Var {
-    let keys = walk.read(thread + walk.abi.glibc_thread.first_keys, FIRST_KEYS * ENTRY_BYTES);
-    first_to_pass(walk, FIRST_KEYS, |n| keys.word(n * ENTRY_BYTES + 8), check)
+    let keys = walk.read(thread + walk.abi.glibc_thread.first_keys, FIRST_KEYS * KEY_BYTES);
+    first_to_pass(walk, FIRST_KEYS, |n| keys.word(n * KEY_BYTES + KEY_DATA), check)
 }
 
 /// The one thread-local variable of `binary` that `check` does not fail on.
@@ -65,7 +67,7 @@ pub fn thread_local(
     let of_module = |walk: &mut Walk, module: Var| {
         let vector = walk.thread_pointer() + walk.abi.glibc_thread.module_vector;
         let vector = walk.word(vector);
-        Expr::from(walk.word(vector + module * ENTRY_BYTES))
+        Expr::from(walk.word(vector + module * MODULE_BYTES))
     };
     let block = match binary.thread_local_access() {
         // The loader numbers the files that have such variables, and the program comes first.

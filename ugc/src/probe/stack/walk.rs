@@ -60,6 +60,18 @@ pub struct Program {
     pub reads_thread_pointer: bool,
 }
 
+/// What a frame pointer points at, on both x86-64 and arm64.
+#[derive(Clone, Copy)]
+pub struct FrameRecord {
+    pub caller_frame: Var,
+    pub return_address: Var,
+}
+
+impl FrameRecord {
+    pub const RETURN_ADDRESS: u32 = 8;
+    pub const BYTES: u32 = 16;
+}
+
 pub struct Walk {
     pub abi: &'static Abi,
     ops: Vec<Op>,
@@ -156,6 +168,17 @@ impl Walk {
     /// read a structure at once, not field by field.
     pub fn read(&mut self, address: impl Into<Expr>, bytes: u32) -> View {
         self.read_up_to(address, bytes, bytes)
+    }
+
+    /// Reads a structure up to the word at the highest of `offsets`.
+    pub fn read_fields(&mut self, address: impl Into<Expr>, offsets: &[u32]) -> View {
+        self.read(address, offsets.iter().max().map_or(0, |last| last + 8))
+    }
+
+    pub fn frame_record(&mut self, address: impl Into<Expr>) -> FrameRecord {
+        let record = self.read(address, FrameRecord::BYTES);
+        let return_address = record.word(FrameRecord::RETURN_ADDRESS);
+        FrameRecord { caller_frame: record.word(0), return_address }
     }
 
     pub fn read_up_to(

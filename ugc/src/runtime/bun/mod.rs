@@ -18,10 +18,10 @@ use self::phases::{CONCURRENT, Phases};
 use super::Runtime;
 use crate::{
     binary::{Binary, Machine},
-    code::locate::words,
+    code::locate::strings,
     probe::{
         ANY_THREAD, Begun, Field, Hit, Key, Label, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan,
-        Planner, Probe, Route, Wants, Word, Workers, argument, unknown_code,
+        Planner, Probe, Route, Wants, Word, Workers, argument, unknown_build,
     },
     record::{Fact, Facts, StallKind},
 };
@@ -45,7 +45,7 @@ enum Role {
     Marked,
     /// The end phase is over, and with it the cycle and its last pause.
     Finished,
-    /// The program runs again, if the hit before ended a pause.
+    /// The change of phase has returned. If it ended a pause, the program is running again.
     Resumed,
 }
 
@@ -72,21 +72,18 @@ impl Runtime for Bun {
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
-        let phases = Phases::find(binary).map_err(unknown_code)?;
+        let phases = Phases::find(binary).map_err(unknown_build)?;
         let mut planner = Planner::new(binary, wants);
         let probe = |role| Probe::edge(role).read(HEAP, argument(0));
-        planner.entry(&phases.begin.as_symbol(), probe(Role::Begin))?;
-        planner.entry(&phases.reloop.as_symbol(), probe(Role::Reloop))?;
+        planner.entry(&phases.begin, probe(Role::Begin))?;
+        planner.entry(&phases.reloop, probe(Role::Reloop))?;
         let marked =
             probe(Role::Marked).read(NEXT_PHASE, argument(0).load(phases.next_phase).byte());
         let mut returns = Vec::new();
         for (phase, probe) in [(&phases.fixpoint, marked), (&phases.end, probe(Role::Finished))] {
             for (call, returns_to) in phases.changes_in(phase)? {
-                planner.instruction(
-                    format!("the change of phase in {phase}"),
-                    call,
-                    probe.clone(),
-                )?;
+                let name = format!("the change of phase in {phase}");
+                planner.instruction(&name, call, probe.clone())?;
                 returns.push(returns_to);
             }
         }
@@ -94,7 +91,7 @@ impl Runtime for Bun {
         if has_resumes {
             for address in returns.into_iter().flatten() {
                 let probe = Probe::stall_edge(wants)(Role::Resumed);
-                planner.instruction("the return from a change of phase".into(), address, probe)?;
+                planner.instruction("the return from a change of phase", address, probe)?;
             }
         } else {
             planner.warn("the time taken to resume the program after a pause is not shown");
@@ -104,7 +101,7 @@ impl Runtime for Bun {
         planner.limit("the sweeping and marking done as the program allocates are not shown");
         planner.limit(PAUSE_AT_ATTACH);
         let version =
-            wants.facts.then(|| words::version_after(binary, "/download/bun-v")).flatten();
+            if wants.facts { strings::version_after(binary, "/download/bun-v") } else { None };
         let cycles = Cycles { has_resumes, wants_spans: wants.concurrent, ..Cycles::default() };
         Ok(planner.finish(Route::Code, version, cycles))
     }
@@ -154,9 +151,8 @@ impl Pairing for Cycles {
                 self.end_pause(hit, FINISH, spans);
                 let cycle = spans.take::<Cycle>(heap_of(hit));
                 if let Some(cycle) = cycle.filter(|cycle| cycle.is_whole && self.wants_spans) {
-                    spans.report(
-                        cycle.begin.concurrent_until(&now, "cycle", "GC cycle").with(cycle.facts()),
-                    );
+                    let span = cycle.begin.concurrent_until(&now, "cycle", "GC cycle");
+                    spans.report(span.with(cycle.facts()));
                 }
             }
             Role::Resumed => {
@@ -168,8 +164,8 @@ impl Pairing for Cycles {
     }
 }
 
-/// The key of a cycle. A thread would not do: the heap's own and the collector's take turns to run
-/// a cycle's pauses.
+/// A cycle is keyed by its heap, because the program's thread and the collector's take turns to run
+/// its pauses.
 fn heap_of(hit: &Hit) -> Key {
     (ANY_THREAD, hit.get(HEAP).unwrap_or_default())
 }

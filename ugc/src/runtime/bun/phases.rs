@@ -7,17 +7,20 @@ use anyhow::{Result, bail, ensure};
 use crate::{
     binary::Binary,
     code::{
-        arch::{Landmark, Use},
+        arch::{Statement, Use},
         locate::{self, Found},
     },
 };
 
-/// The values of `CollectorPhase`.
+/// The values of `CollectorPhase`, in `Source/JavaScriptCore/heap/CollectorPhase.h`.
 const BEGIN: usize = 1;
 const FIXPOINT: usize = 2;
 pub const CONCURRENT: usize = 3;
 const RELOOP: usize = 4;
 const END: usize = 5;
+
+/// In `Heap`, in `heap/Heap.h` there: how far `m_nextPhase` lies after `m_currentPhase`.
+const NEXT_AFTER_CURRENT: i32 = 1;
 
 /// How many calls lie between the switch and the function that logs a collection's kind: two, or
 /// one if the compiler has inlined that function into the begin phase.
@@ -56,7 +59,8 @@ impl<'a> Phases<'a> {
         let fixpoint = find(FIXPOINT, "Heap::runFixpointPhase")?;
         let end = find(END, "Heap::runEndPhase")?;
         let reloop = find(RELOOP, "Heap::runReloopPhase")?;
-        let uses_phases = |it: &Found| it.uses_fields(&[phase, phase.wrapping_add(1)]);
+        let next_phase = phase.wrapping_add(NEXT_AFTER_CURRENT);
+        let uses_phases = |it: &Found| it.uses_fields(&[phase, next_phase]);
         let shared = runner.callees().that("the fixpoint phase calls", |it| fixpoint.calls(it));
         let shared = shared.that("uses the current phase and the next", uses_phases);
         // `finishChangingPhase` calls a check that passes these tests too, unless it is inlined.
@@ -69,7 +73,7 @@ impl<'a> Phases<'a> {
             fixpoint,
             end,
             change: change.named("Heap::finishChangingPhase"),
-            next_phase: phase.wrapping_add(1),
+            next_phase,
         })
     }
 
@@ -91,8 +95,8 @@ fn dispatch(runner: &Found, begin: &Found) -> Option<([u64; END + 1], i32)> {
     let code = runner.decode().ok()?;
     let [switch] = &code.switches()[..] else { return None };
     let first_call = |&case: &u64| {
-        code.landmarks_from(case).find_map(|landmark| match landmark {
-            Landmark::Call { function } => Some(function),
+        code.statements_from(case).find_map(|statement| match statement {
+            Statement::Call { function } => Some(function),
             _ => None,
         })
     };

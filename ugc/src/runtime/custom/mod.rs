@@ -1,50 +1,28 @@
 //! A collector that ugc doesn't know, probed where the user points.
 
-mod absence;
+mod not_found;
 mod pairing;
 pub mod syntax;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+pub use self::syntax::Labelled;
 use self::{
-    pairing::Spans,
+    pairing::{LABEL_NUMBER, LABEL_TEXT, Role, Spans},
     syntax::{Kind, Label, Point},
 };
 use super::Runtime;
 use crate::{
     binary::{Binary, Machine, Symbol},
     code::locate,
-    probe::{
-        Field, PAUSE_AT_ATTACH, Plan, Planner, Probe, Route, Signed, Str, Value, Wants, Workers,
-        argument,
-    },
+    probe::{PAUSE_AT_ATTACH, Plan, Planner, Probe, Route, Value, Wants, Workers, argument},
 };
-
-/// A probe point, and the label that names its spans. Without a label, they take the name of the
-/// point.
-#[derive(Clone)]
-pub struct Labelled(pub Point, pub Option<Label>);
 
 pub struct Custom {
     pub begin: Option<Labelled>,
     /// Where a span ends. Without this, it ends when the function that began it returns.
     pub end: Option<Point>,
     pub phase: Option<Labelled>,
-}
-
-/// The label of a hit is one of these two.
-const LABEL_TEXT: Field<Str> = Field::new("label_text");
-const LABEL_NUMBER: Field<Signed> = Field::new("label_number");
-
-/// `Begin` and `End` are the points of `--begin` and `--end`. Without `--end`, `Enter` and `Return`
-/// are the entry and the exits of the function that `--begin` names.
-#[derive(Clone, Copy, Debug)]
-enum Role {
-    Begin,
-    End,
-    Enter,
-    Return,
-    Phase,
 }
 
 impl Custom {
@@ -76,7 +54,7 @@ impl Runtime for Custom {
     }
 
     fn explain_absence(&self, binaries: &[Binary]) -> Option<String> {
-        Some(absence::explain(self.first(), &binaries.iter().collect::<Vec<_>>()))
+        Some(not_found::explain(self.first(), &binaries.iter().collect::<Vec<_>>()))
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
@@ -138,7 +116,7 @@ fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Lab
         point.may_be_in(binary.path()),
         "{point} is in another file: all probes must be in one"
     );
-    ensure!(is_in(binary, point), absence::explain(point, &[binary]));
+    ensure!(is_in(binary, point), not_found::explain(point, &[binary]));
     let edge = || match role {
         Role::Enter => Probe::edge(role).anchored(),
         _ => Probe::edge(role),
@@ -176,7 +154,7 @@ fn add(planner: &mut Planner<Role>, point: &Point, role: Role, label: Option<Lab
 /// Where `function` has argument `n`. In a 32-bit program, a compiler may pass the arguments of a
 /// static function in registers instead of on the stack, so its code is examined.
 fn argument_of(binary: &Binary, function: &Symbol, n: usize) -> Result<Value> {
-    if function.is_global || locate::cpu(binary).abi().private_arguments.is_empty() {
+    if function.is_global || locate::abi(binary).private_arguments.is_empty() {
         return Ok(argument(n));
     }
     locate::decode(binary, &function.range())?.private_argument(n).with_context(|| {

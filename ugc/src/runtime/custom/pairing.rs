@@ -1,10 +1,27 @@
 //! Turns the hits of the user's probes into spans.
 
-use super::{LABEL_NUMBER, LABEL_TEXT, Labelled, Role};
+use super::syntax::Labelled;
 use crate::{
-    probe::{Begun, Hit, Key, Label, Mark, Open, OpenSpans, PROCESS, Pairing, Span},
+    probe::{
+        Begun, Field, Hit, Key, Label, Mark, Open, OpenSpans, PROCESS, Pairing, Signed, Span, Str,
+    },
     record::Facts,
 };
+
+/// The label of a hit is one of these two.
+pub const LABEL_TEXT: Field<Str> = Field::new("label_text");
+pub const LABEL_NUMBER: Field<Signed> = Field::new("label_number");
+
+/// `Begin` and `End` are the points of `--begin` and `--end`. Without `--end`, `Enter` and `Return`
+/// are the entry and the exits of the function that `--begin` names.
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    Begin,
+    End,
+    Enter,
+    Return,
+    Phase,
+}
 
 /// Of a thread's nested spans, only this many of the outermost are watched while they last, which
 /// bounds the work.
@@ -32,14 +49,14 @@ impl Begun for Nested {
     }
 }
 
-/// A call whose thread has been seen higher up the stack, so that a `longjmp` or an exception has
-/// left it. If that was on another stack, its return still comes.
-struct Left(Nested);
+/// A call whose thread has since been seen higher up the stack, probably after a `longjmp` or an
+/// exception. It is kept, because it may still return if the thread has only switched stacks.
+struct Abandoned(Nested);
 
-impl Begun for Left {}
+impl Begun for Abandoned {}
 
-/// A collector is in one phase, whichever thread moves it on. Whether the program runs meanwhile is
-/// not known, so it is no pause.
+/// The collector's current phase, which any thread may change. ugc cannot tell whether the program
+/// runs meanwhile, so a phase is not reported as a pause.
 struct InPhase(String);
 
 impl Begun for InPhase {}
@@ -50,21 +67,18 @@ impl Pairing for Spans {
     fn hit(&mut self, role: Role, hit: &Hit, spans: &mut OpenSpans) {
         let pause = |begin: Mark, name: String| begin.pause_until(&hit.mark, name.clone(), name);
         if self.has_seen_entry {
-            leave_calls_below(hit, spans);
+            abandon_calls_below(hit, spans);
         }
         match role {
             Role::Enter => {
                 self.has_seen_entry = true;
-                // An older call in the same place has been left, and can never return.
+                // An older call at the same stack pointer can no longer return.
                 take_call(hit.call(), spans);
                 let outer = spans.keys::<Nested>(hit.tid()).next();
                 let outer = outer.and_then(|outer| spans.get::<Nested>(outer));
                 let depth = outer.map_or(0, |outer| outer.depth + 1);
-                spans.begin_anchored(
-                    hit.call(),
-                    hit,
-                    Nested { name: name_at(hit, &self.span_naming), depth },
-                );
+                let call = Nested { name: name_at(hit, &self.span_naming), depth };
+                spans.begin_anchored(hit.call(), hit, call);
             }
             Role::Return if !self.has_seen_entry => {
                 if let Some(Labelled(function, _)) = &self.span_naming {
@@ -108,18 +122,19 @@ impl Spans {
     }
 }
 
-fn leave_calls_below(hit: &Hit, spans: &mut OpenSpans) {
+fn abandon_calls_below(hit: &Hit, spans: &mut OpenSpans) {
     let below = spans.keys::<Nested>(hit.tid()).take_while(|&call| call < hit.call());
     for key in Vec::from_iter(below) {
         if let Some(call) = spans.take::<Nested>(key) {
-            spans.begin(key, call.begin, Left(call.state));
+            spans.begin(key, call.begin, Abandoned(call.state));
         }
     }
 }
 
 fn take_call(key: Key, spans: &mut OpenSpans) -> Option<(Mark, Nested)> {
-    let left = spans.take::<Left>(key).map(|left| (left.begin, left.state.0));
-    spans.take::<Nested>(key).map(|call| (call.begin, call.state)).or(left)
+    let abandoned =
+        spans.take::<Abandoned>(key).map(|abandoned| (abandoned.begin, abandoned.state.0));
+    spans.take::<Nested>(key).map(|call| (call.begin, call.state)).or(abandoned)
 }
 
 fn name_at(hit: &Hit, naming: &Option<Labelled>) -> String {

@@ -7,6 +7,11 @@ use crate::{code::locate::MAX_TEXT_BYTES, probe::Value};
 /// The most operands that a USDT probe has.
 const MAX_ARGUMENTS: usize = 12;
 
+/// A probe point, and the label that names its spans. Without a label, they take the name of the
+/// point.
+#[derive(Clone)]
+pub struct Labelled(pub Point, pub Option<Label>);
+
 /// `[FILE:]SYMBOL`, `[FILE:]string:TEXT` or `usdt:[FILE:]PROVIDER:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Point {

@@ -1,16 +1,15 @@
 //! Finds the collector's own account of each collection, and reads it.
 //!
-//! The layouts are those of `gc_mechanisms` (the settings) and `last_recorded_gc_info` (a record),
-//! which have not changed since .NET 6. ugc checks that the build's code uses the same offsets, and
-//! uses a record only if it carries the number of the collection in question.
+//! The offsets mirror `src/coreclr/gc/gcpriv.h`, and have not changed since .NET 6. ugc checks that
+//! the build's code uses the same ones, and trusts a record only if it carries the number of the
+//! collection in question.
 
 use anyhow::{Result, bail};
 
-use super::Role;
 use crate::{
     binary::Binary,
     code::{
-        arch::Landmark,
+        arch::Statement,
         locate::{self, Found},
     },
     probe::{Block, Field, Flag, Hit, Probe, Value, Word},
@@ -41,29 +40,39 @@ const REASONS: [&str; 18] = [
     "InducedAggressive",
 ];
 
-/// The reasons that `GC.Collect` gives, though not only that.
+/// The reasons that `GC.Collect` gives. The runtime uses them for collections of its own too.
 pub const INDUCED: [&str; 4] =
     ["Induced", "InducedNotForced", "InducedCompacting", "InducedAggressive"];
 
-/// The settings of the current collection, and their offsets.
+/// `gc_mechanisms`, the settings of the current collection.
+mod settings {
+    pub const GC_INDEX: i32 = 0;
+    pub const CONDEMNED_GENERATION: i32 = 8;
+    pub const CONCURRENT: i32 = 0x1c;
+    pub const REASON: i32 = 0x3c;
+}
+
+/// `last_recorded_gc_info`, the record of a collection that has ended.
+mod record {
+    pub const INDEX: usize = 0;
+    pub const TOTAL_COMMITTED: usize = 8;
+    pub const PROMOTED: usize = 0x10;
+    /// An array for the three generations, the large objects and the pinned ones. Each item starts
+    /// with `size_before`.
+    pub const GEN_INFO: usize = 0x40;
+    pub const GEN_INFO_ITEM_BYTES: usize = 0x20;
+    pub const HEAP_SIZE: usize = 0xe0;
+    pub const BYTES: usize = 0xf8;
+}
+
 const INDEX: Field<Word> = Field::new("index");
 const GENERATION: Field<Word> = Field::new("generation");
 const IS_BACKGROUND: Field<Flag> = Field::new("is_background");
 const REASON: Field<Word> = Field::new("reason");
-const SETTINGS: [i32; 4] = [0, 8, 0x1c, 0x3c];
-
 /// Two records each: of the last young and the last full blocking collection, and of the last two
 /// background ones.
-const BLOCKING: Field<Block<{ 2 * RECORD_BYTES }>> = Field::new("blocking");
-const BACKGROUND: Field<Block<{ 2 * RECORD_BYTES }>> = Field::new("background");
-const RECORD_BYTES: usize = 0xf8;
-/// The offsets in a record, which begins with its collection's number.
-const COMMITTED: usize = 8;
-const PROMOTED: usize = 0x10;
-const HEAP_AFTER: usize = 0xe0;
-/// The sizes before the collection: of the three generations, the large objects and the pinned
-/// ones.
-const SIZES_BEFORE: [usize; 5] = [0x40, 0x60, 0x80, 0xa0, 0xc0];
+const BLOCKING: Field<Block<{ 2 * record::BYTES }>> = Field::new("blocking");
+const BACKGROUND: Field<Block<{ 2 * record::BYTES }>> = Field::new("background");
 
 /// One of the two collectors that a file holds: that for workstations, or that for servers.
 pub struct Flavour<'a> {
@@ -86,7 +95,10 @@ impl<'a> Flavour<'a> {
             let begin = begin.named("gc_heap::do_pre_gc");
             let globals = begin.globals()?;
             let is_settings = |at: &&u64| {
-                SETTINGS.iter().all(|&offset| globals.contains(&at.wrapping_add(offset as u64)))
+                use settings::*;
+                [GC_INDEX, CONDEMNED_GENERATION, CONCURRENT, REASON]
+                    .iter()
+                    .all(|&offset| globals.contains(&at.wrapping_add(offset as u64)))
             };
             let [&settings] = Vec::from_iter(globals.iter().filter(is_settings))[..] else {
                 bail!("{begin} reads its settings in an unknown way")
@@ -99,19 +111,20 @@ impl<'a> Flavour<'a> {
         Ok([flavour(one)?, flavour(other)?])
     }
 
-    pub fn with_settings(&self, probe: Probe<Role>) -> Probe<Role> {
-        let [index, generation, is_background, reason] =
-            SETTINGS.map(|offset| Value::address(self.settings).load(offset));
-        (probe.read(INDEX, index).read(GENERATION, generation.int()))
-            .read(IS_BACKGROUND, is_background.int())
-            .read(REASON, reason.int())
+    pub fn with_settings<R>(&self, probe: Probe<R>) -> Probe<R> {
+        let field = |offset| Value::address(self.settings).load(offset);
+        probe
+            .read(INDEX, field(settings::GC_INDEX))
+            .read(GENERATION, field(settings::CONDEMNED_GENERATION).int())
+            .read(IS_BACKGROUND, field(settings::CONCURRENT).int())
+            .read(REASON, field(settings::REASON).int())
     }
 
     /// Finds the records by the addresses that the code takes. `do_post_gc` takes those of both
     /// blocking records, which are adjacent. The background records lie soon after them, and
     /// `do_pre_gc` takes their address too.
     pub fn records(&self) -> Result<Records> {
-        const RECORD: u64 = RECORD_BYTES as u64;
+        const RECORD: u64 = record::BYTES as u64;
         let at_begin = addresses_taken(&self.begin)?;
         let (shared, own): (Vec<_>, Vec<_>) =
             addresses_taken(&self.end)?.into_iter().partition(|at| at_begin.contains(at));
@@ -120,8 +133,8 @@ impl<'a> Flavour<'a> {
             Some(Records { blocking, background: *shared.iter().find(follows)? })
         };
         let blocking = own.iter().filter(|at| own.contains(&at.wrapping_add(RECORD)));
-        let is_laid_out =
-            self.end.uses_fields(&[COMMITTED, PROMOTED, HEAP_AFTER].map(|at| at as i32));
+        let fields = [record::TOTAL_COMMITTED, record::PROMOTED, record::HEAP_SIZE];
+        let is_laid_out = self.end.uses_fields(&fields.map(|at| at as i32));
         match Vec::from_iter(blocking.filter_map(with_background))[..] {
             [records] if is_laid_out => Ok(records),
             _ => bail!("{} keeps its records in an unknown way", self.end),
@@ -130,13 +143,13 @@ impl<'a> Flavour<'a> {
 }
 
 fn addresses_taken(function: &Found) -> Result<Vec<u64>> {
-    let landmarks = function.decode()?.landmarks();
-    let is_taken = |&of: &u64| landmarks.iter().any(|(_, it)| *it == Landmark::Address { of });
+    let statements = function.decode()?.statements();
+    let is_taken = |&of: &u64| statements.iter().any(|(_, it)| *it == Statement::Address { of });
     Ok(function.globals()?.into_iter().filter(is_taken).collect())
 }
 
 impl Records {
-    pub fn read_by(&self, probe: Probe<Role>) -> Probe<Role> {
+    pub fn read_by<R>(&self, probe: Probe<R>) -> Probe<R> {
         (probe.read(BLOCKING, Value::address(self.blocking)))
             .read(BACKGROUND, Value::address(self.background))
     }
@@ -155,7 +168,9 @@ pub fn facts(hit: &Hit) -> Facts {
     let records = if is_background(hit) { hit.get(BACKGROUND) } else { hit.get(BLOCKING) };
     let word = |record: &[u8], at: usize| bytemuck::pod_read_unaligned::<u64>(&record[at..at + 8]);
     let record = records.and_then(|records| {
-        records.chunks_exact(RECORD_BYTES).find(|record| Some(word(record, 0)) == index)
+        records
+            .chunks_exact(record::BYTES)
+            .find(|record| Some(word(record, record::INDEX)) == index)
     });
     let size = |at| record.map(|record| word(record, at));
     Facts {
@@ -163,12 +178,12 @@ pub fn facts(hit: &Hit) -> Facts {
         generation: generation.map(|generation| generation as u32),
         reason: hit.get(REASON).and_then(|reason| Some(REASONS.get(reason as usize)?.to_string())),
         cycle: index,
-        heap_before_bytes: SIZES_BEFORE
-            .into_iter()
+        heap_before_bytes: (record::GEN_INFO..record::HEAP_SIZE)
+            .step_by(record::GEN_INFO_ITEM_BYTES)
             .try_fold(0, |sum, at| size(at)?.checked_add(sum)),
-        heap_after_bytes: size(HEAP_AFTER),
-        total_after_bytes: size(COMMITTED),
-        promoted_bytes: size(PROMOTED),
+        heap_after_bytes: size(record::HEAP_SIZE),
+        total_after_bytes: size(record::TOTAL_COMMITTED),
+        promoted_bytes: size(record::PROMOTED),
         ..Facts::default()
     }
 }

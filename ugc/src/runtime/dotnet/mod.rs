@@ -8,14 +8,16 @@ mod pairing;
 
 use anyhow::Result;
 
-use self::{collector::Flavour, pairing::Stops};
+use self::{
+    collector::Flavour,
+    pairing::{PURPOSE, Role, Stops},
+};
 use super::Runtime;
 use crate::{
     binary::{Binary, Machine},
-    code::locate::{self, Found, words},
+    code::locate::{self, Found, strings},
     probe::{
-        Field, PAUSE_AT_ATTACH, Plan, Planner, Probe, Route, Wants, Word, Workers, argument,
-        unknown_code,
+        PAUSE_AT_ATTACH, Plan, Planner, Probe, Route, Wants, Workers, argument, unknown_build,
     },
     record::Fact,
 };
@@ -25,21 +27,6 @@ const RUNTIME_EXPORT: &str = "g_dacTable";
 const COLLECTOR_EXPORT: &str = "GC_VersionInfo";
 
 pub struct DotNet;
-
-/// A `ThreadSuspend::SUSPEND_REASON`.
-const PURPOSE: Field<Word> = Field::new("purpose");
-
-#[derive(Clone, Copy, Debug)]
-enum Role {
-    /// The entry and the exits of `GC.Collect`.
-    Asked,
-    Answered,
-    Suspend,
-    Suspended,
-    Restarted,
-    CollectionBegin,
-    CollectionEnd,
-}
 
 impl Runtime for DotNet {
     fn language(&self) -> &'static str {
@@ -80,7 +67,7 @@ impl Runtime for DotNet {
             })?;
             planner.serve_main_file();
         }
-        let version = wants.facts.then(|| version(binary)).flatten();
+        let version = if wants.facts { version(binary) } else { None };
         Ok(planner.finish(Route::Code, version, Stops::new(wants, sees_requests)))
     }
 }
@@ -93,7 +80,7 @@ fn suspensions(planner: &mut Planner<Role>) -> Result<()> {
     };
     let suspend = caller_of_logger("() - Success", "ThreadSuspend::SuspendEE");
     let restart = caller_of_logger("() - End", "ThreadSuspend::RestartEE");
-    let (suspend, restart) = (suspend.map_err(unknown_code)?, restart.map_err(unknown_code)?);
+    let (suspend, restart) = (suspend.map_err(unknown_build)?, restart.map_err(unknown_build)?);
 
     let begin = Probe::stall_edge(planner.wants)(Role::Suspend).read(PURPOSE, argument(0).int());
     planner.own_call(&suspend, begin, Probe::edge(Role::Suspended))?;
@@ -107,26 +94,28 @@ fn suspensions(planner: &mut Planner<Role>) -> Result<()> {
 /// Probes the native half of `GC.Collect`. A reason cannot tell that the program asked, because the
 /// runtime induces collections too, as for `GC.AddMemoryPressure` or after many threads have died.
 fn requests(planner: &mut Planner<Role>) -> Result<()> {
-    // In the table of QCalls the function follows its name. In .NET 6 it comes before.
+    /// In an entry of the table of QCalls, how far the function lies after its name.
+    const FUNCTION_AFTER_NAME: i64 = 8;
+    const IN_DOTNET_6: i64 = -8;
     let listed = |name, distance| locate::listed_with(planner.binary, name, distance)?.one();
-    let collect = listed("GCInterface_Collect\0", 8).or_else(|_| listed("_Collect\0", -8))?;
-    planner.own_call(
-        &collect.named("GCInterface_Collect"),
-        Probe::new(Role::Asked),
-        Probe::new(Role::Answered),
-    )
+    let collect = listed("GCInterface_Collect\0", FUNCTION_AFTER_NAME)
+        .or_else(|_| listed("_Collect\0", IN_DOTNET_6))?;
+    let collect = collect.named("GCInterface_Collect");
+    planner.own_call(&collect, Probe::new(Role::Asked), Probe::new(Role::Answered))
 }
 
 fn collections(planner: &mut Planner<Role>) -> Result<()> {
     let flavours = Flavour::both(planner.binary)?;
     let sizes = [Fact::HeapBefore, Fact::HeapAfter, Fact::TotalAfter, Fact::Promoted];
     let records = |_: &mut _| flavours.iter().map(Flavour::records).collect::<Result<Vec<_>>>();
-    let records = planner.wants.facts.then(|| planner.optional(&sizes, records)).flatten();
+    let records = planner.if_facts_wanted(&sizes, records);
     for (n, flavour) in flavours.iter().enumerate() {
         let probe = |role| flavour.with_settings(Probe::new(role));
-        planner.entry(&flavour.begin.as_symbol(), probe(Role::CollectionBegin))?;
-        let end = probe(Role::CollectionEnd);
-        let end = records.iter().fold(end, |end, records| records[n].read_by(end));
+        planner.entry(&flavour.begin, probe(Role::CollectionBegin))?;
+        let mut end = probe(Role::CollectionEnd);
+        if let Some(records) = &records {
+            end = records[n].read_by(end);
+        }
         planner.own_exits(&flavour.end, end)?;
     }
     Ok(())
@@ -134,7 +123,7 @@ fn collections(planner: &mut Planner<Role>) -> Result<()> {
 
 /// A file's version, such as 8.0.1525.16413, has the year of its build after the patch's number.
 fn version(binary: &Binary) -> Option<String> {
-    let file_version = words::version_after(binary, "@(#)Version ")?;
+    let file_version = strings::version_after(binary, "@(#)Version ")?;
     let numbers = Vec::from_iter(file_version.split('.').map_while(|n| n.parse::<u32>().ok()));
     let [major, minor, patch_and_year, ..] = numbers[..] else { return None };
     Some(format!("{major}.{minor}.{}", patch_and_year / 100))

@@ -9,11 +9,26 @@
 //! collection has a pause at its start, which may also hold a young collection, and one for its
 //! final marking. It ends outside any pause, and young collections run meanwhile.
 
-use super::{PURPOSE, Role, collector};
+use super::collector;
 use crate::{
-    probe::{Begun, Hit, Label, Mark, Open, OpenSpans, PROCESS, Pairing, Span, Wants},
+    probe::{Begun, Field, Hit, Label, Mark, Open, OpenSpans, PROCESS, Pairing, Span, Wants, Word},
     record::{Facts, StallKind, Text},
 };
+
+/// A `ThreadSuspend::SUSPEND_REASON`.
+pub const PURPOSE: Field<Word> = Field::new("purpose");
+
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    /// The entry and the exits of `GC.Collect`.
+    Asked,
+    Answered,
+    Suspend,
+    Suspended,
+    Restarted,
+    CollectionBegin,
+    CollectionEnd,
+}
 
 /// The values of `SUSPEND_REASON`. The collector's are [`FOR_GC`] and [`FOR_GC_PREPARATION`].
 const PURPOSES: [&str; 9] = [
@@ -39,7 +54,7 @@ pub(super) struct Stops {
     /// Whether the plan has the probes for [`Role::Asked`].
     sees_requests: bool,
     /// The collection that ended last, if that was outside any stop whose begin was seen.
-    stray: Option<Text>,
+    unmatched_collection: Option<Text>,
     /// Where the last stop ended. A thread may have asked for the next before then.
     last_end: Option<Mark>,
 }
@@ -101,18 +116,17 @@ impl Pairing for Stops {
             Role::Asked => spans.begin(hit.thread(), hit.mark, Collect),
             Role::Answered => _ = spans.take::<Collect>(hit.thread()),
             Role::Suspend => {
-                spans.begin(
-                    hit.thread(),
-                    hit.mark,
-                    Request { purpose: hit.get(PURPOSE), is_shown: false },
-                );
+                let request = Request { purpose: hit.get(PURPOSE), is_shown: false };
+                spans.begin(hit.thread(), hit.mark, request);
             }
             Role::Suspended => self.begin_stop(hit, spans),
             Role::Restarted => self.restart(hit, spans),
             Role::CollectionBegin => self.begin_collection(hit, spans),
             Role::CollectionEnd => self.end_collection(hit, spans),
         }
-        self.line_up_requests(spans);
+        self.trim_requests(spans);
+        let collections = spans.get::<Stop>(PROCESS).map_or(0, |stop| stop.collections.len());
+        spans.bound_parts(collections);
     }
 }
 
@@ -129,9 +143,9 @@ impl Stops {
         Facts { explicit, ..facts }
     }
 
-    /// Sees to it that no time is counted twice. A request that was made during the last stop
-    /// begins at the end of that, and only the oldest is shown, between stops.
-    fn line_up_requests(&self, spans: &mut OpenSpans) {
+    /// Keeps any time from being counted twice. A request that was made during the last stop is
+    /// moved to the end of that stop. Only the oldest request is shown, and none during a stop.
+    fn trim_requests(&self, spans: &mut OpenSpans) {
         let oldest = spans.all::<Request>().map(|it| it.begin).min_by_key(|begin| begin.time);
         let next = oldest.filter(|_| spans.get::<Stop>(PROCESS).is_none()).map(|begin| begin.tid);
         for request in spans.all::<Request>() {
@@ -151,7 +165,7 @@ impl Stops {
             let end =
                 asked.filter(|at| at.time > overtaken.latest.time).unwrap_or(overtaken.latest);
             self.end_stop(overtaken, end, spans);
-            self.line_up_requests(spans);
+            self.trim_requests(spans);
         }
         let request = spans.end::<Request>(hit.thread(), hit, unseen(None));
         let stop = Stop {
@@ -172,8 +186,9 @@ impl Stops {
         if is_its_own && let Some(stop) = spans.take(PROCESS) {
             self.end_stop(stop, hit.mark, spans);
         } else if !is_retry && self.last_end.is_none() {
-            // Once a stop has ended, this can only be a thread that was overtaken.
-            spans.end_unseen(&hit.mark, unseen(self.stray.take()));
+            // After the first stop, an unmatched restart is only the late return of a thread whose
+            // stop `begin_stop` has already ended.
+            spans.end_unseen(&hit.mark, unseen(self.unmatched_collection.take()));
         }
     }
 
@@ -203,7 +218,8 @@ impl Stops {
             return;
         }
         let Some(stop) = spans.get::<Stop>(PROCESS) else {
-            return self.stray = Some(describe(&facts));
+            self.unmatched_collection = Some(describe(&facts));
+            return;
         };
         stop.starts_background &= announced.is_none();
         stop.latest = hit.mark;
@@ -244,10 +260,8 @@ impl Request {
 impl Stop {
     /// Adds a collection, or what its end says of it.
     fn add(&mut self, collection: Collection) {
-        const MAX_COLLECTIONS: usize = 8;
-        let is_full = self.collections.len() == MAX_COLLECTIONS;
         match self.collections.last_mut() {
-            Some(last) if last.facts.cycle == collection.facts.cycle || is_full => {
+            Some(last) if last.facts.cycle == collection.facts.cycle => {
                 last.facts = collection.facts
             }
             _ => self.collections.push(collection),
@@ -295,7 +309,7 @@ fn describe(facts: &Facts) -> Text {
     facts.generation.map_or(PAUSE.into(), |generation| format!("GC generation {generation}").into())
 }
 
-/// A stop whose begin was not seen. Only a `collection` in it tells that it was the collector's.
+/// The label of a stop whose begin was not seen. It counts as GC only if it held a `collection`.
 fn unseen(collection: Option<Text>) -> Label {
     Label { gc: collection.is_some(), ..collection.unwrap_or(UNKNOWN.into()).into() }
 }

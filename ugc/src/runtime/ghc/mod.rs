@@ -5,14 +5,14 @@ mod stats;
 
 use anyhow::Result;
 
-use self::stats::Stats;
+use self::stats::{Stats, details, totals};
 use super::Runtime;
 use crate::{
     binary::{Binary, Machine},
     code::locate,
     probe::{
         Begun, Count, Field, Hit, Label, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe,
-        Route, Wants, Word, Workers, unknown_code,
+        Route, Wants, Word, Workers, unknown_build,
     },
     record::{Fact, Facts, Kind},
 };
@@ -38,9 +38,9 @@ const LIVE: Field<Count> = Field::new("live");
 const COPIED: Field<Count> = Field::new("copied");
 /// GHC's word for the unused bytes at the ends of the heap's blocks.
 const SLOP: Field<Count> = Field::new("slop");
-/// What is left when a collection has given memory back to the system.
+/// The memory in use, after the collection has returned some to the system.
 const MEMORY: Field<Count> = Field::new("memory");
-/// The most that the process had up to the end of a collection, also before ugc attached.
+/// The peak of that over the process's whole life.
 const PEAK: Field<Count> = Field::new("peak");
 
 #[derive(Clone, Copy, Debug)]
@@ -73,9 +73,9 @@ impl Runtime for Ghc {
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
-        let report = locate::users_of(binary, LOG_FORMAT).one().map_err(unknown_code)?;
+        let report = locate::users_of(binary, LOG_FORMAT).one().map_err(unknown_build)?;
         let report = report.named("stat_endGC");
-        let collect = report.callers().one().map_err(unknown_code)?.named("GarbageCollect");
+        let collect = report.callers().one().map_err(unknown_build)?.named("GarbageCollect");
 
         let mut planner = Planner::new(binary, wants);
         let facts = [
@@ -90,25 +90,27 @@ impl Runtime for Ghc {
         ];
         let [mut begin, mut end] = [Role::Begin, Role::End].map(Probe::edge);
         if let Some(stats) = planner.optional(&facts, |_| Stats::written_by(&report)) {
-            end = end.read(GENERATION, stats.generation());
+            end = end.read(GENERATION, stats.detail(details::GEN).unsigned());
             if wants.facts {
                 let read_at_both = |probe: Probe<Role>| {
-                    (probe.read(MAJORS, stats.majors()).read(LIVE, stats.live()))
-                        .read(PEAK, stats.peak_memory())
+                    probe
+                        .read(MAJORS, stats.total(totals::MAJOR_GCS).unsigned())
+                        .read(LIVE, stats.detail(details::LIVE_BYTES))
+                        .read(PEAK, stats.total(totals::MAX_MEM_IN_USE_BYTES))
                 };
                 begin = read_at_both(begin);
                 end = read_at_both(end)
-                    .read(ALLOCATED, stats.allocated())
-                    .read(COPIED, stats.copied())
-                    .read(SLOP, stats.slop())
-                    .read(MEMORY, stats.memory());
+                    .read(ALLOCATED, stats.detail(details::ALLOCATED_BYTES))
+                    .read(COPIED, stats.detail(details::COPIED_BYTES))
+                    .read(SLOP, stats.detail(details::SLOP_BYTES))
+                    .read(MEMORY, stats.detail(details::MEM_IN_USE_BYTES));
             }
         }
         planner.direct_call(&collect, begin, end)?;
         planner.limit("the time that a threaded program takes to stop its threads is not shown");
         planner.limit("the pause that ends a marking of the nonmoving collector is not shown");
         planner.limit(PAUSE_AT_ATTACH);
-        let version = wants.facts.then(|| version(binary)).flatten();
+        let version = if wants.facts { version(binary) } else { None };
         Ok(planner.finish(Route::Code, version, Collections))
     }
 }

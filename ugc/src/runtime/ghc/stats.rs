@@ -1,5 +1,5 @@
-//! Finds the runtime system's `RTSStats`. Its layout is public, in `RtsAPI.h`, but its address is
-//! not, and the number of totals before its `GCDetails` changes with the release.
+//! Finds the runtime system's `RTSStats`. Its layout is public, in `rts/include/RtsAPI.h`, but its
+//! address is not, and the number of totals before its `GCDetails` changes with the release.
 
 use anyhow::{Result, bail};
 
@@ -8,19 +8,24 @@ use crate::{
     probe::Value,
 };
 
-/// The offsets among the totals.
-const MAJORS: u64 = 4;
-const PEAK_MEMORY: u64 = 48;
+/// `RTSStats`. It starts with `gcs`, the count of all collections.
+pub mod totals {
+    pub const MAJOR_GCS: i32 = 4;
+    pub const MAX_MEM_IN_USE_BYTES: i32 = 48;
+}
 
-/// The offsets in `GCDetails`, which describes the last collection.
-const GENERATION: u64 = 0;
-const THREADS: u64 = 4;
-const ALLOCATED: u64 = 8;
-const LIVE: u64 = 16;
-const SLOP: u64 = 40;
-const MEMORY: u64 = 48;
-const COPIED: u64 = 56;
+/// `GCDetails`, which describes the last collection.
+pub mod details {
+    pub const GEN: i32 = 0;
+    pub const THREADS: i32 = 4;
+    pub const ALLOCATED_BYTES: i32 = 8;
+    pub const LIVE_BYTES: i32 = 16;
+    pub const SLOP_BYTES: i32 = 40;
+    pub const MEM_IN_USE_BYTES: i32 = 48;
+    pub const COPIED_BYTES: i32 = 56;
+}
 
+/// The addresses of the two structures.
 pub struct Stats {
     totals: u64,
     details: u64,
@@ -36,13 +41,17 @@ impl Stats {
             Addition::OneTo(count) => Some(count),
             Addition::SomeTo(_) => None,
         }));
-        let totals = counts.iter().filter(|count| counts.contains(&count.wrapping_add(MAJORS)));
+        let is_totals = |at: &&u64| counts.contains(&at.wrapping_add(totals::MAJOR_GCS as u64));
+        let totals = counts.iter().filter(is_totals);
 
         let stores = Vec::from_iter(code.iter().flat_map(|part| part.stored_globals()));
         let is_details = |at: &u64| {
-            let is_stored = |offset, size| stores.contains(&(at.wrapping_add(offset), size));
-            [GENERATION, THREADS].into_iter().all(|offset| is_stored(offset, 4))
-                && [ALLOCATED, LIVE, SLOP, MEMORY, COPIED].into_iter().all(|it| is_stored(it, 8))
+            use details::*;
+            let is_stored =
+                |offset: i32, size| stores.contains(&(at.wrapping_add(offset as u64), size));
+            let words = [ALLOCATED_BYTES, LIVE_BYTES, SLOP_BYTES, MEM_IN_USE_BYTES, COPIED_BYTES];
+            [GEN, THREADS].into_iter().all(|offset| is_stored(offset, 4))
+                && words.into_iter().all(|it| is_stored(it, 8))
         };
         // The totals begin with fields of the same sizes.
         let details = stores.iter().map(|&(at, _)| at).filter(|at| !counts.contains(at));
@@ -53,39 +62,13 @@ impl Stats {
         }
     }
 
-    pub fn majors(&self) -> Value {
-        Value::address(self.totals).load(MAJORS as i32).unsigned()
+    /// A field of [`totals`].
+    pub fn total(&self, offset: i32) -> Value {
+        Value::address(self.totals).load(offset)
     }
 
-    pub fn peak_memory(&self) -> Value {
-        Value::address(self.totals).load(PEAK_MEMORY as i32)
-    }
-
-    pub fn generation(&self) -> Value {
-        self.detail(GENERATION).unsigned()
-    }
-
-    pub fn allocated(&self) -> Value {
-        self.detail(ALLOCATED)
-    }
-
-    pub fn live(&self) -> Value {
-        self.detail(LIVE)
-    }
-
-    pub fn slop(&self) -> Value {
-        self.detail(SLOP)
-    }
-
-    pub fn memory(&self) -> Value {
-        self.detail(MEMORY)
-    }
-
-    pub fn copied(&self) -> Value {
-        self.detail(COPIED)
-    }
-
-    fn detail(&self, offset: u64) -> Value {
-        Value::address(self.details).load(offset as i32)
+    /// A field of [`details`].
+    pub fn detail(&self, offset: i32) -> Value {
+        Value::address(self.details).load(offset)
     }
 }

@@ -1,17 +1,23 @@
 //! Finds the runtime's functions by name, and the places where they stop and start the world.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::{GC_START, START_THE_WORLD, STOP_THE_WORLD};
+use super::probes::Role;
 use crate::{
     binary::{Binary, Machine, Symbol, go_table::GoTable},
-    code::{arch::Landmark, locate},
+    code::{arch::Statement, locate},
+    probe::{Planner, Probe},
 };
 
-/// No function of the collector has even half this many closures.
+pub const STOP_THE_WORLD: &str = "runtime.stopTheWorldWithSema";
+pub const START_THE_WORLD: &str = "runtime.startTheWorldWithSema";
+pub const GC_START: &str = "runtime.gcStart";
+pub const MARK_DONE: &str = "runtime.gcMarkDone";
+pub const MARK_TERMINATION: &str = "runtime.gcMarkTermination";
+
+/// These bound the work that a hostile file can cause.
 const MAX_CLOSURES: usize = 32;
-/// No function that stops the world has even half this many landmarks.
-const MAX_LANDMARKS: usize = 512;
+const MAX_STATEMENTS: usize = 1024;
 
 pub(super) struct Functions<'a> {
     pub binary: &'a Binary,
@@ -33,13 +39,17 @@ impl<'a> Functions<'a> {
         Ok(Self { binary, table })
     }
 
-    pub fn closures(&self, parent: &str) -> Vec<Symbol<'_>> {
-        self.table.with_prefix(&format!("{parent}.func")).take(MAX_CLOSURES).collect()
+    pub fn closures(&self, parent: &str) -> Result<Vec<Symbol<'_>>> {
+        let closures = Vec::from_iter(
+            self.table.with_prefix(&format!("{parent}.func")).take(MAX_CLOSURES + 1),
+        );
+        ensure!(closures.len() <= MAX_CLOSURES, "{parent} has more than {MAX_CLOSURES} closures");
+        Ok(closures)
     }
 
     /// The one closure of `parent` that calls `callee`. Its number varies between releases.
     pub fn closure_calling(&self, parent: &str, callee: &str) -> Result<Symbol<'_>> {
-        let mut closures = self.closures(parent);
+        let mut closures = self.closures(parent)?;
         closures.retain(|closure| self.call(closure, callee).is_ok());
         match closures[..] {
             [closure] => Ok(closure),
@@ -47,9 +57,24 @@ impl<'a> Functions<'a> {
         }
     }
 
-    /// The address of the call by which a closure of `parent` starts the world.
-    pub fn start_in(&self, parent: &str) -> Result<u64> {
-        self.call(&self.closure_calling(parent, START_THE_WORLD)?, START_THE_WORLD)
+    /// Probes the call by which a closure of `parent` starts the world.
+    pub fn probe_start(
+        &self,
+        planner: &mut Planner<Role>,
+        parent: &str,
+        probe: Probe<Role>,
+    ) -> Result<()> {
+        let call = self.call(&self.closure_calling(parent, START_THE_WORLD)?, START_THE_WORLD)?;
+        planner.instruction(&format!("the start in {parent}"), call, probe)
+    }
+
+    pub fn probe_stop(
+        &self,
+        planner: &mut Planner<Role>,
+        parent: &str,
+        probe: Probe<Role>,
+    ) -> Result<()> {
+        planner.instruction(&format!("the stop in {parent}"), self.stop_in(parent)?, probe)
     }
 
     /// The address of the call by which `parent` stops the world. Before Go 1.21 the function that
@@ -57,26 +82,27 @@ impl<'a> Functions<'a> {
     pub fn stop_in(&self, parent: &str) -> Result<u64> {
         match self.closure_calling(parent, STOP_THE_WORLD) {
             Ok(closure) => self.call(&closure, STOP_THE_WORLD),
-            Err(_) => self.handover(parent, &self.table.function(STOP_THE_WORLD)?),
+            Err(_) => self.systemstack_call(parent, &self.table.function(STOP_THE_WORLD)?),
         }
     }
 
     /// The last call that `parent` makes on the goroutine's own stack before it stops the world. Go
     /// 1.13 has no closure, and hands over the function itself.
-    pub fn handover_in(&self, parent: &str) -> Result<u64> {
+    pub fn stack_switch_in(&self, parent: &str) -> Result<u64> {
         let closure = self.closure_calling(parent, STOP_THE_WORLD);
-        self.handover(parent, &closure.or_else(|_| self.table.function(STOP_THE_WORLD))?)
+        self.systemstack_call(parent, &closure.or_else(|_| self.table.function(STOP_THE_WORLD))?)
     }
 
     /// The address of the one call in `parent` that has `function` run on the system stack, as in
     /// `systemstack(function)`. It is the call right after the instruction that takes the address
     /// of `function`, or of a constant which holds that address.
-    fn handover(&self, parent: &str, function: &Symbol) -> Result<u64> {
+    fn systemstack_call(&self, parent: &str, function: &Symbol) -> Result<u64> {
         let is_function =
             |of| [Some(of), self.binary.pointer_at(of)].contains(&Some(function.address));
-        let landmarks = self.landmarks(&self.table.function(parent)?)?;
-        let calls = landmarks.windows(2).take(MAX_LANDMARKS).filter_map(|pair| match *pair {
-            [(_, Landmark::Address { of }), (call, Landmark::Call { .. })] => {
+        let statements = self.statements(&self.table.function(parent)?)?;
+        ensure!(statements.len() <= MAX_STATEMENTS, "{parent} is larger than ugc expects");
+        let calls = statements.windows(2).filter_map(|pair| match *pair {
+            [(_, Statement::Address { of }), (call, Statement::Call { .. })] => {
                 is_function(of).then_some(call)
             }
             _ => None,
@@ -89,9 +115,9 @@ impl<'a> Functions<'a> {
 
     /// The address of the one call of `callee` in `caller`.
     pub fn call(&self, caller: &Symbol, callee: &str) -> Result<u64> {
-        let wanted = Landmark::Call { function: self.table.function(callee)?.address };
-        let mut calls = self.landmarks(caller)?;
-        calls.retain(|(_, landmark)| *landmark == wanted);
+        let wanted = Statement::Call { function: self.table.function(callee)?.address };
+        let mut calls = self.statements(caller)?;
+        calls.retain(|(_, statement)| *statement == wanted);
         let [(address, _)] = calls[..] else {
             bail!("{} does not call {callee} once", caller.name)
         };
@@ -100,15 +126,15 @@ impl<'a> Functions<'a> {
 
     /// The assignments of one global to another in `function`, as the addresses `(from, to)`.
     pub fn copies(&self, function: &Symbol) -> Result<Vec<(u64, u64)>> {
-        self.find(function, |landmark| match landmark {
-            Landmark::Copy { from, to } => Some((from, to)),
+        self.find(function, |statement| match statement {
+            Statement::Copy { from, to } => Some((from, to)),
             _ => None,
         })
     }
 
-    /// What `pick` makes of the landmarks in `function`, in the order of its code.
-    pub fn find<T>(&self, function: &Symbol, pick: fn(Landmark) -> Option<T>) -> Result<Vec<T>> {
-        Ok(self.landmarks(function)?.into_iter().filter_map(|(_, found)| pick(found)).collect())
+    /// What `pick` makes of the statements in `function`, in the order of its code.
+    pub fn find<T>(&self, function: &Symbol, pick: fn(Statement) -> Option<T>) -> Result<Vec<T>> {
+        Ok(self.statements(function)?.into_iter().filter_map(|(_, found)| pick(found)).collect())
     }
 
     /// The addresses that the function called `name` takes or reads.
@@ -138,7 +164,7 @@ impl<'a> Functions<'a> {
             && self.closure_calling(GC_START, STOP_THE_WORLD).is_err()
     }
 
-    fn landmarks(&self, function: &Symbol) -> Result<Vec<(u64, Landmark)>> {
-        Ok(locate::decode(self.binary, &function.range())?.landmarks())
+    fn statements(&self, function: &Symbol) -> Result<Vec<(u64, Statement)>> {
+        Ok(locate::decode(self.binary, &function.range())?.statements())
     }
 }

@@ -8,13 +8,14 @@
 use anyhow::{Context, Result};
 
 use super::{
-    LOAD_ADDRESS, Role, functions::Functions, pairing::SWEEP_TERMINATION, probe_start, probe_stop,
-    string_at,
+    functions::Functions,
+    probes::Role,
+    strings::{STRING_BYTES, string_at},
 };
 use crate::{
     code::{
-        arch::Landmark,
-        locate::{Function, words::EnumNames},
+        arch::Statement,
+        locate::{Function, strings::EnumNames},
     },
     probe::{Field, Hit, Planner, Probe, Value, Word},
     record::Text,
@@ -23,6 +24,8 @@ use crate::{
 const STOP: &str = "runtime.stopTheWorld";
 const START: &str = "runtime.startTheWorld";
 
+/// One of the `stwReasonStrings` in `src/runtime/proc.go`, and its index.
+pub(super) const SWEEP_TERMINATION: &str = "GC sweep termination";
 const SWEEP_TERMINATION_REASON: usize = 2;
 /// Go 1.26 has 17 reasons.
 const MAX_REASONS: u64 = 32;
@@ -77,7 +80,7 @@ impl Reasons {
             Self::Unknown => None,
             Self::ByNumber(names) => names.of(hit.get(REASON)),
             Self::ByCaller(callers) => RETURN_ADDRESSES.into_iter().find_map(|field| {
-                let address = hit.get(field)?.wrapping_sub(hit.get(LOAD_ADDRESS)?);
+                let address = hit.file_address(field)?;
                 let (_, reason) = callers.iter().find(|(code, _)| code.contains(&address))?;
                 Some((*reason).to_owned())
             }),
@@ -91,21 +94,18 @@ pub(super) fn probe(
     functions: &Functions,
     is_unlinked: bool,
 ) -> Result<Reasons> {
-    probe_start(planner, functions, START, Probe::new(Role::OtherDone))?;
+    functions.probe_start(planner, START, Probe::new(Role::OtherDone))?;
 
     let (abi, begin) = (planner.abi(), Probe::edge(Role::StopForOther));
     if let Ok(names) = reason_names(functions) {
         if is_unlinked && planner.wants.stacks {
             let asked = Probe::new(Role::AskedForOther).walked();
-            planner.instruction(
-                format!("a call in {STOP}"),
-                functions.handover_in(STOP)?,
-                asked,
-            )?;
+            let call = functions.stack_switch_in(STOP)?;
+            planner.instruction(&format!("a call in {STOP}"), call, asked)?;
         }
         let begin = if is_unlinked { begin } else { begin.walked() };
         let reason = Value::from(abi.go_argument).byte();
-        probe_stop(planner, functions, STOP, begin.read(REASON, reason))?;
+        functions.probe_stop(planner, STOP, begin.read(REASON, reason))?;
         return Ok(Reasons::ByNumber(names));
     }
     let [caller, outer_caller] = RETURN_ADDRESSES;
@@ -113,9 +113,9 @@ pub(super) fn probe(
         .walked()
         .read(caller, abi.return_address(0))
         .read(outer_caller, abi.return_address(1))
-        .read(LOAD_ADDRESS, Value::address(0));
+        .with_load_address();
     // Once the closure runs, the collector may move the goroutine's stack, and its frames.
-    planner.instruction(format!("the stop in {STOP}"), functions.handover_in(STOP)?, begin)?;
+    planner.instruction(&format!("the stop in {STOP}"), functions.stack_switch_in(STOP)?, begin)?;
     Ok(Reasons::ByCaller(linked_callers(functions)))
 }
 
@@ -129,11 +129,13 @@ fn linked_callers(functions: &Functions) -> Vec<(Function, &'static str)> {
 /// termination, whose number has never changed.
 fn reason_names(functions: &Functions) -> Result<EnumNames> {
     let tables = functions.find(&functions.table.function(STOP)?, |found| match found {
-        Landmark::Address { of } => Some(of),
+        Statement::Address { of } => Some(of),
         _ => None,
     })?;
     let read = |table: u64| -> Vec<_> {
-        (0..MAX_REASONS).map(|n| string_at(functions.binary, table.wrapping_add(16 * n))).collect()
+        (0..MAX_REASONS)
+            .map(|n| string_at(functions.binary, table.wrapping_add(STRING_BYTES * n)))
+            .collect()
     };
     let mut tables = tables.into_iter().take(MAX_TABLES).map(read);
     let names =

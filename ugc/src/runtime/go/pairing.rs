@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use super::{
-    ASSIST, CALLERS, CYCLE, DEDICATED, FRACTIONAL, HEAP_AFTER, HEAP_BEFORE, LOAD_ADDRESS, Role,
-    other_stops::{Reasons, UNNAMED},
+    other_stops::{Reasons, SWEEP_TERMINATION, UNNAMED},
+    probes::*,
 };
 use crate::{
     code::locate::Function,
     probe::{
-        Begun, Cause, Concurrent, Hit, Label, Mark, OpenSpans, PROCESS, Pairing, Span,
-        stack::Backtrace,
+        Begun, Cause, Concurrent, Hit, LOAD_ADDRESS, Label, Mark, OpenSpans, PROCESS, Pairing,
+        Span, stack::Backtrace,
     },
     record::{Facts, StallKind, Text},
 };
 
-pub(super) const SWEEP_TERMINATION: &str = "GC sweep termination";
 const MARK_TERMINATION: &str = "GC mark termination";
 const RETRY: &str = "GC mark termination retry";
 const RESTART: &str = "starting the world after mark termination";
@@ -24,7 +23,7 @@ const RESTART: &str = "starting the world after mark termination";
 pub(super) struct Cycles {
     reasons: Reasons,
     /// The code of `runtime.GC`.
-    asker: Function,
+    runtime_gc: Function,
     /// A background worker ends a cycle, and its stack says nothing of the program. So all the
     /// cycle's stops get the cause of the first.
     cause: Cause,
@@ -62,8 +61,8 @@ enum Purpose {
 }
 
 impl Cycles {
-    pub fn new(reasons: Reasons, asker: Function) -> Self {
-        Self { reasons, asker, ..Self::default() }
+    pub fn new(reasons: Reasons, runtime_gc: Function) -> Self {
+        Self { reasons, runtime_gc, ..Self::default() }
     }
 
     fn with_cause(&self, span: Span) -> Span {
@@ -72,9 +71,9 @@ impl Cycles {
     }
 
     fn cause_at(&self, hit: &Hit) -> Cause {
-        let explicit = hit.get(LOAD_ADDRESS).map(|file| {
-            let mut callers = CALLERS.into_iter().filter_map(|field| hit.get(field));
-            callers.any(|address| self.asker.contains(&address.wrapping_sub(file)))
+        let explicit = hit.get(LOAD_ADDRESS).map(|_| {
+            let mut callers = CALLERS.into_iter().filter_map(|field| hit.file_address(field));
+            callers.any(|address| self.runtime_gc.contains(&address))
         });
         Cause { backtrace: hit.backtrace.clone(), explicit }
     }
@@ -132,11 +131,8 @@ impl Pairing for Cycles {
                 return;
             }
         };
-        spans.begin(
-            PROCESS,
-            begin.unwrap_or(now),
-            Stop { purpose, is_ending, has_begin: begin.is_some() },
-        );
+        let stop = Stop { purpose, is_ending, has_begin: begin.is_some() };
+        spans.begin(PROCESS, begin.unwrap_or(now), stop);
     }
 }
 
@@ -181,7 +177,7 @@ fn of_marking(hit: &Hit) -> Facts {
 mod tests {
     use super::{Role::*, *};
     use crate::{
-        code::locate::words::EnumNames,
+        code::locate::strings::EnumNames,
         runtime::go::other_stops::REASON,
         testing::{hit, pair, unended_after_each},
     };

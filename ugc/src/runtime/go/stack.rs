@@ -3,18 +3,18 @@
 
 use anyhow::{Context, Result};
 
-use super::{GC_START, functions::LostFrames};
+use super::functions::{GC_START, LostFrames};
 use crate::{
     binary::{Binary, go_lines::GoLines, go_table::GoTable},
     code::locate,
-    probe::stack::{Author, Ending, Expr, Namer, Part, Parts, Walk, Walker},
+    probe::stack::{Author, Ending, Expr, FrameRecord, Part, Parts, Symbolizer, Walk, Walker},
     record::Frame,
 };
 
 /// Frames that are left out. They tell the user nothing, and only some releases have them.
-const UNSHOWN: [&str; 2] = ["runtime.systemstack", GC_START];
+const HIDDEN: [&str; 2] = ["runtime.systemstack", GC_START];
 
-struct Names {
+struct GoSymbolizer {
     lines: GoLines,
     /// The folder of the standard library's source. A build with `-trimpath` has none.
     library: Option<String>,
@@ -27,7 +27,7 @@ pub fn walker(binary: &Binary, table: GoTable, lost_frames: Option<LostFrames>) 
         .places(collector)
         .and_then(|places| Some(places.last()?.file?.strip_suffix("runtime/mgc.go")?.to_owned()));
 
-    let mut walk = Walk::new(locate::cpu(binary).abi());
+    let mut walk = Walk::new(locate::abi(binary));
     let frame = walk.var(walk.register(walk.abi.frame_pointer));
     if let Some(lost) = &lost_frames {
         let stack_pointer = walk.register(walk.abi.stack_pointer);
@@ -37,28 +37,31 @@ pub fn walker(binary: &Binary, table: GoTable, lost_frames: Option<LostFrames>) 
     }
     let program = walk.each_frame(|walk| {
         walk.finish_if(frame.equals(0));
-        let link = walk.read(frame, 16);
-        walk.frame(|walk, _| walk.note(Part::Position, link.word(8) - Expr::LoadAddress));
+        let link = walk.frame_record(frame);
+        walk.frame(|walk, _| walk.note(Part::Position, link.return_address - Expr::LoadAddress));
         // Before 1.14, `runtime.main` may have saved a wrong frame pointer, which points at its
         // callee's return address. See [`LostFrames`].
         if let Some(LostFrames { in_main, main, .. }) = &lost_frames {
-            walk.when(link.word(0).equals(frame + 8), |walk| {
-                let in_caller = link.word(8) - Expr::LoadAddress - main.start;
+            walk.when(link.caller_frame.equals(frame + FrameRecord::RETURN_ADDRESS), |walk| {
+                let in_caller = link.return_address - Expr::LoadAddress - main.start;
                 walk.require(in_caller.below(main.end - main.start));
-                walk.set(link.word(0), frame + 16 + *in_main);
+                walk.set(link.caller_frame, frame + FrameRecord::BYTES + *in_main);
             });
         }
-        walk.set(frame, link.word(0));
+        walk.set(frame, link.caller_frame);
     })?;
-    Ok(Walker::new(program, Names { lines, library: library.filter(|path| !path.is_empty()) }))
+    Ok(Walker::new(
+        program,
+        GoSymbolizer { lines, library: library.filter(|path| !path.is_empty()) },
+    ))
 }
 
-impl Namer for Names {
+impl Symbolizer for GoSymbolizer {
     fn frames(&self, parts: &Parts) -> Option<Vec<Frame>> {
         // A return address may be the first of the next line, or even of the next function.
         let call = (parts.number(Part::Position)? as u64).checked_sub(1)?;
         let places = self.lines.places(call)?.into_iter();
-        let frames = places.filter(|place| !UNSHOWN.contains(&place.function)).map(|place| Frame {
+        let frames = places.filter(|place| !HIDDEN.contains(&place.function)).map(|place| Frame {
             function: without_shapes(place.function),
             file: place.file.map(str::to_owned),
             line: place.line,

@@ -3,9 +3,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{GC_START, MARK_TERMINATION, Role, functions::Functions};
+use super::{
+    functions::{Functions, GC_START, MARK_TERMINATION},
+    probes::Role,
+};
 use crate::{
-    code::{arch::Landmark, locate},
+    code::{arch::Statement, locate},
     probe::{Planner, Value},
     record::Fact,
 };
@@ -15,13 +18,37 @@ const WORKER: &str = "runtime.gcBgMarkWorker";
 const WORKER_STOP: &str = "runtime.(*gcControllerState).markWorkerStop";
 const WORKER_STOP_IN_1_18: &str = "runtime.(*gcControllerState).logWorkTime";
 
+/// `workType`, in `src/runtime/mgc.go`, counted from `heap1`.
+mod work {
+    pub const HEAP0: i64 = -8;
+    pub const HEAP2: i64 = 8;
+}
+
+/// `gcControllerState`, in `src/runtime/mgcpacer.go`, counted from `assistTime`.
+mod controller {
+    pub const DEDICATED_MARK_TIME: u64 = 8;
+    pub const FRACTIONAL_MARK_TIME: u64 = 16;
+    pub const IDLE_MARK_TIME: u64 = 24;
+}
+
+/// The addresses of those fields.
+#[derive(Clone, Copy)]
+struct MarkTimes {
+    assist: u64,
+    dedicated: u64,
+    fractional: u64,
+    idle: u64,
+}
+
 /// Each is `None` if the output does not want it, or if it cannot be found in this build.
 #[derive(Default)]
 pub(super) struct Variables {
     pub cycle: Option<Value>,
-    pub heap: Option<[Value; 2]>,
+    /// The size of the heap when marking ended, and the bytes that were marked.
+    pub heap: Option<(Value, Value)>,
     pub assist: Option<Value>,
-    pub background: Option<[Value; 2]>,
+    /// The times of the dedicated workers, and of the fractional ones.
+    pub background: Option<(Value, Value)>,
 }
 
 impl Variables {
@@ -56,7 +83,7 @@ fn cycle_number(functions: &Functions) -> Result<Value> {
     // It may be the second: on arm64 an atomic addition first reads a flag of the CPU's features.
     let used = locate::referenced_addresses(functions.binary, &between)?;
     match used.into_iter().take(2).find(|global| tested.contains(global)) {
-        Some(cycles) => Ok(Value::address(cycles).load(0).unsigned()),
+        Some(cycles) => Ok(Value::global(cycles).unsigned()),
         None => bail!("{GC_START} counts cycles in a way that ugc does not know"),
     }
 }
@@ -64,73 +91,74 @@ fn cycle_number(functions: &Functions) -> Result<Value> {
 /// Finds the last two of the three sizes that `gctrace` prints: the heap when marking ended, and
 /// the bytes that were marked. The three are adjacent in memory, and the first two are both copied
 /// from the size of the live heap.
-fn heap_sizes(functions: &Functions) -> Result<[Value; 2]> {
+fn heap_sizes(functions: &Functions) -> Result<(Value, Value)> {
     let unknown = || format!("{MARK_TERMINATION} keeps its sizes in a way that ugc does not know");
     let termination = functions.table.function(MARK_TERMINATION)?;
     let &(live, before) = functions.copies(&termination)?.first().with_context(unknown)?;
-    let (at_start, after) = (before.wrapping_sub(8), before.wrapping_add(8));
+    let (at_start, after) =
+        (before.wrapping_add_signed(work::HEAP0), before.wrapping_add_signed(work::HEAP2));
 
     let sets_first =
         functions.copies(&functions.table.function(GC_START)?)?.contains(&(live, at_start));
-    let mut later = functions
-        .closures(MARK_TERMINATION)
-        .into_iter()
-        .flat_map(|f| functions.copies(&f))
-        .flatten();
+    let closures = functions.closures(MARK_TERMINATION)?;
+    let mut later = closures.iter().flat_map(|it| functions.copies(it)).flatten();
     ensure!(sets_first && later.any(|(_, to)| to == after), unknown());
-    Ok([before, after].map(|size| Value::address(size).load(0)))
+    Ok((Value::global(before), Value::global(after)))
 }
 
 /// Finds `gcController.assistTime`, the nanoseconds of this cycle's mark assists.
 fn assist_time(functions: &Functions) -> Result<Value> {
-    let [assist, ..] = mark_times(functions)?;
-    Ok(Value::address(assist).load(0))
+    Ok(Value::global(mark_times(functions)?.assist))
 }
 
 /// Finds the nanoseconds for which this cycle's dedicated and fractional workers have marked.
 /// Those of idle workers are left out, as they are of Go's own share of CPU time.
-fn background_times(functions: &Functions) -> Result<[Value; 2]> {
-    let [_, dedicated, fractional, idle] = mark_times(functions)?;
+fn background_times(functions: &Functions) -> Result<(Value, Value)> {
+    let times @ MarkTimes { dedicated, fractional, idle, .. } = mark_times(functions)?;
     let totals = atomic_totals(functions, WORKER)?;
     // From Go 1.18 a worker leaves those additions to a method of the controller.
     if ![dedicated, fractional, idle].iter().all(|time| totals.contains(time)) {
-        check_worker_stop(functions, [dedicated, fractional, idle])?;
+        check_worker_stop(functions, times)?;
     }
-    Ok([dedicated, fractional].map(|time| Value::address(time).load(0)))
+    Ok((Value::global(dedicated), Value::global(fractional)))
 }
 
-fn check_worker_stop(functions: &Functions, [dedicated, fractional, idle]: [u64; 3]) -> Result<()> {
+fn check_worker_stop(functions: &Functions, times: MarkTimes) -> Result<()> {
     let unknown = || format!("{WORKER_STOP} counts its time in a way that ugc does not know");
     let table = &functions.table;
     let stop = table.function(WORKER_STOP_IN_1_18).or_else(|_| table.function(WORKER_STOP))?;
     let fields = functions.find(&stop, |found| match found {
-        Landmark::AtomicAddToField { offset } => Some(offset),
+        Statement::AtomicAddToField { offset } => Some(offset),
         _ => None,
     })?;
     // The second of its additions counts workers, and not time.
     let [first, _, second, third] = fields[..] else { bail!(unknown()) };
-    let controller = dedicated.wrapping_sub(first);
+    let controller = times.dedicated.wrapping_sub(first);
     let added_to = [second, third].map(|offset| controller.wrapping_add(offset));
     let is_called_on_it = functions.globals_of(WORKER)?.contains(&controller);
-    ensure!(is_called_on_it && added_to == [fractional, idle], unknown());
+    ensure!(is_called_on_it && added_to == [times.fractional, times.idle], unknown());
     Ok(())
 }
 
 /// The globals of 64 bits to which the function called `name` adds.
 fn atomic_totals(functions: &Functions, name: &str) -> Result<Vec<u64>> {
     functions.find(&functions.table.function(name)?, |found| match found {
-        Landmark::AtomicAdd { total } => Some(total),
+        Statement::AtomicAdd { total } => Some(total),
         _ => None,
     })
 }
 
-/// The addresses of the times of assists, and of dedicated, fractional and idle workers. The first
-/// is the only 64-bit global that an assist adds to, and `gctrace` reads all four.
-fn mark_times(functions: &Functions) -> Result<[u64; 4]> {
+/// `assistTime` is the only 64-bit global that an assist adds to, and `gctrace` reads all four.
+fn mark_times(functions: &Functions) -> Result<MarkTimes> {
     let unknown = || format!("{ASSIST} counts its time in a way that ugc does not know");
     let [assist] = atomic_totals(functions, ASSIST)?[..] else { bail!(unknown()) };
-    let times = [0, 8, 16, 24].map(|offset| assist.wrapping_add(offset));
+    let dedicated = assist.wrapping_add(controller::DEDICATED_MARK_TIME);
+    let fractional = assist.wrapping_add(controller::FRACTIONAL_MARK_TIME);
+    let idle = assist.wrapping_add(controller::IDLE_MARK_TIME);
     let logged = functions.globals_of(MARK_TERMINATION)?;
-    ensure!(times.iter().all(|time| logged.contains(time)), unknown());
-    Ok(times)
+    ensure!(
+        [assist, dedicated, fractional, idle].iter().all(|time| logged.contains(time)),
+        unknown()
+    );
+    Ok(MarkTimes { assist, dedicated, fractional, idle })
 }

@@ -45,7 +45,7 @@ pub fn unnamed(binary: &Binary) -> Result<Classes> {
     let classes = |slot| -> Classes {
         vtables.iter().filter_map(|&vtable| Some((vtable, name(vtable, slot)?))).collect()
     };
-    // The other methods that return a constant choose among a few.
+    // Other methods return a constant too, but only `type` has a different one in most classes.
     let tells_apart =
         |classes: &Classes| BTreeSet::from_iter(classes.values()).len() > vtables.len() / 2;
     let slots = 0..methods(binary, vtables[0]).len();
@@ -80,12 +80,12 @@ fn vtables_with(binary: &Binary, methods: &[u64]) -> Result<Vec<u64>> {
 
 /// `VM_Operation::_names`, and the methods that read it among those which most classes inherit.
 fn table_of_names<'a>(binary: &'a Binary, vtables: &[u64]) -> Result<(u64, Vec<Found<'a>>)> {
-    let mut heirs = HashMap::<u64, usize>::new();
+    let mut class_counts = HashMap::<u64, usize>::new();
     for method in vtables.iter().flat_map(|&vtable| methods(binary, vtable)) {
-        *heirs.entry(method).or_default() += 1;
+        *class_counts.entry(method).or_default() += 1;
     }
-    heirs.retain(|_, count| *count > vtables.len() / 2);
-    let inherited = locate::among(binary, "that VM operations inherit", heirs.into_keys());
+    class_counts.retain(|_, count| *count > vtables.len() / 2);
+    let inherited = locate::among(binary, "that VM operations inherit", class_counts.into_keys());
 
     let is_table = |&table: &u64| {
         let mut names = (0..MAX_CLASSES as u64).map_while(|number| name_in(binary, table, number));

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{layout::Layout, probes::*};
+use super::{offsets::Offsets, probes::*};
 use crate::{
     binary::Binary,
     code::locate,
@@ -14,10 +14,10 @@ const REPORT_SUMMARY: &str =
 const RELEASE_REGIONS: &str = "_ZN18MutatorAllocRegion7releaseEv";
 const RETIRE_REGION: &str = "_ZN15G1CollectedHeap27retire_mutator_alloc_regionE";
 
-pub fn plan(planner: &mut Planner<Role>, layout: Layout) -> Result<()> {
+pub fn plan(planner: &mut Planner<Role>, offsets: Offsets) -> Result<()> {
     let summary = Probe::new(Role::HeapSummary)
         .read(IS_AFTER, argument(1).int())
-        .read(HEAP_USED, argument(2).load(layout.heap_summary_used()?))
+        .read(HEAP_USED, argument(2).load(offsets.heap_summary_used()?))
         .read(TRACER, argument(0));
     planner.entry(&planner.binary.symbol(REPORT_SUMMARY)?, summary)?;
     // G1's report before a collection leaves out the regions that threads are allocating from.
@@ -43,7 +43,7 @@ fn count_each_region(planner: &mut Planner<Role>) -> Result<()> {
 /// also accept a getter that follows a pointer first, as Java 8's does.
 fn bytes_used_in_g1(binary: &Binary) -> Result<Value> {
     let getter = locate::symbol(binary, "_ZNK15G1CollectedHeap13used_unlockedEv")?;
-    let heap = Value::address(binary.symbol("_ZN8Universe14_collectedHeapE")?.address).load(0);
+    let heap = Value::global(binary.symbol("_ZN8Universe14_collectedHeapE")?.address);
     match &getter.decode()?.loaded_values()[..] {
         [field] if field.base == argument(0).base && field.loads.len() == 1 => {
             Ok(heap.load(field.loads[0]))

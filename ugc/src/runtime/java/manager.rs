@@ -23,7 +23,8 @@ pub struct ManagerSpan {
     /// For G1: whether the pause may have collected old regions too.
     pub is_mixed: Option<bool>,
     pools: Vec<(String, PoolSize, Option<PoolSize>)>,
-    /// Whether a pool's name or size could not be read. The others would add up to too little.
+    /// Whether a pool could not be read, or was one too many. No size is then reported, because the
+    /// sum of the others would be too small.
     pub lacks_a_pool: bool,
 }
 
@@ -43,9 +44,8 @@ impl ManagerSpan {
     pub fn add_reading(&mut self, name: &str, usage: PoolSize) {
         match self.pools.iter().position(|(other, ..)| other == name) {
             Some(known) if self.end.is_some() => drop(self.pools[known].2.get_or_insert(usage)),
-            None if self.end.is_none() && self.pools.len() < MAX_POOLS => {
-                self.pools.push((name.to_owned(), usage, None));
-            }
+            None if self.end.is_none() && self.pools.len() == MAX_POOLS => self.lacks_a_pool = true,
+            None if self.end.is_none() => self.pools.push((name.to_owned(), usage, None)),
             _ => {}
         }
     }
@@ -53,7 +53,9 @@ impl ManagerSpan {
     /// As [`Self::add_reading`], for all the readings at one end of the span. At its end, a pool
     /// that has no size after is dropped, so that the span is complete.
     pub fn add_all_readings(&mut self, readings: Vec<(&str, PoolSize)>) {
-        readings.into_iter().for_each(|(name, usage)| self.add_reading(name, usage));
+        for (name, usage) in readings {
+            self.add_reading(name, usage);
+        }
         if self.end.is_some() {
             self.pools.retain(|(.., after)| after.is_some());
         }

@@ -3,8 +3,8 @@
 mod classes;
 mod functions;
 mod heap;
-mod layout;
 mod manager;
+mod offsets;
 mod operation;
 mod pairing;
 mod pools;
@@ -25,8 +25,8 @@ use anyhow::{Context, Result, ensure};
 
 use self::{
     functions::{CAUSE_TO_STRING, EVALUATE, Functions, MANAGER_END},
-    layout::Layout,
-    pairing::{Names, Pauses},
+    offsets::Offsets,
+    pairing::Pauses,
     probes::*,
     stops::Stops,
 };
@@ -35,11 +35,11 @@ use crate::{
     binary::Binary,
     code::locate::{
         self,
-        words::{EnumNames, major_minor},
+        strings::{EnumNames, major_minor},
     },
     probe::{
-        Operands, Plan, Planner, Probe, Route, Value, Wants, Workers, argument, shared,
-        unrecognised_code,
+        Operands, Plan, Planner, Probe, Route, Value, Wants, Workers, argument, reuse,
+        stripped_build,
     },
     record::Fact,
 };
@@ -56,15 +56,13 @@ const EVACUATION_FAILED: [&str; 3] = [
     "_ZNK13YoungGCTracer23report_promotion_failedE",
     "_ZN13YoungGCTracer23report_promotion_failedE",
 ];
-const STRIPPED: &str = "this libjvm is stripped, and ugc has found no debug symbols for it";
-
 /// The facts that follow from the sizes of the pools.
 const POOL_FACTS: [Fact; 5] =
     [Fact::Pools, Fact::NurseryCapacity, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
 
 /// How the names of the collectors' threads begin.
 const WORKER_NAMES: &[&str] = &[
-    // It runs every pause, so it is named whenever the others are, and Serial has no others.
+    // It runs every pause, and is Serial's only worker.
     "VM Thread",
     "GC Thread#",
     "ParGC Thread#",
@@ -105,16 +103,16 @@ impl Runtime for Java {
         let is_stripped = binary.symbol(EVALUATE).is_err();
         let version = version::read(binary);
         let release = version.as_deref().and_then(major_minor).map(|(major, _)| major);
-        let layout = Layout { binary, release };
+        let offsets = Offsets { binary, release };
 
         let (operations, functions, stops) = if is_stripped && !has_usdt {
-            let classes = classes::unnamed(binary).map_err(unrecognised_code)?;
-            let functions = Functions::unnamed(binary, &classes).map_err(unrecognised_code)?;
+            let classes = classes::unnamed(binary).map_err(stripped_build)?;
+            let functions = Functions::unnamed(binary, &classes).map_err(stripped_build)?;
             (classes, Some(functions), Stops::unnamed(binary))
         } else {
             // The managers' USDT probes fire once for each pool, and each hit would sample the
             // scheduler's counters. Their functions are entered once for each collection.
-            let prefers_symbols = wants.samples && !is_stripped && layout.manager_name().is_ok();
+            let prefers_symbols = wants.samples && !is_stripped && offsets.manager_name().is_ok();
             let functions = match (has_usdt, prefers_symbols) {
                 (false, _) => Some(Functions::named(binary)?),
                 (true, true) => Functions::named(binary).ok(),
@@ -123,28 +121,28 @@ impl Runtime for Java {
             (classes::named(binary), functions, Stops::named(binary))
         };
 
-        let names = Names { operations, ..Names::default() };
+        let info = JvmInfo { operations, ..JvmInfo::default() };
         let mut jvm =
-            Jvm { planner: Planner::new(binary, wants), layout, is_stripped, stops, names };
+            Jvm { planner: Planner::new(binary, wants), offsets, is_stripped, stops, info };
         let route = match &functions {
             Some(functions) => jvm.calls(functions),
             None => jvm.usdt(),
         }?;
         jvm.facts(functions.as_ref());
-        jvm.stops.plan(&mut jvm.planner, &jvm.names.operations);
+        jvm.stops.plan(&mut jvm.planner, &jvm.info.operations);
         waits::plan(&mut jvm.planner);
         let sees_operations = functions.is_some() || jvm.stops.current_operation().is_some();
         requests::plan(&mut jvm.planner, release, sees_operations);
-        Ok(jvm.planner.finish(route, version, Pauses::new(Arc::new(jvm.names), wants)))
+        Ok(jvm.planner.finish(route, version, Pauses::new(Arc::new(jvm.info), wants)))
     }
 }
 
 struct Jvm<'a> {
     planner: Planner<'a, Role>,
-    layout: Layout<'a>,
+    offsets: Offsets<'a>,
     is_stripped: bool,
     stops: Stops<'a>,
-    names: Names,
+    info: JvmInfo,
 }
 
 impl Jvm<'_> {
@@ -152,17 +150,18 @@ impl Jvm<'_> {
     /// only in builds where an operation may have no gc span, and so be the pause itself.
     fn operation_probe(&self) -> fn(Role) -> Probe<Role> {
         let has_usdt = self.planner.binary.has_usdt("hotspot", "gc__begin");
-        if self.layout.release == Some(8) || !has_usdt { Probe::edge } else { Probe::new }
+        if self.offsets.release == Some(8) || !has_usdt { Probe::edge } else { Probe::new }
     }
 
-    /// Java 11's ZGC asks GCLocker only inside its gc span, so the end of that reads the answer.
+    /// In Java 11, ZGC checks GCLocker inside its gc span, and may then cancel the pause. So the end
+    /// of the span reads GCLocker's state.
     fn gc_end_probe(&self) -> Probe<Role> {
-        let global = |name| {
-            let symbol = (self.layout.release == Some(11))
-                .then(|| self.planner.binary.symbol(name).ok())??;
-            Some(Value::address(symbol.address).load(0))
-        };
-        Probe::edge(Role::GcEnd)
+        let probe = Probe::edge(Role::GcEnd);
+        if self.offsets.release != Some(11) {
+            return probe;
+        }
+        let global = |name| Some(Value::global(self.planner.binary.symbol(name).ok()?.address));
+        probe
             .read(NEEDS_GC, global("_ZN8GCLocker9_needs_gcE").map(Value::byte))
             .read(HAS_CRITICAL_THREADS, global("_ZN8GCLocker15_jni_lock_countE").map(Value::int))
     }
@@ -201,20 +200,20 @@ impl Jvm<'_> {
 
     fn calls(&mut self, functions: &Functions) -> Result<Route> {
         let (operation, gc_end) = (self.operation_probe(), self.gc_end_probe());
-        let Self { planner, layout, stops, .. } = self;
+        let Self { planner, offsets, stops, .. } = self;
         let begin = operation(Role::OperationBegin)
             .read(OPERATION, planner.wants.requests().then(|| argument(0)))
             .read(VTABLE, argument(0).load(0))
-            .read(LOAD_ADDRESS, Value::address(0));
+            .with_load_address();
         let end = stops.with_current_operation(operation(Role::OperationEnd));
-        planner.call(&functions.evaluate.as_symbol(), begin, end)?;
+        planner.call(&functions.evaluate, begin, end)?;
 
         // Without USDT probes these two are a lone `ret`. HotSpot rewrites return addresses, so it
         // never runs with a shadow stack.
         planner
             .direct_entries(functions.gc_span.each_ref(), [Probe::edge(Role::GcBegin), gc_end])?;
 
-        let name = planner.optional(&[Fact::Kind, Fact::Generation], |_| layout.manager_name());
+        let name = planner.optional(&[Fact::Kind, Fact::Generation], |_| offsets.manager_name());
         let manager_begin = Probe::edge(Role::ManagerBegin)
             .read(MANAGER_NAME, name.map_or(Value::UNREADABLE, |name| argument(0).load(name)))
             .read(MANAGER, argument(0))
@@ -223,10 +222,10 @@ impl Jvm<'_> {
         let wants_pools = planner.wants.pools || planner.wants.heap;
         for (function, probe) in functions.manager_span.iter().zip([manager_begin, manager_end]) {
             let probe = if wants_pools { probe.keeping(argument(0)) } else { probe };
-            planner.entry(&function.as_symbol(), probe)?;
+            planner.entry(function, probe)?;
         }
         if wants_pools {
-            planner.optional(&POOL_FACTS, |it| pools::plan(it, &functions.manager_span, *layout));
+            planner.optional(&POOL_FACTS, |it| pools::plan(it, &functions.manager_span, *offsets));
         }
         Ok(functions.route)
     }
@@ -234,24 +233,24 @@ impl Jvm<'_> {
     /// Adds the facts that no USDT probe passes. Most of them need symbols, which builds with USDT
     /// probes keep too.
     fn facts(&mut self, functions: Option<&Functions>) {
-        let Self { planner, layout, is_stripped, names, .. } = self;
+        let Self { planner, offsets, is_stripped, info, .. } = self;
         let (binary, wants) = (planner.binary, planner.wants);
         planner.limit(
             "ZGC's and Shenandoah's pauses, and G1's Remark and Cleanup, have no heap sizes",
         );
-        if *is_stripped && layout.release == Some(11) {
+        if *is_stripped && offsets.release == Some(11) {
             planner.limit("a pause of ZGC that GCLocker cancels is taken for a collection");
         }
         if wants.heap && *is_stripped {
             // The other collectors' pools add up to their heap.
             planner.warn(format!("no heap for G1: {STRIPPED}"));
         } else if wants.heap {
-            planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], |it| heap::plan(it, *layout));
+            planner.optional(&[Fact::HeapBefore, Fact::HeapAfter], |it| heap::plan(it, *offsets));
         }
         if wants.facts {
             planner.optional(&[Fact::Reason, Fact::Explicit], |planner| {
                 let to_string = match functions {
-                    Some(functions) => shared(&functions.cause_to_string)?.clone(),
+                    Some(functions) => reuse(&functions.cause_to_string)?.clone(),
                     None => {
                         let symbol = |name| locate::symbol(binary, name);
                         let [end, to_string] = if *is_stripped {
@@ -259,16 +258,15 @@ impl Jvm<'_> {
                         } else {
                             [symbol(MANAGER_END)?, symbol(CAUSE_TO_STRING)?]
                         };
-                        planner.entry(&end.as_symbol(), manager_end(Probe::new(Role::Cause)))?;
+                        planner.entry(&end, manager_end(Probe::new(Role::Cause)))?;
                         to_string
                     }
                 };
-                names.causes =
-                    EnumNames::read(binary, &to_string.as_symbol(), requests::SYSTEM_GC)?;
+                info.causes = EnumNames::read(binary, &to_string.as_symbol(), requests::SYSTEM_GC)?;
                 Ok(())
             });
             let clear = CLEAR_HUMONGOUS.iter().find_map(|name| binary.symbol(name).ok());
-            names.sees_humongous_frees = clear.is_some_and(|clear| {
+            info.sees_humongous_frees = clear.is_some_and(|clear| {
                 planner.entry(&clear, Probe::new(Role::HumongousFreed)).is_ok()
             });
             let failures = planner.optional(&[Fact::EvacuationFailed], |planner| {
@@ -279,14 +277,14 @@ impl Jvm<'_> {
                     planner.entry(report, Probe::new(Role::EvacuationFailed))
                 })
             });
-            names.sees_evacuation_failures = failures.is_some();
+            info.sees_evacuation_failures = failures.is_some();
         }
         if wants.concurrent {
             planner.optional_spans("G1's concurrent cycles", |planner| {
                 ensure!(!*is_stripped, STRIPPED);
                 g1_cycles(planner)
             });
-            if layout.release.is_some_and(|release| release <= LAST_WITH_CMS) {
+            if offsets.release.is_some_and(|release| release <= LAST_WITH_CMS) {
                 planner.limit("a CMS cycle that a full collection cuts short has no row");
             }
         }
@@ -304,22 +302,15 @@ fn manager_end(probe: Probe<Role>) -> Probe<Role> {
 /// Probes G1's concurrent cycles. Every other concurrent collector reports its cycles through a
 /// memory manager.
 fn g1_cycles(planner: &mut Planner<Role>) -> Result<()> {
-    for (role, names) in [
-        (
-            Role::CycleBegin,
-            [
-                "_ZN16G1ConcurrentMark22concurrent_cycle_startE",
-                "_ZN15G1CollectedHeap31register_concurrent_cycle_startE",
-            ],
-        ),
-        (
-            Role::CycleEnd,
-            [
-                "_ZN16G1ConcurrentMark20concurrent_cycle_endE",
-                "_ZN15G1CollectedHeap29register_concurrent_cycle_endE",
-            ],
-        ),
-    ] {
+    const BEGIN: [&str; 2] = [
+        "_ZN16G1ConcurrentMark22concurrent_cycle_startE",
+        "_ZN15G1CollectedHeap31register_concurrent_cycle_startE",
+    ];
+    const END: [&str; 2] = [
+        "_ZN16G1ConcurrentMark20concurrent_cycle_endE",
+        "_ZN15G1CollectedHeap29register_concurrent_cycle_endE",
+    ];
+    for (role, names) in [(Role::CycleBegin, BEGIN), (Role::CycleEnd, END)] {
         let [current, in_java_8] = names.map(|name| planner.binary.function_with_prefix(name));
         planner.entry(&in_java_8.or(current)?, Probe::new(role))?;
     }

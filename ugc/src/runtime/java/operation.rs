@@ -1,15 +1,10 @@
 //! One VM operation: the spans and heap reports inside it, and the pauses that they make.
 
-use super::{
-    manager::ManagerSpan, pairing::Names, probes::*, purpose::Purpose, requests::Requester,
-};
+use super::{manager::ManagerSpan, probes::*, purpose::Purpose, requests::Requester};
 use crate::{
     probe::{Hit, Mark, Span},
     record::Kind,
 };
-
-/// HotSpot never nests this many operations, nor has this many spans in one.
-const MAX_NESTED: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct Operation {
@@ -35,7 +30,7 @@ struct HeapReport {
 
 impl HeapReport {
     /// The report among `after` that belongs to the same collection as this one.
-    fn answer<'a>(&self, after: &'a [Self]) -> Option<&'a Self> {
+    fn matching<'a>(&self, after: &'a [Self]) -> Option<&'a Self> {
         after.iter().find(|after| after.tracer == self.tracer && after.time >= self.time)
     }
 }
@@ -43,6 +38,11 @@ impl HeapReport {
 impl Operation {
     pub fn new(name: Option<String>, begin: Mark, requester: Requester) -> Self {
         Self { name, begin, requester, ..Self::default() }
+    }
+
+    /// How many spans and reports it holds, itself included.
+    pub fn parts(&self) -> usize {
+        1 + self.gc_spans.len() + self.spans.len() + self.heap_before.len() + self.heap_after.len()
     }
 
     pub fn add(&mut self, role: Role, hit: &Hit) {
@@ -54,7 +54,7 @@ impl Operation {
                 let is_cancelled =
                     is_locked && self.name.as_ref().is_some_and(|name| name.starts_with('Z'));
                 if let Some(begin) = self.gc_begin.take().filter(|_| !is_cancelled) {
-                    push_bounded(&mut self.gc_spans, (begin, hit.mark));
+                    self.gc_spans.push((begin, hit.mark));
                 }
             }
             Role::HeapSummary => {
@@ -64,7 +64,7 @@ impl Operation {
                     return;
                 };
                 let reports = if is_after { &mut self.heap_after } else { &mut self.heap_before };
-                push_bounded(reports, HeapReport { time: hit.mark.time, used, tracer });
+                reports.push(HeapReport { time: hit.mark.time, used, tracer });
             }
             Role::RegionsReleased => self.correct_heap_before(|_| hit.get(HEAP_USED)),
             Role::RegionRetired => {
@@ -79,40 +79,17 @@ impl Operation {
     /// Changes the size reported before each collection that is still under way.
     fn correct_heap_before(&mut self, corrected: impl Fn(u64) -> Option<u64>) {
         for before in &mut self.heap_before {
-            if before.answer(&self.heap_after).is_none() {
+            if before.matching(&self.heap_after).is_none() {
                 before.used = corrected(before.used).unwrap_or(before.used);
             }
         }
     }
 
     /// The pauses in it, in order.
-    pub fn finish(self, end: &Mark, names: &Names) -> impl Iterator<Item = Span> + use<> {
+    pub fn finish(self, end: &Mark, info: &JvmInfo) -> impl Iterator<Item = Span> + use<> {
         let name = self.name.clone().unwrap_or_else(|| "VM operation".into());
-        let mut pauses: Vec<Span> = self
-            .spans
-            .iter()
-            .filter_map(|span| {
-                let (begin, end) = self.bounds(span, end)?;
-                let mut pause = begin.pause_until(
-                    &end,
-                    span.manager.clone().unwrap_or_else(|| name.clone()),
-                    "",
-                );
-                span.clone()
-                    .describe(&mut pause, self.freed_humongous || !names.sees_humongous_frees);
-                if names.sees_evacuation_failures && pause.facts.kind == Some(Kind::Minor) {
-                    let has_failed = |time| (begin.time..=end.time).contains(&time);
-                    pause.facts.evacuation_failed = Some(self.failed_at.is_some_and(has_failed));
-                }
-                if let Some((before, after)) = self.heap_around(span) {
-                    // Prefer the pools' size before, which is read earlier: CMS may finish a sweep
-                    // before it reports the heap.
-                    pause.facts.heap_before_bytes.get_or_insert(before);
-                    pause.facts.heap_after_bytes = Some(after);
-                }
-                Some(pause)
-            })
-            .collect();
+        let mut pauses =
+            Vec::from_iter(self.spans.iter().filter_map(|span| self.pause(span, &name, end, info)));
         // A whole collection always has a manager. Without one, GCLocker has cancelled it.
         if pauses.is_empty() && !self.is_for_collection() {
             pauses.extend(
@@ -124,6 +101,25 @@ impl Operation {
             pauses.push(self.begin.pause_until(end, name, ""));
         }
         pauses.into_iter().map(with_description)
+    }
+
+    /// The pause for a manager's `span`. It is called `name` if the manager's own is not known.
+    fn pause(&self, span: &ManagerSpan, name: &str, end: &Mark, info: &JvmInfo) -> Option<Span> {
+        let (begin, end) = self.bounds(span, end)?;
+        let mut pause =
+            begin.pause_until(&end, span.manager.as_deref().unwrap_or(name).to_owned(), "");
+        span.clone().describe(&mut pause, self.freed_humongous || !info.sees_humongous_frees);
+        if info.sees_evacuation_failures && pause.facts.kind == Some(Kind::Minor) {
+            let has_failed = |time| (begin.time..=end.time).contains(&time);
+            pause.facts.evacuation_failed = Some(self.failed_at.is_some_and(has_failed));
+        }
+        if let Some((before, after)) = self.heap_around(span) {
+            // Prefer the pools' size before, which is read earlier: CMS may finish a sweep before
+            // it reports the heap.
+            pause.facts.heap_before_bytes.get_or_insert(before);
+            pause.facts.heap_after_bytes = Some(after);
+        }
+        Some(pause)
     }
 
     fn is_for_collection(&self) -> bool {
@@ -157,7 +153,7 @@ impl Operation {
         // A pause may also report, through another tracer, the begin or the end of a cycle.
         let mut earlier = self.heap_before.iter().rev().filter(|before| before.time <= end);
         let (before, after) =
-            earlier.find_map(|before| Some((before, before.answer(&self.heap_after)?)))?;
+            earlier.find_map(|before| Some((before, before.matching(&self.heap_after)?)))?;
         (after.time >= span.begin.time).then_some((before.used, after.used))
     }
 }
@@ -168,11 +164,4 @@ pub fn with_description(mut span: Span) -> Span {
         None => span.name.clone(),
     };
     span
-}
-
-pub fn push_bounded<T>(list: &mut Vec<T>, item: T) {
-    if list.len() == MAX_NESTED {
-        list.remove(0);
-    }
-    list.push(item);
 }

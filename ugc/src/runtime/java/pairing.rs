@@ -9,34 +9,21 @@
 use std::sync::Arc;
 
 use super::{
-    classes::Classes,
     manager::{ManagerSpan, PoolSize},
-    operation::{Operation, push_bounded, with_description},
+    operation::{Operation, with_description},
     pools::PoolNames,
     probes::*,
     requests::{self, NO_CAUSE, Requester},
     safepoints::{self, Safepoints},
     waits,
 };
-use crate::{
-    code::locate::words::EnumNames,
-    probe::{ANY_THREAD, Begun, Concurrent, Hit, Key, OpenSpans, PROCESS, Pairing, Wants},
-};
+use crate::probe::{ANY_THREAD, Begun, Concurrent, Hit, Key, OpenSpans, PROCESS, Pairing, Wants};
 
 const G1_CYCLE: &str = "G1 Concurrent Cycle";
 
-/// What the plan learnt from libjvm, for the pairing to use.
-#[derive(Default)]
-pub struct Names {
-    pub operations: Classes,
-    pub causes: EnumNames,
-    pub sees_humongous_frees: bool,
-    pub sees_evacuation_failures: bool,
-}
-
 #[derive(Clone, Default)]
 pub struct Pauses {
-    names: Arc<Names>,
+    info: Arc<JvmInfo>,
     vm_thread: Option<u32>,
     safepoints: Safepoints,
     operations: Vec<Operation>,
@@ -50,15 +37,15 @@ impl Begun for Reading {}
 
 /// What a manager is told about its collection when its span ends.
 #[derive(Clone, Copy, Default)]
-struct Ending {
+struct GcEndArguments {
     cause: Option<u64>,
     is_mixed: Option<bool>,
 }
 
 /// What [`Role::Cause`] said on a thread.
-impl Begun for Ending {}
+impl Begun for GcEndArguments {}
 
-impl Ending {
+impl GcEndArguments {
     fn at(hit: &Hit) -> Self {
         Self { cause: hit.get(CAUSE), is_mixed: hit.get(ALL_POOLS_AFFECTED) }
     }
@@ -77,13 +64,13 @@ impl Pairing for Pauses {
             Role::WaitTimed => waits::stop_timer(hit, spans),
             Role::WaitEnd(wait) => waits::end(wait, hit, spans),
             Role::Request | Role::SystemGcBegin | Role::SystemGcEnd | Role::Driven => {
-                requests::add(role, hit, &self.names.causes, spans)
+                requests::add(role, hit, &self.info.causes, spans)
             }
             Role::OperationBegin => self.begin_operation(hit, spans),
             Role::OperationEnd => {
                 match self.operations.pop() {
                     Some(operation) => self.end_operation(operation, hit, spans),
-                    None => self.safepoints.end_stray_operation(self.operation_name(hit)),
+                    None => self.safepoints.end_unmatched_operation(self.operation_name(hit)),
                 }
                 if self.operations.is_empty() {
                     release_cycles(tid, spans);
@@ -117,12 +104,12 @@ impl Pairing for Pauses {
             Role::ManagerEnd => {
                 if let Some(manager) = recording_manager(hit) {
                     let key = span_ending(manager, tid, spans);
-                    self.end_span(key, hit, Ending::at(hit), spans);
+                    self.end_span(key, hit, GcEndArguments::at(hit), spans);
                     spans.begin(hit.thread(), now, Reading(key));
                     self.deliver(key, spans);
                 }
             }
-            Role::Cause => spans.begin(hit.thread(), now, Ending::at(hit)),
+            Role::Cause => spans.begin(hit.thread(), now, GcEndArguments::at(hit)),
             Role::PoolNames { first } => self.pool_names.add(first, hit),
             Role::PoolUsages => self.pool_usages(hit, spans).unwrap_or(()),
             Role::CycleBegin => spans.begin(PROCESS, now, Concurrent),
@@ -135,22 +122,20 @@ impl Pairing for Pauses {
         if matches!(role, Role::PoolBefore | Role::ManagerBegin) && self.vm_thread == Some(tid) {
             safepoints::begin_collection(spans);
         }
+        spans.bound_parts(self.operations.iter().map(Operation::parts).sum());
     }
 }
 
 impl Pauses {
-    pub fn new(names: Arc<Names>, wants: Wants) -> Self {
-        Self { names, safepoints: Safepoints::new(wants), ..Self::default() }
+    pub fn new(info: Arc<JvmInfo>, wants: Wants) -> Self {
+        Self { info, safepoints: Safepoints::new(wants), ..Self::default() }
     }
 
     /// The name of an operation's class, which is that in the JVM's log of safepoints. A USDT probe
-    /// passes a name too, but for Shenandoah that is in other words.
+    /// passes a name too, but for Shenandoah that one differs from the log's.
     fn operation_name(&self, hit: &Hit) -> Option<String> {
-        let by_class = || {
-            let vtable = hit.get(VTABLE)?.wrapping_sub(hit.get(LOAD_ADDRESS)?);
-            self.names.operations.get(&vtable).cloned()
-        };
-        by_class().or_else(|| hit.get(OPERATION_NAME).map(str::to_owned))
+        let class = hit.file_address(VTABLE).and_then(|vtable| self.info.operations.get(&vtable));
+        class.cloned().or_else(|| hit.get(OPERATION_NAME).map(str::to_owned))
     }
 
     fn begin_operation(&mut self, hit: &Hit, spans: &mut OpenSpans) {
@@ -161,12 +146,12 @@ impl Pauses {
         safepoints::begin_operation(hit.mark, class.as_deref(), requester.backtrace.clone(), spans);
         let name = hit.get(OPERATION_NAME).map(str::to_owned).or(class);
         self.vm_thread = Some(hit.tid());
-        push_bounded(&mut self.operations, Operation::new(name, hit.mark, requester));
+        self.operations.push(Operation::new(name, hit.mark, requester));
     }
 
     fn end_operation(&mut self, operation: Operation, hit: &Hit, spans: &mut OpenSpans) {
         let requester = operation.requester.clone();
-        for pause in operation.finish(&hit.mark, &self.names) {
+        for pause in operation.finish(&hit.mark, &self.info) {
             let cause = requests::cause_of(&pause, &requester, spans);
             self.safepoints.add_pause(pause, cause, spans);
         }
@@ -175,8 +160,9 @@ impl Pauses {
     fn pool_after(&mut self, hit: &Hit, spans: &mut OpenSpans) -> Option<()> {
         let key = span_ending(hit.address(MANAGER_NAME)?, hit.tid(), spans);
         if spans.get::<ManagerSpan>(key)?.end.is_none() {
-            let ending = spans.take::<Ending>(hit.thread()).map(|ending| ending.state);
-            self.end_span(key, hit, ending.unwrap_or_default(), spans);
+            let arguments =
+                spans.take::<GcEndArguments>(hit.thread()).map(|arguments| arguments.state);
+            self.end_span(key, hit, arguments.unwrap_or_default(), spans);
         }
         add_reading(spans.get::<ManagerSpan>(key)?, hit);
         self.deliver(key, spans)
@@ -192,34 +178,27 @@ impl Pauses {
         self.deliver(key, spans)
     }
 
-    fn end_span(
-        &self,
-        key: Key,
-        hit: &Hit,
-        Ending { cause, is_mixed }: Ending,
-        spans: &mut OpenSpans,
-    ) {
+    fn end_span(&self, key: Key, hit: &Hit, arguments: GcEndArguments, spans: &mut OpenSpans) {
         let Some(span) = spans.get::<ManagerSpan>(key) else { return };
-        let cause = self.names.causes.of(cause);
+        let cause = self.info.causes.of(arguments.cause);
         span.end = Some(hit.mark);
         span.cause = cause.filter(|cause| cause != NO_CAUSE);
-        span.is_mixed = is_mixed;
+        span.is_mixed = arguments.is_mixed;
     }
 
     /// Hands a manager's span to its operation, or reports it as concurrent, once it is complete.
     fn deliver(&mut self, key: Key, spans: &mut OpenSpans) -> Option<()> {
-        let span = spans
-            .get::<ManagerSpan>(key)?
-            .is_complete()
-            .then(|| spans.take::<ManagerSpan>(key))??
-            .state;
+        if !spans.get::<ManagerSpan>(key)?.is_complete() {
+            return None;
+        }
+        let span = spans.take::<ManagerSpan>(key)?.state;
         let end = span.end?;
         // Until the VM thread is known, this may be a pause whose operation began unseen.
         let operation =
             if self.vm_thread? == end.tid { Some(self.operations.last_mut()?) } else { None };
         let ends_in_operation = operation.is_some();
         match operation.filter(|operation| operation.begin.time <= span.begin.time) {
-            Some(operation) => push_bounded(&mut operation.spans, span),
+            Some(operation) => operation.spans.push(span),
             None => {
                 let name = span.manager.clone().unwrap_or_else(|| "concurrent cycle".into());
                 let mut cycle = span.begin.concurrent_until(&end, name, "");

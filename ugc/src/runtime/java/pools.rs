@@ -8,30 +8,34 @@
 use anyhow::Result;
 
 use super::{
-    layout::{Layout, PoolLayout},
     manager::PoolSize,
+    offsets::{Offsets, PoolOffsets},
     probes::*,
 };
 use crate::{
     code::{arch::Use, locate::Found},
-    probe::{Hit, Planner, Probe, Value},
+    probe::{Hit, Planner, Probe},
 };
 
 /// The entries of `begin` and `end` must keep the address of the manager.
-pub fn plan(planner: &mut Planner<Role>, [begin, end]: &[Found; 2], layout: Layout) -> Result<()> {
-    let PoolLayout { count, list, name, before, after } = layout.pools(begin, end)?;
-    // The names are read where the manager turns to the pools, which in the short pauses of ZGC it
-    // never does. A hit holds only a few strings, so several probes share that instruction.
+pub fn plan(
+    planner: &mut Planner<Role>,
+    [begin, end]: &[Found; 2],
+    offsets: Offsets,
+) -> Result<()> {
+    let PoolOffsets { count, list, name, before, after } = offsets.pools(begin, end)?;
+    // The names are read where the manager first uses the list of pools, so that ZGC's short
+    // pauses, which skip that code, cost no hits. A hit holds only a few strings, so several probes
+    // share that instruction.
     let place = sole_use(begin, count.displacement as u64)?.unwrap_or(begin.code.start);
     for first in (0..MAX_POOLS).step_by(POOL_NAMES.len()) {
         let mut probe = Probe::new(Role::PoolNames { first });
         for (index, field) in (first as i32..).zip(POOL_NAMES) {
             probe = probe.read(field, list.clone().load(8 * index).load(name));
         }
-        planner.instruction(begin.to_string(), place, probe)?;
+        planner.instruction(&begin.to_string(), place, probe)?;
     }
-    for (function, [stat, array]) in [(begin, before), (end, after)] {
-        let usages = Value::KEPT.load(stat).load(array);
+    for (function, usages) in [(begin, before), (end, after)] {
         let probe = Probe::new(Role::PoolUsages).read_array(POOL_USAGES, usages, count.clone());
         planner.own_exits(function, probe)?;
     }
@@ -63,6 +67,7 @@ impl PoolNames {
     }
 }
 
+/// Decodes a `MemoryUsage`, of `src/hotspot/share/services/memoryUsage.hpp`.
 fn size_in(usage: &[u8; USAGE_BYTES]) -> Option<PoolSize> {
     let [_initial, used, committed, max] = bytemuck::cast::<_, [i64; 4]>(*usage);
     // HotSpot has -1 for a size that is not defined.

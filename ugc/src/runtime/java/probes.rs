@@ -1,8 +1,13 @@
 //! What HotSpot's probes mean, and what they read. The plan and the pairing share these.
 
-use super::waits::Wait;
-pub use crate::probe::LOAD_ADDRESS;
-use crate::probe::{Array, Count, Field, Flag, Str, Word};
+use super::classes::Classes;
+use crate::{
+    code::locate::strings::EnumNames,
+    probe::{Array, Count, Field, Flag, Str, Word},
+};
+
+/// The cause to give when a fact needs symbols that this build lacks.
+pub const STRIPPED: &str = "this libjvm is stripped, and ugc has found no debug symbols for it";
 
 /// A USDT probe passes the name of a VM operation.
 pub const OPERATION_NAME: Field<Str> = Field::new("operation_name");
@@ -97,4 +102,23 @@ pub enum Role {
     EvacuationFailed,
     CycleBegin,
     CycleEnd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    ZgcAllocation,
+    ShenandoahAllocation,
+    /// A thread needs a collection, which must wait for other threads' JNI critical sections.
+    CriticalSections,
+    /// A thread may not enter a critical section until a pending collection is over.
+    CriticalEntry,
+}
+
+/// What the plan learnt from libjvm, for the pairing to use.
+#[derive(Default)]
+pub struct JvmInfo {
+    pub operations: Classes,
+    pub causes: EnumNames,
+    pub sees_humongous_frees: bool,
+    pub sees_evacuation_failures: bool,
 }

@@ -1,6 +1,6 @@
-//! What a VM operation is for, by its name. HotSpot has no other mark on an operation.
+//! What a VM operation is for, by its name. HotSpot does not classify its operations.
 
-/// How the names of the collectors' operations begin, but for ZGC's.
+/// How the names of the collectors' operations begin, apart from ZGC's.
 const COLLECTORS: [&str; 8] =
     ["CGC", "CMS", "Collect", "G1", "Gen", "Parallel", "Serial", "Shenandoah"];
 
@@ -10,7 +10,7 @@ pub enum Purpose {
     Collection,
     /// One step of a concurrent collector, which may have no manager.
     Step,
-    /// A class histogram. The collector's threads walk the heap for it, though it is not for them.
+    /// A class histogram. The collector's threads walk the heap for it, but collect nothing.
     Inspection,
     /// The last stop of a JVM, which never ends.
     Exit,

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::{probes::*, stack};
 use crate::{
-    code::locate::{self, words::EnumNames},
+    code::locate::{self, strings::EnumNames},
     probe::{
-        ANY_THREAD, Begun, Cause, Hit, OpenSpans, Planner, Probe, Span, argument, shared,
+        ANY_THREAD, Begun, Cause, Hit, OpenSpans, Planner, Probe, Span, argument, reuse,
         stack::{Backtrace, Expr, Walk},
     },
 };
@@ -37,29 +37,31 @@ pub fn plan(planner: &mut Planner<Role>, release: Option<u32>, sees_operations: 
         return;
     }
     let handover = planner.attempt(|planner| {
-        ensure!(sees_operations, super::STRIPPED);
+        ensure!(sees_operations, STRIPPED);
         let handover = locate::symbol(binary, "_ZN8VMThread7executeEP12VM_Operation")
             .or_else(|_| locate::users_of(binary, "Installing VM operation").one())
             .or_else(|_| locate::users_of(binary, "Nested VM operation").one())
             .context("cannot find where a thread asks for a pause")?;
         let request = Probe::new(Role::Request).read(OPERATION, argument(0)).walked();
-        planner.entry(&handover.as_symbol(), request)
+        planner.entry(&handover, request)
     });
     let causes = planner.attempt(|planner| {
-        shared(&handover)?;
+        reuse(&handover)?;
         TRACER.into_iter().try_for_each(|name| {
-            let tracer = binary.function_with_prefix(name).ok().context(super::STRIPPED)?;
+            let tracer = binary.function_with_prefix(name).ok().context(STRIPPED)?;
             planner.entry(&tracer, Probe::new(Role::Driven).read(CAUSE, argument(2).int()))
         })
     });
-    if let (Err(error), true) = (causes, release != Some(8)) {
+    if let Err(error) = causes
+        && release != Some(8)
+    {
         planner.warn(format!(
             "ZGC's and Shenandoah's pauses are not marked explicit, even for System.gc(): {error:#}"
         ));
     }
     planner.stacks(|planner| {
         handover?;
-        let mut walk = Walk::new(locate::cpu(binary).abi());
+        let mut walk = Walk::new(locate::abi(binary));
         probe_system_gc(planner, &mut walk)?;
         stack::walker(walk, binary, release)
     });
@@ -75,14 +77,8 @@ fn probe_system_gc(planner: &mut Planner<Role>, walk: &mut Walk) -> Result<()> {
         return Ok(());
     }
     let system_gc = locate::symbol(binary, "JVM_GC")?;
-    planner.entry(&system_gc.as_symbol(), Probe::new(Role::SystemGcBegin).walked())?;
-    for exit in system_gc.own_exits()? {
-        planner.instruction(
-            "an exit of JVM_GC".into(),
-            exit.address,
-            Probe::new(Role::SystemGcEnd),
-        )?;
-    }
+    planner.entry(&system_gc, Probe::new(Role::SystemGcBegin).walked())?;
+    planner.own_exits(&system_gc, Probe::new(Role::SystemGcEnd))?;
     let site = walk.register(walk.abi.instruction_pointer) - Expr::LoadAddress;
     walk.when(site.equals(system_gc.code.start), |walk| {
         let chosen = options.iter().map(|option| walk.global(option.address) & 0xff);
@@ -108,24 +104,25 @@ struct InSystemGc(Option<Arc<Backtrace>>);
 impl Begun for InSystemGc {}
 
 /// The reason for what one of the collector's threads is now doing.
-struct Driven(Option<String>);
+struct ThreadCause(Option<String>);
 
-impl Begun for Driven {}
+impl Begun for ThreadCause {}
 
 pub fn add(role: Role, hit: &Hit, causes: &EnumNames, spans: &mut OpenSpans) {
     let (thread, now, backtrace) = (hit.thread(), hit.mark, hit.backtrace.clone());
     match (role, hit.get(OPERATION)) {
         (Role::Request, Some(operation)) => {
-            spans.begin(
-                (ANY_THREAD, operation),
-                now,
-                Requester { backtrace, tid: Some(hit.tid()) },
-            );
+            let requester = Requester { backtrace, tid: Some(hit.tid()) };
+            spans.begin((ANY_THREAD, operation), now, requester);
         }
         (Role::SystemGcBegin, _) => spans.begin(thread, now, InSystemGc(backtrace)),
         (Role::SystemGcEnd, _) => _ = spans.take::<InSystemGc>(thread),
         (Role::Driven, _) => {
-            spans.begin(thread, now, Driven(causes.of(hit.get(CAUSE)).filter(|it| it != NO_CAUSE)));
+            spans.begin(
+                thread,
+                now,
+                ThreadCause(causes.of(hit.get(CAUSE)).filter(|it| it != NO_CAUSE)),
+            );
         }
         _ => {}
     }
@@ -133,7 +130,7 @@ pub fn add(role: Role, hit: &Hit, causes: &EnumNames, spans: &mut OpenSpans) {
 
 /// Takes the hit at which the VM thread begins an operation.
 pub fn requester_at(hit: &Hit, spans: &mut OpenSpans) -> Option<Requester> {
-    spans.take::<Driven>(hit.thread());
+    spans.take::<ThreadCause>(hit.thread());
     Some(spans.take((ANY_THREAD, hit.get(OPERATION)?))?.state)
 }
 
@@ -141,8 +138,8 @@ pub fn requester_at(hit: &Hit, spans: &mut OpenSpans) -> Option<Requester> {
 /// was requested, or in Java 11 the one that the VM thread gave during it.
 pub fn cause_of(collection: &Span, requester: &Requester, spans: &mut OpenSpans) -> Cause {
     let mut threads = requester.tid.into_iter().chain([collection.tid]);
-    let driven = || threads.find_map(|tid| spans.get::<Driven>((tid, 0))?.0.clone());
-    let explicit = collection.facts.reason.clone().or_else(driven).map(|it| it == SYSTEM_GC);
+    let of_thread = || threads.find_map(|tid| spans.get::<ThreadCause>((tid, 0))?.0.clone());
+    let explicit = collection.facts.reason.clone().or_else(of_thread).map(|it| it == SYSTEM_GC);
     // Of several threads in `System.gc()`, the one that has waited longest is served first.
     let callers = spans.all::<InSystemGc>().filter(|_| explicit == Some(true));
     let caller = || callers.min_by_key(|caller| caller.begin.time)?.0.clone();

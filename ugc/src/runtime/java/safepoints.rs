@@ -10,7 +10,7 @@
 
 use std::sync::Arc;
 
-use super::{operation::push_bounded, purpose::Purpose};
+use super::purpose::Purpose;
 use crate::{
     probe::{Begun, Cause, Label, Mark, Open, OpenSpans, PROCESS, Span, Wants, stack::Backtrace},
     record::StallKind,
@@ -20,10 +20,10 @@ use crate::{
 pub struct Safepoints {
     wants: Wants,
     /// The operation that ended last, if that was outside any stop whose begin was seen.
-    stray_operation: Option<String>,
+    unmatched_operation: Option<String>,
 }
 
-/// The part of a stop that has had no record yet. Its begin moves on with each.
+/// The part of a stop that is yet to be reported. Its begin moves forward with each report.
 #[derive(Default)]
 struct Stop {
     /// Whether it is shown even if it is not the collector's.
@@ -41,7 +41,7 @@ struct Stop {
 }
 
 impl Begun for Stop {
-    /// A JVM's last stop may have no operation, and is then worth no record.
+    /// The stop at a JVM's exit may have no operation, and is then not shown.
     fn label(&self) -> Option<Label> {
         let is_shown = self.is_the_collectors()
             || (self.is_always_shown && self.is_for(|p| p == Purpose::Other));
@@ -59,7 +59,7 @@ impl Safepoints {
     }
 
     pub fn begin(&mut self, mark: Mark, operation: Option<String>, spans: &mut OpenSpans) {
-        self.stray_operation = None;
+        self.unmatched_operation = None;
         spans.begin(PROCESS, mark, self.stop_for(operation));
     }
 
@@ -73,8 +73,8 @@ impl Safepoints {
         spans.begin(PROCESS, mark, stop);
     }
 
-    pub fn end_stray_operation(&mut self, name: Option<String>) {
-        self.stray_operation = name;
+    pub fn end_unmatched_operation(&mut self, name: Option<String>) {
+        self.unmatched_operation = name;
     }
 
     /// Reports `pause`, after the stalls that lead up to it.
@@ -97,7 +97,7 @@ impl Safepoints {
 
     pub fn end(&mut self, mark: &Mark, spans: &mut OpenSpans) {
         let Some(mut stop) = spans.take::<Stop>(PROCESS) else {
-            let operation = self.stray_operation.take();
+            let operation = self.unmatched_operation.take();
             return self.stop_for(operation).report_unseen_until(mark, spans);
         };
         if stop.is_the_collectors() {
@@ -121,11 +121,13 @@ pub fn begin_operation(
     stop.synchronized.get_or_insert(mark);
     stop.cause.backtrace = stop.cause.backtrace.take().or(requester);
     if let Some(name) = name.filter(|name| !stop.operations.iter().any(|known| known == name)) {
-        push_bounded(&mut stop.operations, name.to_owned());
+        stop.operations.push(name.to_owned());
+        let count = stop.operations.len();
+        spans.bound_parts(count);
     }
 }
 
-/// Notes that a collection has begun, which in a heap dump its name does not tell.
+/// Notes that a collection has begun. The operation's name may not show that, as in a heap dump.
 pub fn begin_collection(spans: &mut OpenSpans) {
     if let Some(stop) = spans.get::<Stop>(PROCESS) {
         stop.holds_pause = true;
@@ -163,17 +165,14 @@ impl Stop {
 }
 
 impl Open<Stop> {
-    /// The stalls up to `end`: the time to safepoint, unless that has had its record, and the rest.
+    /// The stalls up to `end`: the time to safepoint, unless it is already reported, and the rest.
     fn stalls_until(&mut self, end: &Mark, part: &str) -> [Option<Span>; 2] {
         let (name, gc) = (self.name(), self.is_for_gc());
         let mut safepoint = None;
         if !std::mem::replace(&mut self.has_reported_safepoint, true) {
             let synchronized = self.synchronized.unwrap_or(*end);
-            safepoint = Some(self.begin.stall_until(
-                &synchronized,
-                StallKind::Safepoint,
-                format!("for {name}"),
-            ));
+            let what = format!("for {name}");
+            safepoint = Some(self.begin.stall_until(&synchronized, StallKind::Safepoint, what));
             self.begin = synchronized.continued();
         }
         let rest = self.begin.stall_until(end, StallKind::Operation, format!("{name} {part}"));

@@ -6,7 +6,7 @@ use super::{classes::Classes, probes::*, purpose::Purpose};
 use crate::{
     binary::Binary,
     code::locate::{self, Found},
-    probe::{PauseFlag, Planner, Probe, RaisedIf, Value, shared},
+    probe::{PauseFlag, Planner, Probe, RaisedIf, Value, reuse},
     record::Fact,
 };
 
@@ -42,7 +42,7 @@ impl<'a> Stops<'a> {
 
     pub fn unnamed(binary: &'a Binary) -> Self {
         let ends = unnamed_ends(binary);
-        let current_operation = shared(&ends).and_then(|ends| current_operation(binary, ends)).ok();
+        let current_operation = reuse(&ends).and_then(|ends| current_operation(binary, ends)).ok();
         Self { ends, synchronized: None, current_operation }
     }
 
@@ -50,13 +50,13 @@ impl<'a> Stops<'a> {
         let (binary, wants) = (planner.binary, planner.wants);
         let probe = Probe::stall_edge(wants);
         let by_calls = |planner: &mut Planner<Role>| -> Result<()> {
-            let [begin, end] = shared(&self.ends)?;
+            let [begin, end] = reuse(&self.ends)?;
             let named = |role| self.with_current_operation(probe(role));
-            planner.entry(&begin.as_symbol(), named(Role::StopBegin))?;
+            planner.entry(begin, named(Role::StopBegin))?;
             if let Some(synchronized) = &self.synchronized {
-                planner.entry(&synchronized.as_symbol(), named(Role::Synchronized))?;
+                planner.entry(synchronized, named(Role::Synchronized))?;
             }
-            planner.entry(&end.as_symbol(), probe(Role::StopEnd))
+            planner.entry(end, probe(Role::StopEnd))
         };
         let by_usdt = |planner: &mut Planner<Role>| {
             let provider =
@@ -76,11 +76,11 @@ impl<'a> Stops<'a> {
 
     /// Has `probe` also read the class of the operation that the VM thread is busy with.
     pub fn with_current_operation(&self, probe: Probe<Role>) -> Probe<Role> {
-        probe.read(VTABLE, self.current_vtable()).read(LOAD_ADDRESS, Value::address(0))
+        probe.read(VTABLE, self.current_vtable()).with_load_address()
     }
 
     pub fn current_operation(&self) -> Option<Value> {
-        Some(Value::address(self.current_operation?).load(0))
+        Some(Value::global(self.current_operation?))
     }
 
     fn current_vtable(&self) -> Option<Value> {

@@ -6,7 +6,6 @@ use ugc_common::Sample;
 use super::{
     pairing::Pauses,
     probes::{Role::*, *},
-    waits::Wait,
 };
 use crate::{
     probe::{Hit, Mark, Span, Wants},

@@ -2,11 +2,11 @@
 
 use crate::{
     binary::Binary,
-    code::locate::words::{self, major_minor},
+    code::locate::strings::{self, major_minor},
 };
 
 pub fn read(binary: &Binary) -> Option<String> {
-    let release = words::returned_by(binary, "_ZN19Abstract_VM_Version10vm_releaseEv")
+    let release = strings::returned_by(binary, "_ZN19Abstract_VM_Version10vm_releaseEv")
         .or_else(|| in_description(binary))?;
     // Up to Java 8 HotSpot had versions of its own: 25.472-b08 is that of 8u472.
     match major_minor(&release)? {
@@ -19,6 +19,6 @@ pub fn read(binary: &Binary) -> Option<String> {
 
 /// A crash report starts with `OpenJDK 64-Bit Server VM (21.0.10+7) for linux-amd64`.
 fn in_description(binary: &Binary) -> Option<String> {
-    let start = words::text_before(binary, ") for linux-")?;
+    let start = strings::text_before(binary, ") for linux-")?;
     Some(start.rsplit_once("VM (")?.1.to_owned())
 }

@@ -9,16 +9,6 @@ use crate::{
     record::StallKind,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
-    ZgcAllocation,
-    ShenandoahAllocation,
-    /// A thread needs a collection, which must wait for other threads' JNI critical sections.
-    CriticalSections,
-    /// A thread may not enter a critical section until a pending collection is over.
-    CriticalEntry,
-}
-
 /// The functions in which a thread does nothing but wait. A build has only some of them.
 const FUNCTIONS: [(&str, Wait); 8] = [
     ("_ZN14ZPageAllocator16alloc_page_stallE", Wait::ZgcAllocation),
@@ -46,11 +36,11 @@ pub fn plan(planner: &mut Planner<Role>) {
             planner.entry(&function, probe(Role::WaitBegin(wait)).walked())?;
             for exit in locate::own_exits(binary, &function)? {
                 let name = format!("an exit of {}", function.readable_name());
-                planner.instruction(name, exit.address, probe(Role::WaitEnd(wait)))?;
+                planner.instruction(&name, exit.address, probe(Role::WaitEnd(wait)))?;
             }
             found.push(wait);
         }
-        ensure!(!found.is_empty(), super::STRIPPED);
+        ensure!(!found.is_empty(), STRIPPED);
         for timer in ZGC_TIMER_ENDS.iter().flat_map(|name| binary.function_with_prefix(name)) {
             if found.contains(&Wait::ZgcAllocation) {
                 planner.entry(&timer, probe(Role::WaitTimed))?;

@@ -11,7 +11,7 @@ use crate::{
         arch::Parameter::{Int, Word},
         locate::{self, Found},
     },
-    probe::{Route, Value, argument, unrecognised_code},
+    probe::{Route, Value, argument, stripped_build},
     runtime::v8::unnamed_marking_step,
 };
 
@@ -19,6 +19,9 @@ use crate::{
 const PHASE_EVENTS: &str = "disabled-by-default-v8.gc";
 /// Runs the weak callbacks, between a prologue and an epilogue.
 const SECOND_PASS: &str = "_ZN2v88internal13GlobalHandles32InvokeSecondPassPhantomCallbacksEv";
+
+/// `GCTracer::heap_`, in `src/heap/gc-tracer.h`.
+pub const TRACER_HEAP: i32 = 0;
 
 pub struct Functions<'a> {
     pub route: Route,
@@ -54,10 +57,55 @@ impl Callbacks<'_> {
 pub struct Sizes<'a> {
     /// `GCTracer::StopInSafepoint`, at whose entry the heap has its figures of survival.
     pub safepoint_end: Found<'a>,
-    /// The offsets in the tracer of the heap's size before and after its current collection.
-    pub heap: [i32; 2],
-    /// See [`survival_offsets`].
-    pub survival: [i32; 4],
+    pub heap: HeapSizes,
+    pub survival: Survival,
+}
+
+/// The offsets in `GCTracer` of two fields of its current `Event`, in `src/heap/gc-tracer.h`.
+#[derive(Clone, Copy)]
+pub struct HeapSizes {
+    pub start_object_size: i32,
+    pub end_object_size: i32,
+}
+
+/// The offsets in `Heap`, in `src/heap/heap.h`, of the bytes that were promoted and of those that
+/// stayed in the young generation, each with its percentage.
+#[derive(Clone, Copy)]
+pub struct Survival {
+    pub promoted_objects_size: i32,
+    pub promotion_ratio: i32,
+    pub surviving_object_size: i32,
+    pub surviving_rate: i32,
+}
+
+impl Survival {
+    /// The fields move between releases, but keep these distances from the first.
+    const RELATIVE: Self = Self {
+        promoted_objects_size: 0,
+        promotion_ratio: 8,
+        surviving_object_size: 24,
+        surviving_rate: 40,
+    };
+
+    fn starting_at(first: i32) -> Self {
+        Self {
+            promoted_objects_size: first.wrapping_add(Self::RELATIVE.promoted_objects_size),
+            promotion_ratio: first.wrapping_add(Self::RELATIVE.promotion_ratio),
+            surviving_object_size: first.wrapping_add(Self::RELATIVE.surviving_object_size),
+            surviving_rate: first.wrapping_add(Self::RELATIVE.surviving_rate),
+        }
+    }
+
+    /// Whether `function` uses both sizes, and stores both percentages.
+    fn is_computed_by(self, function: &Found) -> bool {
+        function.decode().is_ok_and(|code| {
+            let (used, doubles) = (code.displacements(), code.stored_doubles());
+            [self.promoted_objects_size, self.surviving_object_size]
+                .iter()
+                .all(|at| used.contains(at))
+                && [self.promotion_ratio, self.surviving_rate].iter().all(|at| doubles.contains(at))
+        })
+    }
 }
 
 /// A function of `v8::internal`, by the rest of its mangled name.
@@ -101,7 +149,7 @@ impl<'a> Functions<'a> {
     }
 
     pub fn unnamed(binary: &'a Binary, wants_facts: bool) -> Result<Self> {
-        let (pause, collector) = unnamed_pause(binary).map_err(unrecognised_code)?;
+        let (pause, collector) = unnamed_pause(binary).map_err(stripped_build)?;
         let reason_scope = only_if(wants_facts, || {
             let scope =
                 pause[0].callees().using("devtools.timeline,v8").taking(&[Word; 4]).one()?;
@@ -180,9 +228,10 @@ fn first_stored_result(method: &Found) -> StoredResult {
 }
 
 /// Both ends of the safepoint call `Heap::SizeOfObjects`, and store its result side by side.
-fn heap_offsets(at_start: StoredResult, at_stop: StoredResult) -> Option<[i32; 2]> {
+fn heap_offsets(at_start: StoredResult, at_stop: StoredResult) -> Option<HeapSizes> {
     let ((getter, before), (same_getter, after)) = at_start.zip(at_stop)?;
-    (getter == same_getter && before.checked_add(8) == Some(after)).then_some([before, after])
+    (getter == same_getter && before.checked_add(8) == Some(after))
+        .then_some(HeapSizes { start_object_size: before, end_object_size: after })
 }
 
 /// The constant `GCType` with which `caller` calls `callbacks`.
@@ -194,27 +243,17 @@ fn type_passed(caller: &Found, callbacks: &Found) -> Option<u64> {
     (*passed == Value::constant(passed.displacement)).then_some(passed.displacement as u64)
 }
 
-/// The offsets in `Heap` of the bytes that were promoted and that survived, each followed by its
-/// percentage. `stop_in_safepoint` loads one of those sizes, to add the other, and one of
-/// `updaters` must compute both percentages.
-fn survival_offsets(stop_in_safepoint: &Found, updaters: &[Found]) -> Result<[i32; 4]> {
-    const LAYOUT: [i32; 4] = [0, 8, 24, 40];
+/// `stop_in_safepoint` loads one of the two sizes, to add the other, and one of `updaters` must
+/// compute both percentages.
+fn survival_offsets(stop_in_safepoint: &Found, updaters: &[Found]) -> Result<Survival> {
     let mut loads = stop_in_safepoint.decode()?.loads();
-    loads.retain(|load| load.structure == Some(argument(0).load(0)));
-    let starts = loads.iter().flat_map(|it| [it.offset, it.offset.wrapping_sub(LAYOUT[2])]);
-    let layouts = BTreeSet::from_iter(starts.map(|at| LAYOUT.map(|it| at.wrapping_add(it))));
-    let is_confirmed = |layout: &_| updaters.iter().any(|it| computes_percentages(it, *layout));
-    let [layout] = Vec::from_iter(layouts.into_iter().filter(is_confirmed))[..] else {
+    loads.retain(|load| load.structure == Some(argument(0).load(TRACER_HEAP)));
+    let apart = Survival::RELATIVE.surviving_object_size;
+    let starts = loads.iter().flat_map(|it| [it.offset, it.offset.wrapping_sub(apart)]);
+    let candidates = BTreeSet::from_iter(starts).into_iter().map(Survival::starting_at);
+    let is_confirmed = |it: &Survival| updaters.iter().any(|updater| it.is_computed_by(updater));
+    let [survival] = Vec::from_iter(candidates.filter(is_confirmed))[..] else {
         bail!("V8 keeps its survival statistics elsewhere")
     };
-    Ok(layout)
-}
-
-fn computes_percentages(function: &Found, survival: [i32; 4]) -> bool {
-    let [promoted, promoted_percent, survived, survived_percent] = survival;
-    function.decode().is_ok_and(|code| {
-        let (used, reals) = (code.displacements(), code.stored_reals());
-        [promoted, survived].iter().all(|offset| used.contains(offset))
-            && [promoted_percent, survived_percent].iter().all(|offset| reals.contains(offset))
-    })
+    Ok(survival)
 }

@@ -4,7 +4,7 @@ mod functions;
 
 use anyhow::{Context, Result, ensure};
 
-use self::functions::{Functions, Sizes, internal};
+use self::functions::{Functions, Sizes, TRACER_HEAP, internal};
 use super::{
     Runtime, bun, deno,
     v8::{self, *},
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     binary::Binary,
     code::locate,
-    probe::{Plan, Planner, Probe, Route, Value, Wants, Workers, argument, shared},
+    probe::{Plan, Planner, Probe, Route, Tripwire, Value, Wants, Workers, argument, reuse},
     record::{Fact, Heap},
 };
 
@@ -47,11 +47,17 @@ impl Runtime for Node {
         v8::EXPLICIT_REASONS
     }
 
+    /// The function that copies has a section to itself, so that it is not among the code that it
+    /// moves. Node calls it before it sets up V8, and only under `--use-largepages`.
+    fn tripwire(&self, binary: &Binary) -> Result<Option<Tripwire>> {
+        let Some(copying_function) = binary.section("lpstub") else { return Ok(None) };
+        let flag = binary.symbol("_ZN4node11per_process14v8_initializedE").ok();
+        Tripwire::new(binary, copying_function.address, &[], flag.map(|it| it.address)).map(Some)
+    }
+
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
-        let major = binary
-            .symbol("_ZN2v88internal7Version6major_E")
-            .ok()
-            .and_then(|s| binary.value_at(s.address));
+        let major = binary.symbol("_ZN2v88internal7Version6major_E").ok();
+        let major = major.and_then(|symbol| binary.value_at(symbol.address));
         let mut planner = Planner::new(binary, wants);
         planner.provides(&[Fact::Kind, Fact::Generation]);
         v8::state_limits(&mut planner);
@@ -68,16 +74,19 @@ impl Runtime for Node {
             }
         }?;
         let pauses = Pauses::new(major, route != Route::Usdt, wants.concurrent);
-        Ok(planner.finish(route, wants.facts.then(|| version(binary)).flatten(), pauses))
+        let version = if wants.facts { version(binary) } else { None };
+        Ok(planner.finish(route, version, pauses))
     }
 }
 
 /// Reads the version from the structure that `napi_get_node_version` returns.
 fn version(binary: &Binary) -> Option<String> {
+    /// In `napi_node_version`, in `src/node_api_types.h`. It follows the three numbers.
+    const RELEASE: u64 = 16;
     let code = binary.symbol("napi_get_node_version").ok()?.range();
     locate::referenced_addresses(binary, &code).ok()?.into_iter().find_map(|address| {
         let [major, minor, patch] = binary.value_at::<[u32; 3]>(address)?;
-        let release = binary.literal_at(binary.pointer_at(address.wrapping_add(16))?)?;
+        let release = binary.literal_at(binary.pointer_at(address.wrapping_add(RELEASE))?)?;
         (release == "node").then(|| format!("{major}.{minor}.{patch}"))
     })
 }
@@ -95,33 +104,33 @@ fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
 
 fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>) -> Result<Route> {
     let [begin, end] = &functions.pause;
-    planner.entry(&begin.as_symbol(), Probe::edge(Role::Begin))?;
+    planner.entry(begin, Probe::edge(Role::Begin))?;
     let mut ended = Probe::edge(Role::End);
-    if let Ok(Sizes { heap: [before, after], .. }) = functions.sizes {
-        let tracer = || argument(0);
-        ended =
-            ended.read(HEAP_BEFORE, tracer().load(before)).read(HEAP_AFTER, tracer().load(after));
+    if let Ok(Sizes { heap, .. }) = functions.sizes {
+        ended = ended
+            .read(HEAP_BEFORE, argument(0).load(heap.start_object_size))
+            .read(HEAP_AFTER, argument(0).load(heap.end_object_size));
     }
-    planner.entry(&end.as_symbol(), ended)?;
+    planner.entry(end, ended)?;
     let collector = Probe::new(Role::Collector).read(COLLECTOR, argument(1).byte());
-    planner.entry(&functions.collector.as_symbol(), collector)?;
+    planner.entry(&functions.collector, collector)?;
 
     planner.optional_spans("incremental mark and weak callback pauses", |planner| {
-        let callbacks = shared(&functions.callbacks)?;
+        let callbacks = reuse(&functions.callbacks)?;
         ensure!(
             major.is_some_and(|major| major <= LAST_KNOWN_V8)
                 || callbacks.weak_type(planner.binary) == Some(v8::weak_callbacks_type(major)),
             "its V8 numbers the types of callback in a way that ugc does not know"
         );
         let probe = |role| Probe::edge(role).read(GC_TYPE, argument(1).int());
-        planner.entry(&callbacks.prologue.as_symbol(), probe(Role::Prologue))?;
-        planner.entry(&callbacks.epilogue.as_symbol(), probe(Role::Epilogue))
+        planner.entry(&callbacks.prologue, probe(Role::Prologue))?;
+        planner.entry(&callbacks.epilogue, probe(Role::Epilogue))
     });
     v8::probe_marking_steps(planner, &functions.marking_step);
     if planner.wants.facts {
         planner.optional(&[Fact::Reason, Fact::Explicit], |planner| {
-            let scope = shared(&functions.reason_scope)?.as_symbol();
-            planner.entry(&scope, Probe::new(Role::Reason).read(REASON, argument(3)))
+            let scope = reuse(&functions.reason_scope)?;
+            planner.entry(scope, Probe::new(Role::Reason).read(REASON, argument(3)))
         });
         let facts = [
             Fact::HeapBefore,
@@ -130,7 +139,7 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
             Fact::Promoted,
             Fact::PromotionRate,
         ];
-        planner.optional(&facts, |planner| survival(planner, shared(&functions.sizes)?));
+        planner.optional(&facts, |planner| survival(planner, reuse(&functions.sizes)?));
         if let Err(error) = planner.attempt(|planner| capacity(planner, functions)) {
             planner.warn(format!("no capacity of the nursery: {error:#}"));
         }
@@ -139,17 +148,13 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
 }
 
 fn survival(planner: &mut Planner<Role>, sizes: &Sizes) -> Result<()> {
-    let heap = argument(0).load(0);
-    let [promoted, promoted_percent, survived, survived_percent] =
-        sizes.survival.map(|offset| heap.clone().load(offset));
-    planner.entry(
-        &sizes.safepoint_end.as_symbol(),
-        Probe::new(Role::Survival)
-            .read(PROMOTED, promoted)
-            .read(PROMOTED_PERCENT, promoted_percent)
-            .read(SURVIVED, survived)
-            .read(SURVIVED_PERCENT, survived_percent),
-    )
+    let field = |offset| argument(0).load(TRACER_HEAP).load(offset);
+    let probe = Probe::new(Role::Survival)
+        .read(PROMOTED, field(sizes.survival.promoted_objects_size))
+        .read(PROMOTED_PERCENT, field(sizes.survival.promotion_ratio))
+        .read(SURVIVED, field(sizes.survival.surviving_object_size))
+        .read(SURVIVED_PERCENT, field(sizes.survival.surviving_rate));
+    planner.entry(&sizes.safepoint_end, probe)
 }
 
 fn capacity(planner: &mut Planner<Role>, functions: &Functions) -> Result<()> {
@@ -163,5 +168,5 @@ fn capacity(planner: &mut Planner<Role>, functions: &Functions) -> Result<()> {
     let loads = internal(binary, "4Heap16NewSpaceCapacityEv")?.decode()?.loads();
     let capacity = loads.get(1).and_then(|load| Some(load.structure.clone()?.load(load.offset)));
     let capacity = capacity.context("Heap::NewSpaceCapacity reads no field")?;
-    planner.entry(&functions.collector.as_symbol(), probe.read(NURSERY_CAPACITY, capacity))
+    planner.entry(&functions.collector, probe.read(NURSERY_CAPACITY, capacity))
 }

@@ -5,21 +5,21 @@
 //! destructors may have left more garbage. So a collection begins where the function increments
 //! `runs`, the counter that `gc_status()` reports.
 
+mod offsets;
+mod opcache;
 mod stack;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
+use self::offsets::{function_entry, gc_globals};
 use super::Runtime;
 use crate::{
     binary::{Binary, Symbol},
-    code::{
-        arch::Addition,
-        locate::{self, words},
-    },
+    code::{arch::Addition, locate},
     probe::{
         Begun, Cause, Count, Field, Hit, Key, Label, Mark, Open, OpenSpans, PAUSE_AT_ATTACH,
-        Pairing, Plan, Planner, Probe, REFERENCE_COUNTING, Requests, Route, Span, Value, Wants,
-        Word,
+        Pairing, Plan, Planner, Probe, REFERENCE_COUNTING, Requests, Route, Span, Tripwire, Value,
+        Wants, Word,
     },
     record::{Fact, Facts},
 };
@@ -56,6 +56,10 @@ impl Runtime for Php {
         binary.defines(COLLECTOR)
     }
 
+    fn tripwire(&self, binary: &Binary) -> Result<Option<Tripwire>> {
+        opcache::tripwire(binary)
+    }
+
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let collector = binary.symbol(COLLECTOR)?;
         let mut planner = Planner::new(binary, wants);
@@ -85,9 +89,9 @@ impl Runtime for Php {
 }
 
 fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
-    // In PHP's table of built-in functions, the handler follows the name's pointer.
-    let asker = locate::listed_with(planner.binary, "gc_collect_cycles", 8)?.one()?;
-    planner.entry(&asker.named("gc_collect_cycles").as_symbol(), Probe::new(Role::Asked))?;
+    let handlers =
+        locate::listed_with(planner.binary, "gc_collect_cycles", function_entry::HANDLER)?;
+    planner.entry(&handlers.one()?.named("gc_collect_cycles"), Probe::new(Role::Asked))?;
     Ok(Requests::probed_in(planner.binary))
 }
 
@@ -97,7 +101,7 @@ fn version(binary: &Binary) -> Option<String> {
     let is_version = |text: &String| {
         text.split('.').count() == 3 && text.starts_with(|c: char| c.is_ascii_digit())
     };
-    words::mentioned_by(binary, &prints_it).find(is_version)
+    locate::strings_in(binary, &prints_it).find(is_version)
 }
 
 /// Probes each increment of the counter `runs`, and the collector's exits.
@@ -109,19 +113,21 @@ fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
     // Among the globals that `gc_status()` reads, `runs` is the one that the collector increments,
     // and whose neighbour, `collected`, it adds to.
     let mut counters = Vec::from_iter(locate::symbol(binary, "zend_gc_get_status")?.globals()?);
-    counters.truncate(64);
+    ensure!(counters.len() <= 64, "zend_gc_get_status reads more variables than ugc expects");
     counters.retain(|&counter| {
         places(Addition::OneTo(counter)).next().is_some()
-            && places(Addition::SomeTo(counter.wrapping_add(4))).next().is_some()
+            && places(Addition::SomeTo(counter.wrapping_add(gc_globals::COLLECTED as u64)))
+                .next()
+                .is_some()
     });
     let [runs] = counters[..] else {
         bail!("cannot find its count of runs, which a thread-safe build keeps for each thread")
     };
 
-    let collected = || Value::address(runs).load(4).unsigned();
+    let collected = || Value::address(runs).load(gc_globals::COLLECTED).unsigned();
     for &(address, _) in places(Addition::OneTo(runs)) {
         let probe = Probe::edge(Role::Run).read(TOTAL_COLLECTED, collected());
-        planner.instruction(format!("a run of {COLLECTOR}"), address, probe)?;
+        planner.instruction(&format!("a run of {COLLECTOR}"), address, probe)?;
     }
     planner.exits(collector, Probe::edge(Role::Return).read(TOTAL_COLLECTED, collected()))
 }
@@ -163,11 +169,12 @@ impl Pairing for Runs {
             Role::Return => {
                 spans.end::<Call>(hit.call(), hit, "GC").and_then(|it| it.run_until(hit))
             }
-            // Only a call that freed something is sure to have run.
+            // Without the counter, a call that freed nothing may not have collected at all.
             Role::ReturnUncounted => (spans.end::<Call>(hit.call(), hit, "GC"))
                 .filter(|_| hit.get(COLLECTED) > Some(0))
                 .map(|call| call.collection(&hit.mark, hit.get(COLLECTED))),
-            // A fatal error can come only from a destructor, so a call that it cuts short has run.
+            // Inside the collector only a destructor can raise a fatal error. Destructors run during
+            // a collection, so the open call did collect, and gets its row.
             Role::Bailout => latest_call(hit, spans)
                 .and_then(|key| Some(spans.take::<Call>(key)?.collection(&hit.mark, None))),
         };
@@ -175,7 +182,8 @@ impl Pairing for Runs {
     }
 }
 
-/// The call that the thread of `hit` is in. Older ones that it has left may lie deeper in the stack.
+/// The thread's most recent call. That need not be the deepest: one that never returned may lie
+/// below it.
 fn latest_call(hit: &Hit, spans: &mut OpenSpans) -> Option<Key> {
     let calls = Vec::from_iter(spans.keys::<Call>(hit.tid()));
     calls.into_iter().max_by_key(|&key| spans.get::<Call>(key).map(|call| call.begin.time))

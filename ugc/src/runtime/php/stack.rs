@@ -1,71 +1,59 @@
 //! PHP's stacks: a list of `zend_execute_data`, each with its function and its current opcode.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, ensure};
 
+use super::offsets::{class_entry, execute_data, function, op, string};
 use crate::{
     binary::Binary,
     code::locate,
-    probe::stack::{Author, Namer, Part, Parts, Var, Walk, Walker, dump::field},
+    probe::stack::{Author, Part, Parts, Symbolizer, Var, Walk, Walker, dump::field},
     record::Frame,
 };
 
-/// These offsets have held from PHP 7.0 on. In a frame:
-const OPCODE: u32 = 0;
-const FUNCTION: u32 = 24;
-const TYPE_OF_THIS: u32 = 40;
-const PREVIOUS: u32 = 48;
-/// In a function, or a class:
-const KIND: u32 = 0;
-const NAME: u32 = 8;
-const CLASS: u32 = 16;
-/// In an opcode:
-const LINE: u32 = 24;
-/// In a string:
-const LENGTH: u32 = 16;
-const CHARACTERS: u32 = 24;
-
+/// `ZEND_INTERNAL_FUNCTION`, a type of function, and `IS_OBJECT`, a type of `zval`.
 const BUILT_IN: u32 = 1;
 const OBJECT: u32 = 8;
 /// PHP's own name for code outside any function.
 const TOP_LEVEL: &str = "{main}";
 
-struct Names;
+struct PhpSymbolizer;
 
 pub fn walker(binary: &Binary) -> Result<Walker> {
     let (top_frame, file) = varying_offsets(binary)?;
-    let mut walk = Walk::new(locate::cpu(binary).abi());
+    let mut walk = Walk::new(locate::abi(binary));
     let next = walk.global(top_frame);
     let [last_class, last_file] = [(); 2].map(|()| walk.var(0));
     let program = walk.each_frame(|walk| {
         walk.finish_if(next.equals(0));
-        let frame = walk.read(next, PREVIOUS + 8);
-        walk.set(next, frame.word(PREVIOUS));
+        let frame = walk.read_fields(next, &[execute_data::PREV_EXECUTE_DATA]);
+        walk.set(next, frame.word(execute_data::PREV_EXECUTE_DATA));
         walk.frame(|walk, hidden| {
             // A frame with no function is a dummy, unless it stands for the generators that have
             // delegated to this one. Those are unknown.
-            walk.when(frame.word(FUNCTION).equals(0), |walk| {
-                walk.require(frame.byte(TYPE_OF_THIS).differs_from(OBJECT));
+            walk.when(frame.word(execute_data::FUNC).equals(0), |walk| {
+                walk.require(frame.byte(execute_data::THIS_TYPE).differs_from(OBJECT));
                 walk.leave(hidden);
             });
-            let function = walk.read(frame.word(FUNCTION), file + 8);
-            let (name, class) = (function.word(NAME), function.word(CLASS));
+            let function = walk.read_fields(frame.word(execute_data::FUNC), &[file]);
+            let (name, class) =
+                (function.word(function::FUNCTION_NAME), function.word(function::SCOPE));
             let built_in = |walk: &mut Walk| {
-                // Such as the first frame of a fiber.
+                // A built-in without a name, such as the first frame of a fiber, is hidden.
                 walk.leave_if(name.equals(0), hidden);
                 walk.note(Part::Position, -1);
             };
-            walk.either(function.byte(KIND).equals(BUILT_IN), built_in, |walk| {
+            walk.either(function.byte(function::TYPE).equals(BUILT_IN), built_in, |walk| {
                 let file = function.word(file);
                 walk.when_changed(last_file, file, |walk| copy_string(walk, Part::File, file));
-                let line = walk.read(frame.word(OPCODE) + LINE, 4).field(0, 4);
+                let line = walk.read(frame.word(execute_data::OPLINE) + op::LINENO, 4).field(0, 4);
                 walk.note(Part::Position, line);
             });
             walk.either(
                 name.equals(0),
                 |walk| walk.note(Part::Function, 0),
-                |walk| {
-                    copy_string(walk, Part::Function, name);
-                },
+                |walk| copy_string(walk, Part::Function, name),
             );
             let none = |walk: &mut Walk| {
                 walk.set(last_class, 0);
@@ -73,18 +61,21 @@ pub fn walker(binary: &Binary) -> Result<Walker> {
             };
             walk.either(class.equals(0), none, |walk| {
                 walk.when_changed(last_class, class, |walk| {
-                    let name = walk.word(class + NAME);
+                    let name = walk.word(class + class_entry::NAME);
                     copy_string(walk, Part::Class, name);
                 });
             });
         });
     })?;
-    Ok(Walker::new(program, Names))
+    Ok(Walker::new(program, PhpSymbolizer))
 }
 
 /// The address of `EG(current_execute_data)`, and the offset of a function's file. The accessor of
 /// the running file's name goes through both, and checks the fixed offsets on its way.
 fn varying_offsets(binary: &Binary) -> Result<(u64, u32)> {
+    /// Where `filename` may lie in a `zend_op_array`, and `current_execute_data` in the globals.
+    const FILENAME: Range<u64> = 64..256;
+    const CURRENT_EXECUTE_DATA: Range<u64> = 256..1024;
     let globals = binary.symbol("executor_globals");
     let globals = globals.ok().context("ugc cannot find the frames of a thread-safe build")?;
     let accessor = locate::symbol(binary, "zend_get_executed_filename_ex")?;
@@ -95,31 +86,34 @@ fn varying_offsets(binary: &Binary) -> Result<(u64, u32)> {
         ensure!(candidates.len() == 1, "{accessor} does not show where {what} is");
         Ok(candidates[0])
     };
-    ensure!(is_read(FUNCTION) && is_read(PREVIOUS), "its frames are not as ugc expects");
+    ensure!(
+        is_read(execute_data::FUNC) && is_read(execute_data::PREV_EXECUTE_DATA),
+        "its frames are not as ugc expects"
+    );
     let file =
-        only("the file", offsets.iter().copied().filter(|it| (64..256).contains(it)).collect())?;
+        only("the file", offsets.iter().copied().filter(|it| FILENAME.contains(it)).collect())?;
     // The compiler may reach the field by its own address, or by its offset in `executor_globals`.
     // The only other field of that structure that the accessor reads, a name that overrides the
     // file's, lies beyond this range.
     let fields = offsets.iter().map(|it| it.checked_sub(globals.address).unwrap_or(*it));
-    let frame = only("the frame", fields.filter(|it| (256..1024).contains(it)).collect())?;
+    let frame = only("the frame", fields.filter(|it| CURRENT_EXECUTE_DATA.contains(it)).collect())?;
     Ok((globals.address.wrapping_add(frame), file as u32))
 }
 
 fn copy_string(walk: &mut Walk, part: Part, string: Var) {
-    walk.copy_object(part, string, CHARACTERS, |head| head.word(LENGTH) + CHARACTERS);
+    walk.copy_object(part, string, string::VAL, |head| head.word(string::LEN) + string::VAL);
 }
 
 /// `Some(None)` if the walk has noted that there is no such string.
 fn string(parts: &Parts, part: Part) -> Option<Option<String>> {
     let string = parts.bytes(part)?;
-    let Some(length) = field(string, LENGTH) else { return Some(None) };
-    let text = string.get(CHARACTERS as usize..)?.get(..length)?;
+    let Some(length) = field(string, string::LEN) else { return Some(None) };
+    let text = string.get(string::VAL as usize..)?.get(..length)?;
     // The name of an anonymous class goes on after a NUL, and PHP prints it only up to there.
     Some(text.split(|&byte| byte == 0).next().map(|text| String::from_utf8_lossy(text).into()))
 }
 
-impl Namer for Names {
+impl Symbolizer for PhpSymbolizer {
     fn frames(&self, parts: &Parts) -> Option<Vec<Frame>> {
         let function = match (string(parts, Part::Class)?, string(parts, Part::Function)?) {
             (_, None) => TOP_LEVEL.into(),
@@ -147,6 +141,6 @@ mod tests {
 
     #[test]
     fn any_memory_is_named_without_a_panic() {
-        crate::testing::assert_survives_any_parts(&Names);
+        crate::testing::assert_survives_any_parts(&PhpSymbolizer);
     }
 }

@@ -2,14 +2,15 @@
 
 use anyhow::{Result, ensure};
 
-use super::GcState;
+use super::state::GcState;
 use crate::{
     binary::Binary,
     code::locate,
     probe::{PauseFlag, RaisedIf},
 };
 
-/// From 3.10 to 3.12, how many bytes the flag lies after the one that `gc.isenabled()` returns.
+/// In `_gc_runtime_state`, in `Include/internal/pycore_gc.h` of 3.10 to 3.12: how far `collecting`
+/// lies after `enabled`.
 const AFTER_ENABLED: i32 = 188;
 
 pub fn flag(binary: &Binary, release: (u32, u32)) -> Result<PauseFlag> {

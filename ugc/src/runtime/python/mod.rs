@@ -4,60 +4,28 @@ mod collecting;
 mod collector;
 mod debug_offsets;
 mod pairing;
+mod probes;
 mod stack;
 mod state;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::{debug_offsets::is_free_threaded, pairing::Collections, state::GcState};
+use self::{debug_offsets::is_free_threaded, pairing::Collections, probes::*, state::GcState};
 use super::Runtime;
 use crate::{
     binary::{Binary, Symbol},
     code::{
         arch::Parameter,
-        locate::{
-            self, Found,
-            words::{self, major_minor},
-        },
+        locate::{self, Found, strings::major_minor},
     },
     probe::{
-        Count, Field, Flag, Plan, Planner, Probe, REFERENCE_COUNTING, Requests, Route, Value,
-        Wants, Word, argument, return_slot, unrecognised_code,
+        Plan, Planner, Probe, REFERENCE_COUNTING, Requests, Route, Value, Wants, argument,
+        return_slot, stripped_build,
     },
     record::Fact,
 };
 
-const OLDEST_GENERATION: u64 = 2;
-
 pub struct Python;
-
-/// The generation that the caller asks for.
-const GENERATION: Field<Word> = Field::new("generation");
-const COLLECTED: Field<Count> = Field::new("collected");
-/// A `_PyGC_Reason`.
-const REASON: Field<Word> = Field::new("reason");
-/// The interpreter's `collecting` flag, which is set while any thread collects.
-const IS_COLLECTING: Field<Flag> = Field::new("is_collecting");
-const IS_FINALIZING: Field<Flag> = Field::new("is_finalizing");
-/// For each generation, a number that changes whenever it is collected.
-const COUNTS: [Field<Word>; 3] =
-    [Field::new("count_0"), Field::new("count_1"), Field::new("count_2")];
-
-#[derive(Clone, Copy, Debug)]
-enum Role {
-    /// The two USDT probes.
-    Start,
-    Done,
-    /// The entry and the exits of the collector, before 3.13.
-    Enter,
-    Return,
-    /// The same from 3.13, where only [`COUNTS`] tells whether a call collected.
-    EnterCounted,
-    ReturnCounted,
-    /// The entry and the exits of a function by which the program asks for a collection.
-    Asked,
-    Answered,
-}
 
 impl Runtime for Python {
     fn language(&self) -> &'static str {
@@ -99,24 +67,20 @@ impl Runtime for Python {
 /// Probes the two functions by which a program asks for a collection. From 3.13 the reason `manual`
 /// tells nearly the same without them.
 fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
-    /// An entry of a module's table has the name, the function, flags, and the documentation.
+    /// In a `PyMethodDef`, in `Include/methodobject.h`: from `ml_doc` to `ml_meth`.
     const FUNCTION_FROM_DOCUMENTATION: i64 = -16;
     let binary = planner.binary;
     let in_module =
         locate::listed_with(binary, "collect($module, /, generation", FUNCTION_FROM_DOCUMENTATION)?;
     let in_module = in_module.one()?.named("gc.collect");
     let in_c_api = locate::symbol(binary, "PyGC_Collect")?;
-    planner.entry(&in_module.as_symbol(), Probe::new(Role::Asked))?;
-    planner.entry(&in_c_api.as_symbol(), Requests::from_outside(Probe::new(Role::Asked)))?;
+    planner.entry(&in_module, Probe::new(Role::Asked))?;
+    planner.entry(&in_c_api, Requests::from_outside(Probe::new(Role::Asked)))?;
     // `PyGC_Collect` may end with a tail call of the collector. The request must stay open then, so
     // only its real returns get a probe.
     let returns = in_c_api.own_exits()?.into_iter().filter(|exit| exit.has_result);
     for exit in in_module.own_exits()?.into_iter().chain(returns) {
-        planner.instruction(
-            "the end of a request".into(),
-            exit.address,
-            Probe::new(Role::Answered),
-        )?;
+        planner.instruction("the end of a request", exit.address, Probe::new(Role::Answered))?;
     }
     Ok(Requests::probed_in(binary))
 }
@@ -127,7 +91,7 @@ fn version(binary: &Binary) -> Option<String> {
         return Some(format!("{major}.{minor}.{micro}"));
     }
     let formats_it = binary.symbol("Py_GetVersion").ok()?.range();
-    words::mentioned_by(binary, &formats_it)
+    locate::strings_in(binary, &formats_it)
         .find(|text| text.starts_with("2.") || text.starts_with("3."))
 }
 
@@ -150,7 +114,7 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
     let release = release.context("no USDT probe python:gc__start, and its version is unknown")?;
     let (route, collectors) = match collector::named(binary, release) {
         Some(collectors) => (Route::Symbols, collectors),
-        None => (Route::Code, collector::unnamed(binary, release).map_err(unrecognised_code)?),
+        None => (Route::Code, collector::unnamed(binary, release).map_err(stripped_build)?),
     };
     let collectors: Vec<Symbol> = collectors.iter().map(Found::as_symbol).collect();
 
@@ -168,11 +132,8 @@ fn calls(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Result<Rou
             None => bail!("{} takes no generation", collector.name),
         };
         let entry = Probe::edge(Role::Enter).read(GENERATION, generation).anchored().walked();
-        planner.call(
-            collector,
-            entry,
-            Probe::edge(Role::Return).read(COLLECTED, Value::RETURNED),
-        )?;
+        let exit = Probe::edge(Role::Return).read(COLLECTED, Value::RETURNED);
+        planner.call(collector, entry, exit)?;
     }
     planner.provides(&[Fact::Kind, Fact::Generation]);
     Ok(route)

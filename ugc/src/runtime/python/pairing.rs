@@ -2,9 +2,7 @@
 
 use std::mem;
 
-use super::{
-    COLLECTED, COUNTS, GENERATION, IS_COLLECTING, IS_FINALIZING, OLDEST_GENERATION, REASON, Role,
-};
+use super::probes::*;
 use crate::{
     probe::{Begun, Cause, Hit, Label, Open, OpenSpans, Pairing, Requests, Span},
     record::{Facts, Kind},
@@ -88,7 +86,8 @@ impl Collections {
     fn end_counted(&mut self, open: &Open<Call>, hit: &Hit, spans: &mut OpenSpans) -> Option<Span> {
         let (was_busy, is_busy) =
             (open.was_collecting != Some(false), hit.get(IS_COLLECTING) != Some(false));
-        // Without the GIL, the counts may have been raised by the collection that refused this one.
+        // Another thread was collecting throughout, so this call was refused. Without the GIL, that
+        // thread may have raised the counts meanwhile.
         if was_busy && is_busy && hit.get(COLLECTED) == Some(0) {
             return None;
         }

@@ -3,14 +3,22 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    COUNTS, IS_COLLECTING, Role,
-    debug_offsets::{self, DebugOffsets, IMPLAUSIBLE, is_free_threaded},
+    debug_offsets::{self, DebugOffsets, Entries, IMPLAUSIBLE, is_free_threaded},
+    probes::{COUNTS, IS_COLLECTING, Role},
 };
 use crate::{
     binary::Binary,
     code::locate,
     probe::{Probe, Value},
 };
+
+/// These mirror `_gc_runtime_state`, in `Include/internal/pycore_interp_structs.h`, or in 3.13
+/// `pycore_gc.h`. Up to 3.14 a `gc_generation_stats` for each generation lies before `collecting`.
+const GENERATION_STATS_BYTES: i32 = 24;
+const INLINE_BYTES: u64 = 3 * GENERATION_STATS_BYTES as u64;
+/// From 3.15: `generation_stats` and `frame`, counted from `collecting`.
+const STATS_POINTER: i32 = -8;
+const FRAME: u64 = 8;
 
 /// The offsets that lead from a thread's state to its interpreter's `collecting` flag.
 pub struct GcState {
@@ -39,12 +47,14 @@ impl GcState {
         let gc = table.into_iter().find(|&member| enabled.wrapping_sub(member) < 16);
         let gc = gc.context("its _Py_DebugOffsets do not lead to the collector's state")?;
 
-        let (size, collecting, statistics) = match release {
-            (3, 13) => (table[71], table[72], Statistics::Inline),
-            (3, 14) => (table[81], table[82], Statistics::Inline),
-            _ => with_rings(&table)?,
+        let (size, collecting, statistics) = match Entries::of(release).gc {
+            Some(start) => {
+                let [size, collecting] = debug_offsets::group(&table, start);
+                (size, collecting, Statistics::Inline)
+            }
+            None => with_rings(&table)?,
         };
-        ensure!((72..size).contains(&collecting) && (gc | size) < 1 << 24, IMPLAUSIBLE);
+        ensure!((INLINE_BYTES..size).contains(&collecting) && (gc | size) < 1 << 24, IMPLAUSIBLE);
         let has_gil = !is_free_threaded(binary);
         Ok(Self { interpreter, collecting: (gc + collecting) as i32, statistics, has_gil })
     }
@@ -54,8 +64,12 @@ impl GcState {
         let field =
             |offset: i32| thread.clone().load(self.interpreter).load(self.collecting + offset);
         let counts = match self.statistics {
-            Statistics::Inline => [-72, -48, -24].map(field),
-            Statistics::Rings(positions) => positions.map(|at| field(-8).load(at).byte()),
+            Statistics::Inline => {
+                [0, 1, 2].map(|n| field(n * GENERATION_STATS_BYTES - INLINE_BYTES as i32))
+            }
+            Statistics::Rings(positions) => {
+                positions.map(|at| field(STATS_POINTER).load(at).byte())
+            }
         };
         let probe = probe.read(IS_COLLECTING, field(0).int());
         COUNTS.into_iter().zip(counts).fold(probe, |probe, (count, value)| probe.read(count, value))
@@ -66,9 +80,12 @@ impl GcState {
 /// the offset of the `collecting` flag, that of `frame` (the word after the flag), the size of the
 /// statistics, and the offset of the pointer to them (the word before the flag).
 fn with_rings(table: &DebugOffsets) -> Result<(u64, u64, Statistics)> {
+    /// `GC_YOUNG_STATS_SIZE`, and `GC_OLD_STATS_SIZE` for each of the two older generations.
     const RECORDS: [i32; 3] = [11, 3, 3];
     let mut groups = table.array_windows().filter(|&&[size, flag, frame, _, statistics]| {
-        (72..size).contains(&flag) && [statistics, frame] == [flag - 8, flag.wrapping_add(8)]
+        (INLINE_BYTES..size).contains(&flag)
+            && [statistics, frame]
+                == [flag.wrapping_add_signed(STATS_POINTER.into()), flag.wrapping_add(FRAME)]
     });
     let (Some(&[size, flag, _, bytes, _]), None) = (groups.next(), groups.next()) else {
         bail!("its _Py_DebugOffsets do not describe the collector's state")

@@ -7,6 +7,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
+use self::{
+    globals::{BITMASK_OVERHEAD, BYTES_OF_SPACE, PHANTOM_BYTES, PHANTOM_STRIDE},
+    thread_gc::{BASE_LOC, NEXT_LOC},
+};
 use crate::{
     binary::Binary,
     code::locate,
@@ -19,32 +23,41 @@ const SPACES: usize = 19;
 /// A table has a word for each space of each generation.
 const TABLE: usize = GENERATIONS * SPACES * WORD;
 const SEGMENT_BYTES: i128 = 0x4000;
-/// In every space but this one, the full segments of an open allocation area are already counted in
+/// In every space but `space_code`, the full segments of an open allocation area are already counted in
 /// the table of closed areas.
-const UNSEGMENTED_SPACE: usize = 6;
+const CODE_SPACE: usize = 6;
 
-/// In `S_G`: the table of bytes in closed areas, the bytes of each generation's mark bitmaps, and
-/// each generation's phantom bytes, which lie a row of object counts apart.
-const GLOBALS_SIZE: u64 = 0x3e88;
-const CLOSED: usize = 0x2558;
-const BITMAPS: usize = 0x2a58;
-const PHANTOM: usize = 0x3540;
-const PHANTOM_STRIDE: usize = 30 * WORD;
+/// `S_G`, in Chez Scheme's `c/globals.h`.
+mod globals {
+    /// A table of the bytes in closed allocation areas.
+    pub const BYTES_OF_SPACE: usize = 0x2558;
+    /// The bytes of each generation's mark bitmaps.
+    pub const BITMASK_OVERHEAD: usize = 0x2a58;
+    /// `bytesof[0][countof_phantom]`, and the distance to the same cell of the next generation.
+    pub const PHANTOM_BYTES: usize = 0x3540;
+    pub const PHANTOM_STRIDE: usize = 30 * super::WORD;
+    pub const BYTES: u64 = 0x3e88;
+}
 
-/// Offsets in a thread's context: the bounds of the unused part of its nursery.
-const ALLOCATION_POINTER: usize = 0x50;
-const ALLOCATION_END: usize = 0x90;
-/// Offsets in a thread's open allocation areas: the tables of where each starts, and how far it is
-/// filled.
-const AREA_STARTS: usize = 0x20;
-const AREA_ENDS: usize = AREA_STARTS + TABLE;
+/// A thread's context, `tc` in `s/cmacros.ss`: the bounds of the unused part of its nursery.
+mod context {
+    pub const AP: usize = 0x50;
+    pub const REAL_EAP: usize = 0x90;
+}
 
-/// `S_G` from [`CLOSED`] to the end of [`BITMAPS`].
-const CLOSED_TABLES: Field<Block<{ BITMAPS - CLOSED + GENERATIONS * WORD }>> =
+/// `thread_gc`, in `c/types.h`: the tables of where each of a thread's open allocation areas starts,
+/// and of how far it is filled.
+mod thread_gc {
+    pub const BASE_LOC: usize = 0x20;
+    pub const NEXT_LOC: usize = BASE_LOC + super::TABLE;
+}
+
+/// `S_G` from [`BYTES_OF_SPACE`] to the end of [`BITMASK_OVERHEAD`].
+const CLOSED_TABLES: Field<Block<{ BITMASK_OVERHEAD - BYTES_OF_SPACE + GENERATIONS * WORD }>> =
     Field::new("closed_tables");
 const PHANTOM_TABLE: Field<Block<{ (GENERATIONS - 1) * PHANTOM_STRIDE + WORD }>> =
     Field::new("phantom_table");
-const AREA_TABLES: Field<Block<{ AREA_ENDS + TABLE }>> = Field::new("area_tables");
+const AREA_TABLES: Field<Block<{ NEXT_LOC + TABLE }>> = Field::new("area_tables");
 /// The bounds of the unused part of the nursery.
 const NURSERY_NEXT: Field<Word> = Field::new("nursery_next");
 const NURSERY_END: Field<Word> = Field::new("nursery_end");
@@ -64,17 +77,17 @@ impl Tables {
         let offsets: BTreeSet<usize> = sum.displacements().iter().map(|&it| it as usize).collect();
         let constants = sum.constants();
         let expected =
-            [CLOSED, PHANTOM, ALLOCATION_POINTER, ALLOCATION_END, AREA_STARTS, AREA_ENDS];
+            [BYTES_OF_SPACE, PHANTOM_BYTES, context::AP, context::REAL_EAP, BASE_LOC, NEXT_LOC];
         ensure!(
-            globals.size == GLOBALS_SIZE
+            globals.size == globals::BYTES
                 && expected.iter().all(|offset| offsets.contains(offset))
                 && constants.contains(&(SEGMENT_BYTES as u64 - 1))
-                && constants.contains(&(UNSEGMENTED_SPACE as u64)),
+                && constants.contains(&(CODE_SPACE as u64)),
             UNKNOWN
         );
         // That pointer moves between releases. It is the only other field of the context in the
         // sum.
-        let others = Vec::from_iter(offsets.range(ALLOCATION_END + 1..AREA_ENDS));
+        let others = Vec::from_iter(offsets.range(context::REAL_EAP + 1..NEXT_LOC));
         let [&areas] = others[..] else { bail!(UNKNOWN) };
         Ok(Self { globals: globals.address, areas })
     }
@@ -84,11 +97,11 @@ impl Tables {
         let global = |offset: usize| Value::address(self.globals + offset as u64);
         let field = |offset: usize| thread.clone().load(offset as i32);
         Probe::new(role)
-            .read(CLOSED_TABLES, global(CLOSED))
-            .read(PHANTOM_TABLE, global(PHANTOM))
+            .read(CLOSED_TABLES, global(BYTES_OF_SPACE))
+            .read(PHANTOM_TABLE, global(PHANTOM_BYTES))
             .read(AREA_TABLES, field(self.areas))
-            .read(NURSERY_NEXT, field(ALLOCATION_POINTER))
-            .read(NURSERY_END, field(ALLOCATION_END))
+            .read(NURSERY_NEXT, field(context::AP))
+            .read(NURSERY_END, field(context::REAL_EAP))
     }
 }
 
@@ -99,15 +112,15 @@ pub fn size(hit: &Hit) -> Option<u64> {
     let mut bytes = i128::from(hit.get(NURSERY_NEXT)?) - i128::from(hit.get(NURSERY_END)?);
     for generation in 0..GENERATIONS {
         bytes += word(phantom, generation * PHANTOM_STRIDE)?;
-        bytes -= word(globals, BITMAPS - CLOSED + generation * WORD)?;
+        bytes -= word(globals, BITMASK_OVERHEAD - BYTES_OF_SPACE + generation * WORD)?;
         for space in 0..SPACES {
             let cell = (generation * SPACES + space) * WORD;
-            let open = match word(areas, AREA_ENDS + cell)? {
+            let open = match word(areas, NEXT_LOC + cell)? {
                 0 => 0,
-                end => end - word(areas, AREA_STARTS + cell)?,
+                end => end - word(areas, BASE_LOC + cell)?,
             };
             bytes += word(globals, cell)?;
-            bytes += if space == UNSEGMENTED_SPACE { open } else { open % SEGMENT_BYTES };
+            bytes += if space == CODE_SPACE { open } else { open % SEGMENT_BYTES };
         }
     }
     bytes.try_into().ok()
@@ -149,16 +162,16 @@ pub mod tests {
 
     #[test]
     fn every_table_has_its_share() {
-        let (plain, unsegmented) = (SPACES * WORD, UNSEGMENTED_SPACE * WORD);
+        let (plain, code) = (SPACES * WORD, CODE_SPACE * WORD);
         let blocks = [
-            block(&[(TABLE - WORD, 1_000_000), (BITMAPS - CLOSED + WORD, 2_000)]),
+            block(&[(TABLE - WORD, 1_000_000), (BITMASK_OVERHEAD - BYTES_OF_SPACE + WORD, 2_000)]),
             block(&[(7 * PHANTOM_STRIDE, 500_000)]),
             block(&[
-                (AREA_STARTS, 0x7000),
-                (AREA_STARTS + plain, 0x10000),
-                (AREA_ENDS + plain, 0x18000 + 30),
-                (AREA_STARTS + unsegmented, 0x20000),
-                (AREA_ENDS + unsegmented, 0x20000 + 40_000),
+                (BASE_LOC, 0x7000),
+                (BASE_LOC + plain, 0x10000),
+                (NEXT_LOC + plain, 0x18000 + 30),
+                (BASE_LOC + code, 0x20000),
+                (NEXT_LOC + code, 0x20000 + 40_000),
             ]),
         ];
         let mut hit = tables(1, blocks).with(NURSERY_NEXT, 100).with(NURSERY_END, 700);

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Part of an error that only `gc_start` raises.
-pub const STARTERS_STRING: &str = "gc_profile malloc";
+pub const GC_START_STRING: &str = "gc_profile malloc";
 const ASSERTION: &str = "during_gc != 0";
 /// More functions than any release has that begin a pause.
 const MAX_PAUSERS: usize = 16;
@@ -70,7 +70,7 @@ impl<'a, 'b> Pausers<'a, 'b> {
     /// `functions` call and `gc_start` does not. The callees of those that call `gc_start` are not
     /// considered: they allocate too, and so have many other callees in common.
     pub fn among(binary: &'a Binary, functions: &'b [Found<'a>]) -> Result<Self> {
-        let start = pausing(binary, functions).using(STARTERS_STRING).one()?.named("gc_start");
+        let start = pausing(binary, functions).using(GC_START_STRING).one()?.named("gc_start");
         let plain = functions.iter().filter(|it| !it.calls(&start));
         let callees = plain.flat_map(Found::branch_targets);
         let is_step = |it: &Found| {

@@ -3,7 +3,9 @@
 mod functions;
 mod marking;
 mod objspace;
+mod offsets;
 mod pairing;
+mod probes;
 mod stack;
 
 use anyhow::{Error, Result, anyhow};
@@ -12,15 +14,16 @@ use self::{
     functions::{Functions, Pausers},
     objspace::Objspace,
     pairing::Pauses,
+    probes::*,
 };
 use super::Runtime;
 use crate::{
     binary::Binary,
     code::{
         arch::{FlagBit, FlagChange},
-        locate::{Found, words::major_minor},
+        locate::{Found, strings::major_minor},
     },
-    probe::{Field, Plan, Planner, Probe, Route, Value, Wants, Word, shared, unrecognised_code},
+    probe::{Plan, Planner, Probe, Route, Value, Wants, reuse, stripped_build},
     record::Fact,
 };
 
@@ -32,17 +35,6 @@ const LAST_WITH_KNOWN_STEPS: (u32, u32) = (3, 1);
 const NEWER_OR_USDT: &str = "run Ruby 3.3 or later, or a build configured with --enable-dtrace";
 
 pub struct Ruby;
-
-/// The number of cycles so far.
-const CYCLE: Field<Word> = Field::new("cycle");
-/// The first byte of the collector's flags.
-const FLAGS: Field<Word> = Field::new("flags");
-/// The bits of [`FLAGS`] that hold the stage that the cycle is in. They are 0 between cycles.
-const STAGE_BITS: u64 = 3;
-/// `latest_gc_info`: bits for what triggered the cycle, and for why it is a major one.
-const LATEST_INFO: Field<Word> = Field::new("latest_info");
-/// The second byte of the collector's flags, which has `during_minor_gc`.
-const MORE_FLAGS: Field<Word> = Field::new("more_flags");
 
 /// Where this build keeps the fields above, as far as that is known and wanted.
 #[derive(Default)]
@@ -57,7 +49,7 @@ impl State {
     fn find(planner: &mut Planner<Role>, objspace: &Result<Objspace>) -> Self {
         let mut info = None;
         if planner.wants.facts || planner.wants.concurrent {
-            info = planner.optional(&[Fact::Cycle], |_| shared(objspace)).and_then(|objspace| {
+            info = planner.optional(&[Fact::Cycle], |_| reuse(objspace)).and_then(|objspace| {
                 let facts = [Fact::Kind, Fact::Generation, Fact::Reason, Fact::Explicit];
                 planner.optional(&facts, |_| objspace.latest_info())
             });
@@ -74,35 +66,6 @@ impl State {
             .read(LATEST_INFO, self.latest_info.clone())
             .read(MORE_FLAGS, self.more_flags.clone())
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Role {
-    Begin(Stage),
-    End(Stage),
-    /// A pause begins, which is a step of marking if the cycle is in that stage.
-    Resume,
-    /// The entry of a function, or of a part of one, that pauses the program if there is work to
-    /// do.
-    Enter,
-    /// Inside such a function, marking is over and sweeping starts.
-    Sweep,
-    Return,
-    /// Ruby is out of memory, and raises an error. That leaves any pause by a `longjmp`.
-    OutOfMemory,
-}
-
-impl Role {
-    /// Only these probes take a stack, which all the cycle's pauses then share.
-    fn may_start_cycle(self) -> bool {
-        matches!(self, Self::Begin(Stage::Mark) | Self::Enter)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Stage {
-    Mark,
-    Sweep,
 }
 
 impl Runtime for Ruby {
@@ -125,7 +88,7 @@ impl Runtime for Ruby {
         let mut planner = Planner::new(binary, wants);
         let objspace = Objspace::locate(binary, release);
         let state = State::find(&mut planner, &objspace);
-        let during_gc = || shared(&objspace)?.during_gc();
+        let during_gc = || reuse(&objspace)?.during_gc();
         // The steps of incremental marking fire no USDT probe, so those probes come last.
         let route = match release {
             Some(release) if release <= LAST_WITH_KNOWN_STEPS && has_usdt(binary) => {
@@ -136,7 +99,7 @@ impl Runtime for Ruby {
                 .attempt(|planner| by_flag(planner, &state, during_gc()?))
                 .or_else(|error| usdt_instead(&mut planner, &state, error).map_err(too_old)),
             _ => planner
-                .attempt(|planner| shared(&objspace).and_then(|_| by_calls(planner, &state)))
+                .attempt(|planner| reuse(&objspace).and_then(|_| by_calls(planner, &state)))
                 .or_else(|error| usdt_instead(&mut planner, &state, error)),
         }?;
         let raise = binary.symbol("rb_memerror");
@@ -159,15 +122,15 @@ impl Runtime for Ruby {
 fn by_calls(planner: &mut Planner<Role>, state: &State) -> Result<Route> {
     let (route, functions) = match Functions::named(planner.binary) {
         Ok(functions) => (Route::Symbols, functions),
-        Err(_) => (Route::Code, Functions::unnamed(planner.binary).map_err(unrecognised_code)?),
+        Err(_) => (Route::Code, Functions::unnamed(planner.binary).map_err(stripped_build)?),
     };
     for function in &functions.pausers {
-        planner.call(&function.as_symbol(), state.probe(Role::Enter), state.probe(Role::Return))?;
+        planner.call(function, state.probe(Role::Enter), state.probe(Role::Return))?;
     }
     probe_sweep(planner, state, functions.sweep).map(|()| route)
 }
 
-/// The refusal of a release before 3.3. Debug symbols would not help there, because its pauses are
+/// The error for a release before 3.3. Debug symbols would not help there, because its pauses are
 /// only parts of functions.
 fn too_old(error: Error) -> Error {
     anyhow!("no USDT probes, and ugc cannot find its pauses: {error:#}: {NEWER_OR_USDT}")
@@ -183,7 +146,7 @@ fn by_flag(planner: &mut Planner<Role>, state: &State, during_gc: FlagBit) -> Re
             FlagChange::Raise => ("the begin of a pause", Role::Enter),
             FlagChange::Lower => ("the end of a pause", Role::Return),
         };
-        planner.instruction(name.into(), address, state.probe(role))?;
+        planner.instruction(name, address, state.probe(role))?;
     }
     let sweep = functions::clones(binary, "gc_sweep")
         .or_else(|_| Pausers::among(binary, &pausers)?.sweep());
@@ -200,10 +163,7 @@ fn probe_sweep(
             "gc_sweep is inlined, so a mark stage includes the sweeping done in the same pause",
         );
     }
-    sweep
-        .iter()
-        .flatten()
-        .try_for_each(|it| planner.entry(&it.as_symbol(), state.probe(Role::Sweep)))
+    sweep.iter().flatten().try_for_each(|it| planner.entry(it, state.probe(Role::Sweep)))
 }
 
 fn has_usdt(binary: &Binary) -> bool {
@@ -234,8 +194,8 @@ fn usdt(
         for step in marking_steps? {
             let begin = state.probe(Role::Resume);
             let end = facts.probe(Role::End(Stage::Mark));
-            planner.instruction("the begin of a pause".into(), step.raise, begin)?;
-            planner.instruction("the end of a pause".into(), step.lower, end)?;
+            planner.instruction("the begin of a pause", step.raise, begin)?;
+            planner.instruction("the end of a pause", step.lower, end)?;
         }
         Ok(())
     });

@@ -1,4 +1,5 @@
-//! The collector's state, found by decoding the exported functions that read it.
+//! The collector's state, found by decoding the exported functions that read it. It is
+//! `rb_objspace_t`, in `gc.c`, or from Ruby 3.4 in `gc/default/default.c`.
 
 use std::ops::RangeInclusive;
 
@@ -6,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use ugc_common::MAX_LOADS;
 
 use super::{
-    functions::STARTERS_STRING,
-    pairing::{DURING_MINOR_GC, MAJOR_BY, TRIGGERED_BY},
+    functions::GC_START_STRING,
+    probes::{DURING_MINOR_GC, MAJOR_BY, TRIGGERED_BY},
 };
 use crate::{
     binary::{Binary, Machine},
@@ -17,10 +18,13 @@ use crate::{
 
 /// The releases whose layout is known, on x86-64. The code of any other must confirm it.
 const KNOWN_RELEASES: RangeInclusive<(u32, u32)> = (3, 1)..=(4, 0);
-/// How far `latest_gc_info` lies before the count of cycles in those.
+/// In those, how far `profile.latest_gc_info` lies before `profile.count`.
 const INFO_BEFORE_COUNT: i32 = 0x64;
 /// The bit of the collector's flags that is set during every pause.
 const DURING_GC: u8 = 0x20;
+/// The size of the bit-field `flags`, and the offset in it of the byte with `during_minor_gc`.
+const FLAGS_BYTES: i32 = 4;
+const SECOND_BYTE: i32 = 1;
 /// From this release `GC.config` can forbid major cycles. One that is due is then done as a minor
 /// cycle, though `latest_gc_info` still names a cause for a major one.
 const FIRST_TO_FORBID_MAJORS: (u32, u32) = (3, 4);
@@ -84,7 +88,7 @@ impl<'a> Objspace<'a> {
         Ok(FlagBit { offset: self.flags.try_into()?, mask: DURING_GC })
     }
 
-    /// No Ruby code runs during a pause, so nothing forks then.
+    /// No Ruby code runs during a pause, so no child can be forked with the flag set.
     pub fn pause_flag(&self) -> Option<PauseFlag> {
         let raised_if = RaisedIf::HasAnyBitOf(self.during_gc().ok()?.mask.into());
         Some(PauseFlag { value: self.field(self.flags), raised_if, may_be_inherited: false })
@@ -97,11 +101,12 @@ impl<'a> Objspace<'a> {
         let may_forbid_majors =
             self.release.is_none_or(|release| release >= FIRST_TO_FORBID_MAJORS);
         if may_forbid_majors && !self.is_known() {
-            let flag = FlagBit { offset: (self.flags + 1).try_into()?, mask: DURING_MINOR_GC };
-            let setter = locate::raisers_of(self.binary, flag).using(STARTERS_STRING).one();
+            let flag =
+                FlagBit { offset: (self.flags + SECOND_BYTE).try_into()?, mask: DURING_MINOR_GC };
+            let setter = locate::raisers_of(self.binary, flag).using(GC_START_STRING).one();
             setter.context("it marks minor cycles in a way that ugc does not know")?;
         }
-        let more_flags = may_forbid_majors.then(|| self.field(self.flags + 1).byte());
+        let more_flags = may_forbid_majors.then(|| self.field(self.flags + SECOND_BYTE).byte());
         Ok((self.field(offset).unsigned(), more_flags))
     }
 
@@ -118,8 +123,9 @@ impl<'a> Objspace<'a> {
         let decoder = callees.that("names the known reasons", has_the_words).one()?;
         let loads = decoder.named("gc_info_decode").decode()?.loads();
         let first = loads.iter().find(|load| load.structure == Some(argument(0)));
-        let offset =
-            first.map(|load| load.offset).filter(|at| (self.flags + 4..self.count).contains(at));
+        let offset = first
+            .map(|load| load.offset)
+            .filter(|at| (self.flags + FLAGS_BYTES..self.count).contains(at));
         offset.context("gc_info_decode does not show where the reasons are")
     }
 }

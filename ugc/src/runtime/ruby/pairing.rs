@@ -1,18 +1,12 @@
 //! Turns CRuby's hits into pauses and lazy sweeps.
 
-use super::{CYCLE, FLAGS, LATEST_INFO, MORE_FLAGS, Role, STAGE_BITS, Stage};
+use super::probes::*;
 use crate::{
     probe::{
         Begun, Cause, Concurrent, Hit, Key, Label, Mark, Open, OpenSpans, PROCESS, Pairing, Span,
     },
     record::Kind,
 };
-
-pub const MAJOR_BY: [(u64, &str); 5] =
-    [(1, "nofree"), (2, "oldgen"), (4, "shady"), (8, "force"), (0x20, "oldmalloc")];
-pub const TRIGGERED_BY: [(u64, &str); 5] =
-    [(0x100, "newobj"), (0x200, "malloc"), (0x400, "method"), (0x800, "capi"), (0x1000, "stress")];
-pub const DURING_MINOR_GC: u8 = 0x04;
 
 /// The stage that the cycle is in at a hit; `None` between cycles.
 fn stage_at(hit: &Hit) -> Option<Stage> {
@@ -48,8 +42,8 @@ pub(super) struct Pauses {
     /// The later steps of a cycle run at whichever line happens to allocate. So all its pauses get
     /// the cause of the first.
     cause: Cause,
-    /// Whether a pause has been seen to begin, other than a sweep, which may lie within an older
-    /// one. From then on it is ordinary for an end to fire with nothing open.
+    /// Whether a pause has been seen to begin. From then on, an end with nothing open is normal, and
+    /// not a pause from before the attach. A sweep does not count, as it may lie within such a pause.
     has_seen_begin: bool,
 }
 
@@ -93,7 +87,8 @@ impl Pairing for Pauses {
             }
             Role::Resume => _ = spans.take::<Pause>(PROCESS),
             Role::End(stage) if is_open(stage) => self.close(hit, spans),
-            // A mark stage ends where its sweep starts, and that may have had a row already.
+            // A sweep inside this stage may have been reported already, so the stage is cut off at
+            // the first hit.
             Role::End(stage) if !self.has_seen_begin => {
                 spans.end_unseen(&first_hit, stage.description());
             }

@@ -5,18 +5,18 @@ mod functions;
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 use super::Runtime;
 use crate::{
     binary::Binary,
     code::locate::{
         self,
-        words::{self, EnumNames},
+        strings::{self, EnumNames},
     },
     probe::{
         Begun, Count, Field, Hit, Key, Label, Mark, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan,
-        Planner, Probe, Span, Value, Wants, Word, Workers, argument, unrecognised_code,
+        Planner, Probe, Span, Wants, Word, Workers, argument, stripped_build,
     },
     record::{Fact, Facts, Heap, Kind},
 };
@@ -67,7 +67,7 @@ impl Runtime for SpiderMonkey {
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let (route, minor, slice) = functions::pauses(binary);
         let minor = match (minor, &slice) {
-            (Err(error), Err(_)) => return Err(unrecognised_code(error)),
+            (Err(error), Err(_)) => return Err(stripped_build(error)),
             (minor, _) => minor,
         };
 
@@ -80,50 +80,42 @@ impl Runtime for SpiderMonkey {
         planner.optional_spans("major slices", |planner| slices(planner, &slice?));
         let names =
             |_: &mut _| EnumNames::read(binary, &binary.symbol(EXPLAIN_REASON)?, "OUT_OF_NURSERY");
-        let reasons =
-            wants.facts.then(|| planner.optional(&[Fact::Reason, Fact::Explicit], names)).flatten();
+        let reasons = planner.if_facts_wanted(&[Fact::Reason, Fact::Explicit], names);
         let pauses = Pauses { reasons: Arc::new(reasons.unwrap_or_default()) };
         Ok(planner.finish(route, version(binary), pauses))
     }
 }
 
 fn version(binary: &Binary) -> Option<String> {
-    let text = words::returned_by(binary, "_Z27JS_GetImplementationVersionv")?;
+    let text = strings::returned_by(binary, "_Z27JS_GetImplementationVersionv")?;
     text.strip_prefix("JavaScript-C").map(str::to_owned)
 }
 
 fn minor_collections(planner: &mut Planner<Role>, minor: &functions::Minor) -> Result<()> {
-    let mut end = Probe::edge(Role::MinorEnd).read(REASON, argument(1).unsigned());
-    if planner.wants.facts {
-        let facts = [Fact::NurseryCapacity, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
-        let sizes = planner.optional(&facts, |p| nursery_sizes(p.binary));
-        if let Some([capacity, used, tenured]) = sizes {
-            end = end
-                .read(NURSERY_CAPACITY, capacity)
-                .read(NURSERY_USED, used)
-                .read(TENURED, tenured);
-        }
-    }
-    planner.call(
-        &minor.collect.as_symbol(),
-        Probe::edge(Role::MinorBegin),
-        Probe::new(Role::MinorReturn),
-    )?;
-    planner.entry(&minor.report.as_symbol(), end)
+    let end = Probe::edge(Role::MinorEnd).read(REASON, argument(1).unsigned());
+    let facts = [Fact::NurseryCapacity, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
+    let sized = planner.if_facts_wanted(&facts, |it| with_nursery_sizes(it.binary, end.clone()));
+    planner.call(&minor.collect, Probe::edge(Role::MinorBegin), Probe::new(Role::MinorReturn))?;
+    planner.entry(&minor.report, sized.unwrap_or(end))
 }
 
-/// The nursery keeps the figures of its last collection for the profiler, and the function that
-/// writes them as JSON names each field.
-fn nursery_sizes(binary: &Binary) -> Result<[Value; 3]> {
+/// The nursery keeps the figures of its last collection for the profiler, in `previousGC` of
+/// `js/src/gc/Nursery.h`. The function that writes them as JSON names each field.
+fn with_nursery_sizes(binary: &Binary, probe: Probe<Role>) -> Result<Probe<Role>> {
     let writer = locate::symbol(binary, "_ZNK2js7Nursery17renderProfileJSONE").or_else(|_| {
         let writer = locate::users_of_whole(binary, "bytes_tenured").one();
         writer.map(|writer| writer.named("js::Nursery::renderProfileJSON"))
     })?;
     let fields = locate::named_fields(binary, &writer.code)?;
-    match ["cur_capacity", "bytes_used", "bytes_tenured"].map(|name| fields.get(name)) {
-        [Some(&a), Some(&b), Some(&c)] => Ok([a, b, c].map(|offset| argument(0).load(offset))),
-        _ => bail!("{writer} does not name all three sizes"),
-    }
+    let field = |name| {
+        let offset =
+            fields.get(name).with_context(|| format!("{writer} does not name all three sizes"))?;
+        anyhow::Ok(argument(0).load(*offset))
+    };
+    Ok(probe
+        .read(NURSERY_CAPACITY, field("cur_capacity")?)
+        .read(NURSERY_USED, field("bytes_used")?)
+        .read(TENURED, field("bytes_tenured")?))
 }
 
 fn slices(planner: &mut Planner<Role>, slice: &functions::Slice) -> Result<()> {
@@ -131,8 +123,8 @@ fn slices(planner: &mut Planner<Role>, slice: &functions::Slice) -> Result<()> {
         planner.warn("no reason for major slices: beginSlice takes unknown arguments");
     }
     let reason = slice.has_reason.then(|| argument(4).unsigned());
-    planner.entry(&slice.begin.as_symbol(), Probe::edge(Role::SliceBegin).read(REASON, reason))?;
-    planner.entry(&slice.end.as_symbol(), Probe::edge(Role::SliceEnd))
+    planner.entry(&slice.begin, Probe::edge(Role::SliceBegin).read(REASON, reason))?;
+    planner.entry(&slice.end, Probe::edge(Role::SliceEnd))
 }
 
 #[derive(Clone)]

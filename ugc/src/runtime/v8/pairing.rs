@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::*;
+use super::probes::*;
 use crate::{
-    code::locate::words::EnumNames,
+    code::locate::strings::EnumNames,
     probe::{Begun, Hit, Label, Mark, OpenSpans, Pairing, Span},
     record::{Kind, StallKind},
 };
@@ -23,7 +23,7 @@ enum GcType {
 }
 
 impl GcType {
-    /// In the order of their bits in `v8::GCType`.
+    /// In the order of their bits in `v8::GCType`, in `include/v8-callbacks.h`.
     fn in_v8(major: Option<u32>) -> &'static [Self] {
         use GcType::*;
         match major {
@@ -84,18 +84,18 @@ pub struct Pauses {
 
 /// The facts gathered for a thread's current collection. Its reason may arrive before its begin.
 #[derive(Default)]
-struct Gathered {
+struct Collection {
     has_begun: bool,
     collector: Option<GcType>,
     reason: Option<String>,
-    /// The heap's size before and after.
-    heap: [Option<u64>; 2],
+    heap_before: Option<u64>,
+    heap_after: Option<u64>,
     nursery: Option<u64>,
     nursery_used: Option<u64>,
     promoted: Option<u64>,
 }
 
-impl Begun for Gathered {
+impl Begun for Collection {
     fn label(&self) -> Option<Label> {
         self.has_begun.then(|| self.description().into())
     }
@@ -126,25 +126,22 @@ impl Pairing for Pauses {
             (Role::StepBegin, _) => spans.begin(hit.call(), hit.mark, Label::from(STEP)),
             (Role::StepEnd, _) => self.end_step(hit, spans),
             (Role::Begin, _) => {
-                let reason = spans.take::<Gathered>(thread).and_then(|early| early.state.reason);
+                let reason = spans.take::<Collection>(thread).and_then(|early| early.state.reason);
                 let collector = hit.get(COLLECTOR).and_then(GcType::of_collector);
-                spans.begin(
-                    thread,
-                    hit.mark,
-                    Gathered { has_begun: true, collector, reason, ..Gathered::default() },
-                );
+                let begun = Collection { has_begun: true, collector, reason, ..Default::default() };
+                spans.begin(thread, hit.mark, begun);
             }
-            (Role::End, _) => match spans.take::<Gathered>(thread) {
+            (Role::End, _) => match spans.take::<Collection>(thread) {
                 Some(open) if open.has_begun => spans.report(open.state.finish(&open.begin, hit)),
                 open => spans.end_unseen(&hit.mark, open.map_or(PAUSE, |open| open.description())),
             },
             _ => {
                 if matches!(role, Role::Reason | Role::Collector)
-                    && spans.get::<Gathered>(thread).is_none()
+                    && spans.get::<Collection>(thread).is_none()
                 {
-                    spans.begin(thread, hit.mark, Gathered::default());
+                    spans.begin(thread, hit.mark, Collection::default());
                 }
-                if let Some(open) = spans.get::<Gathered>(thread) {
+                if let Some(open) = spans.get::<Collection>(thread) {
                     open.add(role, hit, &self.reasons);
                 }
             }
@@ -163,7 +160,7 @@ impl Pauses {
     }
 
     /// A step stops its thread, but V8 does not log it as a collection. So it is a stall, unless it
-    /// lies within a pause, which has its time already.
+    /// lies within a pause, which already counts its time.
     fn end_step(&self, end: &Hit, spans: &mut OpenSpans) {
         let Some(step) = spans.end::<Label>(end.call(), end, STEP) else { return };
         if self.wants_step_spans {
@@ -183,7 +180,7 @@ impl Pauses {
     }
 }
 
-impl Gathered {
+impl Collection {
     fn add(&mut self, role: Role, hit: &Hit, reasons: &EnumNames) {
         match role {
             Role::Collector => self.collector = hit.get(COLLECTOR).and_then(GcType::of_collector),
@@ -198,7 +195,7 @@ impl Gathered {
             Role::Capacity => self.nursery = hit.get(NURSERY_CAPACITY),
             Role::Report => {
                 self.reason = reasons.of(hit.get(REASON_NUMBER));
-                self.heap = [HEAP_BEFORE, HEAP_AFTER].map(|size| hit.get(size));
+                (self.heap_before, self.heap_after) = (hit.get(HEAP_BEFORE), hit.get(HEAP_AFTER));
             }
             _ => {}
         }
@@ -216,8 +213,8 @@ impl Gathered {
         };
         let facts = &mut span.facts;
         facts.reason = self.reason;
-        facts.heap_before_bytes = self.heap[0].or(hit.get(HEAP_BEFORE));
-        facts.heap_after_bytes = self.heap[1].or(hit.get(HEAP_AFTER));
+        facts.heap_before_bytes = self.heap_before.or(hit.get(HEAP_BEFORE));
+        facts.heap_after_bytes = self.heap_after.or(hit.get(HEAP_AFTER));
         if facts.kind == Some(Kind::Minor) {
             (facts.nursery_bytes, facts.nursery_used_bytes) = (self.nursery, self.nursery_used);
             facts.set_promoted(self.promoted);

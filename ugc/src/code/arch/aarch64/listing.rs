@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 
 use yaxpeax_arm::armv8::a64::{Instruction, Opcode::*};
 
-use super::{INSTRUCTION_BYTES, decode, fields::register_bytes, target, translate, word_at, words};
+use super::{
+    fields::register_bytes,
+    translate,
+    word::{INSTRUCTION_BYTES, decode, target, word_at, words},
+};
 use crate::code::arch::{
     Memory,
     instruction::{Flow, Listing},
@@ -42,13 +46,15 @@ fn in_veneer(
     let veneer = target(jump, at).filter(|&to| jump.opcode == B && is_outside(to))?;
     let after = veneer.wrapping_add(INSTRUCTION_BYTES);
     let back = decode(word_at(memory, after)?).filter(|back| back.opcode == B)?;
-    (target(&back, after)? == at.wrapping_add(INSTRUCTION_BYTES)).then_some(())?;
+    if target(&back, after)? != at.wrapping_add(INSTRUCTION_BYTES) {
+        return None;
+    }
     decode(word_at(memory, veneer)?).filter(|moved| target(moved, veneer).is_none())
 }
 
-/// The addresses of the words that are data, which Go and assembly code keep inside functions. One
-/// could look like a jump, and a probe on it would change it. It is data if an instruction loads
-/// it, or if no branch leads to its stretch of words and some of those are no instruction.
+/// The addresses of the words that are data, which Go and assembly code keep inside functions. Such
+/// a word can look like a jump, and a probe on it would corrupt it. A word is data if an instruction
+/// loads it, or if it lies in an unreachable stretch that has a word which does not decode.
 fn data_among(decoded: &[(u64, u32, Option<Instruction>)]) -> BTreeSet<u64> {
     let (mut data, mut targets) = (BTreeSet::new(), BTreeSet::new());
     for (at, _, instruction) in decoded {

@@ -9,16 +9,13 @@ mod search;
 #[cfg(test)]
 mod tests;
 mod translate;
+mod word;
 
 use anyhow::Result;
-use yaxpeax_arch::{Decoder, U8Reader};
-use yaxpeax_arm::armv8::a64::{InstDecoder, Instruction, Operand};
 
-use super::{Abi, Cpu, Listing, Memory, Resolve, Simulated, Sought};
+use self::word::NOP;
+use super::{Abi, Cpu, Memory, Pattern, Resolve, Simulated, instruction::Listing};
 use crate::code::value::Value;
-
-const INSTRUCTION_BYTES: u64 = 4;
-const NOP: u32 = 0xd503_201f;
 
 pub static ARM64: Arm64 = Arm64;
 
@@ -49,29 +46,7 @@ impl Cpu for Arm64 {
         operand::parse(text)
     }
 
-    fn suspects(&self, sought: Sought, bytes: &[u8], address: u64, _: &dyn Memory) -> Vec<u64> {
-        search::suspects(sought, bytes, address)
+    fn prefilter(&self, pattern: Pattern, bytes: &[u8], address: u64, _: &dyn Memory) -> Vec<u64> {
+        search::prefilter(pattern, bytes, address)
     }
-}
-
-/// Each whole word of `bytes`, which lie at `address`, with its own address.
-fn words(bytes: &[u8], address: u64) -> impl DoubleEndedIterator<Item = (u64, u32)> {
-    let at = move |n: usize| address.wrapping_add(n as u64 * INSTRUCTION_BYTES);
-    bytes.as_chunks().0.iter().enumerate().map(move |(n, word)| (at(n), u32::from_le_bytes(*word)))
-}
-
-fn word_at(memory: &dyn Memory, address: u64) -> Option<u32> {
-    Some(memory.number_at(address, INSTRUCTION_BYTES as u8)? as u32)
-}
-
-/// The address that `instruction`, which lies at `at`, gives as a distance from itself.
-fn target(instruction: &Instruction, at: u64) -> Option<u64> {
-    instruction.operands.iter().find_map(|field| match field {
-        Operand::PCOffset(distance) => Some(at.wrapping_add_signed(*distance)),
-        _ => None,
-    })
-}
-
-fn decode(word: u32) -> Option<Instruction> {
-    InstDecoder::default().decode(&mut U8Reader::new(&word.to_le_bytes())).ok()
 }

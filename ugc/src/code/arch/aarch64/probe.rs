@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use yaxpeax_arm::armv8::a64::{Opcode::*, Operand};
 
-use super::{INSTRUCTION_BYTES, NOP, decode, target, word_at, words};
+use super::word::{INSTRUCTION_BYTES, NOP, decode, target, word_at, words};
 use crate::code::arch::{Memory, Simulated};
 
 /// Arm promises progress only if an exclusive load and its store are at most this far apart.

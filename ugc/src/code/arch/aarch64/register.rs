@@ -51,7 +51,7 @@ const fn from<const N: usize>(first: usize) -> [Register; N] {
     registers
 }
 
-/// The register that is called `name` in assembly code. `pc` is none.
+/// The register that is called `name` in assembly code. `pc` is left out.
 pub fn named(name: &str) -> Option<Register> {
     ABI.by_dwarf_number.iter().copied().find(|register| register.name() == name)
 }

@@ -1,27 +1,27 @@
 //! A fast search for instructions in undecoded code.
 //!
 //! An address takes two instructions: `adrp` for its page, and one for the rest. They may lie far
-//! apart, so a search for a pointer suspects every use of its page.
+//! apart, so a search for a pointer matches every use of its page.
 
 use std::ops::Range;
 
 use yaxpeax_arm::armv8::a64::{Opcode, Operand};
 
-use super::{decode, words};
-use crate::code::arch::{FlagBit, Sought, Use};
+use super::word::{decode, words};
+use crate::code::arch::{FlagBit, Pattern, Use};
 
 pub const PAGE_BYTES: u64 = 4096;
 
-pub fn suspects(sought: Sought, bytes: &[u8], address: u64) -> Vec<u64> {
-    let is_one = |at: u64, word: u32| match sought {
-        Sought::Call(function) => word >> 26 & 0x1f == 5 && target(at, word) == Some(function),
-        Sought::Use(Use::Branch, targets) => {
+pub fn prefilter(pattern: Pattern, bytes: &[u8], address: u64) -> Vec<u64> {
+    let is_one = |at: u64, word: u32| match pattern {
+        Pattern::Call(function) => word >> 26 & 0x1f == 5 && target(at, word) == Some(function),
+        Pattern::Use(Use::Branch, targets) => {
             target(at, word).is_some_and(|it| targets.contains(&it))
         }
-        Sought::Use(Use::Pointer, targets) => is_near(at, word, targets),
-        Sought::Use(Use::Load, targets) => may_load(at, word, targets, bytes, address),
-        Sought::Use(Use::Constant, _) => false,
-        Sought::Raise(flag) => may_raise(word, flag),
+        Pattern::Use(Use::Pointer, targets) => is_near(at, word, targets),
+        Pattern::Use(Use::Load, targets) => may_load(at, word, targets, bytes, address),
+        Pattern::Use(Use::Constant, _) => false,
+        Pattern::Raise(flag) => may_raise(word, flag),
     };
     words(bytes, address).filter(|&(at, word)| is_one(at, word)).map(|(at, _)| at).collect()
 }

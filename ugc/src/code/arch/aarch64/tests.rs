@@ -8,7 +8,7 @@ use super::{ARM64, NOP};
 use crate::{
     code::{
         arch::{
-            Addition, Branch, Code, Cpu, FlagBit, FlagChange, Landmark, Parameter, Sought, Use,
+            Addition, Branch, Code, Cpu, FlagBit, FlagChange, Parameter, Pattern, Statement, Use,
             evaluate,
         },
         value::{Value, argument},
@@ -91,8 +91,8 @@ fn a_flag_is_changed_in_a_register_that_holds_two_bytes() {
     let changes = |offset| ask(&words, |code| code.flag_changes(FlagBit { offset, mask: 0x20 }));
     assert_eq!(changes(16), [(8, FlagChange::Raise), (20, FlagChange::Lower)]);
     assert_eq!(changes(17), [(32, FlagChange::Raise)]);
-    let (sought, file) = (Sought::Raise(FlagBit { offset: 16, mask: 0x20 }), image(&words));
-    assert_eq!(ARM64.suspects(sought, &file.0, 0, &file), [4, 28]);
+    let (pattern, file) = (Pattern::Raise(FlagBit { offset: 16, mask: 0x20 }), image(&words));
+    assert_eq!(ARM64.prefilter(pattern, &file.0, 0, &file), [4, 28]);
     // `ubfx w0, w0, #5, #1`
     assert_eq!(ask(&[load, 0x5305_1400], |code| code.extracted_bit()), Some(0x20));
 }
@@ -100,8 +100,8 @@ fn a_flag_is_changed_in_a_register_that_holds_two_bytes() {
 #[test]
 fn an_atomic_add_is_to_the_field_whose_address_was_taken() {
     // `add x1, x0, #0xc8` and `ldaddal x2, x3, [x1]`.
-    let found = ask(&[0x9103_2001, 0xf8e2_0023], |code| code.landmarks());
-    assert_eq!(found, [(4, Landmark::AtomicAddToField { offset: 0xc8 })]);
+    let found = ask(&[0x9103_2001, 0xf8e2_0023], |code| code.statements());
+    assert_eq!(found, [(4, Statement::AtomicAddToField { offset: 0xc8 })]);
 }
 
 #[test]
@@ -205,7 +205,7 @@ proptest! {
     fn any_words_are_analysed_without_panic(words in prop::collection::vec(any::<u32>(), 1..40)) {
         let (file, flag) = (image(&words), FlagBit { offset: -1, mask: 1 });
         ask(&words, |code| {
-            let _ = (code.branches(), code.landmarks(), code.additions(), code.switches());
+            let _ = (code.branches(), code.statements(), code.additions(), code.switches());
             let _ = (code.loads(), code.stores(), code.fields(), code.flag_changes(flag));
         });
         let _ = (evaluate(&ARM64, &file, 0, 3), ARM64.check_probe(0, &file));
@@ -218,7 +218,7 @@ proptest! {
     ) {
         let (word, address) = (opcode << 24 | rest & !0x10, 1 << 32);
         let target = first_use(Use::Branch, &[word], address);
-        let found = |to: u64| suspects(Use::Branch, to..to + 1, &[word], address);
+        let found = |to: u64| prefilter(Use::Branch, to..to + 1, &[word], address);
         prop_assert_eq!((found(target), found(target + 4)), (vec![address], vec![]));
     }
 
@@ -227,7 +227,7 @@ proptest! {
         let (words, address) = ([PAGE_IN_X19 ^ pages & 0x60ff_ffe0, COMPLETE_X19], 4 * position);
         let to = first_use(Use::Pointer, &words, address);
         for targets in [to - width..to + 1, to..to + 1 + width] {
-            prop_assert_eq!(suspects(Use::Pointer, targets, &words, address), [address]);
+            prop_assert_eq!(prefilter(Use::Pointer, targets, &words, address), [address]);
         }
     }
 }
@@ -237,7 +237,7 @@ fn first_use(kind: Use, words: &[u32], address: u64) -> u64 {
     Code::decode(&ARM64, &file.0, address, &file).unwrap().uses(kind)[0].1
 }
 
-fn suspects(kind: Use, targets: Range<u64>, words: &[u32], address: u64) -> Vec<u64> {
+fn prefilter(kind: Use, targets: Range<u64>, words: &[u32], address: u64) -> Vec<u64> {
     let file = image(words);
-    ARM64.suspects(Sought::Use(kind, &targets), &file.0, address, &file)
+    ARM64.prefilter(Pattern::Use(kind, &targets), &file.0, address, &file)
 }

@@ -5,7 +5,7 @@ use yaxpeax_arm::armv8::a64::{Instruction, Opcode::*, Operand as Field, SizeCode
 use super::{
     fields::{SPECIAL, base, number, part, register_bytes, shifted, slots, word_of},
     search::PAGE_BYTES,
-    target,
+    word::target,
 };
 use crate::code::arch::instruction::{
     Effect, Flow, Operand, Operator, Part, Place, Relation, Slot,
@@ -36,9 +36,9 @@ impl Translator<'_> {
     fn translate(mut self) -> Flow {
         self.flow().unwrap_or_else(|| {
             let start = self.effects.len();
-            if self.exactly().is_none() {
+            if self.model().is_none() {
                 self.effects.truncate(start);
-                self.roughly();
+                self.approximate();
             }
             self.write_back();
             Flow::Next
@@ -66,7 +66,7 @@ impl Translator<'_> {
     }
 
     /// `None` if it is not one of the instructions that ugc follows.
-    fn exactly(&mut self) -> Option<()> {
+    fn model(&mut self) -> Option<()> {
         let [first, second, third, fourth] = self.it.operands;
         let to = part(first);
         let effect = match self.it.opcode {
@@ -206,7 +206,7 @@ impl Translator<'_> {
 
     /// For an instruction that ugc does not follow: names the registers and the memory that it may
     /// read or write, without saying what it computes.
-    fn roughly(&mut self) {
+    fn approximate(&mut self) {
         let (fields, place) = (self.it.operands, self.place(0));
         let written = match self.it.opcode {
             CCMP | CCMN | FCMP | FCMPE | FCCMP | FCCMPE | MSR => &fields[..0],

@@ -35,7 +35,9 @@ pub fn of(code: &Code) -> Vec<Block> {
     let mut blocks = Vec::from_iter(starts.iter().zip(ends).map(block));
     let mut ways_in = vec![0; blocks.len() + 1];
     ways_in[0] += 1;
-    blocks.iter().flat_map(|block| &block.successors).for_each(|&next| ways_in[next] += 1);
+    for &next in blocks.iter().flat_map(|block| &block.successors) {
+        ways_in[next] += 1;
+    }
 
     let is_padding = |it: &Instruction| it.flow == Flow::Next && it.effects.is_empty();
     let is_case = |&n: &usize| {
@@ -43,6 +45,8 @@ pub fn of(code: &Code) -> Vec<Block> {
     };
     let cases = (0..blocks.len()).filter(is_case).collect();
     blocks.push(Block { range: length..length, successors: cases, is_join: false });
-    blocks.iter_mut().zip(ways_in).for_each(|(block, ways)| block.is_join = ways > 1);
+    for (block, ways) in blocks.iter_mut().zip(ways_in) {
+        block.is_join = ways > 1;
+    }
     blocks
 }

@@ -4,25 +4,15 @@ use std::collections::BTreeSet;
 
 use super::{
     Code,
-    trace::{Origin, Step},
+    step::{Origin, Step},
 };
 use crate::code::{
-    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Place, Slot},
+    arch::{
+        Use,
+        instruction::{Effect, Flow, Instruction, Operand, Operator, Place, Slot},
+    },
     value::{Value, argument},
 };
-
-/// What an instruction does with an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Use {
-    /// It calls the address, or jumps to it.
-    Branch,
-    /// It takes the address, as of a string that it passes on.
-    Pointer,
-    /// It takes the address as an immediate, which position-independent code cannot do.
-    Constant,
-    /// It loads the variable at the address.
-    Load,
-}
 
 /// A field that a function loads into a register.
 #[derive(Clone, Debug)]
@@ -40,19 +30,19 @@ pub struct Store {
 }
 
 impl Step {
-    /// The address in the file that it completes in a register.
+    /// The address in the file that it puts in a register, unless it only copies that.
     pub(super) fn pointer(&self) -> Option<u64> {
         let is_copy = matches!(self.effect, Effect::Set(_, Operand::Register(_)))
             || (matches!(self.effect, Effect::Load(..)) && self.global().is_none());
         self.result.address().filter(|_| !is_copy)
     }
 
-    /// The variable that it reads or writes. One in the GOT only stands for a [`Self::pointer`].
+    /// The global that it reads or writes. A load from the GOT counts as a [`Self::pointer`].
     pub(super) fn variable(&self) -> Option<u64> {
         self.global().filter(|_| self.pointer().is_none())
     }
 
-    /// The offset in a structure at which it accesses that, or takes an address.
+    /// The offset of the field that it accesses, or whose address it takes.
     fn field(&self) -> Option<i32> {
         let place = self.effect.place().filter(|it| matches!(it.base, Operand::Register(_)))?;
         match self.inputs[0].origin {
@@ -84,11 +74,7 @@ impl Code<'_> {
         };
         match kind {
             Use::Branch => self.instructions.iter().filter_map(branch).collect(),
-            _ => self
-                .certain()
-                .steps(self)
-                .filter_map(|it| Some((it.address, target(it)?)))
-                .collect(),
+            _ => self.certain().steps().filter_map(|it| Some((it.address, target(it)?))).collect(),
         }
     }
 
@@ -99,12 +85,12 @@ impl Code<'_> {
             let constant = || self.constant_address(step.effect).filter(|_| has_fixed_address);
             step.pointer().or(step.variable()).or_else(constant)
         };
-        self.certain().steps(self).filter_map(referenced).collect()
+        self.certain().steps().filter_map(referenced).collect()
     }
 
     /// The globals that it reads or writes.
     pub fn variables(&self) -> Vec<u64> {
-        self.certain().steps(self).filter_map(|step| step.variable()).collect()
+        self.certain().steps().filter_map(|step| step.variable()).collect()
     }
 
     fn constant_address(&self, effect: Effect) -> Option<u64> {
@@ -131,7 +117,7 @@ impl Code<'_> {
     /// As [`Self::displacements`], each with the number of bytes that are accessed.
     pub fn fields(&self) -> Vec<(i32, usize)> {
         let field = |step: Step| Some((step.field()?, step.effect.place()?.bytes.into()));
-        self.off_stack().filter_map(field).collect()
+        self.steps_outside_stack().filter_map(field).collect()
     }
 
     /// The globals in which the function stores something: the address and the size of each.
@@ -140,28 +126,29 @@ impl Code<'_> {
             Effect::Store(place, _) => Some((step.global()?, place.bytes.into())),
             _ => None,
         };
-        self.certain().steps(self).filter_map(stored).collect()
+        self.certain().steps().filter_map(stored).collect()
     }
 
     /// The offsets of the fields in which the function stores a `double`.
-    pub fn stored_reals(&self) -> Vec<i32> {
+    pub fn stored_doubles(&self) -> Vec<i32> {
         let is_one = |step: &Step| {
             matches!(step.effect, Effect::Store(place, Operand::Register(from))
                 if place.bytes == 8 && from.slot.is_vector())
         };
-        self.off_stack().filter(is_one).filter_map(|step| step.field()).collect()
+        self.steps_outside_stack().filter(is_one).filter_map(|step| step.field()).collect()
     }
 
     /// The offset of each word that the function loads on any path, except from its stack. For a
     /// global, that is its address.
     pub fn offsets_read(&self) -> Vec<u64> {
         let is_word = |step: &Step| step.effect.place().is_some_and(|place| place.bytes == 8);
-        let words = self.off_stack().filter(|step| step.loads_register() && is_word(step));
+        let words =
+            self.steps_outside_stack().filter(|step| step.loads_register() && is_word(step));
         words.filter_map(|step| step.variable().or(step.field().map(|it| it as u64))).collect()
     }
 
-    fn off_stack(&self) -> impl Iterator<Item = Step> {
-        self.certain().steps(self).filter(|step| !self.is_on_stack(step))
+    fn steps_outside_stack(&self) -> impl Iterator<Item = Step> {
+        self.certain().steps().filter(|step| !self.is_on_stack(step))
     }
 
     pub(super) fn is_on_stack(&self, step: &Step) -> bool {
@@ -173,17 +160,18 @@ impl Code<'_> {
     /// The fields that the function loads before its first `ret`, if it takes no branch.
     pub fn loads(&self) -> Vec<Load> {
         let load = |step: Step| {
-            let structure = self.straight().value(self, step.location()?.split().0);
-            Some(Load { structure, offset: step.location()?.split().1 })
+            let (structure, offset) = step.location()?.split();
+            Some(Load { structure: self.straight().value(structure), offset })
         };
         self.straight_fields().filter(Step::loads_register).filter_map(load).collect()
     }
 
     /// What the function loads on any path, by following pointers from a global or an argument.
     pub fn loaded_values(&self) -> Vec<Value> {
-        let loads = self.off_stack().filter(|step| matches!(step.effect, Effect::Load(..)));
+        let loads =
+            self.steps_outside_stack().filter(|step| matches!(step.effect, Effect::Load(..)));
         let mut values = Vec::new();
-        for value in loads.filter_map(|step| self.certain().value(self, step.result)) {
+        for value in loads.filter_map(|step| self.certain().value(step.result)) {
             if !values.contains(&value) {
                 values.push(value);
             }
@@ -197,9 +185,9 @@ impl Code<'_> {
             let Effect::Load(_, Place { index: Some(_), bytes: 8, .. }) = step.effect else {
                 return None;
             };
-            self.certain().load_of(self, step.inputs[0])?.field()
+            self.certain().load_of(step.inputs[0])?.field()
         };
-        BTreeSet::from_iter(self.off_stack().filter_map(field)).into_iter().collect()
+        BTreeSet::from_iter(self.steps_outside_stack().filter_map(field)).into_iter().collect()
     }
 
     /// The fields of its own object in which a method stores the result of a call, in the order of
@@ -215,13 +203,13 @@ impl Code<'_> {
             let after = self.instructions[position + 1..].iter();
             let after = after.take_while(|it| it.flow == Flow::Next);
             let mut steps = after
-                .flat_map(|it| trace.steps_of(self, it))
+                .flat_map(|it| trace.steps_of(it))
                 .take_while(|step| step.effect.destination().is_none_or(|to| to.slot != result));
             let store = steps.find(|step| {
                 matches!(step.effect, Effect::Store(_, Operand::Register(from)) if from.slot == result)
             })?;
             let (object, offset) = store.location()?.split();
-            (trace.value(self, object)? == argument(0)).then_some((callee, offset))
+            (trace.value(object)? == argument(0)).then_some((callee, offset))
         };
         self.instructions.iter().enumerate().filter_map(stored).collect()
     }
@@ -229,7 +217,7 @@ impl Code<'_> {
     /// As [`Self::loads`], for the stores.
     pub fn stores(&self) -> Vec<Store> {
         let store = |step: Step| {
-            let value = self.straight().value(self, step.inputs[1])?;
+            let value = self.straight().value(step.inputs[1])?;
             Some(Store { value, offset: step.location()?.split().1 })
         };
         let stores = self.straight_fields().filter(|it| matches!(it.effect, Effect::Store(..)));
@@ -238,7 +226,7 @@ impl Code<'_> {
 
     fn straight_fields(&self) -> impl Iterator<Item = Step> {
         let run = self.instructions.iter().take_while(|it| it.flow != Flow::Return);
-        let steps = run.flat_map(|instruction| self.straight().steps_of(self, instruction));
+        let steps = run.flat_map(|instruction| self.straight().steps_of(instruction));
         steps.filter(|step| {
             let is_plain = step.effect.place().is_some_and(|place| place.index.is_none());
             is_plain && step.global().is_none() && !self.is_on_stack(step)

@@ -1,6 +1,6 @@
 //! Where control may go from a function's instructions.
 
-use super::{Code, trace::Step};
+use super::{Code, step::Step};
 use crate::code::arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Slot};
 
 /// An instruction that may leave a function for good.
@@ -100,6 +100,6 @@ impl Code<'_> {
     /// The step that computes where an indirect jump or call leads.
     pub(super) fn target_of(&self, branch: &Instruction) -> Option<Step> {
         let trace = self.straight();
-        trace.maker(self, trace.steps_of(self, branch).last()?.result)
+        trace.definition(trace.steps_of(branch).last()?.result)
     }
 }

@@ -51,8 +51,8 @@ impl Code<'_> {
         address: u64,
         reads_guard: impl Fn(u64) -> bool,
     ) -> Option<Nearby> {
-        let end = self.position_of(address)?;
-        (self.instructions[end].flow == Flow::Return).then_some(())?;
+        let end =
+            self.position_of(address).filter(|&at| self.instructions[at].flow == Flow::Return)?;
         let straight_before = |at: usize, limit| {
             self.instructions[..at].iter().rev().take(limit).take_while(|it| it.flow == Flow::Next)
         };
@@ -94,7 +94,8 @@ impl Code<'_> {
                 match switches.iter().find(|switch| switch.jump == jump.address) {
                     Some(switch) => targets.extend(&switch.cases),
                     // A tail call leaves the function.
-                    None => self.follows_epilogue(position).then_some(())?,
+                    None if self.follows_epilogue(position) => {}
+                    None => return None,
                 }
             }
         }

@@ -2,14 +2,14 @@
 
 use super::{
     Code,
-    trace::{Held, Origin, Step, Trace},
+    step::{Held, Origin, Step},
 };
 use crate::code::{
-    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Part, Slot},
+    arch::instruction::{Effect, Flow, Operand, Operator, Part, Slot},
     value::{Register, Value, argument},
 };
 
-/// What a function takes an argument for.
+/// The type of a parameter, as far as the code shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parameter {
     /// A pointer, or a number of 64 bits.
@@ -19,8 +19,8 @@ pub enum Parameter {
 }
 
 impl Code<'_> {
-    /// What the function takes argument `n` for, by the first instruction that names its register.
-    /// It is `None` if that only overwrites it.
+    /// The type of parameter `n`, judged by the first instruction that names its register. `None`
+    /// if that instruction only overwrites it.
     pub fn parameter(&self, n: usize) -> Option<Parameter> {
         let (_, read) = self.first_read(*self.abi.arguments.get(n)?)?;
         Some(if read.bytes == 8 { Parameter::Word } else { Parameter::Int })
@@ -30,7 +30,7 @@ impl Code<'_> {
     fn first_read(&self, register: Register) -> Option<(Effect, Part)> {
         let slot = Slot::from(register);
         // After a call the register holds something else.
-        let first_call = self.instructions.iter().find(|it| is_call(it));
+        let first_call = self.instructions.iter().find(|it| it.flow.is_call());
         let effects = &self.effects[..first_call.map_or(self.effects.len(), |it| it.effects.start)];
         effects.iter().find_map(|&effect| {
             let index = effect.place().and_then(|place| place.index).map(|(it, _)| it.into());
@@ -52,9 +52,9 @@ impl Code<'_> {
             let stack = Origin::Entry(self.abi.stack_pointer.into());
             step.location().is_some_and(|at| at.origin == stack && at.offset > 0)
         };
-        let uses_stack = self.certain().steps(self).any(is_of_caller);
-        // A compiler may also push a register only to make room. Clang does, and then has the first
-        // argument in the last of these.
+        let uses_stack = self.certain().steps().any(is_of_caller);
+        // Clang may push a register only to reserve stack space, which must not count as a read. It
+        // passes the first argument in `last`.
         let may_be_filler = uses_stack || self.first_read(last).is_some();
         let is_push = |effect| matches!(effect, Effect::Store(place, _) if place.offset < 0);
         let is_read = |register| {
@@ -98,7 +98,7 @@ impl Code<'_> {
         let is_one = |at: &usize| {
             [Flow::Call(callee), Flow::Jump(callee)].contains(&self.instructions[*at].flow)
         };
-        let passed = |call| self.certain().value(self, self.passed(self.certain(), call, n)?);
+        let passed = |call| self.certain().value(self.passed(call, n)?);
         (0..self.instructions.len()).filter(is_one).map(passed).collect()
     }
 
@@ -107,31 +107,27 @@ impl Code<'_> {
     pub fn named_fields(&self) -> Vec<(u64, i32)> {
         let trace = self.certain();
         let named_field = |call: usize| {
-            let name = self.passed(trace, call, 1)?.address()?;
-            let load = trace.load_of(self, self.passed(trace, call, 2)?)?;
+            let name = self.passed(call, 1)?.address()?;
+            let load = trace.load_of(self.passed(call, 2)?)?;
             load.effect.place().filter(|place| place.bytes == 8 && place.index.is_none())?;
             let (object, offset) = load.location()?.split();
             (object.origin == Origin::Entry((*self.abi.arguments.first()?).into()))
                 .then_some((name, offset))
         };
-        let calls = (0..self.instructions.len()).filter(|&at| is_call(&self.instructions[at]));
+        let calls = (0..self.instructions.len()).filter(|&at| self.instructions[at].flow.is_call());
         calls.filter_map(named_field).collect()
     }
 
     /// What the instructions that lead straight to the one at `call` leave as its argument `n`.
-    fn passed(&self, trace: &Trace, call: usize, n: usize) -> Option<Held> {
+    fn passed(&self, call: usize, n: usize) -> Option<Held> {
         const MAX_DISTANCE: usize = 32;
         let slot = Slot::from(*self.abi.arguments.get(n)?);
         let before = self.instructions[..call].iter().rev().take(MAX_DISTANCE);
         let (setter, step) = before.take_while(|it| it.flow == Flow::Next).find_map(|it| {
             let sets = |step: &Step| step.effect.destination().is_some_and(|to| to.slot == slot);
-            Some((it, trace.steps_of(self, it).filter(sets).last()?))
+            Some((it, self.certain().steps_of(it).filter(sets).last()?))
         })?;
         let after_setter = setter.end..=self.instructions[call].address;
         self.jumps().all(|(_, target)| !after_setter.contains(&target)).then_some(step.result)
     }
-}
-
-fn is_call(instruction: &Instruction) -> bool {
-    matches!(instruction.flow, Flow::Call(_) | Flow::IndirectCall)
 }

@@ -5,12 +5,12 @@ use std::iter;
 
 use super::{
     Code,
-    trace::{Held, Step},
+    step::{Held, Step},
 };
-use crate::code::arch::instruction::{Effect, Flow, Instruction, Operator};
+use crate::code::arch::instruction::{Effect, Flow, Instruction, Operator, Place};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Landmark {
+pub enum Statement {
     /// `function()`
     Call { function: u64 },
     /// `to = from`, of 64 bits.
@@ -35,71 +35,71 @@ pub enum Addition {
 }
 
 impl Code<'_> {
-    /// The landmarks in this code, each with the address of the instruction that completes it.
-    pub fn landmarks(&self) -> Vec<(u64, Landmark)> {
+    /// The statements recognised in this code, each with the address of the instruction that completes it.
+    pub fn statements(&self) -> Vec<(u64, Statement)> {
         let instructions = self.instructions.iter();
-        instructions.flat_map(|it| iter::repeat(it.address).zip(self.landmarks_of(it))).collect()
+        instructions.flat_map(|it| iter::repeat(it.address).zip(self.statements_of(it))).collect()
     }
 
-    /// The landmarks from `address` on.
-    pub fn landmarks_from(&self, address: u64) -> impl Iterator<Item = Landmark> {
+    /// The statements from `address` on.
+    pub fn statements_from(&self, address: u64) -> impl Iterator<Item = Statement> {
         let first = self.instructions.partition_point(|it| it.address < address);
-        self.instructions[first..].iter().flat_map(|it| self.landmarks_of(it))
+        self.instructions[first..].iter().flat_map(|it| self.statements_of(it))
     }
 
-    fn landmarks_of(&self, instruction: &Instruction) -> impl Iterator<Item = Landmark> {
+    fn statements_of(&self, instruction: &Instruction) -> impl Iterator<Item = Statement> {
         let call = match instruction.flow {
-            Flow::Call(function) => Some(Landmark::Call { function }),
+            Flow::Call(function) => Some(Statement::Call { function }),
             _ => None,
         };
-        let steps = self.certain().steps_of(self, instruction);
-        steps.filter_map(|step| self.landmark(step)).chain(call)
+        let steps = self.certain().steps_of(instruction);
+        steps.filter_map(|step| self.statement(step)).chain(call)
     }
 
-    fn landmark(&self, step: Step) -> Option<Landmark> {
+    fn statement(&self, step: Step) -> Option<Statement> {
         match step.effect {
             Effect::Store(place, _) if place.bytes == 8 => {
                 let (to, stored) = (step.global()?, step.inputs[1]);
                 let constant =
-                    stored.number().map(|it| Landmark::Constant { value: it as u64, to });
-                constant.or_else(|| Some(Landmark::Copy { from: self.global_in(stored, 8)?, to }))
+                    stored.number().map(|it| Statement::Constant { value: it as u64, to });
+                constant.or_else(|| Some(Statement::Copy { from: self.global_in(stored, 8)?, to }))
             }
             Effect::AtomicAdd(place) if place.bytes == 8 && place.index.is_none() => {
                 Some(match step.global() {
-                    Some(total) => Landmark::AtomicAdd { total },
-                    None => Landmark::AtomicAddToField { offset: step.location()?.offset as u64 },
+                    Some(total) => Statement::AtomicAdd { total },
+                    None => Statement::AtomicAddToField { offset: step.location()?.offset as u64 },
                 })
             }
-            _ => step.pointer().map(|of| Landmark::Address { of }),
+            _ => step.pointer().map(|of| Statement::Address { of }),
         }
     }
 
     /// The additions, each with the address of the instruction that writes its result.
     pub fn additions(&self) -> Vec<(u64, Addition)> {
         let addition = |step: Step| {
-            matches!(step.effect, Effect::Store(place, _) if place.bytes == 4).then_some(())?;
+            let Effect::Store(Place { bytes: 4, .. }, _) = step.effect else { return None };
             let (counter, sum) = (step.global()?, step.inputs[1]);
             let is_counter = |held| self.global_in(Held { offset: 0, ..held }, 4) == Some(counter);
-            let adds_to_it = |maker: Step| {
-                matches!(maker.effect, Effect::Compute(_, Operator::Add, _))
-                    && maker.inputs.into_iter().any(is_counter)
+            let adds_to_it = |definition: Step| {
+                matches!(definition.effect, Effect::Compute(_, Operator::Add, _))
+                    && definition.inputs.into_iter().any(is_counter)
             };
             let addition = match is_counter(sum) {
                 true if sum.offset == 1 => Addition::OneTo(counter),
                 true if sum.offset > 1 => Addition::SomeTo(counter),
-                _ if self.certain().maker(self, sum).is_some_and(adds_to_it) => {
+                _ if self.certain().definition(sum).is_some_and(adds_to_it) => {
                     Addition::SomeTo(counter)
                 }
                 _ => return None,
             };
             Some((step.address, addition))
         };
-        self.certain().steps(self).filter_map(addition).collect()
+        self.certain().steps().filter_map(addition).collect()
     }
 
     /// The global of `bytes` whose contents are `held`.
     fn global_in(&self, held: Held, bytes: u8) -> Option<u64> {
-        let load = self.certain().load_of(self, held)?;
+        let load = self.certain().load_of(held)?;
         load.global().filter(|_| load.effect.place().is_some_and(|place| place.bytes == bytes))
     }
 }

@@ -1,6 +1,6 @@
 //! The `switch` statements that jump through a table.
 
-use super::{Code, trace::Held};
+use super::{Code, step::Held};
 use crate::code::arch::instruction::{Effect, Flow, Operand, Slot};
 
 /// These bound the work that a hostile file can cause.
@@ -31,7 +31,7 @@ impl Code<'_> {
     /// The switch whose jump is the indirect one at `address`.
     pub(in crate::code::arch) fn switch_at(&self, address: u64) -> Option<Switch> {
         let jump = &self.instructions[self.position_of(address)?];
-        let target = self.straight().steps_of(self, jump).last()?.result;
+        let target = self.straight().steps_of(jump).last()?.result;
         let mut lookup = None;
         let mut case = |n| self.for_case(n, target, &mut lookup, MAX_DEPTH);
         let cases =
@@ -53,7 +53,7 @@ impl Code<'_> {
         if let Some(constant) = held.address().or(held.number().map(|it| it as u64)) {
             return Some(constant);
         }
-        let (step, depth) = (self.straight().maker(self, held)?, depth.checked_sub(1)?);
+        let (step, depth) = (self.straight().definition(held)?, depth.checked_sub(1)?);
         let mut input = |position: usize| {
             let number = self.for_case(n, step.inputs[position], lookup, depth)?;
             Some(match step.effect.inputs()[position] {
@@ -76,9 +76,9 @@ impl Code<'_> {
 
     /// The offset of the field that `slot` holds at the instruction at `address`.
     fn field_in(&self, slot: Slot, address: u64) -> Option<i32> {
-        let earlier = self.straight().steps(self).take_while(|step| step.address < address);
+        let earlier = self.straight().steps().take_while(|step| step.address < address);
         let setter = earlier.filter(|it| it.effect.destination().is_some_and(|to| to.slot == slot));
-        let load = self.straight().load_of(self, setter.last()?.result)?;
+        let load = self.straight().load_of(setter.last()?.result)?;
         load.global().is_none().then_some(load.effect.place()?.offset as i32)
     }
 }

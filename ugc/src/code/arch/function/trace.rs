@@ -3,9 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Code, blocks};
+use super::{
+    Code, blocks,
+    step::{Held, Origin, Step, Values},
+};
 use crate::code::{
-    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Part, Place, Slot},
+    arch::instruction::{Effect, Instruction, Operand, Operator, Part, Place, Slot},
     value::{Value, argument},
 };
 
@@ -15,193 +18,129 @@ const MAX_LOADS: usize = 8;
 const MAX_BLOCKS: usize = 1 << 15;
 const MAX_SPILLS: usize = 16;
 
-/// What a register holds: `origin + offset`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Held {
-    pub origin: Origin,
-    pub offset: i64,
+impl Code<'_> {
+    /// What the registers hold if the instructions run one after the other, and take no branch.
+    pub(super) fn straight(&self) -> Trace<'_> {
+        Trace { code: self, values: self.straight.get_or_init(|| along_straight_path(self)) }
+    }
+
+    /// What the registers hold whichever path is taken.
+    pub(super) fn certain(&self) -> Trace<'_> {
+        Trace { code: self, values: self.certain.get_or_init(|| along_every_path(self)) }
+    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Origin {
-    #[default]
-    Unknown,
-    Zero,
-    /// The address at which the file is loaded.
-    File,
-    /// The result of an `adrp`: a page of the file, without the low bits of the address.
-    Page,
-    /// Different pages on different paths.
-    Pages,
-    /// What this register held at the function's entry.
-    Entry(Slot),
-    /// The result of the effect at this position.
-    Made(u32),
+fn along_straight_path(code: &Code) -> Vec<Values> {
+    let mut values = vec![Values::default(); code.effects.len()];
+    run(code, &code.instructions, &Known::at_entry(), &mut values);
+    values
 }
 
-impl Held {
-    const fn of(origin: Origin, offset: i64) -> Self {
-        Self { origin, offset }
+/// A data-flow analysis, which runs a block again whenever less is known at its start. It ends
+/// because every loop has a join, at which what is known can only shrink.
+fn along_every_path(code: &Code) -> Vec<Values> {
+    let blocks = blocks::of(code);
+    if blocks.len() > MAX_BLOCKS {
+        return along_straight_path(code);
     }
-
-    pub fn number(self) -> Option<i64> {
-        (self.origin == Origin::Zero).then_some(self.offset)
-    }
-
-    pub fn address(self) -> Option<u64> {
-        (self.origin == Origin::File).then_some(self.offset as u64)
-    }
-
-    fn plus(self, offset: i64) -> Self {
-        let origin = if self.origin == Origin::Page { Origin::File } else { self.origin };
-        Self::of(origin, self.offset.wrapping_add(offset))
-    }
-
-    /// The value of a register where two paths meet. An `adrp` page wins over any other value: the
-    /// instruction that adds the low bits always needs the page, so a path that brings something
-    /// else is never taken, such as one from a call that does not return.
-    fn meet(self, other: Self) -> Self {
-        match (self.origin, other.origin) {
-            _ if self == other => self,
-            (Origin::Pages, _) | (_, Origin::Pages) | (Origin::Page, Origin::Page) => {
-                Self::of(Origin::Pages, 0)
-            }
-            (Origin::Page, _) => self,
-            (_, Origin::Page) => other,
-            _ => Self::default(),
+    let mut values = vec![Values::default(); code.effects.len()];
+    let mut before: Vec<Option<Known>> = vec![None; blocks.len()];
+    let mut is_settled = vec![false; blocks.len()];
+    // No jump leads to an exception handler, so it starts with nothing known. Blocks that are
+    // settled by then are left alone, or it would erase what is known in the code that it rejoins.
+    for first in 0..blocks.len() {
+        if before[first].is_some() {
+            continue;
         }
-    }
-}
-
-/// One effect, with the values that it meets.
-#[derive(Clone, Copy, Debug)]
-pub struct Step {
-    /// The address of its instruction.
-    pub address: u64,
-    pub effect: Effect,
-    /// See [`Effect::inputs`].
-    pub inputs: [Held; 2],
-    pub result: Held,
-}
-
-impl Step {
-    /// The address that it accesses in memory, leaving out any index register.
-    pub fn location(&self) -> Option<Held> {
-        Some(self.inputs[0].plus(self.effect.place()?.offset))
-    }
-
-    /// The variable that it accesses.
-    pub fn global(&self) -> Option<u64> {
-        self.effect.place().filter(|place| place.index.is_none())?;
-        self.location()?.address()
-    }
-}
-
-/// For each effect of some code, its inputs and its result.
-pub struct Trace(Vec<[Held; 3]>);
-
-impl Trace {
-    pub fn straight(code: &Code) -> Self {
-        let mut trace = Self(vec![Default::default(); code.effects.len()]);
-        trace.run(code, &code.instructions, &Known::at_entry());
-        trace
-    }
-
-    /// A data-flow analysis, which runs a block again whenever less is known at its start. It ends
-    /// because every loop has a join, at which what is known can only shrink.
-    pub fn of_every_path(code: &Code) -> Self {
-        let blocks = blocks::of(code);
-        if blocks.len() > MAX_BLOCKS {
-            return Self::straight(code);
-        }
-        let mut trace = Self(vec![Default::default(); code.effects.len()]);
-        let mut before: Vec<Option<Known>> = vec![None; blocks.len()];
-        let mut is_settled = vec![false; blocks.len()];
-        // No jump leads to an exception handler, so it starts with nothing known. Blocks that are
-        // settled by then are left alone, or it would erase what is known in the code that it
-        // rejoins.
-        for first in 0..blocks.len() {
-            if before[first].is_some() {
-                continue;
-            }
-            before[first] = Some(if first == 0 { Known::at_entry() } else { Known::default() });
-            let (mut pending, mut visited) = (BTreeSet::from([first]), Vec::new());
-            while let Some(n) = pending.pop_first() {
-                let known = before[n].as_ref().expect("a pending block was reached");
-                let after = trace.run(code, &code.instructions[blocks[n].range.clone()], known);
-                visited.push(n);
-                for &next in blocks[n].successors.iter().filter(|&&next| !is_settled[next]) {
-                    let earlier = before[next].as_ref();
-                    let earlier = earlier.filter(|_| blocks[next].is_join || next == first);
-                    let met = earlier.unwrap_or(&after).meet(&after);
-                    if before[next].as_ref() != Some(&met) {
-                        before[next] = Some(met);
-                        pending.insert(next);
-                    }
+        before[first] = Some(if first == 0 { Known::at_entry() } else { Known::default() });
+        let (mut pending, mut visited) = (BTreeSet::from([first]), Vec::new());
+        while let Some(n) = pending.pop_first() {
+            let known = before[n].as_ref().expect("a pending block was reached");
+            let after = run(code, &code.instructions[blocks[n].range.clone()], known, &mut values);
+            visited.push(n);
+            for &next in blocks[n].successors.iter().filter(|&&next| !is_settled[next]) {
+                let earlier = before[next].as_ref();
+                let earlier = earlier.filter(|_| blocks[next].is_join || next == first);
+                let met = earlier.unwrap_or(&after).meet(&after);
+                if before[next].as_ref() != Some(&met) {
+                    before[next] = Some(met);
+                    pending.insert(next);
                 }
             }
-            visited.into_iter().for_each(|n| is_settled[n] = true);
         }
-        trace
-    }
-
-    fn run(&mut self, code: &Code, instructions: &[Instruction], known: &Known) -> Known {
-        let mut slots = [Held::default(); Slot::COUNT];
-        slots[..Slot::GENERAL].copy_from_slice(&known.registers);
-        let mut interpreter = Interpreter { code, slots, spills: known.spills.clone() };
-        for instruction in instructions {
-            for position in instruction.effects.clone() {
-                self.0[position] = interpreter.execute(position);
-            }
-            if matches!(instruction.flow, Flow::Call(_) | Flow::IndirectCall) {
-                interpreter.return_from_call();
-            }
+        for n in visited {
+            is_settled[n] = true;
         }
-        let registers = *interpreter.slots.first_chunk().expect("the general ones come first");
-        Known { registers, spills: interpreter.spills }
+    }
+    values
+}
+
+/// Fills in the `values` of `instructions`, and returns what is known after them.
+fn run(code: &Code, instructions: &[Instruction], known: &Known, values: &mut [Values]) -> Known {
+    let mut slots = [Held::default(); Slot::COUNT];
+    slots[..Slot::GENERAL].copy_from_slice(&known.registers);
+    let mut interpreter = Interpreter { code, slots, spills: known.spills.clone() };
+    for instruction in instructions {
+        for position in instruction.effects.clone() {
+            values[position] = interpreter.execute(position);
+        }
+        if instruction.flow.is_call() {
+            interpreter.return_from_call();
+        }
+    }
+    let registers = *interpreter.slots.first_chunk().expect("the general ones come first");
+    Known { registers, spills: interpreter.spills }
+}
+
+/// Some code, with the values that each of its effects meets.
+#[derive(Clone, Copy)]
+pub struct Trace<'a> {
+    code: &'a Code<'a>,
+    values: &'a [Values],
+}
+
+impl Trace<'_> {
+    pub fn steps(self) -> impl Iterator<Item = Step> {
+        self.code.instructions.iter().flat_map(move |instruction| self.steps_of(instruction))
     }
 
-    pub fn steps<'a>(&'a self, code: &'a Code) -> impl Iterator<Item = Step> {
-        code.instructions.iter().flat_map(|instruction| self.steps_of(code, instruction))
+    pub fn steps_of(self, instruction: &Instruction) -> impl Iterator<Item = Step> {
+        instruction.effects.clone().map(move |position| self.step(instruction.address, position))
     }
 
-    pub fn steps_of<'a>(&'a self, code: &'a Code, of: &Instruction) -> impl Iterator<Item = Step> {
-        of.effects.clone().map(move |position| self.step(code, of.address, position))
-    }
-
-    fn step(&self, code: &Code, address: u64, position: usize) -> Step {
-        let [first, second, result] = self.0[position];
-        Step { address, effect: code.effects[position], inputs: [first, second], result }
+    fn step(self, address: u64, position: usize) -> Step {
+        let Values { inputs, result } = self.values[position];
+        Step { address, effect: self.code.effects[position], inputs, result }
     }
 
     /// The step that `held` derives from.
-    pub fn maker(&self, code: &Code, held: Held) -> Option<Step> {
+    pub fn definition(self, held: Held) -> Option<Step> {
         let Origin::Made(position) = held.origin else { return None };
-        let position = position as usize;
-        let owner = code.instructions.partition_point(|it| it.effects.end <= position);
-        Some(self.step(code, code.instructions[owner].address, position))
+        let (position, instructions) = (position as usize, &self.code.instructions);
+        let owner = instructions.partition_point(|it| it.effects.end <= position);
+        Some(self.step(instructions[owner].address, position))
     }
 
     /// The load whose result is exactly `held`, with nothing added.
-    pub fn load_of(&self, code: &Code, held: Held) -> Option<Step> {
-        self.maker(code, held)
+    pub fn load_of(self, held: Held) -> Option<Step> {
+        self.definition(held)
             .filter(|it| matches!(it.effect, Effect::Load(..)) && it.result == held)
     }
 
     /// How a probe at the function's entry would read `held`.
-    pub fn value(&self, code: &Code, mut held: Held) -> Option<Value> {
+    pub fn value(self, mut held: Held) -> Option<Value> {
         let mut loads = Vec::new();
         let mut value = loop {
             match held.origin {
                 Origin::Zero => break Value::constant(held.offset),
                 Origin::File => break Value::address(held.offset as u64),
                 Origin::Entry(slot) if held.offset == 0 => {
-                    let n = code.abi.arguments.iter().position(|&it| slot == it.into())?;
+                    let n = self.code.abi.arguments.iter().position(|&it| slot == it.into())?;
                     break argument(n);
                 }
                 _ if loads.len() == MAX_LOADS => return None,
                 _ => {
-                    let load = self.load_of(code, held)?;
+                    let load = self.load_of(held)?;
                     load.effect.place().filter(|place| place.index.is_none())?;
                     let (structure, offset) = load.location()?.split();
                     loads.push(offset);
@@ -211,16 +150,6 @@ impl Trace {
         };
         value.loads.extend(loads.into_iter().rev());
         Some(value)
-    }
-}
-
-impl Held {
-    /// This address as a structure and an offset in it. A global is a structure of its own.
-    pub fn split(self) -> (Self, i32) {
-        match self.origin {
-            Origin::File => (self, 0),
-            origin => (Self::of(origin, 0), self.offset as i32),
-        }
     }
 }
 
@@ -254,7 +183,7 @@ struct Interpreter<'a> {
 }
 
 impl Interpreter<'_> {
-    fn execute(&mut self, position: usize) -> [Held; 3] {
+    fn execute(&mut self, position: usize) -> Values {
         let effect = self.code.effects[position];
         let [first, second] = effect.inputs().map(|input| self.operand(input));
         let new = Held::of(Origin::Made(position as u32), 0);
@@ -280,7 +209,7 @@ impl Interpreter<'_> {
             self.slots[usize::from(to.slot.0)] = cut(result, to.slot.part(to.bytes));
             self.slots[usize::from(to.slot.0)]
         });
-        [first, second, result]
+        Values { inputs: [first, second], result }
     }
 
     fn operand(&self, operand: Operand) -> Held {
@@ -295,7 +224,9 @@ impl Interpreter<'_> {
 
     fn known_contents(&self, location: Held, bytes: u8) -> Option<Held> {
         let Code { abi, memory, .. } = self.code;
-        (bytes == abi.word_bytes).then_some(())?;
+        if bytes != abi.word_bytes {
+            return None;
+        }
         let Some(address) = location.address() else {
             return self.spills.iter().find(|(at, _)| *at == location).map(|&(_, held)| held);
         };

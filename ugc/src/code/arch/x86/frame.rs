@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
 use memchr::memmem;
 
-use super::{X86_64, translate};
+use super::{register::ABI_64, translate};
 use crate::code::arch::{Code, Memory, Switch};
 
 const PROLOGUE: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
@@ -29,21 +29,22 @@ pub fn end_of_framed_function(bytes: &[u8], address: u64, memory: &dyn Memory) -
     let body = if bytes.starts_with(LANDING_PAD) { LANDING_PAD.len() } else { 0 } + PROLOGUE.len();
     let rest = bytes.get(body..).context("it is cut short")?;
     let rest = &rest[..memmem::find(rest, PROLOGUE).unwrap_or(rest.len())];
-    let instructions = X86_64.instructions(rest, address.wrapping_add(body as u64)).collect();
+    let instructions =
+        translate::decode(&ABI_64, rest, address.wrapping_add(body as u64)).collect();
     let mut code = Body { instructions };
 
-    let stray = match code.follow(memory) {
+    let offender = match code.follow(memory) {
         Ok(end) => return Ok(end),
-        Err(stray) => stray,
+        Err(offender) => offender,
     };
     // A call that never returns looks like any other, and what follows it is the next function.
-    if let Some(length) = code.length_up_to_final_call(stray) {
+    if let Some(length) = code.length_up_to_final_call(offender) {
         code.instructions.truncate(length);
         if let Ok(end) = code.follow(memory) {
             return Ok(end);
         }
     }
-    bail!("the instruction at {stray:#x} does not keep to the frame that begins at {address:#x}")
+    bail!("the instruction at {offender:#x} does not keep to the frame that begins at {address:#x}")
 }
 
 /// What follows a prologue, up to the next.
@@ -58,8 +59,8 @@ impl Body {
         let (mut pending, mut seen, mut end) = (vec![(0, true)], HashSet::new(), 0);
         let mut switches = 0..Switch::MAX_IN_FUNCTION;
         let code = LazyCell::new(|| {
-            let listing = translate::all(X86_64.0, self.instructions.iter().copied(), memory);
-            Code::of(X86_64.0, listing, memory)
+            let listing = translate::all(&ABI_64, self.instructions.iter().copied(), memory);
+            Code::of(&ABI_64, listing, memory)
         });
         while let Some((position, had_frame)) = pending.pop() {
             let instruction = self.instructions.get(position).ok_or(end)?;
@@ -67,19 +68,19 @@ impl Body {
                 continue;
             }
             end = end.max(instruction.next_ip());
-            let stray = instruction.ip();
+            let offender = instruction.ip();
             let has_frame = match (instruction.mnemonic(), instruction.op0_register()) {
-                (Mnemonic::Push, Register::RBP) => return Err(stray),
+                (Mnemonic::Push, Register::RBP) => return Err(offender),
                 (Mnemonic::Pop, Register::RBP) | (Mnemonic::Leave, _) => false,
                 _ => had_frame,
             };
             let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
             let successors = match (instruction.flow_control(), has_frame) {
-                (FlowControl::Return, true) => return Err(stray),
+                (FlowControl::Return, true) => return Err(offender),
                 (FlowControl::UnconditionalBranch, true) => vec![target],
                 (FlowControl::ConditionalBranch, true) => vec![next, target],
                 (FlowControl::IndirectBranch, true) => {
-                    switches.next().and_then(|_| code.switch_at(stray)).ok_or(stray)?.cases
+                    switches.next().and_then(|_| code.switch_at(offender)).ok_or(offender)?.cases
                 }
                 _ if is_call(instruction) && position + 1 == self.instructions.len() => vec![],
                 _ if is_call(instruction) => vec![next],
@@ -88,7 +89,7 @@ impl Body {
                 _ => vec![],
             };
             for successor in successors {
-                pending.push((self.position_of(successor).ok_or(stray)?, has_frame));
+                pending.push((self.position_of(successor).ok_or(offender)?, has_frame));
             }
         }
         Ok(end)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use crate::code::arch::{FlagBit, Sought, Use};
+use crate::code::arch::{FlagBit, Pattern, Use};
 
 /// The operand that holds an address, or a distance to one, has this many bytes.
 const OPERAND_BYTES: usize = 4;
@@ -21,35 +21,35 @@ const BYTE_STORE: u8 = 0x88;
 /// A compiler may put a few other instructions between that arithmetic and the store.
 const MAX_BYTES_TO_STORE: usize = 12;
 
-/// See [`crate::code::arch::Cpu::suspects`]. `got` is given for 32-bit code, which addresses its data
+/// See [`crate::code::arch::Cpu::prefilter`]. `got` is given for 32-bit code, which addresses its data
 /// relative to the GOT, and not to the instruction.
-pub fn suspects(sought: Sought, bytes: &[u8], address: u64, got: Option<u64>) -> Vec<u64> {
+pub fn prefilter(pattern: Pattern, bytes: &[u8], address: u64, got: Option<u64>) -> Vec<u64> {
     let place = |at: usize| address.wrapping_add(at as u64);
     let next = |at| place(at + OPERAND_BYTES);
     let preceded = |mut found: Vec<usize>, fits: fn(&[u8]) -> bool| {
         found.retain(|&at| fits(&bytes[..at]));
         found
     };
-    let found = match (sought, got) {
-        (Sought::Raise(flag), _) => possible_raises(flag, bytes),
-        (Sought::Call(function), _) => {
+    let found = match (pattern, got) {
+        (Pattern::Raise(flag), _) => possible_raises(flag, bytes),
+        (Pattern::Call(function), _) => {
             let found = operands_reaching(bytes, next, &(function..function.saturating_add(1)));
             preceded(found, |before| matches!(before, [.., CALL | JUMP]))
         }
-        (Sought::Use(Use::Branch, targets), _) => {
+        (Pattern::Use(Use::Branch, targets), _) => {
             let long = preceded(operands_reaching(bytes, next, targets), |before| {
                 matches!(before, [.., CALL | JUMP] | [.., 0x0f, 0x80..=0x8f])
             });
             [long, short_jumps_reaching(bytes, address, targets)].concat()
         }
         // The opcode of a store is some way before its constant, so any bytes may come between.
-        (Sought::Use(Use::Constant, targets), _) => operands_reaching(bytes, |_| 0, targets),
-        (Sought::Use(_, targets), Some(got)) => operands_reaching(bytes, |_| got, targets),
-        (Sought::Use(Use::Pointer, targets), None) => {
+        (Pattern::Use(Use::Constant, targets), _) => operands_reaching(bytes, |_| 0, targets),
+        (Pattern::Use(_, targets), Some(got)) => operands_reaching(bytes, |_| got, targets),
+        (Pattern::Use(Use::Pointer, targets), None) => {
             let found = operands_reaching(bytes, next, targets);
             preceded(found, |before| matches!(before, [.., LEA, mode] if mode & 0xc7 == 5))
         }
-        (Sought::Use(Use::Load, targets), None) => {
+        (Pattern::Use(Use::Load, targets), None) => {
             let found = operands_reaching(bytes, next, targets);
             preceded(found, |before| matches!(before, [.., LOAD, mode] if mode & 0xc7 == 5))
         }
@@ -140,13 +140,19 @@ mod tests {
     ];
 
     /// Decodes `instruction` after some `nop`s, and requires the search to find what decoding does.
-    fn assert_is_suspected(kind: Use, nops: usize, instruction: &[u8], address: u64, width: u64) {
+    fn assert_passes_prefilter(
+        kind: Use,
+        nops: usize,
+        instruction: &[u8],
+        address: u64,
+        width: u64,
+    ) {
         let start = address + nops as u64;
         let file = Image(Vec::new());
         let (_, target) = Code::decode(&X86_64, instruction, start, &file).unwrap().uses(kind)[0];
         let bytes = [&vec![0x90; nops], instruction].concat();
         let is_in_it = |targets| {
-            suspects(Sought::Use(kind, &targets), &bytes, address, None)
+            prefilter(Pattern::Use(kind, &targets), &bytes, address, None)
                 .iter()
                 .any(|&at| at > start)
         };
@@ -167,12 +173,12 @@ mod tests {
         ) {
             let operand = if kind == Use::Constant { operand & i32::MAX | 0x1000 } else { operand };
             let instruction = [opcode, &operand.to_le_bytes()].concat();
-            assert_is_suspected(kind, nops, &instruction, address, width);
+            assert_passes_prefilter(kind, nops, &instruction, address, width);
         }
 
         #[test]
         fn nor_a_short_jump(distance in any::<u8>(), nops in 0..300usize) {
-            assert_is_suspected(Use::Branch, nops, &[SHORT_JUMP, distance], 0x1000, 0);
+            assert_passes_prefilter(Use::Branch, nops, &[SHORT_JUMP, distance], 0x1000, 0);
         }
     }
 }

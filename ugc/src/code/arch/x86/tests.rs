@@ -3,7 +3,9 @@
 use super::{I386, X86_64};
 use crate::{
     code::{
-        arch::{Addition, Branch, Code, Cpu, FlagBit, FlagChange, Landmark, Switch, Use, evaluate},
+        arch::{
+            Addition, Branch, Code, Cpu, FlagBit, FlagChange, Statement, Switch, Use, evaluate,
+        },
         value::{Value, argument},
     },
     testing::Image,
@@ -57,30 +59,30 @@ fn a_flag_is_raised_in_memory_or_through_a_register() {
     let flag = FlagBit { offset: 0x10, mask: 0x20 };
     let expected = [(0, FlagChange::Raise), (4, FlagChange::Lower), (14, FlagChange::Raise)];
     assert_eq!(ask(&instructions, |code| code.flag_changes(flag)), expected);
-    let (sought, file) = (crate::code::arch::Sought::Raise(flag), Image(instructions.concat()));
-    assert_eq!(X86_64.suspects(sought, &file.0, 0, &file), [3, 10, 19]);
+    let (pattern, file) = (crate::code::arch::Pattern::Raise(flag), Image(instructions.concat()));
+    assert_eq!(X86_64.prefilter(pattern, &file.0, 0, &file), [3, 10, 19]);
 }
 
 /// `lock xadd %rcx, 8(%rbx)`
 const ATOMIC_ADD: &[u8] = &[0xf0, 0x48, 0x0f, 0xc1, 0x4b, 8];
 
-fn after_taking_an_address(instructions: &[&[u8]]) -> Vec<Landmark> {
+fn after_taking_an_address(instructions: &[&[u8]]) -> Vec<Statement> {
     let all = [TAKE_ADDRESS, &instructions.concat()];
-    let landmarks = ask(&all, |code| Vec::from_iter(code.landmarks_from(0)));
-    assert_eq!(landmarks[0], Landmark::Address { of: 0x107 });
-    landmarks[1..].to_vec()
+    let statements = ask(&all, |code| Vec::from_iter(code.statements_from(0)));
+    assert_eq!(statements[0], Statement::Address { of: 0x107 });
+    statements[1..].to_vec()
 }
 
 #[test]
 fn an_atomic_add_is_to_a_global_only_while_a_register_holds_its_address() {
-    assert_eq!(after_taking_an_address(&[ATOMIC_ADD]), [Landmark::AtomicAdd { total: 0x10f }]);
+    assert_eq!(after_taking_an_address(&[ATOMIC_ADD]), [Statement::AtomicAdd { total: 0x10f }]);
     let copy_rdi = &[0x48, 0x89, 0xfb][..];
-    let to_field = Landmark::AtomicAddToField { offset: 8 };
+    let to_field = Statement::AtomicAddToField { offset: 8 };
     assert_eq!(after_taking_an_address(&[copy_rdi, ATOMIC_ADD]), [to_field]);
 }
 
 #[test]
-fn a_narrow_or_unlocked_add_and_a_stored_address_are_no_landmarks() {
+fn a_narrow_or_unlocked_add_and_a_stored_address_are_no_statements() {
     let (narrow, unlocked) = (&[0xf0, 0x0f, 0xc1, 0x4b, 8][..], &ATOMIC_ADD[1..]);
     let store_rbx = &[0x48, 0x89, 0x1d, 0, 2, 0, 0][..];
     assert_eq!(after_taking_an_address(&[narrow, unlocked, store_rbx]), []);

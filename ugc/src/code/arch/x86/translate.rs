@@ -1,8 +1,8 @@
 //! Translates x86 instructions into the effects that all CPUs share.
 
 use iced_x86::{
-    ConditionCode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
-    Register,
+    ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory,
+    Mnemonic, OpAccess, OpKind, Register,
 };
 
 use super::register;
@@ -11,6 +11,13 @@ use crate::code::arch::{
     instruction::{Effect, Flow, Listing, Operand, Operator, Part, Place, Relation, Slot},
 };
 
+/// Decodes up to the first invalid instruction, because every boundary after it would be a guess.
+pub fn decode(abi: &Abi, bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
+    let bits = 8 * u32::from(abi.word_bytes);
+    let decoder = Decoder::with_ip(bits, bytes, address, DecoderOptions::NONE);
+    decoder.into_iter().take_while(|instruction| !instruction.is_invalid())
+}
+
 pub fn all(
     abi: &Abi,
     instructions: impl Iterator<Item = Instruction>,
@@ -18,14 +25,13 @@ pub fn all(
 ) -> Listing {
     let (mut listing, mut info) = (Listing::default(), InstructionInfoFactory::new());
     for instruction in instructions {
-        let (effects, start) = (&mut listing.effects, listing.instructions.last());
-        let start = start.map_or(0, |before| before.effects.end);
+        let (start, effects) = (listing.effects.len(), &mut listing.effects);
         let mut translator = Translator { abi, instruction: &instruction, effects };
         let flow =
             translator.own_address(memory).or_else(|| translator.flow()).unwrap_or_else(|| {
-                if translator.exactly().is_none() {
+                if translator.model().is_none() {
                     translator.effects.truncate(start);
-                    translator.roughly(&mut info);
+                    translator.approximate(&mut info);
                 }
                 Flow::Next
             });
@@ -78,7 +84,9 @@ impl Translator<'_> {
     /// Code of 32 bits learns its own address by a call: of the next instruction, or of a function
     /// that only loads its return address.
     fn own_address(&mut self, memory: &dyn Memory) -> Option<Flow> {
-        (self.abi.word_bytes == 4 && self.instruction.is_call_near()).then_some(())?;
+        if self.abi.word_bytes != 4 || !self.instruction.is_call_near() {
+            return None;
+        }
         let (target, own) = (self.instruction.near_branch_target(), self.instruction.next_ip());
         if target == own {
             self.push(Operand::Address(own));
@@ -92,7 +100,7 @@ impl Translator<'_> {
     }
 
     /// `None` if it is not one of the instructions that ugc follows.
-    fn exactly(&mut self) -> Option<()> {
+    fn model(&mut self) -> Option<()> {
         use Mnemonic::*;
         let it = self.instruction;
         let is_on_itself =
@@ -101,14 +109,12 @@ impl Translator<'_> {
             Nop | Endbr64 | Endbr32 => Some(()),
             Add | Xadd if it.has_lock_prefix() => {
                 self.effects.extend([Effect::AtomicAdd(self.place()), Effect::UNKNOWN_FLAGS]);
-                let added = part(it.op1_register());
-                self.effects.extend(added.map(Effect::read));
-                self.effects.extend(
-                    added
-                        .filter(|_| it.mnemonic() == Xadd)
-                        .map(|it| it.slot)
-                        .map(Effect::overwrite),
-                );
+                if let Some(added) = part(it.op1_register()) {
+                    self.effects.push(Effect::read(added));
+                    if it.mnemonic() == Xadd {
+                        self.effects.push(Effect::overwrite(added.slot));
+                    }
+                }
                 Some(())
             }
             Mov | Movzx => self.copy(false),
@@ -119,7 +125,9 @@ impl Translator<'_> {
                 if let Operand::Register(base) = &mut place.base {
                     base.bytes = to.bytes;
                 }
-                place.index.iter_mut().for_each(|(index, _)| index.bytes = to.bytes);
+                if let Some((index, _)) = &mut place.index {
+                    index.bytes = to.bytes;
+                }
                 self.effects.push(Effect::Point(to, place));
                 Some(())
             }
@@ -161,7 +169,7 @@ impl Translator<'_> {
         }
     }
 
-    fn roughly(&mut self, info: &mut InstructionInfoFactory) {
+    fn approximate(&mut self, info: &mut InstructionInfoFactory) {
         let (it, info) = (self.instruction, info.info(self.instruction));
         let is_read = |access| matches!(access, OpAccess::Read | OpAccess::ReadWrite);
         let is_written = |access| !matches!(access, OpAccess::Read | OpAccess::CondRead);

@@ -4,8 +4,12 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Cursor, read_fields, structs::Structs, unsigned5::Unsigned5};
-use crate::probe::stack::{Expr, Var, View, Walk};
+use super::{
+    cursor::{Cursor, MethodPosition},
+    structs::Structs,
+    unsigned5::Unsigned5,
+};
+use crate::probe::stack::{Expr, FrameRecord, Var, View, Walk};
 
 /// HotSpot has a code heap each for profiled methods, for other methods, and for all other code.
 const MAX_HEAPS: usize = 3;
@@ -16,10 +20,15 @@ const FREE_SEGMENT: u32 = 0xff;
 /// The search for a call reads this many records at once, and goes on in that copy.
 const WINDOW: u32 = 64;
 const MAX_CALLS: u32 = 1 << 16;
-/// A call's record opens with its offset in the code, and that of its scope.
-const CALL_BYTES: u32 = 16;
 /// The position of a frame whose method has no bytecode.
 const NO_POSITION: i32 = -1;
+
+/// `PcDesc`, the record of a call, in `src/hotspot/share/code/pcDesc.hpp`.
+mod pc_desc {
+    pub const PC_OFFSET: u32 = 0;
+    pub const SCOPE_DECODE_OFFSET: u32 = 4;
+    pub const BYTES: u32 = 16;
+}
 
 #[derive(Clone, Copy)]
 struct Heap {
@@ -74,7 +83,8 @@ impl Compiled {
 
     /// Notes the frame's first scope, or the `method` of a native method's wrapper, or neither for
     /// a stub of the VM. Then moves on to its caller.
-    pub fn leave_frame(&self, walk: &mut Walk, cursor: Cursor, [method, position]: [Var; 2]) {
+    pub fn leave_frame(&self, walk: &mut Walk, cursor: Cursor, running: MethodPosition) {
+        let MethodPosition { method, position } = running;
         let (fields, blob) = (&self.fields, self.find_blob(walk, cursor.pc));
         let header = walk.read(blob, fields.nmethod_bytes);
         walk.when(header.field(fields.header_size, 2).equals(fields.nmethod_bytes), |walk| {
@@ -100,9 +110,9 @@ impl Compiled {
         // thread's frozen frames.
         walk.require((header.int(fields.frame_words) - 1).below(1 << 20));
         walk.set(cursor.sp, header.int(fields.frame_words) * 8 + cursor.sp);
-        let link = walk.read(cursor.sp - 16, 16);
-        walk.set(cursor.fp, link.word(0));
-        walk.set(cursor.pc, link.word(8));
+        let link = walk.frame_record(cursor.sp - FrameRecord::BYTES);
+        walk.set(cursor.fp, link.caller_frame);
+        walk.set(cursor.pc, link.return_address);
     }
 
     /// A heap's map has a byte for each segment, which says how far back to look for its blob.
@@ -131,37 +141,44 @@ impl Compiled {
     /// Finds the scope of the call at `offset` in the code, by a binary search for the last record
     /// at or before it. That record must match exactly. The first one is a sentinel, at -1.
     fn find_scope(&self, walk: &mut Walk, [first, end]: [Var; 2], offset: Var) {
-        let count = walk.var((end - first) / CALL_BYTES);
+        let count = walk.var((end - first) / pc_desc::BYTES);
         let narrow = |walk: &mut Walk, first: Var, middle_offset: Expr| {
             let half = || count / 2;
             let later = |walk: &mut Walk| {
-                walk.set(first, half() * CALL_BYTES + first);
+                walk.set(first, half() * pc_desc::BYTES + first);
                 walk.set(count, count - half());
             };
             walk.either(offset.at_least(middle_offset), later, |walk| walk.set(count, half()));
         };
         walk.repeat((MAX_CALLS / WINDOW).ilog2(), |walk, _, few| {
             walk.leave_if(count.below(WINDOW + 1), few);
-            let middle = walk.read(count / 2 * CALL_BYTES + first, 4).int(0);
+            let middle = walk.read(count / 2 * pc_desc::BYTES + first, 4).int(pc_desc::PC_OFFSET);
             narrow(walk, first, middle.into());
         });
         walk.require(count.below(WINDOW + 1));
-        let window = walk.read_up_to(first, count * CALL_BYTES, WINDOW * CALL_BYTES);
+        let window = walk.read_up_to(first, count * pc_desc::BYTES, WINDOW * pc_desc::BYTES);
         let at = walk.var(0);
         walk.repeat(WINDOW.ilog2(), |walk, _, one| {
             walk.leave_if(count.below(2), one);
-            narrow(walk, at, window.element(window.int(0), count / 2 * CALL_BYTES + at));
+            narrow(
+                walk,
+                at,
+                window.element(window.int(pc_desc::PC_OFFSET), count / 2 * pc_desc::BYTES + at),
+            );
         });
-        walk.require(offset.equals(window.element(window.int(0), at)));
-        walk.set(self.scope, window.element(window.int(4), at));
+        walk.require(offset.equals(window.element(window.int(pc_desc::PC_OFFSET), at)));
+        walk.set(self.scope, window.element(window.int(pc_desc::SCOPE_DECODE_OFFSET), at));
         walk.require(self.scope.differs_from(0));
     }
 
     /// Decodes the current scope, and moves on to the one into which it was inlined. A scope starts
     /// with three numbers: the offset of that outer scope, its method's index, and its position
     /// plus 1.
-    pub fn next_scope(&self, walk: &mut Walk, [method, position]: [Var; 2]) {
-        let (bytes, at) = (walk.read(self.scopes + self.scope, 16), walk.var(0));
+    pub fn next_scope(&self, walk: &mut Walk, running: MethodPosition) {
+        let MethodPosition { method, position } = running;
+        /// Enough for three numbers of up to five bytes.
+        const READ_BYTES: u32 = 16;
+        let (bytes, at) = (walk.read(self.scopes + self.scope, READ_BYTES), walk.var(0));
         for number in [self.scope, method, position] {
             self.numbers.read_in_walk(walk, bytes, at, number);
         }
@@ -183,7 +200,7 @@ fn heaps(walk: &mut Walk, structs: &Structs) -> Result<Vec<Heap>> {
         structs.offset(&["CodeHeap::_log2_segment_size"])?,
     ];
     let read = |walk: &mut Walk, heap: Var| {
-        let heap = read_fields(walk, heap, &offsets);
+        let heap = walk.read_fields(heap, &offsets);
         Heap {
             start: heap.word(start),
             end: heap.word(end),
@@ -198,8 +215,8 @@ fn heaps(walk: &mut Walk, structs: &Structs) -> Result<Vec<Heap>> {
     let length = structs.offset(&["GrowableArrayBase::_len", "GenericGrowableArray::_len"])?;
     let elements = structs.offset(&["GrowableArray<int>::_data"])?;
     let list = walk.global(structs.address("CodeCache::_heaps")?);
-    let list = read_fields(walk, list, &[length, elements]);
-    // A list of one gives that heap three times.
+    let list = walk.read_fields(list, &[length, elements]);
+    // If there are fewer heaps, the index wraps round, and some are read again.
     let each = (0..MAX_HEAPS as u32).map(|n| {
         let heap = walk.word(Expr::from(n) % list.int(length) * 8 + list.word(elements));
         read(walk, heap)

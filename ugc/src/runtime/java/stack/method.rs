@@ -2,14 +2,20 @@
 
 use anyhow::{Result, ensure};
 
-use super::{read_fields, structs::Structs, unsigned5::Unsigned5};
+use super::{cursor::MethodPosition, structs::Structs, unsigned5::Unsigned5};
 use crate::{
-    probe::stack::{Author, Ending, Namer, Part, Parts, Var, Walk, dump::field},
+    probe::stack::{Author, Ending, Part, Parts, Symbolizer, Var, Walk, dump::field},
     record::Frame,
 };
 
 /// The bit of a `ConstMethod`'s flags that says that a table of lines follows its bytecode.
 const HAS_LINES: u32 = 1;
+/// The bit that hides a method: in the flags of a `Method`, in `src/hotspot/share/oops/method.hpp`,
+/// or from Java 21 in those of its `ConstMethod`, in `oops/constMethodFlags.hpp`.
+const METHOD_IS_HIDDEN: u32 = 1 << 3;
+const CONST_METHOD_IS_HIDDEN: u32 = 1 << 12;
+/// Java 8 does not list a method's flags. They are the byte after its `_intrinsic_id`.
+const FLAGS_AFTER_INTRINSIC_ID: u32 = 1;
 /// A position below this is an index into the bytecode, and any other is an address. No method has
 /// this much bytecode, and none lies at so low an address.
 const MAX_POSITION: u32 = 1 << 16;
@@ -17,7 +23,7 @@ const STANDARD_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.su
 
 pub struct Methods {
     fields: Fields,
-    names: Names,
+    names: JavaSymbolizer,
     /// The last frame's method, the pool of its class, and where its bytecode starts.
     last_method: Var,
     last_pool: Var,
@@ -53,12 +59,12 @@ enum SourceFile {
 /// Where the flag is that keeps a method, such as a lambda's proxy, out of backtraces.
 #[derive(Clone, Copy)]
 enum Hidden {
-    InMethod { offset: u32, mask: u32 },
-    InConstantFlags { mask: u32 },
+    InMethod { offset: u32 },
+    InConstantFlags,
 }
 
 #[derive(Clone, Copy)]
-pub struct Names {
+pub struct JavaSymbolizer {
     /// In a `Symbol`.
     length: u32,
     text: u32,
@@ -84,13 +90,11 @@ impl Methods {
                     offset("InstanceKlass::_source_file_name_index").map(SourceFile::InClass)
                 })?,
             hidden: match offset("Method::_flags") {
-                Ok(offset) => Hidden::InMethod { offset, mask: 1 << 3 },
-                Err(_) if structs.has("ConstMethod::_flags._flags") => {
-                    Hidden::InConstantFlags { mask: 1 << 12 }
-                }
-                Err(_) => {
-                    Hidden::InMethod { offset: offset("Method::_intrinsic_id")? + 1, mask: 1 << 3 }
-                }
+                Ok(offset) => Hidden::InMethod { offset },
+                Err(_) if structs.has("ConstMethod::_flags._flags") => Hidden::InConstantFlags,
+                Err(_) => Hidden::InMethod {
+                    offset: offset("Method::_intrinsic_id")? + FLAGS_AFTER_INTRINSIC_ID,
+                },
             },
         };
         let (length, text) = (offset("Symbol::_length")?, offset("Symbol::_body")?);
@@ -98,33 +102,32 @@ impl Methods {
             length + 2 <= text && text <= 64,
             "HotSpot's class Symbol is laid out in a way that ugc does not know"
         );
-        let names = Names { length, text, numbers: Unsigned5::of(release) };
+        let names = JavaSymbolizer { length, text, numbers: Unsigned5::of(release) };
         let [last_method, last_pool, bytecode] = [(); 3].map(|()| walk.var(0));
         Ok(Self { fields, names, last_method, last_pool, bytecode })
     }
 
-    pub fn namer(&self) -> Names {
+    pub fn symbolizer(&self) -> JavaSymbolizer {
         self.names
     }
 
-    /// `position` is an index into the method's bytecode, or the address of a byte of it.
-    pub fn frame(&self, walk: &mut Walk, method: Var, position: Var) {
-        let fields = &self.fields;
+    pub fn frame(&self, walk: &mut Walk, running: MethodPosition) {
+        let (fields, MethodPosition { method, position }) = (&self.fields, running);
         walk.frame(|walk, hidden| {
             walk.when_changed(self.last_method, method, |walk| {
                 let flag = match fields.hidden {
-                    Hidden::InMethod { offset, .. } => offset,
-                    Hidden::InConstantFlags { .. } => 0,
+                    Hidden::InMethod { offset } => offset,
+                    Hidden::InConstantFlags => 0,
                 };
-                let header = read_fields(walk, method, &[fields.constant_part, flag]);
+                let header = walk.read_fields(method, &[fields.constant_part, flag]);
                 let address = header.word(fields.constant_part);
                 let offsets =
                     [fields.pool, fields.words, fields.flags, fields.code_size, fields.name];
-                let constant = read_fields(walk, address, &offsets);
+                let constant = walk.read_fields(address, &offsets);
                 let flags = constant.field(fields.flags, 2);
                 let is_hidden = match fields.hidden {
-                    Hidden::InMethod { offset, mask } => header.byte(offset) & mask,
-                    Hidden::InConstantFlags { mask } => flags & mask,
+                    Hidden::InMethod { offset } => header.byte(offset) & METHOD_IS_HIDDEN,
+                    Hidden::InConstantFlags => flags & CONST_METHOD_IS_HIDDEN,
                 };
                 walk.leave_if(is_hidden.differs_from(0), hidden);
 
@@ -150,8 +153,8 @@ impl Methods {
             SourceFile::InPool(offset) => (offset, 0),
             SourceFile::InClass(offset) => (0, offset),
         };
-        let header = read_fields(walk, pool, &[holder, in_pool]);
-        let class = read_fields(walk, header.word(holder), &[class_name, in_class]);
+        let header = walk.read_fields(pool, &[holder, in_pool]);
+        let class = walk.read_fields(header.word(holder), &[class_name, in_class]);
         self.copy_symbol(walk, Part::Class, class.word(class_name));
         let file = match source_file {
             SourceFile::InPool(offset) => header.field(offset, 2),
@@ -160,9 +163,7 @@ impl Methods {
         walk.either(
             file.equals(0),
             |walk| walk.copy(Part::File, 0, 0),
-            |walk| {
-                self.copy_entry(walk, Part::File, pool, file);
-            },
+            |walk| self.copy_entry(walk, Part::File, pool, file),
         );
     }
 
@@ -172,12 +173,12 @@ impl Methods {
     }
 
     fn copy_symbol(&self, walk: &mut Walk, part: Part, symbol: Var) {
-        let Names { length, text, .. } = self.names;
+        let JavaSymbolizer { length, text, .. } = self.names;
         walk.copy_object(part, symbol, text, |head| head.field(length, 2) + text);
     }
 }
 
-impl Names {
+impl JavaSymbolizer {
     fn symbol(self, parts: &Parts, part: Part) -> Option<String> {
         let symbol = parts.bytes(part)?;
         let length = usize::from(field::<u16>(symbol, self.length)?);
@@ -191,7 +192,9 @@ impl Names {
     fn line(self, table: &[u8], position: i64) -> Option<u32> {
         const END: u8 = 0;
         const LARGE: u8 = 0xff;
-        (0..MAX_POSITION.into()).contains(&position).then_some(())?;
+        if !(0..MAX_POSITION.into()).contains(&position) {
+            return None;
+        }
         let mut bytes = table.iter().copied();
         let (mut start, mut line, mut best) = (0, 0i64, None);
         loop {
@@ -212,7 +215,7 @@ impl Names {
     }
 }
 
-impl Namer for Names {
+impl Symbolizer for JavaSymbolizer {
     fn frames(&self, parts: &Parts) -> Option<Vec<Frame>> {
         let class = self.symbol(parts, Part::Class)?.replace('/', ".");
         let function = format!("{class}.{}", self.symbol(parts, Part::Function)?);
@@ -244,7 +247,11 @@ mod tests {
     #[test]
     fn any_memory_is_named_without_a_panic() {
         for numbers in [17, 21].map(Unsigned5::of) {
-            crate::testing::assert_survives_any_parts(&Names { length: 0, text: 6, numbers });
+            crate::testing::assert_survives_any_parts(&JavaSymbolizer {
+                length: 0,
+                text: 6,
+                numbers,
+            });
         }
     }
 }

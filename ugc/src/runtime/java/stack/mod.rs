@@ -7,19 +7,26 @@
 //! - **An entry**, where the VM has called into Java. It holds the anchor of the frames before it.
 
 mod compiled;
+mod cursor;
 mod method;
 mod structs;
 mod unsigned5;
 
 use anyhow::{Context, Result, ensure};
 
-use self::{compiled::Compiled, method::Methods, structs::Structs};
+use self::{
+    compiled::Compiled,
+    cursor::{Cursor, MethodPosition},
+    method::Methods,
+    structs::Structs,
+};
 use crate::{
     binary::{Binary, Machine},
-    probe::stack::{Var, View, Walk, Walker, glibc},
+    probe::stack::{Var, Walk, Walker, glibc},
 };
 
-/// The slots of a frame, in words from its frame pointer. HotSpot's tables do not list these.
+/// The slots of a frame, in words from its frame pointer. HotSpot's tables do not list these, so
+/// they mirror `src/hotspot/cpu/x86/frame_x86.hpp` and `cpu/aarch64/frame_aarch64.hpp`.
 #[derive(Clone, Copy)]
 struct Slots {
     bytecode: i32,
@@ -28,7 +35,9 @@ struct Slots {
 }
 
 impl Slots {
-    const CALLERS_SP: i32 = -1;
+    const RETURN_ADDRESS: i32 = 1;
+    const LINK: i32 = 0;
+    const SENDER_SP: i32 = -1;
     const METHOD: i32 = -3;
 
     fn of(machine: Machine, release: u32) -> Option<Self> {
@@ -41,17 +50,9 @@ impl Slots {
     }
 }
 
-/// The walk's place in the stack.
-#[derive(Clone, Copy)]
-struct Cursor {
-    sp: Var,
-    fp: Var,
-    pc: Var,
-}
-
 /// The offsets in a `JavaFrameAnchor`.
 #[derive(Clone, Copy)]
-struct Anchor {
+struct FrameAnchor {
     sp: u32,
     fp: u32,
     pc: u32,
@@ -64,7 +65,7 @@ pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<W
     let structs = Structs::read(binary)?;
     let [sp, fp, pc] = ["sp", "fp", "pc"]
         .map(|name| structs.offset(&[&format!("JavaFrameAnchor::_last_Java_{name}")]));
-    let anchor = Anchor { sp: sp?, fp: fp?, pc: pc? };
+    let anchor = FrameAnchor { sp: sp?, fp: fp?, pc: pc? };
     let wrapper_anchor = structs.offset(&["JavaCallWrapper::_anchor"])?;
 
     let cursor = Cursor { sp: walk.var(0), fp: walk.var(0), pc: walk.var(0) };
@@ -74,6 +75,7 @@ pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<W
     let methods = Methods::new(&mut walk, &structs, release)?;
     let compiled = Compiled::new(&mut walk, &structs, release)?;
     let (method, position) = (walk.var(0), walk.var(0));
+    let running = MethodPosition { method, position };
 
     let program = walk.each_frame(|walk| {
         walk.set(method, 0);
@@ -85,23 +87,17 @@ pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<W
                     anchor.follow(walk, wrapper, wrapper_anchor, cursor);
                     walk.leave(found);
                 });
-                let interpreted =
-                    |walk: &mut Walk| leave_interpreted(walk, slots, cursor, [method, position]);
                 walk.either(
                     (cursor.pc - interpreter).below(interpreter_bytes),
-                    interpreted,
-                    |walk| {
-                        compiled.leave_frame(walk, cursor, [method, position]);
-                    },
+                    |walk| leave_interpreted(walk, slots, cursor, running),
+                    |walk| compiled.leave_frame(walk, cursor, running),
                 );
             });
         });
-        walk.when(compiled.scope.differs_from(0), |walk| {
-            compiled.next_scope(walk, [method, position])
-        });
-        walk.when(method.differs_from(0), |walk| methods.frame(walk, method, position));
+        walk.when(compiled.scope.differs_from(0), |walk| compiled.next_scope(walk, running));
+        walk.when(method.differs_from(0), |walk| methods.frame(walk, running));
     })?;
-    Ok(Walker::new(program, methods.namer()))
+    Ok(Walker::new(program, methods.symbolizer()))
 }
 
 /// Points `cursor` at the current thread's last Java frame. HotSpot's `Thread` object is the value
@@ -110,10 +106,10 @@ pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<W
 fn start_at_current_thread(
     walk: &mut Walk,
     structs: &Structs,
-    anchor: Anchor,
+    anchor: FrameAnchor,
     cursor: Cursor,
 ) -> Result<()> {
-    /// In native code, in the VM, or blocked there, and the transitions from each.
+    /// Values of `JavaThreadState`: in native code, in the VM, blocked, and the transitions of each.
     const OUTSIDE_JAVA: std::ops::Range<u32> = 4..12;
     let base = structs.offset(&["JavaThread::_stack_base", "Thread::_stack_base"])?;
     let size = structs.offset(&["JavaThread::_stack_size", "Thread::_stack_size"])?;
@@ -125,10 +121,11 @@ fn start_at_current_thread(
     let own = glibc::own_thread(walk);
     let thread = glibc::specific(walk, own, |walk, thread| {
         const MAX_STACK_BYTES: u64 = 1 << 32;
-        let stack = walk.read(thread + base, 16);
-        walk.require(stack.word(8).below(MAX_STACK_BYTES));
-        walk.require((stack.word(0) - own_sp).below(stack.word(8)));
-        walk.set(stack_end, stack.word(0));
+        let stack = walk.read_fields(thread + base, &[size - base]);
+        let (stack_base, stack_size) = (stack.word(0), stack.word(size - base));
+        walk.require(stack_size.below(MAX_STACK_BYTES));
+        walk.require((stack_base - own_sp).below(stack_size));
+        walk.set(stack_end, stack_base);
     });
     let state = walk.read(thread + state, 4).int(0);
     walk.finish_if((state - OUTSIDE_JAVA.start).at_least(OUTSIDE_JAVA.len() as u32));
@@ -143,37 +140,34 @@ fn interpreter(walk: &mut Walk, structs: &Structs) -> Result<[Var; 2]> {
     let start = structs.offset(&["StubQueue::_stub_buffer"])?;
     let size = structs.offset(&["StubQueue::_buffer_limit"])?;
     let queue = walk.global(structs.address("AbstractInterpreter::_code")?);
-    let queue = read_fields(walk, queue, &[start, size]);
+    let queue = walk.read_fields(queue, &[start, size]);
     Ok([queue.word(start), queue.int(size)])
 }
 
-/// Reads a structure up to the last of `offsets`.
-fn read_fields(walk: &mut Walk, structure: Var, offsets: &[u32]) -> View {
-    walk.read(structure, offsets.iter().max().map_or(0, |last| last + 8))
-}
-
 /// Notes the frame's method and its pointer into the bytecode, and moves on to its caller.
-fn leave_interpreted(walk: &mut Walk, slots: Slots, cursor: Cursor, [method, position]: [Var; 2]) {
+fn leave_interpreted(walk: &mut Walk, slots: Slots, cursor: Cursor, running: MethodPosition) {
+    let MethodPosition { method, position } = running;
     let lowest = slots.bytecode;
-    let frame = walk.read(cursor.fp + 8 * lowest, 8 * (2 - lowest) as u32);
+    let frame = walk.read(cursor.fp + 8 * lowest, 8 * (Slots::RETURN_ADDRESS + 1 - lowest) as u32);
     let slot = |slot: i32| frame.word(8 * (slot - lowest) as u32);
     walk.set(method, slot(Slots::METHOD));
     walk.set(position, slot(lowest));
-    walk.require(cursor.sp.below(slot(Slots::CALLERS_SP)));
-    walk.set(cursor.sp, slot(Slots::CALLERS_SP));
-    walk.set(cursor.fp, slot(0));
-    walk.set(cursor.pc, slot(1));
+    walk.require(cursor.sp.below(slot(Slots::SENDER_SP)));
+    walk.set(cursor.sp, slot(Slots::SENDER_SP));
+    walk.set(cursor.fp, slot(Slots::LINK));
+    walk.set(cursor.pc, slot(Slots::RETURN_ADDRESS));
 }
 
-impl Anchor {
+impl FrameAnchor {
     /// Goes to the frame in the anchor at `offset` of `holder`. If there is none, `sp` becomes 0.
     fn follow(self, walk: &mut Walk, holder: Var, offset: u32, cursor: Cursor) {
         let address = walk.var(holder + offset);
-        let anchor = read_fields(walk, address, &[self.sp, self.fp, self.pc]);
+        let anchor = walk.read_fields(address, &[self.sp, self.fp, self.pc]);
         walk.set(cursor.sp, anchor.word(self.sp));
         walk.set(cursor.fp, anchor.word(self.fp));
         walk.set(cursor.pc, anchor.word(self.pc));
-        // HotSpot fills in the address only once it walks the stack itself.
+        // HotSpot fills in `pc` only when it walks the stack itself. Until then it is the return
+        // address, just below `sp`.
         walk.when(cursor.pc.equals(0), |walk| {
             walk.when(cursor.sp.differs_from(0), |walk| {
                 let return_address = walk.word(cursor.sp - 8);

@@ -6,16 +6,22 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     binary::Binary,
-    code::{arch::Landmark, locate},
+    code::{arch::Statement, locate},
 };
 
-/// A field's entry has its class, its name, its type, whether it is static, its offset, and its
-/// address. That of a type has its name, its parent, two words of flags, and its size.
-const FIELD_BYTES: u64 = 48;
-const OFFSET: u64 = 32;
-const ADDRESS: u64 = 40;
-const TYPE_BYTES: u64 = 40;
-const SIZE: u64 = 32;
+/// `VMStructEntry`, in `src/hotspot/share/runtime/vmStructs.hpp`. It starts with its class's name.
+mod field_entry {
+    pub const FIELD_NAME: u64 = 8;
+    pub const OFFSET: u64 = 32;
+    pub const ADDRESS: u64 = 40;
+    pub const BYTES: u64 = 48;
+}
+
+/// `VMTypeEntry`, in the same file. It starts with its type's name.
+mod type_entry {
+    pub const SIZE: u64 = 32;
+    pub const BYTES: u64 = 40;
+}
 
 /// A JVM has under a thousand of each.
 const MAX_ENTRIES: u64 = 4096;
@@ -39,16 +45,19 @@ impl<'a> Structs<'a> {
             let start = start.with_context(|| format!("{table} is empty"))?;
             Ok((0..MAX_ENTRIES).map(move |n| start.wrapping_add(n * bytes)))
         };
-        let fields = entries_of("gHotSpotVMStructs", FIELD_BYTES)?
-            .map_while(|at| Some((format!("{}::{}", text(at)?, text(at.wrapping_add(8))?), at)));
+        let fields = entries_of("gHotSpotVMStructs", field_entry::BYTES)?.map_while(|at| {
+            let (class, field) = (text(at)?, text(at.wrapping_add(field_entry::FIELD_NAME))?);
+            Some((format!("{class}::{field}"), at))
+        });
         let types =
-            entries_of("gHotSpotVMTypes", TYPE_BYTES)?.map_while(|at| Some((text(at)?, at)));
+            entries_of("gHotSpotVMTypes", type_entry::BYTES)?.map_while(|at| Some((text(at)?, at)));
         let entries = fields.chain(types).collect();
 
         let mut structs = Self { binary, entries, written: HashMap::new() };
         // This field is never the first of its class. So if the file gives its offset as 0, the
         // tables are filled in only at load time.
-        let never_first = structs.entry(&["JavaThread::_anchor"])?.wrapping_add(OFFSET);
+        let never_first =
+            structs.entry(&["JavaThread::_anchor"])?.wrapping_add(field_entry::OFFSET);
         if binary.value_at(never_first) == Some(0u64) {
             structs.written = initialiser_of(binary, never_first)?;
         }
@@ -75,16 +84,17 @@ impl<'a> Structs<'a> {
     }
 
     pub fn offset(&self, names: &[&str]) -> Result<u32> {
-        self.number(names, OFFSET)
+        self.number(names, field_entry::OFFSET)
     }
 
     pub fn size(&self, class: &str) -> Result<u32> {
-        self.number(&[class], SIZE)
+        self.number(&[class], type_entry::SIZE)
     }
 
     /// Where a static field lies in the file.
     pub fn address(&self, name: &str) -> Result<u64> {
-        let address = self.binary.pointer_at(self.entry(&[name])?.wrapping_add(ADDRESS));
+        let address =
+            self.binary.pointer_at(self.entry(&[name])?.wrapping_add(field_entry::ADDRESS));
         address.with_context(|| format!("gHotSpotVMStructs does not say where {name} is"))
     }
 }
@@ -99,9 +109,9 @@ fn initialiser_of(binary: &Binary, address: u64) -> Result<HashMap<u64, u64>> {
     let mut constants = (0..list.size / 8).rev().filter_map(|n| {
         let function =
             binary.function_around(binary.pointer_at(list.address.wrapping_add(8 * n))?)?;
-        let landmarks = locate::decode(binary, &function).ok()?.landmarks().into_iter();
-        Some(HashMap::from_iter(landmarks.filter_map(|(_, landmark)| match landmark {
-            Landmark::Constant { value, to } => Some((to, value)),
+        let statements = locate::decode(binary, &function).ok()?.statements().into_iter();
+        Some(HashMap::from_iter(statements.filter_map(|(_, statement)| match statement {
+            Statement::Constant { value, to } => Some((to, value)),
             _ => None,
         })))
     });

@@ -1,7 +1,7 @@
 //! UNSIGNED5, the variable-length encoding of the numbers in HotSpot's scopes and tables of lines.
 //!
 //! A number has up to five bytes, each worth 64 times the one before. A byte below 192 is the last.
-//! The walk decodes scopes in the kernel, and the namer decodes tables of lines in userspace.
+//! The walk decodes scopes in the kernel, and the symbolizer decodes tables of lines in userspace.
 
 use crate::probe::stack::{Var, View, Walk};
 

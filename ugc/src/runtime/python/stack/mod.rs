@@ -1,51 +1,57 @@
 //! CPython's stacks: a list of frames, each with a code object and a position in its bytecode.
 
-mod layout;
 mod lines;
+mod offsets;
 
 use anyhow::Result;
 
-use self::layout::{Layout, Position, Strings, ThreadState};
+use self::offsets::{Position, StackOffsets, Strings, ThreadState};
 use crate::{
     binary::Binary,
     code::locate,
-    probe::stack::{Author, Expr, Namer, Part, Parts, Var, View, Walk, Walker, dump::field, glibc},
+    probe::stack::{
+        Author, Expr, Part, Parts, Symbolizer, Var, View, Walk, Walker, dump::field, glibc,
+    },
     record::Frame,
 };
 
 /// From 3.12, frames with such an owner only mark where C has called into the interpreter.
 const FIRST_OWNER_IN_C: u32 = 3;
+/// In a `_PyCodeArray`, in `Include/cpython/code.h`.
+const CODE_ARRAY_ENTRIES: u32 = 8;
 
 /// `is_argument` says whether the probes are on the collector's entry, which gets the thread state.
 pub fn walker(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result<Walker> {
-    let layout = Layout::of(binary, release, is_argument)?;
-    let mut walk = Walk::new(locate::cpu(binary).abi());
-    let thread = thread_state(&mut walk, &layout.thread_state)?;
-    let top = layout.top_frame.iter().fold(thread, |outer, &offset| walk.word(outer + offset));
+    let offsets = StackOffsets::of(binary, release, is_argument)?;
+    let mut walk = Walk::new(locate::abi(binary));
+    let thread = thread_state(&mut walk, &offsets.thread_state)?;
+    let top = offsets.top_frame.iter().fold(thread, |outer, &offset| walk.word(outer + offset));
     let [next, last_code, last_file] = [top.into(), Expr::from(0), 0.into()].map(|it| walk.var(it));
     let code_start = walk.var(0);
     let copies = walk.var(0);
 
     let program = walk.each_frame(|walk| {
         walk.finish_if(next.equals(0));
-        let frame = walk.read(next, layout.frame.bytes());
-        walk.set(next, frame.word(layout.frame.previous));
+        let frame = walk.read(next, offsets.frame.bytes());
+        walk.set(next, frame.word(offsets.frame.previous));
         walk.frame(|walk, hidden| {
-            if let Some(owner) = layout.frame.owner {
+            if let Some(owner) = offsets.frame.owner {
                 walk.leave_if(frame.byte(owner).at_least(FIRST_OWNER_IN_C), hidden);
             }
             // From 3.14 the lowest bits of this pointer are a tag.
-            let address = walk.var(frame.word(layout.frame.code) & !7);
+            let address = walk.var(frame.word(offsets.frame.code) & !7);
             walk.when_changed(last_code, address, |walk| {
-                let code = copy_code(walk, &layout, address, last_file);
-                walk.set(code_start, address + layout.code.bytecode);
-                layout.code.copies.iter().for_each(|&it| walk.set(copies, code.word(it)));
+                let code = copy_code(walk, &offsets, address, last_file);
+                walk.set(code_start, address + offsets.code.bytecode);
+                if let Some(offset) = offsets.code.copies {
+                    walk.set(copies, code.word(offset));
+                }
             });
-            let position = position(walk, &layout, frame, code_start, copies);
+            let position = position(walk, &offsets, frame, code_start, copies);
             walk.note(Part::Position, position);
         });
     })?;
-    Ok(Walker::new(program, layout))
+    Ok(Walker::new(program, offsets))
 }
 
 fn thread_state(walk: &mut Walk, place: &ThreadState) -> Result<Var> {
@@ -61,27 +67,33 @@ fn thread_state(walk: &mut Walk, place: &ThreadState) -> Result<Var> {
     }
 }
 
-fn copy_code(walk: &mut Walk, layout: &Layout, address: Var, last_file: Var) -> View {
-    let (fields, strings) = (&layout.code, layout.strings);
+fn copy_code(walk: &mut Walk, offsets: &StackOffsets, address: Var, last_file: Var) -> View {
+    let (fields, strings) = (&offsets.code, offsets.strings);
     let code = walk.read(address, fields.bytes());
     strings.copy(walk, Part::Function, code.word(fields.name));
     let file = code.word(fields.file);
     walk.when_changed(last_file, file, |walk| strings.copy(walk, Part::File, file));
-    walk.copy_object(Part::Lines, code.word(fields.lines), layout.bytes_start, |head| {
-        head.word(layout.bytes_length) + layout.bytes_start
+    walk.copy_object(Part::Lines, code.word(fields.lines), offsets.bytes.start, |head| {
+        head.word(offsets.bytes.length) + offsets.bytes.start
     });
     walk.note(Part::FirstLine, code.int(fields.first_line));
     code
 }
 
 /// In bytes from the start of the bytecode.
-fn position(walk: &mut Walk, layout: &Layout, frame: View, code_start: Var, copies: Var) -> Expr {
-    match layout.frame.position {
+fn position(
+    walk: &mut Walk,
+    offsets: &StackOffsets,
+    frame: View,
+    code_start: Var,
+    copies: Var,
+) -> Expr {
+    match offsets.frame.position {
         Position::Index { offset, unit } => frame.int(offset) * unit,
         Position::Pointer(offset) => frame.word(offset) - code_start,
-        // The array of copies opens with its size, and the first is the code object's own.
+        // The first of the copies is the code object's own bytecode.
         Position::InCopy { pointer, index } => {
-            let start = walk.word(copies + 8 + frame.int(index) * 8);
+            let start = walk.word(copies + CODE_ARRAY_ENTRIES + frame.int(index) * 8);
             frame.word(pointer) - start
         }
     }
@@ -115,19 +127,19 @@ impl Strings {
     }
 }
 
-impl Namer for Layout {
+impl Symbolizer for StackOffsets {
     fn frames(&self, parts: &Parts) -> Option<Vec<Frame>> {
         let text = |part| self.strings.decode(parts.bytes(part)?);
         let (function, file) = (text(Part::Function)?, text(Part::File));
-        // From 3.13 such a frame checks what `__init__` has returned.
+        // From 3.13 Python inserts such a frame to check what `__init__` returns, and hides it.
         if function == "__init__" && file.as_ref() == Some(&function) {
             return Some(Vec::new());
         }
         let line = || {
             let table = parts.bytes(Part::Lines)?;
             let is_whole = table.len() as u64
-                == field::<u64>(table, self.bytes_length)?.saturating_add(self.bytes_start.into());
-            let table = lines::Table { bytes: table.get(self.bytes_start as usize..)?, is_whole };
+                == field::<u64>(table, self.bytes.length)?.saturating_add(self.bytes.start.into());
+            let table = lines::Table { bytes: table.get(self.bytes.start as usize..)?, is_whole };
             let distance = table.lines_from_first(self.release, parts.number(Part::Position)?)?;
             u32::try_from(parts.number(Part::FirstLine)?.checked_add(distance)?).ok()
         };

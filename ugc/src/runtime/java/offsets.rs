@@ -15,30 +15,50 @@ use crate::{
 const KNOWN_RELEASES: RangeInclusive<u32> = 8..=25;
 /// Before Java 10, a manager's name comes from a virtual function, and cannot be read from a field.
 const FIRST_WITH_MANAGER_NAME: u32 = 10;
-const MANAGER_NAME: i32 = 96;
+
+/// `MemoryManager` and `GCMemoryManager`, in `src/hotspot/share/services/memoryManager.hpp`.
+mod manager {
+    pub const NAME: i32 = 96;
+    /// The first words, which start with the pointer to the vtable, lead to no statistics.
+    pub const HEADER_BYTES: i32 = 16;
+    /// These two count from `_current_gc_stat`.
+    pub const LAST_GC_STAT: i32 = -16;
+    pub const LAST_GC_LOCK: i32 = -8;
+}
+
+/// In `GCStatInfo`, in the same file: from `_before_gc_usage_array` to `_after_gc_usage_array`.
+const AFTER_FROM_BEFORE: i32 = 8;
+/// `MemoryPool::_name`, in `services/memoryPool.hpp`.
 const POOL_NAME: i32 = 8;
-const HEAP_SUMMARY_USED: i32 = 32;
+
+/// `GCHeapSummary`, in `gc/shared/gcHeapSummary.hpp`. The first three are of its `_virtual_space`.
+mod heap_summary {
+    pub const START: i32 = 8;
+    pub const COMMITTED_END: i32 = 16;
+    pub const RESERVED_END: i32 = 24;
+    pub const USED: i32 = 32;
+}
 
 /// Where a JVM keeps its memory pools, and their sizes.
-pub struct PoolLayout {
+pub struct PoolOffsets {
     pub count: Value,
     /// The array of pointers to them.
     pub list: Value,
     /// The offset of a pool's name.
     pub name: i32,
-    /// The offset in a manager of its `GCStatInfo`, and in that of the array of usages: once the
-    /// manager has begun a collection, and once it has ended it.
-    pub before: [i32; 2],
-    pub after: [i32; 2],
+    /// The array of usages at the exits of `gc_begin`, and at those of `gc_end`. Both start from the
+    /// manager, which the entries must keep.
+    pub before: Value,
+    pub after: Value,
 }
 
 #[derive(Clone, Copy)]
-pub struct Layout<'a> {
+pub struct Offsets<'a> {
     pub binary: &'a Binary,
     pub release: Option<u32>,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> Offsets<'a> {
     fn is_known(self) -> bool {
         self.binary.machine() == Machine::X86_64
             && self.release.is_some_and(|release| KNOWN_RELEASES.contains(&release))
@@ -50,18 +70,19 @@ impl<'a> Layout<'a> {
             "before Java 10, only the USDT probes name the collectors"
         );
         if self.is_known() {
-            return Ok(MANAGER_NAME);
+            return Ok(manager::NAME);
         }
         self.field_of("CodeCacheManager", "_ZN13MemoryManager29get_code_cache_memory_managerE")
     }
 
     /// Learns the layout of the pools from the code of a manager's `gc_begin` and `gc_end`.
-    pub fn pools(self, begin: &Found, end: &Found) -> Result<PoolLayout> {
+    pub fn pools(self, begin: &Found, end: &Found) -> Result<PoolOffsets> {
         let code = begin.decode()?;
         let (mut counts, mut usages) = (code.loaded_values(), code.loaded_values());
         counts.retain(|it| it.base == Base::File && it.loads == [0, 0]);
-        // Skip the manager's first words: the very first is the pointer to its vtable.
-        usages.retain(|it| it.base == argument(0).base && matches!(it.loads[..], [(16..), _]));
+        usages.retain(|it| {
+            it.base == argument(0).base && matches!(it.loads[..], [(manager::HEADER_BYTES..), _])
+        });
         let ([count], [usages], &[items]) = (&counts[..], &usages[..], &code.array_fields()[..])
         else {
             bail!("{begin} records the pools in a way that ugc does not know")
@@ -69,10 +90,10 @@ impl<'a> Layout<'a> {
         let (current, before) = (usages.loads[0], usages.loads[1]);
 
         // `gc_end` fills the array that follows that of `gc_begin`. It then takes a lock, and swaps
-        // the current `GCStatInfo` with the last one. The manager keeps the last one, the lock and
-        // the current one in adjacent fields.
-        let (last, lock) = (current - 16, current - 8);
-        let (after, loaded) = (before.wrapping_add(8), end.decode()?.loaded_values());
+        // the current `GCStatInfo` with the last one.
+        let (last, lock) = (current + manager::LAST_GC_STAT, current + manager::LAST_GC_LOCK);
+        let (after, loaded) =
+            (before.wrapping_add(AFTER_FROM_BEFORE), end.decode()?.loaded_values());
         let field = |offset| argument(0).load(offset);
         ensure!(
             [field(current).load(after), field(lock), field(last)]
@@ -80,12 +101,12 @@ impl<'a> Layout<'a> {
                 .all(|it| loaded.contains(it)),
             "{end} records the pools in a way that ugc does not know"
         );
-        Ok(PoolLayout {
+        Ok(PoolOffsets {
             count: count.clone().int(),
-            list: Value::address(count.displacement as u64).load(0).load(items),
+            list: Value::global(count.displacement as u64).load(items),
             name: self.pool_name(begin)?,
-            before: [current, before],
-            after: [last, after],
+            before: Value::KEPT.load(current).load(before),
+            after: Value::KEPT.load(last).load(after),
         })
     }
 
@@ -110,20 +131,20 @@ impl<'a> Layout<'a> {
         named.or_else(|_| locate::users_of_whole(self.binary, name).one())?.field_holding(name)
     }
 
-    /// The offset of the bytes used in a `GCHeapSummary`, which has a vtable, three bounds of the
-    /// heap, and then that field. Flight Recorder's event sender reads all four fields, so its code
-    /// confirms this in an unknown build.
+    /// The offset of the bytes used in a `GCHeapSummary`. Flight Recorder's event sender reads all
+    /// four fields, so its code confirms them in an unknown build.
     pub fn heap_summary_used(self) -> Result<i32> {
+        use heap_summary::*;
         if !self.is_known() {
             let sender = "_ZNK24GCHeapSummaryEventSender5visitEPK13GCHeapSummary";
             let mut loads = locate::symbol(self.binary, sender)?.decode()?.loads();
             loads.retain(|load| load.structure == Some(argument(1)));
             let fields = BTreeSet::from_iter(loads.iter().map(|load| load.offset));
             ensure!(
-                fields == [8, 16, 24, HEAP_SUMMARY_USED].into(),
+                fields == [START, COMMITTED_END, RESERVED_END, USED].into(),
                 "its GCHeapSummary has other fields than ugc expects"
             );
         }
-        Ok(HEAP_SUMMARY_USED)
+        Ok(USED)
     }
 }

@@ -1,12 +1,12 @@
 //! The cold parts of functions.
 //!
 //! A compiler moves a function's unlikely branches, such as those that log, far away from the rest.
-//! The unwind table lists such a part as if it were a function. What gives it away is that it
-//! starts inside a stack frame, which no function does.
+//! The unwind table lists such a part as if it were a function. It can be told from one because
+//! it starts with a stack frame already set up.
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Function, MAX_FUNCTION_BYTES, cpu, decode, scan};
+use super::{Function, abi, decode, decoding::MAX_FUNCTION_BYTES, scan};
 use crate::{
     binary::{Binary, Frame},
     code::arch::Use,
@@ -23,7 +23,7 @@ fn is_cold_part(binary: &Binary, code: &Function) -> bool {
 
 /// Whether the stack is not as at a function's entry, by the unwind table.
 pub fn has_frame(binary: &Binary, address: u64) -> bool {
-    let (abi, frame) = (cpu(binary).abi(), binary.unwind().and_then(|it| it.frame(address)));
+    let (abi, frame) = (abi(binary), binary.unwind().and_then(|it| it.frame(address)));
     frame.is_some_and(|Frame { top: (register, offset), .. }| {
         (abi.dwarf_register(register), offset)
             != (Some(abi.stack_pointer), abi.bytes_pushed_by_call())
@@ -31,7 +31,7 @@ pub fn has_frame(binary: &Binary, address: u64) -> bool {
 }
 
 /// `function`, followed by its cold parts.
-pub fn of(binary: &Binary, function: &Function) -> Result<Vec<Function>> {
+pub fn parts_of(binary: &Binary, function: &Function) -> Result<Vec<Function>> {
     let mut parts = vec![function.clone()];
     for (_, target) in decode(binary, function)?.jumps() {
         if !parts.iter().any(|part| part.contains(&target)) {

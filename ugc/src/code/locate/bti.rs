@@ -1,16 +1,16 @@
 //! Refuses probes that would kill a program on an arm64 CPU with Branch Target Identification
 //! (BTI).
 //!
-//! There an indirect branch leaves a mark, and the next instruction clears it. If that lies in
-//! guarded code, it must be a landing pad. But an instruction that the kernel simulates for a probe
-//! clears nothing. So if a call from guarded code meets only such probes until it returns, the mark
+//! There an indirect branch sets a flag, `BTYPE`, and the next instruction clears it. In guarded
+//! code that one must be a landing pad. But an instruction that the kernel simulates for a probe
+//! clears nothing. So if a call from guarded code meets only such probes until it returns, the flag
 //! is still set, and the caller gets `SIGILL`.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use super::{cpu, decode, parts, scan};
+use super::{cold, cpu, decode, scan};
 use crate::{
     binary::Binary,
     code::arch::{Simulated, Use},
@@ -58,7 +58,9 @@ fn may_be_landed_on(binary: &Binary, address: u64) -> bool {
             || !binary.pointers_in(&DATA, &[address]).is_empty()
             || !takers().is_ok_and(|takers| takers.confirmed.is_empty());
     }
-    // A case that returns at once has no frame to release.
-    let switches = decode(binary, &function).map(|code| code.switches()).unwrap_or_default();
-    switches.iter().any(|it| it.cases.contains(&address) && !parts::has_frame(binary, it.jump))
+    let Ok(code) = decode(binary, &function) else { return true };
+    // A case of a function with a frame runs its epilogue before it returns, which clears `BTYPE`.
+    code.switches()
+        .iter()
+        .any(|it| it.cases.contains(&address) && !cold::has_frame(binary, it.jump))
 }

@@ -3,20 +3,14 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Found, Function, evaluate, referenced_addresses, scan};
+use super::{Found, evaluate, referenced_addresses, scan};
 use crate::{
     binary::{Binary, Symbol},
-    code::arch::Landmark,
+    code::arch::Statement,
 };
 
 /// More values than any enum of reasons has.
 const MAX_NAMES: u64 = 128;
-
-/// The constant strings that `function` mentions, in the order of its code.
-pub fn mentioned_by(binary: &Binary, function: &Function) -> impl Iterator<Item = String> {
-    let addresses = referenced_addresses(binary, function).unwrap_or_default();
-    addresses.into_iter().filter_map(|address| binary.literal_at(address))
-}
 
 /// The constant string that the function called `getter` returns.
 pub fn returned_by(binary: &Binary, getter: &str) -> Option<String> {
@@ -65,8 +59,8 @@ impl EnumNames {
     /// table of the names in its place.
     pub fn inlined_in(binary: &Binary, caller: &Found, well_known: &str) -> Result<Self> {
         let code = caller.decode()?;
-        let name_in = |&case: &u64| match code.landmarks_from(case).next()? {
-            Landmark::Address { of } => binary.literal_at(of),
+        let name_in = |&case: &u64| match code.statements_from(case).next()? {
+            Statement::Address { of } => binary.literal_at(of),
             _ => None,
         };
         let switches = code.switches().into_iter();

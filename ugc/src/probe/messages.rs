@@ -4,18 +4,17 @@ use anyhow::{Error, Result, anyhow};
 
 /// Borrows the result of a search that is done once and that several facts depend on. Each of them
 /// gets its own copy of the error.
-pub fn shared<T>(result: &Result<T>) -> Result<&T> {
+pub fn reuse<T>(result: &Result<T>) -> Result<&T> {
     result.as_ref().map_err(|error| anyhow!("{error:#}"))
 }
 
-/// The refusal of a build that has neither USDT probes nor symbols, and whose code `error` says is
-/// not as ugc expects. Symbols would get round that.
-pub fn unrecognised_code(error: Error) -> Error {
+/// The error when the search of a stripped build fails, and symbols would make it unnecessary.
+pub fn stripped_build(error: Error) -> Error {
     anyhow!("it is stripped, and ugc cannot find its collector: {error:#}: {INSTALL_SYMBOLS}")
 }
 
-/// The refusal of a build of a runtime that ugc only ever finds by its code.
-pub fn unknown_code(error: Error) -> Error {
+/// The error when the search fails in a runtime for which ugc has no other route.
+pub fn unknown_build(error: Error) -> Error {
     anyhow!("ugc cannot find its collector in this build: {error:#}: {OTHER_BUILD}")
 }
 

@@ -1,0 +1,48 @@
+//! The offsets that ugc reads in PHP's structures. They have held from PHP 7.0 on.
+
+/// `zend_execute_data`, a frame, in `Zend/zend_compile.h`.
+pub mod execute_data {
+    pub const OPLINE: u32 = 0;
+    pub const FUNC: u32 = 24;
+    /// The type of the `zval` in `This`.
+    pub const THIS_TYPE: u32 = 40;
+    pub const PREV_EXECUTE_DATA: u32 = 48;
+}
+
+/// The common part of a `zend_function`, in the same file.
+pub mod function {
+    pub const TYPE: u32 = 0;
+    pub const FUNCTION_NAME: u32 = 8;
+    pub const SCOPE: u32 = 16;
+}
+
+/// `zend_op`, an instruction, in the same file.
+pub mod op {
+    pub const LINENO: u32 = 24;
+}
+
+/// `zend_class_entry`, in `Zend/zend.h`.
+pub mod class_entry {
+    pub const NAME: u32 = 8;
+}
+
+/// `zend_string`, in `Zend/zend_types.h`.
+pub mod string {
+    pub const LEN: u32 = 16;
+    pub const VAL: u32 = 24;
+}
+
+/// `zend_ini_entry`, a setting, in `Zend/zend_ini.h`.
+pub mod ini_entry {
+    pub const NAME: i32 = 0;
+}
+
+/// `zend_function_entry`, a built-in function, in `Zend/zend_API.h`. It starts with its name.
+pub mod function_entry {
+    pub const HANDLER: i64 = 8;
+}
+
+/// `zend_gc_globals`, in `Zend/zend_gc.c`, counted from `gc_runs`.
+pub mod gc_globals {
+    pub const COLLECTED: i32 = 4;
+}

@@ -2,6 +2,8 @@
 
 #![no_main]
 
+use std::io::Cursor;
+
 use ugc::cli::{Action, Invocation};
 
 const OUTPUTS: [&str; 6] = [
@@ -18,5 +20,5 @@ libfuzzer_sys::fuzz_target!(|recording: &[u8]| {
         format!("ugc --replay - -o /dev/null {}", OUTPUTS[recording.len() % OUTPUTS.len()]);
     let invocation = Invocation::from_words(options.split(' ').map(Into::into).collect());
     let Action::Replay(settings) = &invocation.action else { unreachable!() };
-    let _ = ugc::replay::replay(settings, &invocation.output, recording);
+    let _ = ugc::replay::replay(settings, &invocation.output, Cursor::new(recording.to_vec()));
 });

@@ -61,7 +61,7 @@ impl Directory {
     pub fn service(&self, pid: u32, comm: &Arc<str>) -> Service {
         let process = self.process(pid);
         Service {
-            name: process.map_or(comm, TracedProcess::service_name).clone(),
+            name: process.map_or(comm, |process| &process.service).clone(),
             pod_namespace: process.and_then(|process| process.pod_namespace.clone()),
         }
     }

@@ -176,7 +176,7 @@ impl Target {
             let language = runtime.language();
             let is_same = |record: &TracedProcess| *record.language == *language;
             let earlier = self.announced.iter().find(|record| is_same(record));
-            if earlier.is_some_and(|earlier| *earlier.service_name() == service.name) {
+            if earlier.is_some_and(|earlier| earlier.service == service.name) {
                 continue;
             }
             let record = TracedProcess {
@@ -187,7 +187,7 @@ impl Target {
                 version: plan.version.clone(),
                 container: container.clone(),
                 ns_pid: (ids.depth > 0).then_some(ids.inner),
-                service: Some(service.name.clone()),
+                service: service.name.clone(),
                 ppid: *ppid,
                 unit: service.unit.clone(),
                 pod: service.pod.as_ref().map(|pod| pod.name.clone()),

@@ -77,9 +77,6 @@ impl Invocation {
                 runtimes,
                 pattern,
                 wants,
-                // A summary samples the scheduler anyway, so with `-S` it gets the facts of `--why`
-                // for free. With `-s` it does not, because those facts would change the rows.
-                explains: wants.why || (output.summary && output.hide_rows),
                 follow,
                 is_wide,
                 duration,

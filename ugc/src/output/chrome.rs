@@ -134,7 +134,7 @@ impl Encoder for TraceEvents {
             Record::Process(process) => {
                 // A process that has gone on to run another program is named anew.
                 self.tracks.remove(&process.pid);
-                self.name_process(process.pid, process.service_name(), &process.language, out)
+                self.name_process(process.pid, &process.service, &process.language, out)
             }
             // Without a marker, lost events would look like a time without collections.
             Record::Lost(lost) => {

@@ -1,43 +1,71 @@
-//! CSV: a row for each collection, with the columns named as in JSON.
+//! CSV: a row for each collection or stall, with the columns named as in JSON.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, mem};
 
-use super::{Encoder, Settings};
+use super::{encoder::Encoder, settings::Settings};
 use crate::{
     analysis::units,
-    record::{Fact, Record, Scalar, Shown, Span, WallClock},
+    record::{Fact, Record, Scalar, Span, WallClock},
     sys::text::printable,
 };
 
-/// Makes a cell from a collection and the description of one of its rows.
-type Cell = fn(&Span, &str) -> String;
-
-/// The columns that every collection fills. The facts follow them.
-const FIRST_COLUMNS: [(&str, Cell); 9] = [
-    ("start_ns", |c, _| c.start_ns.to_string()),
-    ("duration_ns", |c, _| c.duration_ns.to_string()),
-    ("pid", |c, _| c.pid.to_string()),
-    ("tid", |c, _| c.tid.to_string()),
-    ("comm", |c, _| text(&c.comm)),
-    ("language", |c, _| text(&c.language)),
-    ("pause", |c, _| c.pause.to_string()),
-    ("name", |c, _| text(&c.name)),
-    ("description", |_, description| text(description)),
-];
-
-fn fact_columns(settings: &Settings) -> Vec<Fact> {
-    let has_column = |fact: &Fact| {
-        fact.shown().has_column() || (settings.stacks && fact.shown() == Shown::WithStack)
-    };
-    Fact::ALL.iter().copied().filter(has_column).collect()
+#[derive(Clone, Copy)]
+enum Column {
+    /// One that every row fills, from its span and its description.
+    Fixed(&'static str, fn(&Span, &str) -> String),
+    Fact(Fact),
+    Time,
 }
 
-fn fact_cell(value: Option<Scalar>) -> String {
-    match value {
-        Some(Scalar::Text(words)) => text(words),
-        Some(Scalar::Integer(number)) => number.to_string(),
-        Some(Scalar::Fraction(number)) => number.to_string(),
-        None => String::new(),
+const FIXED_COLUMNS: [Column; 9] = [
+    Column::Fixed("start_ns", |span, _| span.start_ns.to_string()),
+    Column::Fixed("duration_ns", |span, _| span.duration_ns.to_string()),
+    Column::Fixed("pid", |span, _| span.pid.to_string()),
+    Column::Fixed("tid", |span, _| span.tid.to_string()),
+    Column::Fixed("comm", |span, _| text(&span.comm)),
+    Column::Fixed("language", |span, _| text(&span.language)),
+    Column::Fixed("pause", |span, _| span.pause.to_string()),
+    Column::Fixed("name", |span, _| text(&span.name)),
+    Column::Fixed("description", |_, description| text(description)),
+];
+
+/// Every fact that is not a list has a column. Positions are stable under each set of options, so
+/// the columns of `--stack` and `-T` come before those of all but the first facts.
+fn columns(settings: &Settings) -> Vec<Column> {
+    let comes_first = |fact: &Fact| {
+        (Fact::Kind..=Fact::Bottleneck).contains(fact)
+            || (settings.stacks && matches!(fact, Fact::At | Fact::Thread))
+    };
+    let facts = Fact::ALL.iter().copied().filter(|fact| fact.domain().is_some());
+    let (first, rest): (Vec<_>, Vec<_>) = facts.partition(comes_first);
+    let mut columns = FIXED_COLUMNS.to_vec();
+    columns.extend(first.into_iter().map(Column::Fact));
+    columns.extend(settings.timestamps.then_some(Column::Time));
+    columns.extend(rest.into_iter().map(Column::Fact));
+    columns
+}
+
+impl Column {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Fixed(name, _) => name,
+            Self::Fact(fact) => fact.name(),
+            Self::Time => "time",
+        }
+    }
+
+    fn cell(self, span: &Span, description: &str, clock: &WallClock) -> String {
+        match self {
+            Self::Fixed(_, cell) => cell(span, description),
+            Self::Fact(fact) => match fact.of(&span.facts) {
+                Some(Scalar::Text(words)) => text(words),
+                Some(Scalar::Integer(number)) => number.to_string(),
+                Some(Scalar::Fraction(number)) => number.to_string(),
+                Some(Scalar::Boolean(holds)) => holds.to_string(),
+                None => String::new(),
+            },
+            Self::Time => units::timestamp(clock, span.start_ns).unwrap_or_default(),
+        }
     }
 }
 
@@ -48,56 +76,42 @@ fn text(text: &str) -> String {
     format!("{}{}", if is_formula { "'" } else { "" }, printable(text))
 }
 
+fn write_row(cells: impl Iterator<Item = impl AsRef<[u8]>>, out: &mut Vec<u8>) {
+    let mut writer = csv::WriterBuilder::new().buffer_capacity(256).from_writer(out);
+    writer.write_record(cells).expect("memory takes all that is written");
+}
+
 pub struct Csv {
-    facts: Vec<Fact>,
+    columns: Vec<Column>,
     needs_header: bool,
-    timestamps: bool,
     clock: WallClock,
 }
 
 impl Csv {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            facts: fact_columns(settings),
+            columns: columns(settings),
             needs_header: !settings.quiet,
-            timestamps: settings.timestamps,
             clock: WallClock::default(),
         }
-    }
-
-    fn write<'a>(&self, cells: impl Iterator<Item = Cow<'a, str>>, time: &str, out: &mut Vec<u8>) {
-        let cells: Vec<Cow<str>> = cells.collect();
-        let cells = cells.iter().map(|cell| &**cell).chain(self.timestamps.then_some(time));
-        let mut writer = csv::WriterBuilder::new().buffer_capacity(256).from_writer(out);
-        writer.write_record(cells).expect("memory takes all that is written");
     }
 }
 
 impl Encoder for Csv {
     fn note(&mut self, record: &Record, _: &mut Vec<u8>) {
-        if self.timestamps {
-            self.clock.note(record);
-        }
+        self.clock.note(record);
     }
 
     fn span(&mut self, span: &Span, rows: &[Cow<str>], out: &mut Vec<u8>) {
         self.flush(out);
-        let time = units::timestamp(&self.clock, span.start_ns).unwrap_or_default();
         for description in rows {
-            let first = FIRST_COLUMNS.iter().map(|(_, cell)| cell(span, description));
-            let facts = self.facts.iter().map(|fact| fact_cell(fact.of(&span.facts)));
-            self.write(first.chain(facts).map(Cow::Owned), &time, out);
+            write_row(self.columns.iter().map(|it| it.cell(span, description, &self.clock)), out);
         }
     }
 
     fn flush(&mut self, out: &mut Vec<u8>) {
-        if std::mem::take(&mut self.needs_header) {
-            let first = FIRST_COLUMNS.iter().map(|&(name, _)| name);
-            self.write(
-                first.chain(self.facts.iter().map(|fact| fact.name())).map(Cow::Borrowed),
-                "time",
-                out,
-            );
+        if mem::take(&mut self.needs_header) {
+            write_row(self.columns.iter().map(|column| column.name()), out);
         }
     }
 }

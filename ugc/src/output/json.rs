@@ -5,7 +5,7 @@ use std::{borrow::Cow, io};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
-use super::Encoder;
+use super::encoder::Encoder;
 use crate::{
     record::{Record, Span, Summary},
     sys::text::is_unsafe,

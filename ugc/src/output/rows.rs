@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt::Write};
 
-use super::{Format, Rows, Settings};
+use super::settings::{Format, Origin, Rows, Settings};
 use crate::{
     analysis::directory::Directory,
     record::{Fact, Pool, Record, Scalar, Shown, Span},
@@ -70,21 +70,24 @@ fn pool_description(span: &Span, pool: &Pool) -> String {
 }
 
 /// The known facts as ` key=value`, under their names in JSON, except that times are in the unit
-/// of the table. No value holds white space.
+/// of the table. No value holds white space, and a fact that is false is left out.
 fn appendix(span: &Span, settings: &Settings, directory: &Directory) -> String {
     let known = |shown: Shown| {
         let facts = Fact::ALL.iter().filter(move |fact| fact.shown() == shown);
-        facts.filter_map(|fact| Some((fact.name(), fact.of(&span.facts)?)))
+        let values = facts.filter_map(|fact| Some((fact.name(), fact.of(&span.facts)?)));
+        values.filter(|&(_, value)| value != Scalar::Boolean(false))
     };
     let mut facts = Vec::new();
     if !span.pause && span.facts.next_phase.is_none() {
-        facts.push(("pause", Scalar::Text("false")));
+        facts.push(("pause", Scalar::Boolean(false)));
     }
     if settings.details {
-        facts.extend(known(Shown::Details).chain(known(Shown::DetailsButNoColumn)));
+        facts.extend(known(Shown::Details));
     }
-    // A summary measures CPU time too, so only these two facts show that `--why` was given.
-    if span.facts.major_faults.is_some() || span.facts.safepoint_ns.is_some() {
+    // A summary gathers these facts too, so a live row has them only on request. A replay shows what
+    // was recorded.
+    let is_explained = span.facts.major_faults.or(span.facts.safepoint_ns).is_some();
+    if is_explained && (settings.why || settings.origin == Origin::Recording) {
         let first = facts.len();
         facts.extend(known(Shown::Why));
         // The verdict comes first, then the times that support it, then the counts.
@@ -96,7 +99,7 @@ fn appendix(span: &Span, settings: &Settings, directory: &Directory) -> String {
     let is_repeated = |name| name == Fact::Thread.name() && span.is_thread_stall();
     facts.extend(known(Shown::WithStack).filter(|&(name, _)| !is_repeated(name)));
     let process = settings.details.then(|| directory.process(span.pid)).flatten();
-    let service = process.and_then(|process| process.service.as_deref());
+    let service = process.map(|process| &*process.service);
     facts.extend(service.map(|name| ("service", Scalar::Text(name))));
 
     let (unit, scale) = if settings.milliseconds { ("ms", 1e6) } else { ("us", 1e3) };
@@ -108,6 +111,7 @@ fn appendix(span: &Span, settings: &Settings, directory: &Directory) -> String {
             }
             (Scalar::Integer(number), None) => write!(text, " {name}={number}"),
             (Scalar::Fraction(number), _) => write!(text, " {name}={number:.4}"),
+            (Scalar::Boolean(holds), _) => write!(text, " {name}={holds}"),
             (Scalar::Text(words), _) => write!(text, " {name}={}", word(words)),
         };
         written.expect("a string takes all that is written");

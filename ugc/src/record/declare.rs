@@ -5,24 +5,16 @@ use super::{
     values::{Bottleneck, Kind, Pool},
 };
 
-/// Where a fact appears. All of them are in JSON and in trace events.
+/// When a row of the table has a fact. JSON and trace events have them all, and CSV all but lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shown {
-    JsonOnly,
-    /// Also in CSV, and in the table with `-x`.
+    Never,
+    /// With `-x`.
     Details,
-    /// Also in CSV, and in the table with `--why`.
+    /// With `--why`.
     Why,
-    /// Also in the table with `-x`. Scripts rely on the columns of CSV, so a new fact gets none.
-    DetailsButNoColumn,
-    /// Also in the table, and in CSV with `--stack`.
+    /// Whenever it is known, which takes `--stack`.
     WithStack,
-}
-
-impl Shown {
-    pub fn has_column(self) -> bool {
-        matches!(self, Self::Details | Self::Why)
-    }
 }
 
 /// A fact as a cell of CSV or a `key=value` in the table.
@@ -31,6 +23,7 @@ pub enum Scalar<'a> {
     Text(&'a str),
     Integer(u64),
     Fraction(f64),
+    Boolean(bool),
 }
 
 /// The values that a field of a record can have.
@@ -75,14 +68,13 @@ impl FactType for Option<u32> {
     }
 }
 
-/// A row mentions such a fact only if it holds.
 impl FactType for Option<bool> {
     fn domain() -> Option<Domain> {
         Some(Domain::Boolean)
     }
 
     fn scalar(&self) -> Option<Scalar<'_>> {
-        (*self == Some(true)).then_some(Scalar::Text("true"))
+        self.map(Scalar::Boolean)
     }
 }
 
@@ -162,7 +154,7 @@ macro_rules! facts {
         use super::declare::{Domain, FactType, Scalar, Shown};
 
         /// Names one fact, for plans that provide it and outputs that show it.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Fact {
             $($(#[$doc])* $variant,)*
         }

@@ -2,7 +2,7 @@
 //!
 //! To add a fact, add one entry at the end of the table, and describe it in docs/output.md. JSON,
 //! trace events, CSV, the table's rows and `--list` all follow from the entry. The order of the
-//! entries is that of CSV's columns, which scripts rely on.
+//! entries is that of JSON's fields and of CSV's columns, so it never changes.
 
 use super::{
     declare::facts,
@@ -12,7 +12,7 @@ use super::{
 
 facts! {
     /// For a span from `--phase`, the phase that follows it.
-    NextPhase => next_phase: Option<String>, JsonOnly;
+    NextPhase => next_phase: Option<String>, Never;
     Kind => kind: Option<Kind>, Details;
     /// The oldest generation that was collected.
     Generation => generation: Option<u32>, Details;
@@ -30,7 +30,7 @@ facts! {
     NurseryUsed => nursery_used_bytes: Option<u64>, Details, listed as "nursery";
     Promoted => promoted_bytes: Option<u64>, Details, listed as "promoted";
     PromotionRate => promotion_rate: Option<f64>, Details, listed as "promoted";
-    Pools => pools: Vec<Pool>, JsonOnly;
+    Pools => pools: Vec<Pool>, Never;
     /// The CPU time of the collecting thread and the collector's workers.
     Cpu => cpu_ns: Option<u64>, Why;
     Runqueue => runqueue_ns: Option<u64>, Why;
@@ -41,28 +41,27 @@ facts! {
     Safepoint => safepoint_ns: Option<u64>, Why, listed as "safepoint";
     Bottleneck => bottleneck: Option<Bottleneck>, Why;
     /// The time that the program's own threads were made to mark, in the whole cycle.
-    Assist => assist_ns: Option<u64>, DetailsButNoColumn, listed as "assists";
+    Assist => assist_ns: Option<u64>, Details, listed as "assists";
     /// Whether some live objects could not be moved, for want of free space.
-    EvacuationFailed => evacuation_failed: Option<bool>, DetailsButNoColumn,
-        listed as "evacuation failure";
+    EvacuationFailed => evacuation_failed: Option<bool>, Details, listed as "evacuation failure";
     /// The time that the collector's workers marked beside the program, in the whole cycle.
-    BackgroundMark => background_mark_ns: Option<u64>, JsonOnly, listed as "background marking";
+    BackgroundMark => background_mark_ns: Option<u64>, Never, listed as "background marking";
     /// Whether the program asked for it.
-    Explicit => explicit: Option<bool>, DetailsButNoColumn;
+    Explicit => explicit: Option<bool>, Details;
     /// The innermost frame of `stack` that is in the program's own code.
     At => at: Option<String>, WithStack, listed as "stack";
     /// The name of the thread that `stack` belongs to. The next fact is its id.
     Thread => thread: Option<String>, WithStack, listed as "stack";
-    CallerTid => caller_tid: Option<u32>, JsonOnly, listed as "stack";
-    Stack => stack: Option<Stack>, JsonOnly;
+    CallerTid => caller_tid: Option<u32>, Never, listed as "stack";
+    Stack => stack: Option<Stack>, Never;
     /// Whether `stack` lacks its outermost frames.
-    StackTruncated => stack_truncated: Option<bool>, JsonOnly, listed as "stack";
+    StackTruncated => stack_truncated: Option<bool>, Never, listed as "stack";
     /// The bytes that a copying collector moved.
-    Copied => copied_bytes: Option<u64>, DetailsButNoColumn, listed as "copied";
+    Copied => copied_bytes: Option<u64>, Details, listed as "copied";
     /// The unused ends of the heap's blocks, after the collection.
-    Slop => slop_bytes: Option<u64>, DetailsButNoColumn, listed as "slop";
+    Slop => slop_bytes: Option<u64>, Details, listed as "slop";
     /// The process's highest total memory so far, if it was reached since the collection before.
-    PeakTotal => peak_total_bytes: Option<u64>, JsonOnly, listed as "total memory";
+    PeakTotal => peak_total_bytes: Option<u64>, Never, listed as "total memory";
 }
 
 impl Facts {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
+use serde_with::{As, DefaultOnNull, skip_serializing_none};
 
 use super::{span::Span, values::Text};
 
@@ -60,8 +60,9 @@ pub struct TracedProcess {
     pub version: Option<String>,
     pub container: Option<String>,
     pub ns_pid: Option<u32>,
-    /// A recording by an older ugc has none of these five.
-    pub service: Option<Arc<str>>,
+    /// A replay fills this in if a recording lacks it.
+    #[serde(default, deserialize_with = "As::<DefaultOnNull>::deserialize")]
+    pub service: Arc<str>,
     pub ppid: Option<u32>,
     pub unit: Option<String>,
     pub pod: Option<String>,
@@ -120,11 +121,6 @@ impl Start {
 }
 
 impl TracedProcess {
-    /// Its service, or for want of one its name.
-    pub fn service_name(&self) -> &Arc<str> {
-        self.service.as_ref().unwrap_or(&self.comm)
-    }
-
     /// What the process had used when this record was made.
     pub fn usage(&self) -> Usage {
         Usage { pid: self.pid, time_ns: self.time_ns, cpu_ns: self.cpu_ns, rss_bytes: None }

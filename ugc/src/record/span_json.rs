@@ -4,7 +4,7 @@
 //! This is not derived, because the facts lie flat among the other fields. That would take serde's
 //! `flatten`, which buffers a whole record before it parses any value.
 
-use std::{borrow::Cow, fmt, sync::LazyLock};
+use std::{borrow::Cow, fmt, ops::Deref, sync::LazyLock};
 
 use serde::{
     Deserialize, Serialize, Serializer,
@@ -13,12 +13,14 @@ use serde::{
 };
 
 use super::{
-    facts::Fact,
+    facts::{Fact, Facts},
     span::{Class, Scope, Span},
+    values::{Heap, Text},
 };
 
 #[derive(Clone, Copy)]
 enum Field {
+    Type,
     Pid,
     Tid,
     Comm,
@@ -50,7 +52,7 @@ const FACTS_OF_STALLS: [Fact; 13] = [
     Fact::Bottleneck,
 ];
 
-/// The fields that follow `type`, each with its key.
+/// Each field with its key.
 fn fields_of(class: Class) -> &'static [(&'static str, Field)] {
     static FIELDS: LazyLock<[Vec<(&str, Field)>; 3]> =
         LazyLock::new(|| Class::ALL.map(list_fields));
@@ -59,6 +61,7 @@ fn fields_of(class: Class) -> &'static [(&'static str, Field)] {
 
 fn list_fields(class: Class) -> Vec<(&'static str, Field)> {
     let mut fields = vec![
+        ("type", Field::Type),
         ("pid", Field::Pid),
         ("tid", Field::Tid),
         ("comm", Field::Comm),
@@ -81,9 +84,9 @@ fn list_fields(class: Class) -> Vec<(&'static str, Field)> {
 impl Serialize for Span {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("type", self.class.name())?;
         for &(key, field) in fields_of(self.class) {
             match field {
+                Field::Type => map.serialize_entry(key, self.class.name()),
                 Field::Pid => map.serialize_entry(key, &self.pid),
                 Field::Tid => map.serialize_entry(key, &self.tid),
                 Field::Comm => map.serialize_entry(key, &self.comm),
@@ -102,24 +105,36 @@ impl Serialize for Span {
     }
 }
 
-/// Reads a span of this class from a map. Keys that the class does not have are ignored.
-pub struct SpanReader(pub Class);
+/// Reads a map into a span. Keys that its class does not have are ignored.
+pub struct SpanReader<'a>(&'a mut Span);
 
+/// A string that is copied only if it has escapes.
 #[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
 
-impl<'de> Visitor<'de> for SpanReader {
-    type Value = Span;
+impl<'a> SpanReader<'a> {
+    /// Of what `span` holds, only the texts are kept, for use if the new ones are the same.
+    pub fn overwriting(span: &'a mut Span, class: Class) -> Self {
+        (span.class, span.gc, span.heap, span.samples) = (class, true, Heap::default(), None);
+        span.facts = Facts::default();
+        if class == Class::Ongoing {
+            span.name = Text::default();
+        }
+        Self(span)
+    }
+}
+
+impl<'de> Visitor<'de> for SpanReader<'_> {
+    type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("an object")
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Span, M::Error> {
-        let mut span = Span { class: self.0, gc: true, ..Span::default() };
-        let fields = fields_of(span.class);
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
+        let fields = fields_of(self.0.class);
         let (mut seen, mut next) = (0u128, 0);
-        while let Some(Key(key)) = map.next_key()? {
+        while let Some(Str(key)) = map.next_key()? {
             // Keys nearly always come in the order of the table.
             let mut indexes = (next..fields.len()).chain(0..next);
             let Some(index) = indexes.find(|&index| fields[index].0 == key) else {
@@ -131,10 +146,10 @@ impl<'de> Visitor<'de> for SpanReader {
                 return Err(M::Error::duplicate_field(key));
             }
             (seen, next) = (seen | 1 << index, index + 1);
-            read_field(&mut span, field, &mut map)?;
+            read_field(self.0, field, &mut map)?;
         }
         match fields.get(seen.trailing_ones() as usize) {
-            None | Some((_, Field::Fact(_))) => Ok(span),
+            None | Some((_, Field::Fact(_))) => Ok(()),
             Some((key, _)) => Err(M::Error::missing_field(key)),
         }
     }
@@ -146,18 +161,25 @@ fn read_field<'de, M: MapAccess<'de>>(
     map: &mut M,
 ) -> Result<(), M::Error> {
     match field {
+        Field::Type => drop(map.next_value::<Str>()?),
         Field::Pid => span.pid = map.next_value()?,
         Field::Tid => span.tid = map.next_value()?,
-        Field::Comm => span.comm = map.next_value()?,
-        Field::Language => span.language = map.next_value()?,
+        Field::Comm => set_text(&mut span.comm, map.next_value()?),
+        Field::Language => set_text(&mut span.language, map.next_value()?),
         Field::Start => span.start_ns = map.next_value()?,
         Field::Duration => span.duration_ns = map.next_value()?,
         Field::Pause => span.pause = map.next_value()?,
-        Field::Name => span.name = map.next_value()?,
-        Field::Description => span.description = map.next_value()?,
+        Field::Name => set_text(&mut span.name, map.next_value()?),
+        Field::Description => set_text(&mut span.description, map.next_value()?),
         Field::Scope => span.pause = map.next_value::<Scope>()? == Scope::Process,
         Field::Gc => span.gc = map.next_value()?,
         Field::Fact(fact) => span.facts.read(fact, map)?,
     }
     Ok(())
+}
+
+fn set_text<T: Deref<Target = str> + From<String>>(text: &mut T, Str(new): Str) {
+    if **text != *new {
+        *text = new.into_owned().into();
+    }
 }

@@ -14,7 +14,7 @@ pub struct Summary {
     pub pid: Option<u32>,
     pub comm: Arc<str>,
     pub language: Arc<str>,
-    pub service: Option<Arc<str>>,
+    pub service: Arc<str>,
     pub pod_namespace: Option<Arc<str>>,
     /// For a service: the number of its processes, and the sum of the times that each was traced.
     pub processes: Option<u64>,
@@ -84,11 +84,6 @@ pub struct Finding {
 }
 
 impl Summary {
-    /// Its service, or for want of one its process's name.
-    pub fn service_name(&self) -> &str {
-        self.service.as_ref().unwrap_or(&self.comm)
-    }
-
     pub fn has_alarm(&self) -> bool {
         self.findings.iter().any(|finding| finding.alarm)
     }

@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use crate::{record::Record, sys::text::word};
+use crate::{
+    record::{Record, Usage},
+    sys::text::word,
+};
 
 /// The most services that a warning names.
 const MAX_SERVICES: usize = 10;
@@ -17,6 +20,13 @@ pub struct Choice {
     /// A part of the service's name.
     pub pattern: Option<String>,
     pub language: Option<&'static str>,
+}
+
+pub enum Verdict {
+    Chosen,
+    NotChosen,
+    /// A chosen process goes on to run a program that is not chosen. For the replay it exits here.
+    NoLongerChosen(Usage),
 }
 
 pub struct Chooser {
@@ -37,17 +47,17 @@ impl Chooser {
         }
     }
 
-    /// Returns `record` if it is chosen. A chosen process that goes on to run a program that is not
-    /// chosen ends there, as far as the replay is concerned.
-    pub fn pass(&mut self, record: Record) -> Option<Record> {
-        let Record::Process(process) = &record else {
-            return self.admits(&record).then_some(record);
-        };
-        let was_chosen = self.is_chosen(process.pid);
-        if self.admits(&record) {
-            return Some(record);
+    pub fn judge(&mut self, record: &Record) -> Verdict {
+        let was_chosen = matches!(record, Record::Process(process) if self.is_chosen(process.pid));
+        if self.admits(record) {
+            return Verdict::Chosen;
         }
-        (was_chosen && !self.is_chosen(process.pid)).then(|| Record::Exit(process.usage()))
+        match record {
+            Record::Process(process) if was_chosen && !self.is_chosen(process.pid) => {
+                Verdict::NoLongerChosen(process.usage())
+            }
+            _ => Verdict::NotChosen,
+        }
     }
 
     fn is_chosen(&self, pid: u32) -> bool {
@@ -70,7 +80,7 @@ impl Chooser {
         };
         let is_admitted = is_of_language
             && match record {
-                Record::Process(process) => is_chosen(Some(process.service_name())),
+                Record::Process(process) => is_chosen(Some(&process.service)),
                 _ => self.announced.get(&pid).copied().unwrap_or_else(|| is_chosen(comm)),
             };
         match record {
@@ -80,10 +90,12 @@ impl Chooser {
                     *announced = is_admitted;
                 }
                 if self.services.len() < MAX_SERVICES {
-                    self.services.insert(process.service_name().clone());
+                    self.services.insert(process.service.clone());
                 }
             }
-            Record::Exit(_) => drop(self.announced.remove(&pid)),
+            Record::Exit(_) => {
+                self.announced.remove(&pid);
+            }
             _ => {}
         }
         self.has_chosen_any |= is_admitted && comm.is_some();

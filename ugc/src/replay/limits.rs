@@ -1,43 +1,34 @@
 //! Keeps a replay within stated limits. A live trace is bounded by the processes that exist, but a
-//! recording may name any number of them, and with text of any length.
+//! recording may name any number of them.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
 
-use crate::{
-    analysis::summary::MAX_EMPTY_INTERVALS,
-    output::{self, Format},
-    record::Record,
-    sys::text::printable,
-};
+use crate::{analysis::summary::MAX_EMPTY_INTERVALS, output, record::Record};
 
-/// The most processes that a summary or `--top` follows at once.
+/// The most processes that a summary or `--top` follows at once. Some records visit them all.
 const MAX_PROCESSES: usize = 32_768;
-/// The formatter cannot pad a column to over 65,535 characters, and a cell adds a few to its name.
-const MAX_NAME_CHARACTERS: usize = 65_000;
-/// The most empty summaries that one gap between records may give, over all processes.
+/// The most empty summaries that one gap between records may give, over all processes. One record
+/// makes them all, so the check of memory would come too late.
 const MAX_SUMMARIES_OF_GAP: u64 = 1_000_000;
-/// This bounds all that the other limits do not, such as many names in each of many processes.
+/// This bounds all else, such as many long names in each of many processes.
 const MAX_MEMORY_KIB: u64 = 1 << 20;
-const RECORDS_PER_MEMORY_CHECK: u64 = 64;
-
-pub struct Limits {
-    follows_processes: bool,
-    aligns_names: bool,
-    interval_ns: Option<u64>,
-    /// Each runtime in each process that has not exited.
-    processes: BTreeSet<(u32, Arc<str>)>,
-    records: u64,
-    memory: MemoryLimit,
-}
 
 /// One for a whole run, however many recordings it reads. A process inherits its parent's peak, so
 /// the limit is on what is added to that.
 #[derive(Clone, Copy)]
 pub struct MemoryLimit {
     max_kib: u64,
+}
+
+pub struct ProcessLimit {
+    interval_ns: Option<u64>,
+    /// Each runtime in each process that has not exited.
+    processes: BTreeSet<(u32, Arc<str>)>,
+    /// The last that was added. Most records are of the same, and skip the search.
+    last: Option<(u32, Arc<str>)>,
 }
 
 impl MemoryLimit {
@@ -56,39 +47,16 @@ impl MemoryLimit {
     }
 }
 
-impl Limits {
-    pub fn new(output: &output::Settings, memory: MemoryLimit) -> Self {
-        Self {
-            follows_processes: output.summary || output.top,
-            aligns_names: output.summary && (output.format != Format::Json || output.top),
-            interval_ns: output.interval.map(|interval| interval.as_nanos() as u64),
-            processes: BTreeSet::new(),
-            records: 0,
-            memory,
-        }
+impl ProcessLimit {
+    /// `None` for an output that follows no process.
+    pub fn of(output: &output::Settings) -> Option<Self> {
+        let interval_ns = output.interval.map(|interval| interval.as_nanos() as u64);
+        let limit = Self { interval_ns, processes: BTreeSet::new(), last: None };
+        (output.summary || output.top).then_some(limit)
     }
 
     /// Fails if the outputs must not be given `record`, which comes `gap_ns` after all before it.
     pub fn admit(&mut self, record: &Record, gap_ns: u64) -> Result<()> {
-        self.records += 1;
-        if self.records.is_multiple_of(RECORDS_PER_MEMORY_CHECK) {
-            self.memory.check_room(0)?;
-        }
-        if self.aligns_names {
-            ensure!(
-                names(record).all(fits_a_column),
-                "a name is over the limit of {MAX_NAME_CHARACTERS} characters for a summary \
-                 as text: use --format json"
-            );
-        }
-        if self.follows_processes {
-            self.check_gap(gap_ns)?;
-            self.follow(record)?;
-        }
-        Ok(())
-    }
-
-    fn check_gap(&self, gap_ns: u64) -> Result<()> {
         let intervals = self.interval_ns.map_or(0, |interval| gap_ns / interval);
         ensure!(
             intervals.min(MAX_EMPTY_INTERVALS) * self.processes.len() as u64
@@ -96,19 +64,7 @@ impl Limits {
             "the gap before this record would give more than {MAX_SUMMARIES_OF_GAP} empty \
              summaries: give -i a longer interval"
         );
-        Ok(())
-    }
-
-    fn follow(&mut self, record: &Record) -> Result<()> {
-        if let Record::Exit(usage) = record {
-            let first = (usage.pid, Arc::default());
-            while let Some(exited) =
-                self.processes.range(&first..).next().filter(|(pid, _)| *pid == usage.pid).cloned()
-            {
-                self.processes.remove(&exited);
-            }
-        }
-        self.processes.extend(record.owner().map(|(pid, _, language)| (pid, language.clone())));
+        self.follow(record);
         ensure!(
             self.processes.len() <= MAX_PROCESSES,
             "a summary or --top has a limit of {MAX_PROCESSES} processes at once: keep the \
@@ -116,21 +72,23 @@ impl Limits {
         );
         Ok(())
     }
-}
 
-/// The texts of `record` that a summary puts in a column.
-fn names(record: &Record) -> impl Iterator<Item = &str> {
-    let (name, next_phase, pools) = match record {
-        Record::Span(span) => {
-            (&*span.name, span.facts.next_phase.as_deref(), &span.facts.pools[..])
+    fn follow(&mut self, record: &Record) {
+        if let Record::Exit(usage) = record {
+            let first = (usage.pid, Arc::default());
+            while let Some(exited) =
+                self.processes.range(&first..).next().filter(|(pid, _)| *pid == usage.pid).cloned()
+            {
+                self.processes.remove(&exited);
+            }
+            self.last = None;
         }
-        _ => Default::default(),
-    };
-    [name].into_iter().chain(next_phase).chain(pools.iter().map(|pool| &*pool.name))
-}
-
-fn fits_a_column(name: &str) -> bool {
-    printable(name).chars().count() <= MAX_NAME_CHARACTERS
+        if let Some((pid, _, language)) = record.owner()
+            && self.last.as_ref().is_none_or(|last| (last.0, &last.1) != (pid, language))
+        {
+            self.processes.insert(self.last.insert((pid, language.clone())).clone());
+        }
+    }
 }
 
 fn peak_memory_kib() -> u64 {

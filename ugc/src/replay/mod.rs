@@ -1,39 +1,46 @@
 //! Reads saved JSON Lines, and passes them through the same outputs as a live trace.
+//!
+//! ```text
+//! lines -> parse -> upgrade -> recording -> selection -> output
+//! '--- on several threads ---'              choice, window, limits
+//!          (batches)
+//! ```
 
+mod batches;
 mod choice;
-mod foreign;
+mod input;
 mod limits;
 mod lines;
+mod parse;
 mod questions;
 mod recording;
 pub mod requests;
+mod selection;
+mod upgrade;
 mod window;
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{io::Read, path::PathBuf, process::ExitCode, thread, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 pub use self::{
     choice::Choice,
-    recording::Selection,
+    selection::Selection,
     window::{Bounds, Moment},
 };
 use self::{
-    limits::{Limits, MemoryLimit},
+    input::{cannot_replay, open},
+    limits::MemoryLimit,
     recording::Recording,
+    selection::Selector,
 };
 use crate::output::{self, Destination, Report};
 
 const WRITE_BYTES: usize = 64 << 10;
 /// The full-screen view forgets exited processes only when it is told the time.
 const LINES_PER_REFRESH: u64 = 1024;
+/// How often the full-screen view is refreshed once the recording has ended.
+const IDLE_REFRESH_PERIOD: Duration = Duration::from_millis(40);
 
 pub struct Settings {
     /// `-` is stdin.
@@ -64,41 +71,40 @@ pub(crate) fn run(settings: &Settings, output: &output::Settings) -> Result<Exit
     Destination::new(output).write(&answer).map(|_| ExitCode::SUCCESS)
 }
 
-pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) -> Result<()> {
+pub fn replay(
+    settings: &Settings,
+    output: &output::Settings,
+    input: impl Read + Send + 'static,
+) -> Result<()> {
     let destination = Destination::new(output);
     let mut report = Report::new(output)?;
-    let mut recording =
-        Recording::new(input, &settings.selection, Limits::new(output, MemoryLimit::from_now()));
-    let (mut records, mut refreshed_at_line) = (Vec::new(), 0);
+    let mut selector = Selector::new(&settings.selection, output, MemoryLimit::from_now());
+    let mut recording = Recording::new(input)?;
+    let mut refreshed_at_line = 0;
 
     let outcome = loop {
-        // When the input is a live pipe, write the rows at hand before blocking on the next line.
-        if (recording.lines.has_caught_up() || report.buffered_bytes() >= WRITE_BYTES)
-            && recording.lines.has_had_records()
+        let read = selector.read(&mut recording, &mut |record| {
+            if !report.is_satisfied() {
+                report.record(record);
+            }
+        });
+        if !matches!(read, Ok(true)) || report.is_satisfied() {
+            break read.map(drop);
+        }
+        // When the input is a live pipe, write the rows at hand before waiting for the next line.
+        if (recording.has_caught_up() || report.buffered_bytes() >= WRITE_BYTES)
             && !destination.write(&report.take_output())?
         {
             return Ok(());
         }
-        let has_more = match recording.read(&mut records) {
-            Ok(has_more) => has_more && !report.is_satisfied(),
-            Err(error) => break Err(error),
-        };
-        for record in &records {
-            if !report.is_satisfied() {
-                report.record(record);
-            }
-        }
-        if !has_more {
-            break Ok(());
-        }
-        if recording.lines.number() - refreshed_at_line >= LINES_PER_REFRESH {
-            refreshed_at_line = recording.lines.number();
-            report.refresh(recording.latest)?;
+        if recording.line() - refreshed_at_line >= LINES_PER_REFRESH {
+            refreshed_at_line = recording.line();
+            report.refresh(selector.latest)?;
         }
     };
     while output.top && outcome.is_ok() && !report.was_quit() {
-        report.refresh(recording.latest)?;
-        std::thread::sleep(Duration::from_millis(40));
+        report.refresh(selector.latest)?;
+        thread::sleep(IDLE_REFRESH_PERIOD);
     }
     // A summary of part of a recording could be mistaken for a summary of all of it.
     if outcome.is_err() {
@@ -106,28 +112,8 @@ pub fn replay(settings: &Settings, output: &output::Settings, input: impl Read) 
     }
     report.finish();
     // If the input was not a recording, leave an existing output file as it is.
-    if recording.lines.has_had_records() || !destination.is_file() {
+    if recording.has_had_records() || !destination.is_file() {
         destination.write(&report.take_output())?;
     }
     outcome
-}
-
-fn cannot_replay(path: &Path) -> String {
-    format!("cannot replay {}", path.display())
-}
-
-fn open(path: &Path, output: &output::Settings) -> Result<File> {
-    let file = match path.to_str() {
-        Some("-") => std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned().map(File::from),
-        _ => File::open(path),
-    };
-    let file = file.with_context(|| format!("cannot open {}", path.display()))?;
-    let identity =
-        |metadata: std::fs::Metadata| metadata.is_file().then(|| (metadata.dev(), metadata.ino()));
-    let overwritten = output.file.as_ref().and_then(|output| identity(output.metadata().ok()?));
-    ensure!(
-        overwritten.is_none() || overwritten != identity(file.metadata()?),
-        "-o would overwrite the recording or the requests: name another file"
-    );
-    Ok(file)
 }

@@ -5,11 +5,12 @@ use std::{ops::Range, path::Path};
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Bounds, Selection, cannot_replay,
-    limits::{Limits, MemoryLimit},
-    open,
+    input::{cannot_replay, open},
+    limits::MemoryLimit,
     recording::Recording,
     requests::{self, Request},
+    selection::{Selection, Selector},
+    window::Bounds,
 };
 use crate::{
     analysis::compare::{self, Run},
@@ -24,9 +25,9 @@ pub fn compare(
 ) -> Result<Vec<u8>> {
     let memory = MemoryLimit::from_now();
     let read = |path| -> Result<Run> {
-        let (mut run, input) = (Run::new(), open(path, output)?);
-        Recording::new(input, selection, Limits::new(output, memory))
-            .read_all(|record| {
+        let (mut run, mut recording) = (Run::new(), Recording::new(open(path, output)?)?);
+        Selector::new(selection, output, memory)
+            .read_all(&mut recording, &mut |record| {
                 if output.asks_for(record) {
                     run.record(record)
                 }
@@ -56,18 +57,18 @@ pub fn requests(
     // `--since` and `--until` choose requests, not pauses: a request that ends inside the window
     // may have met a pause before it.
     let at_any_time = Selection { bounds: Bounds::default(), ..selection.clone() };
-    let limits = Limits::new(output, MemoryLimit::from_now());
-    let mut recording = Recording::new(open(path, output)?, &at_any_time, limits);
+    let mut selector = Selector::new(&at_any_time, output, MemoryLimit::from_now());
+    let mut recording = Recording::new(open(path, output)?)?;
     let (mut standstills, mut attached_at) = (Requests::new(output), None);
     let mut answer = || -> Result<_> {
-        recording.read_all(|record| {
+        selector.read_all(&mut recording, &mut |record| {
             if let Record::Process(process) = record {
                 attached_at = attached_at.or(process.time_ns);
             }
             standstills.record(record);
         })?;
-        let traced = attached_at.unwrap_or(0)..recording.latest;
-        within(&requests, &recording.clock, traced, selection.bounds)
+        let traced = attached_at.unwrap_or(0)..selector.latest;
+        within(&requests, &selector.clock, traced, selection.bounds)
     };
     let spans = answer().with_context(|| cannot_replay(path))?;
     Ok(standstills.answer(&spans, (requests.len() - spans.len()) as u64))

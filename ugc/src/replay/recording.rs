@@ -1,107 +1,121 @@
-//! The records of a recording that the user has chosen, within the limits of a replay.
+//! The records of a recording, one by one, and what is said of a line that is none.
 
-use std::{io::Read, time::Duration};
+use std::io::{self, Read};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 
 use super::{
-    choice::{Choice, Chooser},
-    limits::Limits,
-    lines::Lines,
-    window::{Bounds, Window},
+    batches::{Batch, Batches},
+    parse::{Fault, Parsed},
 };
-use crate::record::{Record, WallClock};
+use crate::record::{Record, SCHEMA};
 
-#[derive(Clone, Default)]
-pub struct Selection {
-    pub choice: Choice,
-    pub bounds: Bounds,
-    /// The replay ends at the first record after this much time from the start.
-    pub duration: Option<Duration>,
+/// For a file that fails before its first record. These are what users mistake for a recording.
+const REMEDIES: &str = "A recording is what `ugc --format json -o FILE` writes: ugc's other formats \
+    cannot be replayed. If it is compressed, use `zcat FILE | ugc --replay -` or the like. If it is \
+    one JSON array, use `jq -c '.[]' FILE` in the same way, and if it is in UTF-16, \
+    `iconv -f UTF-16 -t UTF-8 FILE`";
+
+pub struct Recording {
+    batches: Batches,
+    batch: Batch,
+    /// How many objects of `batch` have been taken.
+    taken: usize,
+    line: u64,
+    has_had_records: bool,
+    has_started: bool,
 }
 
-pub struct Recording<R> {
-    pub lines: Lines<R>,
-    pub clock: WallClock,
-    /// The time up to which it has been read.
-    pub latest: u64,
-    selection: Selection,
-    chooser: Chooser,
-    window: Option<Window>,
-    limits: Limits,
-}
-
-impl<R: Read> Recording<R> {
-    pub fn new(input: R, selection: &Selection, limits: Limits) -> Self {
-        Self {
-            lines: Lines::new(input),
-            clock: WallClock::default(),
-            latest: 0,
-            selection: selection.clone(),
-            chooser: Chooser::new(&selection.choice),
-            window: None,
-            limits,
-        }
+impl Recording {
+    pub fn new(input: impl Read + Send + 'static) -> Result<Self> {
+        Ok(Self {
+            batches: Batches::start(input)?,
+            batch: Batch::new(),
+            taken: 0,
+            line: 0,
+            has_had_records: false,
+            has_started: false,
+        })
     }
 
-    /// Reads one record, and puts in `out` those that the outputs are to get for it. Returns false
-    /// at the end.
-    pub fn read(&mut self, out: &mut Vec<Record>) -> Result<bool> {
-        out.clear();
-        let end = self.selection.duration.map(|duration| duration.as_nanos() as u64);
-        let is_in_time = |record: &Record| end.is_none() || record.known_at() <= end;
-        let record = self.lines.next_record()?.filter(is_in_time);
-        let has_more = record.is_some();
-        match record {
-            Some(record) => self.select(record, out)?,
-            None => self.finish(out)?,
-        }
-        for record in out {
-            let gap = record.known_at().unwrap_or(0).saturating_sub(self.latest);
-            self.limits
-                .admit(record, gap)
-                .with_context(|| format!("line {}", self.lines.number()))?;
-            self.latest += gap;
-        }
+    /// Whether the input has had any record, even one of a type that is ignored.
+    pub fn has_had_records(&self) -> bool {
+        self.has_had_records
+    }
+
+    /// The number of the line at which the last object began.
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// Whether the next call of [`Self::advance`] may wait for input.
+    pub fn has_caught_up(&self) -> bool {
+        self.taken == self.batch.len()
+    }
+
+    /// Moves on to the next object. Returns false at the end.
+    pub fn advance(&mut self) -> Result<bool> {
+        let has_more = self.next_valid().map_err(|error| self.with_remedies(error))?;
+        self.has_had_records |= has_more;
+        ensure!(self.has_had_records, "it holds no record. {REMEDIES}");
         Ok(has_more)
     }
 
-    /// Hands `take` all that is left.
-    pub fn read_all(&mut self, mut take: impl FnMut(&Record)) -> Result<()> {
-        let (mut records, mut has_more) = (Vec::new(), true);
-        while has_more {
-            has_more = self.read(&mut records)?;
-            records.iter().for_each(&mut take);
+    /// The current object, unless it is of a type that is ignored.
+    pub fn record(&self) -> Option<&Record> {
+        match &self.batch[self.taken - 1].1 {
+            Parsed::Record(record) => Some(record),
+            _ => None,
         }
-        Ok(())
     }
 
-    fn select(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()> {
-        self.clock.note(&record);
-        let bounds = self.selection.bounds;
-        match (&mut self.window, &record) {
-            (None, _) if bounds.are_given() => {
-                bounds.check(&self.clock)?;
-                self.window = Some(Window::new(bounds.resolve(&self.clock)));
-            }
-            (Some(window), Record::Clock(_)) => window.times = bounds.resolve(&self.clock),
-            _ => {}
-        }
-        if let Some(record) = self.chooser.pass(record) {
-            match &mut self.window {
-                Some(window) => window.pass(record, out),
-                None => out.push(record),
+    fn next_object(&mut self) -> Result<bool> {
+        while self.has_caught_up() {
+            self.taken = 0;
+            if !self.batches.advance(&mut self.batch)? {
+                return Ok(false);
             }
         }
-        Ok(())
+        self.line = self.batch[self.taken].0;
+        self.taken += 1;
+        Ok(true)
     }
 
-    fn finish(&mut self, out: &mut Vec<Record>) -> Result<()> {
-        ensure!(
-            self.lines.has_had_records(),
-            "it holds no record: record with `ugc --format json -o FILE`"
-        );
-        self.chooser.finish();
-        self.window.take().map_or(Ok(()), |window| window.finish(out))
+    fn next_valid(&mut self) -> Result<bool> {
+        if !self.next_object()? {
+            return Ok(false);
+        }
+        let line = self.line;
+        match &self.batch[self.taken - 1].1 {
+            Parsed::Record(Record::Start(_)) if self.has_started => bail!(
+                "line {line} starts a second recording, whose times count from another start: \
+                 replay them one by one"
+            ),
+            Parsed::Record(Record::Start(_)) => self.has_started = true,
+            Parsed::Record(_) | Parsed::Ignored => {}
+            Parsed::Bad(Fault::NewerSchema(schema)) => bail!(
+                "line {line}: its schema is {schema}, and this ugc reads up to {SCHEMA}: use a \
+                 newer ugc"
+            ),
+            Parsed::Bad(Fault::Syntax { cause, is_cut_short }) => {
+                let error = anyhow!(
+                    "line {line} is not a record ({cause}): each must be one JSON object, in UTF-8"
+                );
+                if !is_cut_short || self.next_object().unwrap_or(true) {
+                    return Err(error);
+                }
+                log::warn!("line {line}, the last, is cut short, and was left out");
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn with_remedies(&self, error: Error) -> Error {
+        let is_newer = matches!(self.batch.first(), Some((_, Parsed::Bad(Fault::NewerSchema(_)))));
+        if self.has_had_records || is_newer || error.is::<io::Error>() {
+            return error;
+        }
+        anyhow!("{error}. {REMEDIES}")
     }
 }

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use crate::{
-    record::{Lost, Record, TracedProcess, Untraced, Usage, WallClock},
+    record::{Lost, Memory, Record, TracedProcess, Untraced, Usage, WallClock},
     sys::duration,
 };
 
@@ -107,34 +107,42 @@ impl Window {
         Self { times, waiting, lost: 0, untraced: None, running: BTreeSet::new(), latest: 0 }
     }
 
-    /// Adds `record` to `out` if it lies in the window. The first record to reach the window is
-    /// preceded by those of the processes that were already running.
-    pub fn pass(&mut self, mut record: Record, out: &mut Vec<Record>) {
+    /// Whether `record` lies in the window. When the first record reaches the window, those of the
+    /// processes that were already running are put in `added`, to go ahead of it.
+    pub fn admits(&mut self, record: &Record, added: &mut Vec<Record>) -> bool {
         let (since, until) = (*self.times.start(), *self.times.end());
-        let start = record.time_mut().map_or(self.latest, |time| *time);
-        let end = record.known_at().unwrap_or(start);
+        let end = match record {
+            Record::Memory(Memory { time_ns, .. }) | Record::Untraced(Untraced { time_ns, .. }) => {
+                *time_ns
+            }
+            _ => record.known_at().unwrap_or(self.latest),
+        };
         self.latest = self.latest.max(record.known_at().unwrap_or(0));
         match (record, &mut self.waiting) {
-            (dating @ (Record::Start(_) | Record::Clock(_)), _) => out.push(dating),
+            (Record::Start(_) | Record::Clock(_), _) => return true,
             (Record::Lost(lost), Some(_)) => self.lost = self.lost.saturating_add(lost.count),
-            (Record::Untraced(untraced), Some(_)) if end < since => self.untraced = Some(untraced),
+            (Record::Untraced(untraced), Some(_)) if end < since => self.untraced = Some(*untraced),
             (Record::Process(process), Some(waiting)) if end < since => {
-                waiting.insert((process.pid, process.language.clone()), process);
+                waiting.insert((process.pid, process.language.clone()), process.clone());
             }
             (Record::Exit(usage), Some(waiting)) if end < since => {
                 waiting.retain(|(pid, _), _| *pid != usage.pid);
             }
             (Record::Span(span), Some(_)) if span.has_ended() && end < since => self.lost = 0,
-            (record, _) if end < since && !matches!(record, Record::Process(_)) => {}
-            (record, _) => {
-                self.open(out);
-                let is_span = matches!(&record, Record::Span(span) if span.has_ended());
-                if (if is_span { start } else { end }) <= until {
-                    self.follow(&record);
-                    out.push(record);
+            _ if end < since && !matches!(record, Record::Process(_)) => {}
+            _ => {
+                self.open(added);
+                let start = match record {
+                    Record::Span(span) if span.has_ended() => span.start_ns,
+                    _ => end,
+                };
+                if start <= until {
+                    self.follow(record);
+                    return true;
                 }
             }
         }
+        false
     }
 
     fn open(&mut self, out: &mut Vec<Record>) {

@@ -27,8 +27,6 @@ pub struct Settings {
     /// Only the processes whose service or command line contains this.
     pub pattern: Option<String>,
     pub wants: Wants,
-    /// Whether pauses get the facts of `--why` that follow from the samples at their ends.
-    pub explains: bool,
     pub follow: bool,
     /// Whether rows may come from more than one process.
     pub is_wide: bool,

@@ -102,7 +102,7 @@ fn build<'a>(
     if wants.samples {
         let counters = collect::check_counters(kernel.start_sampling(), wants.why);
         if let Some((counters, table)) = counters.zip(kernel.rosters()) {
-            sampling = Some(Sampling::new(counters, table, namespace, settings.explains)?);
+            sampling = Some(Sampling::new(counters, table, namespace)?);
         } else {
             wants.samples = false;
             catalog = Arc::new(Catalog::new(&settings.runtimes, wants));

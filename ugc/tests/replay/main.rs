@@ -3,12 +3,14 @@
 mod changes;
 mod choice;
 mod clock;
+mod columns;
 mod compare;
 mod defaults;
 mod findings;
 mod memory;
 mod reading;
 mod recording;
+mod releases;
 mod requests;
 mod stacks;
 
@@ -19,6 +21,9 @@ use tempfile::NamedTempFile;
 
 /// Saved by the first release with `--format json --why --concurrent -s`. It must replay for good.
 const SCHEMA_1: &str = include_str!("../recordings/schema-1.jsonl");
+/// Saved by the second release with `--format json --why --concurrent --all-stops --stack -s`, from
+/// two JVMs, Node, and two Pythons whose pauses lasted for seconds.
+const SECOND_RELEASE: &str = include_str!("../recordings/2df64aa.jsonl");
 
 struct Outcome {
     status: i32,

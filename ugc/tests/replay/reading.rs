@@ -1,6 +1,9 @@
 //! Reading recordings, good and bad, into each format.
 
-use std::process::Command;
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::{Command, Stdio},
+};
 
 use proptest::{
     prelude::*,
@@ -8,7 +11,7 @@ use proptest::{
 };
 use serde_json::{Value, json};
 
-use crate::{SCHEMA_1, records, replay, saved, ugc};
+use crate::{SCHEMA_1, SECOND_RELEASE, records, replay, saved, ugc};
 
 fn pause(start: u64, duration: u64, text: &str) -> Value {
     json!({
@@ -18,30 +21,50 @@ fn pause(start: u64, duration: u64, text: &str) -> Value {
 }
 
 #[test]
-fn a_recording_of_the_first_release_replays_whole() {
-    let mut expected = records(SCHEMA_1);
-    // A replay makes its summary anew, with the fields that later releases have added.
-    let summary = expected.last_mut().unwrap();
-    summary["stopped_ns"] = summary["gc_ns"].clone();
-    summary["stopped_fraction"] = summary["gc_fraction"].clone();
-    (summary["thread_stalled_ns"], summary["stalls"]) = (json!(0), json!([]));
+fn a_summary_of_the_first_release_has_the_figures_that_it_saved() {
+    let saved = records(SCHEMA_1).pop().unwrap();
+    let replayed = replay("--format json --concurrent -S", SCHEMA_1).of_type("summary").remove(0);
+    let mut expected = saved.as_object().unwrap().clone();
     // It does not say that it began with the program, so the heap at its first pause is left out.
-    let allocated = summary["allocated_bytes"].as_u64().unwrap() - 7_262_208;
-    let mutator_cpu = summary["cpu_ns"].as_f64().unwrap() - summary["gc_cpu_ns"].as_f64().unwrap();
-    summary["allocated_bytes"] = json!(allocated);
-    summary["allocated_bytes_per_second"] = json!((allocated as f64 * 1e9 / mutator_cpu) as u64);
-    summary["untraced_processes"] = json!(0);
-    // The most that one of its major collections left.
-    summary["max_live_bytes"] = json!(22_047_456);
-    let mut replayed = records(&replay("--format json --concurrent -s", SCHEMA_1).stdout);
-    let summary = replayed.last_mut().unwrap().as_object_mut().unwrap();
-    // `findings` and `memory` check the values of these.
-    for added in
-        "findings all_pauses live_first_bytes live_last_bytes live_bytes_per_second".split(' ')
-    {
-        assert!(summary.remove(added).is_some(), "{added}");
+    let allocated = saved["allocated_bytes"].as_u64().unwrap() - 7_262_208;
+    let mutator_cpu = saved["cpu_ns"].as_f64().unwrap() - saved["gc_cpu_ns"].as_f64().unwrap();
+    expected["allocated_bytes"] = json!(allocated);
+    expected["allocated_bytes_per_second"] = json!((allocated as f64 * 1e9 / mutator_cpu) as u64);
+    for (name, figure) in expected {
+        assert_eq!(replayed[&name], figure, "{name}");
     }
-    assert_eq!(replayed, expected);
+}
+
+/// Each batch of records is parsed into the memory of an earlier one, on any of several threads.
+#[test]
+fn a_long_recording_keeps_its_order_and_no_record_keeps_a_part_of_another() {
+    let is_span = |line: &&str| line.contains(r#""duration_ns""#);
+    let (spans, others): (Vec<_>, Vec<_>) = SECOND_RELEASE.split_inclusive('\n').partition(is_span);
+    let process = others[1];
+    let line = |n: usize| if n % 101 == 0 { process } else { spans[n * n % 9973 % spans.len()] };
+    let recording: String = (0..20_000).map(line).collect();
+    let outcome = replay("--format json --concurrent --all-stops", &recording);
+    assert!(outcome.stdout == recording, "{}", outcome.stderr);
+
+    let outcome = replay("-q --stalls", format!("{recording}oops\n{recording}"));
+    outcome.assert_refused("line 20001 is not a record");
+    assert!(outcome.stdout == replay("-q --stalls", &recording).stdout);
+}
+
+#[test]
+fn rows_are_written_while_a_pipe_stays_open() {
+    let mut ugc = Command::new(env!("CARGO_BIN_EXE_ugc"));
+    ugc.args(["--replay", "-", "-q", "-n", "2"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut ugc = ugc.spawn().unwrap();
+    let mut input = ugc.stdin.take().unwrap();
+    let mut rows = BufReader::new(ugc.stdout.take().unwrap()).lines();
+    let lines = format!("{}\n{}\n", pause(1, 2, "first"), pause(5, 2, "second"));
+    let (head, tail) = lines.split_at(lines.len() - 9);
+    for (part, row) in [(head, "first"), (tail, "second")] {
+        input.write_all(part.as_bytes()).unwrap();
+        assert!(rows.next().unwrap().unwrap().ends_with(row));
+    }
+    assert!(ugc.wait().unwrap().success());
 }
 
 #[test]
@@ -93,6 +116,7 @@ fn any_other_bad_line_is_an_error_with_its_number() {
     for (bad, cause) in [
         (r#"{"type":"gc","pid":7"#.to_owned(), "not a record"),
         (r#"{"type":"gc","pid":7}"#.to_owned(), "missing field `tid`"),
+        (good.to_string().replace("tid", "pid"), "duplicate field `pid`"),
         (r#"{"pid":7}"#.to_owned(), "missing field `type`"),
         (r#"{"type":"start","schema":2,"time":5}"#.to_owned(), "schema is 2"),
         (pause(1, 2, "a").to_string().replace(":2,", ":-2,"), "expected u64"),
@@ -106,17 +130,19 @@ fn any_other_bad_line_is_an_error_with_its_number() {
             "{}",
             outcome.stderr
         );
-        assert!(!outcome.stdout.contains("Summary"));
+        assert!(!outcome.stdout.contains("Summary") && !outcome.stderr.contains("zcat"));
     }
     assert!(replay("", "").stderr.contains("holds no record"));
     assert!(replay("", SCHEMA_1.repeat(2)).stderr.contains("second recording"));
 }
 
 #[test]
-fn a_file_that_is_no_recording_is_named_with_its_remedy() {
+fn a_file_that_is_no_recording_gets_its_remedy() {
     let mut cases = vec![
-        (replay("--format csv", SCHEMA_1).stdout.into_bytes(), "CSV, not records"),
-        (replay("--format trace", SCHEMA_1).stdout.into_bytes(), "trace events, not records"),
+        (replay("--format csv", SCHEMA_1).stdout.into_bytes(), "other formats cannot"),
+        (replay("--format trace", SCHEMA_1).stdout.into_bytes(), "other formats cannot"),
+        (replay("", SCHEMA_1).stdout.into_bytes(), "other formats cannot"),
+        (vec![0x1f; 2 << 20], "`zcat FILE |"),
         (json!(records(SCHEMA_1)).to_string().into_bytes(), "`jq -c '.[]' FILE"),
         (
             format!("\u{feff}{SCHEMA_1}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
@@ -131,7 +157,7 @@ fn a_file_that_is_no_recording_is_named_with_its_remedy() {
 }
 
 #[test]
-fn a_name_too_long_for_a_column_is_refused_only_where_it_would_be_in_one() {
+fn a_name_may_be_longer_than_the_formatter_can_pad() {
     // The second is shown as 70,000 characters.
     for long in ["x".repeat(70_000), "\t".repeat(35_000)] {
         let pool = json!([{"name": long, "used_before_bytes": 1, "used_after_bytes": 1}]);
@@ -139,13 +165,11 @@ fn a_name_too_long_for_a_column_is_refused_only_where_it_would_be_in_one() {
         {
             let mut record = pause(1, 2, "a");
             record[field] = value;
-            replay("-S", record.to_string()).assert_refused("limit of 65000 characters");
-            for options in ["-x", "-s --format json", "--format csv", "--format trace"] {
+            for options in ["-x -s", "-s --format json", "--format csv", "--format html"] {
                 assert_eq!(replay(options, record.to_string()).status, 0, "{field} {options}");
             }
         }
     }
-    assert_eq!(replay("-s", pause(1, 2, &"x".repeat(65_000)).to_string()).status, 0);
 }
 
 /// One pause in each of `count` processes. `then` gives what follows each.

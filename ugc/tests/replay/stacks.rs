@@ -79,7 +79,7 @@ fn a_costly_line_outlasts_thousands_of_cheap_ones() {
 }
 
 #[test]
-fn rows_gain_the_line_and_csv_a_column_only_with_the_option() {
+fn rows_have_the_line_that_caused_them() {
     let table = replay("-q --stalls -M 5", recording()).stdout;
     assert_eq!(table.matches(" young at=purge(a.py:9) thread=t_1\n").count(), 4, "{table}");
     assert!(
@@ -87,13 +87,8 @@ fn rows_gain_the_line_and_csv_a_column_only_with_the_option() {
         "{table}"
     );
 
-    let csv = |options: &str| {
-        replay(&format!("--format csv --stalls -M 7 {options}"), recording()).stdout
-    };
-    assert!(csv("").contains(",bottleneck\n") && !csv("").contains("a.py"), "{}", csv(""));
-    assert!(
-        csv("--stack").contains(",bottleneck,at,thread\n") && csv("--stack").contains(",'=a;b")
-    );
+    let csv = replay("--format csv --stalls -M 7", recording()).stdout;
+    assert!(csv.contains(r",'=a;b\n\u{1b}[2J <script>(a.py:9),t 1,"), "{csv}");
     assert_eq!(replay("--format json --where at=fill(a.py:9)", recording()).of_type("gc").len(), 8);
 }
 

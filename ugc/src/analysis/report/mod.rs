@@ -107,7 +107,7 @@ impl Report {
 
     fn group_of(&self, summary: &Summary) -> Group {
         let service = || Service {
-            name: summary.service_name().into(),
+            name: summary.service.clone(),
             pod_namespace: summary.pod_namespace.clone(),
         };
         Group::new(self.by, summary.pid.unwrap_or(0), service, &summary.language)

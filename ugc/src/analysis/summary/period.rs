@@ -20,8 +20,7 @@ pub struct Owner {
     pub pid: u32,
     pub comm: Arc<str>,
     pub language: Arc<str>,
-    /// `None` if the records name none.
-    pub service: Option<Service>,
+    pub service: Service,
 }
 
 pub struct Period {
@@ -61,8 +60,7 @@ pub struct Style {
 
 impl Owner {
     pub fn group(&self, by: By) -> Group {
-        let unnamed = || Service { name: self.comm.clone(), pod_namespace: None };
-        Group::new(by, self.pid, || self.service.clone().unwrap_or_else(unnamed), &self.language)
+        Group::new(by, self.pid, || self.service.clone(), &self.language)
     }
 }
 
@@ -98,13 +96,12 @@ impl Period {
         let share =
             |part: u64, whole: u64| (whole > 0).then(|| (part as f64 / whole as f64).min(1.0));
         let cpu = self.gc_cpu_ns.zip(self.cpu_ns);
-        let service = owner.service.as_ref();
         let mut summary = Summary {
             pid: (!is_service).then_some(owner.pid),
             comm: owner.comm.clone(),
             language: owner.language.clone(),
-            service: service.map(|s| &s.name).or(is_service.then_some(&owner.comm)).cloned(),
-            pod_namespace: service.and_then(|service| service.pod_namespace.clone()),
+            service: owner.service.name.clone(),
+            pod_namespace: owner.service.pod_namespace.clone(),
             processes: is_service.then_some(self.processes),
             traced_ns: is_service.then_some(self.traced_ns),
             start_ns: self.start,

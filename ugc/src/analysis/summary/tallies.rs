@@ -38,8 +38,7 @@ impl Tallies {
         }
         if let Some((pid, comm, language)) = record.owner() {
             let owner = || {
-                let is_named = directory.process(pid).is_some_and(|p| p.service.is_some());
-                let service = is_named.then(|| directory.service(pid, comm));
+                let service = directory.service(pid, comm);
                 Owner { pid, comm: comm.clone(), language: language.clone(), service }
             };
             if let Record::Process(process) = record {

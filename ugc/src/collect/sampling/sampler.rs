@@ -21,8 +21,6 @@ use crate::{
 #[derive(Clone)]
 pub struct Sampling {
     counters: Counters,
-    /// Whether pauses get the facts of `--why`, and not only their CPU time.
-    explains: bool,
     namespace: Namespace,
     rosters: Arc<Rosters>,
 }
@@ -41,9 +39,8 @@ impl Sampling {
         counters: Counters,
         table: Arc<RosterTable>,
         namespace: Namespace,
-        explains: bool,
     ) -> io::Result<Self> {
-        Ok(Self { counters, explains, namespace, rosters: Arc::new(Rosters::start(table)?) })
+        Ok(Self { counters, namespace, rosters: Arc::new(Rosters::start(table)?) })
     }
 
     /// Call this before the probes of `attachment` are set, so that its first pause is sampled in
@@ -83,7 +80,7 @@ impl Sampler {
         let usage = Usage::between(&samples);
         span.facts.cpu_ns = Some(usage.cpu());
         self.process_time.note(span, samples.end.own_cpu);
-        if !self.sampling.explains || !span.blocks_program() {
+        if !span.blocks_program() {
             return;
         }
 

@@ -80,7 +80,7 @@ fn section(s: &Summary, timeline: &Timeline) -> Value {
     let summary = Summary {
         comm: shown(&s.comm).into(),
         language: shown(&s.language).into(),
-        service: Some(shown(&full_name(s.service_name(), s.pod_namespace.as_deref())).into()),
+        service: shown(&full_name(&s.service, s.pod_namespace.as_deref())).into(),
         pod_namespace: None,
         kinds: costliest(&s.kinds, |kind| if kind.pause { "" } else { " (no pause)" }),
         stalls: costliest(

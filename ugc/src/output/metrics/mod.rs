@@ -279,7 +279,7 @@ fn labels_of(p: &TracedProcess, by: By) -> Labels {
         ("language", Some(&p.language)),
         ("comm", of_process(Some(&*p.comm))),
         ("container", of_process(p.container.as_deref())),
-        ("service", Some(p.service_name())),
+        ("service", Some(&p.service)),
         ("pod", of_process(p.pod.as_deref())),
         ("pod_namespace", p.pod_namespace.as_deref()),
     ];

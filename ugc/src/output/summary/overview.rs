@@ -46,7 +46,7 @@ pub fn render(batch: &[Summary], is_brief: bool) -> String {
 }
 
 fn name(summary: &Summary) -> String {
-    let name = full_name(summary.service_name(), summary.pod_namespace.as_deref());
+    let name = full_name(&summary.service, summary.pod_namespace.as_deref());
     word(&name).chars().take(MAX_NAME_CHARACTERS).collect()
 }
 

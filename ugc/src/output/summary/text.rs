@@ -23,19 +23,15 @@ pub fn from_to(start_ns: u64, end_ns: u64) -> String {
 pub fn title(s: &Summary) -> String {
     let (comm, language) = (printable(&s.comm), printable(&s.language));
     let span = from_to(s.start_ns, s.start_ns.saturating_add(s.elapsed_ns));
-    let service = s.service.as_ref().map(|name| full_name(name, s.pod_namespace.as_deref()));
-    let service = service.as_deref().map(printable);
+    let service = full_name(&s.service, s.pod_namespace.as_deref());
+    let service = printable(&service);
     match s.pid {
-        Some(pid) => {
-            let service = service.map(|name| format!("  Service: {name}\n")).unwrap_or_default();
-            format!("\nSummary of {language} process {pid} ({comm}), {span}\n{service}")
-        }
+        Some(pid) => format!(
+            "\nSummary of {language} process {pid} ({comm}), {span}\n  Service: {service}\n"
+        ),
         None => {
             let processes = count(s.processes.unwrap_or(0), "process");
-            format!(
-                "\nSummary of {language} service {} ({processes}), {span}\n",
-                service.unwrap_or(comm)
-            )
+            format!("\nSummary of {language} service {service} ({processes}), {span}\n")
         }
     }
 }

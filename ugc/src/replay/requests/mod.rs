@@ -22,7 +22,8 @@ pub struct Request {
     pub duration: Duration,
 }
 
-struct Layout {
+/// Where a file has its times and durations.
+struct Columns {
     delimiter: u8,
     /// The rows before the first request.
     skipped: usize,
@@ -36,10 +37,10 @@ pub fn read(input: impl Read) -> Result<Vec<Request>> {
     ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of 256 MiB: split it");
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
 
-    let layout = find_layout(&text)?;
-    let (mut numbers, mut requests) = (Numbers::new(layout.delimiter), Vec::new());
+    let columns = find_columns(&text)?;
+    let (mut numbers, mut requests) = (Numbers::new(columns.delimiter), Vec::new());
     let mut width = None;
-    for row in rows(&text, layout.delimiter).skip(layout.skipped.saturating_sub(1)) {
+    for row in rows(&text, columns.delimiter).skip(columns.skipped.saturating_sub(1)) {
         let row = row?;
         let width = *width.get_or_insert(row.len());
         // Files that were joined have their header again.
@@ -52,8 +53,8 @@ pub fn read(input: impl Read) -> Result<Vec<Request>> {
                 "it has more cells than the first row: write numbers with a decimal point"
             );
             let cell = |column| row.get(column).unwrap_or_default();
-            let end = numbers.time(cell(layout.time))?;
-            Ok(Request { end, duration: numbers.duration(cell(layout.duration))? })
+            let end = numbers.time(cell(columns.time))?;
+            Ok(Request { end, duration: numbers.duration(cell(columns.duration))? })
         };
         requests.push(request().with_context(|| format!("line {}", line(&text, row.position())))?);
     }
@@ -74,12 +75,12 @@ fn columns_named(row: &StringRecord, name: &str) -> Vec<usize> {
 
 /// Finds the delimiter and the two columns, by trying each delimiter until one yields a header.
 /// Servers log no header, so a file of just those two columns needs none.
-fn find_layout(text: &str) -> Result<Layout> {
+fn find_columns(text: &str) -> Result<Columns> {
     for delimiter in DELIMITERS {
         for (index, row) in rows(text, delimiter).flatten().take(MAX_ROWS_TO_HEADER).enumerate() {
             match [&columns_named(&row, "time")[..], &columns_named(&row, "duration")] {
                 [&[time], &[duration]] => {
-                    return Ok(Layout { delimiter, skipped: index + 1, time, duration });
+                    return Ok(Columns { delimiter, skipped: index + 1, time, duration });
                 }
                 [[], _] | [_, []] => {}
                 _ => bail!(
@@ -99,7 +100,7 @@ fn find_layout(text: &str) -> Result<Layout> {
              that has both, or has just those two and no header"
         )
     })?;
-    Ok(Layout { delimiter, skipped: 0, time: 0, duration: 1 })
+    Ok(Columns { delimiter, skipped: 0, time: 0, duration: 1 })
 }
 
 /// The line number of a row. The `csv` crate's position points at any blank lines and comments

@@ -58,8 +58,7 @@ pub const SID: Runtimes =
 pub fn install(shell: &Shell) -> Result<PathBuf> {
     let builds = cache::builds_dir()?.join("arm64");
     for (name, package) in CONDA_BUILDS {
-        // Compiling the standard library would take running that arm64 Python.
-        let options = ["--platform", "linux-aarch64", "--no-pyc"];
+        let options = ["--platform", "linux-aarch64"];
         cache::install_from_conda(shell, &builds.join(name), package, &options)?;
     }
     [DEBIAN_12, DEBIAN_13].iter().try_for_each(|it| cache::unpack_once(shell, &builds, it))?;

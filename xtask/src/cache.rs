@@ -16,7 +16,8 @@ pub fn install_from_conda(shell: &Shell, to: &Path, package: &str, options: &[&s
     install_once(shell, to, package, |prefix| {
         ensure!(host::has_program("micromamba"), "this needs micromamba: see docs/development.md");
         let create = cmd!(shell, "micromamba create --quiet --yes --prefix {prefix} {options...}");
-        Ok(create.args(["-c", "conda-forge", package]).run()?)
+        // A Python compiles the few modules that it uses, and one for arm64 could not run here.
+        Ok(create.args(["--no-pyc", "-c", "conda-forge", package]).run()?)
     })
 }
 

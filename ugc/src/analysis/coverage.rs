@@ -24,9 +24,21 @@ pub struct Coverage {
 impl Coverage {
     /// Adds a span in which the process used `cpu`. Spans come roughly in the order of their ends.
     pub fn add(&mut self, start: u64, end: u64, cpu: u64) {
+        let new = Stretch { start, end, covered: end - start, cpu };
+        if self.stretches.back().is_none_or(|last| last.end <= start) {
+            self.stretches.push_back(new);
+        } else {
+            self.merge_in(new);
+        }
+        if self.stretches.len() > MAX_STRETCHES {
+            self.merge_older_half();
+        }
+    }
+
+    fn merge_in(&mut self, new: Stretch) {
+        let (Stretch { start, end, .. }, mut merged) = (new, new);
         let first = self.stretches.partition_point(|stretch| stretch.end <= start);
         let last = self.stretches.partition_point(|stretch| stretch.start < end).max(first);
-        let mut merged = Stretch { start, end, covered: end - start, cpu };
         for old in self.stretches.drain(first..last) {
             let length = (old.end - old.start).max(1);
             let outside = start.saturating_sub(old.start) + old.end.saturating_sub(end);
@@ -38,14 +50,13 @@ impl Coverage {
             (merged.start, merged.end) = (merged.start.min(old.start), merged.end.max(old.end));
         }
         self.stretches.insert(first, merged);
+    }
 
-        if self.stretches.len() > MAX_STRETCHES {
-            let older: Vec<Stretch> = self.stretches.drain(..MAX_STRETCHES / 2).collect();
-            for [a, b] in older.as_chunks().0.iter().rev() {
-                let (covered, cpu) =
-                    (a.covered.saturating_add(b.covered), a.cpu.saturating_add(b.cpu));
-                self.stretches.push_front(Stretch { start: a.start, end: b.end, covered, cpu });
-            }
+    fn merge_older_half(&mut self) {
+        let older: Vec<Stretch> = self.stretches.drain(..MAX_STRETCHES / 2).collect();
+        for [a, b] in older.as_chunks().0.iter().rev() {
+            let (covered, cpu) = (a.covered.saturating_add(b.covered), a.cpu.saturating_add(b.cpu));
+            self.stretches.push_front(Stretch { start: a.start, end: b.end, covered, cpu });
         }
     }
 

@@ -2,6 +2,8 @@
 
 use hdrhistogram::Histogram;
 
+use super::sums::add;
+
 #[derive(Clone)]
 pub struct Durations {
     pub count: u64,
@@ -23,7 +25,7 @@ impl Default for Durations {
 impl Durations {
     pub fn add(&mut self, duration: u64) {
         self.count += 1;
-        self.total = self.total.saturating_add(duration);
+        add(&mut self.total, duration);
         self.squares += (duration as f64).powi(2);
         (self.min, self.max) = (self.min.min(duration), self.max.max(duration));
         if self.histogram.record(duration).is_err() {
@@ -33,7 +35,7 @@ impl Durations {
 
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
-        self.total = self.total.saturating_add(other.total);
+        add(&mut self.total, other.total);
         self.squares += other.squares;
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
         self.histogram.add(&other.histogram).expect("a histogram grows to hold what is added");

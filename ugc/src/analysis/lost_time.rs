@@ -6,62 +6,47 @@
 use std::collections::BTreeMap;
 
 use super::coverage::Coverage;
-use crate::record::{Record, Scope, Span};
+use crate::record::Span;
 
-/// Bounds memory. No runtime has this many threads in a stall of over a second.
-const MAX_ONGOING: usize = 1024;
+/// Bounds memory. A further thread's stall is not counted while it lasts, but whole at its end.
+const MAX_ONGOING: usize = 32_768;
 /// A pause whose `ongoing` record is not repeated within this time is no longer known to go on.
 const LAPSE_NS: u64 = Span::ONGOING_PERIOD_NS * 3 / 2;
-
-/// A stretch of time in which a process, or one of its threads, stood still.
-#[derive(Clone, Copy)]
-pub struct Standstill {
-    pub tid: u32,
-    pub start_ns: u64,
-    pub end_ns: u64,
-    pub scope: Scope,
-    pub has_ended: bool,
-}
 
 #[derive(Default)]
 pub struct LostTime {
     stopped: Coverage,
     thread_stalled_ns: u64,
-    /// The pauses and stalls that have not ended, by thread id.
-    ongoing: BTreeMap<u32, Standstill>,
+    /// By thread id.
+    ongoing: BTreeMap<u32, Ongoing>,
 }
 
-impl Standstill {
-    /// The standstill that `record` reports, if it is a pause, a stall or an `ongoing` record.
-    pub fn of(record: &Record) -> Option<Self> {
-        let Record::Span(span) = record else { return None };
-        span.blocks_program().then(|| Self {
-            tid: span.tid,
-            start_ns: span.start_ns,
-            end_ns: span.end_ns(),
-            scope: span.scope(),
-            has_ended: span.has_ended(),
-        })
-    }
+/// A pause or stall that has not ended.
+struct Ongoing {
+    start_ns: u64,
+    seen_at_ns: u64,
+    is_pause: bool,
 }
 
 impl LostTime {
-    /// Takes a record of this process.
-    pub fn add(&mut self, record: &Record) {
-        if let Some(collection) = record.collection() {
-            self.add_thread_stall(collection.facts.assist_ns.unwrap_or(0));
+    /// Takes a span of this process.
+    pub fn add(&mut self, span: &Span) {
+        self.add_thread_stall(span.facts.assist_ns.unwrap_or(0));
+        if !span.blocks_program() {
+            return;
         }
-        let Some(new) = Standstill::of(record) else { return };
-        let earlier = self.ongoing.remove(&new.tid);
-        match new.scope {
-            Scope::Process => self.stopped.add(new.start_ns, new.end_ns, 0),
-            Scope::Thread => {
-                let counted_until = earlier.map_or(0, |earlier| earlier.end_ns).max(new.start_ns);
-                self.add_thread_stall(new.end_ns.saturating_sub(counted_until));
-            }
+        let (start_ns, end_ns) = (span.start_ns, span.end_ns());
+        let earlier = self.ongoing.remove(&span.tid);
+        let is_kept = !span.has_ended() && self.ongoing.len() < MAX_ONGOING;
+        if is_kept {
+            let ongoing = Ongoing { start_ns, seen_at_ns: end_ns, is_pause: span.pause };
+            self.ongoing.insert(span.tid, ongoing);
         }
-        if !new.has_ended && self.ongoing.len() < MAX_ONGOING {
-            self.ongoing.insert(new.tid, new);
+        if span.pause {
+            self.stopped.add(start_ns, end_ns, 0);
+        } else if is_kept || span.has_ended() {
+            let counted_until = earlier.map_or(0, |earlier| earlier.seen_at_ns).max(start_ns);
+            self.add_thread_stall(end_ns.saturating_sub(counted_until));
         }
     }
 
@@ -81,10 +66,9 @@ impl LostTime {
 
     /// How long the process has been in a pause that has not ended.
     pub fn current_pause_ns(&self, now: u64) -> Option<u64> {
-        let is_current = |pause: &&Standstill| {
-            pause.scope == Scope::Process && now.saturating_sub(pause.end_ns) < LAPSE_NS
-        };
-        let age = |pause: &Standstill| now.max(pause.end_ns) - pause.start_ns;
+        let is_current =
+            |it: &&Ongoing| it.is_pause && now.saturating_sub(it.seen_at_ns) < LAPSE_NS;
+        let age = |pause: &Ongoing| now.max(pause.seen_at_ns) - pause.start_ns;
         self.ongoing.values().filter(is_current).map(age).max()
     }
 }
@@ -92,48 +76,51 @@ impl LostTime {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        probe::{
-            Mark,
-            span::{Cut, Owner, Unended},
-        },
-        record::Heap,
-    };
+    use crate::record::Class;
 
     const SECOND: u64 = 1_000_000_000;
 
-    /// The records of a wait that begins at 1 s, and that the trace's end cuts at 4.5 s.
-    fn long_wait(scope: Scope) -> Vec<Record> {
-        let owner = || Owner { pid: 1, comm: "a".into(), language: "b".into() };
-        let begin = Mark { time: SECOND, ..Mark::default() };
-        let wait = || Unended { scope, ..begin.unended_pause("c") };
-        let end = wait().cut_at(4 * SECOND + SECOND / 2, Cut::TraceEnded);
-        let ongoing = (2..=4).map(|second| wait().into_record(owner(), second * SECOND));
-        ongoing.chain([end.into_record(owner(), Heap::Shared)]).collect()
+    /// The spans of a wait that begins at 1 s, and ends at 4.5 s.
+    fn long_wait(tid: u32, pause: bool) -> [Span; 4] {
+        let span = |(class, tenths): (Class, u64)| {
+            let duration_ns = tenths * SECOND / 10;
+            Span { class, tid, pause, start_ns: SECOND, duration_ns, ..Span::default() }
+        };
+        [(Class::Ongoing, 10), (Class::Ongoing, 20), (Class::Ongoing, 30), (Class::Stall, 35)]
+            .map(span)
     }
 
     #[test]
     fn each_moment_of_a_long_wait_counts_once() {
-        for (scope, total) in [
-            (Scope::Process, LostTime::stopped_ns as fn(&LostTime) -> u64),
-            (Scope::Thread, LostTime::thread_stalled_ns),
+        for (pause, total) in [
+            (true, LostTime::stopped_ns as fn(&LostTime) -> u64),
+            (false, LostTime::thread_stalled_ns),
         ] {
             let mut lost = LostTime::default();
-            let after = |record: &Record| {
-                lost.add(record);
+            let after = |span: Span| {
+                lost.add(&span);
                 total(&lost) / (SECOND / 10)
             };
-            assert_eq!(long_wait(scope).iter().map(after).collect::<Vec<_>>(), [10, 20, 30, 35]);
+            assert_eq!(long_wait(1, pause).map(after), [10, 20, 30, 35]);
         }
     }
 
     #[test]
+    fn a_stall_counts_once_however_many_threads_are_in_one() {
+        let (mut lost, threads) = (LostTime::default(), MAX_ONGOING as u32 + 1);
+        for step in [0, 3] {
+            (0..threads).for_each(|tid| lost.add(&long_wait(tid, false)[step]));
+        }
+        assert_eq!(lost.thread_stalled_ns(), u64::from(threads) * SECOND * 7 / 2);
+    }
+
+    #[test]
     fn a_pause_is_current_until_it_ends_or_is_no_longer_confirmed() {
-        let (mut lost, records) = (LostTime::default(), long_wait(Scope::Process));
-        lost.add(&records[0]);
+        let (mut lost, spans) = (LostTime::default(), long_wait(1, true));
+        lost.add(&spans[0]);
         assert_eq!(lost.current_pause_ns(3 * SECOND), Some(2 * SECOND));
         assert_eq!(lost.current_pause_ns(4 * SECOND), None);
-        records.iter().for_each(|record| lost.add(record));
+        spans.iter().for_each(|span| lost.add(span));
         assert_eq!(lost.current_pause_ns(5 * SECOND), None);
     }
 }

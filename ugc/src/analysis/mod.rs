@@ -1,20 +1,26 @@
 //! Turns records into values: totals, the live heap, findings, comparisons and rankings.
 //!
 //! All of it follows from the records alone, so a replay gives the same as the live run. Nothing
-//! here does I/O, reads a clock or names a runtime.
+//! here does I/O, reads a clock or names a runtime: what is particular to one is in its
+//! [`Meanings`](crate::record::Meanings).
 
+pub mod bound;
+mod by_runtime;
 pub mod compare;
 mod coverage;
 pub mod directory;
-pub mod durations;
+mod durations;
 pub mod findings;
+pub mod group;
 pub mod live;
-pub mod lost_time;
+mod lost_time;
+pub mod metrics;
 pub mod report;
 pub mod requests;
 mod slots;
 pub mod summary;
+mod sums;
 pub mod top;
 pub mod units;
 
-pub use self::directory::By;
+pub use self::group::By;

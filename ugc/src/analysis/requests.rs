@@ -6,8 +6,8 @@ use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use super::{directory::Directory, lost_time::Standstill, units::count};
-use crate::record::Record;
+use super::{directory::Directory, units::count};
+use crate::record::{Record, Span};
 
 /// With fewer slow requests, there is no verdict.
 const MIN_SLOW: u64 = 5;
@@ -59,14 +59,11 @@ impl Standstills {
         };
     }
 
-    /// Takes a record that may be blamed for a request.
-    pub fn add(&mut self, record: &Record, directory: &Directory) {
-        let Some((standstill, (pid, comm, _))) = Standstill::of(record).zip(record.owner()) else {
-            return;
-        };
-        self.spans.push(standstill.start_ns..standstill.end_ns);
+    /// Takes a pause or stall that may be blamed for a request.
+    pub fn add(&mut self, span: &Span, directory: &Directory) {
+        self.spans.push(span.start_ns..span.end_ns());
         if self.services.len() < MAX_SERVICES {
-            self.services.insert(directory.service(pid, comm).name);
+            self.services.insert(directory.service(span.pid, &span.comm).name);
         }
     }
 

@@ -3,7 +3,10 @@
 //! Time is cut into slots of equal width, and what falls in one slot is merged. When there are too
 //! many, the width doubles. So a short series is kept whole, and a long one keeps its extremes.
 
-use std::{collections::BTreeMap, mem};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    mem,
+};
 
 /// How two items that fall in the same slot become one.
 pub trait Merge {
@@ -52,9 +55,9 @@ impl<T: Merge> Slots<T> {
     }
 
     fn put(&mut self, slot: u64, item: T) {
-        match self.slots.get_mut(&slot) {
-            Some(present) => present.merge(item),
-            None => drop(self.slots.insert(slot, item)),
+        match self.slots.entry(slot) {
+            Entry::Occupied(mut present) => present.get_mut().merge(item),
+            Entry::Vacant(free) => drop(free.insert(item)),
         }
     }
 }

@@ -184,6 +184,7 @@ fn output_settings(arguments: &Arguments) -> output::Settings {
         interval: arguments.interval,
         top: arguments.top,
         listen: arguments.listen,
+        meanings: runtime::ALL.iter().map(|it| (it.language(), it.meanings())).collect(),
     }
 }
 

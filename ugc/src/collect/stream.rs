@@ -283,7 +283,8 @@ impl Stream {
         let runtime = self.source.runtime;
         if span.is_collection() {
             let facts = &mut span.facts;
-            facts.explicit = facts.explicit.or(runtime.is_explicit(facts.reason.as_deref()));
+            facts.explicit =
+                facts.explicit.or(runtime.meanings().is_explicit(facts.reason.as_deref()));
             if self.source.shows_concurrent || !span.is_concurrent_work() {
                 self.has_heap = self.has_heap.max(Some(span.facts.heap_after_bytes.is_some()));
             }

@@ -4,13 +4,13 @@ use std::{borrow::Cow, collections::HashMap, mem};
 
 use serde_json::{Map, Value, json};
 
-use super::{Encoder, json::write};
+use super::{encoder::Encoder, json::write};
 use crate::{
     analysis::{
         directory::Directory,
-        live::{self, Reading, Source},
+        live::{Readers, Reading, Source},
     },
-    record::{Heap, Memory, Record, Span},
+    record::{Heap, Record, Span},
     sys::text::word,
 };
 
@@ -28,7 +28,7 @@ pub struct TraceEvents {
     has_events: bool,
     /// The ids of each process's named tracks.
     tracks: HashMap<u32, HashMap<Track, u32>>,
-    live: HashMap<u32, live::Reader>,
+    live: Readers,
     latest_ns: u64,
 }
 
@@ -147,24 +147,15 @@ impl Encoder for TraceEvents {
                 });
                 self.event(marker, out);
             }
-            Record::Exit(usage) => {
-                self.tracks.remove(&usage.pid);
-                self.live.remove(&usage.pid);
-            }
+            Record::Exit(usage) => drop(self.tracks.remove(&usage.pid)),
             _ => {}
         }
     }
 
     /// Writes a counter event for each reading of the live heap.
-    fn observe(&mut self, record: &Record, _: &Directory, out: &mut Vec<u8>) {
-        let (Record::Span(Span { pid, .. }) | Record::Memory(Memory { pid, .. })) = *record else {
-            return;
-        };
-        if self.live.len() >= MAX_PROCESSES {
-            self.live.clear();
-        }
-        let reading = self.live.entry(pid).or_default().read(record);
-        let Some(Reading { source, time_ns, bytes }) = reading else { return };
+    fn observe(&mut self, record: &Record, directory: &Directory, out: &mut Vec<u8>) {
+        let reading = self.live.read(record, directory).zip(record.pid());
+        let Some((Reading { source, time_ns, bytes }, pid)) = reading else { return };
         let name = match source {
             Source::LiveHeap(Heap::OfThread(tid)) if tid != pid => {
                 format!("live heap of thread {tid}")

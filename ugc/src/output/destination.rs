@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::Settings;
+use super::settings::Settings;
 use crate::sys::{blocking::Blocking, invoker::Invoker};
 
 /// A file is emptied by the first write and no sooner, so a trace that fails to start leaves the

@@ -3,7 +3,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap, mem};
 
-use super::{Encoder, put};
+use super::encoder::{Encoder, put};
 use crate::{
     record::{Record, Span},
     sys::text::printable,

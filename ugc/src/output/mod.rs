@@ -1,10 +1,11 @@
-//! Everything that ugc makes of records. Nothing here knows whether they are live or replayed.
+//! The formats and the sinks. They show records, and the values that `analysis` makes of those.
 //!
 //! There are three sinks: the stream of rows, the metrics, and the full-screen view. Giving one a
 //! record only changes memory. Each has a thread of its own for its reader, so none delays another.
 
 mod chrome;
 pub mod compare;
+mod condition;
 mod conditions;
 mod csv;
 mod destination;
@@ -24,24 +25,19 @@ mod table;
 mod top;
 mod unended;
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use anyhow::Result;
 
 pub use self::{
-    conditions::Condition,
+    condition::Condition,
     destination::Destination,
     outlet::Outlet,
     settings::{Format, Origin, Rows, Settings},
 };
 use self::{
-    conditions::Conditions,
-    encoder::{Encoder, put},
-    metrics::Metrics,
-    rows::Selector,
-    stream::RowStream,
-    top::Top,
-    unended::UnendedWarnings,
+    conditions::Conditions, encoder::Encoder, metrics::Metrics, rows::Selector, stream::RowStream,
+    top::Top, unended::UnendedWarnings,
 };
 use crate::{
     analysis::{
@@ -85,7 +81,7 @@ impl Report {
             Format::Folded => Box::new(folded::Folded::default()),
         };
         Ok(Self {
-            directory: Directory::default(),
+            directory: Directory::new(&settings.meanings),
             selector: Selector::new(&settings),
             conditions: Conditions::new(&settings),
             stream: RowStream::new(encoder, settings.origin != Origin::Recording),
@@ -108,16 +104,20 @@ impl Report {
             return;
         }
         self.directory.note(record);
-        let summaries = self.summaries.as_mut();
-        let finished = summaries.map(|all| all.record(record, &self.directory)).unwrap_or_default();
-        let (before, after) = if matches!(record, Record::Exit(_) | Record::Usage(_)) {
-            (vec![], finished)
-        } else {
-            (finished, vec![])
+        let mut summaries = match &mut self.summaries {
+            Some(summaries) => summaries.record(record, &self.directory),
+            None => Vec::new(),
         };
-        self.write_summaries(&before);
-        self.metrics.iter_mut().for_each(|metrics| metrics.record(record));
-        self.top.iter_mut().for_each(|top| top.record(record, &self.directory));
+        // A summary follows the `usage` or `exit` that ends it, and precedes any later record.
+        if !matches!(record, Record::Exit(_) | Record::Usage(_)) {
+            self.write_summaries(&mem::take(&mut summaries));
+        }
+        if let Some(metrics) = &mut self.metrics {
+            metrics.record(record, &self.directory);
+        }
+        if let Some(top) = &mut self.top {
+            top.record(record, &self.directory);
+        }
 
         self.unended.record(record);
         self.conditions.note(record);
@@ -140,7 +140,7 @@ impl Report {
                 self.lost
             );
         }
-        self.write_summaries(&after);
+        self.write_summaries(&summaries);
     }
 
     fn is_wanted(&self, record: &Record) -> bool {
@@ -160,6 +160,11 @@ impl Report {
     }
 
     fn write_span(&mut self, record: &Record, span: &Span) {
+        // Rows that are hidden still count for `-n`, and show whether `--where` can choose any.
+        let Settings { hide_rows, count, conditions, .. } = &self.settings;
+        if *hide_rows && count.is_none() && conditions.is_empty() {
+            return;
+        }
         let has_row = span.is_collection() || self.settings.has_row_for(span);
         if !has_row && self.settings.format.has_rows() {
             return;
@@ -203,7 +208,9 @@ impl Report {
 
     /// Updates what depends on the time: the metrics' gauge, and the full-screen view.
     pub fn refresh(&mut self, now_ns: u64) -> Result<()> {
-        self.metrics.iter_mut().for_each(|metrics| metrics.refresh(now_ns));
+        if let Some(metrics) = &mut self.metrics {
+            metrics.refresh(now_ns);
+        }
         self.top.as_mut().map_or(Ok(()), |top| top.refresh(now_ns))
     }
 

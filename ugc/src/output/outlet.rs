@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use tokio::task::JoinHandle;
 
-use super::Destination;
+use super::destination::Destination;
 use crate::sys::diagnostics;
 
 /// The most bytes in one write. Writes are kept small so that a slow reader is seen to make

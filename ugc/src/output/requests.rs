@@ -11,7 +11,6 @@ use super::{
 use crate::{
     analysis::{
         directory::Directory,
-        lost_time::Standstill,
         requests::{Answer, Standstills},
         units::{count, percent, time},
     },
@@ -30,7 +29,7 @@ impl Requests {
     pub fn new(settings: &Settings) -> Self {
         Self {
             settings: settings.clone(),
-            directory: Directory::default(),
+            directory: Directory::new(&settings.meanings),
             conditions: Conditions::new(settings),
             standstills: Standstills::default(),
         }
@@ -40,11 +39,12 @@ impl Requests {
         self.directory.note(record);
         self.conditions.note(record);
         self.standstills.note(record);
-        if Standstill::of(record).is_some()
+        if let Record::Span(span) = record
+            && span.blocks_program()
             && self.settings.asks_for(record)
             && self.conditions.hold_for(record, &self.directory)
         {
-            self.standstills.add(record, &self.directory);
+            self.standstills.add(span, &self.directory);
         }
     }
 

@@ -4,10 +4,10 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::ValueEnum;
 
-use super::Condition;
+use super::condition::Condition;
 use crate::{
     analysis::{By, summary},
-    record::{Record, Span, StallKind},
+    record::{MeaningsByLanguage, Record, Span, StallKind},
     sys::invoker::Invoker,
 };
 
@@ -48,6 +48,7 @@ pub struct Settings {
     pub interval: Option<Duration>,
     pub top: bool,
     pub listen: Option<SocketAddr>,
+    pub meanings: MeaningsByLanguage,
 }
 
 /// Where the records come from.

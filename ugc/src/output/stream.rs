@@ -3,7 +3,7 @@
 
 use std::{borrow::Cow, mem};
 
-use super::Encoder;
+use super::encoder::Encoder;
 use crate::{
     analysis::directory::Directory,
     record::{Lost, Record, Span, Summary},

@@ -3,7 +3,11 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use super::{Encoder, Origin, Settings, put, summary};
+use super::{
+    encoder::{Encoder, put},
+    settings::{Origin, Settings},
+    summary,
+};
 use crate::{
     analysis::units,
     record::{Record, Span, Summary, WallClock},

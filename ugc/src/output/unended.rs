@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Settings;
+use super::settings::Settings;
 use crate::{
     analysis::units::time,
     record::{Record, Scope, Span},

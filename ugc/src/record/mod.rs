@@ -3,6 +3,7 @@
 
 mod declare;
 mod facts;
+mod meanings;
 mod schema;
 mod span;
 mod span_json;
@@ -14,6 +15,7 @@ mod wall_clock;
 pub use self::{
     declare::{Domain, Scalar, Shown},
     facts::{Fact, Facts},
+    meanings::{GenerationOrder, Meanings, MeaningsByLanguage},
     schema::{ClockStep, Lost, Memory, Record, SCHEMA, Start, TracedProcess, Untraced, Usage},
     span::{Class, Samples, Scope, Span, StallKind},
     span_json::SpanReader,

@@ -25,7 +25,8 @@ pub fn compare(
 ) -> Result<Vec<u8>> {
     let memory = MemoryLimit::from_now();
     let read = |path| -> Result<Run> {
-        let (mut run, mut recording) = (Run::new(), Recording::new(open(path, output)?)?);
+        let (mut run, mut recording) =
+            (Run::new(&output.meanings), Recording::new(open(path, output)?)?);
         Selector::new(selection, output, memory)
             .read_all(&mut recording, &mut |record| {
                 if output.asks_for(record) {

@@ -15,7 +15,7 @@ pub fn upgrade(record: &mut Record) {
             span.heap = runtime.heap_of(span.tid);
             // The first release gave only the reason, from which this follows.
             if span.is_collection() && span.facts.explicit.is_none() {
-                span.facts.explicit = runtime.is_explicit(span.facts.reason.as_deref());
+                span.facts.explicit = runtime.meanings().is_explicit(span.facts.reason.as_deref());
             }
         }
         _ => {}

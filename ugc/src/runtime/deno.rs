@@ -11,7 +11,7 @@ use crate::{
     binary::{Binary, Machine},
     code::locate::{self, Found, strings::EnumNames},
     probe::{Plan, Planner, Probe, Route, Wants, Workers, argument, unknown_build},
-    record::{Fact, Heap},
+    record::{Fact, Heap, Meanings},
 };
 
 const LOG_FORMAT: &str = "ms: %s%s%s %.1f (%.1f) -> ";
@@ -66,8 +66,8 @@ impl Runtime for Deno {
         Heap::OfThread(tid)
     }
 
-    fn explicit_reasons(&self) -> &'static [&'static str] {
-        v8::EXPLICIT_REASONS
+    fn meanings(&self) -> &'static Meanings {
+        &v8::MEANINGS
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use crate::{
     binary::{Binary, Machine},
     probe::{Plan, Tripwire, Wants, Workers},
-    record::Heap,
+    record::{Heap, Meanings},
 };
 
 pub trait Runtime: Sync {
@@ -40,10 +40,9 @@ pub trait Runtime: Sync {
         Heap::Shared
     }
 
-    /// The runtime's own reasons for a collection that the program asked for. Empty if its reasons
-    /// do not tell those apart.
-    fn explicit_reasons(&self) -> &'static [&'static str] {
-        &[]
+    /// What its reasons and its names of collections mean.
+    fn meanings(&self) -> &'static Meanings {
+        &Meanings::NONE
     }
 
     /// Whether the user defined this runtime on the command line. If so, its probes must match only
@@ -70,11 +69,5 @@ impl dyn Runtime {
              or name its collector's function with --begin"
         );
         self.plan(binary, wants)
-    }
-
-    /// Whether a collection for `reason` was asked for, if the reason tells.
-    pub fn is_explicit(&self, reason: Option<&str>) -> Option<bool> {
-        let reasons = self.explicit_reasons();
-        reason.filter(|_| !reasons.is_empty()).map(|reason| reasons.contains(&reason))
     }
 }

@@ -14,10 +14,11 @@ pub use self::{
     verdict::{MIN_FOR_MEDIAN, MIN_FOR_P99},
 };
 use super::{
-    directory::{By, Directory, Group, Subject},
+    directory::Directory,
+    group::{By, Group, Subject},
     summary::{Period, Tallies, merge_by_service},
 };
-use crate::record::Record;
+use crate::record::{MeaningsByLanguage, Record};
 
 /// The most memory that comparing takes for each process or service, beyond that of its totals.
 const KIB_FOR_EACH: u64 = 2;
@@ -52,9 +53,9 @@ struct Side {
 }
 
 impl Run {
-    pub fn new() -> Self {
+    pub fn new(meanings: &MeaningsByLanguage) -> Self {
         Self {
-            directory: Directory::default(),
+            directory: Directory::new(meanings),
             tallies: Tallies::new(By::Service, None),
             services: BTreeMap::new(),
             is_filtered: false,

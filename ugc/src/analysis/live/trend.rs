@@ -1,6 +1,6 @@
 //! How fast one heap grows, and whether it grows steadily, which is the sign of a leak.
 
-use super::{Reading, Source};
+use super::reading::{Reading, Source};
 use crate::analysis::slots::{Merge, Slots};
 
 const SECOND: u64 = 1_000_000_000;

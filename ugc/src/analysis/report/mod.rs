@@ -3,7 +3,7 @@
 mod timeline;
 mod worst;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use self::worst::Worst;
 pub use self::{
@@ -11,16 +11,16 @@ pub use self::{
     worst::LongStop,
 };
 use super::{
-    directory::{By, ByRuntime, Directory, Group, Service, runtimes_in},
+    bound::{Bound, Reached},
+    by_runtime::ByRuntime,
+    directory::Directory,
+    group::{By, Group, Service},
     summary,
 };
 use crate::record::{Record, Summary};
 
 /// The report has this many of the worst services.
 const MAX_SERVICES: usize = 100;
-/// Bounds memory: beyond this many timelines, a new one replaces that of the service which has lost
-/// the least time.
-const MAX_TIMELINES: usize = 512;
 /// The points of one series. The more timelines there are, the fewer each keeps.
 const MAX_POINTS: usize = 8192;
 const MIN_POINTS: usize = 128;
@@ -30,48 +30,59 @@ pub struct Report {
     by: By,
     /// The group of each runtime in each process that has not exited.
     groups: ByRuntime<Group>,
-    timelines: HashMap<Group, Timeline>,
+    timelines: BTreeMap<Group, Timeline>,
     max_points: usize,
     worst: Worst,
     /// Worst first.
     summaries: Vec<Summary>,
     /// The number of summaries that were not among the worst.
     pub omitted: usize,
+    reached: Reached,
 }
 
 impl Report {
     pub fn new(by: By) -> Self {
         Self {
             by,
-            groups: ByRuntime::new(),
-            timelines: HashMap::new(),
+            groups: ByRuntime::default(),
+            timelines: BTreeMap::new(),
             max_points: MAX_POINTS,
             worst: Worst::default(),
             summaries: Vec::new(),
             omitted: 0,
+            reached: Reached::new(),
         }
     }
 
     pub fn record(&mut self, record: &Record, directory: &Directory) {
-        let Some(pid) = record.pid() else { return };
-        if let Some((_, comm, language)) = record.owner() {
-            let service = || directory.service(pid, comm);
-            let key = (pid, language.clone());
+        if let Some((pid, comm, language)) = record.owner() {
             // The process may have gone on to run another service.
             if let Record::Process(_) = record {
-                self.groups.remove(&key);
+                self.groups.remove(pid, language);
             }
-            let group = self.groups.entry(key);
-            let group = group.or_insert_with(|| Group::new(self.by, pid, service, language));
-            self.worst.add(record, group, service);
-            return add_to_timeline(&mut self.timelines, group, record);
+            let new = || directory.owner(pid, comm, language).group(self.by);
+            let group = self.groups.get_or_insert_with(pid, language, new);
+            if let Record::Span(span) = record {
+                self.worst.add(span, group, directory);
+            }
         }
-        for group in runtimes_in(&mut self.groups, pid) {
-            add_to_timeline(&mut self.timelines, group, record);
+        for group in self.groups.concerned_by(record) {
+            let limit =
+                (POINTS_FOR_ALL / self.timelines.len().max(1)).clamp(MIN_POINTS, MAX_POINTS);
+            if !self.timelines.contains_key(group) {
+                self.reached.extend(make_room(&mut self.timelines));
+            }
+            self.timelines.entry(group.clone()).or_default().add(record, directory, limit);
         }
-        if let Record::Exit(_) = record {
-            self.groups.retain(|(other, _), _| *other != pid);
+        if let Record::Exit(usage) = record {
+            self.groups.remove_process(usage.pid).for_each(drop);
         }
+    }
+
+    /// The bounds that have cost the charts something.
+    pub fn reached(&self) -> Reached {
+        let timelines = self.sections().filter_map(|(_, timeline)| timeline?.reached);
+        self.reached.iter().copied().chain(timelines).collect()
     }
 
     pub fn add_summaries(&mut self, batch: &[Summary]) {
@@ -106,23 +117,16 @@ impl Report {
     }
 
     fn group_of(&self, summary: &Summary) -> Group {
-        let service = || Service {
-            name: summary.service.clone(),
-            pod_namespace: summary.pod_namespace.clone(),
-        };
-        Group::new(self.by, summary.pid.unwrap_or(0), service, &summary.language)
+        Group::new(self.by, summary.pid.unwrap_or(0), &Service::of(summary), &summary.language)
     }
 }
 
-fn add_to_timeline(timelines: &mut HashMap<Group, Timeline>, group: &Group, record: &Record) {
-    let limit = (POINTS_FOR_ALL / timelines.len().max(1)).clamp(MIN_POINTS, MAX_POINTS);
-    if let Some(timeline) = timelines.get_mut(group) {
-        return timeline.add(record, limit);
+/// If there is no room for another timeline, drops the one that has lost the least time.
+fn make_room(timelines: &mut BTreeMap<Group, Timeline>) -> Option<Bound> {
+    if timelines.len() < Bound::Timelines.limit() {
+        return None;
     }
-    if timelines.len() >= MAX_TIMELINES
-        && let Some((least, _)) = timelines.iter().min_by_key(|(_, timeline)| timeline.lost_ns())
-    {
-        timelines.remove(&least.clone());
-    }
-    timelines.entry(group.clone()).or_default().add(record, limit);
+    let (least, _) = timelines.iter().min_by_key(|(_, timeline)| timeline.lost_ns())?;
+    timelines.remove(&least.clone());
+    Some(Bound::Timelines)
 }

@@ -1,21 +1,21 @@
 //! The points of one service's charts, in bounded memory. Where points must be merged, the longest
 //! pause stays, and the heap's highest and lowest size.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use crate::{
     analysis::{
-        live::{self, Reading, Source},
+        bound::Bound,
+        directory::Directory,
+        live::{Readers, Reading, Source},
         slots::{Merge, Slots},
+        sums::add,
     },
-    record::{Bottleneck, Heap, Kind, Record, Text, Usage},
+    record::{Bottleneck, Heap, Kind, Record, Span, Text, Usage},
 };
 
 /// The most heaps that are drawn. A further one replaces the smallest, if it is larger.
 const MAX_HEAPS: usize = 12;
-/// The most distinct labels, since a target chooses its own names and reasons. Points that would
-/// need a further one have none.
-const MAX_LABELS: usize = 64;
 
 /// The kind of a stop. Each class is its own series, so that many short stops of one class never
 /// hide a stop of another.
@@ -68,13 +68,20 @@ pub struct Timeline {
     /// By PID and heap. Resident memory has no heap.
     sizes: BTreeMap<(u32, Option<Heap>), Sizes>,
     pub has_left_heaps_out: bool,
-    readers: HashMap<u32, live::Reader>,
+    readers: Readers,
+    pub reached: Option<Bound>,
 }
 
 impl Merge for Stop {
     fn merge(&mut self, other: Self) {
         let count = self.count + other.count;
         *self = Self { count, ..if other.duration_ns > self.duration_ns { other } else { *self } };
+    }
+}
+
+impl Extremes {
+    fn at(bytes: u64, time_ns: u64) -> Self {
+        Self { highest: (bytes, time_ns), lowest: (bytes, time_ns) }
     }
 }
 
@@ -91,93 +98,81 @@ impl Timeline {
     }
 
     /// `limit` is the most points that a series may have.
-    pub fn add(&mut self, record: &Record, limit: usize) {
-        let (class, label, pid, start_ns, duration_ns) = match record {
-            Record::Span(c) if c.is_pause() => {
-                let class = c.facts.kind.map_or(Class::Pause, |kind| match kind {
-                    Kind::Minor => Class::Minor,
-                    Kind::Major => Class::Major,
-                });
-                (
-                    class,
-                    self.label(&c.name, &c.facts.reason, c.facts.bottleneck),
-                    c.pid,
-                    c.start_ns,
-                    c.duration_ns,
-                )
+    pub fn add(&mut self, record: &Record, directory: &Directory, limit: usize) {
+        let limit_of_sizes = self.limit_of_sizes(limit);
+        match record {
+            Record::Span(span) if span.has_ended() => {
+                if span.blocks_program() {
+                    self.add_stop(span, limit);
+                }
+                let facts = &span.facts;
+                if let Some((before, after)) = facts.heap_before_bytes.zip(facts.heap_after_bytes) {
+                    let extremes = Extremes {
+                        highest: (before, span.start_ns),
+                        lowest: (after, span.end_ns()),
+                    };
+                    self.add_in_use((span.pid, Some(span.heap)), extremes, limit_of_sizes);
+                }
             }
-            Record::Span(s) if s.is_stall() => {
-                let class = if s.pause { Class::Stall } else { Class::ThreadStall };
-                (
-                    class,
-                    self.label(&s.name, &s.facts.reason, s.facts.bottleneck),
-                    s.pid,
-                    s.start_ns,
-                    s.duration_ns,
-                )
+            Record::Memory(memory) => {
+                let size = Extremes::at(memory.rss_bytes, memory.time_ns);
+                self.add_in_use((memory.pid, None), size, limit_of_sizes);
             }
-            Record::Exit(usage) => return self.end(usage, limit),
-            _ => return self.add_sizes(record, limit),
-        };
-        self.lost_ns = self.lost_ns.saturating_add(duration_ns);
-        let stop = Stop { start_ns, duration_ns, pid, label, count: 1 };
-        self.stops.entry(class).or_default().add(start_ns, stop, limit);
-        self.add_sizes(record, limit);
-    }
-
-    /// Resident memory is recorded only when it changes, so its last size holds until the exit.
-    fn end(&mut self, &Usage { pid, time_ns, .. }: &Usage, limit: usize) {
-        self.readers.remove(&pid);
-        if let Some((sizes, time_ns)) = self.sizes.get_mut(&(pid, None)).zip(time_ns) {
-            let size = (sizes.last_bytes, time_ns);
-            sizes.in_use.add(time_ns, Extremes { highest: size, lowest: size }, limit);
+            // Resident memory is recorded only when it changes, so its last size holds until now.
+            &Record::Exit(Usage { pid, time_ns: Some(time_ns), .. }) => {
+                if let Some(sizes) = self.sizes.get_mut(&(pid, None)) {
+                    sizes.in_use.add(time_ns, Extremes::at(sizes.last_bytes, time_ns), limit);
+                }
+            }
+            _ => {}
+        }
+        if let Some(reading) = self.readers.read(record, directory)
+            && let (Source::LiveHeap(heap), Some(pid)) = (reading.source, record.pid())
+            && let Some(sizes) = self.sizes_of((pid, Some(heap)), reading.bytes)
+        {
+            sizes.live.add(reading.time_ns, reading, limit_of_sizes);
         }
     }
 
-    fn label(
-        &mut self,
-        name: &Text,
-        reason: &Option<String>,
-        bottleneck: Option<Bottleneck>,
-    ) -> usize {
+    fn add_stop(&mut self, span: &Span, limit: usize) {
+        let class = match span.facts.kind {
+            _ if span.is_thread_stall() => Class::ThreadStall,
+            _ if span.is_stall() => Class::Stall,
+            Some(Kind::Minor) => Class::Minor,
+            Some(Kind::Major) => Class::Major,
+            None => Class::Pause,
+        };
+        let Span { start_ns, duration_ns, pid, .. } = *span;
+        add(&mut self.lost_ns, duration_ns);
+        let stop = Stop { start_ns, duration_ns, pid, label: self.label(span), count: 1 };
+        self.stops.entry(class).or_default().add(start_ns, stop, limit);
+    }
+
+    /// The index of its label. That is past the end if there is no room for another.
+    fn label(&mut self, Span { name, facts, .. }: &Span) -> usize {
+        let (reason, bottleneck) = (&facts.reason, facts.bottleneck);
         let is_same = |l: &Label| (&l.name, &l.reason, l.bottleneck) == (name, reason, bottleneck);
         self.labels.iter().position(is_same).unwrap_or_else(|| {
             let index = self.labels.len();
-            if index < MAX_LABELS {
+            if index < Bound::ChartLabels.limit() {
                 self.labels.push(Label { name: name.clone(), reason: reason.clone(), bottleneck });
+            } else {
+                self.reached = Some(Bound::ChartLabels);
             }
             index
         })
     }
 
-    fn add_sizes(&mut self, record: &Record, limit: usize) {
-        let (pid, heap, extremes) = match record {
-            Record::Span(c) if c.is_collection() => {
-                let sizes = c.facts.heap_before_bytes.zip(c.facts.heap_after_bytes);
-                let extremes = sizes.map(|(before, after)| Extremes {
-                    highest: (before, c.start_ns),
-                    lowest: (after, c.end_ns()),
-                });
-                (c.pid, Some(c.heap), extremes)
-            }
-            Record::Memory(memory) => {
-                let size = (memory.rss_bytes, memory.time_ns);
-                (memory.pid, None, Some(Extremes { highest: size, lowest: size }))
-            }
-            _ => return,
-        };
-        let live = self.readers.entry(pid).or_default().read(record);
-        let limit = (limit / self.sizes.len().max(1)).max(2);
-        if let Some(extremes @ Extremes { highest: (bytes, time_ns), .. }) = extremes
-            && let Some(sizes) = self.sizes_of((pid, heap), bytes)
-        {
+    fn add_in_use(&mut self, key: (u32, Option<Heap>), extremes: Extremes, limit: usize) {
+        let (bytes, time_ns) = extremes.highest;
+        if let Some(sizes) = self.sizes_of(key, bytes) {
             sizes.in_use.add(time_ns, extremes, limit);
         }
-        if let Some(reading @ Reading { source: Source::LiveHeap(heap), time_ns, bytes }) = live
-            && let Some(sizes) = self.sizes_of((pid, Some(heap)), bytes)
-        {
-            sizes.live.add(time_ns, reading, limit);
-        }
+    }
+
+    /// The heaps share the points that one series of stops may have.
+    fn limit_of_sizes(&self, limit: usize) -> usize {
+        (limit / self.sizes.len().max(1)).max(2)
     }
 
     /// `None` if there is no room for a heap of this size.
@@ -195,7 +190,7 @@ impl Timeline {
 
     pub fn thin_to(&mut self, limit: usize) {
         self.stops.values_mut().for_each(|stops| stops.thin_to(limit));
-        let limit = (limit / self.sizes.len().max(1)).max(2);
+        let limit = self.limit_of_sizes(limit);
         for sizes in self.sizes.values_mut() {
             sizes.in_use.thin_to(limit);
             sizes.live.thin_to(limit);

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use crate::{
     analysis::{
-        directory::{Group, Service},
-        lost_time::Standstill,
+        directory::{Directory, Owner},
+        group::Group,
     },
-    record::Record,
+    record::Span,
 };
 
 const COUNT: usize = 10;
@@ -18,21 +18,28 @@ pub struct Worst(Vec<LongStop>);
 
 pub struct LongStop {
     pub group: Group,
-    pub service: Service,
-    pub record: Record,
-    duration_ns: u64,
+    pub owner: Owner,
+    pub span: Span,
+}
+
+impl LongStop {
+    /// Its description, without the heap's sizes.
+    pub fn what(&self) -> String {
+        let description = self.span.full_description();
+        let sizes = self.owner.meanings.sizes_in_description.and_then(|it| description.find(it));
+        description[..sizes.unwrap_or(description.len())].into()
+    }
 }
 
 impl Worst {
-    pub fn add(&mut self, record: &Record, group: &Group, service: impl FnOnce() -> Service) {
-        let Some(stop) = Standstill::of(record).filter(|stop| stop.has_ended) else { return };
-        let duration_ns = stop.end_ns - stop.start_ns;
-        if self.0.get(COUNT - 1).is_some_and(|shortest| duration_ns <= shortest.duration_ns) {
+    pub fn add(&mut self, span: &Span, group: &Group, directory: &Directory) {
+        let is_long = self.0.get(COUNT - 1).is_none_or(|it| span.duration_ns > it.span.duration_ns);
+        if !(is_long && span.blocks_program() && span.has_ended()) {
             return;
         }
-        let (group, record) = (group.clone(), record.clone());
-        self.0.push(LongStop { group, service: service(), record, duration_ns });
-        self.0.sort_by_key(|stop| Reverse(stop.duration_ns));
+        let owner = directory.owner(span.pid, &span.comm, &span.language);
+        self.0.push(LongStop { group: group.clone(), owner, span: span.clone() });
+        self.0.sort_by_key(|stop| Reverse(stop.span.duration_ns));
         self.0.truncate(COUNT);
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::{kinds::Kinds, triggers::Triggers};
 use crate::{
     analysis::findings::Evidence,
-    record::{Bottleneck, BottleneckSummary, Bucket, Span, Transition},
+    record::{Bottleneck, BottleneckSummary, Bucket, Class, Meanings, Span, Transition},
 };
 
 /// The histogram's buckets double from here.
@@ -41,24 +41,36 @@ impl Counts {
         self.evidence.note_gap();
     }
 
-    pub fn add_collection(&mut self, c: &Span) {
-        let index = self.kinds.add(&c.name, c.pause, c.duration_ns, c.facts.cpu_ns);
-        let transition = match &c.facts.next_phase {
+    pub fn add(&mut self, span: &Span, meanings: &Meanings) {
+        self.triggers.add(span);
+        match span.class {
+            Class::Collection => self.add_collection(span),
+            Class::Stall => drop(self.stalls.add(span)),
+            Class::Ongoing => {}
+        }
+        if span.is_pause() {
+            self.add_pause(span, meanings);
+        }
+    }
+
+    fn add_collection(&mut self, collection: &Span) {
+        let index = self.kinds.add(collection);
+        let transition = match &collection.facts.next_phase {
             Some(next) => Some((index, self.kinds.index(next, false))),
-            None if c.pause => self.previous_kind.replace(index).map(|previous| (previous, index)),
+            None if collection.pause => self.previous_kind.replace(index).zip(Some(index)),
             None => None,
         };
         if let Some(transition) = transition {
             *self.transitions.entry(transition).or_default() += 1;
         }
-        if !c.pause {
-            return;
-        }
-        self.evidence.add_pause(c);
-        let bucket = (c.duration_ns / FIRST_BUCKET_NS).checked_ilog2().map_or(0, |log| log + 1);
+    }
+
+    fn add_pause(&mut self, pause: &Span, meanings: &Meanings) {
+        self.evidence.add_pause(pause, meanings);
+        let bucket = (pause.duration_ns / FIRST_BUCKET_NS).checked_ilog2().map_or(0, |log| log + 1);
         *self.buckets.entry(bucket).or_default() += 1;
-        if let Some(bottleneck) = c.facts.bottleneck {
-            self.add_bottleneck(bottleneck, (1, c.stall_ns()));
+        if let Some(bottleneck) = pause.facts.bottleneck {
+            self.add_bottleneck(bottleneck, (1, pause.stall_ns()));
         }
     }
 

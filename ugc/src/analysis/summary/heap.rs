@@ -1,16 +1,14 @@
 //! Totals of the heap's sizes, as Racket's gcstats and GHC's `+RTS -s` define them. Those see a
 //! program from its start. What was on a heap before ugc attached does not count as allocated.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
 use lru::LruCache;
 
-use crate::record::{Heap, Kind, PoolSummary, Span, Summary};
-
-/// Pools beyond this many are left out.
-const MAX_POOLS: usize = 256;
-/// The most per-thread heaps whose sizes are remembered. No record says when a thread has exited.
-const MAX_HEAPS: usize = 16_384;
+use crate::{
+    analysis::{bound::Bound, sums::of_known},
+    record::{Heap, Kind, Pool, PoolSummary, Span, Summary},
+};
 
 #[derive(Default)]
 pub struct HeapTotals {
@@ -33,6 +31,7 @@ pub struct HeapFigures {
     max_slop: Option<u64>,
     peak_total: Option<u64>,
     pools: BTreeMap<String, PoolSummary>,
+    lacks_pools: bool,
 }
 
 impl HeapTotals {
@@ -41,51 +40,35 @@ impl HeapTotals {
         self.last_after = LastSizes { initial: is_empty.then_some(0), ..LastSizes::default() };
     }
 
-    pub fn add(&mut self, c: &Span) {
+    pub fn add(&mut self, Span { facts, pause, heap, .. }: &Span) {
         let figures = &mut self.figures;
-        figures.promoted = total(figures.promoted, c.facts.promoted_bytes);
-        figures.copied = total(figures.copied, c.facts.copied_bytes);
-        for pool in c.facts.pools.iter().take(MAX_POOLS.saturating_sub(figures.pools.len())) {
-            let earlier_peak =
-                figures.pools.get(&pool.name).map_or(0, |known| known.peak_used_bytes);
-            let capacity = pool.max_bytes.or(pool.committed_bytes).filter(|&capacity| capacity > 0);
-            let summary = PoolSummary {
-                name: pool.name.clone(),
-                peak_used_bytes: earlier_peak
-                    .max(pool.used_before_bytes)
-                    .max(pool.used_after_bytes),
-                last_used_bytes: pool.used_after_bytes,
-                committed_bytes: pool.committed_bytes,
-                max_bytes: pool.max_bytes,
-                utilisation: capacity
-                    .map(|capacity| pool.used_after_bytes as f64 / capacity as f64),
-            };
-            figures.pools.insert(pool.name.clone(), summary);
+        figures.promoted = of_known(figures.promoted, facts.promoted_bytes);
+        figures.copied = of_known(figures.copied, facts.copied_bytes);
+        for pool in &facts.pools {
+            figures.add_pool(pool);
         }
 
-        let Some((before, after)) = c.facts.heap_before_bytes.zip(c.facts.heap_after_bytes) else {
+        let Some((before, after)) = facts.heap_before_bytes.zip(facts.heap_after_bytes) else {
             return;
         };
         figures.max_heap = figures.max_heap.max(Some(before));
-        let peak = c.facts.peak_total_bytes.or(c.facts.total_bytes).or(c.facts.total_after_bytes);
+        let peak = facts.peak_total_bytes.or(facts.total_bytes).or(facts.total_after_bytes);
         figures.peak_total = figures.peak_total.max(peak);
-        let is_major = c.facts.kind == Some(Kind::Major);
+        let is_major = facts.kind == Some(Kind::Major);
         figures.max_live = figures.max_live.max(is_major.then_some(after));
         let unused = |total: Option<u64>, heap| total.map(|total| total.saturating_sub(heap));
-        figures.max_slop = figures.max_slop.max(match c.facts.slop_bytes {
+        figures.max_slop = figures.max_slop.max(match facts.slop_bytes {
             Some(slop) => is_major.then_some(slop),
-            None => {
-                unused(c.facts.total_bytes, before).max(unused(c.facts.total_after_bytes, after))
-            }
+            None => unused(facts.total_bytes, before).max(unused(facts.total_after_bytes, after)),
         });
 
         // The program allocates during a concurrent cycle, so the sizes at its ends tell neither
         // what was allocated nor what was collected.
-        if !c.pause {
+        if !pause {
             return;
         }
         *figures.collected.get_or_insert(0) += i128::from(before) - i128::from(after);
-        match self.last_after.replace(c.heap, after) {
+        match self.last_after.replace(*heap, after) {
             Ok(Some(last)) => {
                 *figures.allocated.get_or_insert(0) += i128::from(before) - i128::from(last)
             }
@@ -96,19 +79,44 @@ impl HeapTotals {
 
     /// Returns the totals, and starts the next interval.
     pub fn close(&mut self) -> HeapFigures {
-        std::mem::take(&mut self.figures)
+        mem::take(&mut self.figures)
     }
 }
 
 impl HeapFigures {
+    fn add_pool(&mut self, pool: &Pool) {
+        let capacity = pool.max_bytes.or(pool.committed_bytes).filter(|&capacity| capacity > 0);
+        let summary = |name, earlier_peak: u64| PoolSummary {
+            name,
+            peak_used_bytes: earlier_peak.max(pool.used_before_bytes).max(pool.used_after_bytes),
+            last_used_bytes: pool.used_after_bytes,
+            committed_bytes: pool.committed_bytes,
+            max_bytes: pool.max_bytes,
+            utilisation: capacity.map(|capacity| pool.used_after_bytes as f64 / capacity as f64),
+        };
+        if let Some(known) = self.pools.get_mut(&pool.name) {
+            *known = summary(mem::take(&mut known.name), known.peak_used_bytes);
+        } else if self.pools.len() < Bound::Pools.limit() {
+            self.pools.insert(pool.name.clone(), summary(pool.name.clone(), 0));
+        } else {
+            self.lacks_pools = true;
+        }
+    }
+
+    pub fn reached(&self) -> impl Iterator<Item = Bound> {
+        let sizes = self.lacks_growth.then_some(Bound::HeapSizes);
+        sizes.into_iter().chain(self.lacks_pools.then_some(Bound::Pools))
+    }
+
     /// Amounts are added. Sizes are those of the largest process.
     pub fn merge(&mut self, other: Self) {
         let sum = |a: Option<i128>, b| a.into_iter().chain(b).reduce(i128::saturating_add);
         self.allocated = sum(self.allocated, other.allocated);
         self.lacks_growth |= other.lacks_growth;
+        self.lacks_pools |= other.lacks_pools;
         self.collected = sum(self.collected, other.collected);
-        self.promoted = total(self.promoted, other.promoted);
-        self.copied = total(self.copied, other.copied);
+        self.promoted = of_known(self.promoted, other.promoted);
+        self.copied = of_known(self.copied, other.copied);
         if self.pools.is_empty() || other.max_heap > self.max_heap {
             self.pools = other.pools;
         }
@@ -132,11 +140,8 @@ impl HeapFigures {
     }
 }
 
-fn total(one: Option<u64>, other: Option<u64>) -> Option<u64> {
-    one.into_iter().chain(other).reduce(u64::saturating_add)
-}
-
-/// The size of each heap after its last collection.
+/// The size of each heap after its last collection. No record says when a thread has exited, so the
+/// least recent are forgotten.
 #[derive(Default)]
 struct LastSizes {
     /// The size of a heap when the trace began, if that is known.
@@ -161,7 +166,7 @@ impl LastSizes {
             None if Some(tid) <= self.highest_forgotten => Err(Forgotten),
             last => Ok(last.or(self.initial)),
         };
-        if sizes.len() > MAX_HEAPS {
+        if sizes.len() > Bound::HeapSizes.limit() {
             let forgotten = sizes.pop_lru().map(|(tid, _)| tid);
             self.highest_forgotten = self.highest_forgotten.max(forgotten);
         }
@@ -172,6 +177,8 @@ impl LastSizes {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const MAX_HEAPS: usize = Bound::HeapSizes.limit();
 
     /// A pause that finds `before` bytes on the heap of thread `tid`, and leaves 100.
     fn pause(tid: usize, before: u64) -> Span {

@@ -1,6 +1,9 @@
 //! The durations of collections or of stalls, by name.
 
-use crate::{analysis::durations::Durations, record::KindSummary};
+use crate::{
+    analysis::{durations::Durations, sums},
+    record::{KindSummary, Span},
+};
 
 /// A target chooses the names of its spans, so their number must be bounded. Any further names are
 /// counted together.
@@ -23,11 +26,11 @@ impl Kinds {
     }
 
     /// Returns the index of the kind.
-    pub fn add(&mut self, name: &str, pause: bool, duration: u64, cpu: Option<u64>) -> usize {
-        let index = self.index(name, pause);
+    pub fn add(&mut self, span: &Span) -> usize {
+        let index = self.index(&span.name, span.pause);
         let kind = &mut self.0[index];
-        kind.durations.add(duration);
-        kind.add_cpu(cpu);
+        kind.durations.add(span.duration_ns);
+        kind.cpu = sums::of_both(kind.cpu, span.facts.cpu_ns);
         index
     }
 
@@ -51,8 +54,9 @@ impl Kinds {
     pub fn merge(&mut self, other: Self) -> Vec<usize> {
         let merge = |other: KindTotals| {
             let index = self.index(&other.name, other.pause);
-            self.0[index].durations.merge(&other.durations);
-            self.0[index].add_cpu(other.cpu);
+            let kind = &mut self.0[index];
+            kind.durations.merge(&other.durations);
+            kind.cpu = sums::of_both(kind.cpu, other.cpu);
             index
         };
         other.0.into_iter().map(merge).collect()
@@ -72,12 +76,6 @@ impl Kinds {
         let mut kinds: Vec<KindSummary> = self.0.iter().filter_map(summary).collect();
         kinds.sort_by(|a, b| (!a.pause, &a.name).cmp(&(!b.pause, &b.name)));
         kinds
-    }
-}
-
-impl KindTotals {
-    fn add_cpu(&mut self, cpu: Option<u64>) {
-        self.cpu = self.cpu.zip(cpu).map(|(sum, cpu)| sum.saturating_add(cpu));
     }
 }
 

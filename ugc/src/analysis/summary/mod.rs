@@ -19,8 +19,8 @@ pub use self::{
     tallies::{MAX_EMPTY_INTERVALS, Tallies},
 };
 use super::{
-    By,
-    directory::{Directory, Group},
+    directory::Directory,
+    group::{By, Group},
 };
 use crate::record::{Record, Summary};
 
@@ -113,7 +113,9 @@ impl Summaries {
         let mut batch = mem::take(&mut self.processes);
         batch.extend(services.map(|period| period.summary(self.style)));
         rank(&mut batch);
-        done.extend((!batch.is_empty()).then_some(batch));
+        if !batch.is_empty() {
+            done.push(batch);
+        }
     }
 
     /// The last batches, with the processes that had no `exit` record.
@@ -136,4 +138,55 @@ pub fn merge_by_service(services: &mut BTreeMap<Group, Period>, period: Period) 
 /// Sorts the summaries with an alarm first, and then by the time lost, most first.
 pub fn rank(summaries: &mut [Summary]) {
     summaries.sort_by_key(|summary| Reverse((summary.has_alarm(), summary.lost_ns())));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        analysis::bound::Bound,
+        record::{Heap, Pool, Span},
+    };
+
+    /// The findings of `count` pauses, each of which `change` has made different.
+    fn findings(count: usize, change: fn(&mut Span, usize)) -> Vec<String> {
+        let (mut tallies, directory) =
+            (Tallies::new(By::Process, None), Directory::new(&[].into()));
+        for number in 0..count {
+            let mut pause = Span { pause: true, ..Span::default() };
+            change(&mut pause, number);
+            tallies.record(&Record::Span(pause), &directory);
+        }
+        let style = Style {
+            by: By::Process,
+            has_histogram: false,
+            is_filtered: false,
+            explicit_only: false,
+        };
+        let summary = tallies.finish().next().unwrap().summary(style);
+        summary.findings.into_iter().map(|finding| finding.text).collect()
+    }
+
+    #[test]
+    fn a_bound_that_is_reached_is_said() {
+        let in_own_heap: fn(&mut Span, usize) = |pause, number| {
+            pause.heap = Heap::OfThread(number as u32);
+            (pause.facts.heap_before_bytes, pause.facts.heap_after_bytes) = (Some(2), Some(1));
+        };
+        let at_own_line = |pause: &mut Span, number| pause.facts.at = Some(format!("a:{number}"));
+        let in_own_pool = |pause: &mut Span, number: usize| {
+            let pool = serde_json::json!({
+                "name": number.to_string(), "used_before_bytes": 2, "used_after_bytes": 1,
+            });
+            pause.facts.pools = vec![serde_json::from_value::<Pool>(pool).unwrap()];
+        };
+        for (bound, change) in [
+            (Bound::Trends, in_own_heap),
+            (Bound::Triggers, at_own_line),
+            (Bound::Pools, in_own_pool),
+        ] {
+            assert_eq!(findings(bound.limit() - 1, change).len(), 1);
+            assert_eq!(findings(bound.limit() + 1, change)[1..], [format!("{bound}.")]);
+        }
+    }
 }

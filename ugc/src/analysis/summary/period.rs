@@ -1,27 +1,20 @@
 //! The totals of one stretch of time, which can still be added to those of other processes.
 
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
 use super::{counts::Counts, heap::HeapFigures, kinds};
 use crate::{
     analysis::{
-        By,
-        directory::{Group, Service},
+        bound::Reached,
+        directory::Owner,
         durations::Durations,
         findings::Case,
+        group::By,
         live::{Growth, Source},
+        sums::{self, add},
     },
     record::Summary,
 };
-
-/// One runtime in one process.
-#[derive(Clone)]
-pub struct Owner {
-    pub pid: u32,
-    pub comm: Arc<str>,
-    pub language: Arc<str>,
-    pub service: Service,
-}
 
 pub struct Period {
     /// If several processes were merged, this is the first.
@@ -45,6 +38,7 @@ pub struct Period {
     pub growth: Option<Growth>,
     pub heap: HeapFigures,
     pub counts: Counts,
+    pub reached: Reached,
 }
 
 /// The options with which a period is turned into a summary.
@@ -58,24 +52,17 @@ pub struct Style {
     pub explicit_only: bool,
 }
 
-impl Owner {
-    pub fn group(&self, by: By) -> Group {
-        Group::new(by, self.pid, || self.service.clone(), &self.language)
-    }
-}
-
 impl Period {
     pub fn merge(&mut self, other: Self) {
-        let sum = |a: Option<u64>, b: Option<u64>| Some(a?.saturating_add(b?));
         self.processes += other.processes;
         (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
-        self.traced_ns = self.traced_ns.saturating_add(other.traced_ns);
-        self.cpu_ns = sum(self.cpu_ns, other.cpu_ns);
-        self.init_cpu_ns = sum(self.init_cpu_ns, other.init_cpu_ns);
-        self.gc_ns = self.gc_ns.saturating_add(other.gc_ns);
-        self.gc_cpu_ns = sum(self.gc_cpu_ns, other.gc_cpu_ns);
-        self.stopped_ns = self.stopped_ns.saturating_add(other.stopped_ns);
-        self.thread_stalled_ns = self.thread_stalled_ns.saturating_add(other.thread_stalled_ns);
+        add(&mut self.traced_ns, other.traced_ns);
+        self.cpu_ns = sums::of_both(self.cpu_ns, other.cpu_ns);
+        self.init_cpu_ns = sums::of_both(self.init_cpu_ns, other.init_cpu_ns);
+        add(&mut self.gc_ns, other.gc_ns);
+        self.gc_cpu_ns = sums::of_both(self.gc_cpu_ns, other.gc_cpu_ns);
+        add(&mut self.stopped_ns, other.stopped_ns);
+        add(&mut self.thread_stalled_ns, other.thread_stalled_ns);
         self.current_pause_ns = self.current_pause_ns.max(other.current_pause_ns);
         self.untraced = self.untraced.start.min(other.untraced.start)
             ..self.untraced.end.max(other.untraced.end);
@@ -83,6 +70,7 @@ impl Period {
         self.growth = Growth::foremost(self.growth.into_iter().chain(other.growth));
         self.heap.merge(other.heap);
         self.counts.merge(other.counts);
+        self.reached.extend(other.reached);
     }
 
     /// The durations of the pauses of all kinds.
@@ -132,12 +120,20 @@ impl Period {
         let mutator_cpu = cpu.and_then(|(gc, all)| all.checked_sub(gc)).filter(|&cpu| cpu > 0);
         summary.allocated_bytes_per_second = (summary.allocated_bytes.zip(mutator_cpu))
             .map(|(bytes, cpu)| (bytes as f64 * 1e9 / cpu as f64) as u64);
-        self.growth.iter().for_each(|growth| describe_growth(growth, &mut summary));
+        if let Some(growth) = &self.growth {
+            describe_growth(growth, &mut summary);
+        }
 
-        let (evidence, is_filtered) = (&counts.evidence, style.is_filtered);
-        summary.findings =
-            Case { summary: &summary, evidence, growth: self.growth, is_filtered }.findings();
-        summary
+        let mut reached = self.reached.clone();
+        reached.extend(self.heap.reached().chain(counts.triggers.reached));
+        let case = Case {
+            summary,
+            growth: self.growth,
+            is_filtered: style.is_filtered,
+            reached,
+            meanings: owner.meanings,
+        };
+        Summary { findings: counts.evidence.findings(&case), ..case.summary }
     }
 }
 

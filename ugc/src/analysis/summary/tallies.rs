@@ -1,13 +1,11 @@
 //! Keeps a tally for each runtime in each process, and closes it at its exit and at each interval.
 
-use super::{
-    period::{Owner, Period},
-    tally::Tally,
-};
+use super::{period::Period, tally::Tally};
 use crate::{
     analysis::{
-        By,
-        directory::{ByRuntime, Directory, runtimes_in},
+        by_runtime::ByRuntime,
+        directory::{Directory, Owner},
+        group::By,
     },
     record::{Record, TracedProcess, Untraced},
 };
@@ -25,7 +23,13 @@ pub struct Tallies {
 
 impl Tallies {
     pub fn new(by: By, interval: Option<u64>) -> Self {
-        Self { by, interval, tallies: ByRuntime::new(), untraced: Untraced::default(), latest: 0 }
+        Self {
+            by,
+            interval,
+            tallies: ByRuntime::default(),
+            untraced: Untraced::default(),
+            latest: 0,
+        }
     }
 
     /// Returns the periods that `record` completes.
@@ -36,41 +40,41 @@ impl Tallies {
             self.close_intervals_before(time, &mut done);
             self.latest = time;
         }
-        if let Some((pid, comm, language)) = record.owner() {
-            let owner = || {
-                let service = directory.service(pid, comm);
-                Owner { pid, comm: comm.clone(), language: language.clone(), service }
-            };
-            if let Record::Process(process) = record {
-                done.extend(self.announce(process, owner(), time));
-            } else {
+        match record {
+            Record::Span(span) => {
                 // If the `process` record was filtered out of a recording, the tally starts with
                 // the current interval.
-                let start = self.interval.map_or(0, |interval| time - time % interval);
-                let unannounced = || Tally::new(owner(), start, None, self.untraced);
-                self.tallies.entry((pid, language.clone())).or_insert_with(unannounced).add(record);
+                let unannounced = || {
+                    let owner = directory.owner(span.pid, &span.comm, &span.language);
+                    let start = self.interval.map_or(0, |interval| time - time % interval);
+                    Tally::new(owner, start, None, self.untraced)
+                };
+                self.tallies.get_or_insert_with(span.pid, &span.language, unannounced).add(record);
             }
-        }
-        match record {
+            Record::Process(process) => {
+                let owner = directory.owner(process.pid, &process.comm, &process.language);
+                let known = self.tallies.concerned_by(record).next();
+                // One that has gone on to run another program of the same service keeps its tally.
+                match known.filter(|tally| tally.owner.group(self.by) == owner.group(self.by)) {
+                    Some(tally) => {
+                        tally.owner = owner;
+                        tally.start_program(process);
+                    }
+                    None => done.extend(self.open_tally(process, owner, time)),
+                }
+            }
             Record::Lost(_) => self.tallies.values_mut().for_each(|tally| tally.add(record)),
             Record::Untraced(untraced) => {
                 self.untraced = *untraced;
                 self.tallies.values_mut().for_each(|tally| tally.add(record));
             }
-            Record::Memory(memory) => {
-                runtimes_in(&mut self.tallies, memory.pid).for_each(|tally| tally.add(record))
-            }
-            Record::Usage(usage)
-                if self.interval.is_some_and(|interval| time.is_multiple_of(interval)) =>
-            {
-                let open =
-                    runtimes_in(&mut self.tallies, usage.pid).filter(|tally| tally.start < time);
+            Record::Memory(_) => self.tallies.concerned_by(record).for_each(|it| it.add(record)),
+            Record::Usage(usage) if self.interval.is_some_and(|it| time.is_multiple_of(it)) => {
+                let open = self.tallies.concerned_by(record).filter(|tally| tally.start < time);
                 done.extend(open.map(|tally| tally.close(time, Some(usage))));
             }
             Record::Exit(usage) => {
-                let exited: Vec<_> =
-                    self.tallies.extract_if(.., |(pid, _), _| *pid == usage.pid).collect();
-                for (_, mut tally) in exited {
+                for mut tally in self.tallies.remove_process(usage.pid) {
                     if !self.is_leftover(&tally, time) {
                         done.push(tally.close(time, Some(usage)));
                     }
@@ -81,27 +85,18 @@ impl Tallies {
         done
     }
 
-    /// Opens the tally of a process. One that has gone on to run another program keeps its tally,
-    /// unless that now counts for another service. Then the first program's period is returned, if
-    /// anything happened in it.
-    fn announce(&mut self, process: &TracedProcess, owner: Owner, time: u64) -> Option<Period> {
-        let key = (process.pid, process.language.clone());
-        if let Some(tally) = self.tallies.get_mut(&key)
-            && tally.owner.group(self.by) == owner.group(self.by)
-        {
-            tally.owner = owner;
-            tally.start_program(process);
-            return None;
-        }
+    /// Returns the period of the program that the process ran before, if anything happened in it.
+    fn open_tally(&mut self, process: &TracedProcess, owner: Owner, time: u64) -> Option<Period> {
         let mut tally = Tally::new(owner, time, process.cpu_ns, self.untraced);
         tally.start_program(process);
-        let mut first = self.tallies.insert(key, tally).filter(|tally| !tally.is_empty())?;
+        let first = self.tallies.insert(process.pid, &process.language, tally);
+        let mut first = first.filter(|tally| !tally.is_empty())?;
         Some(first.close(time, Some(&process.usage())))
     }
 
     /// The number of tallies that have not ended.
     pub fn open(&self) -> usize {
-        self.tallies.len()
+        self.tallies.values().count()
     }
 
     /// Whether every tally has closed all its intervals up to `end`.

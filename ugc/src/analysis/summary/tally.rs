@@ -2,14 +2,10 @@
 
 use std::mem;
 
-use super::{
-    counts::Counts,
-    heap::HeapTotals,
-    period::{Owner, Period},
-};
+use super::{counts::Counts, heap::HeapTotals, period::Period};
 use crate::{
-    analysis::{coverage::Coverage, live::LiveMemory, lost_time::LostTime},
-    record::{Record, TracedProcess, Untraced, Usage},
+    analysis::{coverage::Coverage, directory::Owner, live::LiveMemory, lost_time::LostTime},
+    record::{Record, Span, TracedProcess, Untraced, Usage},
 };
 
 pub struct Tally {
@@ -42,12 +38,12 @@ struct Totals {
 impl Tally {
     pub fn new(owner: Owner, start: u64, cpu: Option<u64>, untraced: Untraced) -> Self {
         Self {
+            live: LiveMemory::new(owner.meanings),
             owner,
             start,
             start_cpu: cpu,
             is_continuation: false,
             heap: HeapTotals::default(),
-            live: LiveMemory::default(),
             lost_time: LostTime::default(),
             stopped_before: 0,
             thread_stalled_before: 0,
@@ -60,7 +56,7 @@ impl Tally {
     /// The heap of any earlier program is gone, and its sizes say nothing about this one.
     pub fn start_program(&mut self, process: &TracedProcess) {
         self.heap.start_program(process.from_start == Some(true));
-        self.live = LiveMemory::default();
+        self.live = LiveMemory::new(self.owner.meanings);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -72,25 +68,25 @@ impl Tally {
     }
 
     pub fn add(&mut self, record: &Record) {
-        self.lost_time.add(record);
         self.live.add(record);
-        let Totals { counts, pauses, lacks_cpu } = &mut self.totals;
-        counts.triggers.add(record);
         match record {
-            Record::Span(c) if c.is_collection() => {
-                self.heap.add(c);
-                counts.add_collection(c);
-                if c.pause {
-                    pauses.add(c.start_ns, c.end_ns(), c.facts.cpu_ns.unwrap_or(0));
-                    *lacks_cpu |= c.facts.cpu_ns.is_none();
-                }
-            }
-            Record::Span(stall) if stall.is_stall() => {
-                counts.stalls.add(&stall.name, stall.pause, stall.duration_ns, stall.facts.cpu_ns);
-            }
-            Record::Lost(lost) => counts.add_lost(lost.count),
+            Record::Span(span) => self.add_span(span),
+            Record::Lost(lost) => self.totals.counts.add_lost(lost.count),
             Record::Untraced(untraced) => self.untraced = *untraced,
             _ => {}
+        }
+    }
+
+    fn add_span(&mut self, span: &Span) {
+        let Totals { counts, pauses, lacks_cpu } = &mut self.totals;
+        self.lost_time.add(span);
+        counts.add(span, self.owner.meanings);
+        if span.is_collection() {
+            self.heap.add(span);
+        }
+        if span.is_pause() {
+            pauses.add(span.start_ns, span.end_ns(), span.facts.cpu_ns.unwrap_or(0));
+            *lacks_cpu |= span.facts.cpu_ns.is_none();
         }
     }
 
@@ -123,6 +119,7 @@ impl Tally {
             growth: self.live.growth(end),
             heap: self.heap.close(),
             counts,
+            reached: self.live.reached.into_iter().collect(),
         };
         (self.start, self.start_cpu, self.is_continuation) = (end, end_cpu, true);
         period

@@ -2,57 +2,78 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
-use crate::record::{Record, TriggerSummary};
+use crate::{
+    analysis::{bound::Bound, sums::add},
+    record::{Span, TriggerSummary},
+};
 
-/// Bounds memory. When there are twice this many lines, the cheaper half is dropped. A line that is
-/// dropped and comes again is counted from zero.
-const KEPT: usize = 512;
 const SHOWN: usize = 10;
 
-/// A line, whether it asked for its collections, and whether they were pauses.
-type Key = (String, bool, bool);
-
 #[derive(Default)]
-pub struct Triggers(HashMap<Key, TriggerSummary>);
+pub struct Triggers {
+    /// When it is full, the cheaper half is dropped. A line that comes again is counted from zero.
+    lines: HashMap<Line, Cost>,
+    pub reached: Option<Bound>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Line {
+    at: String,
+    explicit: bool,
+    pause: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    count: u64,
+    total_ns: u64,
+    max_ns: u64,
+}
 
 impl Triggers {
-    pub fn add(&mut self, record: &Record) {
-        let span = match record {
-            Record::Span(span) if span.is_pause() || span.is_thread_stall() => span,
-            _ => return,
-        };
-        let Some(at) = span.facts.at.clone() else { return };
-        let (explicit, pause, ns) = (span.is_explicit(), span.pause, span.duration_ns);
-        self.add_up(TriggerSummary { at, explicit, pause, count: 1, total_ns: ns, max_ns: ns });
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        other.0.into_values().for_each(|trigger| self.add_up(trigger));
-    }
-
-    fn add_up(&mut self, new: TriggerSummary) {
-        let add = |old: &mut TriggerSummary| {
-            old.count += new.count;
-            old.total_ns = old.total_ns.saturating_add(new.total_ns);
-            old.max_ns = old.max_ns.max(new.max_ns);
-        };
-        self.0.entry(key(&new)).and_modify(add).or_insert_with(|| new.clone());
-        if self.0.len() == 2 * KEPT {
-            self.0 = self.ranked().take(KEPT).map(|it| (key(it), it.clone())).collect();
+    pub fn add(&mut self, span: &Span) {
+        if let Some(at) = &span.facts.at
+            && (span.is_pause() || span.is_thread_stall())
+        {
+            let line = Line { at: at.clone(), explicit: span.is_explicit(), pause: span.pause };
+            self.add_cost(
+                line,
+                Cost { count: 1, total_ns: span.duration_ns, max_ns: span.duration_ns },
+            );
         }
     }
 
-    fn ranked(&self) -> impl Iterator<Item = &TriggerSummary> {
-        let mut all: Vec<_> = self.0.iter().collect();
-        all.sort_by_key(|&(key, trigger)| (Reverse(trigger.total_ns), key));
-        all.into_iter().map(|(_, trigger)| trigger)
+    pub fn merge(&mut self, other: Self) {
+        self.reached = self.reached.or(other.reached);
+        for (line, cost) in other.lines {
+            self.add_cost(line, cost);
+        }
+    }
+
+    fn add_cost(&mut self, line: Line, cost: Cost) {
+        let total = self.lines.entry(line).or_default();
+        total.count += cost.count;
+        add(&mut total.total_ns, cost.total_ns);
+        total.max_ns = total.max_ns.max(cost.max_ns);
+        if self.lines.len() == Bound::Triggers.limit() {
+            let costlier = self.ranked().take(self.lines.len() / 2);
+            self.lines = costlier.map(|(line, &cost)| (line.clone(), cost)).collect();
+            self.reached = Some(Bound::Triggers);
+        }
+    }
+
+    fn ranked(&self) -> impl Iterator<Item = (&Line, &Cost)> {
+        let mut all = Vec::from_iter(&self.lines);
+        all.sort_by_key(|&(line, cost)| (Reverse(cost.total_ns), line));
+        all.into_iter()
     }
 
     pub fn worst(&self, explicit_only: bool) -> Vec<TriggerSummary> {
-        self.ranked().filter(|it| it.explicit || !explicit_only).take(SHOWN).cloned().collect()
+        let summary = |(line, &Cost { count, total_ns, max_ns }): (&Line, _)| {
+            let Line { at, explicit, pause } = line.clone();
+            TriggerSummary { at, explicit, pause, count, total_ns, max_ns }
+        };
+        let wanted = self.ranked().filter(|(line, _)| line.explicit || !explicit_only);
+        wanted.take(SHOWN).map(summary).collect()
     }
-}
-
-fn key(trigger: &TriggerSummary) -> Key {
-    (trigger.at.clone(), trigger.explicit, trigger.pause)
 }

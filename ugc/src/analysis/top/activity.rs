@@ -3,12 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
-    analysis::{
-        coverage::Coverage,
-        live::LiveMemory,
-        lost_time::{LostTime, Standstill},
-    },
-    record::{Record, Scope},
+    analysis::{coverage::Coverage, live::LiveMemory, lost_time::LostTime},
+    record::{Meanings, Record, Span},
 };
 
 pub const SECOND: u64 = 1_000_000_000;
@@ -16,12 +12,11 @@ pub const SECOND: u64 = 1_000_000_000;
 pub const WINDOW: u64 = 10;
 /// The seconds that a sparkline can show.
 pub const HISTORY: u64 = 120;
-/// Bounds memory: no more stalled threads than this are counted.
+/// Bounds memory. With this many stalled threads, their number is not given.
 const MAX_THREADS: usize = 9999;
 
-#[derive(Default)]
 pub struct Activity {
-    pub since: u64,
+    since: u64,
     pub has_exited: bool,
     pub live: LiveMemory,
     pub lost: LostTime,
@@ -49,22 +44,42 @@ pub struct Recent {
     pub pauses_per_second: f64,
     /// Summed over the threads, so it may exceed 1.
     pub stalled_share: f64,
-    pub stalled_threads: usize,
+    /// `None` if there are too many to count.
+    pub stalled_threads: Option<usize>,
 }
 
 impl Activity {
+    pub fn new(since: u64, meanings: &'static Meanings) -> Self {
+        Self {
+            since,
+            has_exited: false,
+            live: LiveMemory::new(meanings),
+            lost: LostTime::default(),
+            seconds: VecDeque::new(),
+            stalled_threads: BTreeMap::new(),
+        }
+    }
+
     pub fn add(&mut self, record: &Record) {
-        let stalled_before = self.lost.thread_stalled_ns();
-        self.lost.add(record);
         self.live.add(record);
-        let Some(Standstill { tid, start_ns, end_ns, scope, .. }) = Standstill::of(record) else {
+        match record {
+            Record::Span(span) => self.add_span(span),
+            Record::Exit(_) => self.has_exited = true,
+            _ => {}
+        }
+    }
+
+    fn add_span(&mut self, span: &Span) {
+        let stalled_before = self.lost.thread_stalled_ns();
+        self.lost.add(span);
+        if !span.blocks_program() {
             return;
-        };
-        let is_pause = record.collection().is_some();
+        }
+        let (start_ns, end_ns, is_pause) = (span.start_ns, span.end_ns(), span.is_pause());
         if is_pause {
             self.second(end_ns / SECOND).pauses += 1;
         }
-        if scope == Scope::Process {
+        if span.pause {
             self.spread(start_ns, end_ns, |second, start, end| {
                 second.stopped.add(start, end, 0);
                 if is_pause {
@@ -72,7 +87,7 @@ impl Activity {
                 }
             });
         } else if self.stalled_threads.len() < MAX_THREADS {
-            self.stalled_threads.insert(tid, end_ns);
+            self.stalled_threads.insert(span.tid, end_ns);
         }
         let stalled = self.lost.thread_stalled_ns() - stalled_before;
         if stalled > 0 {
@@ -116,7 +131,7 @@ impl Activity {
             stopped_share: share(|second| second.stopped.time()).min(1.0),
             pauses_per_second: share(|second| second.pauses) * SECOND as f64,
             stalled_share: share(|second| second.thread_stalled_ns),
-            stalled_threads: self.stalled_threads.len(),
+            stalled_threads: Some(self.stalled_threads.len()).filter(|&count| count < MAX_THREADS),
         }
     }
 
@@ -131,13 +146,14 @@ impl Recent {
     /// those that still run, and the rest are summed.
     pub fn of(all: &[&Activity], now: u64) -> Self {
         let running = all.iter().filter(|activity| !activity.has_exited).count().max(1) as f64;
-        let mut sum = Self::default();
+        let mut sum = Self { stalled_threads: Some(0), ..Self::default() };
         for recent in all.iter().map(|activity| activity.recent(now)) {
             sum.gc_share = (sum.gc_share + recent.gc_share / running).min(1.0);
             sum.stopped_share = (sum.stopped_share + recent.stopped_share / running).min(1.0);
             sum.pauses_per_second += recent.pauses_per_second;
             sum.stalled_share += recent.stalled_share;
-            sum.stalled_threads += recent.stalled_threads;
+            sum.stalled_threads =
+                sum.stalled_threads.zip(recent.stalled_threads).map(|(a, b)| a + b);
         }
         sum
     }

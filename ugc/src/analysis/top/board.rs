@@ -1,20 +1,22 @@
 //! Keeps the activity of each process, and ranks the processes or their services.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::activity::{Activity, Recent, SECOND};
 use crate::{
     analysis::{
-        directory::{By, ByRuntime, Directory, Group, Service, runtimes_in},
+        bound::Reached,
+        by_runtime::ByRuntime,
+        directory::{Directory, Owner},
         durations::Durations,
+        group::{By, Group},
         live::Growth,
+        sums::add,
     },
-    record::Record,
+    record::{Record, TracedProcess},
 };
 
+#[derive(Default)]
 pub struct Board {
     pub by: By,
     processes: ByRuntime<Member>,
@@ -23,20 +25,26 @@ pub struct Board {
     pub lost: u64,
     pub untraced: u64,
     pub now: u64,
+    pub reached: Reached,
 }
 
 struct Member {
     group: Group,
-    comm: Arc<str>,
-    service: Service,
+    owner: Owner,
     activity: Activity,
+}
+
+impl Member {
+    fn new(owner: Owner, by: By, since: u64) -> Self {
+        Self { group: owner.group(by), activity: Activity::new(since, owner.meanings), owner }
+    }
 }
 
 /// One process, or one service.
 pub struct Entry<'a> {
     pub group: &'a Group,
-    pub comm: &'a str,
-    pub service: &'a Service,
+    /// The first of its processes.
+    pub owner: &'a Owner,
     activities: Vec<&'a Activity>,
     pub pauses: Option<&'a Durations>,
     pub recent: Recent,
@@ -44,71 +52,57 @@ pub struct Entry<'a> {
 
 impl Board {
     pub fn new(by: By) -> Self {
-        Self {
-            by,
-            processes: BTreeMap::new(),
-            pauses: BTreeMap::new(),
-            lost: 0,
-            untraced: 0,
-            now: 0,
-        }
+        Self { by, ..Self::default() }
     }
 
     pub fn record(&mut self, record: &Record, directory: &Directory) {
-        if let Some((pid, comm, language)) = record.owner() {
-            let new = || {
-                let service = directory.service(pid, comm);
-                let group = Group::new(self.by, pid, || service.clone(), language);
-                Member { group, comm: comm.clone(), service, activity: Activity::default() }
-            };
-            let key = (pid, language.clone());
-            let is_running = self.processes.get(&key).is_some_and(|it| !it.activity.has_exited);
-            let member = self.processes.entry(key).or_insert_with(new);
-            match record {
-                // It has gone on to run another program, and stays in the same row.
-                Record::Process(_) if is_running && member.group == new().group => {
-                    member.service = directory.service(pid, comm);
-                }
-                Record::Process(process) => {
-                    *member = new();
-                    member.activity.since = process.time_ns.unwrap_or(0);
-                    // An earlier process may have had the same PID.
-                    if self.by == By::Process {
-                        self.pauses.remove(&member.group);
-                    }
-                }
-                Record::Span(c) if c.is_pause() => {
-                    self.pauses.entry(member.group.clone()).or_default().add(c.duration_ns);
-                }
-                _ => {}
-            }
-            member.comm = comm.clone();
-            member.activity.add(record);
-        }
         match record {
-            Record::Lost(lost) => self.lost = self.lost.saturating_add(lost.count),
-            Record::Untraced(untraced) => self.untraced = untraced.processes,
-            Record::Memory(memory) => self.of(memory.pid).for_each(|activity| activity.add(record)),
-            Record::Exit(usage) => {
-                self.of(usage.pid).for_each(|activity| activity.has_exited = true)
+            Record::Process(process) => self.announce(process, directory),
+            Record::Span(span) => {
+                let unannounced = || {
+                    Member::new(directory.owner(span.pid, &span.comm, &span.language), self.by, 0)
+                };
+                let member =
+                    self.processes.get_or_insert_with(span.pid, &span.language, unannounced);
+                member.owner.comm = span.comm.clone();
+                if span.is_pause() {
+                    self.pauses.entry(member.group.clone()).or_default().add(span.duration_ns);
+                }
             }
+            Record::Lost(lost) => add(&mut self.lost, lost.count),
+            Record::Untraced(untraced) => self.untraced = untraced.processes,
             _ => {}
+        }
+        for Member { activity, .. } in self.processes.concerned_by(record) {
+            activity.add(record);
+            self.reached.extend(activity.live.reached);
         }
     }
 
-    fn of(&mut self, pid: u32) -> impl Iterator<Item = &mut Activity> {
-        runtimes_in(&mut self.processes, pid).map(|member| &mut member.activity)
+    fn announce(&mut self, process: &TracedProcess, directory: &Directory) {
+        let TracedProcess { pid, ref comm, ref language, time_ns, .. } = *process;
+        let mut new =
+            Member::new(directory.owner(pid, comm, language), self.by, time_ns.unwrap_or(0));
+        let earlier = self.processes.remove(pid, language);
+        match earlier.filter(|it| !it.activity.has_exited && it.group == new.group) {
+            // It has gone on to run another program, and stays in the same row.
+            Some(earlier) => new.activity = earlier.activity,
+            // An earlier process may have had the same PID.
+            None if self.by == By::Process => drop(self.pauses.remove(&new.group)),
+            None => {}
+        }
+        self.processes.insert(pid, language, new);
     }
 
     pub fn advance_to(&mut self, now: u64) {
         self.now = now;
-        let before = self.processes.len();
-        self.processes.retain(|_, Member { activity, .. }| {
+        let before = self.traced();
+        self.processes.retain(|Member { activity, .. }| {
             activity.advance_to(now);
             // A process that has exited stays for as long as it counts in the window.
             !(activity.has_exited && activity.recent(now).is_nothing())
         });
-        if self.processes.len() < before {
+        if self.traced() < before {
             let present = BTreeSet::from_iter(self.processes.values().map(|member| &member.group));
             self.pauses.retain(|group, _| present.contains(group));
         }
@@ -116,13 +110,13 @@ impl Board {
 
     /// The number of runtimes that are traced, or were until lately.
     pub fn traced(&self) -> usize {
-        self.processes.len()
+        self.processes.values().count()
     }
 
     /// The PID and name of each process that is in a pause now, and how long that has lasted.
     pub fn current_pauses(&self) -> impl Iterator<Item = (u32, &str, u64)> {
-        self.processes.iter().filter_map(|((pid, _), Member { comm, activity, .. })| {
-            Some((*pid, &**comm, activity.lost.current_pause_ns(self.now)?))
+        self.processes.values().filter_map(|Member { owner, activity, .. }| {
+            Some((owner.pid, &*owner.comm, activity.lost.current_pause_ns(self.now)?))
         })
     }
 
@@ -133,8 +127,7 @@ impl Board {
         }
         let entries = groups.into_iter().map(|(group, (first, activities))| Entry {
             group,
-            comm: &first.comm,
-            service: &first.service,
+            owner: &first.owner,
             pauses: self.pauses.get(group),
             recent: Recent::of(&activities, self.now),
             activities,

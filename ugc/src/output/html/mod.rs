@@ -19,7 +19,8 @@ use super::{
 };
 use crate::{
     analysis::{
-        directory::{Directory, full_name},
+        directory::Directory,
+        group::Service,
         report::{Report, Timeline},
     },
     record::{KindSummary, Record, Span, Summary, TriggerSummary, WallClock},
@@ -80,7 +81,7 @@ fn section(s: &Summary, timeline: &Timeline) -> Value {
     let summary = Summary {
         comm: shown(&s.comm).into(),
         language: shown(&s.language).into(),
-        service: shown(&full_name(&s.service, s.pod_namespace.as_deref())).into(),
+        service: shown(&Service::of(s).full_name()).into(),
         pod_namespace: None,
         kinds: costliest(&s.kinds, |kind| if kind.pause { "" } else { " (no pause)" }),
         stalls: costliest(
@@ -121,6 +122,9 @@ impl Encoder for Page {
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) {
+        for bound in self.report.reached() {
+            log::warn!("{bound}");
+        }
         self.flush(out);
         put(
             out,

@@ -1,14 +1,15 @@
 //! Answers `GET /metrics`. It runs as root, so it does no more than that, within fixed limits.
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::VecDeque,
+    fmt,
     net::SocketAddr,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use prometheus_client::{encoding::text::encode, registry::Registry};
+use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -28,6 +29,9 @@ const MAX_CONNECTIONS: usize = 64;
 const TIMEOUT: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
+/// Gives the text of the metrics.
+type Scrape = dyn Fn() -> Result<String, fmt::Error> + Send + Sync;
+
 /// The connections that are sending a request, or those that are receiving a response. When a stage
 /// is full its oldest is closed, because making a new one wait would let idle clients delay a
 /// scrape.
@@ -38,7 +42,8 @@ impl Stage {
     fn admit(&self, work: impl Future<Output = Result<()>> + Send + 'static) {
         let mut tasks = lock(&self.0);
         tasks.retain(|task| !task.is_finished());
-        if let Some(oldest) = (tasks.len() >= MAX_CONNECTIONS).then(|| tasks.pop_front()).flatten()
+        if tasks.len() >= MAX_CONNECTIONS
+            && let Some(oldest) = tasks.pop_front()
         {
             oldest.abort();
         }
@@ -46,7 +51,7 @@ impl Stage {
     }
 }
 
-pub fn start(address: SocketAddr, registry: Registry) -> Result<()> {
+pub fn start(address: SocketAddr, scrape: Arc<Scrape>) -> Result<()> {
     let listener = std::net::TcpListener::bind(address).with_context(|| {
         format!("cannot listen on {address} (give --listen a free port of this machine)")
     })?;
@@ -58,12 +63,12 @@ pub fn start(address: SocketAddr, registry: Registry) -> Result<()> {
         let _context = runtime.enter();
         TcpListener::from_std(listener)?
     };
-    threads::spawn("ugc-metrics", move || runtime.block_on(accept(listener, Arc::new(registry))))?;
+    threads::spawn("ugc-metrics", move || runtime.block_on(accept(listener, scrape)))?;
     diagnostics::write(&format!("ugc: serving http://{address}/metrics\n"));
     Ok(())
 }
 
-async fn accept(listener: TcpListener, registry: Arc<Registry>) {
+async fn accept(listener: TcpListener, scrape: Arc<Scrape>) {
     let (asking, answered) = (Stage::default(), Arc::new(Stage::default()));
     loop {
         let Ok((mut stream, _)) = listener.accept().await else {
@@ -71,9 +76,9 @@ async fn accept(listener: TcpListener, registry: Arc<Registry>) {
             time::sleep(ACCEPT_RETRY).await;
             continue;
         };
-        let (registry, answered) = (registry.clone(), answered.clone());
+        let (scrape, answered) = (scrape.clone(), answered.clone());
         asking.admit(async move {
-            let response = respond(&mut stream, &registry).await?;
+            let response = respond(&mut stream, &*scrape).await?;
             answered.admit(async move { Ok(stream.write_all(response.as_bytes()).await?) });
             Ok(())
         });
@@ -83,7 +88,7 @@ async fn accept(listener: TcpListener, registry: Arc<Registry>) {
 }
 
 /// Reads a request, and returns the response to it.
-async fn respond(stream: &mut TcpStream, registry: &Registry) -> Result<String> {
+async fn respond(stream: &mut TcpStream, scrape: &Scrape) -> Result<String> {
     let (mut buffer, mut length) = (vec![0; MAX_REQUEST_BYTES], 0);
     let (status, body) = loop {
         let received = stream.read(&mut buffer[length..]).await?;
@@ -94,7 +99,7 @@ async fn respond(stream: &mut TcpStream, registry: &Registry) -> Result<String> 
             Ok(httparse::Status::Partial) if received > 0 => continue,
             Ok(httparse::Status::Complete(_)) => {
                 match (request.method, request.path.and_then(|path| path.split('?').next())) {
-                    (Some("GET"), Some("/metrics")) => ("200 OK", exposition(registry)?),
+                    (Some("GET"), Some("/metrics")) => ("200 OK", scrape()?),
                     (Some("GET"), _) => ("404 Not Found", "The metrics are at /metrics.\n".into()),
                     _ => ("405 Method Not Allowed", "Only GET is allowed.\n".into()),
                 }
@@ -102,29 +107,10 @@ async fn respond(stream: &mut TcpStream, registry: &Registry) -> Result<String> 
             _ => ("400 Bad Request", "The request is malformed or over 8 KiB.\n".into()),
         };
     };
-    let kind = "Content-Type: text/plain; version=0.0.4; charset=utf-8";
+    let kind = format!("Content-Type: {CONTENT_TYPE}");
     let head = format!(
         "HTTP/1.1 {status}\r\n{kind}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
         body.len()
     );
     Ok(head + &body)
-}
-
-/// The encoder writes OpenMetrics. Prometheus's own format, which every scraper and `promtool`
-/// read, differs only in that a counter is declared with its `_total`.
-fn exposition(registry: &Registry) -> Result<String> {
-    let mut open_metrics = String::new();
-    encode(&mut open_metrics, registry)?;
-    let counters: HashSet<&str> = open_metrics
-        .lines()
-        .filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"))
-        .collect();
-    let convert = |line: &str| match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
-        ["#", "UNIT" | "EOF", ..] => String::new(),
-        ["#", keyword, name, rest] if counters.contains(name) => {
-            format!("# {keyword} {name}_total {rest}\n")
-        }
-        _ => format!("{line}\n"),
-    };
-    Ok(open_metrics.lines().map(convert).collect())
 }

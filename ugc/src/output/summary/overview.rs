@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use super::text;
 use crate::{
     analysis::{
-        directory::full_name,
         findings::LEAK_UNTOLD,
+        group::Service,
         units::{count, per_minute, percent, size, time},
     },
     output::grid::{self, known, paragraph},
@@ -46,7 +46,7 @@ pub fn render(batch: &[Summary], is_brief: bool) -> String {
 }
 
 fn name(summary: &Summary) -> String {
-    let name = full_name(&summary.service, summary.pod_namespace.as_deref());
+    let name = Service::of(summary).full_name();
     word(&name).chars().take(MAX_NAME_CHARACTERS).collect()
 }
 
@@ -98,7 +98,7 @@ fn findings(batch: &[Summary]) -> String {
     }
     let with = |name| batch.iter().filter(move |s| s.findings.iter().any(|f| f.name == name));
     let least_complete = with("incomplete").max_by_key(|s| (s.untraced_processes, s.lost_hits));
-    let gap = least_complete.and_then(|summary| summary.findings.last());
+    let gap = least_complete.and_then(|s| s.findings.iter().find(|it| it.name == "incomplete"));
     text.extend(gap.map(|finding| paragraph("", &finding.text)));
     let mut sizes = HashMap::<String, u64>::new();
     batch.iter().for_each(|summary| *sizes.entry(name(summary)).or_default() += 1);

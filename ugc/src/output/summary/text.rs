@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     analysis::{
-        directory::full_name,
+        group::Service,
         units::{count, per_minute, percent, size, time},
     },
     output::grid::{Grid, aligned, known, new as grid},
@@ -23,7 +23,7 @@ pub fn from_to(start_ns: u64, end_ns: u64) -> String {
 pub fn title(s: &Summary) -> String {
     let (comm, language) = (printable(&s.comm), printable(&s.language));
     let span = from_to(s.start_ns, s.start_ns.saturating_add(s.elapsed_ns));
-    let service = full_name(&s.service, s.pod_namespace.as_deref());
+    let service = Service::of(s).full_name();
     let service = printable(&service);
     match s.pid {
         Some(pid) => format!(

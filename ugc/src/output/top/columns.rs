@@ -9,7 +9,7 @@ use ratatui::{
 
 use crate::{
     analysis::{
-        directory::{By, Subject},
+        group::{By, Subject},
         live::{Growth, Source},
         top::{Entry, HISTORY},
         units,
@@ -87,14 +87,14 @@ fn sparkline(times: &[u64]) -> String {
 }
 
 fn cells(entry: &Entry, now: u64) -> [String; COLUMNS.len()] {
-    let Entry { group, service, recent, .. } = entry;
+    let Entry { group, owner, recent, .. } = entry;
     let [p99, worst] =
         [0.99, 1.0].map(|q| known(entry.pauses.map(|pauses| pauses.quantile(q)), units::time));
     // Mark assists are a sum, which names no thread.
     let stalled = match recent.stalled_threads {
-        0 if recent.stalled_share == 0.0 => "-".into(),
-        0 => units::percent(recent.stalled_share),
-        threads => format!("{threads}x{:.0}%", recent.stalled_share / threads as f64 * 100.0),
+        Some(0) if recent.stalled_share == 0.0 => "-".into(),
+        Some(0) | None => units::percent(recent.stalled_share),
+        Some(threads) => format!("{threads}x{:.0}%", recent.stalled_share / threads as f64 * 100.0),
     };
     let growth = entry.growth(now);
     let live = |growth: Growth| match growth.source {
@@ -107,8 +107,8 @@ fn cells(entry: &Entry, now: u64) -> [String; COLUMNS.len()] {
             Subject::Service(_) => entry.running().to_string(),
         },
         word(&group.language).into(),
-        word(entry.comm).into(),
-        word(&service.full_name()).into(),
+        word(&owner.comm).into(),
+        word(&owner.service.full_name()).into(),
         units::percent(recent.gc_share),
         format!("{:.1}", recent.pauses_per_second),
         p99,

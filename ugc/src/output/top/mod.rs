@@ -5,6 +5,7 @@ mod frame;
 
 use std::{
     io::{self, Stdout},
+    mem,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -73,7 +74,12 @@ impl Top {
 
     /// Sets the time that the view shows. The first call takes the terminal.
     pub fn refresh(&mut self, now: u64) -> Result<()> {
-        lock(&self.shared.board).advance_to(now);
+        let mut board = lock(&self.shared.board);
+        board.advance_to(now);
+        for bound in mem::take(&mut board.reached) {
+            diagnostics::warn_once(bound.to_string());
+        }
+        drop(board);
         if let Some(outcome) = &self.outcome {
             return Ok(outcome.try_recv().unwrap_or(Ok(()))?);
         }

@@ -4,6 +4,7 @@ mod classes;
 mod functions;
 mod heap;
 mod manager;
+mod meanings;
 mod offsets;
 mod operation;
 mod pairing;
@@ -41,7 +42,7 @@ use crate::{
         Operands, Plan, Planner, Probe, Route, Value, Wants, Workers, argument, reuse,
         stripped_build,
     },
-    record::Fact,
+    record::{Fact, Meanings},
 };
 
 const LAST_WITH_CMS: u32 = 13;
@@ -94,8 +95,8 @@ impl Runtime for Java {
         Some(Workers::named(WORKER_NAMES))
     }
 
-    fn explicit_reasons(&self) -> &'static [&'static str] {
-        &[requests::SYSTEM_GC]
+    fn meanings(&self) -> &'static Meanings {
+        &meanings::MEANINGS
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

@@ -13,7 +13,7 @@ use crate::{
     binary::Binary,
     code::locate,
     probe::{Plan, Planner, Probe, Route, Tripwire, Value, Wants, Workers, argument, reuse},
-    record::{Fact, Heap},
+    record::{Fact, Heap, Meanings},
 };
 
 const NURSERY_CAPACITY_GETTER: &str = "_ZNK2v88internal17SemiSpaceNewSpace13TotalCapacityEv";
@@ -43,8 +43,8 @@ impl Runtime for Node {
         Heap::OfThread(tid)
     }
 
-    fn explicit_reasons(&self) -> &'static [&'static str] {
-        v8::EXPLICIT_REASONS
+    fn meanings(&self) -> &'static Meanings {
+        &v8::MEANINGS
     }
 
     /// The function that copies has a section to itself, so that it is not among the code that it

@@ -3,6 +3,7 @@
 mod collecting;
 mod collector;
 mod debug_offsets;
+mod meanings;
 mod pairing;
 mod probes;
 mod stack;
@@ -22,7 +23,7 @@ use crate::{
         Plan, Planner, Probe, REFERENCE_COUNTING, Requests, Route, Value, Wants, argument,
         return_slot, stripped_build,
     },
-    record::Fact,
+    record::{Fact, Meanings},
 };
 
 pub struct Python;
@@ -34,6 +35,10 @@ impl Runtime for Python {
 
     fn recognises(&self, binary: &Binary) -> bool {
         binary.defines("PyGC_Collect") || binary.has_usdt("python", "gc__start")
+    }
+
+    fn meanings(&self) -> &'static Meanings {
+        &meanings::MEANINGS
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

@@ -24,7 +24,7 @@ use crate::{
         locate::{Found, strings::major_minor},
     },
     probe::{Plan, Planner, Probe, Route, Value, Wants, reuse, stripped_build},
-    record::Fact,
+    record::{Fact, Meanings},
 };
 
 /// From this release each call of `gc_continue` is a pause, and every step of a cycle goes through
@@ -77,8 +77,8 @@ impl Runtime for Ruby {
         binary.defines("rb_gc_count") || has_usdt(binary)
     }
 
-    fn explicit_reasons(&self) -> &'static [&'static str] {
-        &["method", "capi"]
+    fn meanings(&self) -> &'static Meanings {
+        &Meanings { explicit_reasons: &["method", "capi"], ..Meanings::NONE }
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

@@ -18,7 +18,7 @@ use crate::{
         Begun, Count, Field, Hit, Key, Label, Mark, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan,
         Planner, Probe, Span, Wants, Word, Workers, argument, stripped_build,
     },
-    record::{Fact, Facts, Heap, Kind},
+    record::{Fact, Facts, Heap, Kind, Meanings},
 };
 
 const EXPLAIN_REASON: &str = "_ZN2JS15ExplainGCReasonENS_8GCReasonE";
@@ -60,8 +60,8 @@ impl Runtime for SpiderMonkey {
         Heap::OfThread(tid)
     }
 
-    fn explicit_reasons(&self) -> &'static [&'static str] {
-        &["API"]
+    fn meanings(&self) -> &'static Meanings {
+        &Meanings { explicit_reasons: &["API"], ..Meanings::NONE }
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

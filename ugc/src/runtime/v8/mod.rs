@@ -10,6 +10,7 @@ use crate::{
     binary::Binary,
     code::locate::{self, Found},
     probe::{PAUSE_AT_ATTACH, Planner, Probe, reuse},
+    record::Meanings,
 };
 
 pub use self::{
@@ -18,7 +19,7 @@ pub use self::{
 };
 
 /// V8 gives this reason to a collection that the program asks for with `gc()`.
-pub const EXPLICIT_REASONS: &[&str] = &["testing"];
+pub const MEANINGS: Meanings = Meanings { explicit_reasons: &["testing"], ..Meanings::NONE };
 
 /// Finds the function for a step of marking by its log message. The text leaves out the start of
 /// the tag `[IncrementalMarking]`, which Node 24 misspells.

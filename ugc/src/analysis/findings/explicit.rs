@@ -1,0 +1,112 @@
+//! A program that calls for collections itself.
+
+use super::case::{Case, MIN_COST_NS, alarm, share};
+use crate::{
+    analysis::{
+        sums::add,
+        units::{count, percent, time},
+    },
+    record::{Finding, GenerationOrder, Meanings, Span},
+    sys::text::printable,
+};
+
+/// Fewer pauses than this are a one-off, unless they are long.
+const MIN_PAUSES: u64 = 3;
+/// They must take this share of the time in pauses.
+const MIN_SHARE: f64 = 0.1;
+
+#[derive(Default)]
+pub struct ExplicitPauses {
+    count: u64,
+    total_ns: u64,
+    first_reason: Option<String>,
+    /// The call, if some of them were only inferred. There may then be more.
+    inferred_call: Option<&'static str>,
+    /// Whether the last collection of more than the youngest generation was a full one.
+    follows_full: bool,
+    repeated_full: u64,
+}
+
+impl ExplicitPauses {
+    pub fn add(&mut self, pause: &Span, meanings: &Meanings) {
+        match (pause.facts.explicit, &meanings.generation_order) {
+            (Some(true), _) => {}
+            (None, Some(order)) if self.breaks(order, pause) => {
+                self.inferred_call = Some(order.call);
+            }
+            _ => return,
+        }
+        self.count += 1;
+        add(&mut self.total_ns, pause.duration_ns);
+        if self.first_reason.is_none() {
+            self.first_reason = pause.facts.reason.clone();
+        }
+    }
+
+    /// Follows the order of the collections, and says whether `pause` is out of turn.
+    fn breaks(&mut self, order: &GenerationOrder, pause: &Span) -> bool {
+        let is_full = pause.name == order.full && pause.facts.reason.is_none();
+        let is_repeated = is_full && self.follows_full;
+        self.follows_full = is_full || (self.follows_full && pause.name == order.youngest);
+        self.repeated_full += u64::from(is_repeated);
+        is_repeated && self.repeated_full > order.full_at_shutdown
+    }
+
+    pub fn note_gap(&mut self) {
+        self.follows_full = false;
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        add(&mut self.total_ns, other.total_ns);
+        self.first_reason = self.first_reason.take().or(other.first_reason);
+        self.inferred_call = self.inferred_call.or(other.inferred_call);
+    }
+
+    pub fn find(&self, case: &Case) -> Option<Finding> {
+        let is_habit = self.count >= MIN_PAUSES || self.total_ns >= MIN_COST_NS;
+        let of_paused = share(self.total_ns, case.summary.gc_ns).min(1.0);
+        if !is_habit || of_paused < MIN_SHARE {
+            return None;
+        }
+        let pauses = count(self.count, "pause");
+        let pauses = match (&self.first_reason, self.inferred_call) {
+            (Some(reason), _) => format!("{pauses} with the reason {}", printable(reason)),
+            (None, Some(call)) => format!("at least {pauses} from {call}"),
+            (None, None) => pauses,
+        };
+        let caller = case.summary.triggers.iter().find(|trigger| trigger.explicit);
+        let place = caller.map(|it| format!(" at {}", printable(&it.at))).unwrap_or_default();
+        let text = format!(
+            "The program calls for collections itself: {pauses} took {}, {} of the time in pauses. \
+             Remove the call{place}, unless it is intended.",
+            time(self.total_ns),
+            percent(of_paused),
+        );
+        Some(alarm("explicit-gc", text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::case::MILLISECOND, *};
+
+    #[test]
+    fn full_collections_out_of_turn_are_explicit_only_where_the_runtime_has_that_order() {
+        let order =
+            GenerationOrder { full: "2", youngest: "0", full_at_shutdown: 1, call: "collect()" };
+        let ordered = Meanings { generation_order: Some(order), ..Meanings::NONE };
+        let text = |names: &'static str, meanings: &Meanings| {
+            let mut explicit = ExplicitPauses::default();
+            for name in names.split(' ') {
+                let pause = Span { name: name.into(), duration_ns: MILLISECOND, ..Span::default() };
+                explicit.add(&pause, meanings);
+            }
+            Some(explicit.find(&Case::of_a_minute(10, 1))?.text)
+        };
+        let found = text("2 2 0 2 2 2", &ordered).unwrap();
+        assert!(found.contains("at least 3 pauses from collect()"), "{found}");
+        assert_eq!(text("2 2 1 2 2 2", &ordered), None);
+        assert_eq!(text("2 2 0 2 2 2", &Meanings::NONE), None);
+    }
+}

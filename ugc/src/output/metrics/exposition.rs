@@ -1,0 +1,200 @@
+//! The names and types of the metrics, and the text of one scrape.
+
+use std::fmt;
+
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, EncodeMetric, MetricEncoder, NoLabelSet, prometheus_text},
+    metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
+    registry::Registry,
+};
+
+use crate::analysis::metrics::{BUCKETS, Histogram, LONG_STOPS, Labels, Running, Series, Totals};
+
+/// A copy of the totals, so that the trace does not wait while they are encoded.
+#[derive(Debug)]
+pub struct Snapshot {
+    series: Vec<(Labels, Series)>,
+    lost_hits: u64,
+    untraced_processes: u64,
+}
+
+/// A label that tells the values of one process or service apart.
+type Label<'a> = Option<(&'static str, &'a str)>;
+
+impl Snapshot {
+    pub fn of(totals: &Totals) -> Self {
+        let series = totals.series().map(|(labels, series)| (labels.clone(), series.clone()));
+        let Totals { lost_hits, untraced_processes, .. } = *totals;
+        Self { series: series.collect(), lost_hits, untraced_processes }
+    }
+
+    pub fn into_text(self) -> Result<String, fmt::Error> {
+        let (mut registry, mut text) = (Registry::with_prefix("ugc"), String::new());
+        registry.register(
+            "untraced_processes",
+            "The processes that are left out, because ugc traces a sample of a large pool",
+            ConstGauge::new(self.untraced_processes),
+        );
+        let lost_hits = ConstCounter::new(self.lost_hits);
+        registry.register("lost_hits", "Probe hits that were not read in time", lost_hits);
+        registry.register_collector(Box::new(self));
+        prometheus_text::encode(&mut text, &registry)?;
+        Ok(text)
+    }
+}
+
+impl Collector for Snapshot {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        let mut families = Families { encoder, series: &self.series };
+        families.of_collections()?;
+        families.of_memory()?;
+        families.of_lost_time()
+    }
+}
+
+struct Families<'a, 'e> {
+    encoder: DescriptorEncoder<'e>,
+    series: &'a [(Labels, Series)],
+}
+
+impl<'a> Families<'a, '_> {
+    fn of_collections(&mut self) -> fmt::Result {
+        self.labelled("gc_pause_seconds", "How long the collector paused the program.", |it| {
+            let kinds = it.running.iter().flat_map(|running| &running.kinds);
+            kinds.filter_map(|(name, (_, pauses))| {
+                Some((Some(("name", &**name)), Pauses((*pauses)?)))
+            })
+        })?;
+        self.labelled("gc_collections", "Collections, or steps of one, that ended.", |it| {
+            let kinds = it.running.iter().flat_map(|running| &running.kinds);
+            kinds.map(|(name, (count, _))| (Some(("name", &**name)), ConstCounter::new(*count)))
+        })?;
+        self.while_running("gc_promoted_bytes", "What young collections promoted.", |it| {
+            it.promoted_bytes.map(ConstCounter::new)
+        })?;
+        self.while_running("process_traced", "The processes that are traced.", |it| {
+            Some(ConstGauge::new(it.processes))
+        })?;
+        let help = "Time in pauses, by what most of each was spent on.";
+        self.labelled("gc_bottleneck_seconds", help, |it| {
+            let all = it.running.iter().flat_map(|running| &running.bottleneck_ns);
+            all.map(|(bottleneck, &ns)| (Some(("bottleneck", bottleneck.name())), seconds(ns)))
+        })
+    }
+
+    fn of_memory(&mut self) -> fmt::Result {
+        let size = |bytes: Option<u64>| Some(ConstGauge::new(bytes? as f64));
+        let rate = |rate: Option<f64>| Some(ConstGauge::new(rate?.round()));
+        let help = "The live heap: what the last major collection left.";
+        self.while_running("heap_after_gc_bytes", help, |it| size(it.live_heap.bytes))?;
+        let help = "Resident memory, where a runtime gives no heap sizes.";
+        self.while_running("resident_bytes", help, |it| size(it.resident.bytes))?;
+        let help = "The live heap's trend since the attach.";
+        self.while_running("heap_growth_bytes_per_second", help, |it| {
+            rate(it.live_heap.bytes_per_second)
+        })?;
+        let help = "Resident memory's trend since the attach.";
+        self.while_running("resident_growth_bytes_per_second", help, |it| {
+            rate(it.resident.bytes_per_second)
+        })
+    }
+
+    fn of_lost_time(&mut self) -> fmt::Result {
+        let by_length = |counts: [u64; LONG_STOPS.len()]| {
+            let labels = LONG_STOPS.map(|(seconds, _)| Some(("over", seconds)));
+            labels.into_iter().zip(counts.map(ConstCounter::new))
+        };
+        let help = "Time for which the whole process stood still, in pauses and stalls.";
+        self.plain("gc_stopped_seconds", help, |it| Some(seconds(it.stopped_ns)))?;
+        let help = "Time that single threads lost to the collector, summed over the threads.";
+        self.plain("gc_thread_stalled_seconds", help, |it| Some(seconds(it.thread_stalled_ns)))?;
+        let help = "Times that the whole process stood still for over this many seconds.";
+        self.labelled("gc_long_pauses", help, |it| by_length(it.long_pauses))?;
+        let help = "How long the process has been in a pause, once that is over a second.";
+        self.while_running("gc_current_pause_seconds", help, |it| {
+            Some(ConstGauge::new(it.current_pause_ns as f64 / 1e9))
+        })?;
+        let help = "Times that one thread waited for the collector for over this many seconds.";
+        self.labelled("gc_long_thread_stalls", help, |it| by_length(it.long_thread_stalls))?;
+        let help = "When ugc attached to the process, and its counters were 0, since 1970.";
+        self.plain("process_attach_time_seconds", help, |it| {
+            Some(ConstGauge::new(it.attach_time?.as_duration().as_secs_f64()))
+        })
+    }
+
+    fn while_running<M: EncodeMetric>(
+        &mut self,
+        name: &str,
+        help: &str,
+        value: impl Fn(&Running) -> Option<M>,
+    ) -> fmt::Result {
+        self.plain(name, help, |series| value(series.running.as_ref()?))
+    }
+
+    fn plain<M: EncodeMetric>(
+        &mut self,
+        name: &str,
+        help: &str,
+        value: impl Fn(&Series) -> Option<M>,
+    ) -> fmt::Result {
+        self.labelled(name, help, |series| value(series).map(|value| (None, value)))
+    }
+
+    /// Writes one family of metrics, unless it has no values.
+    fn labelled<M: EncodeMetric, I: IntoIterator<Item = (Label<'a>, M)>>(
+        &mut self,
+        name: &str,
+        help: &str,
+        values: impl Fn(&'a Series) -> I,
+    ) -> fmt::Result {
+        let all = self.series.iter().flat_map(|(labels, series)| {
+            values(series).into_iter().map(move |(label, value)| (labels, label, value))
+        });
+        let mut all = all.peekable();
+        let Some((.., first)) = all.peek() else { return Ok(()) };
+        let mut family = self.encoder.encode_descriptor(name, help, None, first.metric_type())?;
+        for (labels, label, value) in all {
+            let labels = labels.iter().map(|(name, value)| (*name, &**value)).chain(label);
+            value.encode(family.encode_family(&Vec::from_iter(labels))?)?;
+        }
+        Ok(())
+    }
+}
+
+fn seconds(nanoseconds: u64) -> ConstCounter<f64> {
+    ConstCounter::new(nanoseconds as f64 / 1e9)
+}
+
+struct Pauses(Histogram);
+
+impl EncodeMetric for Pauses {
+    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
+        let Histogram { total_ns, counts } = self.0;
+        let buckets = Vec::from_iter(BUCKETS.into_iter().zip(counts));
+        let (sum, count) = (total_ns as f64 / 1e9, counts.iter().sum());
+        encoder.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Histogram
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        analysis::directory::Directory,
+        record::{Record, Untraced},
+    };
+
+    #[test]
+    fn the_gauge_has_the_processes_that_are_left_out_now() {
+        let mut totals = Totals::default();
+        let record = Record::Untraced(Untraced { time_ns: 0, processes: 3, total: 7 });
+        totals.record(&record, &Directory::new(&[].into()));
+        let text = Snapshot::of(&totals).into_text().unwrap();
+        assert!(text.contains("\nugc_untraced_processes 3\n"), "{text}");
+    }
+}

@@ -1,0 +1,54 @@
+//! What a runtime's own words in the records mean, and the advice that holds only for it. Each
+//! runtime's module fills in one such table, so that `analysis` need name none.
+
+use std::collections::BTreeMap;
+
+pub type MeaningsByLanguage = BTreeMap<&'static str, &'static Meanings>;
+
+pub struct Meanings {
+    /// Its reasons for a collection that the program asked for. Empty if its reasons do not tell
+    /// those apart.
+    pub explicit_reasons: &'static [&'static str],
+    /// How to infer an explicit collection in a release that gives no reasons.
+    pub generation_order: Option<GenerationOrder>,
+    /// The names of the pauses that end concurrent marking, in a collector that frees the old
+    /// garbage only in the minor pauses after that.
+    pub ends_of_marking: &'static [&'static str],
+    /// The text with which the heap's sizes begin, if a pause's description ends with them.
+    pub sizes_in_description: Option<&'static str>,
+    /// The setting that names the threads which are slow to reach a safepoint.
+    pub slow_thread_setting: Option<&'static str>,
+    /// Why its resident memory grows even without a leak, and what to look at instead. Such growth
+    /// then raises no alarm.
+    pub healthy_resident_growth: Option<&'static str>,
+}
+
+/// Describes a collector that by itself runs a full collection only after one of a middle
+/// generation. So the second of two full ones with none of those between was asked for.
+pub struct GenerationOrder {
+    /// The names of a full collection, and of one of the youngest generation.
+    pub full: &'static str,
+    pub youngest: &'static str,
+    /// How many full collections in a row the runtime may run while it shuts down.
+    pub full_at_shutdown: u64,
+    /// The call with which a program asks for one.
+    pub call: &'static str,
+}
+
+impl Meanings {
+    /// For a runtime that needs no special knowledge.
+    pub const NONE: Self = Self {
+        explicit_reasons: &[],
+        generation_order: None,
+        ends_of_marking: &[],
+        sizes_in_description: None,
+        slow_thread_setting: None,
+        healthy_resident_growth: None,
+    };
+
+    /// Whether a collection for `reason` was asked for, if the reason tells.
+    pub fn is_explicit(&self, reason: Option<&str>) -> Option<bool> {
+        let reasons = self.explicit_reasons;
+        reason.filter(|_| !reasons.is_empty()).map(|reason| reasons.contains(&reason))
+    }
+}

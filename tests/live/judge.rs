@@ -11,14 +11,18 @@ fn judge(falsify: impl Fn(usize, u64) -> u64) {
     assert_durations_agree("usdt.c", traced.enumerate().map(|(i, ns)| falsify(i, ns)), logged);
 }
 
+/// 0 in the first run, and from 1 in its retrials.
+fn run_number() -> usize {
+    std::env::var("UGC_TEST_RETRIAL").map_or(0, |number| number.parse().unwrap())
+}
+
 #[test]
-#[should_panic = "no better when run again"]
-fn a_pause_that_is_halved_in_every_run_is_refused() {
-    judge(|i, ns| if i == 3 { ns / 2 } else { ns });
+#[should_panic = "did not agree in most runs"]
+fn a_pause_that_is_halved_in_every_other_run_is_refused() {
+    judge(|i, ns| if i == 3 && run_number().is_multiple_of(2) { ns / 2 } else { ns });
 }
 
 #[test]
 fn a_cpu_that_is_lost_in_the_first_run_only_is_forgiven() {
-    let is_first_run = std::env::var_os("UGC_TEST_RETRIAL").is_none();
-    judge(|i, ns| if i == 0 && is_first_run { ns + 12_000_000 } else { ns });
+    judge(|i, ns| if i == 0 && run_number() == 0 { ns + 12_000_000 } else { ns });
 }

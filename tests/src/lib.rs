@@ -10,11 +10,14 @@ pub mod custom;
 pub mod debian;
 pub mod guest;
 pub mod harm;
-mod judge;
+pub mod judge;
 pub mod modes;
 pub mod namespace;
 #[cfg(feature = "plans")]
 pub mod planning;
+#[cfg(feature = "plans")]
+pub mod recorded_hit;
+pub mod recorder;
 pub mod runtimes;
 mod screen;
 pub mod servers;

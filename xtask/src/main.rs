@@ -48,6 +48,13 @@ enum Task {
         /// Run only the tests whose names contain one of these
         filters: Vec<String>,
     },
+    /// Rewrite the snapshots of plans, or the recordings of hits
+    Update {
+        #[arg(value_parser = ["plans", "hits"])]
+        suite: String,
+        /// Run only the tests whose names contain one of these
+        filters: Vec<String>,
+    },
     /// Check the runtimes of Debian unstable against their own logs
     Sid(sid::Options),
     /// Boot Debian's kernels from 5.10 on, and an arm64 machine, under qemu, and test ugc on each
@@ -83,6 +90,7 @@ fn run() -> Result<()> {
         Task::Ci(options) => tiers::CI.run(&shell, &options),
         Task::Full(options) => tiers::FULL.run(&shell, &options),
         Task::Matrix { filters } => matrix::run(&shell, &filters),
+        Task::Update { suite, filters } => matrix::update(&shell, &suite, &filters),
         Task::Sid(options) => sid::run(&shell, &options),
         Task::Vm(options) => vm::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, &options),

@@ -122,6 +122,12 @@ pub fn run_newest(shell: &Shell) -> Result<()> {
     run_selection(shell, "newest", &[])
 }
 
+/// Has the suite `plans` or `hits` rewrite the files that it is checked against.
+pub fn update(shell: &Shell, suite: &str, filters: &[String]) -> Result<()> {
+    shell.set_var(suites::UPDATE, "1");
+    run_selection(shell, suite, filters)
+}
+
 fn run_selection(shell: &Shell, selection: &str, filters: &[String]) -> Result<()> {
     install_packages(shell)?;
     install_builds(shell)?;

@@ -11,6 +11,8 @@ use crate::{cache, host, java};
 /// Every task gives cargo the same packages and features, or it would compile ugc again.
 pub const EVERYTHING: [&str; 5] =
     ["--locked", "--workspace", "--exclude", "ugc-ebpf", "--all-features"];
+/// Set for the suites that are to rewrite their files.
+pub const UPDATE: &str = "UPDATE_EXPECT";
 const CARGO_PROFILE: &str = "tested";
 const NEXTEST_VERSION: &str = "0.9.143";
 
@@ -49,9 +51,10 @@ pub fn run_live(shell: &Shell, selection: &str, filters: &[String]) -> Result<()
     ];
     // sudo drops the environment.
     let settings = settings.map(|(name, value)| format!("{name}={}", value.display()));
+    let update = shell.var_os(UPDATE).map(|_| format!("{UPDATE}=1"));
     // Root must leave no folder here that `cargo clean` could not empty.
     shell.create_dir(host::target_dir().join("nextest").join(selection))?;
-    let as_root = host::as_root(shell, "env").args(settings).arg("cargo-nextest");
+    let as_root = host::as_root(shell, "env").args(settings).args(update).arg("cargo-nextest");
     Ok(nextest(as_root, selection).args(filters).run()?)
 }
 

@@ -2,13 +2,17 @@
 //!
 //! The two clocks are read microseconds apart, so the [`rules`] allow little. But a thread can lose
 //! its CPU between the two readings, and the figures alone cannot tell that from a fault of ugc.
-//! What tells them apart is that the fault recurs, so such a disagreement gets a [`retrial`].
+//! What tells them apart is that the fault recurs. So after a disagreement the test is run again,
+//! and most runs must agree: see [`retrial`].
 
-mod retrial;
-mod rules;
+pub mod retrial;
+pub mod rules;
 
 use self::rules::{Durations, EMULATED_SHARE};
-use crate::guest;
+use crate::{
+    guest,
+    recorder::{self, Entry},
+};
 
 /// Takes ugc's and the runtime's nanoseconds for the same collections, in the same order. Their
 /// count, their median, their total and each of the longest must agree. They must also be long
@@ -21,12 +25,12 @@ pub fn assert_durations_agree(
     traced: impl IntoIterator<Item = u64>,
     logged: impl IntoIterator<Item = f64>,
 ) {
-    let traced: Vec<f64> = traced.into_iter().map(|nanoseconds| nanoseconds as f64).collect();
-    let logged: Vec<f64> = logged.into_iter().collect();
+    let (traced, logged) = (Vec::from_iter(traced), Vec::from_iter(logged));
     assert_eq!(traced.len(), logged.len(), "{label}: counts of ugc and of the runtime");
     assert!(!logged.is_empty(), "{label}: the runtime logged no collection");
+    let durations = Durations::new(traced.iter().map(|&ns| ns as f64).collect(), logged.clone());
+    recorder::append(&Entry::Durations { label: label.into(), traced, logged });
 
-    let durations = Durations::new(traced, logged);
     let verdict = if guest::is_emulated() { durations.judge_roughly() } else { durations.judge() };
     settle(label, &durations, verdict);
 }
@@ -50,7 +54,7 @@ pub fn assert_upheld(label: &str, verdict: Result<String, String>) {
     if let Err(objection) = verdict
         && let Err(retrials) = retrial::ask_for(label)
     {
-        panic!("{label}: {objection}\nIt was no better when run again:\n{retrials}");
+        panic!("{label}: {objection}\nIt did not agree in most runs:\n{retrials}");
     }
 }
 

@@ -31,7 +31,7 @@ pub use self::{
     hit::{Hit, Mark},
     messages::{INSTALL_SYMBOLS, REFERENCE_COUNTING, reuse, stripped_build, unknown_build},
     open_spans::{ANY_THREAD, Begun, Concurrent, Key, Open, OpenSpans, PROCESS},
-    pairing::{ActivePairing, Pairing},
+    pairing::{ActivePairing, HIT_OBSERVER, Pairing},
     pause_flag::{LocatedFlag, PAUSE_AT_ATTACH, PauseFlag, RaisedIf},
     plan::{Notes, Plan, Route},
     planner::{Operands, Planner},

@@ -1,8 +1,11 @@
 //! The part of a runtime that matches the hit at each begin with the hit at its end.
 
-use std::{any::Any, fmt};
+use std::{any::Any, fmt, sync::OnceLock};
 
 use super::{Hit, OpenSpans, Site};
+
+/// Is shown each hit that a pairing gets. ugc sets none: `tests/hits` records through it.
+pub static HIT_OBSERVER: OnceLock<fn(&Site, &Hit)> = OnceLock::new();
 
 /// Turns the hits of one process into spans.
 ///
@@ -25,6 +28,9 @@ pub struct Active<P>(pub P);
 
 impl<P: Pairing> ActivePairing for Active<P> {
     fn hit(&mut self, site: &Site, hit: &Hit, spans: &mut OpenSpans) {
+        if let Some(observe) = HIT_OBSERVER.get() {
+            observe(site, hit);
+        }
         let role: &dyn Any = &*site.role;
         let role = role.downcast_ref().expect("all plans of a runtime have one type of role");
         self.0.hit(*role, hit, spans);

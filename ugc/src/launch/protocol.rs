@@ -10,7 +10,7 @@ use std::{
 use nix::poll::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::family::Standing;
+use super::family::MemberStatus;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
@@ -56,7 +56,7 @@ pub enum Report {
     },
     Member {
         pid: i32,
-        standing: Standing,
+        status: MemberStatus,
     },
     /// A process is a member no more, but has not exited.
     Lost {

@@ -18,9 +18,9 @@ fn hold_script(script: &str, follow: bool, test: impl AsyncFnOnce(Command)) {
         let holder = Holder::fork(follow).unwrap();
         let command = Command::start(&words, holder, block_signals().unwrap(), drop).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let patience = std::time::Duration::from_secs(60);
+        let limit = std::time::Duration::from_secs(60);
         return runtime
-            .block_on(async { tokio::time::timeout(patience, test(command)).await })
+            .block_on(async { tokio::time::timeout(limit, test(command)).await })
             .unwrap();
     }
     let mut again = process::Command::new(env::current_exe().unwrap());

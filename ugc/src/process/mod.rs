@@ -30,5 +30,5 @@ pub use self::{
     },
     relatives::{Activity, Vitals},
     root::Root,
-    state::{CodeFingerprint, Image, first_thread_gone, without_url},
+    state::{CodeFingerprint, Image, first_thread_gone},
 };

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use procfs::process::{Stat, StatFlags};
 
 use super::{Process, container, is_gone, is_part_of_ugc, is_short_of_descriptors, parse};
+use crate::sys::text::without_url;
 
 /// Changes when a process maps or unmaps code, or calls `exec`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -127,10 +128,4 @@ pub fn first_thread_gone(pid: u32) -> String {
         "the first thread of process {pid} has exited, and the kernel needs it to probe the others: \
          make the program keep that thread alive"
     )
-}
-
-/// A thread's name, up to the scheme of any URL in it. A program that takes a URL as its title gives
-/// the kernel the first 15 bytes, which may reach into a password.
-pub fn without_url(name: &str) -> &str {
-    name.split("://").next().unwrap_or(name)
 }

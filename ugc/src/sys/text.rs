@@ -30,6 +30,12 @@ pub fn word(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// A thread's name, up to the scheme of any URL in it. A program that takes a URL as its title gives
+/// the kernel the first 15 bytes, which may reach into a password.
+pub fn without_url(name: &str) -> &str {
+    name.split("://").next().unwrap_or(name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

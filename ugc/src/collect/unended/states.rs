@@ -350,7 +350,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pause_that_no_inquiry_found_is_no_stall_after_a_loss_or_a_long_silence() {
+    fn a_pause_that_no_check_found_is_no_stall_after_a_loss_or_a_long_silence() {
         assert_eq!(states(&[(1, 0)]).settle_after_loss(), []);
         assert_eq!(states(&[(1, 0)]).settle_at_trace_end(5000 * MILLISECOND), []);
     }

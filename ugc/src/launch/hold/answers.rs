@@ -8,7 +8,7 @@ use nix::{sys::ptrace, unistd::Pid};
 use super::{
     DEADLINE, Hold,
     inspect::{self, Inspection},
-    member::{Grip, Member},
+    member::{HoldState, Member},
     question::{Finding, Question},
 };
 use crate::{
@@ -36,7 +36,7 @@ impl Hold {
     /// Keeps `thread` in its stop until both answers are in.
     pub(super) fn ask(&mut self, process: Pid, thread: Pid, cause: Cause) {
         let Some(member) =
-            self.members.get_mut(&process).filter(|member| member.grip == Grip::Held)
+            self.members.get_mut(&process).filter(|member| member.state == HoldState::Held)
         else {
             return self.restart(thread, 0);
         };
@@ -179,7 +179,7 @@ impl Hold {
         let graced =
             self.members.iter().filter(|(_, member)| member.release_at.is_some_and(|at| at <= now));
         for process in Vec::from_iter(graced.map(|(&process, _)| process)) {
-            self.let_go(process, Grip::Released);
+            self.let_go(process, HoldState::Released);
         }
     }
 }

@@ -16,7 +16,7 @@ use memchr::memmem;
 use crate::{
     binary::Binary,
     process::{Namespace, Process},
-    sys::threads::lock,
+    sys::{diagnostics::os_error, threads::lock},
 };
 
 /// The starts of the file names under which launchers look for a runtime.
@@ -119,8 +119,16 @@ impl FileInspector {
         if let Some(&traits) = lock(&self.known).get(&version) {
             return Some(traits);
         }
-        let traits =
-            Binary::open(file, Path::new(""), None).map(|binary| read(&binary)).unwrap_or_default();
+        // After a read error the traits are unknown, and the next run of the file tries again.
+        let traits = match Binary::open(file, Path::new(""), None) {
+            Ok(binary) => {
+                let traits = read(&binary);
+                binary.check_reads().ok()?;
+                traits
+            }
+            Err(error) if os_error(&error).is_some() => return None,
+            Err(_) => FileTraits::default(),
+        };
         lock(&self.known).put(version, traits);
         Some(traits)
     }

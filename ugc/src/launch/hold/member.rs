@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::run::Run;
-use crate::launch::{executable::Executable, family::Standing, protocol::StopId};
+use crate::launch::{executable::Executable, family::MemberStatus, protocol::StopId};
 
 /// The grace period. Without `--follow`, a process stays held for this long after its runtime is
 /// found, in case it only goes on to `exec` another.
@@ -20,7 +20,7 @@ pub const STORM_SIGNALS: u32 = 1000;
 
 /// Whether ugc is tracing a member with ptrace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Grip {
+pub enum HoldState {
     #[default]
     Held,
     /// It is let go for now: until ugc is continued, or a handover is over.
@@ -33,7 +33,7 @@ pub enum Grip {
 pub struct Member {
     pub run: Run,
     pub executable: Option<Executable>,
-    pub grip: Grip,
+    pub state: HoldState,
     /// Reports its exit while it is not held.
     pub pidfd: Option<OwnedFd>,
     /// Whether it has yet to call `exec`, and until then is a copy of ugc or borrows its parent's
@@ -47,7 +47,7 @@ pub struct Member {
     pub release_at: Option<Instant>,
     pub signals: SignalCount,
     /// What ugc was last told of it.
-    pub published: Option<Standing>,
+    pub published: Option<MemberStatus>,
 }
 
 impl Member {
@@ -56,9 +56,9 @@ impl Member {
         follow || !self.run.has_runtime()
     }
 
-    pub fn standing(&self, follow: bool) -> Standing {
-        let is_held = self.grip == Grip::Held;
-        Standing {
+    pub fn status(&self, follow: bool) -> MemberStatus {
+        let is_held = self.state == HoldState::Held;
+        MemberStatus {
             is_hidden: is_held && self.is_hidden,
             catches_loads: is_held && (self.is_hidden || self.run.catches_loads()),
             held_executable: self.executable.filter(|_| is_held),
@@ -69,7 +69,7 @@ impl Member {
     /// Starts the grace period, if the process has a runtime. With `--follow` there is none,
     /// because every fork must be caught.
     pub fn begin_grace(&mut self, follow: bool) {
-        if self.run.has_runtime() && !follow && self.grip != Grip::Released {
+        if self.run.has_runtime() && !follow && self.state != HoldState::Released {
             self.release_at.get_or_insert_with(|| Instant::now() + GRACE);
         }
     }
@@ -77,7 +77,7 @@ impl Member {
 
 /// How many signals a member gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Traffic {
+pub enum SignalRate {
     Light,
     /// Enough to end a runtime's grace period.
     Steady,
@@ -92,10 +92,10 @@ pub struct SignalCount {
 }
 
 impl SignalCount {
-    pub fn add(&mut self, signal: c_int, now: Instant) -> Traffic {
+    pub fn add(&mut self, signal: c_int, now: Instant) -> SignalRate {
         // A shell gets SIGCHLD for each command that it runs, and must stay held.
         if signal == libc::SIGCHLD {
-            return Traffic::Light;
+            return SignalRate::Light;
         }
         if self.second_began.is_none_or(|began| now - began >= Duration::from_secs(1)) {
             (self.second_began, self.this_second) = (Some(now), 0);
@@ -103,11 +103,11 @@ impl SignalCount {
         self.this_second += 1;
         self.total = self.total.saturating_add(1);
         if self.this_second > STORM_SIGNALS {
-            Traffic::Storm
+            SignalRate::Storm
         } else if self.total >= GRACE_SIGNALS {
-            Traffic::Steady
+            SignalRate::Steady
         } else {
-            Traffic::Light
+            SignalRate::Light
         }
     }
 }
@@ -116,17 +116,17 @@ impl SignalCount {
 mod tests {
     use super::*;
 
-    fn traffic(signal: c_int, count: u32, gap: Duration) -> Traffic {
+    fn rate(signal: c_int, count: u32, gap: Duration) -> SignalRate {
         let (mut signals, start) = (SignalCount::default(), Instant::now());
-        (0..count).fold(Traffic::Light, |_, n| signals.add(signal, start + n * gap))
+        (0..count).fold(SignalRate::Light, |_, n| signals.add(signal, start + n * gap))
     }
 
     #[test]
     fn a_storm_is_a_rate_and_children_raise_none() {
         let (fast, slow) = (Duration::from_micros(500), Duration::from_millis(2));
-        assert_eq!(traffic(libc::SIGURG, GRACE_SIGNALS - 1, fast), Traffic::Light);
-        assert_eq!(traffic(libc::SIGURG, STORM_SIGNALS + 1, slow), Traffic::Steady);
-        assert_eq!(traffic(libc::SIGURG, STORM_SIGNALS + 1, fast), Traffic::Storm);
-        assert_eq!(traffic(libc::SIGCHLD, STORM_SIGNALS + 1, fast), Traffic::Light);
+        assert_eq!(rate(libc::SIGURG, GRACE_SIGNALS - 1, fast), SignalRate::Light);
+        assert_eq!(rate(libc::SIGURG, STORM_SIGNALS + 1, slow), SignalRate::Steady);
+        assert_eq!(rate(libc::SIGURG, STORM_SIGNALS + 1, fast), SignalRate::Storm);
+        assert_eq!(rate(libc::SIGCHLD, STORM_SIGNALS + 1, fast), SignalRate::Light);
     }
 }

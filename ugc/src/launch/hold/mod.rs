@@ -31,7 +31,7 @@ use nix::{
 use self::{
     call::Edge,
     inspect::FileInspector,
-    member::{Grip, Member, STORM_SIGNALS, Traffic},
+    member::{HoldState, Member, STORM_SIGNALS, SignalRate},
     programs::{Program, Programs},
     question::{Finding, Question},
     run::{Need, Pace, Run},
@@ -133,7 +133,7 @@ impl Hold {
                 "cannot pause the command while attaching (ptrace: {error}), so its first \
                  collections may be missed"
             ));
-            self.let_go(command, Grip::Released);
+            self.let_go(command, HoldState::Released);
         }
         self.link.send(&Report::Ready);
     }
@@ -197,7 +197,7 @@ impl Hold {
     }
 
     fn holds(&self, process: Pid) -> bool {
-        self.members.get(&process).is_some_and(|member| member.grip == Grip::Held)
+        self.members.get(&process).is_some_and(|member| member.state == HoldState::Held)
     }
 
     fn on_exec(&mut self, process: Pid) {
@@ -246,13 +246,13 @@ impl Hold {
         else {
             return false;
         };
-        let (grip, is_hidden) = (parent.grip, shares_memory || parent.is_hidden);
+        let (state, is_hidden) = (parent.state, shares_memory || parent.is_hidden);
         let run = if is_hidden { Run::default() } else { parent.run.clone() };
         let must_report = run.may_have_runtime();
         let executable = parent.executable;
         self.members.insert(child, Member { run, executable, is_hidden, ..Member::default() });
-        if grip != Grip::Held {
-            self.let_go(child, grip);
+        if state != HoldState::Held {
+            self.let_go(child, state);
         }
         must_report
     }
@@ -276,22 +276,22 @@ impl Hold {
 
     fn on_signal(&mut self, process: Pid, thread: Pid, signal: c_int) {
         if let Some(member) =
-            self.members.get_mut(&process).filter(|member| member.grip == Grip::Held)
+            self.members.get_mut(&process).filter(|member| member.state == HoldState::Held)
         {
             match member.signals.add(signal, Instant::now()) {
-                Traffic::Steady | Traffic::Storm if member.release_at.is_some() => {
-                    self.let_go(process, Grip::Released);
+                SignalRate::Steady | SignalRate::Storm if member.release_at.is_some() => {
+                    self.let_go(process, HoldState::Released);
                 }
-                Traffic::Storm => {
+                SignalRate::Storm => {
                     self.warn(format!(
                         "process {} gets over {STORM_SIGNALS} signals a second, which ptrace \
                          would slow, so ugc no longer pauses it to attach: the first collections \
                          of what it starts from now on may be missed",
                         self.shown(process)
                     ));
-                    self.let_go(process, Grip::Released);
+                    self.let_go(process, HoldState::Released);
                 }
-                Traffic::Light | Traffic::Steady => {}
+                SignalRate::Light | SignalRate::Steady => {}
             }
         }
         self.restart(thread, signal);
@@ -320,12 +320,13 @@ impl Hold {
     /// Lets a stopped thread go on, with `signal` unless that is 0.
     fn restart(&mut self, thread: Pid, signal: c_int) {
         let process = self.tracees.get(&thread).map_or(thread, |tracee| tracee.process);
-        let member = self.members.get_mut(&process).filter(|member| member.grip == Grip::Held);
+        let member =
+            self.members.get_mut(&process).filter(|member| member.state == HoldState::Held);
         let mut how = match member.map(|member| member.run.pace(&mut self.programs)) {
             Some(Pace::Step) => Restart::Step,
             Some(Pace::Run) => Restart::Run,
             Some(Pace::LetGo) => {
-                self.let_go(process, Grip::Released);
+                self.let_go(process, HoldState::Released);
                 Restart::Detach
             }
             None => Restart::Detach,
@@ -340,12 +341,12 @@ impl Hold {
         sys::restart(thread, how, signal);
     }
 
-    /// Tells ugc of any change in a member's standing.
+    /// Tells ugc of any change in a member's status.
     fn publish(&mut self, process: Pid) {
         let Some(member) = self.members.get_mut(&process) else { return };
-        let standing = member.standing(self.follow);
-        if member.published.replace(standing) != Some(standing) {
-            self.link.queue(&Report::Member { pid: process.as_raw(), standing });
+        let status = member.status(self.follow);
+        if member.published.replace(status) != Some(status) {
+            self.link.queue(&Report::Member { pid: process.as_raw(), status });
         }
     }
 

@@ -9,17 +9,17 @@ use nix::unistd::Pid;
 
 use super::{
     Hold,
-    member::{Grip, Member},
+    member::{HoldState, Member},
     run::Run,
 };
 use crate::launch::{protocol::Report, sys};
 
 impl Hold {
-    pub(super) fn let_go(&mut self, process: Pid, grip: Grip) {
+    pub(super) fn let_go(&mut self, process: Pid, state: HoldState) {
         let Some(member) = self.members.get_mut(&process) else { return };
-        member.grip = grip;
+        member.state = state;
         member.run.lose_track();
-        member.release_at.take_if(|_| grip == Grip::Released);
+        member.release_at.take_if(|_| state == HoldState::Released);
         member.pidfd = member.pidfd.take().or_else(|| crate::process::pidfd_open(process).ok());
         if member.pidfd.is_none() {
             // Without a pidfd its exit would go unseen, and its PID might then be reused.
@@ -36,15 +36,19 @@ impl Hold {
 
     /// Whether any member is held, or will be again.
     pub(super) fn holds_any(&self) -> bool {
-        self.members.values().any(|member| member.grip != Grip::Released)
+        self.members.values().any(|member| member.state != HoldState::Released)
     }
 
-    fn members_with(&self, grip: Grip) -> Vec<Pid> {
-        self.members.iter().filter(|(_, member)| member.grip == grip).map(|(&pid, _)| pid).collect()
+    fn members_with(&self, state: HoldState) -> Vec<Pid> {
+        self.members
+            .iter()
+            .filter(|(_, member)| member.state == state)
+            .map(|(&pid, _)| pid)
+            .collect()
     }
 
-    /// Lets go of the members that have `from` as their grip, even if they wait for an answer.
-    fn let_all_go(&mut self, from: Grip, to: Grip) {
+    /// Lets go of the members whose state is `from`, even if they wait for an answer.
+    fn let_all_go(&mut self, from: HoldState, to: HoldState) {
         for process in self.members_with(from) {
             self.let_go(process, to);
         }
@@ -54,8 +58,8 @@ impl Hold {
     }
 
     pub(super) fn release_all(&mut self) {
-        self.let_all_go(Grip::Held, Grip::Released);
-        self.let_all_go(Grip::Paused, Grip::Released);
+        self.let_all_go(HoldState::Held, HoldState::Released);
+        self.let_all_go(HoldState::Paused, HoldState::Released);
     }
 
     /// Lets go of everything until [`Self::unpause`], because ugc is stopped and cannot answer.
@@ -65,7 +69,7 @@ impl Hold {
         let may_start_more =
             |pid: Pid| self.members[&pid].children_count(self.follow) && is_awake(pid);
         if !self.questions.is_empty()
-            || self.members_with(Grip::Held).into_iter().any(may_start_more)
+            || self.members_with(HoldState::Held).into_iter().any(may_start_more)
         {
             self.warn(
                 "the command ran on while ugc was stopped: the collections of any process that it \
@@ -74,7 +78,7 @@ impl Hold {
             );
         }
         self.is_paused = true;
-        self.let_all_go(Grip::Held, Grip::Paused);
+        self.let_all_go(HoldState::Held, HoldState::Paused);
     }
 
     pub(super) fn unpause(&mut self) {
@@ -86,7 +90,7 @@ impl Hold {
     /// Whether a thread is still traced that should not be, and no other needs its tracer just now.
     pub(super) fn is_due_for_handover(&self) -> bool {
         let is_starting = |member: &Member| {
-            member.grip == Grip::Held && (member.is_hidden || member.run.is_starting())
+            member.state == HoldState::Held && (member.is_hidden || member.run.is_starting())
         };
         self.tracees.values().any(|tracee| !self.holds(tracee.process))
             && !self.tracees.values().any(|tracee| tracee.is_new || tracee.waiter.is_busy())
@@ -97,10 +101,11 @@ impl Hold {
 
     /// Must be called just before the tracer's thread ends.
     pub(super) fn begin_handover(&mut self) {
-        let kept = |process| self.members.get(&process).is_some_and(|it| it.grip != Grip::Released);
+        let kept =
+            |process| self.members.get(&process).is_some_and(|it| it.state != HoldState::Released);
         let tracees = self.tracees.drain().filter(|(_, tracee)| kept(tracee.process));
         self.former_tracees.extend(tracees);
-        self.let_all_go(Grip::Held, Grip::Paused);
+        self.let_all_go(HoldState::Held, HoldState::Paused);
     }
 
     pub(super) fn end_handover(&mut self) {
@@ -111,7 +116,7 @@ impl Hold {
 
     /// Seizes again what is paused, and what that has started since.
     fn seize_paused(&mut self) {
-        let mut queue = self.members_with(Grip::Paused);
+        let mut queue = self.members_with(HoldState::Paused);
         while let Some(process) = queue.pop() {
             let Some(member) = self.members.get(&process) else { continue };
             let children_count = member.children_count(self.follow);
@@ -128,7 +133,7 @@ impl Hold {
             });
             for child in children {
                 self.members.insert(child, Member { run: Run::unseen(), ..Member::default() });
-                self.let_go(child, Grip::Paused);
+                self.let_go(child, HoldState::Paused);
                 queue.push(child);
             }
         }
@@ -145,10 +150,10 @@ impl Hold {
             }
         }
         if !self.tracees.values().any(|tracee| tracee.process == process) {
-            return self.let_go(process, Grip::Released);
+            return self.let_go(process, HoldState::Released);
         }
         if let Some(member) = self.members.get_mut(&process) {
-            (member.grip, member.pidfd) = (Grip::Held, None);
+            (member.state, member.pidfd) = (HoldState::Held, None);
             // It may have called `exec` meanwhile.
             (member.is_hidden, member.executable) = (false, None);
         }

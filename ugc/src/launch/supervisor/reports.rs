@@ -25,7 +25,9 @@ impl Supervisor {
         if self.link.is_closed() {
             return;
         }
-        self.link.receive().into_iter().for_each(|report| self.on_report(report));
+        for report in self.link.receive() {
+            self.on_report(report);
+        }
         if self.link.is_closed() && !self.is_released {
             self.stops.end_all();
             self.family.note_end_of_hold();
@@ -44,7 +46,7 @@ impl Supervisor {
                 let stop = Stop::new(pid as u32, cause, self.stops.get(id), self.inbox.mailbox());
                 let _ = self.events.send(Event::Stopped(stop));
             }
-            Report::Member { pid, standing } => self.family.set(Pid::from_raw(pid), standing),
+            Report::Member { pid, status } => self.family.set(Pid::from_raw(pid), status),
             Report::Lost { pid } => self.family.remove(Pid::from_raw(pid)),
             Report::Exited { pid, cpu_ns } => self.on_exit(Pid::from_raw(pid), cpu_ns),
             Report::Warning(warning) => log::warn!("{warning}"),

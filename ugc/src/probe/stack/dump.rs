@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::process::without_url;
+use crate::sys::text::without_url;
 
 /// A stack with more frames loses its outermost ones, and says so.
 pub const MAX_FRAMES: usize = 64;

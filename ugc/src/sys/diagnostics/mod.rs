@@ -31,9 +31,15 @@ const MAX_WARNINGS: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
 pub const BUG: &str = "it sets off a bug in ugc: please report that, with the panic's message";
 
 /// Messages that wait while a full-screen view has the terminal.
-static HELD: Mutex<Option<VecDeque<String>>> = Mutex::new(None);
+static HELD: Mutex<Option<Held>> = Mutex::new(None);
 /// Set by [`write_in_background`]. Until then, each message is written by the thread that logs it.
 static QUEUE: OnceLock<Arc<Queue>> = OnceLock::new();
+
+#[derive(Default)]
+struct Held {
+    messages: VecDeque<String>,
+    dropped: usize,
+}
 
 struct Stderr;
 
@@ -53,8 +59,11 @@ impl Log for Stderr {
         let message = format!("{prefix}: {}\n", lines.join("\n"));
         match &mut *lock(&HELD) {
             Some(held) => {
-                held.drain(..(held.len() + 1).saturating_sub(MAX_HELD));
-                held.push_back(message);
+                held.messages.push_back(message);
+                if held.messages.len() > MAX_HELD {
+                    held.messages.pop_front();
+                    held.dropped += 1;
+                }
             }
             None => write(&message),
         }
@@ -140,12 +149,15 @@ pub fn hold() {
 }
 
 pub fn latest_held() -> Option<String> {
-    lock(&HELD).as_ref()?.back().cloned()
+    lock(&HELD).as_ref()?.messages.back().cloned()
 }
 
 pub fn release() {
-    let held = lock(&HELD).take();
-    for message in held.unwrap_or_default() {
+    let Some(Held { messages, dropped }) = lock(&HELD).take() else { return };
+    if dropped > 0 {
+        log::warn!("{dropped} older messages were dropped while the full-screen view was shown");
+    }
+    for message in messages {
         write(&message);
     }
 }
@@ -161,6 +173,7 @@ mod tests {
         (0..=MAX_WARNINGS.get()).for_each(|number| warn_once(format!("number {number}")));
         (0..2).for_each(|_| warn_once("one more".into()));
         let held = lock(&HELD).take().unwrap();
-        assert_eq!(held.iter().filter(|message| message.contains("one more")).count(), 1);
+        assert_eq!(held.messages.iter().filter(|it| it.contains("one more")).count(), 1);
+        assert!(held.dropped + held.messages.len() > MAX_WARNINGS.get() + 1);
     }
 }

@@ -57,9 +57,11 @@ impl<R> Probe<R> {
         Self { is_anchored_at_entry: true, ..self }
     }
 
-    /// As [`Self::anchored`], for an instruction inside such a function. `slot` is its
-    /// [`return_slot`].
-    pub fn anchored_by(self, slot: Option<Value>) -> Self {
+    /// As [`Self::anchored`], for the instruction `begin` inside a function. There is no anchor
+    /// unless that also holds one of `ends`, because the call may then return before the pause
+    /// ends.
+    pub fn anchored_inside(self, binary: &Binary, begin: u64, ends: &[u64]) -> Self {
+        let slot = slot_from_inside(binary, begin, ends);
         self.read(RETURN_ADDRESS, slot.clone().map(|slot| slot.load(0))).read(RETURN_SLOT, slot)
     }
 
@@ -85,9 +87,8 @@ fn slot_from_entry(binary: &Binary, entry: u64) -> Option<Value> {
     Some(Value { displacement, ..abi.stack_pointer.into() })
 }
 
-/// Where the return address is at the instruction `begin`, by the unwind table. It is `None` unless
-/// the same function also holds one of `ends`. Otherwise the call may return before the pause ends.
-pub fn return_slot(binary: &Binary, begin: u64, ends: &[u64]) -> Option<Value> {
+/// The return slot, as seen from the instruction `begin`, by the unwind table.
+fn slot_from_inside(binary: &Binary, begin: u64, ends: &[u64]) -> Option<Value> {
     let function = binary.function_around(begin)?;
     ends.iter().find(|end| function.contains(end))?;
     let frame = binary.unwind()?.frame(begin)?;

@@ -38,8 +38,8 @@ impl Requests {
         probe.read(CALLER, Value::of(Base::ReturnAddress)).with_load_address()
     }
 
-    /// Notes a request, from the hit at the entry of the function. `requester` is its thread, or the
-    /// process if another thread may do the collection.
+    /// Notes a request, from the hit at the entry of the function. `requester` is its thread, or
+    /// the process if another thread may do the collection.
     pub fn begin(&self, requester: Key, hit: &Hit, spans: &mut OpenSpans) {
         let caller = hit.file_address(CALLER).zip(self.runtime.as_ref());
         let is_own = caller.is_some_and(|(caller, code)| code.contains(&caller));

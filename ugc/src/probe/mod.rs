@@ -25,7 +25,7 @@ mod wants;
 mod workers;
 
 pub use self::{
-    anchor::{Anchor, return_slot},
+    anchor::Anchor,
     explicit::Requests,
     field::{Array, Block, Count, Field, FieldType, Flag, Float, LOAD_ADDRESS, Signed, Str, Word},
     hit::{Hit, Mark},

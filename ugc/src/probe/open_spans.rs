@@ -216,6 +216,15 @@ mod tests {
     }
 
     #[test]
+    fn too_many_parts_are_an_overflow() {
+        let mut spans = OpenSpans::default();
+        spans.bound_parts(128);
+        assert_eq!(spans.overflow(), None);
+        spans.bound_parts(129);
+        assert_eq!(spans.overflow(), Some(129));
+    }
+
+    #[test]
     fn a_pause_keeps_its_anchor_when_sampling_moves_its_start() {
         let mut begin = Hit { stack_pointer: 900, ..hit(100, 1) };
         begin.mark.sample = Some(Sample { cost: 30, ..Sample::default() });

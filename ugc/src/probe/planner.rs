@@ -147,7 +147,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         Ok(())
     }
 
-    /// As [`Self::exits`], but a tail call is an exit. See [`locate::own_exits`].
+    /// As [`Self::exits`], but a tail call is an exit. See [`Found::own_exits`].
     pub fn own_exits(&mut self, function: &Found, probe: Probe<R>) -> Result<()> {
         let exits = function.own_exits();
         let exits = exits.with_context(|| format!("cannot find where {function} ends"))?;

@@ -1,8 +1,9 @@
 //! The place at which glibc's dynamic loader preloads a library.
 //!
-//! A preloaded library can move any program's code to large pages, in its constructor. ugc waits for
-//! those before it attaches. But the kernel puts probes back after an `exec`, ahead of the new
-//! program's constructors. So the loader gets a tripwire, like a program that [copies](Tripwire) itself.
+//! A preloaded library can move any program's code to large pages, in its constructor. ugc waits
+//! for those before it attaches. But the kernel puts probes back after an `exec`, ahead of the new
+//! program's constructors. So the loader gets a tripwire, like a program that [copies](Tripwire)
+//! itself.
 
 use anyhow::Result;
 use ugc_common::MAX_CONDITIONS;

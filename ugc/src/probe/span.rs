@@ -1,5 +1,5 @@
-//! How a pairing makes spans, from the hit at a begin and the hit at an end. A pairing does not know
-//! which process it serves, so a span becomes a record only when the trace adds its [`Owner`].
+//! How a pairing makes spans, from the hit at a begin and the hit at an end. A pairing does not
+//! know which process it serves, so a span becomes a record only when the trace adds its [`Owner`].
 
 use std::sync::Arc;
 
@@ -117,8 +117,8 @@ impl Mark {
         }
     }
 
-    /// The span for a pause that ends here, and whose begin was not seen. It has no length until the
-    /// trace has found that it began before the attach.
+    /// The span for a pause that ends here, and whose begin was not seen. It has no length until
+    /// the trace has found that it began before the attach.
     pub fn end_of_unseen_pause(&self, label: impl Into<Label>) -> Span {
         let Label { description, scope, gc, .. } = label.into();
         let end = self.stall_until(self, StallKind::Partial, description);

@@ -45,7 +45,8 @@ pub struct GlibcThread {
     pub starts_at_thread_pointer: bool,
     /// The offset in that structure of `specific_1stblock`, the values of the first pthread keys.
     pub first_keys: u32,
-    /// The offset from the thread pointer of `dtv`, which leads to each module's thread-local block.
+    /// The offset from the thread pointer of `dtv`, which leads to each module's thread-local
+    /// block.
     pub module_vector: u32,
 }
 

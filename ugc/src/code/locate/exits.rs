@@ -6,10 +6,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::{Function, decode};
-use crate::{
-    binary::{Binary, Symbol},
-    code::arch::Branch,
-};
+use crate::{binary::Binary, code::arch::Branch};
 
 /// How many cold parts and tail-called functions one function may lead to.
 const MAX_PARTS: usize = 64;
@@ -27,15 +24,7 @@ pub fn exits(binary: &Binary, function: &Function) -> Result<Vec<Exit>> {
     exits_through(binary, function, |_| true)
 }
 
-/// As [`exits`], but a tail call is an exit. This is for a function that may end by jumping to a
-/// common one, such as a mutex's `unlock`, whose own exits are hot.
-pub fn own_exits(binary: &Binary, function: &Symbol) -> Result<Vec<Exit>> {
-    let cold_parts = binary.symbols_with_prefix(&format!("{}.cold", function.name));
-    exits_through(binary, &function.range(), |part| {
-        cold_parts.iter().any(|cold| cold.range() == *part)
-    })
-}
-
+/// As [`exits`], but a jump to code that does not pass `follows` is an exit.
 pub(super) fn exits_through(
     binary: &Binary,
     function: &Function,

@@ -21,7 +21,7 @@ pub use self::{
         Function, abi, cpu, decode, evaluate, named_fields, referenced_addresses, strings_in,
     },
     emulated::{emulated_after_return, emulated_near, is_stepped},
-    exits::{Exit, exits, own_exits},
+    exits::{Exit, exits},
     scan::{MAX_TEXT_BYTES, has_string},
     search::{
         Candidates, Found, among, listed_with, raisers_of, report, symbol, users_of,

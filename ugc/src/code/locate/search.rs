@@ -170,14 +170,6 @@ impl<'a> Candidates<'a> {
     pub fn taking(self, parameters: &[Parameter]) -> Self {
         self.that(&format!("takes {parameters:?}"), |function| function.takes(parameters))
     }
-
-    pub fn calling(self, callee: &Found) -> Self {
-        self.that(&format!("calls {callee}"), |function| function.calls(callee))
-    }
-
-    pub fn other_than(self, other: &Found) -> Self {
-        self.that(&format!("is not {other}"), |function| function.code != other.code)
-    }
 }
 
 fn in_words(count: &RangeInclusive<usize>) -> String {
@@ -239,10 +231,18 @@ impl<'a> Found<'a> {
         cold::parts_of(self.binary, &self.code)
     }
 
-    /// As [`super::own_exits`], for a function whose cold parts may have no symbols.
+    /// As [`super::exits`], but a tail call is an exit. This is for a function that may end by
+    /// jumping to a common one, such as a mutex's `unlock`, whose own exits are hot.
     pub fn own_exits(&self) -> Result<Vec<Exit>> {
         let parts = self.parts()?;
-        exits::exits_through(self.binary, &self.code, |part| parts.contains(part))
+        // A cold part that starts without a stack frame is known only by its symbol.
+        let cold_prefix = format!("{}.cold", self.description);
+        let is_named_cold = |part: &Function| {
+            self.binary
+                .symbol_around(part.start)
+                .is_some_and(|it| it.name.starts_with(&cold_prefix))
+        };
+        exits::exits_through(self.binary, &self.code, |it| parts.contains(it) || is_named_cold(it))
     }
 
     /// Its own instructions, without those of its cold parts.

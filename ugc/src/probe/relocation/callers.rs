@@ -43,8 +43,8 @@ impl<R: AnyRole + Copy> Planner<'_, R> {
     /// As [`Self::entry`] for each of `functions`, but entries that would be single-stepped are
     /// probed at the calls. The `probes` must read no register.
     ///
-    /// This suits only a program that cannot run with a shadow stack, which the kernel may not update
-    /// when it emulates a call.
+    /// This suits only a program that cannot run with a shadow stack, which the kernel may not
+    /// update when it emulates a call.
     pub fn direct_entries<const N: usize>(
         &mut self,
         functions: [&Found; N],

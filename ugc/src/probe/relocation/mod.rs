@@ -1,5 +1,6 @@
 //! Moves probes from instructions that the kernel would single-step to ones that it emulates.
-//! [`crate::code::locate::emulated_near`] says why, and finds them. A pairing notices no difference.
+//! [`crate::code::locate::emulated_near`] says why, and finds them. A pairing notices no
+//! difference.
 
 mod callers;
 #[cfg(all(test, target_arch = "x86_64"))]

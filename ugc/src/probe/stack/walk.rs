@@ -255,7 +255,11 @@ impl Walk {
 
     /// Runs `body` with each number below `count`, until it leaves by the label.
     pub fn repeat(&mut self, count: u32, body: impl Fn(&mut Self, u32, Label)) {
-        self.block(|walk, end| (0..count).for_each(|n| walk.block(|walk, _| body(walk, n, end))));
+        self.block(|walk, end| {
+            for n in 0..count {
+                walk.block(|walk, _| body(walk, n, end));
+            }
+        });
     }
 
     /// Runs `body`, and `otherwise` if that fails. A failure anywhere else ends the walk.

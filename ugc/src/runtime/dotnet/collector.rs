@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use crate::{
     binary::Binary,
     code::{
-        arch::Statement,
+        arch::Use,
         locate::{self, Found},
     },
     probe::{Block, Field, Flag, Hit, Probe, Value, Word},
@@ -143,8 +143,8 @@ impl<'a> Flavour<'a> {
 }
 
 fn addresses_taken(function: &Found) -> Result<Vec<u64>> {
-    let statements = function.decode()?.statements();
-    let is_taken = |&of: &u64| statements.iter().any(|(_, it)| *it == Statement::Address { of });
+    let taken = function.decode()?.uses(Use::Pointer);
+    let is_taken = |global: &u64| taken.iter().any(|(_, address)| address == global);
     Ok(function.globals()?.into_iter().filter(is_taken).collect())
 }
 

@@ -385,6 +385,16 @@ mod tests {
     }
 
     #[test]
+    fn endless_collections_in_one_stop_are_an_overflow() {
+        let (mut stops, mut spans) = (Stops::default(), OpenSpans::default());
+        let inside = Vec::from_iter((0..200).map(|index| blocking(CollectionBegin, 2, index, 0)));
+        for (role, hit) in stop(0, FOR_GC, &inside) {
+            stops.hit(role, &hit, &mut spans);
+        }
+        assert_eq!(spans.overflow(), Some(200));
+    }
+
+    #[test]
     fn stops_never_overlap_though_their_calls_do() {
         let waits_its_turn = vec![
             suspend(0, 1, FOR_GC),

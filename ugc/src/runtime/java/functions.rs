@@ -50,7 +50,8 @@ impl<'a> Functions<'a> {
         // `gc_begin` and `gc_end` both use the global list of all pools. In Java 8, `gc_end` uses
         // one more global, at a lower address.
         let pools = end.globals()?.pop_last().with_context(|| format!("{end} has no pools"))?;
-        let begin = locate::users_of_global(binary, pools).other_than(&end);
+        let begin = locate::users_of_global(binary, pools);
+        let begin = begin.that(&format!("is not {end}"), |it| it.code != end.code);
         let is_alike = |it: &Found| it.callees().and(end.callees()).between(1..=8).is_ok();
         let begin = begin.taking(&[Word, Int, Int, Int]).that("reads the same clock", is_alike);
         let begin = begin.one()?.named("GCMemoryManager::gc_begin");

@@ -154,8 +154,8 @@ impl Jvm<'_> {
         if self.offsets.release == Some(8) || !has_usdt { Probe::edge } else { Probe::new }
     }
 
-    /// In Java 11, ZGC checks GCLocker inside its gc span, and may then cancel the pause. So the end
-    /// of the span reads GCLocker's state.
+    /// In Java 11, ZGC checks GCLocker inside its gc span, and may then cancel the pause. So the
+    /// end of the span reads GCLocker's state.
     fn gc_end_probe(&self) -> Probe<Role> {
         let probe = Probe::edge(Role::GcEnd);
         if self.offsets.release != Some(11) {

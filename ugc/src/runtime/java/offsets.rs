@@ -46,8 +46,8 @@ pub struct PoolOffsets {
     pub list: Value,
     /// The offset of a pool's name.
     pub name: i32,
-    /// The array of usages at the exits of `gc_begin`, and at those of `gc_end`. Both start from the
-    /// manager, which the entries must keep.
+    /// The array of usages at the exits of `gc_begin`, and at those of `gc_end`. Both start from
+    /// the manager, which the entries must keep.
     pub before: Value,
     pub after: Value,
 }

@@ -126,9 +126,9 @@ impl Operation {
         self.name.as_deref().map(Purpose::of) == Some(Purpose::Collection)
     }
 
-    /// Where the pause for `span` begins and ends. The JVM's log is closer to the gc span around it:
-    /// Serial resizes the heap after its manager's span, which can take far longer than to collect.
-    /// Where one gc span holds several collections, each lasts until the next begins.
+    /// Where the pause for `span` begins and ends. The JVM's log is closer to the gc span around
+    /// it: Serial resizes the heap after its manager's span, which can take far longer than to
+    /// collect. Where one gc span holds several collections, each lasts until the next begins.
     fn bounds(&self, span: &ManagerSpan, operation_end: &Mark) -> Option<(Mark, Mark)> {
         let holds = |(begin, end): &(Mark, Mark), span: &ManagerSpan| {
             (begin.time..=end.time).contains(&span.begin.time)

@@ -76,23 +76,17 @@ impl Pairing for Pauses {
                     release_cycles(tid, spans);
                 }
             }
+            // Other threads reach these probes too, outside any pause.
             Role::GcBegin
             | Role::GcEnd
             | Role::HeapSummary
             | Role::RegionsReleased
-            | Role::RegionRetired
-                if self.vm_thread != Some(tid) => {}
-            Role::GcBegin
-            | Role::GcEnd
-            | Role::HeapSummary
-            | Role::RegionsReleased
-            | Role::RegionRetired
-            | Role::HumongousFreed
-            | Role::EvacuationFailed => {
-                if let Some(operation) = self.operations.last_mut() {
-                    operation.add(role, hit);
+            | Role::RegionRetired => {
+                if self.vm_thread == Some(tid) {
+                    self.add_to_operation(role, hit);
                 }
             }
+            Role::HumongousFreed | Role::EvacuationFailed => self.add_to_operation(role, hit),
             Role::PoolBefore => pool_before(hit, spans).unwrap_or(()),
             Role::PoolAfter => self.pool_after(hit, spans).unwrap_or(()),
             Role::ManagerBegin => {
@@ -147,6 +141,12 @@ impl Pauses {
         let name = hit.get(OPERATION_NAME).map(str::to_owned).or(class);
         self.vm_thread = Some(hit.tid());
         self.operations.push(Operation::new(name, hit.mark, requester));
+    }
+
+    fn add_to_operation(&mut self, role: Role, hit: &Hit) {
+        if let Some(operation) = self.operations.last_mut() {
+            operation.add(role, hit);
+        }
     }
 
     fn end_operation(&mut self, operation: Operation, hit: &Hit, spans: &mut OpenSpans) {

@@ -111,9 +111,9 @@ fn the_heap_before_a_pause_includes_what_a_sweep_frees_during_it() {
 fn stop(name: &'static str, begin: u64, end: u64, inside: Hits) -> Hits {
     let at = |role, time| (role, hit(time, VM).with_text(OPERATION_NAME, name));
     let mut hits = [vec![at(StopBegin, begin), at(Synchronized, begin + 3)], inside].concat();
-    hits.iter_mut()
-        .filter(|(role, _)| matches!(role, OperationEnd))
-        .for_each(|end| *end = at(OperationEnd, end.1.mark.time));
+    for end in hits.iter_mut().filter(|(role, _)| matches!(role, OperationEnd)) {
+        *end = at(OperationEnd, end.1.mark.time);
+    }
     hits.push((StopEnd, hit(end, VM)));
     hits
 }
@@ -200,7 +200,9 @@ fn the_last_stop_of_a_jvm_is_no_pause() {
 #[test]
 fn a_heap_is_no_sum_of_only_some_pools() {
     let mut hits = span(VM, "Copy", 12, 18);
-    hits.iter_mut().skip(1).step_by(3).for_each(|(_, eden)| eden.texts[1] = None);
+    for (_, eden) in hits.iter_mut().skip(1).step_by(3) {
+        eden.texts[1] = None;
+    }
     let [pause] = &pair(Pauses::default(), operation(10, 20, hits))[..] else { panic!() };
     assert_eq!((&*pause.description, pause.duration_ns), ("Copy", 10));
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::probes::*;
 use crate::{
-    code::locate,
+    code::locate::Found,
     probe::{Begun, Cause, Hit, Label, Mark, OpenSpans, Planner, Probe, Value, argument},
     record::StallKind,
 };
@@ -33,11 +33,8 @@ pub fn plan(planner: &mut Planner<Role>) {
         let mut found = Vec::new();
         for (name, wait) in FUNCTIONS {
             let Ok(function) = binary.function_with_prefix(name) else { continue };
-            planner.entry(&function, probe(Role::WaitBegin(wait)).walked())?;
-            for exit in locate::own_exits(binary, &function)? {
-                let name = format!("an exit of {}", function.readable_name());
-                planner.instruction(&name, exit.address, probe(Role::WaitEnd(wait)))?;
-            }
+            let begin = probe(Role::WaitBegin(wait)).walked();
+            planner.own_call(&Found::of(binary, &function), begin, probe(Role::WaitEnd(wait)))?;
             found.push(wait);
         }
         ensure!(!found.is_empty(), STRIPPED);

@@ -25,6 +25,8 @@ use crate::{
 };
 
 const COLLECTOR: &str = "zend_gc_collect_cycles";
+/// This bounds the work that a hostile file can cause.
+const MAX_STATUS_GLOBALS: usize = 64;
 
 pub struct Php;
 
@@ -113,7 +115,10 @@ fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
     // Among the globals that `gc_status()` reads, `runs` is the one that the collector increments,
     // and whose neighbour, `collected`, it adds to.
     let mut counters = Vec::from_iter(locate::symbol(binary, "zend_gc_get_status")?.globals()?);
-    ensure!(counters.len() <= 64, "zend_gc_get_status reads more variables than ugc expects");
+    ensure!(
+        counters.len() <= MAX_STATUS_GLOBALS,
+        "zend_gc_get_status reads more variables than ugc expects"
+    );
     counters.retain(|&counter| {
         places(Addition::OneTo(counter)).next().is_some()
             && places(Addition::SomeTo(counter.wrapping_add(gc_globals::COLLECTED as u64)))
@@ -173,8 +178,8 @@ impl Pairing for Runs {
             Role::ReturnUncounted => (spans.end::<Call>(hit.call(), hit, "GC"))
                 .filter(|_| hit.get(COLLECTED) > Some(0))
                 .map(|call| call.collection(&hit.mark, hit.get(COLLECTED))),
-            // Inside the collector only a destructor can raise a fatal error. Destructors run during
-            // a collection, so the open call did collect, and gets its row.
+            // Inside the collector only a destructor can raise a fatal error. Destructors run
+            // during a collection, so the open call did collect, and gets its row.
             Role::Bailout => latest_call(hit, spans)
                 .and_then(|key| Some(spans.take::<Call>(key)?.collection(&hit.mark, None))),
         };

@@ -21,7 +21,7 @@ use crate::{
     },
     probe::{
         Plan, Planner, Probe, REFERENCE_COUNTING, Requests, Route, Value, Wants, argument,
-        return_slot, stripped_build,
+        stripped_build,
     },
     record::{Fact, Meanings},
 };
@@ -104,8 +104,8 @@ fn usdt(planner: &mut Planner<Role>) -> Result<Route> {
     let binary = planner.binary;
     let ends: Vec<u64> = binary.usdt_sites("python", "gc__done").map(|end| end.address).collect();
     planner.usdt("python", "gc__start", |operands| {
-        let slot = return_slot(binary, operands.site, &ends);
-        Probe::edge(Role::Start).read(GENERATION, operands.get(0)).anchored_by(slot).walked()
+        let start = Probe::edge(Role::Start).read(GENERATION, operands.get(0));
+        start.anchored_inside(binary, operands.site, &ends).walked()
     })?;
     planner.usdt("python", "gc__done", |operands| {
         Probe::edge(Role::Done).read(COLLECTED, operands.get(0))

@@ -16,6 +16,7 @@ use crate::{
 /// `pycore_gc.h`. Up to 3.14 a `gc_generation_stats` for each generation lies before `collecting`.
 const GENERATION_STATS_BYTES: i32 = 24;
 const INLINE_BYTES: u64 = 3 * GENERATION_STATS_BYTES as u64;
+const MAX_ENABLED_OFFSET: u64 = 16;
 /// From 3.15: `generation_stats` and `frame`, counted from `collecting`.
 const STATS_POINTER: i32 = -8;
 const FRAME: u64 = 8;
@@ -44,7 +45,8 @@ impl GcState {
         // The collector's state is a member of the interpreter, and has `enabled` among its first
         // fields. So it is the entry of the table that lies just below that offset.
         let enabled = locate::symbol(binary, "PyGC_IsEnabled")?.field()? as u64;
-        let gc = table.into_iter().find(|&member| enabled.wrapping_sub(member) < 16);
+        let gc =
+            table.into_iter().find(|&member| enabled.wrapping_sub(member) < MAX_ENABLED_OFFSET);
         let gc = gc.context("its _Py_DebugOffsets do not lead to the collector's state")?;
 
         let (size, collecting, statistics) = match Entries::of(release).gc {

@@ -23,8 +23,8 @@ const SPACES: usize = 19;
 /// A table has a word for each space of each generation.
 const TABLE: usize = GENERATIONS * SPACES * WORD;
 const SEGMENT_BYTES: i128 = 0x4000;
-/// In every space but `space_code`, the full segments of an open allocation area are already counted in
-/// the table of closed areas.
+/// In every space but `space_code`, the full segments of an open allocation area are already
+/// counted in the table of closed areas.
 const CODE_SPACE: usize = 6;
 
 /// `S_G`, in Chez Scheme's `c/globals.h`.
@@ -45,8 +45,8 @@ mod context {
     pub const REAL_EAP: usize = 0x90;
 }
 
-/// `thread_gc`, in `c/types.h`: the tables of where each of a thread's open allocation areas starts,
-/// and of how far it is filled.
+/// `thread_gc`, in `c/types.h`: the tables of where each of a thread's open allocation areas
+/// starts, and of how far it is filled.
 mod thread_gc {
     pub const BASE_LOC: usize = 0x20;
     pub const NEXT_LOC: usize = BASE_LOC + super::TABLE;

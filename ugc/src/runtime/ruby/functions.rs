@@ -41,7 +41,8 @@ impl<'a> Functions<'a> {
     pub fn unnamed(binary: &'a Binary) -> Result<Self> {
         let asserters = locate::users_of(binary, ASSERTION).exactly::<4>()?;
         let pausers = Pausers::among(binary, &asserters)?;
-        let sweepers = pausing(binary, &asserters).calling(&pausers.sweep_step).exactly()?;
+        let sweeps = |it: &Found| it.calls(&pausers.sweep_step);
+        let sweepers = pausing(binary, &asserters).that("calls gc_sweep_step", sweeps).exactly()?;
         let [first, second] = sweepers.map(|it| it.named("gc_continue or gc_rest"));
         Ok(Self { sweep: pausers.sweep(), pausers: vec![pausers.start, first, second] })
     }

@@ -42,8 +42,9 @@ pub(super) struct Pauses {
     /// The later steps of a cycle run at whichever line happens to allocate. So all its pauses get
     /// the cause of the first.
     cause: Cause,
-    /// Whether a pause has been seen to begin. From then on, an end with nothing open is normal, and
-    /// not a pause from before the attach. A sweep does not count, as it may lie within such a pause.
+    /// Whether a pause has been seen to begin. From then on, an end with nothing open is normal,
+    /// and not a pause from before the attach. A sweep does not count, as it may lie within such a
+    /// pause.
     has_seen_begin: bool,
 }
 

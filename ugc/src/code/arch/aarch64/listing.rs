@@ -53,8 +53,9 @@ fn in_veneer(
 }
 
 /// The addresses of the words that are data, which Go and assembly code keep inside functions. Such
-/// a word can look like a jump, and a probe on it would corrupt it. A word is data if an instruction
-/// loads it, or if it lies in an unreachable stretch that has a word which does not decode.
+/// a word can look like a jump, and a probe on it would corrupt it. A word is data if an
+/// instruction loads it, or if it lies in an unreachable stretch that has a word which does not
+/// decode.
 fn data_among(decoded: &[(u64, u32, Option<Instruction>)]) -> BTreeSet<u64> {
     let (mut data, mut targets) = (BTreeSet::new(), BTreeSet::new());
     for (at, _, instruction) in decoded {

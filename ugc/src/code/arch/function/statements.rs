@@ -35,7 +35,8 @@ pub enum Addition {
 }
 
 impl Code<'_> {
-    /// The statements recognised in this code, each with the address of the instruction that completes it.
+    /// The statements recognised in this code, each with the address of the instruction that
+    /// completes it.
     pub fn statements(&self) -> Vec<(u64, Statement)> {
         let instructions = self.instructions.iter();
         instructions.flat_map(|it| iter::repeat(it.address).zip(self.statements_of(it))).collect()

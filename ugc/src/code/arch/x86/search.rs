@@ -21,8 +21,8 @@ const BYTE_STORE: u8 = 0x88;
 /// A compiler may put a few other instructions between that arithmetic and the store.
 const MAX_BYTES_TO_STORE: usize = 12;
 
-/// See [`crate::code::arch::Cpu::prefilter`]. `got` is given for 32-bit code, which addresses its data
-/// relative to the GOT, and not to the instruction.
+/// See [`crate::code::arch::Cpu::prefilter`]. `got` is given for 32-bit code, which addresses its
+/// data relative to the GOT, and not to the instruction.
 pub fn prefilter(pattern: Pattern, bytes: &[u8], address: u64, got: Option<u64>) -> Vec<u64> {
     let place = |at: usize| address.wrapping_add(at as u64);
     let next = |at| place(at + OPERAND_BYTES);

@@ -109,7 +109,8 @@ fn start_at_current_thread(
     anchor: FrameAnchor,
     cursor: Cursor,
 ) -> Result<()> {
-    /// Values of `JavaThreadState`: in native code, in the VM, blocked, and the transitions of each.
+    /// Values of `JavaThreadState`: in native code, in the VM, blocked, and the transitions of
+    /// each.
     const OUTSIDE_JAVA: std::ops::Range<u32> = 4..12;
     let base = structs.offset(&["JavaThread::_stack_base", "Thread::_stack_base"])?;
     let size = structs.offset(&["JavaThread::_stack_size", "Thread::_stack_size"])?;

@@ -17,6 +17,8 @@ use crate::{
 
 /// From 3.12, frames with such an owner only mark where C has called into the interpreter.
 const FIRST_OWNER_IN_C: u32 = 3;
+/// From 3.14, these bits of a frame's pointer to its code are a tag.
+const TAG_BITS: i32 = 7;
 /// In a `_PyCodeArray`, in `Include/cpython/code.h`.
 const CODE_ARRAY_ENTRIES: u32 = 8;
 
@@ -38,8 +40,7 @@ pub fn walker(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result
             if let Some(owner) = offsets.frame.owner {
                 walk.leave_if(frame.byte(owner).at_least(FIRST_OWNER_IN_C), hidden);
             }
-            // From 3.14 the lowest bits of this pointer are a tag.
-            let address = walk.var(frame.word(offsets.frame.code) & !7);
+            let address = walk.var(frame.word(offsets.frame.code) & !TAG_BITS);
             walk.when_changed(last_code, address, |walk| {
                 let code = copy_code(walk, &offsets, address, last_file);
                 walk.set(code_start, address + offsets.code.bytecode);
@@ -100,19 +101,26 @@ fn position(
 }
 
 impl Strings {
+    /// The fields of `state`, once it is shifted by `kind_shift`.
+    const KIND_MASK: u32 = 7;
+    const COMPACT_BIT: u32 = 3;
+    const ASCII_BIT: u32 = 4;
+
     fn copy(self, walk: &mut Walk, part: Part, string: Var) {
         walk.copy_object(part, string, self.ascii_start, |head| {
             let state = || head.field(self.state, 4) >> self.kind_shift;
-            let is_wide = Expr::from(1) - ((state() >> 4) & 1);
+            let is_wide = Expr::from(1) - ((state() >> Self::ASCII_BIT) & 1);
             let header = is_wide * self.wide_extra + self.ascii_start;
-            header + (state() & 7) * head.word(self.length)
+            header + (state() & Self::KIND_MASK) * head.word(self.length)
         });
     }
 
     /// `None` for a subclass of `str`, which keeps its characters elsewhere.
     fn decode(self, string: &[u8]) -> Option<String> {
         let state = field::<u32>(string, self.state)? >> self.kind_shift;
-        let (width, is_compact, is_ascii) = ((state & 7) as usize, state & 8 != 0, state & 16 != 0);
+        let width = (state & Self::KIND_MASK) as usize;
+        let [is_compact, is_ascii] =
+            [Self::COMPACT_BIT, Self::ASCII_BIT].map(|bit| state >> bit & 1 != 0);
         let start = self.ascii_start + if is_ascii { 0 } else { self.wide_extra };
         let bytes = field::<usize>(string, self.length)?.checked_mul(width)?;
         let units = string.get(start as usize..)?.get(..bytes)?;

@@ -153,8 +153,8 @@ impl StackOffsets {
                     !has_larger_objects,
                     "it is built with --with-trace-refs, which changes the layout of its objects"
                 );
-                // Before 3.12 the pthread key keeps a thread's first state, even while the thread runs
-                // another interpreter. So the state is taken from the holder of the GIL.
+                // Before 3.12 the pthread key keeps a thread's first state, even while the thread
+                // runs another interpreter. So the state is taken from the holder of the GIL.
                 let holder_of_gil =
                     || locate::symbol(binary, "_PyThreadState_UncheckedGet")?.variable();
                 Ok(Self::written_down(release, (minor < 12).then(holder_of_gil).transpose()?))

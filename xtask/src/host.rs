@@ -63,7 +63,8 @@ pub fn install_program(shell: &Shell, program: &str, package: &str) -> Result<()
 /// Steps that run side by side take turns, because apt fails if another is running.
 fn apt_get(shell: &Shell) -> Cmd<'_> {
     let apt_get = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
-    as_root(shell, "flock").arg("/var/lib/apt").args(apt_get)
+    // A server that a package starts must not inherit the lock.
+    as_root(shell, "flock").args(["--close", "/var/lib/apt"]).args(apt_get)
 }
 
 fn update_package_lists(shell: &Shell) {

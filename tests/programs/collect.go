@@ -18,12 +18,15 @@ import (
 	"runtime/pprof"
 	"sync"
 	"sync/atomic"
+	"syscall"
+	"unsafe"
 )
 
 const (
 	rounds     = 20
 	goroutines = 4
 	depth      = 2000
+	slowCycles = 10
 )
 
 var (
@@ -80,6 +83,34 @@ func retryMarkTermination() {
 	}
 }
 
+// holdUp keeps its thread from stopping for a while: it sleeps with all signals blocked, in a system
+// call of which the scheduler does not know.
+func holdUp() {
+	timeout, blocked := syscall.NsecToTimespec(1.5e6), ^uint64(0)
+	syscall.RawSyscall6(syscall.SYS_PPOLL, 0, 0, uintptr(unsafe.Pointer(&timeout)),
+		uintptr(unsafe.Pointer(&blocked)), unsafe.Sizeof(blocked), 0)
+}
+
+// collectSlowly makes a few pauses long. The others take microseconds, so the longest of them are
+// those that an interrupt has hit, maybe between Go's clock and a probe.
+func collectSlowly() {
+	done := make(chan bool)
+	go func() {
+		for i := 0; i < slowCycles; i++ {
+			runtime.GC()
+		}
+		close(done)
+	}()
+	for {
+		select {
+		case <-done:
+			return
+		default:
+			holdUp()
+		}
+	}
+}
+
 func main() {
 	input := bufio.NewReader(os.Stdin)
 	fmt.Println("ready")
@@ -100,6 +131,7 @@ func main() {
 		stopWithoutCollecting()
 		retryMarkTermination()
 	}
+	collectSlowly()
 
 	// No cycle may be cut short by the exit, and the last stop waits until the log is written.
 	debug.SetGCPercent(-1)

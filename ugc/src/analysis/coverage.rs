@@ -1,7 +1,5 @@
 //! The time that a set of spans covers. Where they nest or overlap, it counts once.
 
-use std::collections::VecDeque;
-
 /// Bounds memory: beyond this many stretches, the older half are merged in pairs.
 const MAX_STRETCHES: usize = 512;
 
@@ -18,15 +16,15 @@ struct Stretch {
 #[derive(Clone, Default)]
 pub struct Coverage {
     /// In order, and disjoint.
-    stretches: VecDeque<Stretch>,
+    stretches: Vec<Stretch>,
 }
 
 impl Coverage {
     /// Adds a span in which the process used `cpu`. Spans come roughly in the order of their ends.
     pub fn add(&mut self, start: u64, end: u64, cpu: u64) {
         let new = Stretch { start, end, covered: end - start, cpu };
-        if self.stretches.back().is_none_or(|last| last.end <= start) {
-            self.stretches.push_back(new);
+        if self.stretches.last().is_none_or(|last| last.end <= start) {
+            self.stretches.push(new);
         } else {
             self.merge_in(new);
         }
@@ -53,11 +51,13 @@ impl Coverage {
     }
 
     fn merge_older_half(&mut self) {
-        let older: Vec<Stretch> = self.stretches.drain(..MAX_STRETCHES / 2).collect();
-        for [a, b] in older.as_chunks().0.iter().rev() {
+        const PAIRS: usize = MAX_STRETCHES / 4;
+        for pair in 0..PAIRS {
+            let (a, b) = (self.stretches[2 * pair], self.stretches[2 * pair + 1]);
             let (covered, cpu) = (a.covered.saturating_add(b.covered), a.cpu.saturating_add(b.cpu));
-            self.stretches.push_front(Stretch { start: a.start, end: b.end, covered, cpu });
+            self.stretches[pair] = Stretch { start: a.start, end: b.end, covered, cpu };
         }
+        self.stretches.drain(PAIRS..2 * PAIRS);
     }
 
     pub fn time(&self) -> u64 {

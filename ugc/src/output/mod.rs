@@ -86,7 +86,7 @@ impl Report {
             conditions: Conditions::new(&settings),
             stream: RowStream::new(encoder, settings.origin != Origin::Recording),
             unended: UnendedWarnings::new(&settings),
-            summaries: settings.summary.then(|| Summaries::new(&settings.of_summaries())),
+            summaries: settings.summary.then(|| Summaries::new(settings.of_summaries())),
             metrics: settings
                 .listen
                 .map(|address| Metrics::serve(address, &settings))

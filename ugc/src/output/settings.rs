@@ -106,7 +106,7 @@ impl Settings {
     pub fn of_summaries(&self) -> summary::Settings {
         summary::Settings {
             by: self.by,
-            interval: self.interval,
+            interval_ns: self.interval.map(|interval| interval.as_nanos() as u64),
             has_histogram: self.histogram || self.format == Format::Html,
             explicit_only: self.explicit_only,
             is_replay: self.origin == Origin::Recording,

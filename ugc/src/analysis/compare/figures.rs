@@ -5,7 +5,7 @@ use serde_with::skip_serializing_none;
 
 use crate::analysis::{
     By,
-    summary::{Period, Style},
+    summary::{Period, Settings},
 };
 
 #[skip_serializing_none]
@@ -45,9 +45,8 @@ pub struct Figures {
 
 impl Figures {
     pub fn of(name: &str, period: &Period, is_filtered: bool, shortest_ns: u64) -> Self {
-        let style =
-            Style { explicit_only: false, by: By::Service, has_histogram: false, is_filtered };
-        let (summary, pauses) = (period.summary(style), period.pauses());
+        let settings = Settings { by: By::Service, ..Settings::default() };
+        let (summary, pauses) = (period.summary(settings, is_filtered), period.pauses());
         let traced = period.traced_ns.max(1) as f64;
         let quantile = |fraction: f64| (pauses.count > 0).then(|| pauses.quantile(fraction));
         // A longer run has a longer worst pause by chance alone. The median of the longest of n

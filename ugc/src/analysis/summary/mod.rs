@@ -8,14 +8,16 @@ mod counts;
 mod heap;
 mod kinds;
 mod period;
+mod settings;
 mod tallies;
 mod tally;
 mod triggers;
 
-use std::{cmp::Reverse, collections::BTreeMap, mem, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, mem};
 
 pub use self::{
-    period::{Period, Style},
+    period::Period,
+    settings::Settings,
     tallies::{MAX_EMPTY_INTERVALS, Tallies},
 };
 use super::{
@@ -32,22 +34,11 @@ const MAX_SERVICES: usize = 512;
 /// The summaries of one interval or one trace, worst first.
 pub type Batch = Vec<Summary>;
 
-pub struct Settings {
-    pub by: By,
-    pub interval: Option<Duration>,
-    pub has_histogram: bool,
-    pub explicit_only: bool,
-    pub is_replay: bool,
-    /// Whether a process's summary waits for the others, to be ranked among them.
-    pub gathers: bool,
-}
-
 pub struct Summaries {
     tallies: Tallies,
-    interval: Option<u64>,
-    style: Style,
-    is_replay: bool,
-    gathers: bool,
+    settings: Settings,
+    /// Whether the records come from a recording that holds only some of the collections.
+    is_filtered: bool,
     processes: Vec<Summary>,
     services: BTreeMap<Group, Period>,
     /// With intervals, the end of the one that the waiting summaries are of.
@@ -55,19 +46,11 @@ pub struct Summaries {
 }
 
 impl Summaries {
-    pub fn new(settings: &Settings) -> Self {
-        let interval = settings.interval.map(|interval| interval.as_nanos() as u64);
+    pub fn new(settings: Settings) -> Self {
         Self {
-            tallies: Tallies::new(settings.by, interval),
-            interval,
-            style: Style {
-                by: settings.by,
-                has_histogram: settings.has_histogram,
-                is_filtered: false,
-                explicit_only: settings.explicit_only,
-            },
-            is_replay: settings.is_replay,
-            gathers: settings.gathers,
+            tallies: Tallies::new(settings.by, settings.interval_ns),
+            settings,
+            is_filtered: false,
             processes: Vec::new(),
             services: BTreeMap::new(),
             batch_end: None,
@@ -77,7 +60,7 @@ impl Summaries {
     /// Returns the batches that `record` completes.
     pub fn record(&mut self, record: &Record, directory: &Directory) -> Vec<Batch> {
         if let Record::Start(start) = record {
-            self.style.is_filtered = self.is_replay && start.is_filtered();
+            self.is_filtered = self.settings.is_replay && start.is_filtered();
         }
         let (periods, mut done) = (self.tallies.record(record, directory), Vec::new());
         let has_closed_any = !periods.is_empty();
@@ -85,7 +68,7 @@ impl Summaries {
             self.add(period, &mut done);
             let is_full =
                 self.processes.len() >= MAX_PROCESSES || self.services.len() >= MAX_SERVICES;
-            if is_full || !self.gathers {
+            if is_full || !self.settings.gathers {
                 self.close_batch(&mut done);
             }
         }
@@ -96,14 +79,16 @@ impl Summaries {
     }
 
     fn add(&mut self, period: Period, done: &mut Vec<Batch>) {
-        let end =
-            self.interval.map(|interval| period.end.div_ceil(interval).saturating_mul(interval));
+        let end = self
+            .settings
+            .interval_ns
+            .map(|interval| period.end.div_ceil(interval).saturating_mul(interval));
         if end != self.batch_end {
             self.close_batch(done);
         }
         self.batch_end = end;
-        match self.style.by {
-            By::Process => self.processes.push(period.summary(self.style)),
+        match self.settings.by {
+            By::Process => self.processes.push(period.summary(self.settings, self.is_filtered)),
             By::Service => merge_by_service(&mut self.services, period),
         }
     }
@@ -111,7 +96,7 @@ impl Summaries {
     fn close_batch(&mut self, done: &mut Vec<Batch>) {
         let services = mem::take(&mut self.services).into_values();
         let mut batch = mem::take(&mut self.processes);
-        batch.extend(services.map(|period| period.summary(self.style)));
+        batch.extend(services.map(|period| period.summary(self.settings, self.is_filtered)));
         rank(&mut batch);
         if !batch.is_empty() {
             done.push(batch);
@@ -157,13 +142,7 @@ mod tests {
             change(&mut pause, number);
             tallies.record(&Record::Span(pause), &directory);
         }
-        let style = Style {
-            by: By::Process,
-            has_histogram: false,
-            is_filtered: false,
-            explicit_only: false,
-        };
-        let summary = tallies.finish().next().unwrap().summary(style);
+        let summary = tallies.finish().next().unwrap().summary(Settings::default(), false);
         summary.findings.into_iter().map(|finding| finding.text).collect()
     }
 

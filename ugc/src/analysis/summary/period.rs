@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{counts::Counts, heap::HeapFigures, kinds};
+use super::{counts::Counts, heap::HeapFigures, kinds, settings::Settings};
 use crate::{
     analysis::{
         bound::Reached,
@@ -41,17 +41,6 @@ pub struct Period {
     pub reached: Reached,
 }
 
-/// The options with which a period is turned into a summary.
-#[derive(Clone, Copy)]
-pub struct Style {
-    pub by: By,
-    pub has_histogram: bool,
-    /// Whether the records come from a recording that holds only some of the collections.
-    pub is_filtered: bool,
-    /// Whether the triggers are only those of explicit collections.
-    pub explicit_only: bool,
-}
-
 impl Period {
     pub fn merge(&mut self, other: Self) {
         self.processes += other.processes;
@@ -78,9 +67,10 @@ impl Period {
         self.counts.kinds.durations(|is_pause| is_pause)
     }
 
-    pub fn summary(&self, style: Style) -> Summary {
+    /// `is_filtered` says that the records come from a recording of only some of the collections.
+    pub fn summary(&self, settings: Settings, is_filtered: bool) -> Summary {
         let Self { owner, counts, .. } = self;
-        let is_service = style.by == By::Service;
+        let is_service = settings.by == By::Service;
         let share =
             |part: u64, whole: u64| (whole > 0).then(|| (part as f64 / whole as f64).min(1.0));
         let cpu = self.gc_cpu_ns.zip(self.cpu_ns);
@@ -112,8 +102,8 @@ impl Period {
             stalls: counts.stalls.summaries(),
             transitions: counts.transitions(),
             bottlenecks: counts.bottlenecks(),
-            triggers: counts.triggers.worst(style.explicit_only),
-            histogram: style.has_histogram.then(|| counts.histogram()),
+            triggers: counts.triggers.worst(settings.explicit_only),
+            histogram: settings.has_histogram.then(|| counts.histogram()),
             ..Summary::default()
         };
         self.heap.describe(&mut summary);
@@ -126,13 +116,8 @@ impl Period {
 
         let mut reached = self.reached.clone();
         reached.extend(self.heap.reached().chain(counts.triggers.reached));
-        let case = Case {
-            summary,
-            growth: self.growth,
-            is_filtered: style.is_filtered,
-            reached,
-            meanings: owner.meanings,
-        };
+        let case =
+            Case { summary, growth: self.growth, is_filtered, reached, meanings: owner.meanings };
         Summary { findings: counts.evidence.findings(&case), ..case.summary }
     }
 }

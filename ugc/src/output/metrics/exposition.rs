@@ -4,8 +4,11 @@ use std::fmt;
 
 use prometheus_client::{
     collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric, MetricEncoder, NoLabelSet, prometheus_text},
-    metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
+    encoding::{
+        DescriptorEncoder, EncodeGaugeValue, EncodeMetric, MetricEncoder, NoLabelSet,
+        text::encode_registry,
+    },
+    metrics::{MetricType, gauge::ConstGauge},
     registry::Registry,
 };
 
@@ -31,21 +34,22 @@ impl Snapshot {
 
     pub fn into_text(self) -> Result<String, fmt::Error> {
         let (mut registry, mut text) = (Registry::with_prefix("ugc"), String::new());
-        registry.register(
-            "untraced_processes",
-            "The processes that are left out, because ugc traces a sample of a large pool",
-            ConstGauge::new(self.untraced_processes),
-        );
-        let lost_hits = ConstCounter::new(self.lost_hits);
-        registry.register("lost_hits", "Probe hits that were not read in time", lost_hits);
         registry.register_collector(Box::new(self));
-        prometheus_text::encode(&mut text, &registry)?;
+        encode_registry(&mut text, &registry)?;
         Ok(text)
     }
 }
 
 impl Collector for Snapshot {
-    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let mut single = |name, help, value: &dyn EncodeMetric| {
+            value.encode(encoder.encode_descriptor(name, help, None, value.metric_type())?)
+        };
+        let help = "The processes that are left out, because ugc traces a sample of a large pool.";
+        single("untraced_processes", help, &ConstGauge::new(self.untraced_processes))?;
+        let help = "Probe hits that were not read in time.";
+        single("lost_hits_total", help, &Counter(self.lost_hits))?;
+
         let mut families = Families { encoder, series: &self.series };
         families.of_collections()?;
         families.of_memory()?;
@@ -66,18 +70,18 @@ impl<'a> Families<'a, '_> {
                 Some((Some(("name", &**name)), Pauses((*pauses)?)))
             })
         })?;
-        self.labelled("gc_collections", "Collections, or steps of one, that ended.", |it| {
+        self.labelled("gc_collections_total", "Collections, or steps of one, that ended.", |it| {
             let kinds = it.running.iter().flat_map(|running| &running.kinds);
-            kinds.map(|(name, (count, _))| (Some(("name", &**name)), ConstCounter::new(*count)))
+            kinds.map(|(name, (count, _))| (Some(("name", &**name)), Counter(*count)))
         })?;
-        self.while_running("gc_promoted_bytes", "What young collections promoted.", |it| {
-            it.promoted_bytes.map(ConstCounter::new)
+        self.while_running("gc_promoted_bytes_total", "What young collections promoted.", |it| {
+            it.promoted_bytes.map(Counter)
         })?;
         self.while_running("process_traced", "The processes that are traced.", |it| {
             Some(ConstGauge::new(it.processes))
         })?;
         let help = "Time in pauses, by what most of each was spent on.";
-        self.labelled("gc_bottleneck_seconds", help, |it| {
+        self.labelled("gc_bottleneck_seconds_total", help, |it| {
             let all = it.running.iter().flat_map(|running| &running.bottleneck_ns);
             all.map(|(bottleneck, &ns)| (Some(("bottleneck", bottleneck.name())), seconds(ns)))
         })
@@ -103,20 +107,22 @@ impl<'a> Families<'a, '_> {
     fn of_lost_time(&mut self) -> fmt::Result {
         let by_length = |counts: [u64; LONG_STOPS.len()]| {
             let labels = LONG_STOPS.map(|(seconds, _)| Some(("over", seconds)));
-            labels.into_iter().zip(counts.map(ConstCounter::new))
+            labels.into_iter().zip(counts.map(Counter))
         };
         let help = "Time for which the whole process stood still, in pauses and stalls.";
-        self.plain("gc_stopped_seconds", help, |it| Some(seconds(it.stopped_ns)))?;
+        self.plain("gc_stopped_seconds_total", help, |it| Some(seconds(it.stopped_ns)))?;
         let help = "Time that single threads lost to the collector, summed over the threads.";
-        self.plain("gc_thread_stalled_seconds", help, |it| Some(seconds(it.thread_stalled_ns)))?;
+        self.plain("gc_thread_stalled_seconds_total", help, |it| {
+            Some(seconds(it.thread_stalled_ns))
+        })?;
         let help = "Times that the whole process stood still for over this many seconds.";
-        self.labelled("gc_long_pauses", help, |it| by_length(it.long_pauses))?;
+        self.labelled("gc_long_pauses_total", help, |it| by_length(it.long_pauses))?;
         let help = "How long the process has been in a pause, once that is over a second.";
         self.while_running("gc_current_pause_seconds", help, |it| {
             Some(ConstGauge::new(it.current_pause_ns as f64 / 1e9))
         })?;
         let help = "Times that one thread waited for the collector for over this many seconds.";
-        self.labelled("gc_long_thread_stalls", help, |it| by_length(it.long_thread_stalls))?;
+        self.labelled("gc_long_thread_stalls_total", help, |it| by_length(it.long_thread_stalls))?;
         let help = "When ugc attached to the process, and its counters were 0, since 1970.";
         self.plain("process_attach_time_seconds", help, |it| {
             Some(ConstGauge::new(it.attach_time?.as_duration().as_secs_f64()))
@@ -162,8 +168,23 @@ impl<'a> Families<'a, '_> {
     }
 }
 
-fn seconds(nanoseconds: u64) -> ConstCounter<f64> {
-    ConstCounter::new(nanoseconds as f64 / 1e9)
+fn seconds(nanoseconds: u64) -> Counter<f64> {
+    Counter(nanoseconds as f64 / 1e9)
+}
+
+/// The encoder writes OpenMetrics, which adds `_total` to a counter's samples but not to its
+/// declaration. Prometheus's own format has it in both, so here it is part of the name. The crate's
+/// encoder for that format would respell bounds such as `le="0.00001"`, and so rename their series.
+struct Counter<N>(N);
+
+impl<N: EncodeGaugeValue> EncodeMetric for Counter<N> {
+    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
+        encoder.encode_gauge(&self.0)
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Counter
+    }
 }
 
 struct Pauses(Histogram);

@@ -35,7 +35,7 @@ mod globals {
     pub const BITMASK_OVERHEAD: usize = 0x2a58;
     /// `bytesof[0][countof_phantom]`, and the distance to the same cell of the next generation.
     pub const PHANTOM_BYTES: usize = 0x3540;
-    pub const PHANTOM_STRIDE: usize = 30 * super::WORD;
+    pub const PHANTOM_STRIDE: usize = 0xf0;
     pub const BYTES: u64 = 0x3e88;
 }
 
@@ -49,7 +49,7 @@ mod context {
 /// starts, and of how far it is filled.
 mod thread_gc {
     pub const BASE_LOC: usize = 0x20;
-    pub const NEXT_LOC: usize = BASE_LOC + super::TABLE;
+    pub const NEXT_LOC: usize = 0x4e0;
 }
 
 /// `S_G` from [`BYTES_OF_SPACE`] to the end of [`BITMASK_OVERHEAD`].

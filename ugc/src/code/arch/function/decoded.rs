@@ -32,11 +32,7 @@ impl<'a> Code<'a> {
         Ok(code)
     }
 
-    pub(in crate::code::arch) fn of(
-        abi: &'static Abi,
-        listing: Listing,
-        memory: &'a dyn Memory,
-    ) -> Self {
+    pub(crate) fn of(abi: &'static Abi, listing: Listing, memory: &'a dyn Memory) -> Self {
         let (Listing { instructions, effects }, empty) = (listing, OnceCell::new);
         Self { abi, memory, instructions, effects, straight: empty(), certain: empty() }
     }

@@ -19,7 +19,7 @@ pub struct Switch {
 }
 
 impl Switch {
-    pub(in crate::code::arch) const MAX_IN_FUNCTION: usize = 256;
+    pub(crate) const MAX_IN_FUNCTION: usize = 256;
 }
 
 impl Code<'_> {
@@ -29,7 +29,7 @@ impl Code<'_> {
     }
 
     /// The switch whose jump is the indirect one at `address`.
-    pub(in crate::code::arch) fn switch_at(&self, address: u64) -> Option<Switch> {
+    pub(crate) fn switch_at(&self, address: u64) -> Option<Switch> {
         let jump = &self.instructions[self.position_of(address)?];
         let target = self.straight().steps_of(jump).last()?.result;
         let mut lookup = None;

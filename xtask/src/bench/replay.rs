@@ -1,7 +1,10 @@
-//! Whether summarising a recording takes time in proportion to its length, and constant memory.
+//! How fast a recording is summarised, and whether that takes time in proportion to its length, and
+//! constant memory. If `UGC_BASELINE` names another build of ugc, the two take turns.
 
 use std::{
+    env,
     io::{BufWriter, Write},
+    path::Path,
     time::Instant,
 };
 
@@ -20,11 +23,32 @@ const LENGTHS: [u64; 2] = [1_000_000, 10_000_000];
 pub fn measure(rounds: usize) -> Result<()> {
     let [short, long] = LENGTHS.map(Recording::generate);
     let recordings = [short?, long?];
-    ["-S", "--format=html"].iter().try_for_each(|option| measure_with(option, &recordings, rounds))
+    ["-S", "--format=html"]
+        .iter()
+        .try_for_each(|option| measure_with(option, &recordings, rounds))?;
+    match env::var_os("UGC_BASELINE") {
+        Some(baseline) => compare_with(baseline.as_ref(), &recordings[0], rounds),
+        None => Ok(()),
+    }
+}
+
+fn compare_with(baseline: &Path, recording: &Recording, rounds: usize) -> Result<()> {
+    let runs =
+        interleave(rounds, &[baseline, &setup::ugc()], |ugc| recording.summarise(ugc, "-S"))?;
+    let rates = runs.map(|runs| Samples::of(runs, |run| run.millions_per_second));
+
+    report::heading("`ugc --replay FILE -S`, beside a baseline", rounds);
+    report::table(&["Build", "Million records a second"]);
+    for (name, rate) in ["Baseline", "This"].iter().zip(&rates) {
+        report::row(name, &[rate.with_spread(2)]);
+    }
+    report::row("Ratio", &[format!("{:.2}", rates[1].median() / rates[0].median())]);
+    Ok(())
 }
 
 fn measure_with(option: &str, recordings: &[Recording; 2], rounds: usize) -> Result<()> {
-    let runs = interleave(rounds, recordings, |recording| recording.summarise(option))?;
+    let runs =
+        interleave(rounds, recordings, |recording| recording.summarise(&setup::ugc(), option))?;
     let seconds = runs.each_ref().map(|runs| Samples::of(runs, |run| run.seconds));
     let memory = runs.each_ref().map(|runs| Samples::of(runs, |run| run.peak_mib));
 
@@ -45,6 +69,7 @@ struct Recording {
 
 struct Replay {
     seconds: f64,
+    millions_per_second: f64,
     peak_mib: f64,
 }
 
@@ -69,8 +94,8 @@ impl Recording {
         Ok(Self { file, length })
     }
 
-    fn summarise(&self, option: &str) -> Result<Replay> {
-        let (shell, ugc, file) = (Shell::new()?, setup::ugc(), self.file.path());
+    fn summarise(&self, ugc: &Path, option: &str) -> Result<Replay> {
+        let (shell, file) = (Shell::new()?, self.file.path());
         let began = Instant::now();
         let output =
             cmd!(shell, "/usr/bin/time --format %M {ugc} --replay {file} {option}").output()?;
@@ -80,6 +105,7 @@ impl Recording {
         let counts_all = summary.split([' ', ':', ',']).any(|word| word == self.length.to_string());
         ensure!(counts_all, "the summary does not count {} pauses:\n{summary}", self.length);
         let peak_kib: f64 = String::from_utf8(output.stderr)?.trim().parse()?;
-        Ok(Replay { seconds, peak_mib: peak_kib / 1024.0 })
+        let millions_per_second = self.length as f64 / 1e6 / seconds;
+        Ok(Replay { seconds, millions_per_second, peak_mib: peak_kib / 1024.0 })
     }
 }

@@ -41,7 +41,8 @@ fn a_long_recording_keeps_its_order_and_no_record_keeps_a_part_of_another() {
     let is_span = |line: &&str| line.contains(r#""duration_ns""#);
     let (spans, others): (Vec<_>, Vec<_>) = SECOND_RELEASE.split_inclusive('\n').partition(is_span);
     let process = others[1];
-    let line = |n: usize| if n % 101 == 0 { process } else { spans[n * n % 9973 % spans.len()] };
+    let line =
+        |n: usize| if n.is_multiple_of(101) { process } else { spans[n * n % 9973 % spans.len()] };
     let recording: String = (0..20_000).map(line).collect();
     let outcome = replay("--format json --concurrent --all-stops", &recording);
     assert!(outcome.stdout == recording, "{}", outcome.stderr);

@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// Threads that a [`Roster`] can hold. Each costs the verifier about 400 steps.
+/// Threads that a [`Roster`] can hold.
 pub const ROSTER_THREADS: usize = 192;
 /// Attachments that can have a roster at once.
 pub const MAX_ROSTERS: u32 = 8192;
@@ -50,8 +50,7 @@ pub struct Roster {
     /// The start time of the youngest thread that has been considered.
     pub youngest: u64,
     pub count: u64,
-    /// With room to spare, so that the kernel program can add a thread without a branch.
-    pub threads: [Thread; (ROSTER_THREADS + 1).next_power_of_two()],
+    pub threads: [Thread; ROSTER_THREADS],
 }
 
 /// A request for the next threads of a process, and the answer. They come oldest first.

@@ -6,11 +6,14 @@ use aya_ebpf::{
     maps::LruHashMap,
 };
 use ugc_common::{
-    BLOCK_BYTES, Blocks, Capture, MAX_LOADS, MAX_VALUES, RawHit, RawHitWith, Recipe, TEXT_BYTES,
-    Texts,
+    BLOCK_BYTES, Blocks, Capture, MAX_BLOCKS, MAX_LOADS, MAX_VALUES, RawHit, RawHitWith, Recipe,
+    TEXT_BYTES, Texts,
 };
 
-use crate::{registers::Registers, words};
+use crate::{
+    registers::Registers,
+    verifier::{non_null, non_null_mut, opaque, reload, rolled},
+};
 
 /// A call in progress: its attachment and stack pointer, the same at its entry and at its `ret`.
 type Call = [u64; 2];
@@ -27,8 +30,8 @@ pub fn values(registers: &Registers, recipe: &Recipe, hit: &mut RawHit) {
         let _ = KEPT.remove(call);
     }
 
-    for i in 0..MAX_VALUES {
-        if i >= usize::from(recipe.values) {
+    for i in rolled(MAX_VALUES) {
+        if i >= usize::from(reload(&recipe.values)) {
             break;
         }
         let read = evaluate(registers, &call, &recipe.captures[i], &mut hit.values[i]);
@@ -55,14 +58,14 @@ pub fn texts(recipe: &Recipe, site: u64, RawHitWith { hit, contents }: &mut RawH
 
 #[inline(always)]
 pub fn blocks(recipe: &Recipe, RawHitWith { hit, contents }: &mut RawHitWith<Blocks>) {
-    for (i, block) in contents.iter_mut().enumerate() {
+    for i in rolled(MAX_BLOCKS) {
         let mut length = u32::from(recipe.block_lengths[i]);
         if i == 0 && recipe.item_bytes != 0 {
             // The memory behind an array may not be mapped.
             length = length.min((hit.values[1] as u32).wrapping_mul(recipe.item_bytes.into()));
         }
-        let length = words::opaque(length.into()).min(BLOCK_BYTES as u64) as u32;
-        let block = block.as_mut_ptr().cast();
+        let length = opaque(length.into()).min(BLOCK_BYTES as u64) as u32;
+        let block = contents[i].as_mut_ptr().cast();
         // SAFETY: `block` has room for `length` bytes, and the helper checks the source.
         if unsafe { bpf_probe_read_user(block, length, hit.values[i] as _) } == 0 {
             hit.followed |= 1 << i;
@@ -70,13 +73,21 @@ pub fn blocks(recipe: &Recipe, RawHitWith { hit, contents }: &mut RawHitWith<Blo
     }
 }
 
-#[inline(always)]
+/// Returns false if the value cannot be read.
+#[unsafe(no_mangle)]
+#[inline(never)]
 pub fn evaluate(registers: &Registers, call: &Call, capture: &Capture, result: &mut u64) -> bool {
+    let (Some(registers), Some(call), Some(capture), Some(result)) =
+        (non_null(registers), non_null(call), non_null(capture), non_null_mut(result))
+    else {
+        return false;
+    };
     let mut value = match capture.base {
         Capture::NONE => 0,
         Capture::UNREADABLE => return false,
+        // Linux 6.1 takes no argument of a global function as a key, so the key is a copy.
         // SAFETY: only this thread writes the entry of its own call.
-        Capture::KEPT => match unsafe { KEPT.get(call) } {
+        Capture::KEPT => match unsafe { KEPT.get([reload(&call[0]), reload(&call[1])]) } {
             Some(kept) => *kept,
             None => return false,
         },
@@ -88,15 +99,15 @@ pub fn evaluate(registers: &Registers, call: &Call, capture: &Capture, result: &
     value = value.wrapping_add_signed(capture.displacement);
 
     let size = u32::from(capture.size).min(8);
-    for load in 0..MAX_LOADS {
-        if load >= usize::from(capture.loads) {
+    for load in rolled(MAX_LOADS) {
+        if load >= usize::from(reload(&capture.loads)) {
             break;
         }
         let address = value.wrapping_add_signed(capture.offsets[load].into());
-        // A short pointer is cut here. A load of its own length would exhaust 6.1's verifier.
+        // The load before this took 8 bytes, of which a 32-bit program's pointer is the first 4.
         let address = address & (u64::MAX >> (capture.unused_address_bits & 63));
         // The last load takes no more than it needs: the next page may not be mapped.
-        let length = if load + 1 == usize::from(capture.loads) { size } else { 8 };
+        let length = if load + 1 == usize::from(reload(&capture.loads)) { size } else { 8 };
         // SAFETY: `value` has room for `length` bytes, and the helper checks the source.
         if unsafe { bpf_probe_read_user((&raw mut value).cast(), length, address as _) } != 0 {
             return false;

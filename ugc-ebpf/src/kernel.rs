@@ -1,29 +1,25 @@
 //! Reads the kernel's own structures.
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::{
     bindings::bpf_pidns_info,
     helpers::{
         bpf_get_current_pid_tgid,
-        generated::{bpf_get_current_task, bpf_get_ns_current_pid_tgid, bpf_probe_read_kernel},
+        generated::{
+            bpf_get_current_task, bpf_get_ns_current_pid_tgid, bpf_ktime_get_ns,
+            bpf_probe_read_kernel,
+        },
     },
-    macros::map,
-    maps::Array,
 };
 use bytemuck::Pod;
-use ugc_common::KernelLayout;
 
-use crate::{
-    settings::setting,
-    words::{fresh, mask_unless_zero},
-};
-
-#[map]
-pub static LAYOUT: Array<KernelLayout> = Array::with_max_entries(1, 0);
+use crate::settings::{offset, setting};
 
 /// The field at `offset` in the kernel object at `address`, or 0 if it cannot be read.
 #[inline(always)]
 pub fn read<T: Pod>(address: u64, offset: u32) -> T {
-    let mut value = core::mem::MaybeUninit::<T>::uninit();
+    let mut value = MaybeUninit::<T>::uninit();
     let source = address.wrapping_add(offset.into());
     // SAFETY: the helper checks the source and fills all of `value`, with zeros if it fails.
     unsafe {
@@ -32,10 +28,11 @@ pub fn read<T: Pod>(address: u64, offset: u32) -> T {
     }
 }
 
-/// As [`read`], for an offset in the [`LAYOUT`].
+/// The monotonic clock.
 #[inline(always)]
-pub fn field<T: Pod>(address: u64, offset: &u32) -> T {
-    read(address, fresh(offset))
+pub fn now() -> u64 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_ktime_get_ns() }
 }
 
 #[inline(always)]
@@ -58,16 +55,15 @@ pub fn tid(depth: u8) -> u32 {
         return ids.pid;
     }
     // The helper only answers for a thread's innermost namespace.
-    let Some(layout) = LAYOUT.get(0) else { return 0 };
-    let pid = field(current_task(), &layout.task_pid);
-    let level = field::<u32>(pid, &layout.pid_level).wrapping_sub(depth.into());
-    read(pid, layout.pid_numbers.wrapping_add(level.wrapping_mul(layout.upid_size)))
+    let pid = read(current_task(), offset!(task_pid));
+    let level = read::<u32>(pid, offset!(pid_level)).wrapping_sub(depth.into());
+    read(pid, offset!(pid_numbers).wrapping_add(level.wrapping_mul(offset!(upid_size))))
 }
 
 /// When `task` started, by the monotonic clock.
 #[inline(always)]
-pub fn start_time_of(layout: &KernelLayout, task: u64) -> u64 {
-    field(task, &layout.task_start_time)
+pub fn start_time_of(task: u64) -> u64 {
+    read(task, offset!(task_start_time))
 }
 
 /// The kernel's circular list of a process's threads, to whose end it adds each new one.
@@ -82,35 +78,44 @@ impl ThreadList {
     const PREVIOUS: u32 = 8;
 
     #[inline(always)]
-    pub fn of(layout: &KernelLayout, task: u64) -> Self {
-        Self {
-            head: field::<u64>(task, &layout.task_signal) + u64::from(layout.signal_thread_head),
-        }
+    pub fn of(task: u64) -> Self {
+        let signal: u64 = read(task, offset!(task_signal));
+        Self { head: signal + u64::from(offset!(signal_thread_head)) }
     }
 
     #[inline(always)]
-    pub fn first(self, layout: &KernelLayout) -> u64 {
-        read::<u64>(self.head, Self::NEXT) - u64::from(fresh(&layout.task_thread_node))
+    pub fn first(self) -> u64 {
+        task_of(read(self.head, Self::NEXT))
     }
 
     #[inline(always)]
-    pub fn last(self, layout: &KernelLayout) -> u64 {
-        read::<u64>(self.head, Self::PREVIOUS) - u64::from(fresh(&layout.task_thread_node))
+    pub fn last(self) -> u64 {
+        task_of(read(self.head, Self::PREVIOUS))
     }
 
     #[inline(always)]
-    pub fn next(layout: &KernelLayout, task: u64) -> u64 {
-        Self { head: task + u64::from(fresh(&layout.task_thread_node)) }.first(layout)
+    pub fn next(task: u64) -> u64 {
+        task_of(read(node_of(task), Self::NEXT))
     }
 
     #[inline(always)]
-    pub fn previous(layout: &KernelLayout, task: u64) -> u64 {
-        Self { head: task + u64::from(fresh(&layout.task_thread_node)) }.last(layout)
+    pub fn previous(task: u64) -> u64 {
+        task_of(read(node_of(task), Self::PREVIOUS))
     }
 
-    /// All ones, unless `task` is no thread, but what a step beyond either end gives.
+    /// Whether `task` is no thread, but what a step beyond either end gives.
     #[inline(always)]
-    pub fn holds(self, layout: &KernelLayout, task: u64) -> u64 {
-        mask_unless_zero((task + u64::from(fresh(&layout.task_thread_node))) ^ self.head)
+    pub fn is_end(self, task: u64) -> bool {
+        node_of(task) == self.head
     }
+}
+
+#[inline(always)]
+fn node_of(task: u64) -> u64 {
+    task + u64::from(offset!(task_thread_node))
+}
+
+#[inline(always)]
+fn task_of(node: u64) -> u64 {
+    node - u64::from(offset!(task_thread_node))
 }

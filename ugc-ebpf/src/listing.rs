@@ -2,12 +2,14 @@
 //!
 //! `/proc` would take ten times as long, and would not give the addresses that a roster needs.
 
-use aya_ebpf::{helpers::generated::bpf_ktime_get_ns, macros::map, maps::Array};
-use ugc_common::{KernelLayout, Listing, NamedThread, Totals};
+use aya_ebpf::{macros::map, maps::Array};
+use ugc_common::{Listing, NamedThread, Thread};
 
 use crate::{
-    kernel::{LAYOUT, ThreadList, current_task, field, read, start_time_of},
-    scheduler::{Glance, clock_at},
+    kernel::{self, ThreadList, current_task, read, start_time_of},
+    scheduler::{RunState, clock_at},
+    settings::offset,
+    verifier::non_null_mut,
 };
 
 #[map]
@@ -15,45 +17,45 @@ static LISTING: Array<Listing> = Array::with_max_entries(1, 0);
 
 #[inline(always)]
 pub fn fill() {
-    // SAFETY: the helper only reads the clock.
-    let now = clock_at(unsafe { bpf_ktime_get_ns() });
-    let (Some(layout), Some(now)) = (LAYOUT.get(0), now) else { return };
+    let now = clock_at(kernel::now());
     // SAFETY: ugc runs this program on one thread at a time.
     let Some(listing) = LISTING.get_ptr_mut(0).map(|it| unsafe { &mut *it }) else { return };
 
-    let list = ThreadList::of(layout, first_thread(layout, listing.descriptor));
+    let list = ThreadList::of(first_thread(listing.descriptor));
     let mut task = match listing.after {
-        0 => list.first(layout),
-        after => ThreadList::next(layout, after),
+        0 => list.first(),
+        after => ThreadList::next(after),
     };
-    for NamedThread { thread, name } in &mut listing.threads {
-        if list.holds(layout, task) == 0 {
+    for entry in &mut listing.threads {
+        if list.is_end(task) {
             listing.is_finished = 1;
             break;
         }
         // The list is read without a lock, so a thread that exits can lead the walk astray.
-        if ThreadList::of(layout, task) != list {
+        if ThreadList::of(task) != list || !describe_thread(task, now, entry) {
             break;
         }
-        (thread.task, thread.start_time) = (task, start_time_of(layout, task));
-        let glance = Glance::at(layout, task);
-        thread.totals = Totals {
-            cpu: glance.cpu_time(layout, task, now),
-            wait: glance.wait_time(layout, task, now),
-            major_faults: field(task, &layout.task_major_faults),
-        };
-        *name = field(task, &layout.task_name);
         listing.count += 1;
-        task = ThreadList::next(layout, task);
+        task = ThreadList::next(task);
     }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+fn describe_thread(task: u64, now: u64, entry: &mut NamedThread) -> bool {
+    let Some(entry) = non_null_mut(entry) else { return false };
+    let totals = RunState::of(task).totals(now);
+    entry.thread = Thread { task, start_time: start_time_of(task), totals };
+    entry.name = bytemuck::cast(read::<[u64; 2]>(task, offset!(task_name)));
+    true
 }
 
 /// The first thread of the process in whose folder of `/proc` ugc has opened `descriptor`.
 #[inline(always)]
-fn first_thread(layout: &KernelLayout, descriptor: u64) -> u64 {
-    let table = field(field(current_task(), &layout.task_files), &layout.files_table);
-    let file = read(field::<u64>(table, &layout.table_files) + 8 * descriptor, 0);
-    let proc_inode = field::<u64>(file, &layout.file_inode) - u64::from(layout.proc_inode_inode);
-    let pid = field(proc_inode, &layout.proc_inode_pid);
-    field::<u64>(pid, &layout.pid_tasks) - u64::from(layout.task_pid_links)
+fn first_thread(descriptor: u64) -> u64 {
+    let table = read(read(current_task(), offset!(task_files)), offset!(files_table));
+    let file = read(read::<u64>(table, offset!(table_files)) + 8 * descriptor, 0);
+    let proc_inode = read::<u64>(file, offset!(file_inode)) - u64::from(offset!(proc_inode_inode));
+    let pid = read(proc_inode, offset!(proc_inode_pid));
+    read::<u64>(pid, offset!(pid_tasks)) - u64::from(offset!(task_pid_links))
 }

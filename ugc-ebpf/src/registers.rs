@@ -3,31 +3,37 @@
 use core::mem::MaybeUninit;
 
 use aya_ebpf::programs::ProbeContext;
+use ugc_common::REGISTERS_BYTES;
 
-use crate::{kernel, settings::setting, words};
+use crate::{kernel, settings::setting, verifier};
 
-/// All of x86's `struct pt_regs`. That of arm64 is longer, and would not fit on the stack.
-const COPIED: usize = 21;
+/// All that a recipe can name on x86. The 33 of arm64 would not fit on the stack.
+const COPIED: usize = 20;
 
 /// The verifier allows only constant offsets into the context, but any into a copy on the stack.
-pub struct Registers<'a> {
-    first: &'a [u64; COPIED],
+pub struct Registers {
+    first: [u64; COPIED],
     /// Where the kernel has all of them.
     address: u64,
 }
 
-impl<'a> Registers<'a> {
+const _: () = assert!(size_of::<Registers>() == REGISTERS_BYTES);
+
+impl Registers {
     #[inline(always)]
-    pub fn copy(context: &ProbeContext, storage: &'a mut MaybeUninit<[u64; COPIED]>) -> Self {
-        // SAFETY: the context is a `struct pt_regs`.
-        let first = unsafe { words::copy(context.regs.cast(), storage) };
-        Self { first, address: context.regs as u64 }
+    pub fn copy<'a>(context: &ProbeContext, storage: &'a mut MaybeUninit<Self>) -> &'a Self {
+        let this = storage.as_mut_ptr();
+        // SAFETY: the context is a `struct pt_regs`, and both fields are written.
+        unsafe {
+            let first = (&raw mut (*this).first).cast::<MaybeUninit<[u64; COPIED]>>();
+            verifier::copy(context.regs.cast(), &mut *first);
+            (*this).address = context.regs as u64;
+            storage.assume_init_ref()
+        }
     }
 
-    /// The register at `position` in `struct pt_regs`, counted in words. An offset in bytes would
-    /// be checked before it is rounded down. The verifier of Linux 5.15 then takes the read to
-    /// reach up to 7 bytes past the copy, and refuses the program unless those happen to have been
-    /// written.
+    /// The register at `position` in `struct pt_regs`. It is counted in words, because the verifier
+    /// of Linux 5.15 takes an offset in bytes to reach up to 7 bytes past the copy.
     #[inline(always)]
     pub fn get(&self, position: u8) -> u64 {
         match self.first.get(usize::from(position)) {

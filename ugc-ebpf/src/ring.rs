@@ -1,19 +1,22 @@
 //! Sends hits to userspace, and counts those that do not fit.
 
-use core::{
-    intrinsics::{AtomicOrdering, atomic_xadd},
-    mem::offset_of,
-};
+use core::intrinsics::{AtomicOrdering, atomic_xadd};
 
 use aya_ebpf::{
-    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE},
+    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
     macros::map,
     maps::{Array, RingBuf},
 };
 use bytemuck::Pod;
-use ugc_common::{LOSS_COUNTERS, MAX_VALUES, RING_BYTES, RawHit, RawHitWith, Recipe, TOTAL_LOSS};
+use ugc_common::{LOSS_COUNTERS, RING_BYTES, RawHit, RawHitWith, Recipe, TOTAL_LOSS};
 
-use crate::{capture, rationing, words};
+use crate::{
+    capture, rate_limit,
+    registers::Registers,
+    settings::setting,
+    shared::Shared,
+    verifier::{self, opaque, reload},
+};
 
 #[map]
 static HITS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
@@ -21,27 +24,22 @@ static HITS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
 #[map]
 static LOST: Array<u64> = Array::with_max_entries(TOTAL_LOSS + 1, 0);
 
-/// The bytes sent since the reader was last woken.
-#[map]
-static UNANNOUNCED: Array<u64> = Array::with_max_entries(1, 0);
+/// The bytes sent since the reader was last woken. A race loses a hit's bytes, which only puts off
+/// the wake-up. It has a map to itself, because the stack walkers add to it too.
+#[unsafe(link_section = ".bss.sent")]
+#[unsafe(no_mangle)]
+static SENT_BYTES: Shared<u64> = Shared::new(0);
 
-/// Returns false if the hit was lost. `site` is the address of the probed instruction.
+/// Returns false if the hit was lost.
 #[inline(always)]
-pub fn send(recipe: &Recipe, hit: &mut RawHit, site: u64) -> bool {
+pub fn send(recipe: &Recipe, hit: &mut RawHit, registers: &Registers) -> bool {
     let own = LOST.get_ptr_mut(hit.cookie.attachment % LOSS_COUNTERS);
     let (Some(own), Some(total)) = (own, LOST.get_ptr_mut(TOTAL_LOSS)) else { return false };
     // SAFETY: `own` points into the map.
     hit.lost = unsafe { own.read_volatile() } as u32;
 
-    let sent = if !rationing::admits(hit.cookie.attachment, hit.time, level) {
-        false
-    } else if recipe.texts != 0 {
-        send_with(hit, |slot| capture::texts(recipe, site, slot))
-    } else if recipe.block_lengths[0] != 0 {
-        send_with(hit, |slot| capture::blocks(recipe, slot))
-    } else {
-        send_used_part(recipe, hit)
-    };
+    let sent = rate_limit::admits(hit.cookie.attachment, hit.time, level)
+        && output(recipe, hit, registers);
     if !sent {
         for counter in [own, total] {
             // SAFETY: both point into the map, and are only changed atomically.
@@ -51,23 +49,39 @@ pub fn send(recipe: &Recipe, hit: &mut RawHit, site: u64) -> bool {
     sent
 }
 
+/// The hit was built on the stack. Reserving its room first would take a second call and a fixed
+/// size, and a thread that lost its CPU meanwhile would hold up the hits of all others.
 #[inline(always)]
-fn send_used_part(recipe: &Recipe, hit: &RawHit) -> bool {
-    let length = match recipe.sample {
-        0 => offset_of!(RawHit, values) + 8 * usize::from(recipe.values).min(MAX_VALUES),
-        _ => size_of::<RawHit>(),
-    };
-    HITS.output::<[u8]>(&bytemuck::bytes_of(hit)[..length], wake_up(length)).is_ok()
+fn output(recipe: &Recipe, hit: &RawHit, registers: &Registers) -> bool {
+    let flags = wake_up(recipe.hit_bytes);
+    if reload(&recipe.texts) != 0 {
+        let site = registers.get(setting!(instruction_pointer));
+        output_with(
+            hit,
+            flags,
+            #[inline(always)]
+            |slot| capture::texts(recipe, site, slot),
+        )
+    } else if recipe.block_lengths[0] != 0 {
+        output_with(
+            hit,
+            flags,
+            #[inline(always)]
+            |slot| capture::blocks(recipe, slot),
+        )
+    } else {
+        let length = (opaque(recipe.hit_bytes.into()) as usize).min(size_of::<RawHit>());
+        HITS.output::<[u8]>(&bytemuck::bytes_of(hit)[..length], flags).is_ok()
+    }
 }
 
 /// The contents are too large for the stack, so `fill` reads them straight into the ring.
 #[inline(always)]
-fn send_with<T: Pod>(hit: &RawHit, fill: impl FnOnce(&mut RawHitWith<T>)) -> bool {
-    let flags = wake_up(size_of::<RawHitWith<T>>());
+fn output_with<T: Pod>(hit: &RawHit, flags: u64, fill: impl FnOnce(&mut RawHitWith<T>)) -> bool {
     let Some(mut entry) = HITS.reserve::<RawHitWith<T>>(0) else { return false };
     // SAFETY: the slot opens with a hit. The rest holds zeros or older hits, and any bytes will do.
     fill(unsafe {
-        words::copy(hit, &mut *entry.as_mut_ptr().cast());
+        verifier::copy(hit, &mut *entry.as_mut_ptr().cast());
         entry.assume_init_mut()
     });
     entry.submit(flags);
@@ -77,22 +91,19 @@ fn send_with<T: Pod>(hit: &RawHit, fill: impl FnOnce(&mut RawHitWith<T>)) -> boo
 /// Waking the reader costs the target more than all the rest of a hit. So the reader comes by on
 /// a timer, and is woken only after each 1/8 of the ring.
 #[inline(always)]
-fn wake_up(length: usize) -> u64 {
-    let Some(unannounced) = UNANNOUNCED.get_ptr_mut(0) else { return BPF_RB_FORCE_WAKEUP.into() };
-    // SAFETY: it points into the map. A race loses a hit's bytes, which only puts off the wake-up.
-    let bytes = unsafe { unannounced.read_volatile() } + length as u64;
-    let is_due = bytes >= u64::from(RING_BYTES / 8);
-    // SAFETY: as above.
-    unsafe { unannounced.write_volatile(if is_due { 0 } else { bytes }) };
-    if !is_due {
+fn wake_up(length: u32) -> u64 {
+    let bytes = SENT_BYTES.get() + u64::from(length);
+    if bytes < u64::from(RING_BYTES / 8) {
+        SENT_BYTES.set(bytes);
         return BPF_RB_NO_WAKEUP.into();
     }
-    rationing::note_level(level());
+    SENT_BYTES.set(0);
+    rate_limit::note_level(level());
     BPF_RB_FORCE_WAKEUP.into()
 }
 
 #[inline(always)]
-fn level() -> rationing::Quarters {
-    let [used, size] = [BPF_RB_AVAIL_DATA, BPF_RB_RING_SIZE].map(|what| HITS.query(what.into()));
-    (4 * used).checked_div(size).unwrap_or(0)
+fn level() -> rate_limit::Quarters {
+    let used = HITS.query(BPF_RB_AVAIL_DATA.into());
+    (4 * used).checked_div(setting!(ring_bytes).into()).unwrap_or(0)
 }

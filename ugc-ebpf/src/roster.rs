@@ -1,17 +1,16 @@
-//! Reads the threads on an attachment's [`Roster`], and puts newborn ones on it.
+//! Reads the threads on an attachment's [`Roster`], and puts new ones on it.
 //!
 //! Two threads of a process may do this at once. They need no lock, because each writes what the
 //! other would have written.
 
-use core::ops::Add;
-
 use aya_ebpf::{bindings::BPF_F_NO_PREALLOC, macros::map, maps::HashMap};
-use ugc_common::{KernelLayout, MAX_ROSTERS, ROSTER_THREADS, Roster, Sample, Thread, Totals};
+use ugc_common::{CURSOR_BYTES, MAX_ROSTERS, ROSTER_THREADS, Roster, Sample, Totals};
 
 use crate::{
-    kernel::{ThreadList, field, start_time_of},
-    scheduler::{Glance, is_asleep},
-    words::{fresh, mask_if_less, mask_unless_zero, opaque, unless_zero},
+    kernel::{ThreadList, read, start_time_of},
+    scheduler::RunState,
+    settings::offset,
+    verifier::{non_null_mut, reload, rolled},
 };
 
 /// Of the threads born since the previous sample, this many of the youngest go on the roster:
@@ -27,120 +26,142 @@ static ROSTERS: HashMap<u32, Roster> = HashMap::with_max_entries(MAX_ROSTERS, BP
 
 /// Adds the roster's threads to `sample`, which already has the current one, `own`.
 #[inline(always)]
-pub fn add_threads(
-    layout: &KernelLayout,
-    attachment: u32,
-    own: u64,
-    now: u64,
-    sample: &mut Sample,
-) {
+pub fn add_threads(attachment: u32, own: u64, now: u64, sample: &mut Sample) {
     // SAFETY: the entry outlives this run. When ugc changes a roster, it replaces the whole entry.
     let Some(roster) = ROSTERS.get_ptr_mut(attachment).map(|it| unsafe { &mut *it }) else {
         return;
     };
-    add_totals(sample, &roster.offset, u64::MAX);
+    add_totals(sample, &roster.offset);
     if roster.is_whole != 0 {
-        roster.exited_cpu = field(field(own, &layout.task_signal), &layout.signal_cpu_time);
-        add(&mut sample.cpu, roster.exited_cpu);
+        roster.exited_cpu = read(read(own, offset!(task_signal)), offset!(signal_cpu_time));
+        sample.cpu += roster.exited_cpu;
     }
-    admit_newborn(layout, ThreadList::of(layout, own), roster);
-    sample.is_roster_full = (fresh(&roster.count) / ROSTER_THREADS as u64) as u32;
-
-    for i in 0..ROSTER_THREADS {
-        if i as u64 >= fresh(&roster.count) {
+    enrol_new_threads(roster, own);
+    sample.is_roster_full = (reload(&roster.count) / ROSTER_THREADS as u64) as u32;
+    for index in rolled(ROSTER_THREADS) {
+        if !add_thread(roster, index, own, now, sample) {
             break;
         }
-        let thread = &mut roster.threads[i];
-        let glance = Glance::at(layout, thread.task);
-        unless_zero(glance.news_since(&thread.totals), || {
-            update(layout, thread, &glance, &roster.is_whole, now, sample);
-        });
-        // This thread is already counted. By its turn it may have been preempted, and moved on.
-        let is_other = mask_unless_zero(thread.task ^ own);
-        add_totals(sample, &thread.totals, is_other);
-        add(&mut sample.is_on_roster, !is_other as u32);
     }
 }
 
-/// Leaves the totals as they were if another thread has this one's address by now.
-#[inline(always)]
-fn update(
-    layout: &KernelLayout,
-    Thread { task, start_time, totals }: &mut Thread,
-    glance: &Glance,
-    is_whole: &u64,
-    now: u64,
-    sample: &mut Sample,
-) {
-    let is_same = !mask_unless_zero(start_time_of(layout, *task) ^ *start_time);
-    let set =
-        |total: &mut u64, value: u64| *total = opaque(value & is_same) | (fresh(total) & !is_same);
-    set(&mut totals.wait, glance.wait_time(layout, *task, now));
-    add(&mut sample.false_wait, is_asleep(layout, *task) & is_same & glance.queued_time(now));
-    set(&mut totals.cpu, glance.cpu_time(layout, *task, now));
-    set(&mut totals.major_faults, field(*task, &layout.task_major_faults));
-    // A thread loses its PID when its time goes into the total of the exited ones.
-    let is_alive = is_same & mask_unless_zero(field(*task, &layout.task_pid));
-    totals.cpu &= is_alive | fresh(is_whole).wrapping_sub(1);
+/// Returns whether the roster has a thread after the one at `index`.
+#[unsafe(no_mangle)]
+#[inline(never)]
+fn add_thread(roster: &mut Roster, index: usize, own: u64, now: u64, sample: &mut Sample) -> bool {
+    let (Some(roster), Some(sample)) = (non_null_mut(roster), non_null_mut(sample)) else {
+        return false;
+    };
+    let count = reload(&roster.count) as usize;
+    let Some(thread) = roster.threads.get_mut(index).filter(|_| index < count) else {
+        return false;
+    };
+    let state = RunState::of(thread.task);
+    if !state.has_slept_since(&thread.totals) {
+        // Another thread may have this one's address by now.
+        let is_same = start_time_of(thread.task) == thread.start_time;
+        if is_same {
+            thread.totals = state.totals(now);
+            sample.false_wait += state.false_wait(now);
+        }
+        // A thread loses its PID when its time goes into the total of the exited ones.
+        if roster.is_whole != 0 && (!is_same || read::<u64>(thread.task, offset!(task_pid)) == 0) {
+            thread.totals.cpu = 0;
+        }
+    }
+    if thread.task == own {
+        // It is already counted. By its turn it may have been preempted, and moved on.
+        sample.is_on_roster = 1;
+    } else {
+        add_totals(sample, &thread.totals);
+    }
+    index + 1 < count
 }
 
 #[inline(always)]
-fn admit_newborn(layout: &KernelLayout, list: ThreadList, roster: &mut Roster) {
-    // Another thread that reads the new count must also read the new time, or it would admit the
+fn add_totals(sample: &mut Sample, totals: &Totals) {
+    sample.cpu += totals.cpu;
+    sample.wait += totals.wait;
+    sample.major_faults += totals.major_faults as u32;
+}
+
+/// A walk along a process's threads, in search of new ones.
+struct Cursor {
+    list: ThreadList,
+    task: u64,
+    /// The walk seeks the threads that started after the one time, and no later than the other.
+    after: u64,
+    until: u64,
+    /// The roster's count, with the threads that the walk has added.
+    count: u64,
+}
+
+const _: () = assert!(size_of::<Cursor>() == CURSOR_BYTES);
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+fn enrol_new_threads(roster: &mut Roster, own: u64) -> bool {
+    let Some(roster) = non_null_mut(roster) else { return false };
+    // Another thread that reads the new count must also read the new time, or it would add the
     // same threads a second time. So the two are read in this order, and written in the other.
-    let (mut count, known) = (fresh(&roster.count), fresh(&roster.youngest));
-    let mut task = list.last(layout);
-    let youngest = start_time_of(layout, task);
-    if youngest <= known {
-        return;
+    let (count, after) = (reload(&roster.count), reload(&roster.youngest));
+    let list = ThreadList::of(own);
+    let task = list.last();
+    let youngest = start_time_of(task);
+    if youngest <= after {
+        return false;
     }
 
-    let mut start_time = youngest;
-    for _ in 0..YOUNGEST {
-        append(roster, &mut count, task, start_time, u64::MAX);
-        task = ThreadList::previous(layout, task);
-        start_time = opaque(start_time_of(layout, task) & list.holds(layout, task));
-        if start_time <= known {
-            break;
-        }
-    }
-    let youngest_left = start_time;
-    if youngest_left > known {
-        task = list.first(layout);
-        for _ in 0..OLDEST {
-            start_time = start_time_of(layout, task);
-            if start_time > youngest_left || list.holds(layout, task) == 0 {
-                break;
-            }
-            append(roster, &mut count, task, start_time, mask_if_less(known, start_time));
-            task = ThreadList::next(layout, task);
-        }
+    let cursor = &mut Cursor { list, task, after, until: youngest, count };
+    if rolled(YOUNGEST).all(|_| enrol_and_go_back(roster, cursor)) {
+        cursor.task = list.first();
+        rolled(OLDEST).all(|_| enrol_and_go_on(roster, cursor));
     }
     // SAFETY: both come from a reference.
     unsafe {
         (&raw mut roster.youngest).write_volatile(youngest);
-        (&raw mut roster.count).write_volatile(count);
+        (&raw mut roster.count).write_volatile(cursor.count);
     }
+    true
 }
 
-/// Writes the thread behind the others, and counts it if the mask `is_wanted` says so.
-#[inline(always)]
-fn append(roster: &mut Roster, count: &mut u64, task: u64, start_time: u64, is_wanted: u64) {
-    let slot = &mut roster.threads[*count as usize % roster.threads.len()];
-    (slot.task, slot.start_time) = (task, start_time);
-    *count += 1 & is_wanted & mask_if_less(*count, ROSTER_THREADS as u64);
+/// Adds the cursor's thread, which started at `until`. Returns whether the one before is new too.
+#[unsafe(no_mangle)]
+#[inline(never)]
+fn enrol_and_go_back(roster: &mut Roster, cursor: &mut Cursor) -> bool {
+    let (Some(roster), Some(cursor)) = (non_null_mut(roster), non_null_mut(cursor)) else {
+        return false;
+    };
+    cursor.enrol(roster, cursor.until);
+    cursor.task = ThreadList::previous(cursor.task);
+    cursor.until = start_time_of(cursor.task);
+    !cursor.list.is_end(cursor.task) && cursor.until > cursor.after
 }
 
-#[inline(always)]
-fn add_totals(sample: &mut Sample, totals: &Totals, mask: u64) {
-    add(&mut sample.cpu, totals.cpu & mask);
-    add(&mut sample.wait, totals.wait & mask);
-    add(&mut sample.major_faults, (totals.major_faults & mask) as u32);
+/// Adds the cursor's thread if it is new. Returns false once the walk is past those that it seeks.
+#[unsafe(no_mangle)]
+#[inline(never)]
+fn enrol_and_go_on(roster: &mut Roster, cursor: &mut Cursor) -> bool {
+    let (Some(roster), Some(cursor)) = (non_null_mut(roster), non_null_mut(cursor)) else {
+        return false;
+    };
+    let start_time = start_time_of(cursor.task);
+    if start_time > cursor.until || cursor.list.is_end(cursor.task) {
+        return false;
+    }
+    if start_time > cursor.after {
+        cursor.enrol(roster, start_time);
+    }
+    cursor.task = ThreadList::next(cursor.task);
+    true
 }
 
-/// Adds in place. The compiler would keep a copy of each total on the stack, and overflow it.
-#[inline(always)]
-fn add<T: Add<Output = T> + Copy>(total: &mut T, amount: T) {
-    // SAFETY: it comes from a reference.
-    unsafe { (&raw mut *total).write_volatile(fresh(total) + amount) };
+impl Cursor {
+    #[inline(always)]
+    fn enrol(&mut self, roster: &mut Roster, start_time: u64) {
+        if let Some(slot) = roster.threads.get_mut(self.count as usize) {
+            (slot.task, slot.start_time) = (self.task, start_time);
+            self.count += 1;
+        }
+    }
 }

@@ -1,43 +1,45 @@
 //! Takes a sample of the scheduler's counters, for the current thread and its collector's workers.
 
-use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
-use ugc_common::{KernelLayout, RawHit, Sample};
+use ugc_common::{RawHit, Sample};
 
 use crate::{
-    kernel::{LAYOUT, current_task, field},
+    kernel::{self, current_task, read},
     roster,
     scheduler::{clock_at, running_cpu_time},
+    settings::offset,
+    verifier::{non_null_mut, rolled},
 };
 
 const MAX_CGROUP_DEPTH: usize = 16;
 
-#[inline(always)]
-pub fn take(RawHit { time, cookie, sample, .. }: &mut RawHit) {
-    let (Some(layout), Some(now)) = (LAYOUT.get(0), clock_at(*time)) else { return };
-    let own = current_task();
-    sample.own_cpu = running_cpu_time(layout, own, now);
-    sample.own_wait = field(own, &layout.task_run_delay);
-    sample.own_sleeps = field(own, &layout.task_sleeps);
-    sample.own_major_faults = field(own, &layout.task_major_faults);
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub fn take_sample(hit: &mut RawHit) -> bool {
+    let Some(RawHit { time, cookie, sample, .. }) = non_null_mut(hit) else { return false };
+    let (own, now) = (current_task(), clock_at(*time));
+    sample.own_cpu = running_cpu_time(own, now);
+    sample.own_wait = read(own, offset!(task_run_delay));
+    sample.own_sleeps = read(own, offset!(task_sleeps));
+    sample.own_major_faults = read(own, offset!(task_major_faults));
     (sample.cpu, sample.wait) = (sample.own_cpu, sample.own_wait);
     sample.major_faults = sample.own_major_faults;
-    add_throttling(layout, own, sample);
-    roster::add_threads(layout, cookie.attachment, own, now, sample);
+    add_throttling(own, sample);
+    roster::add_threads(cookie.attachment, own, now, sample);
 
-    // SAFETY: the helper only reads the clock.
-    let Some(later) = clock_at(unsafe { bpf_ktime_get_ns() }) else { return };
+    let later = clock_at(kernel::now());
     sample.cost = later.saturating_sub(now);
-    sample.cost_cpu = running_cpu_time(layout, own, later).saturating_sub(sample.own_cpu) as u32;
+    sample.cost_cpu = running_cpu_time(own, later).saturating_sub(sample.own_cpu) as u32;
+    true
 }
 
 #[inline(always)]
-fn add_throttling(layout: &KernelLayout, task: u64, sample: &mut Sample) {
-    let mut group: u64 = field(task, &layout.task_group);
-    for _ in 0..MAX_CGROUP_DEPTH {
+fn add_throttling(task: u64, sample: &mut Sample) {
+    let mut group: u64 = read(task, offset!(task_group));
+    for _ in rolled(MAX_CGROUP_DEPTH) {
         if group == 0 {
             break;
         }
-        sample.throttled += field::<u64>(group, &layout.group_throttled_time);
-        group = field(group, &layout.group_parent);
+        sample.throttled += read::<u64>(group, offset!(group_throttled_time));
+        group = read(group, offset!(group_parent));
     }
 }

@@ -1,23 +1,30 @@
-//! What userspace fixes before it loads the program.
+//! What userspace tells the program.
 
-use ugc_common::Settings;
+use bytemuck::zeroed;
+use ugc_common::{KernelOffsets, Settings};
 
 #[unsafe(no_mangle)]
-pub static SETTINGS: Settings = Settings {
-    namespace_device: 0,
-    namespace_inode: 0,
-    instruction_pointer: 0,
-    stack_pointer: 0,
-    sampling: 0,
-    registers: 0,
-    _padding: [0; 4],
-};
+pub static SETTINGS: Settings = zeroed();
 
-/// Reads one field where it is needed: there is no room on the stack to keep them all.
+/// Written after the program is loaded, and before any probe needs it.
+#[unsafe(link_section = ".bss.offsets")]
+#[unsafe(no_mangle)]
+pub static mut OFFSETS: KernelOffsets = zeroed();
+
+/// Reads a field of [`SETTINGS`]. The compiler must not take it to be still zero.
 macro_rules! setting {
+    ($field:ident) => {
+        $crate::verifier::reload(&$crate::settings::SETTINGS.$field)
+    };
+}
+
+/// Reads a field of [`OFFSETS`].
+macro_rules! offset {
     ($field:ident) => {{
-        // SAFETY: nothing writes to it once the program is loaded.
-        unsafe { (&raw const $crate::settings::SETTINGS.$field).read_volatile() }
+        // SAFETY: the program only reads it.
+        unsafe { (&raw const $crate::settings::OFFSETS.$field).read_volatile() }
     }};
 }
+
+pub(crate) use offset;
 pub(crate) use setting;

@@ -7,42 +7,48 @@ use aya_ebpf::{
     macros::map,
     maps::{HashMap, RingBuf},
 };
-use ugc_common::{MAX_TRIPWIRES, RawCondition, Trigger};
+use ugc_common::{MAX_CONDITIONS, MAX_TRIPWIRES, RawCondition, TRIPS_BYTES, Trigger};
 
-use crate::{capture, registers::Registers};
+use crate::{
+    capture,
+    registers::Registers,
+    verifier::{opaque, rolled},
+};
 
 const SIGSTOP: u32 = 19;
 
-/// By attachment.
+/// By the id of their tripwire.
 #[map]
 static TRIGGERS: HashMap<u32, Trigger> =
     HashMap::with_max_entries(MAX_TRIPWIRES, BPF_F_NO_PREALLOC);
 
-/// The attachments whose processes have been stopped. An entry takes 16 bytes, so all of them fit.
+/// The tripwires that have fired.
 #[map]
-static TRIPS: RingBuf = RingBuf::with_byte_size(MAX_TRIPWIRES * 16, 0);
+static TRIPS: RingBuf = RingBuf::with_byte_size(TRIPS_BYTES, 0);
 
 #[inline(always)]
-pub fn check(attachment: u32, registers: &Registers) {
+pub fn check(id: u32, registers: &Registers) {
     // SAFETY: the entry outlives this run, and userspace only reads it.
-    let trigger = TRIGGERS.get_ptr_mut(attachment).map(|trigger| unsafe { &mut *trigger });
+    let trigger = TRIGGERS.get_ptr_mut(id).map(|trigger| unsafe { &mut *trigger });
     let Some(trigger) = trigger.filter(|trigger| trigger.has_fired == 0) else { return };
-    for condition in &trigger.conditions {
-        if !holds(condition, registers) {
+    for i in rolled(MAX_CONDITIONS) {
+        if !holds(&trigger.conditions[i], registers) {
             return;
         }
     }
     trigger.has_fired = 1;
-    if TRIPS.output::<u32>(attachment, BPF_RB_FORCE_WAKEUP.into()).is_ok() {
+    if TRIPS.output::<u32>(id, BPF_RB_FORCE_WAKEUP.into()).is_ok() {
         // SAFETY: the helper takes no address.
         unsafe { bpf_send_signal_thread(SIGSTOP) };
     }
 }
 
-/// A needless stop costs a moment, and a missed one the process. So what cannot be read holds.
+/// A condition that cannot be read counts as true: a needless stop is brief, but a missed one kills
+/// the process.
 #[inline(always)]
 fn holds(condition: &RawCondition, registers: &Registers) -> bool {
-    let mut value = 0;
-    !capture::evaluate(registers, &[0; 2], &condition.value, &mut value)
+    // The verifier takes a global function to write to its arguments, so none may be a constant.
+    let (mut value, no_call) = (0, [opaque(0); 2]);
+    !capture::evaluate(registers, &no_call, &condition.value, &mut value)
         || (value & condition.mask == condition.expected) != (condition.negated != 0)
 }

@@ -13,29 +13,40 @@ use object::{
 };
 
 use super::{
-    Binary,
     elf::{Elf, Header, MAX_TABLE_BYTES, c_string},
     symbol_table::SymbolTable,
+    table::ReadError,
 };
 use crate::sys::diagnostics::is_passing;
 
 const DEBUG_DIR: &str = "/usr/lib/debug";
 const MAX_CHECKSUMMED_BYTES: u64 = 2 << 30;
 
+/// Opens a path as the target sees it.
+pub type Opener = Box<dyn Fn(&Path) -> io::Result<File> + Send>;
+
+/// The file whose symbols are sought.
+pub struct Stripped<'a> {
+    pub elf: &'a Elf,
+    pub path: &'a Path,
+    pub opener: Option<&'a Opener>,
+    pub read_error: &'a ReadError,
+}
+
 /// The symbols from a separate debug file in the target's root, or else from `.gnu_debugdata`.
-pub fn symbols(binary: &Binary) -> SymbolTable {
+pub fn symbols(stripped: &Stripped) -> SymbolTable {
     [by_build_id, by_debug_link, embedded]
         .into_iter()
-        .filter_map(|find| find(binary))
+        .filter_map(|find| find(stripped))
         .map(|elf| SymbolTable::read(&elf, SHT_SYMTAB))
         .find(|table| !table.is_empty())
         .unwrap_or_default()
 }
 
-fn open(binary: &Binary, path: &Path) -> Option<File> {
-    match binary.opener.as_ref()?(path) {
+fn open(stripped: &Stripped, path: &Path) -> Option<File> {
+    match stripped.opener?(path) {
         Err(error) if is_passing(&error) => {
-            binary.read_error.note(&error);
+            stripped.read_error.note(&error);
             None
         }
         opened => opened.ok(),
@@ -48,27 +59,30 @@ fn build_id(elf: &Elf) -> Option<Vec<u8>> {
     (note.n_type(LE) == NT_GNU_BUILD_ID && note.desc().len() <= 64).then(|| note.desc().to_vec())
 }
 
-fn by_build_id(binary: &Binary) -> Option<Elf> {
-    let id = build_id(binary)?;
+fn by_build_id(stripped: &Stripped) -> Option<Elf> {
+    let id = build_id(stripped.elf)?;
     let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
     let (folder, name) = hex.split_at_checked(2)?;
     let path = PathBuf::from(format!("{DEBUG_DIR}/.build-id/{folder}/{name}.debug"));
-    let elf = Elf::open_noting(open(binary, &path)?, &binary.read_error).ok()?;
+    let elf = Elf::open_noting(open(stripped, &path)?, stripped.read_error).ok()?;
     (build_id(&elf)? == id).then_some(elf)
 }
 
-fn by_debug_link(binary: &Binary) -> Option<Elf> {
-    let link = binary.section_contents(".gnu_debuglink")?;
+fn by_debug_link(stripped: &Stripped) -> Option<Elf> {
+    let link = stripped.elf.section_contents(".gnu_debuglink")?;
     let name = Path::new(c_string(&link)?).file_name()?;
     let expected = u32::from_le_bytes(*link.last_chunk()?);
-    let folder = binary.path().parent()?;
+    let folder = stripped.path.parent()?;
     let mirrored = Path::new(DEBUG_DIR).join(folder.strip_prefix("/").ok()?);
 
     [folder.to_owned(), folder.join(".debug"), mirrored].into_iter().find_map(|folder| {
-        let file = open(binary, &folder.join(name))?;
-        let checksum = checksum(&file).inspect_err(|error| binary.read_error.note(error));
+        let file = open(stripped, &folder.join(name))?;
+        let checksum = checksum(&file).inspect_err(|error| stripped.read_error.note(error));
         // Symbols of another build would put probes in the middle of instructions.
-        (checksum.ok()? == expected).then(|| Elf::open_noting(file, &binary.read_error).ok())?
+        if checksum.ok()? != expected {
+            return None;
+        }
+        Elf::open_noting(file, stripped.read_error).ok()
     })
 }
 
@@ -84,8 +98,8 @@ fn checksum(file: &File) -> io::Result<u32> {
     }
 }
 
-fn embedded(binary: &Binary) -> Option<Elf> {
-    let compressed = binary.section_contents(".gnu_debugdata")?;
+fn embedded(stripped: &Stripped) -> Option<Elf> {
+    let compressed = stripped.elf.section_contents(".gnu_debugdata")?;
     let limit_kib = (MAX_TABLE_BYTES / 1024) as u32;
     let reader = lzma_rust2::XzReader::new_mem_limit(&*compressed, false, limit_kib);
     let mut bytes = Vec::new();

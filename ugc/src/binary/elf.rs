@@ -5,7 +5,7 @@ use std::{cell::OnceCell, fs::File, ops::Range, sync::Arc};
 use anyhow::{Context, Result, ensure};
 use object::{
     LittleEndian as LE,
-    elf::{self, FileHeader32, FileHeader64, Rela64},
+    elf::{self, FileHeader32, FileHeader64, Rela64, Verdaux, Verdef},
     pod,
     read::elf::{FileHeader, ProgramHeader, SectionHeader},
 };
@@ -23,6 +23,8 @@ const PIECE_BYTES: usize = 64 << 10;
 /// A file has a handful of sections of code or of constants. A hostile one could list the same
 /// bytes thousands of times.
 const MAX_SEARCHED_SECTIONS: usize = 16;
+/// glibc has about 40.
+const MAX_VERSIONS: usize = 1024;
 
 pub type Header = FileHeader64<LE>;
 
@@ -244,18 +246,23 @@ impl Elf {
         mut visit: impl FnMut(u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
         ensure!(section.range().end < u64::MAX, "it has a section at an impossible address");
+        let end = section.offset.checked_add(section.size);
+        ensure!(end.is_some_and(|end| end <= self.length), "it is truncated");
         let mut buffer = vec![0; PIECE_BYTES + overlap];
         for start in (0..section.size).step_by(PIECE_BYTES) {
             let length = (section.size - start).min(buffer.len() as u64) as usize;
-            let offset = section.offset.saturating_add(start);
-            self.source.fill(&mut buffer[..length], offset).context("it is truncated")?;
+            let offset = section.offset + start;
+            self.source.fill(&mut buffer[..length], offset).context("it cannot be read")?;
             visit(section.address + start, &buffer[..length])?;
         }
         Ok(())
     }
 
     pub fn contents(&self, section: &Section) -> Option<Vec<u8>> {
-        (section.kind != elf::SHT_NOBITS).then(|| self.read_file(section.offset, section.size))?
+        if section.kind == elf::SHT_NOBITS {
+            return None;
+        }
+        self.read_file(section.offset, section.size)
     }
 
     pub(super) fn table(&self, &Section { kind, offset, size, .. }: &Section) -> Option<Table> {
@@ -265,6 +272,31 @@ impl Elf {
 
     pub fn section_contents(&self, name: &str) -> Option<Vec<u8>> {
         self.contents(self.section(name)?)
+    }
+
+    /// The versions that it gives to the symbols which it exports.
+    pub fn versions(&self) -> Vec<String> {
+        let read = || {
+            let section = self.sections.iter().find(|it| it.kind == elf::SHT_GNU_VERDEF)?;
+            let names = self.table(self.sections.get(section.link as usize)?)?;
+            let (bytes, mut names) = (self.contents(section)?, names.window(4 << 10));
+            let (mut versions, mut rest) = (Vec::new(), &*bytes);
+            while versions.len() < MAX_VERSIONS {
+                let (definition, _) = pod::from_bytes::<Verdef<LE>>(rest).ok()?;
+                let first = rest.get(definition.vd_aux.get(LE) as usize..)?;
+                let name = pod::from_bytes::<Verdaux<LE>>(first).ok()?.0.vda_name.get(LE);
+                versions.extend(
+                    c_string(names.at(name as usize, MAX_STRING_BYTES as usize)?)
+                        .map(str::to_owned),
+                );
+                match definition.vd_next.get(LE) {
+                    0 => break,
+                    next => rest = rest.get(next as usize..)?,
+                }
+            }
+            Some(versions)
+        };
+        read().unwrap_or_default()
     }
 
     /// Whether `address` is in the loaded file, its zero-filled data included.
@@ -282,7 +314,7 @@ impl Elf {
 
     fn offset_with(&self, address: u64, flag: u32) -> Option<u64> {
         let (segment, distance) = self.locate(address)?;
-        (segment.flags & flag != 0).then(|| segment.offset.checked_add(distance))?
+        segment.offset.checked_add(distance).filter(|_| segment.flags & flag != 0)
     }
 
     /// Where the code at `address` lies in the file, which is how the kernel names a probe.
@@ -378,12 +410,15 @@ impl Elf {
 
     fn relocations(&self) -> &[(u64, u64)] {
         self.relocations.get_or_init(|| {
-            let table = self.section_contents(".rela.dyn").unwrap_or_default();
-            let entries: &[Rela64<LE>] = pod::slice_from_all_bytes(&table).unwrap_or_default();
+            let table = self.section(".rela.dyn").and_then(|section| self.table(section));
+            let table = table.unwrap_or_default();
             let kind = self.machine.relative_relocation();
-            let relative = entries.iter().filter(|it| it.r_type(LE, false) == kind);
-            let mut pointers: Vec<_> =
-                relative.map(|it| (it.r_offset.get(LE), it.r_addend.get(LE) as u64)).collect();
+            let mut pointers = Vec::with_capacity(table.len() / size_of::<Rela64<LE>>());
+            table.for_each(|it: &Rela64<LE>| {
+                if it.r_type(LE, false) == kind {
+                    pointers.push((it.r_offset.get(LE), it.r_addend.get(LE) as u64));
+                }
+            });
             pointers.sort_unstable();
             pointers
         })

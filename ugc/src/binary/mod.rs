@@ -27,16 +27,14 @@ use anyhow::{Result, bail};
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
 pub use self::{
+    debug_file::Opener,
     elf::{Elf, Section, ThreadLocalAccess},
     machine::Machine,
     obstacle::Obstacle,
     symbols::Symbol,
     unwind::{Frame, UnwindTable},
 };
-use self::{symbol_table::SymbolTable, table::ReadError, usdt::Note};
-
-/// Opens a path as the target sees it.
-pub type Opener = Box<dyn Fn(&Path) -> io::Result<File> + Send>;
+use self::{debug_file::Stripped, symbol_table::SymbolTable, table::ReadError, usdt::Note};
 
 /// A file under analysis. Each table is read when it is first needed.
 pub struct Binary {
@@ -94,11 +92,17 @@ impl Binary {
         self.internal.get_or_init(|| SymbolTable::read(&self.elf, SHT_SYMTAB))
     }
 
+    fn detached(&self) -> &SymbolTable {
+        let Self { elf, path, opener, read_error, .. } = self;
+        let stripped = Stripped { elf, path, opener: opener.as_ref(), read_error };
+        self.detached.get_or_init(|| debug_file::symbols(&stripped))
+    }
+
     /// The tables that together hold every symbol known for this file. The second, which is the
     /// larger, is read only if the caller gets to it.
     fn tables(&self) -> impl Iterator<Item = &SymbolTable> {
         let private = || match self.internal() {
-            table if table.is_empty() => self.detached.get_or_init(|| debug_file::symbols(self)),
+            table if table.is_empty() => self.detached(),
             table => table,
         };
         iter::once(self.exported()).chain(iter::once_with(private))
@@ -118,10 +122,8 @@ impl Binary {
         self.exported().has(name)
     }
 
-    /// Whether `text` is in the names by which the file is linked: those of its imports, its
-    /// exports and their versions.
-    pub fn links_by(&self, text: &str) -> bool {
-        self.exported().mentions(text)
+    pub fn imports(&self, name: &str) -> bool {
+        self.exported().imports(name)
     }
 
     pub fn is_exported(&self, address: u64) -> bool {

@@ -1,53 +1,64 @@
 //! One table of symbols. Node's has 100,000 entries and 7 MiB of names, of which ugc needs a dozen.
 //!
-//! So the names stay in the file. Each entry keeps the hashes of a few prefixes of its name, and a
+//! So the names stay in the file. The table keeps the hashes of a few prefixes of each, and a
 //! search reads only the names whose hashes match.
 
-use std::{iter::zip, ops::Range};
+use std::{array, ops::Range};
 
 use bumpalo::Bump;
-use memchr::memmem;
+use memchr::{memchr_iter, memchr2_iter};
 use object::{
     LittleEndian as LE,
     elf::{self, Sym32, Sym64},
-    pod,
     read::elf::Sym,
 };
 
 use super::{
-    Machine, Symbol,
     elf::{Elf, MAX_TABLE_BYTES, c_string},
-    table::{Table, Window},
+    machine::Machine,
+    symbols::Symbol,
+    table::{LONG_READ, Table, Window},
 };
 
 /// A symbol with a longer name is left out.
 const MAX_NAME_BYTES: usize = 4 << 10;
-/// How much is read at once: when going through a whole table, and when picking out a few names.
-const LONG_READ: usize = 64 << 10;
-const SHORT_READ: usize = 2 * MAX_NAME_BYTES;
+/// Nearly all names are shorter than this, so it is read first.
+const USUAL_NAME_BYTES: usize = 256;
+/// Addresses are grouped in blocks of this size, which nearly all functions are shorter than.
+const BLOCK_BYTES: u64 = 16 << 10;
 /// The lengths of the prefixes that are hashed. C++ names have long prefixes in common.
 const HASHED_LENGTHS: [usize; 6] = [4, 8, 16, 24, 32, 40];
-const LONGEST_HASHED: usize = HASHED_LENGTHS[HASHED_LENGTHS.len() - 1];
+const LONGEST_HASHED: usize = 40;
 
-/// A byte for each of [`HASHED_LENGTHS`].
-type Hashes = [u8; HASHED_LENGTHS.len()];
-
+#[derive(Clone, Copy, Default)]
 struct Entry {
     address: u64,
     size: u32,
-    hashes: Hashes,
     /// The offset of its name.
     name: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Kind {
     is_function: bool,
     is_global: bool,
 }
 
+/// The functions and variables that a file defines. It keeps them in columns, so that a search
+/// scans one byte for each.
 #[derive(Default)]
 pub struct SymbolTable {
-    /// The functions and variables that the file defines, sorted by the offsets of their names, so
-    /// that a search reads the file forwards.
     entries: Vec<Entry>,
-    /// The number of entries in the file's table, which also lists imports.
+    kinds: Vec<Kind>,
+    /// A column for each of [`HASHED_LENGTHS`].
+    hashes: [Vec<u8>; HASHED_LENGTHS.len()],
+    /// The [`block_of`] each address.
+    blocks: Vec<u8>,
+    /// The entries that are longer than a block.
+    long: Vec<usize>,
+    /// The offsets of the names that the file uses and does not define.
+    imports: Vec<u32>,
+    /// The number of entries in the file's table, of whatever kind.
     length: usize,
     names: Table,
     /// Holds the names that searches have returned.
@@ -60,31 +71,71 @@ impl SymbolTable {
         let read = || {
             let section = elf.sections().iter().find(|section| section.kind == kind)?;
             let names = elf.table(elf.sections().get(section.link as usize)?)?;
-            match elf.machine() {
+            Some(match elf.machine() {
                 Machine::I386 => Self::index::<Sym32<LE>>(&elf.table(section)?, names),
                 _ => Self::index::<Sym64<LE>>(&elf.table(section)?, names),
-            }
+            })
         };
         read().unwrap_or_default()
     }
 
-    fn index<S: Sym<Endian = LE>>(table: &Table, names: Table) -> Option<Self> {
-        let length = table.len() / size_of::<S>();
-        let (mut entries, mut window) = (Vec::with_capacity(length), table.window(LONG_READ));
-        for position in (0..length).map(|n| n * size_of::<S>()) {
-            let (symbol, _) = pod::from_bytes::<S>(window.at(position, size_of::<S>())?).ok()?;
-            entries.extend(Entry::of(symbol));
+    /// Groups the entries by the piece of the file that has their names, so that each piece is read
+    /// once. Sorting them would take longer than all the rest.
+    fn index<S: Sym<Endian = LE>>(table: &Table, names: Table) -> Self {
+        let piece_of = |symbol: &S| symbol.st_name(LE) as usize / LONG_READ;
+        let mut imports = Vec::new();
+        let mut counts = vec![0; names.len().div_ceil(LONG_READ)];
+        table.for_each(|symbol: &S| {
+            if symbol.is_undefined(LE) {
+                imports.push(symbol.st_name(LE));
+            } else if let Some(count) = counts.get_mut(piece_of(symbol))
+                && is_function_or_variable(symbol)
+            {
+                *count += 1;
+            }
+        });
+        imports.sort_unstable();
+
+        let mut total = 0;
+        let groups = Vec::from_iter(counts.iter().map(|count| {
+            total += count;
+            total - count..total
+        }));
+        let (mut entries, mut kinds) =
+            (vec![Entry::default(); total], vec![Kind::default(); total]);
+        let mut free = groups.clone();
+        table.for_each(|symbol: &S| {
+            if is_function_or_variable(symbol)
+                && let Some(n) = free.get_mut(piece_of(symbol)).and_then(Range::next)
+            {
+                (entries[n], kinds[n]) = (Entry::of(symbol), Kind::of(symbol));
+            }
+        });
+
+        let mut hashes: [_; HASHED_LENGTHS.len()] = array::from_fn(|_| vec![0; total]);
+        let mut window = names.window(0);
+        for (piece, group) in groups.into_iter().enumerate().filter(|(_, it)| !it.is_empty()) {
+            let text = window.at(piece * LONG_READ, LONG_READ + LONGEST_HASHED).unwrap_or_default();
+            for n in group {
+                let name = text.get(entries[n].name as usize % LONG_READ..).unwrap_or_default();
+                let of_name = hashes_of(name);
+                for column in 0..HASHED_LENGTHS.len() {
+                    hashes[column][n] = of_name[column];
+                }
+            }
         }
-        entries.sort_unstable_by_key(|entry| entry.name);
-        let mut window = names.window(LONG_READ);
-        for entry in &mut entries {
-            let start = window.at(entry.name as usize, LONGEST_HASHED).unwrap_or_default();
-            entry.hashes = hashes(start);
+        let (mut blocks, mut long) = (vec![0; total], Vec::new());
+        for (n, entry) in entries.iter().enumerate() {
+            blocks[n] = block_of(entry.address);
+            if u64::from(entry.size) > BLOCK_BYTES {
+                long.push(n);
+            }
         }
         // The names of a hostile file may overlap, and so add up to far more than the file.
         let returned = Bump::new();
         returned.set_allocation_limit(Some(MAX_TABLE_BYTES as usize));
-        Some(Self { entries, length, names, returned })
+        let length = table.len() / size_of::<S>();
+        Self { entries, kinds, hashes, blocks, long, imports, length, names, returned }
     }
 
     pub fn len(&self) -> usize {
@@ -96,92 +147,121 @@ impl SymbolTable {
     }
 
     pub fn all(&self) -> impl Iterator<Item = Symbol<'_>> {
-        let mut window = self.names.window(LONG_READ);
-        self.entries.iter().filter_map(move |entry| self.symbol(entry, &mut window, ""))
+        self.with_prefix("")
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.with_prefix(name).any(|symbol| symbol.name == name)
     }
 
+    /// They come in the order of their names in the file, which is so read forwards.
     pub fn with_prefix(&self, prefix: &str) -> impl Iterator<Item = Symbol<'_>> {
         let covered = HASHED_LENGTHS.partition_point(|&length| length <= prefix.len());
-        let sought = hashes(prefix.as_bytes());
-        // The last hash rules out most entries by itself.
-        let fits = move |entry: &&Entry| {
-            (covered == 0 || entry.hashes[covered - 1] == sought[covered - 1])
-                && entry.hashes.starts_with(&sought[..covered])
+        let sought = hashes_of(prefix.as_bytes());
+        let mut candidates = match covered.checked_sub(1) {
+            Some(last) => Vec::from_iter(memchr_iter(sought[last], &self.hashes[last])),
+            None => Vec::from_iter(0..self.entries.len()),
         };
-        let candidates = self.entries.iter().filter(fits);
-        let mut window = self.names.window(SHORT_READ);
-        candidates.filter_map(move |entry| self.symbol(entry, &mut window, prefix))
+        for (column, hash) in self.hashes.iter().zip(sought).take(covered) {
+            candidates.retain(|&n| column[n] == hash);
+        }
+        candidates.sort_by_key(|&n| self.entries[n].name);
+        let mut names =
+            self.names.window(if covered == 0 { LONG_READ } else { 2 * USUAL_NAME_BYTES });
+        candidates.into_iter().filter_map(move |n| self.symbol(n, &mut names, prefix))
     }
 
-    /// Whether `text` is among the names, those of imports and versions included.
-    pub fn mentions(&self, text: &str) -> bool {
-        let (finder, mut window) = (memmem::Finder::new(text), self.names.window(LONG_READ));
-        (0..self.names.len()).step_by(LONG_READ).any(|position| {
-            let piece = window.at(position, LONG_READ + text.len());
-            piece.is_some_and(|piece| finder.find(piece).is_some())
-        })
+    pub fn imports(&self, name: &str) -> bool {
+        let mut names = self.names.window(MAX_NAME_BYTES);
+        let is_it =
+            |&at: &u32| names.at(at as usize, name.len() + 1).and_then(c_string) == Some(name);
+        self.imports.iter().any(is_it)
     }
 
     pub fn function_around(&self, address: u64) -> Option<Range<u64>> {
-        let entry = self.entry_around(address)?;
+        let entry = self.entries[self.entry_around(address)?];
         Some(entry.address..entry.address.saturating_add(entry.size.into()))
     }
 
     pub fn has_symbol_at(&self, address: u64) -> bool {
-        self.entries.iter().any(|entry| entry.address == address)
+        memchr_iter(block_of(address), &self.blocks).any(|n| self.entries[n].address == address)
     }
 
     pub fn symbol_around(&self, address: u64) -> Option<Symbol<'_>> {
-        self.symbol(self.entry_around(address)?, &mut self.names.window(SHORT_READ), "")
+        self.symbol(self.entry_around(address)?, &mut self.names.window(0), "")
     }
 
-    fn entry_around(&self, address: u64) -> Option<&Entry> {
-        self.entries
-            .iter()
-            .find(|it| address.wrapping_sub(it.address) < it.size.into() && it.is_function)
+    /// Of a function's several names, it takes the first in the file.
+    fn entry_around(&self, address: u64) -> Option<usize> {
+        let (own, previous) = (block_of(address), block_of(address).wrapping_sub(1));
+        let candidates = memchr2_iter(own, previous, &self.blocks).chain(self.long.iter().copied());
+        let holds_it = |&n: &usize| {
+            let entry = self.entries[n];
+            address.wrapping_sub(entry.address) < entry.size.into() && self.kinds[n].is_function
+        };
+        candidates.filter(holds_it).min_by_key(|&n| self.entries[n].name)
     }
 
-    /// The symbol of `entry`, if its name starts with `prefix`.
-    fn symbol(&self, entry: &Entry, names: &mut Window, prefix: &str) -> Option<Symbol<'_>> {
-        let name = names.at(entry.name as usize, MAX_NAME_BYTES)?;
+    /// The symbol of entry `n`, if its name starts with `prefix`.
+    fn symbol(&self, n: usize, names: &mut Window, prefix: &str) -> Option<Symbol<'_>> {
+        let (Entry { address, size, name }, Kind { is_function, is_global }) =
+            (self.entries[n], self.kinds[n]);
+        let is_short = names.at(name as usize, USUAL_NAME_BYTES)?.contains(&0);
+        let name =
+            names.at(name as usize, if is_short { USUAL_NAME_BYTES } else { MAX_NAME_BYTES })?;
         let name = c_string(Some(name).filter(|name| name.starts_with(prefix.as_bytes()))?)?;
-        let Entry { address, size, is_function, is_global, .. } = *entry;
         let unversioned = name.split_once('@').map_or(name, |(name, _)| name);
         let name = self.returned.try_alloc_str(unversioned).ok()?;
         Some(Symbol { name, address, size: size.into(), is_function, is_global })
     }
 }
 
+/// Only the low byte of the block's number, so blocks that are far apart can have the same.
+fn block_of(address: u64) -> u8 {
+    (address / BLOCK_BYTES) as u8
+}
+
+fn is_function_or_variable(symbol: &impl Sym<Endian = LE>) -> bool {
+    !symbol.is_undefined(LE) && matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_OBJECT)
+}
+
 impl Entry {
-    fn of(symbol: &impl Sym<Endian = LE>) -> Option<Self> {
-        let is_defined = symbol.st_shndx(LE) != elf::SHN_UNDEF
-            && matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_OBJECT);
-        is_defined.then(|| Self {
+    fn of(symbol: &impl Sym<Endian = LE>) -> Self {
+        Self {
             address: symbol.st_value(LE).into(),
             size: symbol.st_size(LE).into().try_into().unwrap_or(u32::MAX),
-            hashes: Hashes::default(),
             name: symbol.st_name(LE),
-            is_function: symbol.st_type() == elf::STT_FUNC,
-            is_global: symbol.st_bind() != elf::STB_LOCAL,
-        })
+        }
     }
 }
 
-/// `text` may run on past the end of the name. A search compares only the hashes that its prefix
-/// covers, and a name that starts with the prefix is at least that long.
-fn hashes(text: &[u8]) -> Hashes {
-    const MIXER: u32 = 0x9e37_79b1;
-    let (mut words, mut state) = (text.as_chunks::<4>().0.iter(), 0u32);
-    let (mut hashes, mut hashed) = (Hashes::default(), 0);
-    for (hash, length) in zip(&mut hashes, HASHED_LENGTHS) {
-        for &word in words.by_ref().take((length - hashed) / 4) {
-            state = (state.rotate_left(5) ^ u32::from_le_bytes(word)).wrapping_mul(MIXER);
+impl Kind {
+    fn of(symbol: &impl Sym<Endian = LE>) -> Self {
+        Self {
+            is_function: symbol.st_type() == elf::STT_FUNC,
+            is_global: symbol.st_bind() != elf::STB_LOCAL,
         }
-        (*hash, hashed) = (state.to_be_bytes()[0], length);
+    }
+}
+
+/// A byte for each of [`HASHED_LENGTHS`]. `text` may run on past the end of the name: a search
+/// compares only the hashes that its prefix covers, and a name that starts with the prefix is at
+/// least that long.
+#[inline(always)]
+fn hashes_of(text: &[u8]) -> [u8; HASHED_LENGTHS.len()] {
+    let mut start = [0; LONGEST_HASHED];
+    match text.first_chunk() {
+        Some(whole) => start = *whole,
+        None => start[..text.len()].copy_from_slice(text),
+    }
+    let words: [u64; LONGEST_HASHED / 8] = bytemuck::cast(start);
+    let mix =
+        |state: u64, word: u64| (state.rotate_left(5) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let (mut hashes, mut state) = ([0; _], 0);
+    hashes[0] = mix(0, words[0] & u64::from(u32::MAX)).to_be_bytes()[0];
+    for (n, word) in words.into_iter().enumerate() {
+        state = mix(state, word);
+        hashes[n + 1] = state.to_be_bytes()[0];
     }
     hashes
 }
@@ -203,7 +283,7 @@ mod tests {
         let table = own_table();
         let all = Vec::from_iter(table.all().map(|symbol| symbol.name));
         assert!(all.len() > 1000 && table.has("main") && !table.has("mai"));
-        let long = all.iter().filter(|name| name.len() > 60).step_by(all.len() / 2);
+        let long = all.iter().filter(|name| name.len() > 60).step_by(all.len() / 20);
         for prefix in
             long.flat_map(|name| [3, 4, 7, 8, 15, 16, 24, 31, 40, 59].map(|length| &name[..length]))
         {
@@ -213,11 +293,21 @@ mod tests {
     }
 
     #[test]
-    fn a_name_is_mentioned_even_where_two_reads_meet() {
+    fn a_function_is_found_from_its_last_byte_however_long_it_is() {
         let table = own_table();
-        let mut window = table.names.window(LONG_READ);
-        let across = window.at(LONG_READ - 100, 200).unwrap()[..200].to_vec();
-        assert!(table.mentions(str::from_utf8(&across).unwrap()));
-        assert!(!table.mentions("no name has spaces"));
+        let mut functions = Vec::from_iter(table.all().filter(|it| it.is_function && it.size > 0));
+        functions.sort_by_key(|function| std::cmp::Reverse(function.size));
+        assert!(functions[0].size > BLOCK_BYTES);
+        for function in functions.iter().take(500) {
+            assert_eq!(table.function_around(function.range().end - 1), Some(function.range()));
+            assert!(table.has_symbol_at(function.address));
+        }
+    }
+
+    #[test]
+    fn imports_and_exports_are_told_apart() {
+        let file = File::open(std::env::current_exe().unwrap()).unwrap();
+        let table = SymbolTable::read(&Elf::open(file).unwrap(), elf::SHT_DYNSYM);
+        assert!(table.imports("malloc") && !table.has("malloc") && !table.imports("mallo"));
     }
 }

@@ -55,8 +55,13 @@ impl<'a> Symbol<'a> {
 /// A C++ name, or the start of one, as its source spells it, without the arguments.
 pub fn demangle(name: &str) -> String {
     let options = cpp_demangle::DemangleOptions::new().no_params();
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|s| s.demangle_with_options(&options).ok()).unwrap_or_else(|| name.to_owned())
+    let readable = || cpp_demangle::Symbol::new(name).ok()?.demangle_with_options(&options).ok();
+    if name.starts_with("_Z")
+        && let Some(readable) = readable()
+    {
+        return readable;
+    }
+    name.to_owned()
 }
 
 #[cfg(test)]

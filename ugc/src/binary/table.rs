@@ -7,16 +7,21 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use object::pod::{self, Pod};
+
+/// How much is read at once when going through a whole table.
+pub const LONG_READ: usize = 64 << 10;
+
 /// The first error that the system gave for a file or its debug file. An analysis takes what it
 /// cannot read to be absent, so one that has met such an error is worthless.
 #[derive(Clone, Default)]
 pub struct ReadError(Arc<OnceLock<i32>>);
 
 impl ReadError {
+    /// Every read is within the length that the file had. So one that ends early, which has no code,
+    /// shows that the file has been cut short since.
     pub(super) fn note(&self, error: &io::Error) {
-        if let Some(code) = error.raw_os_error() {
-            let _ = self.0.set(code);
-        }
+        let _ = self.0.set(error.raw_os_error().unwrap_or(libc::ESTALE));
     }
 
     pub fn check(&self) -> io::Result<()> {
@@ -70,6 +75,21 @@ impl Table {
         self.length
     }
 
+    /// Visits the table as an array, up to the first piece that cannot be read.
+    pub fn for_each<T: Pod>(&self, mut visit: impl FnMut(&T)) {
+        let (piece_bytes, mut window) = (LONG_READ - LONG_READ % size_of::<T>(), self.window(0));
+        for position in (0..self.length).step_by(piece_bytes) {
+            let Some(piece) = window.at(position, piece_bytes) else { return };
+            let Ok((entries, _)) = pod::slice_from_bytes(piece, piece.len() / size_of::<T>())
+            else {
+                return;
+            };
+            for entry in entries {
+                visit(entry);
+            }
+        }
+    }
+
     /// Each read from the file will take at least `read_bytes`.
     pub fn window(&self, read_bytes: usize) -> Window<'_> {
         Window { table: self, read_bytes, start: 0, bytes: Vec::new() }
@@ -84,12 +104,8 @@ impl Window<'_> {
         if position < self.start || position + count > self.start + self.bytes.len() {
             self.start = position;
             self.bytes.resize(self.read_bytes.max(count).min(rest), 0);
-            if self
-                .table
-                .source
-                .fill(&mut self.bytes, self.table.offset + position as u64)
-                .is_none()
-            {
+            let Table { source, offset, .. } = self.table;
+            if source.fill(&mut self.bytes, offset + position as u64).is_none() {
                 self.bytes.clear();
             }
         }

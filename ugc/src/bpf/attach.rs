@@ -4,15 +4,15 @@ use std::{
     ffi::CString,
     fmt,
     fs::{self, File},
-    mem,
+    io, mem,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use aya_obj::generated::bpf_attach_type;
 
 use super::{
-    support,
+    program, support,
     sys::{self, PerfEvent, Uprobe},
     unkillable,
 };
@@ -116,18 +116,20 @@ impl LinkKind {
 
 fn uprobe_pmu() -> Result<u32> {
     const PATH: &str = "/sys/bus/event_source/devices/uprobe/type";
-    let pmu = fs::read_to_string(PATH).ok().and_then(|text| text.trim().parse().ok());
-    pmu.with_context(|| {
-        format!("cannot read {PATH}: mount /sys, or boot a kernel with CONFIG_UPROBE_EVENTS")
-    })
+    let text = fs::read_to_string(PATH).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => {
+            anyhow!("cannot read {PATH}: mount /sys, or boot a kernel with CONFIG_UPROBE_EVENTS")
+        }
+        _ => Error::new(error).context(format!("cannot read {PATH}")),
+    })?;
+    text.trim().parse().with_context(|| format!("{PATH} holds no number"))
 }
 
 /// The first multi links filtered by thread, not by process, and so missed collections on other
 /// threads. The fix, which is often backported, also made a negative PID invalid.
 fn multi_links_are_sound() -> bool {
-    const RETURN_ZERO: [u64; 2] = [0xb7, 0x95];
-    let Ok(program) = sys::load_trial("ugc_check", LinkKind::Multi.attach_type(), &RETURN_ZERO)
-    else {
+    let code = program::return_zero();
+    let Ok(program) = program::load_trial("ugc_check", LinkKind::Multi.attach_type(), &code) else {
         return false;
     };
     // A directory cannot be probed, so neither call attaches anything.

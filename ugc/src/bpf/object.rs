@@ -6,135 +6,124 @@
 use std::{
     collections::HashMap,
     fmt::Write,
+    mem,
     os::fd::{AsFd, AsRawFd, OwnedFd},
-    panic::resume_unwind,
-    thread,
 };
 
 use anyhow::{Context, Result};
 use aya::maps::MapData;
 use aya_obj::{
-    EbpfSectionKind, Object,
-    generated::{bpf_attach_type, bpf_insn, bpf_prog_type},
+    EbpfSectionKind, Function,
+    btf::FuncLinkage,
+    generated::{bpf_attach_type, bpf_func_info, bpf_prog_type},
 };
-use ugc_common::Settings;
+use ugc_common::{Argument, GLOBAL_FUNCTIONS, Settings};
 
-use super::{LinkKind, Options, preemption, sys, walker};
-use crate::code::arch;
+use super::{
+    attach::LinkKind,
+    preemption,
+    program::{self, Program},
+    signatures::Signatures,
+    sys,
+};
 
 /// Written by `cargo xtask ebpf`.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("program.o");
 
-const HIT: &str = "ugc_hit";
-const TRIPWIRE: &str = "ugc_tripwire";
-const CALIBRATE: &str = "ugc_calibrate";
-const LIST: &str = "ugc_list";
-
-pub struct Loaded {
-    pub program: OwnedFd,
-    pub tripwire: OwnedFd,
-    pub calibration: Option<OwnedFd>,
-    pub lister: Option<OwnedFd>,
-    pub maps: HashMap<String, MapData>,
+/// The programs, linked to maps that the kernel has created.
+pub struct Object {
+    parsed: aya_obj::Object,
+    btf: OwnedFd,
+    maps: HashMap<String, MapData>,
 }
 
-pub fn load(options: &Options, link_kind: LinkKind) -> Result<Loaded> {
-    let mut object = Object::parse(OBJECT)?;
-    let abi = arch::NATIVE.abi();
-    let settings = Settings {
-        namespace_device: options.namespace.id.map_or(0, |id| id.device),
-        namespace_inode: options.namespace.id.map_or(0, |id| id.inode),
-        instruction_pointer: abi.instruction_pointer.position(),
-        stack_pointer: abi.stack_pointer.position(),
-        sampling: options.sampling.into(),
-        registers: abi.saved_registers as u8,
-        _padding: [0; 4],
-    };
-    let log_level = [if options.logging { aya_log::Level::Debug as u8 } else { 0 }];
-    let globals =
-        [("SETTINGS", (bytemuck::bytes_of(&settings), true)), (aya_log::LEVEL, (&log_level, true))];
-    object.patch_map_data(globals.into())?;
+impl Object {
+    pub fn new(settings: &Settings, logging: bool) -> Result<Self> {
+        let mut parsed = aya_obj::Object::parse(OBJECT)?;
+        parsed.patch_map_data([("SETTINGS", (bytemuck::bytes_of(settings), true))].into())?;
 
-    let mut definitions = std::mem::take(&mut object.maps);
-    if let Some(ring) = definitions.get_mut("HITS").filter(|_| options.stacks) {
-        ring.set_max_entries(walker::RING_BYTES);
-    }
-    let mut maps = HashMap::new();
-    for (name, definition) in &definitions {
-        preemption::refuse_per_cpu_map(name, definition)?;
-        let map =
-            MapData::create(definition.clone(), name, None).context("cannot create a BPF map")?;
-        if definition.section_kind() == EbpfSectionKind::Rodata {
-            sys::fill_and_freeze(map.fd().as_fd(), definition.data())?;
+        let mut definitions = mem::take(&mut parsed.maps);
+        definitions.get_mut("HITS").context("no ring buffer")?.set_max_entries(settings.ring_bytes);
+        let mut maps = HashMap::new();
+        for (name, definition) in &definitions {
+            maps.insert(name.clone(), create_map(name, definition)?);
         }
-        maps.insert(name.clone(), map);
+        let code_sections = parsed.functions.keys().map(|&(section, _)| section).collect();
+        let descriptors = definitions
+            .iter()
+            .map(|(name, definition)| (&**name, maps[name].fd().as_fd().as_raw_fd(), definition));
+        parsed.relocate_maps(descriptors, &code_sections)?;
+        if !logging {
+            let log = parsed.functions.values_mut().find(|function| function.name == "log_loss");
+            log.context("no function logs")?.instructions = program::return_zero().into();
+        }
+        let btf = sys::load_btf(&describe_functions(&mut parsed).to_btf());
+        let btf = btf.context("the kernel refused the BTF of ugc's BPF program")?;
+        parsed.relocate_calls(&code_sections)?;
+        Ok(Self { parsed, btf, maps })
     }
-    let code_sections = object.functions.keys().map(|&(section, _)| section).collect();
-    let descriptors = definitions
-        .iter()
-        .map(|(name, definition)| (&**name, maps[name].fd().as_fd().as_raw_fd(), definition));
-    object.relocate_maps(descriptors, &code_sections)?;
-    object.relocate_calls(&code_sections)?;
 
-    let for_uprobes = |name| {
-        load_program(&object, name, bpf_prog_type::BPF_PROG_TYPE_KPROBE, link_kind.attach_type())
-    };
-    // The verifier takes most of ugc's start-up time, so the two programs are loaded in parallel.
-    let (program, tripwire) = thread::scope(|scope| {
-        let tripwire = thread::Builder::new().spawn_scoped(scope, || for_uprobes(TRIPWIRE))?;
-        let program = for_uprobes(HIT)?;
-        anyhow::Ok((program, tripwire.join().unwrap_or_else(|panic| resume_unwind(panic))?))
-    })?;
-    let for_sampling = |name| {
-        let load =
-            || load_program(&object, name, bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, None);
-        options.sampling.then(load).transpose()
-    };
-    let (calibration, lister) = (for_sampling(CALIBRATE)?, for_sampling(LIST)?);
-    Ok(Loaded { program, tripwire, calibration, lister, maps })
+    pub fn load_for_uprobes(&self, name: &str, link_kind: LinkKind) -> Result<OwnedFd> {
+        self.load(name, bpf_prog_type::BPF_PROG_TYPE_KPROBE, link_kind.attach_type())
+    }
+
+    /// Loads a program for [`sys::run_once`].
+    pub fn load_to_run(&self, name: &str) -> Result<OwnedFd> {
+        self.load(name, bpf_prog_type::BPF_PROG_TYPE_RAW_TRACEPOINT, None)
+    }
+
+    fn load(
+        &self,
+        name: &str,
+        kind: bpf_prog_type,
+        attach_type: Option<bpf_attach_type>,
+    ) -> Result<OwnedFd> {
+        let Function { instructions, func_info, .. } = code_of(&self.parsed, name)?;
+        let functions = Some((self.btf.as_fd(), &*func_info.func_info));
+        Program { name, kind, attach_type, instructions, functions }.load()
+    }
+
+    /// The programs that use a map must be loaded before it is dropped.
+    pub fn take_map(&mut self, name: &str) -> Result<MapData> {
+        self.maps.remove(name).with_context(|| format!("the program has no map {name}"))
+    }
 }
 
-fn instructions<'a>(object: &'a Object, name: &str) -> Result<&'a [bpf_insn]> {
+fn create_map(name: &str, definition: &aya_obj::Map) -> Result<MapData> {
+    preemption::refuse_per_cpu_map(name, definition)?;
+    let map = MapData::create(definition.clone(), name, None).context("cannot create a BPF map")?;
+    if definition.section_kind() == EbpfSectionKind::Rodata {
+        sys::fill_and_freeze(map.fd().as_fd(), definition.data())?;
+    }
+    Ok(map)
+}
+
+/// Gives each function its type, which aya carries along when it links them into programs.
+fn describe_functions(object: &mut aya_obj::Object) -> Signatures {
+    let mut signatures = Signatures::new();
+    for function in object.functions.values_mut() {
+        let type_id = match GLOBAL_FUNCTIONS.iter().find(|(name, _)| *name == function.name) {
+            Some((_, arguments)) => signatures.function(FuncLinkage::Global, arguments),
+            // The verifier follows the calls of any other, and needs no true signature.
+            None => signatures.function(FuncLinkage::Static, &[Argument::Number]),
+        };
+        function.func_info.func_info = vec![bpf_func_info { insn_off: 0, type_id }];
+    }
+    signatures
+}
+
+fn code_of<'a>(object: &'a aya_obj::Object, name: &str) -> Result<&'a Function> {
     let program = object.programs.get(name).with_context(|| format!("no program {name}"))?;
-    Ok(&object.functions[&program.function_key()].instructions)
-}
-
-fn load_program(
-    object: &Object,
-    name: &str,
-    kind: bpf_prog_type,
-    attach_type: Option<bpf_attach_type>,
-) -> Result<OwnedFd> {
-    load_explaining(&sys::BpfProgram {
-        name,
-        kind,
-        attach_type,
-        instructions: instructions(object, name)?,
-        global_functions: &[],
-        license: &object.license,
-    })
-}
-
-/// If the verifier refuses the program, the error has its reason.
-pub fn load_explaining(program: &sys::BpfProgram) -> Result<OwnedFd> {
-    sys::load_program(program, &mut []).or_else(|error| {
-        // A log slows the verifier down, so ugc asks for one only after a failure. The reason
-        // comes last, and before Linux 6.4 a log that does not fit loses its end.
-        let mut log = vec![0; 1 << 26];
-        let _ = sys::load_program(program, &mut log);
-        let log = String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or_default());
-        let reasons: String =
-            log.lines().rev().nth(1).map(|line| format!(" ({line})")).unwrap_or_default();
-        log::info!("{}", &log[log.floor_char_boundary(log.len().saturating_sub(1 << 20))..]);
-        Err(error).context(format!("the kernel refused ugc's BPF program{reasons}"))
-    })
+    Ok(&object.functions[&program.function_key()])
 }
 
 /// The instructions of the program that probes run, without the prologue that the loader adds.
 pub fn disassembly() -> Result<String> {
-    let object = Object::parse(OBJECT)?;
+    const HIT: &str = "ugc_sampled_hit";
+    let mut object = aya_obj::Object::parse(OBJECT)?;
+    object.relocate_calls(&object.functions.keys().map(|&(section, _)| section).collect())?;
     let mut bytes = Vec::new();
-    for instruction in instructions(&object, HIT)? {
+    for instruction in &code_of(&object, HIT)?.instructions {
         bytes.extend([instruction.code, instruction.src_reg() << 4 | instruction.dst_reg()]);
         bytes.extend(instruction.off.to_le_bytes());
         bytes.extend(instruction.imm.to_le_bytes());
@@ -160,6 +149,6 @@ mod tests {
 
     #[test]
     fn the_licence_is_one_that_the_kernel_takes_for_gpl_compatible() {
-        assert_eq!(&*Object::parse(OBJECT).unwrap().license, c"Dual MIT/GPL");
+        assert_eq!(&*aya_obj::Object::parse(OBJECT).unwrap().license, sys::LICENSE);
     }
 }

@@ -17,13 +17,17 @@
 //!
 //! `cargo xtask vm` checks the JIT's output on kernels that have private stacks.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::{
+    io,
+    os::fd::{AsRawFd, BorrowedFd},
+};
 
 use anyhow::{Result, ensure};
 use aya_obj::generated::{BPF_PSEUDO_MAP_FD, bpf_func_id, bpf_insn, bpf_map_type};
+use procfs::KernelVersion;
 use rbpf::ebpf::{CALL, LD_DW_IMM, MOV64_IMM, MOV64_REG};
 
-use super::walker::assembler;
+use super::assembler;
 
 const PER_CPU_MAPS: [bpf_map_type; 4] = [
     bpf_map_type::BPF_MAP_TYPE_PERCPU_ARRAY,
@@ -32,12 +36,12 @@ const PER_CPU_MAPS: [bpf_map_type; 4] = [
     bpf_map_type::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE_DEPRECATED,
 ];
 
-/// Returns `program` behind a tail call into `empty_array`. Jumps and calls are relative, so the
-/// program needs no change. The verifier cannot know that the array stays empty, and keeps the call.
-pub fn on_thread_stack(program: &[bpf_insn], empty_array: BorrowedFd) -> Vec<bpf_insn> {
+/// A tail call into `empty_array`. The verifier cannot know that the array stays empty, and keeps
+/// the call.
+pub fn prologue(empty_array: BorrowedFd) -> [bpf_insn; 6] {
     let instruction =
         |code, destination, source, imm| assembler::instruction(code, destination, source, 0, imm);
-    let prologue = [
+    [
         // The context arrives in r1, which a call clobbers. r6 survives it.
         instruction(MOV64_REG, 6, 1, 0),
         // r2 is the array. A 64-bit load takes two instructions.
@@ -47,8 +51,15 @@ pub fn on_thread_stack(program: &[bpf_insn], empty_array: BorrowedFd) -> Vec<bpf
         instruction(MOV64_IMM, 3, 0, 0),
         instruction(CALL, 0, 0, bpf_func_id::BPF_FUNC_tail_call as i32),
         instruction(MOV64_REG, 1, 6, 0),
-    ];
-    [&prologue, program].concat()
+    ]
+}
+
+/// Whether `error` may be that of an arm64 kernel before 6.0, which refuses a tail call in a program
+/// that has functions. Such a kernel has no private stacks, and so needs no prologue.
+pub fn is_prologue_refused(error: &io::Error) -> bool {
+    cfg!(target_arch = "aarch64")
+        && error.raw_os_error() == Some(libc::EINVAL)
+        && KernelVersion::current().is_ok_and(|version| version.major < 6)
 }
 
 pub fn refuse_per_cpu_map(name: &str, map: &aya_obj::Map) -> Result<()> {

@@ -5,13 +5,17 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
-use aya::maps::{Array, Map, MapData, RingBuf};
+use anyhow::{Context, Result};
+use aya::maps::{Array, Map, MapData};
 use bytemuck::Zeroable;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use ugc_common::{BLOCK_BYTES, Cookie, LOSS_COUNTERS, RawHit, TEXT_BYTES, TOTAL_LOSS};
+use ugc_common::{
+    BLOCK_BYTES, Blocks, Cookie, LOSS_COUNTERS, RawHit, RawHitWith, TEXT_BYTES, TOTAL_LOSS,
+};
 
-use super::walker::DUMP_RECIPE;
+use super::{
+    ring_buffer::RingBuffer,
+    walker::{DUMP_RECIPE, MAX_DUMP_BYTES},
+};
 use crate::{
     probe::{Hit, Mark, Site},
     sys::diagnostics,
@@ -20,7 +24,7 @@ use crate::{
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Ring {
-    hits: RingBuf<MapData>,
+    hits: RingBuffer,
     lost: Array<MapData, u64>,
     /// The CPU time that the targets have spent on taking samples.
     sampling_ns: u64,
@@ -34,9 +38,11 @@ pub struct Delivery<'a> {
 }
 
 impl Ring {
-    pub(super) fn new(hits: MapData, lost: MapData) -> Result<Self> {
+    pub(super) fn new(hits: MapData, ring_bytes: u32, lost: MapData) -> Result<Self> {
+        let longest = MAX_DUMP_BYTES.max(size_of::<RawHitWith<Blocks>>());
         Ok(Self {
-            hits: Map::RingBuf(hits).try_into()?,
+            hits: RingBuffer::new(hits, ring_bytes, longest)
+                .context("cannot map the ring buffer")?,
             lost: Map::Array(lost).try_into()?,
             sampling_ns: 0,
         })
@@ -45,16 +51,17 @@ impl Ring {
     /// Hands the oldest hit to `take`. Returns `None` if there is none, or it is still being
     /// written.
     pub fn next<T>(&mut self, take: impl FnOnce(&Delivery) -> T) -> Option<T> {
-        let bytes = self.hits.next()?;
-        let (sent, contents) = bytes.split_at(bytes.len().min(size_of::<RawHit>()));
-        let mut raw = RawHit::zeroed();
-        bytemuck::bytes_of_mut(&mut raw)[..sent.len()].copy_from_slice(sent);
-        self.sampling_ns += u64::from(raw.sample.cost_cpu);
-        Some(take(&Delivery { raw, contents }))
+        self.hits.next(|bytes| {
+            let (sent, contents) = bytes.split_at(bytes.len().min(size_of::<RawHit>()));
+            let mut raw = RawHit::zeroed();
+            bytemuck::bytes_of_mut(&mut raw)[..sent.len()].copy_from_slice(sent);
+            self.sampling_ns += u64::from(raw.sample.cost_cpu);
+            take(&Delivery { raw, contents })
+        })
     }
 
     pub fn is_empty(&self) -> bool {
-        poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
+        self.hits.is_empty()
     }
 
     /// How many hits have not fitted since the start.

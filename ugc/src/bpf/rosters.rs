@@ -11,7 +11,7 @@ use aya::maps::{Array, HashMap, Map, MapData};
 use bytemuck::Zeroable;
 use ugc_common::{LISTING_THREADS, Listing, NamedThread, Roster};
 
-use super::{Plain, sys};
+use super::sys::{self, Plain};
 use crate::sys::threads::lock;
 
 /// The kernel has no more thread ids than this.

@@ -8,7 +8,7 @@ use nix::sys::utsname::uname;
 use procfs::KernelVersion;
 use rbpf::ebpf::{CALL, EXIT};
 
-use super::sys;
+use super::{assembler::instruction, program};
 use crate::{
     process::{Capabilities, Capability},
     sys::diagnostics::os_error,
@@ -53,9 +53,9 @@ fn release() -> String {
 /// Attach cookies are the newest feature that ugc needs, so they tell whether it was backported.
 /// A kernel that refuses to load any program gives another error than for an unknown helper.
 fn lacks_attach_cookies() -> bool {
-    let helper = bpf_func_id::BPF_FUNC_get_attach_cookie as u64;
-    let code = [u64::from(CALL) | helper << 32, u64::from(EXIT)];
-    sys::load_trial("ugc_cookie", None, &code)
+    let helper = bpf_func_id::BPF_FUNC_get_attach_cookie as i32;
+    let code = [instruction(CALL, 0, 0, 0, helper), instruction(EXIT, 0, 0, 0, 0)];
+    program::load_trial("ugc_cookie", None, &code)
         .is_err_and(|e| e.raw_os_error() == Some(libc::EINVAL))
 }
 

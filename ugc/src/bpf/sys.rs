@@ -8,15 +8,18 @@ use std::{
 };
 
 use aya_obj::generated::{
-    bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn, bpf_link_info, bpf_map_type, bpf_prog_type,
-    perf_event_attr,
+    bpf_attach_type, bpf_attr, bpf_cmd, bpf_func_info, bpf_insn, bpf_link_info, bpf_map_type,
+    bpf_prog_type, perf_event_attr,
 };
 use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::mman::{MapFlags, ProtFlags, mmap},
 };
 
-use super::{preemption, unkillable};
+use super::unkillable;
+
+/// The helpers that read memory are only for programs whose licence is compatible with the GPL.
+pub const LICENSE: &CStr = c"Dual MIT/GPL";
 
 fn empty() -> bpf_attr {
     // SAFETY: the union holds only integers.
@@ -43,16 +46,13 @@ fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-pub struct BpfProgram<'a> {
-    pub name: &'a str,
-    pub kind: bpf_prog_type,
-    pub attach_type: Option<bpf_attach_type>,
-    pub instructions: &'a [bpf_insn],
-    /// The first instruction of each global function, which the verifier checks on its own. Each
-    /// takes one `int`.
-    pub global_functions: &'a [usize],
-    pub license: &'a CStr,
-}
+/// Lets aya store a type of `ugc-common` in a map.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: both traits promise plain bytes.
+unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
 
 pub fn create_array(kind: bpf_map_type, value_bytes: u32, length: u32) -> io::Result<OwnedFd> {
     let mut attr = empty();
@@ -70,19 +70,7 @@ pub fn put_program(array: BorrowedFd, program: BorrowedFd) -> io::Result<()> {
     set_first_element(array, &program.as_raw_fd().to_ne_bytes())
 }
 
-/// Loads BTF whose last type, [`INT_FUNCTION`], is a global `int f(int f)`.
-fn int_function_type() -> io::Result<OwnedFd> {
-    const fn kind(number: u32, members: u32) -> u32 {
-        number << 24 | members
-    }
-    const NAMES: &[u8] = b"\0int\0f\0";
-    const INT: [u32; 4] = [1, kind(1, 0), 4, 1 << 24 | 32];
-    const PROTOTYPE: [u32; 5] = [0, kind(13, 1), 1, 5, 1];
-    const FUNCTION: [u32; 3] = [5, kind(12, 1), 2];
-    let types = [&INT[..], &PROTOTYPE, &FUNCTION].concat();
-    let (type_bytes, name_bytes) = (size_of_val(&*types) as u32, NAMES.len() as u32);
-    let header = [0x01_eb9f, 24, 0, type_bytes, type_bytes, name_bytes];
-    let btf = [bytemuck::cast_slice(&header), bytemuck::cast_slice(&types), NAMES].concat();
+pub fn load_btf(btf: &[u8]) -> io::Result<OwnedFd> {
     let mut attr = empty();
     attr.__bindgen_anon_7.btf = btf.as_ptr() as u64;
     attr.__bindgen_anon_7.btf_size = btf.len() as u32;
@@ -90,34 +78,30 @@ fn int_function_type() -> io::Result<OwnedFd> {
     unsafe { bpf_open(bpf_cmd::BPF_BTF_LOAD, &mut attr) }
 }
 
-const INT_FUNCTION: u32 = 3;
-
-/// Loads a program so that it is safe under [`preemption`]. The verifier explains itself in `log`,
-/// unless that is empty.
-pub fn load_program(program: &BpfProgram, log: &mut [u8]) -> io::Result<OwnedFd> {
-    // An array serves only one type of program, so each has its own, and keeps it alive.
-    let array = create_array(bpf_map_type::BPF_MAP_TYPE_PROG_ARRAY, 4, 1)?;
-    let instructions = preemption::on_thread_stack(program.instructions, array.as_fd());
-    let prologue = instructions.len() - program.instructions.len();
-    let starts = program.global_functions.iter().map(|start| (start + prologue) as u32);
-    let functions: Vec<_> = [0].into_iter().chain(starts).map(|at| [at, INT_FUNCTION]).collect();
-    let btf = (functions.len() > 1).then(int_function_type).transpose()?;
+/// Only for `program`, which makes a program safe under preemption first.
+pub fn load_program(
+    name: &str,
+    (kind, attach_type): (bpf_prog_type, Option<bpf_attach_type>),
+    instructions: &[bpf_insn],
+    functions: Option<(BorrowedFd, &[bpf_func_info])>,
+    log: &mut [u8],
+) -> io::Result<OwnedFd> {
     let mut attr = empty();
     // SAFETY: the union holds only integers, and the addresses outlive the call.
     unsafe {
         let load = &mut attr.__bindgen_anon_3;
-        load.prog_type = program.kind as u32;
-        load.expected_attach_type = program.attach_type.map_or(0, |kind| kind as u32);
+        load.prog_type = kind as u32;
+        load.expected_attach_type = attach_type.map_or(0, |kind| kind as u32);
         load.insns = instructions.as_ptr() as u64;
         load.insn_cnt = instructions.len() as u32;
-        load.license = program.license.as_ptr() as u64;
-        for (slot, byte) in load.prog_name[..15].iter_mut().zip(program.name.bytes()) {
+        load.license = LICENSE.as_ptr() as u64;
+        for (slot, byte) in load.prog_name[..15].iter_mut().zip(name.bytes()) {
             *slot = byte as _;
         }
-        if let Some(btf) = &btf {
+        if let Some((btf, functions)) = functions {
             load.prog_btf_fd = btf.as_raw_fd() as u32;
             load.func_info = functions.as_ptr() as u64;
-            load.func_info_rec_size = size_of_val(&functions[0]) as u32;
+            load.func_info_rec_size = size_of::<bpf_func_info>() as u32;
             load.func_info_cnt = functions.len() as u32;
         }
         if !log.is_empty() {
@@ -126,26 +110,6 @@ pub fn load_program(program: &BpfProgram, log: &mut [u8]) -> io::Result<OwnedFd>
         }
         bpf_open(bpf_cmd::BPF_PROG_LOAD, &mut attr)
     }
-}
-
-/// Loads a tiny uprobe program, to learn whether the kernel has some feature. Each word of `code`
-/// is one instruction.
-pub fn load_trial(
-    name: &str,
-    attach_type: Option<bpf_attach_type>,
-    code: &[u64],
-) -> io::Result<OwnedFd> {
-    let instructions =
-        aya_obj::copy_instructions(bytemuck::cast_slice(code)).map_err(io::Error::other)?;
-    let program = BpfProgram {
-        name,
-        kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
-        attach_type,
-        instructions: &instructions,
-        global_functions: &[],
-        license: c"Dual MIT/GPL",
-    };
-    load_program(&program, &mut [])
 }
 
 /// Fills a map of read-only data. Once it is frozen, the verifier takes its contents as constants.
@@ -280,15 +244,15 @@ pub fn has_lost_its_thread(multi_link: BorrowedFd) -> bool {
 /// mapped page.
 pub struct PerfEvent {
     event: OwnedFd,
-    page: usize,
+    _page: Mapping,
 }
 
 impl PerfEvent {
     pub fn watch(event: OwnedFd) -> io::Result<Self> {
-        let (length, shared) = (NonZeroUsize::MIN, MapFlags::MAP_SHARED);
-        // SAFETY: it is a new mapping, which nothing reads.
-        let page = unsafe { mmap(None, length, ProtFlags::PROT_READ, shared, &event, 0) }?;
-        Ok(Self { event, page: page.as_ptr() as usize })
+        Ok(Self {
+            _page: Mapping::new(event.as_fd(), 0, 1, ProtFlags::PROT_READ, MapFlags::MAP_SHARED)?,
+            event,
+        })
     }
 
     pub fn has_lost_its_thread(&self) -> bool {
@@ -297,9 +261,36 @@ impl PerfEvent {
     }
 }
 
-impl Drop for PerfEvent {
+/// Memory of the kernel object behind a descriptor.
+pub struct Mapping {
+    address: usize,
+    length: usize,
+}
+
+impl Mapping {
+    pub fn new(
+        object: BorrowedFd,
+        offset: usize,
+        length: usize,
+        access: ProtFlags,
+        sharing: MapFlags,
+    ) -> io::Result<Self> {
+        let size = NonZeroUsize::new(length).ok_or(io::ErrorKind::InvalidInput)?;
+        // SAFETY: it is a new mapping, which replaces no other.
+        let start = unsafe { mmap(None, size, access, sharing, object, offset as _) }?;
+        Ok(Self { address: start.as_ptr() as usize, length })
+    }
+
+    /// The address of the `count` bytes at `offset`.
+    pub fn at(&self, offset: usize, count: usize) -> *mut u8 {
+        assert!(offset + count <= self.length, "a read beyond a mapping");
+        (self.address + offset) as *mut u8
+    }
+}
+
+impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: the page is this event's own, and nothing points into it.
-        unsafe { libc::munmap(self.page as *mut _, 1) };
+        // SAFETY: the pages are this mapping's own, and nothing borrows them.
+        unsafe { libc::munmap(self.address as *mut _, self.length) };
     }
 }

@@ -8,11 +8,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use aya::maps::{HashMap, Map, MapData, RingBuf};
+use aya::maps::{HashMap, Map, MapData};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use ugc_common::Trigger;
+use ugc_common::{TRIPS_BYTES, Trigger};
 
-use super::{LinkKind, Plain, attach::Links, support::explain, sys::Uprobe};
+use super::{
+    attach::{LinkKind, Links},
+    ring_buffer::RingBuffer,
+    support::explain,
+    sys::{Plain, Uprobe},
+};
 use crate::{probe::Tripwire, sys::threads::lock};
 
 type Triggers = Arc<Mutex<HashMap<MapData, u32, Plain<Trigger>>>>;
@@ -30,7 +35,7 @@ pub struct ArmedTripwire {
 }
 
 /// Tells which tripwires have fired.
-pub struct Trips(RingBuf<MapData>);
+pub struct Trips(RingBuffer);
 
 impl Tripwires {
     pub(super) fn new(program: OwnedFd, link_kind: LinkKind, triggers: MapData) -> Result<Self> {
@@ -74,14 +79,14 @@ impl Drop for ArmedTripwire {
 
 impl Trips {
     pub(super) fn new(ring: MapData) -> Result<Self> {
-        Ok(Self(Map::RingBuf(ring).try_into()?))
+        Ok(Self(RingBuffer::new(ring, TRIPS_BYTES, size_of::<u32>())?))
     }
 
     /// Waits for a tripwire to fire, and returns its id.
     pub fn wait(&mut self) -> u32 {
         loop {
-            if let Some(entry) = self.0.next() {
-                return bytemuck::pod_read_unaligned(&entry);
+            if let Some(id) = self.0.next(bytemuck::pod_read_unaligned) {
+                return id;
             }
             let _ = poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE);
         }

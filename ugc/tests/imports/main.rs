@@ -15,7 +15,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("attach", "binary bpf code collect launch probe process record runtime sys"),
     ("launch", "binary code process sys"),
     ("collect", "binary bpf code probe process record runtime sys"),
-    ("bpf", "code probe process sys"),
+    ("bpf", "probe process sys"),
     ("runtime", "binary code probe record"),
     ("probe", "binary code record sys"),
     ("code", "binary"),

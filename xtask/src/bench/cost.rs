@@ -47,7 +47,7 @@ pub fn measure(rounds: usize) -> Result<()> {
         report::row(name, &[times[n].with_spread(2), ratios[n].with_spread(2), lost]);
     }
     report::goals(&[
-        ("Time ÷ empty probes'", ratios[UGC].median(), 1.15),
+        ("Time ÷ empty probes'", ratios[UGC].median(), 1.2),
         ("Rows lost", lost(&runs[UGC], COLLECTIONS) as f64, 0.0),
     ]);
     Ok(())

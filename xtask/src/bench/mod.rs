@@ -79,7 +79,7 @@ enum Measure {
     IdleThreads,
     /// What --stack adds to one collection
     Stacks,
-    /// What the watch for forks adds to a context switch
+    /// What a plain trace adds to a context switch
     Switches,
     /// Hundreds of processes at once, and thousands in turn
     Scale,

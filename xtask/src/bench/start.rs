@@ -58,6 +58,7 @@ pub fn measure(rounds: usize) -> Result<()> {
         ("ugc, JVM without USDT", Tool::Ugc(&[]), &without_usdt),
         ("ugc, Node", Tool::Ugc(&[]), &node),
         ("ugc, Python", Tool::Ugc(&[]), &python),
+        ("ugc -s, JVM", Tool::Ugc(&["-s"]), &jvm),
         ("javagc, JVM", Tool::Javagc, &jvm),
         ("BCC, JVM", Tool::Bcc("java"), &jvm),
     ];
@@ -69,17 +70,17 @@ pub fn measure(rounds: usize) -> Result<()> {
     for ((name, ..), lives) in variants.iter().zip(&lives) {
         lives.print(name);
     }
-    let [on_jvm, without_usdt, on_node, _, javagc, _] = lives;
+    let [on_jvm, without_usdt, on_node, _, _, javagc, _] = lives;
     let start = |ugc: &Lives| ugc.start.median() / javagc.start.median();
     let memory = |ugc: &Lives| ugc.memory.median() / javagc.memory.median();
     report::goals(&[
         ("Start on a JVM ÷ javagc's", start(&on_jvm), 0.6),
-        ("Start on a JVM without USDT ÷ javagc's", start(&without_usdt), 1.0),
-        ("Start on Node ÷ javagc's", start(&on_node), 1.0),
+        ("Start on a JVM without USDT ÷ javagc's", start(&without_usdt), 0.8),
+        ("Start on Node ÷ javagc's", start(&on_node), 0.8),
         ("Exit ÷ javagc's", on_jvm.exit.median() / javagc.exit.median(), 0.5),
-        ("Peak memory on a JVM ÷ javagc's", memory(&on_jvm), 1.0),
-        ("Peak memory on a JVM without USDT ÷ javagc's", memory(&without_usdt), 1.0),
-        ("Peak memory on Node ÷ javagc's", memory(&on_node), 1.0),
+        ("Peak memory on a JVM ÷ javagc's", memory(&on_jvm), 0.8),
+        ("Peak memory on a JVM without USDT ÷ javagc's", memory(&without_usdt), 0.8),
+        ("Peak memory on Node ÷ javagc's", memory(&on_node), 0.8),
     ]);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! What the watch for forks adds to a context switch, before ugc gives it up and in the long run.
+//! What a plain trace adds to a context switch of its target.
 
 use std::iter::zip;
 
@@ -12,21 +12,17 @@ use super::{
     tracer::Tool,
 };
 
-/// ugc bears with the first of these, and stops watching early in the second.
-const SWITCHES: [usize; 2] = [40_000, 2_000_000];
+const SWITCHES: usize = 40_000;
 
 pub fn measure(rounds: usize) -> Result<()> {
     report::heading("Context switches", rounds);
     report::table(&["Switches", "Alone (µs each)", "Under ugc (µs each)", "Added (µs)"]);
     let mut target = Target::python("switch.py")?;
-    for switches in SWITCHES {
-        let [alone, traced] = interleave(rounds, &[None, Some(Tool::Ugc(&[]))], |&tool| {
-            Ok(Run::of(&mut target, switches, tool)?.seconds * 1e6 / switches as f64)
-        })?;
-        let added = Samples::of(zip(&traced, &alone), |(traced, alone)| traced - alone);
-        let [alone, traced] = [alone, traced].map(|times| Samples::of(times, f64::from));
-        let figures = [alone, traced, added].map(|times| times.with_spread(2));
-        report::row(&switches.to_string(), &figures);
-    }
+    let [alone, traced] = interleave(rounds, &[None, Some(Tool::Ugc(&[]))], |&tool| {
+        Ok(Run::of(&mut target, SWITCHES, tool)?.seconds * 1e6 / SWITCHES as f64)
+    })?;
+    let added = Samples::of(zip(&traced, &alone), |(traced, alone)| traced - alone);
+    let [alone, traced] = [alone, traced].map(|times| Samples::of(times, f64::from));
+    report::row(&SWITCHES.to_string(), &[alone, traced, added].map(|times| times.with_spread(2)));
     Ok(())
 }

@@ -20,7 +20,7 @@ use tempfile::NamedTempFile;
 
 use super::{setup, target::Target};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 const REPEAT_INTERVAL: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
@@ -119,7 +119,7 @@ impl Tracer {
     }
 
     pub fn wait_until(&mut self, is_so: impl Fn(&Self) -> Result<bool>) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         while self.child.try_wait()?.is_none() {
             if is_so(self)? {
                 return Ok(());

@@ -64,11 +64,16 @@ pub const MOVED_SLEEPERS: Scenario =
 pub const WORKERS: Scenario = Scenario { name: "workers", check: Results::counts_the_work };
 /// Kernels allow a million steps, but each costs time at ugc's start.
 pub const VERIFIER: Scenario =
-    Scenario { name: "verifier", check: |results| results.was_verified_within(100_000) };
+    Scenario { name: "verifier", check: |results| results.was_verified_within(20_000) };
 pub const PROGRAMS: Scenario = Scenario {
     name: "programs",
     check: |results| {
-        results.has_nothing_per_cpu(&["ugc_hit", "ugc_tripwire", "ugc_calibrate", "ugc_list"])
+        results.has_nothing_per_cpu(&[
+            "ugc_sampled_hit",
+            "ugc_tripwire",
+            "ugc_calibrate",
+            "ugc_list",
+        ])
     },
 };
 pub const PREEMPTED_MULTI: Scenario = Scenario {
@@ -197,7 +202,7 @@ impl Results {
 
     /// The limit is for all of ugc's programs together.
     fn was_verified_within(&self, limit: u64) -> Result<()> {
-        self.mentions("steps", "ugc_hit:")?;
+        self.mentions("steps", "ugc_sampled_hit:")?;
         let lines = self.lines("steps")?;
         let counts = lines.iter().filter_map(|line| line.strip_prefix("ugc_")?.split(' ').nth(1));
         let steps = counts.map(str::parse::<u64>).sum::<Result<u64, _>>()?;

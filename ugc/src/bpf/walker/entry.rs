@@ -2,7 +2,7 @@
 //! program of all other probes, which sends the hit. Only that one reads the hit's time, so the
 //! walk does not count as part of the pause.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::Result;
 use aya_obj::generated::{
@@ -16,18 +16,22 @@ use aya_obj::generated::{
 use rbpf::ebpf::{BPF_ADD, BPF_AND, BPF_JEQ, BPF_JGT, BPF_JLT, BPF_JNE, BPF_SUB};
 
 use super::{
-    DUMP_RECIPE, Maps,
-    assembler::{Assembler, R0, R1, R2, R3, R4, Reg, Target},
     function::{self, GOES_ON},
     scratch::{self, SCRATCH},
 };
 use crate::{
-    code::arch,
+    bpf::{
+        assembler::{Assembler, R0, R1, R2, R3, R4, Reg, Target},
+        registers,
+    },
     probe::{
-        Register, Site,
+        Site,
         stack::{Program, dump::Ending},
     },
 };
+
+/// The recipe number that tells a dump from a hit in the ring buffer. No real recipe has it.
+pub const DUMP_RECIPE: u16 = u16::MAX;
 
 const CONTEXT: Reg = Reg(7);
 const SLOT: Reg = Reg(8);
@@ -36,6 +40,14 @@ const COUNTER: Reg = Reg(9);
 const ATOMIC_EXCHANGE: i32 = 0xe1;
 const ATOMIC_ADD: i32 = 0;
 const NO_WAKEUP: i32 = 1;
+
+pub struct Maps {
+    pub slots: OwnedFd,
+    /// Holds the program that makes the hit.
+    pub next_program: OwnedFd,
+    pub hits: OwnedFd,
+    pub sent_bytes: OwnedFd,
+}
 
 pub struct Compiled {
     pub instructions: Vec<bpf_insn>,
@@ -56,7 +68,9 @@ pub fn compile(
     code.set(CONTEXT, R1);
     claim_slot(code, maps, hand_over);
     note_hit(code, sites);
-    thread_pointer.into_iter().for_each(|offset| note_thread_pointer(code, offset));
+    if let Some(offset) = thread_pointer {
+        note_thread_pointer(code, offset);
+    }
     walk(code, start, step);
     send(code, maps);
     code.set(R1, 0);
@@ -98,13 +112,12 @@ fn claim_slot(code: &mut Assembler, maps: &Maps, none_is_free: Target) {
 }
 
 fn note_hit(code: &mut Assembler, sites: &[Site]) {
-    let abi = arch::NATIVE.abi();
-    for offset in (0..abi.saved_registers as i32).map(|position| 8 * position) {
+    for offset in (0..i32::from(registers::COUNT)).map(|position| 8 * position) {
         code.load(R1, (CONTEXT, offset), 8);
         code.store((SCRATCH, scratch::REGISTERS.1 + offset), 8, R1);
     }
-    let saved = |register: Register| (CONTEXT, 8 * i32::from(register.position()));
-    code.load(R1, saved(abi.stack_pointer), 8);
+    let saved = |position: u8| (CONTEXT, 8 * i32::from(position));
+    code.load(R1, saved(registers::STACK_POINTER), 8);
     code.store(scratch::STACK_POINTER, 8, R1);
     code.helper(BPF_FUNC_ktime_get_ns);
     code.store(scratch::TIME, 8, R0);
@@ -121,7 +134,7 @@ fn note_hit(code: &mut Assembler, sites: &[Site]) {
         let other = code.target();
         code.load(R1, scratch::SITE, 2);
         code.jump_if(R1, BPF_JNE, number, other);
-        code.load(R1, saved(abi.instruction_pointer), 8);
+        code.load(R1, saved(registers::INSTRUCTION_POINTER), 8);
         code.set_wide(R2, site.address);
         code.apply(BPF_SUB, R1, R2);
         code.store(scratch::LOAD_ADDRESS, 8, R1);
@@ -158,7 +171,7 @@ fn walk(code: &mut Assembler, start: Target, step: Target) {
 }
 
 /// A dump that does not fit in the ring buffer is lost, and its hit then has an unknown stack.
-/// Sending never wakes the reader. The dump's size is added to `unannounced`, and the hit that
+/// Sending never wakes the reader. The dump's size is added to `sent_bytes`, and the hit that
 /// follows wakes the reader if that count has grown large enough.
 fn send(code: &mut Assembler, maps: &Maps) {
     let (length, done) = (COUNTER, code.target());
@@ -171,7 +184,7 @@ fn send(code: &mut Assembler, maps: &Maps) {
     code.set(R4, NO_WAKEUP);
     code.helper(BPF_FUNC_ringbuf_output);
     code.set(R1, 0);
-    scratch::look_up(code, maps.unannounced.as_fd(), R1, done);
+    scratch::look_up(code, maps.sent_bytes.as_fd(), R1, done);
     code.atomic(ATOMIC_ADD, (R0, 0), length);
     code.place(done);
 }

@@ -12,13 +12,13 @@ use rbpf::ebpf::{
     BPF_LSH, BPF_MOD, BPF_MUL, BPF_RSH, BPF_SUB,
 };
 
-use super::{
-    assembler::{Address, Assembler, Operand, R0, R1, R2, R3, Reg, Target},
-    scratch::{self, SCRATCH},
-};
-use crate::probe::stack::{
-    Area, Comparison, Expr, Label, Op, Operator, Test, Var,
-    dump::{self, Ending},
+use super::scratch::{self, SCRATCH};
+use crate::{
+    bpf::assembler::{Address, Assembler, Operand, R0, R1, R2, R3, Reg, Target},
+    probe::stack::{
+        Area, Comparison, Expr, Label, Op, Operator, Test, Var,
+        dump::{self, Ending},
+    },
 };
 
 /// The slot's address plus the bytes of items in use: the next item lies at [`scratch::ITEMS`] from
@@ -54,7 +54,9 @@ pub fn compile(code: &mut Assembler, ops: &[Op], slots: BorrowedFd) {
     scratch::look_up(code, slots, R1, missing);
     code.set(SCRATCH, R0);
     let mut function = Function { code, targets: HashMap::new(), full };
-    ops.iter().for_each(|op| function.op(op));
+    for op in ops {
+        function.op(op);
+    }
     function.code.exit_with(GOES_ON);
     function.code.place(full);
     function.op(&Op::Finish(Ending::Cut));

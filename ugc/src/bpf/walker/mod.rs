@@ -1,6 +1,5 @@
 //! Compiles the walks of `stack` into BPF programs, and loads them. Only `--stack` comes here.
 
-pub(super) mod assembler;
 mod entry;
 mod function;
 mod scratch;
@@ -12,19 +11,24 @@ use std::{
 
 use anyhow::{Context, Result};
 use aya::maps::MapData;
-use aya_obj::generated::{
-    bpf_map_type::{BPF_MAP_TYPE_ARRAY, BPF_MAP_TYPE_PROG_ARRAY},
-    bpf_prog_type,
+use aya_obj::{
+    btf::FuncLinkage,
+    generated::{
+        bpf_func_info,
+        bpf_map_type::{BPF_MAP_TYPE_ARRAY, BPF_MAP_TYPE_PROG_ARRAY},
+        bpf_prog_type,
+    },
 };
+use ugc_common::Argument;
 
-use super::{LinkKind, object, sys};
+use self::entry::Maps;
+pub use self::{entry::DUMP_RECIPE, scratch::MAX_DUMP_BYTES};
+use super::{attach::LinkKind, program::Program, signatures::Signatures, sys};
 use crate::{
     probe::{Site, stack::Walker},
     sys::threads::lock,
 };
 
-/// The recipe number that tells a dump from a hit in the ring buffer. No real recipe has it.
-pub const DUMP_RECIPE: u16 = u16::MAX;
 /// The size of the ring buffer when it carries dumps too: 100 of the largest, or some thousands.
 pub const RING_BYTES: u32 = 8 << 20;
 
@@ -35,20 +39,12 @@ pub struct Walkers {
     loaded: Mutex<Vec<(Weak<Walker>, Arc<OwnedFd>)>>,
 }
 
-struct Maps {
-    slots: OwnedFd,
-    /// Holds the program that makes the hit.
-    next_program: OwnedFd,
-    hits: OwnedFd,
-    unannounced: OwnedFd,
-}
-
 impl Walkers {
-    /// `hits` and `unannounced` are maps of `next_program`: its ring buffer, and its count of the
+    /// `hits` and `sent_bytes` are maps of `next_program`: its ring buffer, and its count of the
     /// bytes sent since the reader was last woken.
     pub fn new(
         next_program: BorrowedFd,
-        [hits, unannounced]: [&MapData; 2],
+        [hits, sent_bytes]: [&MapData; 2],
         link_kind: LinkKind,
     ) -> Result<Self> {
         let shared = |map: &MapData| map.fd().as_fd().try_clone_to_owned();
@@ -56,7 +52,7 @@ impl Walkers {
             slots: sys::create_array(BPF_MAP_TYPE_ARRAY, scratch::BYTES, scratch::SLOTS as u32)?,
             next_program: sys::create_array(BPF_MAP_TYPE_PROG_ARRAY, 4, 1)?,
             hits: shared(hits)?,
-            unannounced: shared(unannounced)?,
+            sent_bytes: shared(sent_bytes)?,
         };
         sys::put_program(maps.next_program.as_fd(), next_program)?;
         Ok(Self { maps, link_kind, loaded: Mutex::default() })
@@ -75,15 +71,20 @@ impl Walkers {
             return Ok(known.clone());
         }
         let compiled = entry::compile(&walker.program, sites, &self.maps, thread_pointer)?;
-        let program = object::load_explaining(&sys::BpfProgram {
+        let mut signatures = Signatures::new();
+        let type_id = signatures.function(FuncLinkage::Global, &[Argument::Number]);
+        let btf = sys::load_btf(&signatures.to_btf())?;
+        let [start, step] = compiled.functions.map(|position| position as u32);
+        let functions = [0, start, step].map(|insn_off| bpf_func_info { insn_off, type_id });
+        let program = Program {
             name: "ugc_walk",
             kind: bpf_prog_type::BPF_PROG_TYPE_KPROBE,
             attach_type: self.link_kind.attach_type(),
             instructions: &compiled.instructions,
-            global_functions: &compiled.functions,
-            license: c"Dual MIT/GPL",
-        });
-        let program = Arc::new(program.context("cannot take its stacks: leave --stack out")?);
+            functions: Some((btf.as_fd(), &functions)),
+        };
+        let program =
+            Arc::new(program.load().context("cannot take its stacks: leave --stack out")?);
         loaded.push((Arc::downgrade(walker), program.clone()));
         Ok(program)
     }

@@ -7,15 +7,18 @@ use aya_obj::generated::bpf_func_id::BPF_FUNC_map_lookup_elem;
 use rbpf::ebpf::BPF_JEQ;
 use ugc_common::RawHit;
 
-use super::assembler::{Address, Assembler, R0, R1, R2, Reg, STACK, Target};
 use crate::{
-    code::arch::Abi,
+    bpf::{
+        assembler::{Address, Assembler, R0, R1, R2, Reg, STACK, Target},
+        registers,
+    },
     probe::stack::{Program, dump},
 };
 
 /// How many walks can run at once. One more would lose its stack.
 pub const SLOTS: i32 = 32;
 pub const BYTES: u32 = size_of::<Scratch>() as u32;
+pub const MAX_DUMP_BYTES: usize = size_of::<Scratch>() - offset_of!(Scratch, hit);
 
 /// Holds the slot's address, in every function.
 pub const SCRATCH: Reg = Reg(6);
@@ -28,7 +31,7 @@ struct Scratch {
     thread_pointer: u64,
     /// The bytes of `items` in use.
     length: u64,
-    registers: [u64; Abi::MAX_SAVED_REGISTERS],
+    registers: [u64; registers::COUNT as usize],
     variables: [u8; Program::VARIABLE_BYTES as usize],
     /// This field and the rest are sent as the dump. It starts as a hit does, so that the reader
     /// can tell which thread and probe it belongs to.

@@ -27,12 +27,8 @@ pub struct Abi {
     /// Whether a file reaches even its own globals through the GOT. x86's linkers rewrite that.
     pub keeps_got_loads: bool,
 
-    /// How many words of `struct pt_regs` hold the registers.
-    pub saved_registers: usize,
     /// What a uprobe writes over its instruction.
     pub breakpoint: &'static [u8],
-    /// Where the kernel keeps a thread's pointer to its own data, which is not in `struct pt_regs`.
-    pub thread_pointer_field: &'static str,
     pub glibc_thread: GlibcThread,
 }
 
@@ -51,8 +47,6 @@ pub struct GlibcThread {
 }
 
 impl Abi {
-    pub const MAX_SAVED_REGISTERS: usize = 33;
-
     /// Replaces an argument or the return address in `value` by the register or the stack slot that
     /// holds it at a function's entry.
     pub fn resolve(&self, value: Value) -> Value {

@@ -51,7 +51,7 @@ enum Role {
 
 /// Bun gives the symbols that it exports a version, such as `BUN_1.2`.
 pub(super) fn is_in(binary: &Binary) -> bool {
-    binary.links_by("\0BUN_1.")
+    binary.versions().iter().any(|version| version.starts_with("BUN_1."))
 }
 
 impl Runtime for Bun {

@@ -59,7 +59,7 @@ impl Runtime for Ghc {
     fn recognises(&self, binary: &Binary) -> bool {
         let is_static_c =
             binary.section(".dynsym").is_none() && binary.section(".eh_frame").is_some();
-        let has_imports = || IMPORTS.iter().all(|name| binary.links_by(name));
+        let has_imports = || IMPORTS.iter().all(|name| binary.imports(name));
         (is_static_c || has_imports() || binary.exports("hs_init_ghc"))
             && locate::has_string(binary, INFO)
     }

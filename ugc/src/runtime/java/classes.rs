@@ -15,17 +15,23 @@ const VTABLE_HEADER: u64 = 16;
 /// `VM_Operation` has about ten virtual methods, and about a hundred subclasses.
 const MAX_METHODS: usize = 32;
 const MAX_CLASSES: usize = 512;
+const MAX_NAME_BYTES: usize = 100;
 /// Every release has an operation of this name.
 const WELL_KNOWN: &str = "ThreadDump";
 
 pub type Classes = HashMap<u64, String>;
 
 pub fn named(binary: &Binary) -> Classes {
-    let named = binary.symbols_with_prefix("_ZTV").into_iter().filter_map(|vtable| {
-        let class = vtable.name["_ZTV".len()..].trim_start_matches(|c: char| c.is_ascii_digit());
-        Some((vtable.address.wrapping_add(VTABLE_HEADER), class.strip_prefix("VM_")?.to_owned()))
-    });
-    named.collect()
+    let mut classes = Classes::new();
+    // A mangled name has its length first. Asking for each spares reading thousands of other names.
+    for length in 0..MAX_NAME_BYTES {
+        let prefix = format!("_ZTV{length}VM_");
+        for vtable in binary.symbols_with_prefix(&prefix) {
+            let class = vtable.name[prefix.len()..].to_owned();
+            classes.insert(vtable.address.wrapping_add(VTABLE_HEADER), class);
+        }
+    }
+    classes
 }
 
 /// Without symbols, a class is known by a method that it inherits, and named as the JVM names it:

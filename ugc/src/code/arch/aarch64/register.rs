@@ -6,7 +6,7 @@ use crate::code::{
 };
 
 /// In the order of `struct pt_regs`, which is also that of an unwind table.
-const NAMES: [&str; Abi::MAX_SAVED_REGISTERS] = [
+const NAMES: [&str; 33] = [
     "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14",
     "x15", "x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27",
     "x28", "x29", "x30", "sp", "pc",
@@ -27,10 +27,8 @@ pub static ABI: Abi = Abi {
     by_dwarf_number: &from::<32>(0),
     has_constant_addresses: false,
     keeps_got_loads: true,
-    saved_registers: NAMES.len(),
     // `brk #5`
     breakpoint: &0xd420_00a0_u32.to_le_bytes(),
-    thread_pointer_field: "task_struct.thread.uw.tp_value",
     glibc_thread: GlibcThread {
         starts_at_thread_pointer: false,
         first_keys: 0x110,

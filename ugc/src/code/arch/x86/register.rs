@@ -49,10 +49,8 @@ pub static ABI_64: Abi = Abi {
     ]),
     has_constant_addresses: true,
     keeps_got_loads: false,
-    saved_registers: NAMES.len(),
     // `int3`
     breakpoint: &[0xcc],
-    thread_pointer_field: "task_struct.thread.fsbase",
     glibc_thread: GlibcThread {
         starts_at_thread_pointer: true,
         first_keys: 0x310,

@@ -133,10 +133,11 @@ fn a_first_thread_that_exits_during_the_trace_is_survived_or_reported() {
         wait_for_state(target.pid(), 'Z');
         target.send("");
         if way == "multi" {
-            tracer.wait_for("gen 1 GC")
-        } else {
-            tracer.wait_for_stderr("first thread")
-        };
+            tracer.wait_for("gen 1 GC");
+            // The kernel now finds no tracer of this process when it removes another's probes.
+            attach(&python(), "").end_with(Signal::SIGINT).succeeded();
+        }
+        tracer.wait_for_stderr("first thread");
     }
 }
 

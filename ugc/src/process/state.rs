@@ -104,10 +104,13 @@ impl Process {
 
     /// Whether its first thread has exited, and left others running.
     pub fn is_headless(&self) -> bool {
+        if !self.stat().is_ok_and(|stat| stat.state == 'Z') {
+            return false;
+        }
         let is_exiting = |stat: &Stat| stat.flags & StatFlags::PF_EXITING.bits() != 0;
         let tasks = self.handle().ok().and_then(|handle| handle.dir.tasks().ok());
         let mut threads = tasks.into_iter().flatten().filter_map(|task| task.ok()?.stat().ok());
-        self.stat().is_ok_and(|stat| stat.state == 'Z') && threads.any(|stat| !is_exiting(&stat))
+        threads.any(|stat| !is_exiting(&stat))
     }
 
     /// Whether its PID is sure to still mean this process.

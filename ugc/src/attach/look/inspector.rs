@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use super::{Attachment, Identity, Look, Request, Started, snapshot::Snapshot};
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
     collect::{Literals, Sampling, Source},
     launch::Held,
     process::{
-        Ids, Image, MappedFile, Namespace, Process,
+        self, Ids, Image, MappedFile, Namespace, Process,
         service::{self, Service},
     },
     sys::diagnostics,
@@ -68,6 +68,12 @@ impl Inspector {
         if look.is_unchanged {
             return look;
         }
+        if self.has_lost_probes_for_good(&look) {
+            look.ended.extend(attachments.iter().map(|attachment| attachment.id));
+            look.failures.push(anyhow!(process::first_thread_gone(look.process.pid())));
+            look.seen.snapshot = None;
+            return look;
+        }
         let (had_probes, earlier_image) = (!attachments.is_empty(), look.seen.image);
         let progress =
             |files| Progress { files, earlier_image, attachments, held: held.as_ref(), slot };
@@ -91,6 +97,18 @@ impl Inspector {
             look.process.unpin();
         }
         look
+    }
+
+    /// Once a process's first thread has exited, the kernel takes its breakpoints out when any tool
+    /// removes a probe from the same place, and cannot set them again.
+    fn has_lost_probes_for_good(&self, Look { process, seen, .. }: &Look) -> bool {
+        let Some(snapshot) = seen.snapshot.as_ref().filter(|_| process.is_headless()) else {
+            return false;
+        };
+        let other = process.threads().unwrap_or_default().pop().filter(|&tid| tid != process.pid());
+        other
+            .and_then(|tid| self.namespace.callable_descendant(tid))
+            .is_some_and(|tid| snapshot.has_lost_breakpoint(tid))
     }
 
     fn inspect(&self, mut progress: Progress, needs_runtime: bool, look: &mut Look) -> Result<()> {
@@ -274,8 +292,7 @@ impl Progress<'_> {
     fn snapshot(&self, ids: Ids, image: Option<Image>) -> Snapshot {
         let mapped = self.attachments.iter().filter_map(|it| Some((it, self.mapping_of(it)?)));
         let sites = mapped.flat_map(|(it, mapped)| it.instructions.addresses(mapped));
-        let arguments = image.into_iter().flat_map(|it| [0, 8].map(|at| it.top_of_stack() + at));
-        Snapshot::take(ids, sites.chain(arguments))
+        Snapshot::take(ids, sites.collect(), image)
     }
 }
 
@@ -285,8 +302,10 @@ impl Look {
         let Self { process, seen, .. } = self;
         let snapshot =
             progress.attachments.first().map(|any| progress.snapshot(any.ids, seen.image));
-        // After an `exec` during this look, the next must be a full one.
-        seen.snapshot = snapshot.filter(|_| process.image() == seen.image);
+        if !progress.files.is_empty() {
+            // After an `exec` during this look, the next must be a full one.
+            seen.snapshot = snapshot.filter(|_| process.image() == seen.image);
+        }
         let is_new = seen.named_image != seen.image && progress.runs_probed_code();
         if is_new || !self.started.is_empty() {
             seen.named_image = seen.image;

@@ -27,7 +27,7 @@ const USUAL_NAME_BYTES: usize = 256;
 /// Addresses are grouped in blocks of this size, which nearly all functions are shorter than.
 const BLOCK_BYTES: u64 = 16 << 10;
 /// The lengths of the prefixes that are hashed. C++ names have long prefixes in common.
-const HASHED_LENGTHS: [usize; 6] = [4, 8, 16, 24, 32, 40];
+const HASHED_LENGTHS: [usize; 6] = [4, 6, 8, 16, 32, 40];
 const LONGEST_HASHED: usize = 40;
 
 #[derive(Clone, Copy, Default)]
@@ -257,13 +257,11 @@ fn hashes_of(text: &[u8]) -> [u8; HASHED_LENGTHS.len()] {
     let words: [u64; LONGEST_HASHED / 8] = bytemuck::cast(start);
     let mix =
         |state: u64, word: u64| (state.rotate_left(5) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let (mut hashes, mut state) = ([0; _], 0);
-    hashes[0] = mix(0, words[0] & u64::from(u32::MAX)).to_be_bytes()[0];
-    for (n, word) in words.into_iter().enumerate() {
-        state = mix(state, word);
-        hashes[n + 1] = state.to_be_bytes()[0];
-    }
-    hashes
+    let of_first = |bytes: u32| mix(0, words[0] & (u64::MAX >> (64 - 8 * bytes)));
+    let of_16 = mix(of_first(8), words[1]);
+    let of_32 = mix(mix(of_16, words[2]), words[3]);
+    [of_first(4), of_first(6), of_first(8), of_16, of_32, mix(of_32, words[4])]
+        .map(|hash| (hash >> 56) as u8)
 }
 
 #[cfg(test)]

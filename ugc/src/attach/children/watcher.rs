@@ -132,7 +132,10 @@ impl ChildWatcher {
     }
 
     fn run(mut self, sender: &UnboundedSender<Vec<Notice>>, closed: &PipeReader) {
-        let (mut next_scan, mut last_cost, mut is_last) = (Instant::now(), Duration::ZERO, false);
+        // Only events must be set up at once. Otherwise the first scan would just delay the start.
+        let mut next_scan =
+            Instant::now() + if self.wants_events { Duration::ZERO } else { PERIOD };
+        let (mut last_cost, mut is_last) = (Duration::ZERO, false);
         loop {
             self.read_events();
             let is_scan_due = is_last || Instant::now() >= next_scan;

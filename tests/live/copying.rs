@@ -45,9 +45,9 @@ fn repeat(mut round: impl FnMut(usize) -> bool) {
 /// Waits until ugc has said what became of a process that tripped. Returns whether it was refused.
 fn is_refused_after_trip(tracer: &mut Child) -> bool {
     tracer.wait_for_stderr(TRIPPED);
-    // The one warning of php-fpm's untraced workers may come in between.
+    // The warnings of php-fpm's untraced workers may come in between.
     let mut lines = std::iter::repeat_with(|| tracer.wait_for_stderr("ugc:"));
-    let outcome = lines.find(|line| !line.contains("add -f")).unwrap();
+    let outcome = lines.find(|line| !line.contains(" -f ")).unwrap();
     assert!(outcome.contains(REFUSED) || outcome.contains(TRACED_AGAIN), "{outcome}");
     outcome.contains(REFUSED)
 }

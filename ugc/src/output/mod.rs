@@ -6,7 +6,6 @@
 mod chrome;
 pub mod compare;
 mod condition;
-mod conditions;
 mod csv;
 mod destination;
 mod encoder;
@@ -17,6 +16,7 @@ pub mod json;
 mod metrics;
 mod outlet;
 pub mod requests;
+mod row_filter;
 mod rows;
 mod settings;
 mod stream;
@@ -36,7 +36,7 @@ pub use self::{
     settings::{Format, Origin, Rows, Settings},
 };
 use self::{
-    conditions::Conditions, encoder::Encoder, metrics::Metrics, rows::Selector, stream::RowStream,
+    encoder::Encoder, metrics::Metrics, row_filter::RowFilter, rows::Selector, stream::RowStream,
     top::Top, unended::UnendedWarnings,
 };
 use crate::{
@@ -54,7 +54,7 @@ pub struct Report {
     settings: Settings,
     directory: Directory,
     selector: Selector,
-    conditions: Conditions,
+    row_filter: RowFilter,
     stream: RowStream,
     unended: UnendedWarnings,
     summaries: Option<Summaries>,
@@ -83,7 +83,7 @@ impl Report {
         Ok(Self {
             directory: Directory::new(&settings.meanings),
             selector: Selector::new(&settings),
-            conditions: Conditions::new(&settings),
+            row_filter: RowFilter::new(&settings),
             stream: RowStream::new(encoder, settings.origin != Origin::Recording),
             unended: UnendedWarnings::new(&settings),
             summaries: settings.summary.then(|| Summaries::new(settings.of_summaries())),
@@ -120,7 +120,7 @@ impl Report {
         }
 
         self.unended.record(record);
-        self.conditions.note(record);
+        self.row_filter.note(record);
         self.selector.note(record);
         match record {
             Record::Span(span) if span.has_ended() => self.write_span(record, span),
@@ -149,7 +149,7 @@ impl Report {
     }
 
     fn meets_conditions(&mut self, record: &Record) -> bool {
-        self.conditions.hold_for(record, &self.directory)
+        self.row_filter.admits(record, &self.directory)
     }
 
     /// What the COMM column, or the root of a flame graph, shows in place of the process's name.
@@ -216,7 +216,7 @@ impl Report {
 
     pub fn finish(&mut self) {
         self.top = None;
-        self.conditions.finish();
+        self.row_filter.finish();
         if let Some(summaries) = self.summaries.take() {
             self.write_summaries(&summaries.finish());
             if !self.has_summarised {

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::{
-    conditions::Conditions,
     grid::{self, known, paragraph},
     json,
+    row_filter::RowFilter,
     settings::{Format, Settings},
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 pub struct Requests {
     settings: Settings,
     directory: Directory,
-    conditions: Conditions,
+    row_filter: RowFilter,
     standstills: Standstills,
 }
 
@@ -30,19 +30,19 @@ impl Requests {
         Self {
             settings: settings.clone(),
             directory: Directory::new(&settings.meanings),
-            conditions: Conditions::new(settings),
+            row_filter: RowFilter::new(settings),
             standstills: Standstills::default(),
         }
     }
 
     pub fn record(&mut self, record: &Record) {
         self.directory.note(record);
-        self.conditions.note(record);
+        self.row_filter.note(record);
         self.standstills.note(record);
         if let Record::Span(span) = record
             && span.blocks_program()
             && self.settings.asks_for(record)
-            && self.conditions.hold_for(record, &self.directory)
+            && self.row_filter.admits(record, &self.directory)
         {
             self.standstills.add(span, &self.directory);
         }
@@ -50,7 +50,7 @@ impl Requests {
 
     /// Encodes the result of [`Standstills::answer`].
     pub fn answer(self, requests: &[Range<u64>], outside: u64) -> Vec<u8> {
-        self.conditions.finish();
+        self.row_filter.finish();
         let services = Vec::from_iter(self.standstills.services().iter().map(|name| word(name)));
         if services.len() > 1 {
             log::warn!(

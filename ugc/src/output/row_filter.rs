@@ -9,7 +9,7 @@ use super::{
 use crate::{analysis::directory::Directory, record::Record};
 
 /// The conditions of `--where` and `--explicit`. A record is shown only if all of them hold.
-pub struct Conditions {
+pub struct RowFilter {
     /// Each condition, and whether any record has had the field that it names.
     all: Vec<(Condition, bool)>,
     has_judged_any: bool,
@@ -22,7 +22,7 @@ pub struct Conditions {
     has_seen_collection: bool,
 }
 
-impl Conditions {
+impl RowFilter {
     pub fn new(settings: &Settings) -> Self {
         let all = settings.conditions.iter().map(|condition| (condition.clone(), false)).collect();
         let is_replay = settings.origin == Origin::Recording;
@@ -44,7 +44,7 @@ impl Conditions {
         }
     }
 
-    pub fn hold_for(&mut self, record: &Record, directory: &Directory) -> bool {
+    pub fn admits(&mut self, record: &Record, directory: &Directory) -> bool {
         if self.explicit_only && !matches!(record, Record::Span(span) if span.is_explicit()) {
             return false;
         }

@@ -105,7 +105,8 @@ pub struct Arguments {
     pub(super) compare: Vec<PathBuf>,
 
     /// With --replay, say whether GC explains the slow requests in FILE, a CSV with each request's
-    /// end time and duration. Slow means at least -M, or else above the 99th percentile
+    /// end time, its duration and, if known, its worker's PID. Slow means at least -M, or else
+    /// above the 99th percentile
     #[arg(long, value_name = "FILE", requires = "replay", help_heading = RECORDINGS)]
     pub(super) requests: Option<PathBuf>,
 

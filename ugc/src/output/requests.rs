@@ -11,7 +11,7 @@ use super::{
 use crate::{
     analysis::{
         directory::Directory,
-        requests::{Answer, Standstills},
+        requests::{self, Answer, Request, Standstills},
         units::{count, percent, time},
     },
     record::Record,
@@ -48,8 +48,8 @@ impl Requests {
         }
     }
 
-    /// Encodes the result of [`Standstills::answer`].
-    pub fn answer(self, requests: &[Range<u64>], outside: u64) -> Vec<u8> {
+    /// Encodes the result of [`requests::answer`].
+    pub fn answer(self, requests: Vec<Request>, traced: Range<u64>, outside: u64) -> Vec<u8> {
         self.row_filter.finish();
         let services = Vec::from_iter(self.standstills.services().iter().map(|name| word(name)));
         if services.len() > 1 {
@@ -59,7 +59,8 @@ impl Requests {
                 services.join(", ")
             );
         }
-        let answer = self.standstills.answer(requests, outside, self.settings.minimum);
+        let answer =
+            requests::answer(self.standstills, requests, traced, outside, self.settings.minimum);
         let mut out = Vec::new();
         match self.settings.format {
             Format::Json => json::line(&answer, &mut out),

@@ -8,12 +8,15 @@ use super::{
     input::{cannot_replay, open},
     limits::MemoryLimit,
     recording::Recording,
-    requests::{self, Request},
+    requests::{self, Entry},
     selection::{Selection, Selector},
     window::Bounds,
 };
 use crate::{
-    analysis::compare::{self, Run},
+    analysis::{
+        compare::{self, Run},
+        requests::Request,
+    },
     output::{self, requests::Requests},
     record::{Record, WallClock},
 };
@@ -47,9 +50,9 @@ pub fn requests(
     selection: &Selection,
     output: &output::Settings,
 ) -> Result<Vec<u8>> {
-    let requests = requests::read(open(requests_path, output)?)
+    let entries = requests::read(open(requests_path, output)?)
         .with_context(|| format!("cannot read the requests in {}", requests_path.display()))?;
-    if requests.iter().all(|request| request.end.subsec_nanosecond() == 0) {
+    if entries.iter().all(|entry| entry.end.subsec_nanosecond() == 0) {
         log::warn!(
             "the requests' times are whole seconds, too coarse to match with short pauses: log \
              them with milliseconds"
@@ -69,35 +72,38 @@ pub fn requests(
             standstills.record(record);
         })?;
         let traced = attached_at.unwrap_or(0)..selector.latest;
-        within(&requests, &selector.clock, traced, selection.bounds)
+        Ok((within(&entries, &selector.clock, &traced, selection.bounds)?, traced))
     };
-    let spans = answer().with_context(|| cannot_replay(path))?;
-    Ok(standstills.answer(&spans, (requests.len() - spans.len()) as u64))
+    let (requests, traced) = answer().with_context(|| cannot_replay(path))?;
+    let outside = (entries.len() - requests.len()) as u64;
+    Ok(standstills.answer(requests, traced, outside))
 }
 
 /// The requests that lie in the time `traced` and end within `bounds`, in the times of a trace
 /// that had this clock.
 fn within(
-    requests: &[Request],
+    entries: &[Entry],
     clock: &WallClock,
-    traced: Range<u64>,
+    traced: &Range<u64>,
     bounds: Bounds,
-) -> Result<Vec<Range<u64>>> {
+) -> Result<Vec<Request>> {
     let (first, last) = clock.time_at(0).zip(clock.time_at(traced.end)).context(
         "it has no `start` record with its time, so its pauses cannot be matched with requests: \
          keep that record",
     )?;
     bounds.check(clock)?;
     let window = bounds.resolve(clock);
-    let (mut spans, mut ambiguous) = (Vec::new(), 0);
-    for request in requests {
+    let (mut requests, mut ambiguous) = (Vec::new(), 0);
+    for entry in entries {
         let ending_at = |end: u64| {
-            let start = end.checked_sub(request.duration.as_nanos() as u64)?;
+            let start = end.checked_sub(entry.duration.as_nanos().try_into().ok()?)?;
             (start >= traced.start && end <= traced.end).then_some(start..end)
         };
-        let mut possible = clock.moments_of(request.end).filter_map(ending_at);
+        let mut possible = clock.moments_of(entry.end).filter_map(ending_at);
         match (possible.next(), possible.next()) {
-            (Some(span), None) if window.contains(&span.end) => spans.push(span),
+            (Some(time), None) if window.contains(&time.end) => {
+                requests.push(Request { time, pid: entry.pid })
+            }
             (Some(_), Some(_)) => ambiguous += 1,
             _ => {}
         }
@@ -108,13 +114,13 @@ fn within(
              that end at those are ignored ({ambiguous})"
         );
     }
-    let ends = || requests.iter().map(|request| request.end);
+    let ends = || entries.iter().map(|entry| entry.end);
     ensure!(
-        !spans.is_empty(),
+        !requests.is_empty(),
         "no request lies in the time replayed: it is from {first:.3} to {last:.3}, and the \
          requests end from {:.3} to {:.3}. Check their time zone, and --since and --until",
         ends().min().unwrap_or_default(),
         ends().max().unwrap_or_default(),
     );
-    Ok(spans)
+    Ok(requests)
 }

@@ -95,3 +95,83 @@ fn an_ambiguous_file_is_an_error_with_its_line() {
     ask("", "when,length,path\n1,2,3\n").assert_refused("no header");
     ask("", "time,duration\n2026-03-01T14:00:05+01:00,0.1\n").assert_refused("time zone");
 }
+
+/// Two workers, which know themselves as 71 and 72, and their master. Only the first ever pauses.
+fn ask_of_two_workers(file: String) -> (Value, String) {
+    let worker =
+        |ns_pid| json!({"type": "process", "service": "shop", "ns_pid": ns_pid, "ppid": 3});
+    let recording = (a_minute_of("shop").with(0, worker(71)).plain_pauses(SECOND, 100 * MS))
+        .process("shop")
+        .with(0, worker(72))
+        .process("shop");
+    answer_of(recording.lines(), "", file)
+}
+
+fn answer_of(recording: String, options: &str, file: String) -> (Value, String) {
+    let file = saved(file);
+    let options = format!("--format json {options} --requests {}", file.path().display());
+    let outcome = replay(&options, recording);
+    (outcome.of_type("requests")[0].clone(), outcome.stderr)
+}
+
+fn served_by(head: &str, pid: &str) -> String {
+    file(head, |end, ms| format!("{},0.{ms:03},{pid}", seconds(end)))
+}
+
+#[track_caller]
+fn assert_says(answer: &Value, words: &str) {
+    assert!(answer["text"].as_str().unwrap().contains(words), "{answer}");
+}
+
+#[test]
+fn only_the_pauses_of_the_worker_that_the_log_names_count() {
+    for (pid, figures, words) in [
+        ("1", [6, 6, 6, 0], "explain most"),
+        ("<71>", [6, 6, 6, 0], "explain most"),
+        ("72", [0, 0, 0, 0], "look elsewhere"),
+        ("-", [6, 6, 6, 0], "Add a `pid` column"),
+        ("", [6, 6, 6, 0], "Add a `pid` column"),
+        ("3", [6, 6, 8, 1008], "lacks the worker of 1008 requests"),
+    ] {
+        for head in ["", "time,duration,PID\n"] {
+            let (answer, stderr) = ask_of_two_workers(served_by(head, pid));
+            let names = ["slow_in_pause", "slow_from_pause", "slow_from_pause_max", "untraced"];
+            assert_eq!(json!(names.map(|name| &answer[name])), json!(figures), "{pid}: {answer}");
+            assert_says(&answer, words);
+            assert_eq!(stderr, "");
+        }
+    }
+}
+
+#[test]
+fn a_cell_that_is_no_pid_is_ignored_with_one_warning() {
+    let (answer, stderr) = ask_of_two_workers(served_by("time,duration,pid\n", "A-17"));
+    assert_eq!(answer, ask_of_two_workers(plain()).0);
+    assert!(stderr.contains("line 2 of the requests: \"A-17\" is not a PID"), "{stderr}");
+    assert_eq!(stderr.lines().count(), 1);
+    ask("", served_by("", "/path")).assert_refused("no header");
+}
+
+#[test]
+fn what_was_not_recorded_forbids_looking_elsewhere() {
+    let one_untraced = served_by("", "72") + &format!("{}.250,0.005,99\n", EPOCH + 1);
+    let lossy = a_minute_of("shop").with(0, json!({"type": "lost", "count": 1})).lines();
+    for ((answer, _), words) in [
+        (ask_of_two_workers(one_untraced), "lacks the worker of 1 request"),
+        (answer_of(lossy.clone(), "", plain()), "lacks some collections"),
+        (answer_of(lossy, "", plain()), "without GC would be at most 5.000 ms"),
+    ] {
+        assert_says(&answer, "ugc cannot tell");
+        assert_says(&answer, words);
+    }
+}
+
+#[test]
+fn a_process_that_is_always_much_stopped_does_not_explain_its_slow_requests() {
+    let recording = a_minute_of("shop").plain_pauses(100 * MS, 40 * MS);
+    let log = (1..=20).map(|n| format!("{}.{:03},1.0\n", EPOCH + 2 * n, 37 * n));
+    let (answer, _) = answer_of(recording.lines(), "-M 1s", log.collect());
+    assert_eq!([&answer["slow_from_pause"], &answer["slow_beyond_chance"]], [20, 0]);
+    assert_says(&answer, "no better than chance");
+    assert_says(&answer, "is 1.000 s, and without GC would be 600.0 ms.");
+}

@@ -1,4 +1,4 @@
-//! The times and durations in a file of requests. What could mean two things is refused.
+//! The times, durations and PIDs in a file of requests. What could mean two things is refused.
 
 use std::{borrow::Cow, time::Duration};
 
@@ -91,6 +91,16 @@ impl Numbers {
             false => cell.into(),
         })
     }
+}
+
+/// `None` if the server did not know it. gunicorn writes a PID as `<123>`.
+pub fn pid(cell: &str) -> Result<Option<u32>> {
+    if matches!(cell, "" | "-") {
+        return Ok(None);
+    }
+    let pid = cell.trim_matches(['<', '>']).parse().ok();
+    ensure!(pid.is_some(), "{} is not a PID: give a whole number, or `-`", shown(cell));
+    Ok(pid)
 }
 
 fn shown(cell: &str) -> String {

@@ -1,0 +1,91 @@
+//! The answer in words.
+
+use super::{blame::Blame, workers::Doubt};
+use crate::analysis::units::{count, time};
+
+/// With fewer slow requests, there is no verdict.
+const MIN_SLOW: u64 = 5;
+/// Pauses explain "most" or "some" of the slow requests if they are blamed for these shares of
+/// them.
+const MOST: f64 = 0.5;
+const SOME: f64 = 0.1;
+
+/// What the recording lacks.
+pub struct Missed {
+    pub collections: bool,
+    /// The requests whose worker is not in it.
+    pub requests: u64,
+}
+
+pub fn of_slow_requests(slow: u64, blame: &Blame, missed: &Missed) -> String {
+    let mut text = match slow {
+        ..MIN_SLOW => format!("With {}, there are too few to tell.", count(slow, "slow request")),
+        _ => format!("{}: {}.", conclusion(slow, blame, missed), evidence(slow, blame)),
+    };
+    match blame.doubt {
+        Some(Doubt::Process) => {
+            text += " Add a `pid` column to the log, so that only the worker that served a \
+                     request counts.";
+        }
+        Some(Doubt::Thread) => text += " It is not known which thread served a request.",
+        Some(Doubt::Untraced) | None => {}
+    }
+    if missed.requests > 0 {
+        text += &format!(
+            " The recording lacks the worker of {}: trace every worker, and log its PID and not a \
+             proxy's.",
+            count(missed.requests, "request")
+        );
+    }
+    if missed.collections {
+        text += " The recording lacks some collections, so GC may explain more.";
+    }
+    text
+}
+
+fn conclusion(slow: u64, blame: &Blame, missed: &Missed) -> &'static str {
+    let [beyond_chance, at_most] =
+        [blame.beyond_chance, blame.at_most].map(|count| count as f64 / slow as f64);
+    let is_whole = !missed.collections && missed.requests == 0;
+    if beyond_chance > MOST {
+        "Pauses and stalls explain most of the slow requests"
+    } else if beyond_chance >= SOME {
+        "Pauses and stalls explain some of the slow requests"
+    } else if is_whole && at_most < SOME {
+        "Pauses and stalls explain few of the slow requests, so look elsewhere"
+    } else if is_whole && blame.doubt.is_none() {
+        "Pauses and stalls explain the slow requests no better than chance could"
+    } else {
+        "ugc cannot tell whether pauses and stalls explain the slow requests"
+    }
+}
+
+fn evidence(slow: u64, blame: &Blame) -> String {
+    let Blame { count, at_most, by_chance, .. } = *blame;
+    let spent = format!("of {slow} spent a third or more of their time in one");
+    let chance = match by_chance.round() {
+        0.0 => String::new(),
+        rounded => format!(", where chance alone gives about {rounded}"),
+    };
+    match blame.doubt {
+        None => format!("{count} {spent}{chance}"),
+        Some(_) if count == 0 => format!("at most {at_most} {spent}{chance}"),
+        Some(_) => format!("about {count} {spent}, and at most {at_most}"),
+    }
+}
+
+pub fn of_percentile(p99_ns: u64, [min_ns, estimate_ns, max_ns]: [u64; 3]) -> String {
+    let [p99, min, estimate, max] = [p99_ns, min_ns, estimate_ns, max_ns].map(time);
+    let bounds = match min_ns {
+        0 => format!("at most {max}"),
+        _ => format!("between {min} and {max}"),
+    };
+    let without_gc = if min == max {
+        estimate
+    } else if estimate == max {
+        bounds
+    } else {
+        format!("about {estimate} ({bounds})")
+    };
+    format!("The 99th percentile is {p99}, and without GC would be {without_gc}.")
+}

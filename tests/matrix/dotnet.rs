@@ -7,7 +7,7 @@ use ugc_tests::{
     Fields, Trace, assert_durations_agree, build, cases, command, durations, harm, modes, trace,
 };
 
-const SERVER: (&str, &str) = ("DOTNET_gcServer", "1");
+pub const SERVER: (&str, &str) = ("DOTNET_gcServer", "1");
 const STANDALONE: (&str, &str) = ("DOTNET_GCName", "libclrgc.so");
 const BLOCKING: (&str, &str) = ("DOTNET_gcConcurrent", "0");
 /// By default the budget of generation 0 depends on the CPU's cache. It is in hexadecimal.
@@ -18,8 +18,12 @@ const REASONS: [(u64, &str); 4] =
 const FOR_GC: [u64; 2] = [1, 6];
 
 fn dotnet(release: u32, settings: &[(&str, &str)]) -> Command {
+    running("Collect", release, settings)
+}
+
+pub fn running(program: &str, release: u32, settings: &[(&str, &str)]) -> Command {
     let host = build(&format!("dotnet-{release}/lib/dotnet/dotnet"));
-    let mut dotnet = command!(host, build("dotnet-programs/Collect.dll"));
+    let mut dotnet = command!(host, build(&format!("dotnet-programs/{program}.dll")));
     dotnet.envs(settings.iter().copied().chain([BUDGET]));
     dotnet
         .env("DOTNET_EnableDiagnostics_IPC", "0")

@@ -2,6 +2,7 @@
 
 mod boehm;
 mod bun;
+mod collector_cpu;
 mod debian_13;
 mod deno;
 mod dotnet;

@@ -22,6 +22,11 @@ pub enum Bound {
 }
 
 impl Bound {
+    /// Whether a fault could go unseen once it is reached.
+    pub fn may_hide_fault(self) -> bool {
+        self == Self::Trends
+    }
+
     pub const fn limit(self) -> usize {
         match self {
             Self::Trends => 16,

@@ -49,7 +49,7 @@ impl<T> ByRuntime<T> {
     /// The item of the runtime that `record` is about. A record that names only a process, such as
     /// `memory`, is about each runtime in it.
     pub fn concerned_by(&mut self, record: &Record) -> impl Iterator<Item = &mut T> {
-        let language = record.owner().map(|(_, _, language)| language);
+        let language = record.language();
         let runtimes = record.pid().and_then(|pid| self.0.get_mut(&pid)).into_iter().flatten();
         runtimes
             .filter(move |(other, _)| language.is_none_or(|language| language == other))

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     launch::{Command, Stop},
     process::{Namespace, Process},
+    record::Gap,
     sys::clock,
 };
 
@@ -136,8 +137,9 @@ impl Discovery {
         self.watch.get(pid).or_else(|| Some(self.watch.add(Process::open(pid).ok()?)))
     }
 
-    pub fn warn_of_missed(&mut self) {
-        self.children.warn();
+    /// Gives the warnings that are due, and returns the gaps that they tell of.
+    pub fn warn_of_missed(&mut self) -> Vec<Gap> {
+        [self.watch.take_gaps(), self.children.warn()].concat()
     }
 
     /// Takes no note of what happens from now on.
@@ -146,8 +148,8 @@ impl Discovery {
     }
 
     /// Gives the last warnings, after [`Self::close`].
-    pub async fn finish(&mut self) {
+    pub async fn finish(&mut self) -> Vec<Gap> {
         self.watch.finish();
-        self.children.finish().await;
+        [self.watch.take_gaps(), self.children.finish().await].concat()
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     collect::Resident,
     launch::Stop,
     process::{CpuTime, Process},
-    record::{Record, TracedProcess, Usage},
+    record::{Gap, GapCause, Record, TracedProcess, Usage},
     sys::{diagnostics, threads::SLOW},
 };
 
@@ -199,6 +199,11 @@ impl Target {
             self.announced.retain(|record| !is_same(record));
             self.announced.push(record.clone());
             records.push(Record::Process(record));
+            if !plan.notes.blind_spots.is_empty() {
+                let text = format!("in this build, {}", plan.notes.blind_spots.join("; and "));
+                let pid = Some(self.process.pid());
+                records.push(Record::Gap(Gap::new(GapCause::BlindSpot, pid, text)));
+            }
         }
     }
 

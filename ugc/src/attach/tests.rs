@@ -197,6 +197,8 @@ async fn story(mut tracer: Tracer) -> Vec<String> {
         Record::Exit(usage) if usage.cpu_ns == Some(u64::MAX) => "exit with the given time".into(),
         Record::Exit(_) => "exit".into(),
         Record::Memory(_) => "memory".into(),
+        Record::Cpu(_) => "cpu".into(),
+        Record::Gap(gap) => format!("gap {}", gap.cause),
         Record::Start(_) | Record::Clock(_) | Record::Usage(_) | Record::Untraced(_) => {
             unreachable!("the session adds these")
         }
@@ -263,7 +265,11 @@ async fn probes_are_kept_across_an_exec_unless_it_has_orphaned_them() {
         assert!(tracer.is_tracing_any());
         assert!(tracer.next_outcome().await.attached.is_empty());
         kernel.fire(&[BEGIN, END]);
-        assert_eq!(story(tracer).await, ["process sh", "gc sh", "process cat", "gc cat", "exit"]);
+        let mut expected = vec!["process sh", "gc sh", "process cat", "gc cat", "exit"];
+        if is_orphaned {
+            expected.insert(3, "gap interruption");
+        }
+        assert_eq!(story(tracer).await, expected);
         assert_eq!(kernel.probes_in_place(), vec![false; attachments]);
     }
 }

@@ -24,7 +24,7 @@ use crate::{
     collect::{Reader, Sampler, Source},
     launch::{Stop, Verdict},
     process::{self, CpuTime, Process},
-    record::Record,
+    record::{Gap, GapCause, Record},
     sys::{clock, diagnostics},
 };
 
@@ -113,7 +113,7 @@ impl Tracer {
         }
         if !self.has_begun {
             self.records.retain(|record| {
-                matches!(record, Record::Process(_) | Record::Untraced(_) | Record::Exit(_))
+                !matches!(record, Record::Span(_) | Record::Cpu(_) | Record::Lost(_))
             });
         }
         is_drained
@@ -123,8 +123,24 @@ impl Tracer {
         self.reader.allow_loss_report();
     }
 
-    pub fn has_records(&self) -> bool {
-        !self.records.is_empty()
+    /// Whether a `process` record waits to be taken.
+    pub fn has_announced_any(&self) -> bool {
+        self.records.iter().any(|record| matches!(record, Record::Process(_)))
+    }
+
+    /// Whether records of process `pid` are still to come.
+    fn has_traced(&self, pid: u32) -> bool {
+        self.targets.get(&pid).is_some_and(Target::was_traced)
+            || self.records.iter().any(|it| matches!(it, Record::Exit(usage) if usage.pid == pid))
+    }
+
+    /// They go ahead of any `exit` record that still waits, which would end a process's summary.
+    pub fn report_gaps(&mut self, gaps: impl IntoIterator<Item = Gap>) {
+        let first_exit = self.records.iter().position(|record| matches!(record, Record::Exit(_)));
+        let position = first_exit.unwrap_or(self.records.len());
+        let is_of_use = |gap: &Gap| gap.pid.is_none_or(|pid| self.has_traced(pid));
+        let gaps = Vec::from_iter(gaps.into_iter().filter(is_of_use).map(Record::Gap));
+        self.records.splice(position..position, gaps);
     }
 
     /// Gives each finished record to `take`, oldest first.
@@ -156,6 +172,12 @@ impl Tracer {
                 new.from_start = from_start;
             }
         }
+    }
+
+    /// Says that `languages` ran in process `pid` for a while before they got probes.
+    pub fn report_late_attach(&mut self, pid: u32, languages: &str) {
+        let what = format!("loaded {languages} late: collections before this moment were missed");
+        self.records.push(interruption(pid, &what));
     }
 
     pub fn is_tracing_any(&self) -> bool {
@@ -282,15 +304,16 @@ impl Tracer {
         }
         // Warn only now that the new probes are live, so that "until now" is true.
         if was_erased {
-            log::warn!(
-                "process {pid} has lost its breakpoints, as it does when a debugger restores its \
-                 code: its collections from then until now were missed"
-            );
+            self.records.push(interruption(
+                pid,
+                "has lost its breakpoints, as it does when a debugger restores its code: its \
+                 collections from then until now were missed",
+            ));
         } else if !resumed.is_empty() && !was_held {
-            log::warn!(
-                "process {pid} has started a program, and is traced again: \
-                 its collections until now were missed"
-            );
+            self.records.push(interruption(
+                pid,
+                "has started a program, and is traced again: its collections until now were missed",
+            ));
         }
 
         let verdict = if target.runs_probed_code() || look.left_out.is_some() {
@@ -490,4 +513,12 @@ impl Tracer {
         }
         self.removals.wait_for_all().await;
     }
+}
+
+/// Warns that process `pid` was without probes for a while, and returns the record of that.
+fn interruption(pid: u32, what: &str) -> Record {
+    let warning = format!("process {pid} {what}");
+    log::warn!("{warning}");
+    let text = format!("{warning}. Trace it again");
+    Record::Gap(Gap::new(GapCause::Interruption, Some(pid), text))
 }

@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    io,
+    io, mem,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,6 +13,7 @@ use std::{
 use super::unseen_children::UnseenChildren;
 use crate::{
     process::{self, CodeFingerprint, CpuTime, Namespace, Process},
+    record::{Gap, GapCause},
     sys::diagnostics,
 };
 
@@ -52,8 +53,10 @@ pub struct Watch {
     watched: BTreeMap<u32, Watched>,
     /// The other PIDs of the last scan, each with its inode, which changes when the PID is reused.
     ignored: HashSet<(u32, u64)>,
-    /// Only for a whole host, and only until the one warning of such children.
+    /// Only for a whole host.
     unseen: Option<UnseenChildren>,
+    /// The processes that have had such children, and whether [`Self::take_gaps`] has told of that.
+    parents_of_unseen: BTreeMap<u32, bool>,
     next_scan: Instant,
     /// The CPU time of the last scan.
     last_cost: Duration,
@@ -67,6 +70,7 @@ impl Watch {
             watched: BTreeMap::new(),
             ignored: HashSet::new(),
             unseen: (reach == Reach::Everything).then(UnseenChildren::default),
+            parents_of_unseen: BTreeMap::new(),
             next_scan: Instant::now(),
             last_cost: Duration::ZERO,
         }
@@ -114,7 +118,7 @@ impl Watch {
     /// Sets the time of the next scan, by how long the last took with the work that goes with it.
     pub fn schedule_after(&mut self, started: Instant, cpu_time: Duration) {
         // One costly scan, such as the first, says little about the next.
-        let lasting_cost = cpu_time.min(std::mem::replace(&mut self.last_cost, cpu_time));
+        let lasting_cost = cpu_time.min(mem::replace(&mut self.last_cost, cpu_time));
         let wait = (started.elapsed() * BUDGET).min(USUAL_WAIT).max(lasting_cost * CPU_PARTS);
         self.next_scan = started + wait;
     }
@@ -126,6 +130,7 @@ impl Watch {
         for (pid, _) in self.watched.extract_if(.., is_gone) {
             if let Some(unseen) = &mut self.unseen {
                 unseen.remove(pid);
+                self.parents_of_unseen.remove(&pid);
             }
         }
         if self.reach != Reach::NoOthers
@@ -146,13 +151,30 @@ impl Watch {
     }
 
     fn warn_of_unseen(&mut self, check: fn(&mut UnseenChildren) -> Vec<u32>) {
-        if self.unseen.take_if(|unseen| !check(unseen).is_empty()).is_some() {
-            log::warn!(
+        let parents = self.unseen.as_mut().map(check).unwrap_or_default();
+        if !parents.is_empty() {
+            diagnostics::warn_once(
                 "short-lived processes come and go here, and escape ugc, which finds a new process \
                  up to 0.4 s late. To see those of one program, use `ugc -f PID` or \
                  `ugc -f -- COMMAND`"
+                    .into(),
             );
         }
+        for pid in parents {
+            self.parents_of_unseen.entry(pid).or_default();
+        }
+    }
+
+    pub fn take_gaps(&mut self) -> Vec<Gap> {
+        let gap = |pid| {
+            let text = format!(
+                "process {pid} has had short-lived children, which may have run a runtime. To see \
+                 them, use `ugc -f {pid}`"
+            );
+            Gap::new(GapCause::UnseenChildren, Some(pid), text)
+        };
+        let all = self.parents_of_unseen.iter_mut();
+        all.filter_map(|(&pid, is_told)| (!mem::replace(is_told, true)).then(|| gap(pid))).collect()
     }
 
     /// After an error, the next scan takes up the processes that this one did not get to.
@@ -225,7 +247,7 @@ impl Watched {
             return true;
         }
         let (pid, fingerprint) = (self.process.pid(), self.process.code_fingerprint());
-        let previous = std::mem::replace(&mut self.fingerprint, fingerprint);
+        let previous = mem::replace(&mut self.fingerprint, fingerprint);
         if fingerprint.is_none() && !self.process.is_running() {
             changes.push(Change::Gone(pid));
             return false;
@@ -244,7 +266,7 @@ impl Watched {
     /// not, and asking their clock takes one system call where opening their files takes a dozen.
     fn has_slept(&mut self, namespace: &Namespace) -> bool {
         let cpu_ns = namespace.callable_if_same(self.process.pid()).and_then(CpuTime::read_once);
-        let previous = std::mem::replace(&mut self.cpu_ns, cpu_ns);
+        let previous = mem::replace(&mut self.cpu_ns, cpu_ns);
         cpu_ns.is_some() && cpu_ns == previous && self.fingerprint.is_some()
     }
 }

@@ -198,14 +198,14 @@ fn wants(output: &output::Settings, is_wide: bool) -> Wants {
         || output.explicit_only
         || output.listen.is_some()
         || output.conditions.iter().any(Condition::needs_facts);
-    let rows = output.rows(is_wide);
+    let (rows, why) = (output.rows(is_wide), output.why || output.needs_evidence());
     Wants {
         facts,
         heap: facts || rows == Rows::Pause,
         pools: facts || rows == Rows::Pool || output.filter.is_some(),
         concurrent: output.concurrent,
-        samples: output.why || output.summary,
-        why: output.why,
+        samples: why,
+        why,
         all_stops: output.all_stops,
         stacks: output.stacks,
         explicit_only: output.explicit_only,

@@ -23,6 +23,9 @@ use crate::{
 const UNFINISHED_HIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long the end of the last traced process waits for its literals, which then delays no other.
 const LAST_LITERALS_TIMEOUT: Duration = Duration::from_millis(250);
+/// CPU times are reported at each multiple of this from the epoch, so that a replay can divide them
+/// among its intervals.
+const CPU_PERIOD_NS: u64 = 1_000_000_000;
 
 /// Its methods add to a list of records, whose times are those of [`clock::now`].
 pub struct Reader {
@@ -32,6 +35,8 @@ pub struct Reader {
     epoch: u64,
     /// Every hit from before this time has been taken.
     read_until: u64,
+    /// When CPU times are next due. Never, until the trace has begun.
+    cpu_due: u64,
     reported_losses: u64,
     /// Limits the rate of `lost` records while hits are being lost continuously.
     may_report_losses: bool,
@@ -44,6 +49,7 @@ impl Reader {
             streams: BTreeMap::new(),
             epoch: 0,
             read_until: 0,
+            cpu_due: u64::MAX,
             reported_losses: 0,
             may_report_losses: true,
         }
@@ -51,7 +57,7 @@ impl Reader {
 
     /// Says when the trace began.
     pub fn set_epoch(&mut self, epoch: u64) {
-        self.epoch = epoch;
+        (self.epoch, self.cpu_due) = (epoch, epoch + CPU_PERIOD_NS);
     }
 
     /// Starts to take the hits of `attachment`, whose probes are all in. Returns the time.
@@ -82,7 +88,7 @@ impl Reader {
         let timeout = if self.streams.is_empty() { LAST_LITERALS_TIMEOUT } else { Duration::ZERO };
         let (losses, output) =
             (|| self.hits.losses_of(attachment), &mut Output { epoch: self.epoch, records });
-        Some(stream.close(timeout, trace_end, losses, output))
+        Some(stream.close(timeout, self.read_until, trace_end, losses, output))
     }
 
     /// Reports the pauses that have not ended. The ring buffer must have been drained up to `now`.
@@ -92,6 +98,9 @@ impl Reader {
         let output = &mut Output { epoch: self.epoch, records };
         for (&attachment, stream) in &mut self.streams {
             stream.report_unended(now, ends_interval, || self.hits.losses_of(attachment), output);
+            if ends_interval {
+                stream.report_cpu(now, false, output.records);
+            }
         }
     }
 
@@ -128,6 +137,7 @@ impl Reader {
     fn end_drain(&mut self, until: u64, records: &mut Vec<Record>) {
         if self.read_until < until && self.hits.is_empty() {
             self.read_until = until;
+            report_cpu_before(until, &mut self.cpu_due, &mut self.streams, records);
         }
         self.report_losses(records);
     }
@@ -141,10 +151,11 @@ impl Reader {
 
     /// Takes one hit, and returns its time.
     fn next(&mut self, records: &mut Vec<Record>) -> Option<u64> {
-        let Self { hits, streams, epoch, .. } = self;
+        let Self { hits, streams, epoch, cpu_due, .. } = self;
         let (mut time, mut follows_gap) = (None, false);
         hits.next(&mut |delivery| {
             time = Some(delivery.time());
+            report_cpu_before(delivery.time(), cpu_due, streams, records);
             let Some((stream, part)) = receiver(streams, delivery.cookie().attachment) else {
                 return;
             };
@@ -173,6 +184,21 @@ impl Reader {
             records.push(Record::Lost(Lost { count: lost - self.reported_losses }));
             self.reported_losses = lost;
         }
+    }
+}
+
+/// Reports every stream's CPU time, if that was `due` before `time`.
+fn report_cpu_before(
+    time: u64,
+    due: &mut u64,
+    streams: &mut BTreeMap<u32, Stream>,
+    records: &mut Vec<Record>,
+) {
+    if time > *due {
+        for stream in streams.values_mut() {
+            stream.report_cpu(*due, false, records);
+        }
+        *due += (time - *due).div_ceil(CPU_PERIOD_NS) * CPU_PERIOD_NS;
     }
 }
 

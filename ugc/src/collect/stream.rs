@@ -18,7 +18,7 @@ use crate::{
     bpf::Delivery,
     probe::{ActivePairing, OpenSpans, Plan, span::Owner},
     process::Process,
-    record::{Fact, Lost, Record, Span, StallKind},
+    record::{Cpu, Fact, Lost, Record, Span, StallKind},
     runtime::Runtime,
     sys::{diagnostics, threads::SLOW},
 };
@@ -36,8 +36,6 @@ pub struct Source {
     pub literals: Option<Literals>,
     /// `None` if its hits carry no samples.
     pub sampler: Option<Sampler>,
-    /// Whether the outputs take spans that are not pauses, and so see their heap sizes.
-    pub shows_concurrent: bool,
 }
 
 pub struct Stream {
@@ -111,6 +109,9 @@ impl Stream {
         losses: impl FnOnce() -> u32,
         output: &mut Output,
     ) {
+        if let Some(sampler) = &self.source.sampler {
+            sampler.request_reading(now);
+        }
         // A pause that seems open may have its end in the backlog.
         if !self.backlog.is_empty() {
             return;
@@ -121,11 +122,34 @@ impl Stream {
         output.records.extend(due.into_iter().map(|pause| pause.into_record(self.owner(), now)));
     }
 
+    /// Reports the CPU time since the last such record, as that up to `time`. A process that has
+    /// not run gets no record, unless `is_last`.
+    pub fn report_cpu(&mut self, time: u64, is_last: bool, records: &mut Vec<Record>) {
+        let Source { sampler, plan, process, .. } = &mut self.source;
+        let Some(sampler) = sampler.as_mut().filter(|_| !plan.serves_main_file) else { return };
+        if is_last {
+            sampler.take_reading();
+        }
+        let (cpu_ns, collector_cpu_ns) = sampler.take_cpu_times();
+        if is_last || cpu_ns > 0 || collector_cpu_ns > Some(0) {
+            let (pid, language) = (process.pid(), self.language.clone());
+            records.push(Record::Cpu(Cpu {
+                pid,
+                language,
+                time_ns: time,
+                cpu_ns,
+                collector_cpu_ns,
+            }));
+        }
+    }
+
     /// Makes the last records, after waiting up to `timeout` for literals. A pause that has not
-    /// ended becomes a partial stall, which lasts until `trace_end` if that is given.
+    /// ended becomes a partial stall, which lasts until `trace_end` if that is given. Every hit
+    /// from before `read_until` has been taken.
     pub fn close(
         mut self,
         timeout: Duration,
+        read_until: u64,
         trace_end: Option<u64>,
         losses: impl FnOnce() -> u32,
         output: &mut Output,
@@ -134,6 +158,7 @@ impl Stream {
         let mut stalls = self.update_unended(losses, output.epoch);
         stalls.extend(self.unended.close(trace_end));
         output.records.extend(stalls.into_iter().map(|stall| self.complete(stall)));
+        self.report_cpu(trace_end.unwrap_or(read_until), true, output.records);
         self.dumps.log_cost(self.source.process.pid());
         self.source
     }
@@ -285,9 +310,7 @@ impl Stream {
             let facts = &mut span.facts;
             facts.explicit =
                 facts.explicit.or(runtime.meanings().is_explicit(facts.reason.as_deref()));
-            if self.source.shows_concurrent || !span.is_concurrent_work() {
-                self.has_heap = self.has_heap.max(Some(span.facts.heap_after_bytes.is_some()));
-            }
+            self.has_heap = self.has_heap.max(Some(facts.heap_after_bytes.is_some()));
         }
         if span.is_thread_stall() && span.facts.thread.is_none() {
             span.facts.thread = self.source.process.name_of_live_thread(span.tid);

@@ -36,11 +36,12 @@ const TIME: fn(f64) -> String = |ns| time(ns as u64);
 const SIZE: fn(f64) -> String = |bytes| size(bytes as u64);
 const COUNT: fn(f64) -> String = |count| count.to_string();
 
-const MEASURES: [Measure; 16] = [
+const MEASURES: [Measure; 22] = [
     measure("length of the run", |f| Some(f.elapsed_ns as f64), TIME, None),
     measure("processes", |f| Some(f.processes as f64), COUNT, None),
     measure("pauses", |f| Some(f.pauses as f64), COUNT, None),
     measure("pauses a second", |f| Some(f.pauses_per_second), |n| format!("{n:.2}"), Some(0)),
+    measure("CPU time in GC", |f| f.collector_cpu_fraction, percent, Some(0)),
     measure("time stopped", |f| Some(f.stopped_fraction), percent, Some(0)),
     measure(
         "threads stalled",
@@ -58,6 +59,16 @@ const MEASURES: [Measure; 16] = [
         Some(MIN_FOR_MEDIAN),
     ),
     measure("collected a second", |f| Some(f.collected_bytes_per_second? as f64), SIZE, Some(0)),
+    measure("own CPU a second", |f| Some(f.program_cpu_ns_per_second? as f64), TIME, Some(0)),
+    measure("GC's CPU for each GiB", |f| Some(f.collector_cpu_ns_per_gib? as f64), TIME, Some(0)),
+    measure("lost for each GiB", |f| Some(f.lost_ns_per_gib? as f64), TIME, Some(0)),
+    measure(
+        "GC's CPU for each own s",
+        |f| Some(f.collector_cpu_ns_per_program_second? as f64),
+        TIME,
+        Some(0),
+    ),
+    measure("lost for each own s", |f| Some(f.lost_ns_per_program_second? as f64), TIME, Some(0)),
     measure("live heap, first", |f| Some(f.live_first_bytes? as f64), SIZE, Some(0)),
     measure("live heap, last", |f| Some(f.live_last_bytes? as f64), SIZE, Some(0)),
     measure("live heap, MiB/min", |f| Some(f.live_bytes_per_second? as f64), per_minute, None),

@@ -5,7 +5,7 @@ use std::{borrow::Cow, mem};
 use super::{encoder::Encoder, settings::Settings};
 use crate::{
     analysis::units,
-    record::{Fact, Record, Scalar, Span, WallClock},
+    record::{Fact, Record, Scalar, Shown, Span, WallClock},
     sys::text::printable,
 };
 
@@ -14,6 +14,8 @@ enum Column {
     /// One that every row fills, from its span and its description.
     Fixed(&'static str, fn(&Span, &str) -> String),
     Fact(Fact),
+    /// A fact of `--why`, without that option.
+    Empty(Fact),
     Time,
 }
 
@@ -38,10 +40,14 @@ fn columns(settings: &Settings) -> Vec<Column> {
     };
     let facts = Fact::ALL.iter().copied().filter(|fact| fact.domain().is_some());
     let (first, rest): (Vec<_>, Vec<_>) = facts.partition(comes_first);
+    let is_shown = |fact: Fact| {
+        fact.shown() != Shown::Why || settings.why || (fact == Fact::Cpu && settings.summary)
+    };
+    let column = |fact| if is_shown(fact) { Column::Fact(fact) } else { Column::Empty(fact) };
     let mut columns = FIXED_COLUMNS.to_vec();
-    columns.extend(first.into_iter().map(Column::Fact));
+    columns.extend(first.into_iter().map(column));
     columns.extend(settings.timestamps.then_some(Column::Time));
-    columns.extend(rest.into_iter().map(Column::Fact));
+    columns.extend(rest.into_iter().map(column));
     columns
 }
 
@@ -49,7 +55,7 @@ impl Column {
     fn name(self) -> &'static str {
         match self {
             Self::Fixed(name, _) => name,
-            Self::Fact(fact) => fact.name(),
+            Self::Fact(fact) | Self::Empty(fact) => fact.name(),
             Self::Time => "time",
         }
     }
@@ -64,6 +70,7 @@ impl Column {
                 Some(Scalar::Boolean(holds)) => holds.to_string(),
                 None => String::new(),
             },
+            Self::Empty(_) => String::new(),
             Self::Time => units::timestamp(clock, span.start_ns).unwrap_or_default(),
         }
     }

@@ -45,7 +45,7 @@ use crate::{
         directory::Directory,
         summary::{Batch, Summaries},
     },
-    record::{Record, Span, Start},
+    record::{Class, Record, Span, Start},
     sys::diagnostics,
 };
 
@@ -100,9 +100,9 @@ impl Report {
     }
 
     pub fn record(&mut self, record: &Record) {
-        if !self.is_wanted(record) {
-            return;
-        }
+        let is_too_many = matches!(record, Record::Span(_)) && self.has_shown_enough();
+        let Some(record) = self.settings.view_of(record).filter(|_| !is_too_many) else { return };
+        let record = &*record;
         self.directory.note(record);
         let mut summaries = match &mut self.summaries {
             Some(summaries) => summaries.record(record, &self.directory),
@@ -143,11 +143,6 @@ impl Report {
         self.write_summaries(&summaries);
     }
 
-    fn is_wanted(&self, record: &Record) -> bool {
-        let is_span = matches!(record, Record::Span(_));
-        self.settings.asks_for(record) && !(is_span && self.has_shown_enough())
-    }
-
     fn meets_conditions(&mut self, record: &Record) -> bool {
         self.row_filter.admits(record, &self.directory)
     }
@@ -166,7 +161,8 @@ impl Report {
             return;
         }
         let has_row = span.is_collection() || self.settings.has_row_for(span);
-        if !has_row && self.settings.format.has_rows() {
+        let is_only_evidence = span.class == Class::Cycle && self.settings.format != Format::Json;
+        if is_only_evidence || (!has_row && self.settings.format.has_rows()) {
             return;
         }
         let rows = self.selector.rows(span, &self.directory);

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt::Write};
 
-use super::settings::{Format, Origin, Rows, Settings};
+use super::settings::{Format, Rows, Settings};
 use crate::{
     analysis::directory::Directory,
     record::{Fact, Pool, Record, Scalar, Shown, Span},
@@ -28,8 +28,9 @@ impl Selector {
     /// The descriptions of the rows to show.
     pub fn rows<'a>(&self, span: &'a Span, directory: &Directory) -> Vec<Cow<'a, str>> {
         let settings = &self.settings;
-        // `-M` includes the time to reach the safepoint, because the program stalls for that too.
-        if u128::from(span.stall_ns()) < settings.minimum.unwrap_or_default().as_nanos() {
+        // `-M` includes the time to reach the safepoint, where the row shows that.
+        let length_ns = if settings.why { span.stall_ns() } else { span.duration_ns };
+        if u128::from(length_ns) < settings.minimum.unwrap_or_default().as_nanos() {
             return Vec::new();
         }
         let appended = if settings.format == Format::Text {
@@ -84,10 +85,7 @@ fn appendix(span: &Span, settings: &Settings, directory: &Directory) -> String {
     if settings.details {
         facts.extend(known(Shown::Details));
     }
-    // A summary gathers these facts too, so a live row has them only on request. A replay shows what
-    // was recorded.
-    let is_explained = span.facts.major_faults.or(span.facts.safepoint_ns).is_some();
-    if is_explained && (settings.why || settings.origin == Origin::Recording) {
+    if settings.why {
         let first = facts.len();
         facts.extend(known(Shown::Why));
         // The verdict comes first, then the times that support it, then the counts.

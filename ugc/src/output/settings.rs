@@ -1,13 +1,13 @@
 //! What to make of the records.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{borrow::Cow, net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::ValueEnum;
 
 use super::condition::Condition;
 use crate::{
     analysis::{By, summary},
-    record::{MeaningsByLanguage, Record, Span, StallKind},
+    record::{Class, MeaningsByLanguage, Record, Span, StallKind},
     sys::invoker::Invoker,
 };
 
@@ -95,12 +95,34 @@ impl Settings {
         }
     }
 
+    /// `record` as the outputs take it. Concurrent work is a collection only with `--concurrent`.
+    /// Without that it is a `cycle` if it has the heap's sizes, which verdicts need.
+    pub fn view_of<'a>(&self, record: &'a Record) -> Option<Cow<'a, Record>> {
+        let as_class =
+            |class, span: &Span| Cow::Owned(Record::Span(Span { class, ..span.clone() }));
+        match record {
+            Record::Span(span) if span.is_concurrent_work() && self.concurrent => {
+                Some(as_class(Class::Collection, span))
+            }
+            Record::Span(span) if span.is_concurrent_work() => {
+                span.facts.heap_after_bytes.map(|_| as_class(Class::Cycle, span))
+            }
+            _ => self.asks_for(record).then_some(Cow::Borrowed(record)),
+        }
+    }
+
+    /// Whether verdicts are drawn from the records, now or in a replay, or by whoever scrapes them.
+    pub fn needs_evidence(&self) -> bool {
+        self.summary || self.format == Format::Json || self.listen.is_some()
+    }
+
     /// Whether `stall` gets a row, if it passes the filters. The width of a flame graph is the time in
     /// pauses, so that has stalls only on request.
     pub fn has_row_for(&self, stall: &Span) -> bool {
         let is_long =
             Duration::from_nanos(stall.duration_ns) >= self.minimum.unwrap_or(MINIMUM_STALL);
-        self.stalls || (is_long && matches!(self.format, Format::Text | Format::Csv))
+        stall.is_stall()
+            && (self.stalls || (is_long && matches!(self.format, Format::Text | Format::Csv)))
     }
 
     pub fn of_summaries(&self) -> summary::Settings {

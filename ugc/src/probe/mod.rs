@@ -41,7 +41,7 @@ pub use self::{
     stack::Cause,
     tripwire::{Condition, Tripwire},
     wants::Wants,
-    workers::Workers,
+    workers::{Concurrency, Workers},
 };
 pub use crate::{
     code::value::{Base, Register, Value, argument},

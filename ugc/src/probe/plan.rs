@@ -50,6 +50,8 @@ pub struct Notes {
     pub facts: Vec<&'static str>,
     /// The pauses and facts that ugc misses in this particular build. A trace prints each once.
     pub warnings: Vec<String>,
+    /// Those of the warnings that are of lost time, and so could hide a fault.
+    pub blind_spots: Vec<String>,
     /// What ugc misses in every build of this runtime. Only `--list` prints these.
     pub limits: Vec<&'static str>,
 }

@@ -255,7 +255,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         facts: &[Fact],
         add: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Option<T> {
-        self.attempt_or_warn(&listed(facts), add)
+        self.attempt_or_warn(&listed(facts), add, Self::warn)
     }
 
     /// As [`Self::optional`], but only if the output shows facts.
@@ -273,18 +273,19 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         spans: &'static str,
         add: impl FnOnce(&mut Self) -> Result<()>,
     ) {
-        self.attempt_or_warn(&[spans], add);
+        self.attempt_or_warn(&[spans], add, Self::blind_spot);
     }
 
     fn attempt_or_warn<T>(
         &mut self,
         words: &[&'static str],
         add: impl FnOnce(&mut Self) -> Result<T>,
+        warn: fn(&mut Self, String),
     ) -> Option<T> {
         let added = self.attempt(add);
         match &added {
             Ok(_) => self.notes.facts.extend(words),
-            Err(error) => self.warn(format!("no {}: {error:#}", words.join(", "))),
+            Err(error) => warn(self, format!("no {}: {error:#}", words.join(", "))),
         }
         added.ok()
     }
@@ -295,6 +296,13 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
 
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.notes.warnings.push(warning.into());
+    }
+
+    /// Warns that this build's trace lacks some pauses or stalls.
+    pub fn blind_spot(&mut self, warning: impl Into<String>) {
+        let warning = warning.into();
+        self.notes.blind_spots.push(warning.clone());
+        self.warn(warning);
     }
 
     pub fn limit(&mut self, limit: &'static str) {

@@ -5,10 +5,7 @@ use std::{any::Any, fmt, sync::Arc};
 use ugc_common::Recipe;
 
 use super::{Array, Field, FieldType, LOAD_ADDRESS, reads::Reads};
-use crate::{
-    code::arch::Abi,
-    probe::{Value, Wants},
-};
+use crate::{code::arch::Abi, probe::Value};
 
 /// A role, and what to read for it.
 #[derive(Clone)]
@@ -27,12 +24,6 @@ impl<R> Probe<R> {
     /// output wants them.
     pub fn edge(role: R) -> Self {
         Self { reads: Reads::sampled(), ..Self::new(role) }
-    }
-
-    /// How to make a probe at which only a stall begins or ends. A summary needs no CPU time for
-    /// those, so they sample the scheduler's counters only for `--why`.
-    pub fn stall_edge(wants: Wants) -> fn(R) -> Self {
-        if wants.why { Self::edge } else { Self::new }
     }
 
     /// Reads `field` from `value`. Given `None`, the field is absent from this probe's hits.

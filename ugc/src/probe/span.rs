@@ -70,9 +70,7 @@ impl Mark {
         name: impl Into<Text>,
         description: impl Into<Text>,
     ) -> Span {
-        let same_thread = self.tid == end.tid;
         let begin = self.after_sampling();
-        let samples = begin.sample.zip(end.sample);
         let start_ns = begin.time.min(end.time.max(self.time));
         Span {
             tid: self.tid,
@@ -82,9 +80,15 @@ impl Mark {
             gc: true,
             name: name.into(),
             description: description.into(),
-            samples: samples.map(|(begin, end)| Box::new(Samples { begin, end, same_thread })),
+            samples: begin.samples_until(end, None),
             ..Span::default()
         }
+    }
+
+    /// The counters here and at `end`, if both have them.
+    pub fn samples_until(&self, end: &Self, worked_ns: Option<u64>) -> Option<Box<Samples>> {
+        let same_thread = self.tid == end.tid;
+        Some(Box::new(Samples { begin: self.sample?, end: end.sample?, same_thread, worked_ns }))
     }
 
     /// As [`Self::pause_until`], for a pause whose description is `GC` and then its name.

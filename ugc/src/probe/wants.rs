@@ -9,8 +9,9 @@ pub struct Wants {
     pub heap: bool,
     pub pools: bool,
     pub concurrent: bool,
-    /// The scheduler's counters at both ends of a pause.
+    /// The scheduler's counters at both ends of a pause or stall.
     pub samples: bool,
+    /// The other facts of `--why`, which need no such counters.
     pub why: bool,
     /// Stops of the world that are not the collector's.
     pub all_stops: bool,

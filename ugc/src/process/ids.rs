@@ -4,6 +4,7 @@ use std::io::{self, IoSliceMut};
 
 use anyhow::{Context, Result};
 use nix::{
+    sched::{CpuSet, sched_getaffinity},
     sys::uio::{RemoteIoVec, process_vm_readv},
     unistd::Pid,
 };
@@ -28,6 +29,12 @@ impl Ids {
             length if length == remote[0].len => Ok(()),
             _ => Err(io::Error::from_raw_os_error(libc::EFAULT)),
         }
+    }
+
+    /// The number of CPUs on which its first thread may run.
+    pub fn allowed_cpus(&self) -> Option<u64> {
+        let allowed = sched_getaffinity(Pid::from_raw(self.callable as i32)).ok()?;
+        Some((0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true)).count() as u64)
     }
 
     pub fn read_byte(&self, address: u64) -> Option<u8> {

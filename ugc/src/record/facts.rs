@@ -62,6 +62,8 @@ facts! {
     Slop => slop_bytes: Option<u64>, Details, listed as "slop";
     /// The process's highest total memory so far, if it was reached since the collection before.
     PeakTotal => peak_total_bytes: Option<u64>, Never, listed as "total memory";
+    /// Whether the runtime was about to run this explicit collection anyway.
+    Due => due: Option<bool>, Details, listed as "explicit";
 }
 
 impl Facts {

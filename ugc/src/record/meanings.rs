@@ -21,6 +21,13 @@ pub struct Meanings {
     /// Why its resident memory grows even without a leak, and what to look at instead. Such growth
     /// then raises no alarm.
     pub healthy_resident_growth: Option<&'static str>,
+    /// Whether one thread does all of the collector's work, in pauses. Their length then bounds its
+    /// CPU time, also where that was not recorded.
+    pub works_alone_in_pauses: bool,
+    /// What makes its collector work less, and what shortens its pauses. Each is a sentence without
+    /// its full stop.
+    pub to_collect_less: &'static str,
+    pub to_shorten_pauses: &'static str,
 }
 
 /// Describes a collector that by itself runs a full collection only after one of a middle
@@ -44,6 +51,9 @@ impl Meanings {
         sizes_in_description: None,
         slow_thread_setting: None,
         healthy_resident_growth: None,
+        works_alone_in_pauses: false,
+        to_collect_less: "Allocate less, or keep fewer objects alive",
+        to_shorten_pauses: "Keep fewer objects alive",
     };
 
     /// Whether a collection for `reason` was asked for, if the reason tells.

@@ -16,7 +16,10 @@ pub use self::{
     declare::{Domain, Scalar, Shown},
     facts::{Fact, Facts},
     meanings::{GenerationOrder, Meanings, MeaningsByLanguage},
-    schema::{ClockStep, Lost, Memory, Record, SCHEMA, Start, TracedProcess, Untraced, Usage},
+    schema::{
+        ClockStep, Cpu, Gap, GapCause, Lost, Memory, Record, SCHEMA, Start, TracedProcess,
+        Untraced, Usage,
+    },
     span::{Class, Samples, Scope, Span, StallKind},
     span_json::SpanReader,
     stack::{Frame, Stack},

@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::{As, DefaultOnNull, skip_serializing_none};
 
-use super::{span::Span, values::Text};
+use super::{
+    span::{Class, Span},
+    values::Text,
+};
 
 /// The version of the format. It is raised only for a change that an older ugc would misread.
 pub const SCHEMA: u64 = 1;
@@ -20,7 +23,9 @@ pub enum Record {
     Process(TracedProcess),
     Lost(Lost),
     Untraced(Untraced),
+    Gap(Gap),
     Memory(Memory),
+    Cpu(Cpu),
     Usage(Usage),
     Exit(Usage),
     /// It writes its class as the `type`.
@@ -90,6 +95,43 @@ pub struct Untraced {
     pub total: u64,
 }
 
+/// Something that ugc knows it does not see. No all-clear is given for what it concerns.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    /// `None` if it concerns every process.
+    pub pid: Option<u32>,
+    /// The name of a [`GapCause`]. A later gap with the same cause takes the place of this one.
+    pub cause: Text,
+    /// What was not seen, and how to see it.
+    pub text: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum GapCause {
+    /// The build has pauses or stalls that ugc cannot probe.
+    BlindSpot,
+    /// Children that run a runtime were not traced, or not from their start.
+    Children,
+    /// Children came and went, and ugc does not know what they ran.
+    UnseenChildren,
+    Untraceable,
+    /// The process was without probes for a while. Only this gap is over when it is recorded.
+    Interruption,
+}
+
+/// The CPU time that a process has used since its last such record, and the collector's part of it.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cpu {
+    pub pid: u32,
+    pub language: Arc<str>,
+    pub time_ns: u64,
+    pub cpu_ns: u64,
+    /// `None` if some of the collector's work cannot be measured.
+    pub collector_cpu_ns: Option<u64>,
+}
+
 /// The resident memory of a process whose runtime gives no heap sizes. It is recorded only when it
 /// changes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -127,6 +169,29 @@ impl TracedProcess {
     }
 }
 
+impl GapCause {
+    fn name(self) -> &'static str {
+        match self {
+            Self::BlindSpot => "blind-spot",
+            Self::Children => "children",
+            Self::UnseenChildren => "unseen-children",
+            Self::Untraceable => "untraceable",
+            Self::Interruption => "interruption",
+        }
+    }
+}
+
+impl Gap {
+    pub fn new(cause: GapCause, pid: Option<u32>, text: String) -> Self {
+        Self { pid, cause: cause.name().into(), text }
+    }
+
+    /// Whether it also concerns the time after its record.
+    pub fn lasts(&self) -> bool {
+        self.cause != GapCause::Interruption.name()
+    }
+}
+
 impl Untraced {
     /// How many were left out earlier, and have since exited or been traced.
     pub fn former(&self) -> u64 {
@@ -143,9 +208,10 @@ impl Record {
             Self::Memory(Memory { time_ns, .. }) | Self::Untraced(Untraced { time_ns, .. }) => {
                 Some(time_ns)
             }
+            Self::Cpu(cpu) => Some(&mut cpu.time_ns),
             Self::Clock(step) => Some(&mut step.time_ns),
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns.as_mut(),
-            Self::Start(_) | Self::Lost(_) => None,
+            Self::Start(_) | Self::Lost(_) | Self::Gap(_) => None,
         }
     }
 
@@ -156,8 +222,9 @@ impl Record {
         match self {
             Self::Span(span) => Some(span.end_ns()),
             Self::Process(process) => process.time_ns,
+            Self::Cpu(cpu) => Some(cpu.time_ns),
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns,
-            Self::Start(_) | Self::Lost(_) => None,
+            Self::Start(_) | Self::Lost(_) | Self::Gap(_) => None,
             Self::Clock(_) | Self::Untraced(_) | Self::Memory(_) => None,
         }
     }
@@ -167,6 +234,24 @@ impl Record {
         match self {
             Self::Process(TracedProcess { pid, comm, language, .. })
             | Self::Span(Span { pid, comm, language, .. }) => Some((*pid, comm, language)),
+            _ => None,
+        }
+    }
+
+    /// The language, if the record is about one runtime in one process.
+    pub fn language(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Cpu(cpu) => Some(&cpu.language),
+            _ => self.owner().map(|(_, _, language)| language),
+        }
+    }
+
+    /// The span, if the record may have the heap's sizes.
+    pub fn collection_or_cycle(&self) -> Option<&Span> {
+        match self {
+            Self::Span(span) if matches!(span.class, Class::Collection | Class::Cycle) => {
+                Some(span)
+            }
             _ => None,
         }
     }
@@ -182,7 +267,9 @@ impl Record {
     /// The PID of the process that the record is about.
     pub fn pid(&self) -> Option<u32> {
         match self {
+            Self::Gap(gap) => gap.pid,
             Self::Memory(Memory { pid, .. })
+            | Self::Cpu(Cpu { pid, .. })
             | Self::Usage(Usage { pid, .. })
             | Self::Exit(Usage { pid, .. }) => Some(*pid),
             _ => self.owner().map(|(pid, ..)| pid),

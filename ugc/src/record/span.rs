@@ -23,6 +23,9 @@ pub enum Class {
     /// A pause or stall that has not ended, and how long it has lasted so far. The span that is
     /// recorded at its end covers the same time again, so the two must not be added up.
     Ongoing,
+    /// Collector work during which the program ran on, where that was not asked for. It is kept
+    /// only for the heap's sizes, and is no row and counts as no collection.
+    Cycle,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,6 +57,9 @@ pub struct Samples {
     pub begin: Sample,
     pub end: Sample,
     pub same_thread: bool,
+    /// For how long threads worked for the collector between the two, by the runtime's own clock.
+    /// That clock runs on while a thread waits for a CPU.
+    pub worked_ns: Option<u64>,
 }
 
 /// Who stood still. Pauses and stalls of the whole process never overlap.
@@ -82,13 +88,14 @@ pub enum StallKind {
 }
 
 impl Class {
-    pub const ALL: [Self; 3] = [Self::Collection, Self::Stall, Self::Ongoing];
+    pub const ALL: [Self; 4] = [Self::Collection, Self::Stall, Self::Ongoing, Self::Cycle];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Collection => "gc",
             Self::Stall => "stall",
             Self::Ongoing => "ongoing",
+            Self::Cycle => "cycle",
         }
     }
 }
@@ -157,7 +164,7 @@ impl Span {
 
     /// Whether the process, or one of its threads, stood still.
     pub fn blocks_program(&self) -> bool {
-        self.pause || !self.is_collection()
+        self.pause || matches!(self.class, Class::Stall | Class::Ongoing)
     }
 
     /// Whether it is work that only `--concurrent` shows. A span from `--phase` does not block the

@@ -54,7 +54,7 @@ const FACTS_OF_STALLS: [Fact; 13] = [
 
 /// Each field with its key.
 fn fields_of(class: Class) -> &'static [(&'static str, Field)] {
-    static FIELDS: LazyLock<[Vec<(&str, Field)>; 3]> =
+    static FIELDS: LazyLock<[Vec<(&str, Field)>; 4]> =
         LazyLock::new(|| Class::ALL.map(list_fields));
     &FIELDS[class as usize]
 }
@@ -72,7 +72,9 @@ fn list_fields(class: Class) -> Vec<(&'static str, Field)> {
     let (name, description) = (("name", Field::Name), ("description", Field::Description));
     let (scope, gc) = (("scope", Field::Scope), ("gc", Field::Gc));
     let (own, facts): (&[_], &[_]) = match class {
-        Class::Collection => (&[("pause", Field::Pause), name, description], Fact::ALL),
+        Class::Collection | Class::Cycle => {
+            (&[("pause", Field::Pause), name, description], Fact::ALL)
+        }
         Class::Stall => (&[name, description, scope, gc], &FACTS_OF_STALLS),
         Class::Ongoing => (&[description, scope, gc], &[]),
     };

@@ -27,6 +27,10 @@ pub struct Summary {
     pub gc_cpu_ns: Option<u64>,
     pub gc_fraction: Option<f64>,
     pub gc_cpu_fraction: Option<f64>,
+    /// All of the collector's CPU time, in pauses and beside the program, and its share of the
+    /// process's.
+    pub collector_cpu_ns: Option<u64>,
+    pub collector_cpu_fraction: Option<f64>,
     /// The time in pauses, and in stalls of the whole process.
     pub stopped_ns: u64,
     pub stopped_fraction: Option<f64>,
@@ -75,12 +79,15 @@ pub struct Summary {
 }
 
 /// A verdict in plain sentences, with its evidence.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub name: &'static str,
     /// Whether it says that something is wrong with the program.
     pub alarm: bool,
     pub text: String,
+    /// The time that its remedy could give back. Findings are ranked by it.
+    pub cost_ns: Option<u64>,
 }
 
 impl Summary {
@@ -100,7 +107,12 @@ impl Summary {
         stops.map(|kind| kind.max_ns).chain(self.current_pause_ns).max()
     }
 
-    /// The time that one process lost on average. Summaries are ranked by it.
+    /// The cost of its worst finding.
+    pub fn cost_ns(&self) -> Option<u64> {
+        self.findings.iter().filter_map(|finding| finding.cost_ns).max()
+    }
+
+    /// The time that one process lost on average.
     pub fn lost_ns(&self) -> u64 {
         let lost = u128::from(self.stopped_ns.saturating_add(self.thread_stalled_ns));
         let scaled = lost * u128::from(self.elapsed_ns) / u128::from(self.whole_ns().max(1));

@@ -69,8 +69,7 @@ impl Chooser {
         let Some(pid) = record.pid().filter(|_| self.is_narrow() || language.is_some()) else {
             return true;
         };
-        let (comm, its_language) =
-            record.owner().map(|(_, comm, language)| (comm, language)).unzip();
+        let (comm, its_language) = (record.owner().map(|(_, comm, _)| comm), record.language());
         let is_of_language =
             language.zip(its_language).is_none_or(|(wanted, its)| wanted == &**its);
         // A process without a `process` record goes by its own name.

@@ -105,6 +105,8 @@ fn other_record(kind: &str, text: &str) -> Result<Option<Record>, Fault> {
         "process" => Record::Process(from_str(text)?),
         "lost" => Record::Lost(from_str(text)?),
         "untraced" => Record::Untraced(from_str(text)?),
+        "gap" => Record::Gap(from_str(text)?),
+        "cpu" => Record::Cpu(from_str(text)?),
         "memory" => Record::Memory(from_str(text)?),
         "usage" => Record::Usage(from_str(text)?),
         "exit" => Record::Exit(from_str(text)?),

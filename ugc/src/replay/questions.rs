@@ -32,8 +32,8 @@ pub fn compare(
             (Run::new(&output.meanings), Recording::new(open(path, output)?)?);
         Selector::new(selection, output, memory)
             .read_all(&mut recording, &mut |record| {
-                if output.asks_for(record) {
-                    run.record(record)
+                if let Some(record) = output.view_of(record) {
+                    run.record(&record)
                 }
             })
             .with_context(|| cannot_replay(path))?;

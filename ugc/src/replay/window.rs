@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use crate::{
-    record::{Lost, Memory, Record, TracedProcess, Untraced, Usage, WallClock},
+    record::{Gap, Lost, Memory, Record, TracedProcess, Untraced, Usage, WallClock},
     sys::duration,
 };
 
@@ -43,6 +43,8 @@ pub struct Window {
     lost: u64,
     /// The last such record before the window.
     untraced: Option<Untraced>,
+    /// The gaps from before the window that last into it.
+    gaps: Vec<Gap>,
     running: BTreeSet<u32>,
     latest: u64,
 }
@@ -104,7 +106,8 @@ fn at(time: Option<Timestamp>) -> String {
 impl Window {
     pub fn new(times: RangeInclusive<u64>) -> Self {
         let waiting = Some(BTreeMap::new());
-        Self { times, waiting, lost: 0, untraced: None, running: BTreeSet::new(), latest: 0 }
+        let (gaps, running) = Default::default();
+        Self { times, waiting, lost: 0, untraced: None, gaps, running, latest: 0 }
     }
 
     /// Whether `record` lies in the window. When the first record reaches the window, those of the
@@ -120,6 +123,9 @@ impl Window {
         self.latest = self.latest.max(record.known_at().unwrap_or(0));
         match (record, &mut self.waiting) {
             (Record::Start(_) | Record::Clock(_), _) => return true,
+            // ugc may learn of a gap long after it began.
+            (Record::Gap(_), None) => return true,
+            (Record::Gap(gap), Some(_)) => self.gaps.extend(gap.lasts().then(|| gap.clone())),
             (Record::Lost(lost), Some(_)) => self.lost = self.lost.saturating_add(lost.count),
             (Record::Untraced(untraced), Some(_)) if end < since => self.untraced = Some(*untraced),
             (Record::Process(process), Some(waiting)) if end < since => {
@@ -127,6 +133,7 @@ impl Window {
             }
             (Record::Exit(usage), Some(waiting)) if end < since => {
                 waiting.retain(|(pid, _), _| *pid != usage.pid);
+                self.gaps.retain(|gap| gap.pid != Some(usage.pid));
             }
             (Record::Span(span), Some(_)) if span.has_ended() && end < since => self.lost = 0,
             _ if end < since && !matches!(record, Record::Process(_)) => {}
@@ -159,6 +166,7 @@ impl Window {
                 ..process
             }));
         }
+        out.extend(self.gaps.drain(..).map(Record::Gap));
         let count = mem::take(&mut self.lost);
         out.extend((count > 0).then_some(Record::Lost(Lost { count })));
     }

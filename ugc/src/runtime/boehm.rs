@@ -10,6 +10,7 @@
 use anyhow::Result;
 
 use super::Runtime;
+use crate::record::Meanings;
 use crate::{
     binary::Binary,
     code::locate,
@@ -57,6 +58,13 @@ impl Runtime for Boehm {
         Some(Workers::named(&["GC-marker-"]).and_program())
     }
 
+    fn meanings(&self) -> &'static Meanings {
+        &Meanings {
+            to_collect_less: "Give the heap more room, with GC_INITIAL_HEAP_SIZE, or allocate less",
+            ..Meanings::NONE
+        }
+    }
+
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         // These functions are not exported, so each is found by the message that it logs.
         let logging = |text, name| locate::users_of(binary, text).one().map(|it| it.named(name));
@@ -69,12 +77,11 @@ impl Runtime for Boehm {
         let end = Probe::edge(Role::MarkEnd).read(HAS_FINISHED, Value::RETURNED.int());
         planner.own_call(&mark, Probe::edge(Role::MarkBegin), end.read(COUNT, count))?;
 
-        let probe = Probe::stall_edge(wants);
         planner.optional_spans("stalls around marking", |planner| {
             let whole = logging("Complete collection took", "GC_try_to_collect_inner")?;
-            planner.own_call(&whole, probe(Role::Begin), Probe::new(Role::End))?;
+            planner.own_call(&whole, Probe::edge(Role::Begin), Probe::new(Role::End))?;
             let finish = logging("initiate sweep took", "GC_finish_collection")?;
-            planner.own_call(&finish, probe(Role::FinishBegin), probe(Role::FinishEnd))
+            planner.own_call(&finish, Probe::edge(Role::FinishBegin), Probe::edge(Role::FinishEnd))
         });
         let requests = planner.explicit(requests);
         planner.limit("sweeping, which is done bit by bit as the program allocates, is not shown");

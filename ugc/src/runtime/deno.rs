@@ -7,6 +7,7 @@ use super::{
     Runtime, bun,
     v8::{self, COLLECTOR, HEAP_AFTER, HEAP_BEFORE, Pauses, REASON_NUMBER, Role},
 };
+use crate::probe::Concurrency;
 use crate::{
     binary::{Binary, Machine},
     code::locate::{self, Found, strings::EnumNames},
@@ -59,7 +60,7 @@ impl Runtime for Deno {
     }
 
     fn workers(&self) -> Option<Workers> {
-        Some(Workers::named(&["V8 DefaultWorke"]))
+        Some(Workers::named(&["V8 DefaultWorke"]).with(Concurrency::Shared))
     }
 
     fn heap_of(&self, tid: u32) -> Heap {

@@ -4,6 +4,7 @@
 use anyhow::Result;
 
 use super::Runtime;
+use crate::record::Meanings;
 use crate::{
     binary::Binary,
     code::locate::{self, strings},
@@ -29,6 +30,14 @@ impl Runtime for PyPy {
 
     fn recognises(&self, binary: &Binary) -> bool {
         binary.exports("pypy_main_startup")
+    }
+
+    fn meanings(&self) -> &'static Meanings {
+        &Meanings {
+            works_alone_in_pauses: true,
+            to_collect_less: "Raise PYPY_GC_NURSERY or PYPY_GC_MIN, or allocate less",
+            ..Meanings::NONE
+        }
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

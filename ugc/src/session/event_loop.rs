@@ -18,11 +18,15 @@ use super::{
     timeline::Timeline,
 };
 use crate::{
-    attach::{Catalog, Discovery, Outcome, Tracer},
+    attach::{Catalog, Discovery, Outcome, Tracer, is_short_of_descriptors},
     bpf::{self, Kernel},
     launch::Event,
     process::{Process, service},
-    sys::{clock, diagnostics},
+    record::{Gap, GapCause},
+    sys::{
+        clock,
+        diagnostics::{self, with_remedy},
+    },
 };
 
 /// How often the ring buffer is read when nothing wakes ugc, so how late a row can be.
@@ -122,7 +126,7 @@ impl Session<'_> {
         }
         let waits_for_new = matches!(self.settings.targets, Targets::Everything)
             || self.discovery.may_find_children();
-        let is_in_vain = !self.tracer.has_records() && !waits_for_new;
+        let is_in_vain = !self.tracer.has_announced_any() && !waits_for_new;
         if is_in_vain && self.tracer.may_trace_any() {
             return Ok(());
         }
@@ -183,9 +187,7 @@ impl Session<'_> {
             log::warn!("rows now come from {languages} in process {pid} too");
         }
         if !was_held && self.control.has_outrun_hold(process) {
-            log::warn!(
-                "process {pid} loaded {languages} late: collections before this moment were missed"
-            );
+            self.tracer.report_late_attach(pid, languages);
         } else if self.has_command() {
             self.tracer.mark_as_traced_from_start(process);
         }
@@ -195,6 +197,11 @@ impl Session<'_> {
     }
 
     fn fail(&mut self, pid: u32, failure: Error) {
+        // A descendant works for the same program as the others, and a shortage may strike any.
+        let concerns_all =
+            self.has_command() || self.settings.follow || is_short_of_descriptors(&failure);
+        let (concerned, text) = ((!concerns_all).then_some(pid), with_remedy(&failure));
+        self.tracer.report_gaps([Gap::new(GapCause::Untraceable, concerned, text)]);
         if self.has_command() {
             self.failures.warn(&failure);
         } else if !self.timeline.has_begun() {
@@ -222,7 +229,7 @@ impl Session<'_> {
         self.publisher.check_reader();
         // Until the trace has begun, ugc may yet fail, and should then print only the error.
         if self.timeline.has_begun() {
-            self.discovery.warn_of_missed();
+            self.tracer.report_gaps(self.discovery.warn_of_missed());
         } else if !self.has_command() {
             return Ok(());
         }
@@ -253,13 +260,13 @@ impl Session<'_> {
             };
             log::warn!("nothing was traced: {cause}");
         }
+        if has_begun || has_run {
+            self.tracer.report_gaps(self.discovery.finish().await);
+        }
         self.publisher.take_records(&mut self.tracer, &mut self.timeline);
         self.publisher.finish(has_begun, &self.control);
         let flushed = self.publisher.flush(&mut self.control).await;
         self.tracer.wait_until_detached().await;
-        if has_begun || has_run {
-            self.discovery.finish().await;
-        }
         flushed
     }
 

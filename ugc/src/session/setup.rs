@@ -100,7 +100,7 @@ fn build<'a>(
     let (kernel, wake_ups) = (Arc::new(kernel), readiness(ring.as_fd())?);
     let mut sampling = None;
     if wants.samples {
-        let counters = collect::check_counters(kernel.start_sampling(), wants.why);
+        let counters = collect::check_counters(kernel.start_sampling());
         if let Some((counters, table)) = counters.zip(kernel.rosters()) {
             sampling = Some(Sampling::new(counters, table, namespace)?);
         } else {

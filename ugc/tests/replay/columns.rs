@@ -14,7 +14,7 @@ fn new_columns_follow_the_released_ones_under_every_option() {
     let added = |stack: &str| {
         format!(
             "next_phase,assist_ns,evacuation_failed,background_mark_ns,explicit,{stack}caller_tid,\
-             stack_truncated,copied_bytes,slop_bytes,peak_total_bytes"
+             stack_truncated,copied_bytes,slop_bytes,peak_total_bytes,due"
         )
     };
     for (options, expected) in [
@@ -34,9 +34,9 @@ fn every_fact_but_a_list_is_in_its_cell() {
     let rare = r#"{"type":"gc","pid":7,"tid":7,"comm":"a","language":"custom","start_ns":1,
         "duration_ns":2,"pause":false,"name":"a","description":"a","next_phase":"b","assist_ns":3,
         "evacuation_failed":false,"background_mark_ns":4,"stack_truncated":true,"copied_bytes":5,
-        "slop_bytes":6,"peak_total_bytes":7}"#;
+        "slop_bytes":6,"peak_total_bytes":7,"due":true}"#;
     let recording = format!("{SECOND_RELEASE}{}\n", rare.replace('\n', ""));
-    let table = replay("--format csv --concurrent --all-stops", &recording).stdout;
+    let table = replay("--format csv --why --concurrent --all-stops", &recording).stdout;
     let mut table = csv::Reader::from_reader(table.as_bytes());
     let header = table.headers().unwrap().clone();
     let rows = Vec::from_iter(table.records().map(Result::unwrap));
@@ -60,5 +60,17 @@ fn every_fact_but_a_list_is_in_its_cell() {
             let has_none = ["type", "scope", "gc", "pools", "stack"].contains(&&**name);
             assert!(has_none || header.iter().any(|column| column == name), "{name}");
         }
+    }
+}
+
+#[test]
+fn a_row_has_the_facts_of_why_only_with_that_option() {
+    for format in ["text", "csv"] {
+        let has_them = |options: &str| {
+            replay(&format!("--format {format} {options}"), SECOND_RELEASE)
+                .stdout
+                .contains("gc-work")
+        };
+        assert_eq!([has_them("-x"), has_them("--why")], [false, true], "{format}");
     }
 }

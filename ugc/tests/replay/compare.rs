@@ -44,6 +44,29 @@ fn the_verdict_follows_the_time_lost_the_long_pauses_and_leaks() {
 }
 
 #[test]
+fn a_change_must_go_beyond_the_machines_speed_and_the_load() {
+    let run = |period_ms, length_us: u64, collector_ms, program_ms| {
+        a_minute_of("shop")
+            .plain_pauses(period_ms * MS, length_us * 1000)
+            .cpu(collector_ms, program_ms)
+    };
+    for (after, verdict) in [
+        (run(20, 750, 150, 300), "unchanged"),
+        (run(40, 1000, 100, 210), "different-load"),
+        (run(40, 800, 70, 210), "different-load"),
+        (run(20, 1000, 50, 400), "better"),
+        (run(20, 1000, 400, 400), "worse"),
+        // A program that runs flat out does more work with the time that it gets back.
+        (run(80, 1000, 20, 580), "better"),
+        (run(400, 1000, 5, 210), "better"),
+    ] {
+        let comparison = &compared(run(20, 1000, 200, 400), after)[0];
+        assert_eq!(comparison["verdict"], verdict, "{comparison}");
+        assert_eq!(comparison["before"]["collector_cpu_ns_per_program_second"], SECOND / 2);
+    }
+}
+
+#[test]
 fn a_longer_run_of_the_same_program_is_no_worse() {
     // Each thousandth pause is long, and the short run ends before the first of those.
     let run = |seconds| {

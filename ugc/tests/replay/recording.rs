@@ -58,7 +58,18 @@ impl Recording {
     pub fn live_heap(self, mebibytes: impl Fn(u64) -> u64) -> Self {
         self.pauses(SECOND, MS, |second| {
             let after = mebibytes(second) * MIB;
-            json!({"kind": "major", "heap_before_bytes": 2 * after, "heap_after_bytes": after})
+            json!({"kind": "major", "heap_before_bytes": after + 100 * MIB, "heap_after_bytes": after})
+        })
+    }
+
+    /// In each second the collector uses so many milliseconds of CPU time, and the program so many.
+    pub fn cpu(self, collector_ms: u64, program_ms: u64) -> Self {
+        (1..=self.seconds).fold(self, |this, second| {
+            let (time, all) = (second * SECOND, (collector_ms + program_ms) * MS);
+            let cpu = json!({
+                "type": "cpu", "time_ns": time, "cpu_ns": all, "collector_cpu_ns": collector_ms * MS,
+            });
+            this.with(time - 1, cpu)
         })
     }
 

@@ -10,7 +10,7 @@ const EVERYTHING: &str = "--concurrent --all-stops";
 
 /// The options with which each saved answer was made, by the extension of its file.
 const ANSWERS: [(&str, &str); 3] = [
-    ("txt", "--rows pause -x -s --hist"),
+    ("txt", "--rows pause -x --why -s --hist"),
     ("summaries.jsonl", "-S --format json --by service -i 1"),
     ("folded", "--format folded"),
 ];

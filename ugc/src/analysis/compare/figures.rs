@@ -8,6 +8,9 @@ use crate::analysis::{
     summary::{Period, Settings},
 };
 
+const SECOND: f64 = 1e9;
+const GIB: f64 = (1 << 30) as f64;
+
 #[skip_serializing_none]
 #[derive(Serialize)]
 pub struct Figures {
@@ -21,6 +24,15 @@ pub struct Figures {
     pub stopped_fraction: f64,
     pub thread_stalled_fraction: f64,
     pub collected_bytes_per_second: Option<u64>,
+    /// The CPU time of all its processes in each second: the collector's, and the rest.
+    pub collector_cpu_ns_per_second: Option<u64>,
+    pub program_cpu_ns_per_second: Option<u64>,
+    pub collector_cpu_fraction: Option<f64>,
+    /// The costs of a unit of work: a second of the program's own CPU time, or a GiB of garbage.
+    pub collector_cpu_ns_per_program_second: Option<u64>,
+    pub lost_ns_per_program_second: Option<u64>,
+    pub collector_cpu_ns_per_gib: Option<u64>,
+    pub lost_ns_per_gib: Option<u64>,
     pub median_ns: Option<u64>,
     pub p90_ns: Option<u64>,
     pub p99_ns: Option<u64>,
@@ -32,7 +44,7 @@ pub struct Figures {
     pub live_bytes_per_second: Option<i64>,
     pub rss_bytes: Option<u64>,
     pub rss_bytes_per_second: Option<i64>,
-    /// Whether events were lost, processes were left out, or the recording holds only some collections.
+    /// Whether some collections or processes were not seen.
     pub incomplete: bool,
     /// Whether its memory grows steadily. `None` if there is too little data to tell.
     #[serde(skip)]
@@ -44,9 +56,9 @@ pub struct Figures {
 }
 
 impl Figures {
-    pub fn of(name: &str, period: &Period, is_filtered: bool, shortest_ns: u64) -> Self {
+    pub fn of(name: &str, period: &Period, shortest_ns: u64) -> Self {
         let settings = Settings { by: By::Service, ..Settings::default() };
-        let (summary, pauses) = (period.summary(settings, is_filtered), period.pauses());
+        let (summary, pauses) = (period.summary(settings), period.pauses());
         let traced = period.traced_ns.max(1) as f64;
         let quantile = |fraction: f64| (pauses.count > 0).then(|| pauses.quantile(fraction));
         // A longer run has a longer worst pause by chance alone. The median of the longest of n
@@ -55,7 +67,19 @@ impl Figures {
         let in_shortest = (pauses.count as f64 * shortest_ns as f64 / traced).max(1.0);
         let is_much_longer = traced > shortest_ns as f64 * 1.25;
         let squares = pauses.squares + period.counts.stalls.durations(|_| true).squares;
+        let (collector_ns, garbage) = (summary.collector_cpu_ns, summary.collected_bytes);
+        let program_ns =
+            period.process_cpu_ns().zip(collector_ns).map(|(all, gc)| all.saturating_sub(gc));
+        let lost_ns = Some(period.stopped_ns.saturating_add(period.thread_stalled_ns));
+        let elapsed_ns = Some(summary.elapsed_ns);
         Self {
+            collector_cpu_ns_per_second: per(collector_ns, elapsed_ns, SECOND),
+            program_cpu_ns_per_second: per(program_ns, elapsed_ns, SECOND),
+            collector_cpu_fraction: summary.collector_cpu_fraction,
+            collector_cpu_ns_per_program_second: per(collector_ns, program_ns, SECOND),
+            lost_ns_per_program_second: per(lost_ns, program_ns, SECOND),
+            collector_cpu_ns_per_gib: per(collector_ns, garbage, GIB),
+            lost_ns_per_gib: per(lost_ns, garbage, GIB),
             service: name.into(),
             processes: period.processes,
             elapsed_ns: summary.elapsed_ns,
@@ -83,7 +107,9 @@ impl Figures {
             live_bytes_per_second: summary.live_bytes_per_second,
             rss_bytes: summary.rss_bytes,
             rss_bytes_per_second: summary.rss_bytes_per_second,
-            incomplete: is_filtered || summary.lost_hits > 0 || summary.untraced_processes > 0,
+            incomplete: !period.gaps.is_empty()
+                || summary.lost_hits > 0
+                || summary.untraced_processes > 0,
             leaks: period.growth.filter(|g| g.is_judged).map(|growth| growth.leak.is_some()),
             error: squares.sqrt() / traced,
         }
@@ -92,4 +118,9 @@ impl Figures {
     pub fn lost_fraction(&self) -> f64 {
         self.stopped_fraction + self.thread_stalled_fraction
     }
+}
+
+/// How much of `amount` falls on each `unit` of `whole`.
+fn per(amount: Option<u64>, whole: Option<u64>, unit: f64) -> Option<u64> {
+    Some((amount? as f64 * unit / whole.filter(|&whole| whole > 0)? as f64) as u64)
 }

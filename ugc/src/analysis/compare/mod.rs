@@ -1,7 +1,9 @@
 //! Two recordings side by side, service by service. Only rates, shares and quantiles are compared,
 //! so the runs may differ in length.
 
+mod change;
 mod figures;
+mod load;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -15,6 +17,7 @@ pub use self::{
 };
 use super::{
     directory::Directory,
+    findings::Gaps,
     group::{By, Group, Subject},
     summary::{Period, Tallies, merge_by_service},
 };
@@ -28,7 +31,8 @@ pub struct Run {
     directory: Directory,
     tallies: Tallies,
     services: BTreeMap<Group, Period>,
-    is_filtered: bool,
+    /// Those that concern every process.
+    gaps: Gaps,
 }
 
 /// The `comparison` record. A service that is in only one recording has only that side.
@@ -49,7 +53,6 @@ struct Side {
     language: String,
     /// In a box, because pairing moves each side through several lists.
     period: Box<Period>,
-    is_filtered: bool,
 }
 
 impl Run {
@@ -58,12 +61,12 @@ impl Run {
             directory: Directory::new(meanings),
             tallies: Tallies::new(By::Service, None),
             services: BTreeMap::new(),
-            is_filtered: false,
+            gaps: Gaps::default(),
         }
     }
 
     pub fn record(&mut self, record: &Record) {
-        self.is_filtered |= matches!(record, Record::Start(start) if start.is_filtered());
+        self.gaps.note_if_of_all(record);
         self.directory.note(record);
         for period in self.tallies.record(record, &self.directory) {
             merge_by_service(&mut self.services, period);
@@ -79,10 +82,11 @@ impl Run {
         for period in self.tallies.finish() {
             merge_by_service(&mut self.services, period);
         }
-        let side = |(Group { subject, language }, period)| {
+        let side = |(Group { subject, language }, mut period): (_, Period)| {
+            period.gaps.merge(self.gaps.clone());
             let Subject::Service(service) = subject else { unreachable!("merged by service") };
             let (name, period) = (service.full_name(), Box::new(period));
-            Side { name, language: language.to_string(), period, is_filtered: self.is_filtered }
+            Side { name, language: language.to_string(), period }
         };
         self.services.into_iter().map(side).collect()
     }
@@ -141,8 +145,8 @@ impl Comparison {
         let present = || sides.iter().flatten();
         let shortest_ns = present().map(|side| side.period.traced_ns).min().unwrap_or(0);
         let [before, after] = sides.each_ref().map(|side| {
-            let Side { name, period, is_filtered, .. } = side.as_ref()?;
-            Some(Figures::of(name, period, *is_filtered, shortest_ns))
+            let Side { name, period, .. } = side.as_ref()?;
+            Some(Figures::of(name, period, shortest_ns))
         });
         let (verdict, text) = match (&before, &after) {
             (Some(before), Some(after)) => verdict::judge(before, after),

@@ -1,29 +1,65 @@
-//! Decides whether a service got better or worse between two runs, or differs only by chance.
+//! Decides whether a service got better or worse between two runs, or differs only by chance or by
+//! its load.
+//!
+//! A machine's speed varies from run to run, and the length of every pause with it. So a change in
+//! a cost must be large, unless the number of pauses confirms it.
 
 use std::cmp::Ordering;
 
-use super::figures::Figures;
+use super::{
+    change::Change,
+    figures::Figures,
+    load::{self, DifferentLoad},
+};
 use crate::analysis::units::{percent, time};
 
 /// The pauses that each run needs for its median to be compared, and for its 99th percentile.
 pub const MIN_FOR_MEDIAN: u64 = 20;
 pub const MIN_FOR_P99: u64 = 100;
-/// A change in the time lost is clear if it exceeds both this many standard errors, and this share
-/// of the larger value.
+/// A difference of this many standard errors is no chance.
 const CLEAR_ERRORS: f64 = 3.0;
-const CLEAR_SHARE: f64 = 0.1;
-/// A change by this factor is clear if a second figure moves the same way.
-const CLEAR_FACTOR: f64 = 1.5;
+/// A change by this factor is clear if the rate of pauses has changed by as much.
+const CONFIRMED_FACTOR: f64 = 1.25;
+/// Otherwise it takes this factor for a time...
+const TIME_FACTOR: f64 = 2.0;
+/// ...and this one for the collector's CPU time beside the program's, from which the machine's speed
+/// mostly cancels out.
+const CPU_FACTOR: f64 = 1.5;
+/// Smaller changes than these matter to nobody.
+const MIN_LOST_SHARE: f64 = 0.005;
+const MIN_CPU_SHARE: f64 = 0.02;
+const MIN_PAUSE_NS: f64 = 5e6;
+/// More load can make each unit of work dearer in proportion, since more objects are alive. So a
+/// change that goes the way of the load must exceed the load's by this factor.
+const BEYOND_LOAD: f64 = 2.0;
+
+/// How one figure changed, and a phrase that says so. `Less` is an improvement, and `Equal` is no
+/// clear change.
+type Judgement = (Ordering, String);
+
+/// Before and after.
+struct Runs<'a> {
+    both: [&'a Figures; 2],
+    load: Option<DifferentLoad>,
+}
 
 /// Returns the verdict's name in JSON, and its text for people.
 pub fn judge(before: &Figures, after: &Figures) -> (&'static str, String) {
+    let runs = Runs { both: [before, after], load: load::difference([before, after]) };
     let fewest = before.pauses.min(after.pauses);
-    let changes = [lost_time(before, after), long_pauses(before, after), leak(before, after)];
-    let has = |wanted| changes.iter().flatten().any(|(change, _)| *change == wanted);
-    let (name, verdict) = match (has(Ordering::Less), has(Ordering::Greater)) {
-        (true, false) => ("better", "Better"),
-        (false, true) => ("worse", "Worse"),
-        (true, true) => ("mixed", "A trade-off"),
+    let all = [runs.cpu_time(), runs.lost_time(), runs.long_pauses(), runs.leak()];
+    let has = |wanted| all.iter().flatten().any(|(direction, _)| *direction == wanted);
+    let (name, verdict) = match (has(Ordering::Less), has(Ordering::Greater), &runs.load) {
+        (true, false, _) => ("better", "Better"),
+        (false, true, _) => ("worse", "Worse"),
+        (true, true, _) => ("mixed", "A trade-off"),
+        (.., Some(load)) => {
+            let text = format!(
+                "The load differs: {}, which may explain all else. Record both under the same load.",
+                load.text
+            );
+            return ("different-load", text);
+        }
         _ if fewest < MIN_FOR_MEDIAN => {
             let text = format!(
                 "There are too few pauses to tell: {} before and {} after, and each run needs \
@@ -34,8 +70,11 @@ pub fn judge(before: &Figures, after: &Figures) -> (&'static str, String) {
         }
         _ => ("unchanged", "No clear change"),
     };
-    let evidence = Vec::from_iter(changes.into_iter().flatten().map(|(_, text)| text)).join("; ");
+    let evidence = Vec::from_iter(all.into_iter().flatten().map(|(_, text)| text)).join("; ");
     let mut text = format!("{verdict}: {evidence}.");
+    if let Some(load) = runs.load {
+        text += &format!(" The load differs too, but cannot explain that: {}.", load.text);
+    }
     if fewest < MIN_FOR_MEDIAN {
         text += " There are too few pauses to tell how their lengths changed.";
     }
@@ -45,75 +84,106 @@ pub fn judge(before: &Figures, after: &Figures) -> (&'static str, String) {
     (name, text)
 }
 
-/// How one figure changed, and a phrase that says so. `Less` is an improvement, and `Equal` is no
-/// clear change. `None` means that there is too little data.
-type Change = Option<(Ordering, String)>;
-
-fn worded(change: Ordering) -> &'static str {
-    match change {
+fn judgement(subject: &str, change: Change, is_clear: bool, show: fn(f64) -> String) -> Judgement {
+    let direction = if is_clear { change.direction() } else { Ordering::Equal };
+    let verb = match direction {
         Ordering::Less => "fell",
         Ordering::Equal => "went",
         Ordering::Greater => "rose",
-    }
-}
-
-fn by_factor(from: f64, to: f64, factor: f64) -> Ordering {
-    if from.max(to) > from.min(to) * factor { to.total_cmp(&from) } else { Ordering::Equal }
-}
-
-fn agreed(one: Ordering, other: Ordering) -> Ordering {
-    if one == other { one } else { Ordering::Equal }
-}
-
-fn lost_time(before: &Figures, after: &Figures) -> Change {
-    // A run with few pauses is still evidence, if it would have had many at the other run's rate.
-    let shortest = before.traced_ns.min(after.traced_ns) as f64 / 1e9;
-    let expected = before.pauses_per_second.max(after.pauses_per_second) * shortest;
-    if expected < MIN_FOR_MEDIAN as f64 && before.pauses.min(after.pauses) < MIN_FOR_MEDIAN {
-        return None;
-    }
-    let (from, to) = (before.lost_fraction(), after.lost_fraction());
-    let noise = (before.error.hypot(after.error) * CLEAR_ERRORS).max(from.max(to) * CLEAR_SHARE);
-    // A few long pauses make the share uncertain. The number of pauses can still confirm a change.
-    let change = match (to - from).abs() > noise {
-        true => to.total_cmp(&from),
-        false => agreed(by_factor(from, to, CLEAR_FACTOR), rate_of_pauses(before, after)),
     };
-    let (verb, from, to) = (worded(change), percent(from), percent(to));
-    Some((change, format!("the share of time lost {verb} from {from} to {to}")))
+    (direction, format!("{subject} {verb} from {} to {}", show(change.from), show(change.to)))
 }
 
-fn rate_of_pauses(before: &Figures, after: &Figures) -> Ordering {
-    let error = |run: &Figures| run.pauses_per_second / (run.pauses.max(1) as f64).sqrt();
-    let (from, to) = (before.pauses_per_second, after.pauses_per_second);
-    let is_clear = (to - from).abs() > error(before).hypot(error(after)) * CLEAR_ERRORS;
-    if is_clear { to.total_cmp(&from) } else { Ordering::Equal }
-}
+impl Runs<'_> {
+    fn change(&self, figure: fn(&Figures) -> Option<u64>) -> Option<Change> {
+        Change::of(self.both, |run| Some(figure(run)? as f64))
+    }
 
-/// Compares the long pauses, by the highest quantile that has ten pauses above it in both runs. A
-/// quantile also rises when only the short pauses have become fewer, so a change counts only if the
-/// worst pause moves the same way.
-fn long_pauses(before: &Figures, after: &Figures) -> Change {
-    let (name, from, to) = match before.pauses.min(after.pauses) {
-        1000.. => ("99th percentile", before.p99_ns?, after.p99_ns?),
-        100.. => ("90th percentile", before.p90_ns?, after.p90_ns?),
-        MIN_FOR_MEDIAN.. => ("median", before.median_ns?, after.median_ns?),
-        _ => return None,
-    };
-    let [worst_from, worst_to] = [before.comparable_max_ns?, after.comparable_max_ns?];
-    let of_worst = by_factor(worst_from as f64, worst_to as f64, 1.0 + CLEAR_SHARE);
-    let change = agreed(by_factor(from as f64, to as f64, CLEAR_FACTOR), of_worst);
-    Some((
-        change,
-        format!("the {name} of pauses {} from {} to {}", worded(change), time(from), time(to)),
-    ))
-}
+    /// A run with few pauses is still evidence, if it would have had many at the other run's rate.
+    fn have_pauses_enough(&self) -> bool {
+        let [before, after] = self.both;
+        let shortest = before.traced_ns.min(after.traced_ns) as f64 / 1e9;
+        let expected = before.pauses_per_second.max(after.pauses_per_second) * shortest;
+        expected >= MIN_FOR_MEDIAN as f64 || before.pauses.min(after.pauses) >= MIN_FOR_MEDIAN
+    }
 
-fn leak(before: &Figures, after: &Figures) -> Change {
-    match (before.leaks?, after.leaks?) {
-        (true, false) => Some((Ordering::Less, "its memory no longer grows steadily".into())),
-        (false, true) => Some((Ordering::Greater, "its memory now grows steadily".into())),
-        (true, true) => Some((Ordering::Equal, "its memory still grows steadily".into())),
-        (false, false) => None,
+    /// Whether a cost has changed by more than a few long pauses would change it by chance.
+    fn is_no_chance(&self, cost: Change) -> bool {
+        let [before, after] =
+            self.both.map(|run| run.error / run.lost_fraction().max(f64::MIN_POSITIVE));
+        cost.difference() > (cost.from * before).hypot(cost.to * after) * CLEAR_ERRORS
+    }
+
+    fn is_confirmed_by_rate(&self, cost: Change) -> bool {
+        let [from, to] = self.both.map(|run| run.pauses_per_second);
+        let [before, after] =
+            self.both.map(|run| run.pauses_per_second / (run.pauses.max(1) as f64).sqrt());
+        let rate = Change { from, to };
+        cost.factor() >= CONFIRMED_FACTOR
+            && rate.is(cost.direction(), CONFIRMED_FACTOR)
+            && rate.difference() > before.hypot(after) * CLEAR_ERRORS
+    }
+
+    /// Whether the load cannot explain a change in `direction`. `for_each_unit` is the change in the
+    /// cost of a unit of work.
+    fn is_beyond_load(&self, direction: Ordering, for_each_unit: Option<Change>) -> bool {
+        self.load.as_ref().is_none_or(|load| {
+            load.direction != direction
+                || for_each_unit.is_some_and(|it| it.is(direction, load.factor * BEYOND_LOAD))
+        })
+    }
+
+    fn cpu_time(&self) -> Option<Judgement> {
+        let share = Change::of(self.both, |run| run.collector_cpu_fraction)?;
+        let for_each_unit = self.change(|run| run.collector_cpu_ns_per_program_second)?;
+        let in_all = self.change(|run| run.collector_cpu_ns_per_second)?;
+        let is_large = for_each_unit.factor() >= CPU_FACTOR && self.is_no_chance(for_each_unit);
+        let is_clear = (is_large || self.is_confirmed_by_rate(for_each_unit))
+            && share.difference() >= MIN_CPU_SHARE
+            && in_all.is(share.direction(), CONFIRMED_FACTOR)
+            && self.is_beyond_load(share.direction(), Some(for_each_unit));
+        let subject = "the collector's share of the CPU time";
+        self.have_pauses_enough().then(|| judgement(subject, share, is_clear, percent))
+    }
+
+    fn lost_time(&self) -> Option<Judgement> {
+        let share = Change::of(self.both, |run| Some(run.lost_fraction()))?;
+        let for_each_unit = (self.change(|run| run.lost_ns_per_program_second))
+            .or(self.change(|run| run.lost_ns_per_gib));
+        let is_large = share.factor() >= TIME_FACTOR
+            && share.difference() >= MIN_LOST_SHARE
+            && self.is_no_chance(share);
+        let is_clear = (is_large || self.is_confirmed_by_rate(share))
+            && self.is_beyond_load(share.direction(), for_each_unit);
+        self.have_pauses_enough()
+            .then(|| judgement("the share of time lost", share, is_clear, percent))
+    }
+
+    /// Compares the long pauses, by the highest quantile that has ten pauses above it in both runs. A
+    /// quantile also rises when only the short pauses have become fewer, so a change counts only if the
+    /// worst pause moves the same way.
+    fn long_pauses(&self) -> Option<Judgement> {
+        let (subject, quantile) = match self.both[0].pauses.min(self.both[1].pauses) {
+            1000.. => ("the 99th percentile of pauses", self.change(|run| run.p99_ns)?),
+            100.. => ("the 90th percentile of pauses", self.change(|run| run.p90_ns)?),
+            MIN_FOR_MEDIAN.. => ("the median of pauses", self.change(|run| run.median_ns)?),
+            _ => return None,
+        };
+        let worst = self.change(|run| run.comparable_max_ns)?;
+        let is_clear = quantile.factor() >= TIME_FACTOR
+            && quantile.difference() >= MIN_PAUSE_NS
+            && worst.is(quantile.direction(), CONFIRMED_FACTOR)
+            && self.is_beyond_load(quantile.direction(), Some(quantile));
+        Some(judgement(subject, quantile, is_clear, |ns| time(ns as u64)))
+    }
+
+    fn leak(&self) -> Option<Judgement> {
+        let (direction, text) = match (self.both[0].leaks?, self.both[1].leaks?) {
+            (true, false) => (Ordering::Less, "its memory no longer grows steadily"),
+            (false, true) => (Ordering::Greater, "its memory now grows steadily"),
+            (true, true) => (Ordering::Equal, "its memory still grows steadily"),
+            (false, false) => return None,
+        };
+        self.is_beyond_load(direction, None).then(|| (direction, text.into()))
     }
 }

@@ -1,48 +1,104 @@
-//! The finding when no rule has found anything.
+//! The finding when no rule has found anything. It is an all-clear only if enough was seen, and it
+//! then says what was checked.
 
-use super::case::{Case, MILLISECOND, MUCH_STOPPED_SHARE, remark};
+use super::{
+    case::Case,
+    costs::Costs,
+    gaps,
+    wording::{ALL_CLEAR, MILLISECOND, remark, share},
+};
 use crate::{
-    analysis::{live::Growth, units::size},
+    analysis::{
+        live::{Growth, Source},
+        units::size,
+    },
     record::Finding,
 };
 
-/// An all-clear needs this much time, or this many pauses.
+/// An all-clear needs this much time, or this many pauses that take under this share of it.
 const MIN_NS: u64 = 5000 * MILLISECOND;
 const MIN_PAUSES: u64 = 100;
+const CHEAP_SHARE: f64 = 0.1;
+/// A process that does not collect, and uses less of a CPU than this, has had no work.
+const IDLE_SHARE: f64 = 0.01;
 
 /// What an all-clear says if it does not cover leaks.
 pub const LEAK_UNTOLD: &str = "To tell whether it leaks takes a longer trace";
 
-pub fn find(case: &Case) -> Finding {
-    let summary = &case.summary;
-    let has_many_cheap_pauses =
-        summary.all_pauses.as_ref().is_some_and(|it| it.count >= MIN_PAUSES)
-            && summary.stopped_fraction < Some(MUCH_STOPPED_SHARE);
-    if summary.elapsed_ns < MIN_NS && !has_many_cheap_pauses {
-        let text = format!("Too little was seen to judge: {}.", case.time_stopped());
+pub fn find(case: &Case, costs: &Costs) -> Finding {
+    let (summary, stopped) = (&case.summary, costs.time_stopped());
+    let pauses = summary.all_pauses.as_ref().map_or(0, |pauses| pauses.count);
+    let has_many_cheap = pauses >= MIN_PAUSES && summary.stopped_fraction < Some(CHEAP_SHARE);
+    if (summary.elapsed_ns < MIN_NS && !has_many_cheap) || costs.noticeable_may_matter() {
+        let text = format!("Too little was seen to judge: {stopped}. Trace it for longer.");
         return remark("too-little-data", text);
     }
+    if pauses == 0 && case.cpu_ns.is_none_or(|ns| share(ns, summary.elapsed_ns) < IDLE_SHARE) {
+        let text = format!("Too little was seen to judge: {stopped}. Trace it under load.");
+        return remark("too-little-data", text);
+    }
+    if !costs.is_cpu_judged {
+        return gaps::unseen(
+            "the collector's CPU time is unknown. To measure it takes a trace by this release of \
+             ugc, a kernel with BTF, and a runtime that names its threads",
+        );
+    }
+    let cpu = costs.cpu_used(case).map(|used| used + "; ").unwrap_or_default();
     let memory = match case.growth {
         Some(Growth { source, first_bytes, last_bytes, is_judged: true, .. }) => {
-            format!("Its {} went from {} to {}", source.name(), size(first_bytes), size(last_bytes))
+            let [first, last] = [first_bytes, last_bytes].map(size);
+            let rest =
+                if source == Source::Resident { "" } else { "; other memory was not checked" };
+            format!("Its {} went from {first} to {last}{rest}", source.name())
         }
         _ => LEAK_UNTOLD.into(),
     };
-    remark("nothing-wrong", format!("Nothing is wrong: {}. {memory}.", case.time_stopped()))
+    remark(ALL_CLEAR, format!("Nothing is wrong: {cpu}{stopped}. {memory}."))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{
+        super::stops::{Cause, Stops},
+        *,
+    };
+    use crate::record::Meanings;
+
+    fn name(case: &Case) -> &'static str {
+        find(case, &Costs::new(case, Stops::default(), 0.0)).name
+    }
 
     #[test]
     fn it_takes_enough_time_or_enough_pauses() {
-        let name = |pauses, elapsed_ns| {
-            let mut case = Case::of_a_minute(pauses, 1);
+        let after = |pauses, elapsed_ns| {
+            let mut case = Case::of_a_minute(pauses, 1).with_cpu(1, 1000);
             case.summary.elapsed_ns = elapsed_ns;
-            find(&case).name
+            name(&case)
         };
-        assert_eq!([name(1, MIN_NS), name(MIN_PAUSES, MIN_NS - 1)], ["nothing-wrong"; 2]);
-        assert_eq!(name(MIN_PAUSES - 1, MIN_NS - 1), "too-little-data");
+        assert_eq!([after(1, MIN_NS), after(MIN_PAUSES, MIN_NS - 1)], [ALL_CLEAR; 2]);
+        assert_eq!(after(MIN_PAUSES - 1, MIN_NS - 1), "too-little-data");
+    }
+
+    #[test]
+    fn a_long_stop_that_may_come_again_takes_a_longer_trace() {
+        let after = |count| {
+            let (case, costs) = Costs::of_stops(count, &[(Cause::Collecting, 160)]);
+            find(&case, &costs).name
+        };
+        assert_eq!([after(1), after(2)], [ALL_CLEAR, "too-little-data"]);
+    }
+
+    #[test]
+    fn a_process_that_does_not_collect_is_cleared_only_if_it_has_worked() {
+        let using = |cpu_ms| name(&Case::of_a_minute(0, 0).with_cpu(0, cpu_ms));
+        assert_eq!([using(600), using(599)], [ALL_CLEAR, "too-little-data"]);
+    }
+
+    #[test]
+    fn without_cpu_times_only_the_pauses_of_a_lone_collector_can_clear_it() {
+        let mut case = Case { cpu_ns: Some(30_000 * MILLISECOND), ..Case::of_a_minute(100, 1) };
+        assert_eq!(name(&case), "incomplete");
+        case.meanings = &Meanings { works_alone_in_pauses: true, ..Meanings::NONE };
+        assert_eq!(name(&case), ALL_CLEAR);
     }
 }

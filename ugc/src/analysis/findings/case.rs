@@ -1,75 +1,26 @@
-//! What every rule is given, and the measures that rules share.
-//!
-//! An alarm needs both a cause and a cost: the pauses of a healthy program on a busy host also wait
-//! for a CPU, but for too little time to matter.
+//! What every rule is given.
 
+#[cfg(test)]
+use super::wording::{MILLISECOND, share};
+use super::{gaps::Gaps, process_alarms::ProcessAlarms};
 use crate::{
-    analysis::{
-        bound::Reached,
-        live::Growth,
-        units::{percent, time},
-    },
-    record::{Finding, Meanings, Summary},
+    analysis::{bound::Reached, live::Growth},
+    record::{Meanings, Summary},
 };
 
-pub const MILLISECOND: u64 = 1_000_000;
-/// A cost matters if it is this much in all...
-pub const MIN_COST_NS: u64 = 100 * MILLISECOND;
-/// ...and either this share of the time, or this long at once.
-const MIN_COST_SHARE: f64 = 0.01;
-const NOTICEABLE_NS: u64 = 50 * MILLISECOND;
-/// This share of the time stopped is an alarm whatever its cause.
-pub const MUCH_STOPPED_SHARE: f64 = 0.1;
-
-pub struct Case {
+pub struct Case<'a> {
     pub summary: Summary,
+    /// The CPU time of its processes.
+    pub cpu_ns: Option<u64>,
     pub growth: Option<Growth>,
-    /// Whether the records come from a recording that holds only some of the collections.
-    pub is_filtered: bool,
     pub reached: Reached,
+    pub gaps: &'a Gaps,
+    pub process_alarms: &'a ProcessAlarms,
     pub meanings: &'static Meanings,
 }
 
-impl Case {
-    pub fn matters(&self, cost_ns: u64, longest_ns: u64) -> bool {
-        cost_ns >= MIN_COST_NS
-            && (share(cost_ns, self.summary.whole_ns()) >= MIN_COST_SHARE
-                || longest_ns >= NOTICEABLE_NS)
-    }
-
-    pub fn longest_pause_ns(&self) -> u64 {
-        self.summary.all_pauses.as_ref().map_or(0, |pauses| pauses.max_ns)
-    }
-
-    /// A clause that says how much the process stood still.
-    pub fn time_stopped(&self) -> String {
-        let summary = &self.summary;
-        match summary.longest_stop_ns() {
-            Some(longest_ns) => format!(
-                "it stood still for {} of {}, and at most for {}",
-                percent(summary.stopped_fraction.unwrap_or(0.0)),
-                time(summary.elapsed_ns),
-                time(longest_ns)
-            ),
-            None => format!("it did not pause in {}", time(summary.elapsed_ns)),
-        }
-    }
-}
-
-pub fn share(part: u64, whole: u64) -> f64 {
-    part as f64 / whole.max(1) as f64
-}
-
-pub fn alarm(name: &'static str, text: String) -> Finding {
-    Finding { name, alarm: true, text }
-}
-
-pub fn remark(name: &'static str, text: String) -> Finding {
-    Finding { name, alarm: false, text }
-}
-
 #[cfg(test)]
-impl Case {
+impl Case<'_> {
     /// A minute with `count` pauses of `milliseconds` each.
     pub fn of_a_minute(count: u64, milliseconds: u64) -> Self {
         let (elapsed_ns, each_ns) = (60_000 * MILLISECOND, milliseconds * MILLISECOND);
@@ -94,8 +45,20 @@ impl Case {
             all_pauses: Some(pauses),
             ..Summary::default()
         };
-        let (reached, meanings) = (Reached::new(), &Meanings::NONE);
-        Self { summary, growth: None, is_filtered: false, reached, meanings }
+        Self {
+            summary,
+            cpu_ns: None,
+            growth: None,
+            reached: Reached::new(),
+            gaps: Box::leak(Box::default()),
+            process_alarms: Box::leak(Box::default()),
+            meanings: &Meanings::NONE,
+        }
+    }
+
+    pub fn with_cpu(mut self, collector_ms: u64, program_ms: u64) -> Self {
+        self.summary.collector_cpu_ns = Some(collector_ms * MILLISECOND);
+        Self { cpu_ns: Some((collector_ms + program_ms) * MILLISECOND), ..self }
     }
 
     /// Turns its pauses into stalls called `name`.

@@ -1,6 +1,11 @@
 //! A program that calls for collections itself.
 
-use super::case::{Case, MIN_COST_NS, alarm, share};
+use super::{
+    case::Case,
+    costs::Costs,
+    stops::Cause,
+    wording::{alarm, share},
+};
 use crate::{
     analysis::{
         sums::add,
@@ -9,11 +14,6 @@ use crate::{
     record::{Finding, GenerationOrder, Meanings, Span},
     sys::text::printable,
 };
-
-/// Fewer pauses than this are a one-off, unless they are long.
-const MIN_PAUSES: u64 = 3;
-/// They must take this share of the time in pauses.
-const MIN_SHARE: f64 = 0.1;
 
 #[derive(Default)]
 pub struct ExplicitPauses {
@@ -28,19 +28,23 @@ pub struct ExplicitPauses {
 }
 
 impl ExplicitPauses {
-    pub fn add(&mut self, pause: &Span, meanings: &Meanings) {
+    /// Returns whether the program asked for `pause`. One that was due anyway does not count:
+    /// without the call it would only run at a worse moment.
+    pub fn add(&mut self, pause: &Span, meanings: &Meanings) -> bool {
         match (pause.facts.explicit, &meanings.generation_order) {
+            _ if pause.facts.due == Some(true) => return false,
             (Some(true), _) => {}
             (None, Some(order)) if self.breaks(order, pause) => {
                 self.inferred_call = Some(order.call);
             }
-            _ => return,
+            _ => return false,
         }
         self.count += 1;
         add(&mut self.total_ns, pause.duration_ns);
         if self.first_reason.is_none() {
             self.first_reason = pause.facts.reason.clone();
         }
+        true
     }
 
     /// Follows the order of the collections, and says whether `pause` is out of turn.
@@ -63,12 +67,18 @@ impl ExplicitPauses {
         self.inferred_call = self.inferred_call.or(other.inferred_call);
     }
 
-    pub fn find(&self, case: &Case) -> Option<Finding> {
-        let is_habit = self.count >= MIN_PAUSES || self.total_ns >= MIN_COST_NS;
-        let of_paused = share(self.total_ns, case.summary.gc_ns).min(1.0);
-        if !is_habit || of_paused < MIN_SHARE {
-            return None;
-        }
+    /// Their share of the time in pauses.
+    pub fn share(&self, case: &Case) -> f64 {
+        share(self.total_ns, case.summary.gc_ns).min(1.0)
+    }
+
+    pub fn find(&self, case: &Case, costs: &Costs) -> Option<Finding> {
+        let of_stops = costs.blame_for_stops(&[Cause::Explicit]).map(|_| self.total_ns);
+        let cost_ns = of_stops.max(costs.blame_for_cpu(true))?;
+        let cost = match costs.cpu_used(case) {
+            Some(cpu_used) if of_stops.is_none() => cpu_used,
+            _ => costs.time_stopped(),
+        };
         let pauses = count(self.count, "pause");
         let pauses = match (&self.first_reason, self.inferred_call) {
             (Some(reason), _) => format!("{pauses} with the reason {}", printable(reason)),
@@ -78,18 +88,18 @@ impl ExplicitPauses {
         let caller = case.summary.triggers.iter().find(|trigger| trigger.explicit);
         let place = caller.map(|it| format!(" at {}", printable(&it.at))).unwrap_or_default();
         let text = format!(
-            "The program calls for collections itself: {pauses} took {}, {} of the time in pauses. \
-             Remove the call{place}, unless it is intended.",
+            "The program calls for collections itself: {pauses} took {}, {} of the time in pauses, \
+             and {cost}. Remove the call{place}, unless it is intended.",
             time(self.total_ns),
-            percent(of_paused),
+            percent(self.share(case)),
         );
-        Some(alarm("explicit-gc", text))
+        Some(alarm("explicit-gc", cost_ns, text))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{super::case::MILLISECOND, *};
+    use super::{super::wording::MILLISECOND, *};
 
     #[test]
     fn full_collections_out_of_turn_are_explicit_only_where_the_runtime_has_that_order() {
@@ -102,11 +112,20 @@ mod tests {
                 let pause = Span { name: name.into(), duration_ns: MILLISECOND, ..Span::default() };
                 explicit.add(&pause, meanings);
             }
-            Some(explicit.find(&Case::of_a_minute(10, 1))?.text)
+            let (case, costs) = Costs::of_stops(explicit.count, &[(Cause::Explicit, 100)]);
+            Some(explicit.find(&case, &costs)?.text)
         };
         let found = text("2 2 0 2 2 2", &ordered).unwrap();
         assert!(found.contains("at least 3 pauses from collect()"), "{found}");
         assert_eq!(text("2 2 1 2 2 2", &ordered), None);
         assert_eq!(text("2 2 0 2 2 2", &Meanings::NONE), None);
+    }
+
+    #[test]
+    fn a_few_cheap_calls_are_no_alarm() {
+        let explicit =
+            ExplicitPauses { count: 20, total_ns: 200 * MILLISECOND, ..Default::default() };
+        let (case, costs) = Costs::of_stops(20, &[(Cause::Explicit, 10)]);
+        assert!(explicit.find(&case, &costs).is_none());
     }
 }

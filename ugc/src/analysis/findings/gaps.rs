@@ -1,44 +1,123 @@
-//! What the figures lack. These findings say nothing about the program, and raise no alarm.
+//! What was not seen. These findings say nothing about the program, and raise no alarm, but each
+//! withholds the all-clear.
 
-use super::case::{Case, remark};
+use std::collections::BTreeMap;
+
+use super::wording::{ALL_CLEAR, INCOMPLETE, remark};
 use crate::{
-    analysis::units::count,
-    record::{Finding, Summary},
+    analysis::{bound::Reached, units::count},
+    record::{Finding, Gap, Record, Summary, Text},
+    sys::text::printable,
 };
 
-pub fn missing_collections(case: &Case) -> Option<Finding> {
-    let Summary { lost_hits, untraced_processes, .. } = case.summary;
-    let mut causes = Vec::new();
-    if lost_hits > 0 {
-        causes.push(format!("ugc lost {}", count(lost_hits, "event")));
+/// Bounds memory. A recording may name any number of causes, and one is enough to do the job.
+const MAX_CAUSES: usize = 8;
+
+/// The latest gap of each cause.
+#[derive(Clone, Default)]
+pub struct Gaps(BTreeMap<Text, Gap>);
+
+impl Gaps {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
-    if untraced_processes > 0 {
-        causes.push(format!(
-            "ugc traced only a sample of a large or churning pool, and left out {}",
-            count(untraced_processes, "process")
-        ));
+
+    pub fn add(&mut self, gap: &Gap) {
+        self.0.insert(gap.cause.clone(), gap.clone());
+        if self.0.len() > MAX_CAUSES {
+            self.0.pop_last();
+        }
     }
-    if case.is_filtered {
-        causes.push("the recording was made with -M, -F, --where, --explicit or -S".into());
+
+    /// Takes `record` if it tells of a gap that concerns every process.
+    pub fn note_if_of_all(&mut self, record: &Record) {
+        match record {
+            Record::Gap(gap) if gap.pid.is_none() => self.add(gap),
+            Record::Start(start) if start.is_filtered() => self.add(&Gap {
+                pid: None,
+                cause: "filtered".into(),
+                text: "the recording was made with -M, -F, --where, --explicit or -S, so \
+                       collections may be missing. Record without those"
+                    .into(),
+            }),
+            _ => {}
+        }
     }
-    let text = format!("Collections may be missing, because {}.", causes.join(", and because "));
-    (!causes.is_empty()).then(|| remark("incomplete", text))
+
+    pub fn merge(&mut self, other: Self) {
+        other.0.values().for_each(|gap| self.add(gap));
+    }
+
+    /// Returns those of the interval that ends, and keeps those that last.
+    pub fn close(&mut self) -> Self {
+        let all = self.clone();
+        self.0.retain(|_, gap| gap.lasts());
+        all
+    }
+
+    pub fn withhold_all_clear(&self, findings: &mut Vec<Finding>) {
+        findings.retain(|finding| self.is_empty() || finding.name != ALL_CLEAR);
+        let after_alarms = findings.partition_point(|finding| finding.alarm);
+        let said = self.0.values().map(|gap| unseen(&printable(&gap.text)));
+        findings.splice(after_alarms..after_alarms, said);
+    }
 }
 
-pub fn reached_bounds(case: &Case) -> impl Iterator<Item = Finding> {
-    case.reached.iter().map(|bound| remark("limit-reached", format!("{bound}.")))
+/// `what` says what was not seen, and how to see it.
+pub fn unseen(what: &str) -> Finding {
+    remark(INCOMPLETE, format!("Not everything was seen: {what}."))
+}
+
+pub fn missing_collections(summary: &Summary) -> impl Iterator<Item = Finding> {
+    let Summary { lost_hits, untraced_processes, .. } = *summary;
+    let lost = (lost_hits > 0).then(|| {
+        format!(
+            "ugc lost {}, so collections may be missing. Trace fewer processes, and write to a \
+             file with -o",
+            count(lost_hits, "event")
+        )
+    });
+    let left_out = (untraced_processes > 0).then(|| {
+        format!(
+            "ugc traced only a sample of a large or churning pool, and left out {}. Choose fewer, \
+             by PID or with --match",
+            count(untraced_processes, "process")
+        )
+    });
+    lost.into_iter().chain(left_out).map(|what| unseen(&what))
+}
+
+pub fn reached_bounds(reached: &Reached) -> impl Iterator<Item = Finding> {
+    reached.iter().map(|bound| remark("limit-reached", format!("{bound}.")))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{super::wording::alarm, *};
+    use crate::record::GapCause;
 
     #[test]
-    fn every_cause_of_missing_collections_is_named() {
-        let mut case = Case::of_a_minute(1, 1);
-        assert!(missing_collections(&case).is_none());
-        (case.summary.lost_hits, case.is_filtered) = (2, true);
-        let text = missing_collections(&case).unwrap().text;
-        assert!(text.contains("lost 2 events, and because the recording"), "{text}");
+    fn a_gap_takes_the_place_of_the_all_clear_and_follows_an_alarm() {
+        let mut gaps = Gaps::default();
+        for text in ["1 child", "2 children"] {
+            gaps.add(&Gap::new(GapCause::Children, None, text.into()));
+        }
+        let texts = |first: Finding| {
+            let mut findings = vec![first];
+            gaps.withhold_all_clear(&mut findings);
+            Vec::from_iter(findings.into_iter().map(|finding| finding.text))
+        };
+        let unseen = "Not everything was seen: 2 children.";
+        assert_eq!(texts(remark(ALL_CLEAR, "Fine.".into())), [unseen]);
+        assert_eq!(texts(alarm("a", 1, "Bad.".into())), ["Bad.", unseen]);
+    }
+
+    #[test]
+    fn an_interruption_concerns_only_its_own_interval() {
+        for (cause, lasts) in [(GapCause::Interruption, false), (GapCause::BlindSpot, true)] {
+            let mut gaps = Gaps::default();
+            gaps.add(&Gap::new(cause, Some(1), String::new()));
+            assert_eq!([gaps.close().is_empty(), gaps.close().is_empty()], [false, !lasts]);
+        }
     }
 }

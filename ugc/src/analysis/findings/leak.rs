@@ -30,7 +30,7 @@ pub fn find(case: &Case) -> Option<Finding> {
         time(span_ns),
         healthy_cause.unwrap_or(LIKELY_LEAK),
     );
-    Some(Finding { name, alarm: healthy_cause.is_none(), text })
+    Some(Finding { name, alarm: healthy_cause.is_none(), text, cost_ns: None })
 }
 
 #[cfg(test)]

@@ -1,6 +1,11 @@
 //! Threads that wait for memory, or are made to mark, because the collector cannot keep up.
 
-use super::case::{Case, MIN_COST_NS, alarm, share};
+use super::{
+    case::Case,
+    costs::{Costs, MIN_COST_NS},
+    stops::NOTICEABLE_NS,
+    wording::{alarm, share},
+};
 use crate::{
     analysis::{
         sums::add,
@@ -9,8 +14,10 @@ use crate::{
     record::{Finding, Span},
 };
 
-/// The share of time in mark assists that is an alarm. A healthy program spends a little on them in
-/// most cycles.
+/// Stalls that add up to this share of the time are an alarm, and so is a noticeable one.
+const MUCH_STALLED_SHARE: f64 = 0.01;
+/// The share of the CPU time in mark assists that is an alarm. A healthy program spends a little on
+/// them in most cycles.
 const MUCH_ASSIST_SHARE: f64 = 0.05;
 
 #[derive(Default)]
@@ -27,46 +34,75 @@ impl MarkAssists {
         add(&mut self.total_ns, other.total_ns);
     }
 
-    pub fn find(&self, case: &Case) -> Option<Finding> {
+    /// An assist's time includes its wait for a CPU, so
+    /// it counts only as a part of the collector's CPU time, where that is known.
+    fn are_much(&self, case: &Case, costs: &Costs) -> bool {
+        let collector_ns = case.summary.collector_cpu_ns;
+        let assist_ns = self.total_ns.min(collector_ns.unwrap_or(u64::MAX));
+        assist_ns >= MIN_COST_NS
+            && case.cpu_ns.is_some_and(|cpu_ns| share(assist_ns, cpu_ns) >= MUCH_ASSIST_SHARE)
+            && (collector_ns.is_none() || costs.blame_for_cpu(false).is_some())
+    }
+
+    pub fn find(&self, case: &Case, costs: &Costs) -> Option<Finding> {
         let (summary, assist_ns) = (&case.summary, self.total_ns);
         let stalls = summary.stalls.iter().filter(|stall| !stall.pause);
         let stalled_ns = summary.thread_stalled_ns.saturating_sub(assist_ns);
-        let assists_much =
-            assist_ns >= MIN_COST_NS && share(assist_ns, summary.whole_ns()) >= MUCH_ASSIST_SHARE;
-        let evidence = match stalls.max_by_key(|stall| stall.total_ns) {
-            Some(stalls) if case.matters(stalls.total_ns, stalls.max_ns) => format!(
-                "{} took {}, and the longest {}",
-                count(stalls.count, &format!("{} stall", stalls.name)),
-                time(stalls.total_ns),
-                time(stalls.max_ns),
-            ),
-            None if case.matters(stalled_ns, stalled_ns) => {
-                format!("they have waited for {}, and still do", time(stalled_ns))
+        let matter = |total_ns, longest_ns| {
+            total_ns >= MIN_COST_NS
+                && (share(total_ns, summary.whole_ns()) >= MUCH_STALLED_SHARE
+                    || longest_ns >= NOTICEABLE_NS)
+        };
+        let (cost_ns, evidence) = match stalls.max_by_key(|stall| stall.total_ns) {
+            Some(stalls) if matter(stalls.total_ns, stalls.max_ns) => {
+                let many = count(stalls.count, &format!("{} stall", stalls.name));
+                let [total, longest] = [stalls.total_ns, stalls.max_ns].map(time);
+                (stalls.total_ns, format!("{many} took {total}, and the longest {longest}"))
             }
-            _ if assists_much => {
-                format!("they were made to help with marking for {}", time(assist_ns))
+            None if matter(stalled_ns, stalled_ns) => {
+                (stalled_ns, format!("they have waited for {}, and still do", time(stalled_ns)))
+            }
+            _ if self.are_much(case, costs) => {
+                let evidence =
+                    format!("they were made to help with marking for {}", time(assist_ns));
+                (assist_ns.min(summary.collector_cpu_ns.unwrap_or(u64::MAX)), evidence)
             }
             _ => return None,
         };
         let text = format!(
-            "Threads stall for memory: in {}, {evidence}. The collector cannot keep up: give it a \
-             larger heap, or allocate less.",
-            time(summary.elapsed_ns)
+            "Threads stall for memory, because the collector cannot keep up: in {}, {evidence}. {}.",
+            time(summary.elapsed_ns),
+            case.meanings.to_collect_less,
         );
-        Some(alarm("memory-stalls", text))
+        // Many threads may stall at once, and the process can get no more back than all its time.
+        Some(alarm("memory-stalls", cost_ns.min(summary.whole_ns()), text))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{super::case::MILLISECOND, *};
+    use super::{
+        super::{stops::Stops, wording::MILLISECOND},
+        *,
+    };
+
+    fn is_found(case: &Case, assist_ms: u64) -> bool {
+        let costs = Costs::new(case, Stops::default(), 0.0);
+        MarkAssists { total_ns: assist_ms * MILLISECOND }.find(case, &costs).is_some()
+    }
 
     #[test]
-    fn stalls_must_matter_and_assists_must_take_a_twentieth_of_the_time() {
-        let is_found = |stalls, assist_ms: u64| {
-            let case = Case::of_a_minute(stalls, 10).into_stalls("allocation", false);
-            MarkAssists { total_ns: assist_ms * MILLISECOND }.find(&case).is_some()
-        };
-        assert_eq!([is_found(60, 0), is_found(59, 2999), is_found(59, 3000)], [true, false, true]);
+    fn stalls_must_matter() {
+        let stalls = |count| Case::of_a_minute(count, 10).into_stalls("allocation", false);
+        assert_eq!([is_found(&stalls(60), 0), is_found(&stalls(59), 0)], [true, false]);
+    }
+
+    #[test]
+    fn assists_are_judged_against_cpu_time() {
+        let using =
+            |collector_ms, program_ms| Case::of_a_minute(1, 1).with_cpu(collector_ms, program_ms);
+        assert!(is_found(&using(9000, 51_000), 3000));
+        assert!(!is_found(&using(300_000, 1_620_000), 3000), "on 32 CPUs");
+        assert!(!is_found(&using(3000, 57_000), 9000), "while they wait for a CPU");
     }
 }

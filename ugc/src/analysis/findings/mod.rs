@@ -1,41 +1,60 @@
 //! The verdicts that lead a summary. Each gives its evidence, and says what to do.
 //!
-//! A rule is one file: evidence in, at most one finding out. Most need only the [`Case`]. A rule
-//! that needs totals which no summary shows keeps them itself, as a field of [`Evidence`].
+//! An alarm needs a cost. So the rules go in two steps: `costs` decides whether the stops or the
+//! collector's CPU time matter, and then each cause with a fair share of that gets its own finding.
+//!
+//! A rule is one file: evidence in, findings out. Most need only the [`Case`] and its `Costs`. A
+//! rule that needs totals which no summary shows keeps them itself, as a field of [`Evidence`].
 //! docs/findings.md lists the thresholds.
 
 mod all_clear;
 mod case;
-mod cost;
+mod costs;
 mod explicit;
+mod full_heap;
 mod gaps;
 mod leak;
 mod memory_stalls;
+mod process_alarms;
 mod promotion;
 mod safepoints;
+mod stops;
 mod waits;
+mod wording;
+mod work;
 
-pub use self::{all_clear::LEAK_UNTOLD, case::Case};
+use std::cmp::Reverse;
+
+pub use self::{all_clear::LEAK_UNTOLD, case::Case, gaps::Gaps, process_alarms::ProcessAlarms};
 use self::{
-    explicit::ExplicitPauses, memory_stalls::MarkAssists, promotion::Promotion, waits::Waits,
+    costs::Costs, explicit::ExplicitPauses, full_heap::FullestPool, memory_stalls::MarkAssists,
+    promotion::Promotion, stops::StopsByHeap,
 };
 use crate::record::{Finding, Meanings, Span};
 
 /// The totals that findings rest on, beyond those that a summary shows.
 #[derive(Default)]
 pub struct Evidence {
-    waits: Waits,
+    stops: StopsByHeap,
     explicit: ExplicitPauses,
     assists: MarkAssists,
     promotion: Promotion,
+    pool: FullestPool,
 }
 
 impl Evidence {
-    pub fn add_pause(&mut self, pause: &Span, meanings: &Meanings) {
-        self.waits.add(pause);
-        self.explicit.add(pause, meanings);
-        self.assists.add(pause);
-        self.promotion.add(pause);
+    pub fn add(&mut self, span: &Span, meanings: &Meanings) {
+        self.pool.add(span);
+        let is_explicit = if span.is_pause() {
+            self.assists.add(span);
+            self.promotion.add(span);
+            self.explicit.add(span, meanings)
+        } else {
+            span.is_explicit()
+        };
+        if span.pause && span.has_ended() {
+            self.stops.add(span, is_explicit);
+        }
     }
 
     /// Notes that events were lost, so the next collection may not directly follow the last.
@@ -44,31 +63,68 @@ impl Evidence {
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.waits.merge(other.waits);
+        self.stops.merge(other.stops);
         self.explicit.merge(other.explicit);
         self.assists.merge(other.assists);
         self.promotion.merge(other.promotion);
+        self.pool.merge(other.pool);
     }
 
-    /// The findings, of which there is always at least one.
+    /// The findings, of which there is always at least one. Alarms come first, the costliest first.
     pub fn findings(&self, case: &Case) -> Vec<Finding> {
-        let outside_cause = self.waits.find(case).or_else(|| safepoints::find(case));
-        // Advice on the collector would mislead where the collector is not what is slow.
-        let cost = cost::find(case, self.waits.explained_ns()).filter(|_| outside_cause.is_none());
+        let costs = Costs::new(case, self.stops.worst(), self.explicit.share(case));
+        let (work, stalls) = (work::find(case, &costs), self.assists.find(case, &costs));
+        let of_collector = work.iter().chain(&stalls).filter_map(|it| it.cost_ns).max();
         let found = [
-            outside_cause,
+            of_collector.and_then(|cost_ns| self.pool.find(case, cost_ns)),
+            work,
+            stalls,
+            of_collector.and_then(|cost_ns| self.promotion.find(cost_ns)),
+            self.explicit.find(case, &costs),
+            safepoints::find(case, &costs),
             leak::find(case),
-            self.explicit.find(case),
-            self.assists.find(case),
-            self.promotion.find(case),
-            cost,
-            gaps::missing_collections(case),
         ];
-        let mut findings = Vec::from_iter(found.into_iter().flatten());
-        if findings.is_empty() {
-            findings.push(all_clear::find(case));
+        let mut findings = Vec::from_iter(found.into_iter().flatten().chain(waits::find(&costs)));
+        case.process_alarms.add_to(&mut findings, &case.summary);
+        findings.sort_by_key(|finding| Reverse((finding.alarm, finding.cost_ns)));
+
+        findings.extend(gaps::missing_collections(&case.summary));
+        if findings.is_empty() && !case.reached.iter().any(|bound| bound.may_hide_fault()) {
+            findings.push(all_clear::find(case, &costs));
         }
-        findings.extend(gaps::reached_bounds(case));
+        case.gaps.withhold_all_clear(&mut findings);
+        findings.extend(gaps::reached_bounds(&case.reached));
         findings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{wording::MILLISECOND, *};
+    use crate::record::Bottleneck;
+
+    /// The findings of a minute with `count` pauses, each of which works and then waits for a CPU.
+    fn names(count: u64, [work_ms, wait_ms]: [u64; 2], program_ms: u64) -> Vec<&'static str> {
+        let mut pause = Span { pause: true, gc: true, ..Span::default() };
+        pause.duration_ns = (work_ms + wait_ms) * MILLISECOND;
+        (pause.facts.runqueue_ns, pause.facts.bottleneck) =
+            (Some(wait_ms * MILLISECOND), Some(Bottleneck::GcWork));
+        let mut evidence = Evidence::default();
+        (0..count).for_each(|_| evidence.add(&pause, &Meanings::NONE));
+        let case =
+            Case::of_a_minute(count, work_ms + wait_ms).with_cpu(count * work_ms, program_ms);
+        Vec::from_iter(evidence.findings(&case).iter().map(|finding| finding.name))
+    }
+
+    #[test]
+    fn no_cause_hides_another_and_the_costliest_comes_first() {
+        assert_eq!(names(1000, [20, 10], 9000), ["much-time-stopped", "cpu-contention"]);
+        assert_eq!(names(1000, [4, 36], 1000), ["cpu-contention", "much-cpu"]);
+        assert_eq!(names(10, [30, 500], 9000), ["cpu-contention"]);
+    }
+
+    #[test]
+    fn a_busy_host_is_no_alarm_while_it_costs_little() {
+        assert_eq!(names(200, [2, 18], 9000), ["nothing-wrong"]);
     }
 }

@@ -1,6 +1,6 @@
 //! A nursery whose contents mostly survive.
 
-use super::case::{Case, alarm, share};
+use super::wording::{alarm, share};
 use crate::{
     analysis::{
         sums::add,
@@ -21,10 +21,11 @@ pub struct Promotion {
     /// than half of the contents.
     nursery_bytes: u64,
     promoted_bytes: u64,
+    total_ns: u64,
 }
 
 impl Promotion {
-    pub fn add(&mut self, Span { facts, .. }: &Span) {
+    pub fn add(&mut self, Span { facts, duration_ns, .. }: &Span) {
         // Some runtimes call all that survives a major collection promoted.
         let promoted = facts.promoted_bytes.filter(|_| facts.kind != Some(Kind::Major));
         let Some(promoted) = promoted else { return };
@@ -34,6 +35,7 @@ impl Promotion {
         };
         if let Some(freed) = freed {
             self.pauses += 1;
+            add(&mut self.total_ns, *duration_ns);
             add(&mut self.nursery_bytes, promoted.saturating_add(freed));
             add(&mut self.promoted_bytes, promoted);
         }
@@ -41,25 +43,26 @@ impl Promotion {
 
     pub fn merge(&mut self, other: Self) {
         self.pauses += other.pauses;
+        add(&mut self.total_ns, other.total_ns);
         add(&mut self.nursery_bytes, other.nursery_bytes);
         add(&mut self.promoted_bytes, other.promoted_bytes);
     }
 
-    pub fn find(&self, case: &Case) -> Option<Finding> {
-        let Self { pauses, nursery_bytes, promoted_bytes } = *self;
-        let is_most = pauses >= MIN_PAUSES && promoted_bytes > nursery_bytes / 2;
-        if !is_most || !case.matters(case.summary.gc_ns, case.longest_pause_ns()) {
+    /// `cost_ns` is that of the collector's work, which matters.
+    pub fn find(&self, cost_ns: u64) -> Option<Finding> {
+        let Self { pauses, nursery_bytes, promoted_bytes, total_ns } = *self;
+        if pauses < MIN_PAUSES || promoted_bytes <= nursery_bytes / 2 {
             return None;
         }
         let text = format!(
             "The nursery promotes most of its contents: {} of {} ({}) in {}. Objects outlive it, \
-             so each is copied: make it larger, or hold on to them for less time.",
+             so each is copied: hold on to them for less time, or make the nursery larger.",
             size(promoted_bytes),
             size(nursery_bytes),
             percent(share(promoted_bytes, nursery_bytes)),
             count(pauses, "minor collection"),
         );
-        Some(alarm("promotion", text))
+        Some(alarm("promotion", total_ns.min(cost_ns), text))
     }
 }
 
@@ -68,12 +71,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_needs_many_pauses_that_promote_most_and_that_matter() {
-        let is_found = |pauses, promoted_bytes, milliseconds| {
-            let promotion = Promotion { pauses, nursery_bytes: 100, promoted_bytes };
-            promotion.find(&Case::of_a_minute(pauses, milliseconds)).is_some()
+    fn it_needs_many_pauses_that_promote_most() {
+        let is_found = |pauses, promoted_bytes| {
+            Promotion { pauses, nursery_bytes: 100, promoted_bytes, total_ns: 1 }.find(1).is_some()
         };
-        assert!(is_found(10, 51, 50));
-        assert_eq!([is_found(9, 51, 50), is_found(10, 50, 50), is_found(10, 51, 49)], [false; 3]);
+        assert_eq!([is_found(10, 51), is_found(9, 51), is_found(10, 50)], [true, false, false]);
     }
 }

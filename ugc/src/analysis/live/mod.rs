@@ -38,7 +38,7 @@ impl LiveMemory {
     /// Takes a record of this process. Returns whether it held a reading.
     pub fn add(&mut self, record: &Record) -> bool {
         self.has_heap_sizes |=
-            record.collection().is_some_and(|it| it.facts.heap_after_bytes.is_some());
+            record.collection_or_cycle().is_some_and(|it| it.facts.heap_after_bytes.is_some());
         let Some(reading) = self.reader.read(record, self.meanings) else { return false };
         let new = || Trend::new(reading);
         let trend = match reading.source {

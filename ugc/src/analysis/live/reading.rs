@@ -59,7 +59,7 @@ impl Reader {
             let (time_ns, bytes) = (memory.time_ns, memory.rss_bytes);
             return Some(Reading { source: Source::Resident, time_ns, bytes });
         }
-        let collection = record.collection()?;
+        let collection = record.collection_or_cycle()?;
         match collection.facts.heap_after_bytes {
             Some(bytes) => self.read_size(collection, bytes),
             None if meanings.ends_of_marking.contains(&&*collection.name) => self.end_marking(),

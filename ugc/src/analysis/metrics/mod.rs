@@ -38,7 +38,6 @@ pub type Labels = Arc<[(&'static str, String)]>;
 #[derive(Default)]
 pub struct Totals {
     by: By,
-    has_bottlenecks: bool,
     clock: WallClock,
     labels: ByRuntime<Labels>,
     groups: HashMap<Labels, LabelGroup>,
@@ -50,9 +49,8 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// `has_bottlenecks` says whether pauses will have the facts of `--why`.
-    pub fn new(by: By, has_bottlenecks: bool) -> Self {
-        Self { by, has_bottlenecks, ..Self::default() }
+    pub fn new(by: By) -> Self {
+        Self { by, ..Self::default() }
     }
 
     pub fn record(&mut self, record: &Record, directory: &Directory) {
@@ -94,7 +92,7 @@ impl Totals {
             .groups
             .entry(labels)
             .or_insert_with(|| LabelGroup::new(self.clock.time_at(now_ns)));
-        group.join(pid, directory.meanings(language), self.has_bottlenecks);
+        group.join(pid, directory.meanings(language));
     }
 
     fn leave(&mut self, labels: Labels, pid: u32, now_ns: u64) {
@@ -166,7 +164,7 @@ mod tests {
     }
 
     fn totals(by: By, records: impl IntoIterator<Item = Record>) -> Totals {
-        let (mut totals, directory) = (Totals::new(by, false), Directory::new(&[].into()));
+        let (mut totals, directory) = (Totals::new(by), Directory::new(&[].into()));
         records.into_iter().for_each(|record| totals.record(&record, &directory));
         totals
     }

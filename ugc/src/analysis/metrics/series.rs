@@ -64,6 +64,8 @@ pub struct Running {
     /// By name: the number of collections, and the lengths of those that were pauses.
     pub kinds: BTreeMap<String, (u64, Option<Histogram>)>,
     pub promoted_bytes: Option<u64>,
+    pub cpu_ns: Option<u64>,
+    pub collector_cpu_ns: Option<u64>,
     pub bottleneck_ns: BTreeMap<Bottleneck, u64>,
     pub current_pause_ns: u64,
     pub live_heap: Memory,
@@ -105,7 +107,7 @@ impl LabelGroup {
         Self { series: Series { attach_time, ..Series::default() }, ..Self::default() }
     }
 
-    pub fn join(&mut self, pid: u32, meanings: &'static Meanings, has_bottlenecks: bool) {
+    pub fn join(&mut self, pid: u32, meanings: &'static Meanings) {
         let member = Member {
             lost: LostTime::default(),
             counted_ns: [0; 2],
@@ -115,11 +117,9 @@ impl LabelGroup {
         self.members.insert(pid, member);
         let running = self.series.running.get_or_insert_default();
         running.processes = self.members.len() as u64;
-        if has_bottlenecks {
-            // These exist at 0, so that PromQL's `increase()` sees the first pause.
-            for bottleneck in Bottleneck::OF_PAUSES {
-                running.bottleneck_ns.entry(bottleneck).or_default();
-            }
+        // These exist at 0, so that PromQL's `increase()` sees the first pause.
+        for bottleneck in Bottleneck::OF_PAUSES {
+            running.bottleneck_ns.entry(bottleneck).or_default();
         }
     }
 
@@ -138,6 +138,11 @@ impl LabelGroup {
         let Some(member) = record.pid().and_then(|pid| self.members.get_mut(&pid)) else { return };
         self.has_new_sizes |= member.live.add(record);
         reached.extend(member.live.reached);
+        if let (Record::Cpu(cpu), Some(running)) = (record, &mut self.series.running) {
+            running.cpu_ns = sums::of_known(running.cpu_ns, Some(cpu.cpu_ns));
+            running.collector_cpu_ns =
+                sums::of_known(running.collector_cpu_ns, cpu.collector_cpu_ns);
+        }
         let Record::Span(span) = record else { return };
         member.lost.add(span);
         let Series { long_pauses, long_thread_stalls, running, .. } = &mut self.series;
@@ -230,7 +235,7 @@ mod tests {
     #[test]
     fn a_long_stall_of_one_thread_is_no_long_pause() {
         let mut group = LabelGroup::default();
-        group.join(0, &Meanings::NONE, false);
+        group.join(0, &Meanings::NONE);
         for duration_ns in [200_000_000, 2_000_000_000] {
             let stall = Span { class: Class::Stall, duration_ns, ..Span::default() };
             group.add(&Record::Span(stall), &mut Reached::new());

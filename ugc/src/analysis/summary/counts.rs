@@ -46,10 +46,11 @@ impl Counts {
         match span.class {
             Class::Collection => self.add_collection(span),
             Class::Stall => drop(self.stalls.add(span)),
-            Class::Ongoing => {}
+            Class::Ongoing | Class::Cycle => {}
         }
+        self.evidence.add(span, meanings);
         if span.is_pause() {
-            self.add_pause(span, meanings);
+            self.add_pause(span);
         }
     }
 
@@ -65,8 +66,7 @@ impl Counts {
         }
     }
 
-    fn add_pause(&mut self, pause: &Span, meanings: &Meanings) {
-        self.evidence.add_pause(pause, meanings);
+    fn add_pause(&mut self, pause: &Span) {
         let bucket = (pause.duration_ns / FIRST_BUCKET_NS).checked_ilog2().map_or(0, |log| log + 1);
         *self.buckets.entry(bucket).or_default() += 1;
         if let Some(bottleneck) = pause.facts.bottleneck {

@@ -5,6 +5,7 @@
 //! and each then becomes a `Summary`. Summaries that are shown together make a batch.
 
 mod counts;
+mod cpu;
 mod heap;
 mod kinds;
 mod period;
@@ -22,6 +23,7 @@ pub use self::{
 };
 use super::{
     directory::Directory,
+    findings::Gaps,
     group::{By, Group},
 };
 use crate::record::{Record, Summary};
@@ -37,8 +39,8 @@ pub type Batch = Vec<Summary>;
 pub struct Summaries {
     tallies: Tallies,
     settings: Settings,
-    /// Whether the records come from a recording that holds only some of the collections.
-    is_filtered: bool,
+    /// Those that concern every process. One may become known only after a process has exited.
+    gaps: Gaps,
     processes: Vec<Summary>,
     services: BTreeMap<Group, Period>,
     /// With intervals, the end of the one that the waiting summaries are of.
@@ -50,7 +52,7 @@ impl Summaries {
         Self {
             tallies: Tallies::new(settings.by, settings.interval_ns),
             settings,
-            is_filtered: false,
+            gaps: Gaps::default(),
             processes: Vec::new(),
             services: BTreeMap::new(),
             batch_end: None,
@@ -60,7 +62,12 @@ impl Summaries {
     /// Returns the batches that `record` completes.
     pub fn record(&mut self, record: &Record, directory: &Directory) -> Vec<Batch> {
         if let Record::Start(start) = record {
-            self.is_filtered = self.settings.is_replay && start.is_filtered();
+            // The trace of one process ends soon after it, and may find a gap until then.
+            self.settings.gathers |= !start.is_wide();
+        }
+        // A live summary has the collections that the rows leave out.
+        if self.settings.is_replay || !matches!(record, Record::Start(_)) {
+            self.gaps.note_if_of_all(record);
         }
         let (periods, mut done) = (self.tallies.record(record, directory), Vec::new());
         let has_closed_any = !periods.is_empty();
@@ -88,7 +95,7 @@ impl Summaries {
         }
         self.batch_end = end;
         match self.settings.by {
-            By::Process => self.processes.push(period.summary(self.settings, self.is_filtered)),
+            By::Process => self.processes.push(period.summary(self.settings)),
             By::Service => merge_by_service(&mut self.services, period),
         }
     }
@@ -96,7 +103,8 @@ impl Summaries {
     fn close_batch(&mut self, done: &mut Vec<Batch>) {
         let services = mem::take(&mut self.services).into_values();
         let mut batch = mem::take(&mut self.processes);
-        batch.extend(services.map(|period| period.summary(self.settings, self.is_filtered)));
+        batch.extend(services.map(|period| period.summary(self.settings)));
+        batch.iter_mut().for_each(|summary| self.gaps.withhold_all_clear(&mut summary.findings));
         rank(&mut batch);
         if !batch.is_empty() {
             done.push(batch);
@@ -120,9 +128,11 @@ pub fn merge_by_service(services: &mut BTreeMap<Group, Period>, period: Period) 
     }
 }
 
-/// Sorts the summaries with an alarm first, and then by the time lost, most first.
+/// Sorts the summaries with an alarm first, by its cost, and then by the time lost, most first.
 pub fn rank(summaries: &mut [Summary]) {
-    summaries.sort_by_key(|summary| Reverse((summary.has_alarm(), summary.lost_ns())));
+    summaries.sort_by_key(|summary| {
+        Reverse((summary.has_alarm(), summary.cost_ns(), summary.lost_ns()))
+    });
 }
 
 #[cfg(test)]
@@ -142,7 +152,7 @@ mod tests {
             change(&mut pause, number);
             tallies.record(&Record::Span(pause), &directory);
         }
-        let summary = tallies.finish().next().unwrap().summary(Settings::default(), false);
+        let summary = tallies.finish().next().unwrap().summary(Settings::default());
         summary.findings.into_iter().map(|finding| finding.text).collect()
     }
 
@@ -165,7 +175,8 @@ mod tests {
             (Bound::Pools, in_own_pool),
         ] {
             assert_eq!(findings(bound.limit() - 1, change).len(), 1);
-            assert_eq!(findings(bound.limit() + 1, change)[1..], [format!("{bound}.")]);
+            let beyond = findings(bound.limit() + 1, change);
+            assert_eq!(beyond[usize::from(!bound.may_hide_fault())..], [format!("{bound}.")]);
         }
     }
 }

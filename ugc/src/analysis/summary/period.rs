@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::{counts::Counts, heap::HeapFigures, kinds, settings::Settings};
+use super::{counts::Counts, cpu::CpuTotals, heap::HeapFigures, kinds, settings::Settings};
 use crate::{
     analysis::{
         bound::Reached,
         directory::Owner,
         durations::Durations,
-        findings::Case,
+        findings::{Case, Gaps, ProcessAlarms},
         group::By,
         live::{Growth, Source},
         sums::{self, add},
@@ -28,6 +28,7 @@ pub struct Period {
     pub init_cpu_ns: Option<u64>,
     pub gc_ns: u64,
     pub gc_cpu_ns: Option<u64>,
+    pub cpu: CpuTotals,
     pub stopped_ns: u64,
     pub thread_stalled_ns: u64,
     pub current_pause_ns: Option<u64>,
@@ -39,10 +40,19 @@ pub struct Period {
     pub heap: HeapFigures,
     pub counts: Counts,
     pub reached: Reached,
+    pub gaps: Gaps,
+    /// Those of the processes that were merged, each judged by itself.
+    pub process_alarms: ProcessAlarms,
 }
 
 impl Period {
-    pub fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, mut other: Self) {
+        for period in [&mut *self, &mut other] {
+            period.judge_as_process();
+        }
+        self.process_alarms.merge(other.process_alarms);
+        self.gaps.merge(other.gaps);
+        self.cpu.merge(other.cpu);
         self.processes += other.processes;
         (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
         add(&mut self.traced_ns, other.traced_ns);
@@ -62,13 +72,26 @@ impl Period {
         self.reached.extend(other.reached);
     }
 
+    /// One sick worker would vanish in the sums of a service.
+    fn judge_as_process(&mut self) {
+        if self.processes == 1 {
+            let findings = self.summary(Settings::default()).findings;
+            self.process_alarms = ProcessAlarms::of(self.owner.pid, findings);
+        }
+    }
+
+    /// The CPU time of its processes. Where a replay has cut off their `process` and `exit` records,
+    /// that is the sum of the `cpu` records between.
+    pub fn process_cpu_ns(&self) -> Option<u64> {
+        self.cpu_ns.or(Some(self.cpu.process_ns).filter(|&cpu_ns| cpu_ns > 0))
+    }
+
     /// The durations of the pauses of all kinds.
     pub fn pauses(&self) -> Durations {
         self.counts.kinds.durations(|is_pause| is_pause)
     }
 
-    /// `is_filtered` says that the records come from a recording of only some of the collections.
-    pub fn summary(&self, settings: Settings, is_filtered: bool) -> Summary {
+    pub fn summary(&self, settings: Settings) -> Summary {
         let Self { owner, counts, .. } = self;
         let is_service = settings.by == By::Service;
         let share =
@@ -90,6 +113,9 @@ impl Period {
             gc_cpu_ns: self.gc_cpu_ns,
             gc_fraction: share(self.gc_ns, self.traced_ns),
             gc_cpu_fraction: cpu.and_then(|(gc, all)| share(gc, all)),
+            collector_cpu_ns: self.cpu.collector_ns,
+            collector_cpu_fraction: (self.cpu.collector_ns.zip(self.process_cpu_ns()))
+                .and_then(|(collector, all)| share(collector, all)),
             stopped_ns: self.stopped_ns,
             stopped_fraction: share(self.stopped_ns, self.traced_ns),
             thread_stalled_ns: self.thread_stalled_ns,
@@ -116,8 +142,15 @@ impl Period {
 
         let mut reached = self.reached.clone();
         reached.extend(self.heap.reached().chain(counts.triggers.reached));
-        let case =
-            Case { summary, growth: self.growth, is_filtered, reached, meanings: owner.meanings };
+        let case = Case {
+            summary,
+            cpu_ns: self.process_cpu_ns(),
+            growth: self.growth,
+            reached,
+            gaps: &self.gaps,
+            process_alarms: &self.process_alarms,
+            meanings: owner.meanings,
+        };
         Summary { findings: counts.evidence.findings(&case), ..case.summary }
     }
 }

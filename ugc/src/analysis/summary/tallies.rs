@@ -68,7 +68,9 @@ impl Tallies {
                 self.untraced = *untraced;
                 self.tallies.values_mut().for_each(|tally| tally.add(record));
             }
-            Record::Memory(_) => self.tallies.concerned_by(record).for_each(|it| it.add(record)),
+            Record::Memory(_) | Record::Cpu(_) | Record::Gap(_) => {
+                self.tallies.concerned_by(record).for_each(|tally| tally.add(record));
+            }
             Record::Usage(usage) if self.interval.is_some_and(|it| time.is_multiple_of(it)) => {
                 let open = self.tallies.concerned_by(record).filter(|tally| tally.start < time);
                 done.extend(open.map(|tally| tally.close(time, Some(usage))));

@@ -2,10 +2,16 @@
 
 use std::mem;
 
-use super::{counts::Counts, heap::HeapTotals, period::Period};
+use super::{counts::Counts, cpu::CpuTotals, heap::HeapTotals, period::Period};
 use crate::{
-    analysis::{coverage::Coverage, directory::Owner, live::LiveMemory, lost_time::LostTime},
-    record::{Record, Span, TracedProcess, Untraced, Usage},
+    analysis::{
+        coverage::Coverage,
+        directory::Owner,
+        findings::{Gaps, ProcessAlarms},
+        live::LiveMemory,
+        lost_time::LostTime,
+    },
+    record::{Class, Record, Span, TracedProcess, Untraced, Usage},
 };
 
 pub struct Tally {
@@ -24,6 +30,9 @@ pub struct Tally {
     untraced: Untraced,
     /// The processes that had ceased to be left out when this interval began.
     formerly_untraced: u64,
+    gaps: Gaps,
+    /// Whether the trace gives the collector's CPU time. An idle process then has no record of it.
+    measures_collector: bool,
     totals: Totals,
 }
 
@@ -33,6 +42,7 @@ struct Totals {
     counts: Counts,
     pauses: Coverage,
     lacks_cpu: bool,
+    cpu: Option<CpuTotals>,
 }
 
 impl Tally {
@@ -49,6 +59,8 @@ impl Tally {
             thread_stalled_before: 0,
             untraced,
             formerly_untraced: untraced.former(),
+            gaps: Gaps::default(),
+            measures_collector: false,
             totals: Totals::default(),
         }
     }
@@ -73,15 +85,20 @@ impl Tally {
             Record::Span(span) => self.add_span(span),
             Record::Lost(lost) => self.totals.counts.add_lost(lost.count),
             Record::Untraced(untraced) => self.untraced = *untraced,
+            Record::Gap(gap) => self.gaps.add(gap),
+            Record::Cpu(cpu) => {
+                self.measures_collector = cpu.collector_cpu_ns.is_some();
+                self.totals.cpu.get_or_insert(CpuTotals::IDLE).merge(CpuTotals::of(cpu));
+            }
             _ => {}
         }
     }
 
     fn add_span(&mut self, span: &Span) {
-        let Totals { counts, pauses, lacks_cpu } = &mut self.totals;
+        let Totals { counts, pauses, lacks_cpu, .. } = &mut self.totals;
         self.lost_time.add(span);
         counts.add(span, self.owner.meanings);
-        if span.is_collection() {
+        if matches!(span.class, Class::Collection | Class::Cycle) {
             self.heap.add(span);
         }
         if span.is_pause() {
@@ -93,7 +110,8 @@ impl Tally {
     /// Returns the totals up to `end`, and starts the next interval there. `usage` is the process's
     /// at that moment, if it is known.
     pub fn close(&mut self, end: u64, usage: Option<&Usage>) -> Period {
-        let Totals { counts, pauses, lacks_cpu } = mem::take(&mut self.totals);
+        let Totals { counts, pauses, lacks_cpu, cpu } = mem::take(&mut self.totals);
+        let is_idle = self.measures_collector && counts.is_empty();
         let end_cpu = usage.and_then(|usage| usage.cpu_ns);
         let since_before =
             |total: u64, before: &mut u64| total.saturating_sub(mem::replace(before, total));
@@ -107,6 +125,7 @@ impl Tally {
             init_cpu_ns: self.start_cpu.filter(|_| !self.is_continuation),
             gc_ns: pauses.time(),
             gc_cpu_ns: (!lacks_cpu).then(|| pauses.cpu()),
+            cpu: cpu.or(is_idle.then_some(CpuTotals::IDLE)).unwrap_or_default(),
             stopped_ns: since_before(self.lost_time.stopped_ns(), &mut self.stopped_before),
             thread_stalled_ns: since_before(
                 self.lost_time.thread_stalled_ns(),
@@ -120,6 +139,8 @@ impl Tally {
             heap: self.heap.close(),
             counts,
             reached: self.live.reached.into_iter().collect(),
+            gaps: self.gaps.close(),
+            process_alarms: ProcessAlarms::default(),
         };
         (self.start, self.start_cpu, self.is_continuation) = (end, end_cpu, true);
         period

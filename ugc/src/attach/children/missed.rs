@@ -58,7 +58,7 @@ impl MissedChildren {
             return None;
         }
         self.reported = Some(self.counts);
-        Some(self.first_warning(describe))
+        Some(self.account(describe))
     }
 
     /// The last warning, if there is more to tell.
@@ -113,7 +113,8 @@ impl MissedChildren {
         }
     }
 
-    fn first_warning(&self, describe: impl Fn(&Child) -> String) -> String {
+    /// What has been missed so far, and how to see it.
+    pub fn account(&self, describe: impl Fn(&Child) -> String) -> String {
         if self.follow {
             return format!(
                 "short-lived processes can escape ugc, which attaches to a child only after it has \

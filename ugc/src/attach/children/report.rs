@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     process::{Namespace, Process},
+    record::{Gap, GapCause},
     sys::clock,
 };
 
@@ -129,9 +130,9 @@ impl ChildReport {
     }
 
     /// Gives the warnings that are due.
-    pub fn warn(&mut self) {
+    pub fn warn(&mut self) -> Vec<Gap> {
         let warning = self.missed.review(clock::now(), |child| describe(child, &self.namespace));
-        self.give_warnings(warning);
+        self.give_warnings(warning)
     }
 
     /// Asks the watcher for its last notices.
@@ -142,7 +143,7 @@ impl ChildReport {
     }
 
     /// Gives the last warnings, after [`Self::close`].
-    pub async fn finish(&mut self) {
+    pub async fn finish(&mut self) -> Vec<Gap> {
         let deadline = time::Instant::now() + WATCHER_TIMEOUT;
         loop {
             match time::timeout_at(deadline, self.next_batch()).await {
@@ -152,19 +153,25 @@ impl ChildReport {
             }
         }
         let warning = self.missed.finish(|child| describe(child, &self.namespace));
-        self.give_warnings(warning);
+        self.give_warnings(warning)
     }
 
-    fn give_warnings(&mut self, of_missed: Option<String>) {
+    fn give_warnings(&mut self, of_missed: Option<String>) -> Vec<Gap> {
+        let mut gaps = Vec::new();
         if let Some(warning) = of_missed {
             log::warn!("{warning}");
+            let text = self.missed.account(|child| describe(child, &self.namespace));
+            gaps.push(Gap::new(GapCause::Children, None, text));
         }
         if let Some(cause) = self.blindness.take() {
-            log::warn!(
+            let warning = format!(
                 "short-lived children that run a runtime may escape ugc uncounted: {cause}. \
                  To miss nothing, start the program with `ugc -f -- COMMAND`"
             );
+            log::warn!("{warning}");
+            gaps.push(Gap::new(GapCause::UnseenChildren, None, warning));
         }
+        gaps
     }
 }
 

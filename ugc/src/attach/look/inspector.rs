@@ -273,7 +273,6 @@ impl Inspector {
             plan: plan.clone(),
             literals: if reads_text { Literals::open(file) } else { None },
             sampler,
-            shows_concurrent: self.catalog.wants().concurrent,
         };
         let attachment = Attachment { id, runtime, file: mapped.id, plan, ids, instructions, slot };
         Ok(Attempt::Started(Box::new(Started { attachment, probes, source })))

@@ -23,9 +23,9 @@ const OLDEST: usize = 16;
 const TIME_TO_NAME_NS: u64 = 100_000_000;
 
 /// Unique even among the threads that have exited.
-type ThreadKey = (u64, u64);
+pub type ThreadKey = (u64, u64);
 
-fn key(thread: &Thread) -> ThreadKey {
+pub fn key(thread: &Thread) -> ThreadKey {
     (thread.task, thread.start_time)
 }
 
@@ -60,8 +60,9 @@ impl Chooser {
 
     /// `all` are the process's threads at the time `now`, oldest first.
     pub fn choose(&mut self, all: &[NamedThread], now: u64) -> Choice {
+        let candidates = all.iter().enumerate().filter(|&(at, _)| Some(at) != self.workers.monitor);
         let (named, others): (Vec<&NamedThread>, _) =
-            all.iter().partition(|it| self.workers.has_name(&it.name));
+            candidates.map(|(_, thread)| thread).partition(|it| self.workers.has_name(&it.name));
         let others = Vec::from_iter(others.iter().map(|it| it.thread));
         let mut choice = if named.is_empty() || self.workers.include_program {
             self.oldest_and_busiest(others)

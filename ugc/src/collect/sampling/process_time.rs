@@ -1,12 +1,11 @@
-//! Keeps a process's CPU time up with its pauses.
-//!
-//! The kernel forgets that time once the process has been reaped. Its last pauses may come after
-//! the last reading, and a summary would then give them more CPU time than the whole process.
+//! Keeps a process's CPU time up with its pauses. A summary would otherwise give the last of those
+//! more CPU time than the whole process.
 
 use std::sync::Arc;
 
+use super::running_total::RunningTotal;
 use crate::{
-    process::{CpuTime, Namespace, Process},
+    process::{CpuTime, Process},
     record::Span,
     sys::clock,
 };
@@ -18,39 +17,33 @@ pub struct ProcessTime {
     process: Arc<Process>,
     clock: CpuTime,
     next_reading: u64,
-    /// The latest reading, and the pauses since.
-    sum_ns: Option<u64>,
-    /// What began before this time is in the sum, or overlaps something that is.
-    counted_until: u64,
+    total: RunningTotal,
     /// The most that one thread has used. In a process of one thread this is exact.
-    thread_ns: Option<u64>,
+    thread_ns: u64,
 }
 
 impl ProcessTime {
-    pub fn new(process: Arc<Process>, namespace: &Namespace) -> Self {
-        let mut clock = process.ids(namespace).map(CpuTime::of).unwrap_or_default();
-        let (sum_ns, now) = (clock.read(&process), clock::now());
-        let next_reading = now + READING_INTERVAL_NS;
-        Self { process, clock, next_reading, sum_ns, counted_until: now, thread_ns: None }
+    pub fn new(process: Arc<Process>, clock: CpuTime) -> Self {
+        Self { process, clock, next_reading: 0, total: RunningTotal::default(), thread_ns: 0 }
     }
 
-    pub fn at_least(&self) -> Option<u64> {
-        self.sum_ns.max(self.thread_ns)
+    pub fn at_least(&self) -> u64 {
+        self.total.sum_ns.max(self.thread_ns)
+    }
+
+    pub fn read(&mut self) -> u64 {
+        let (reading, now) = (self.clock.read(&self.process), clock::now());
+        self.next_reading = now + READING_INTERVAL_NS;
+        self.total.correct(reading.unwrap_or(0), now);
+        self.at_least()
     }
 
     /// Takes in `span`, at whose end the probed thread had used `thread_ns`.
     pub fn note(&mut self, span: &Span, thread_ns: u64) {
-        self.thread_ns = self.thread_ns.max(Some(thread_ns));
-        if span.start_ns >= self.counted_until {
-            self.sum_ns = self.sum_ns.map(|sum| sum + span.facts.cpu_ns.unwrap_or(0));
-            self.counted_until = span.end_ns();
-        }
+        self.thread_ns = self.thread_ns.max(thread_ns);
+        self.total.add(span, span.facts.cpu_ns.unwrap_or(0));
         if span.end_ns() >= self.next_reading {
-            let (reading, now) = (self.clock.read(&self.process), clock::now());
-            self.next_reading = now + READING_INTERVAL_NS;
-            if reading > self.sum_ns {
-                (self.sum_ns, self.counted_until) = (reading, now);
-            }
+            self.read();
         }
     }
 }

@@ -16,7 +16,7 @@ use bytemuck::Zeroable;
 use nix::unistd::{SysconfVar, sysconf};
 use ugc_common::Roster;
 
-use super::choice::Chooser;
+use super::{choice::Chooser, dedicated::DedicatedThreads};
 use crate::{
     bpf::RosterTable,
     probe::Workers,
@@ -27,7 +27,8 @@ use crate::{
     },
 };
 
-/// A roster is updated after a pause, but no sooner than this after its last update...
+/// A roster is updated after a pause, and all the time if it has dedicated workers, but no sooner
+/// than this after its last update...
 const MIN_INTERVAL: Duration = Duration::from_millis(250);
 /// ...and no sooner than this many times what that update took.
 const INTERVAL_PER_COST: u32 = 1000;
@@ -53,11 +54,22 @@ pub struct KeptRoster {
     due: AtomicU64,
     /// Whether threads that may be workers have been left out, as all are until the first choice.
     is_short: AtomicBool,
+    workers: Workers,
+    reading: Mutex<Option<Reading>>,
     state: Mutex<State>,
+}
+
+/// What the dedicated workers had used at the latest listing of the threads.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub time: u64,
+    /// `None` if they cannot be told from the other threads.
+    pub used_ns: Option<u64>,
 }
 
 struct State {
     chooser: Chooser,
+    dedicated: DedicatedThreads,
     /// The roster's youngest thread, if only the birth of a younger one can call for a change.
     final_until: Option<u64>,
 }
@@ -84,7 +96,9 @@ impl Rosters {
             process: process.clone(),
             due: 0.into(),
             is_short: true.into(),
-            state: Mutex::new(State { chooser, final_until: None }),
+            workers,
+            reading: Mutex::default(),
+            state: Mutex::new(State { chooser, dedicated: Default::default(), final_until: None }),
         });
         if let Err(error) = self.table.set(attachment, Roster::zeroed()) {
             diagnostics::warn_once(format!(
@@ -120,8 +134,13 @@ impl KeptRoster {
         self.is_short.load(Relaxed)
     }
 
+    /// `None` unless the collector has dedicated workers.
+    pub fn reading(&self) -> Option<Reading> {
+        *lock(&self.reading)
+    }
+
     /// Returns the CPU time that it took.
-    fn update(&self) -> Duration {
+    pub fn update(&self) -> Duration {
         let before = clock::thread_cpu_time();
         let retry = |result: Result<()>, _| result.or_else(|_| self.choose_anew());
         if let Err(error) = (0..RETRIES).fold(self.choose_anew(), retry) {
@@ -135,11 +154,19 @@ impl KeptRoster {
 
     fn choose_anew(&self) -> Result<()> {
         let (table, state) = (&self.table, &mut *lock(&self.state));
-        if state.final_until == Some(table.get(self.attachment)?.youngest) {
+        let is_final = state.final_until == Some(table.get(self.attachment)?.youngest);
+        if is_final && !self.workers.has_dedicated() {
             return Ok(());
         }
         let began = clock::now();
         let all = table.list_threads(&self.process.proc_file()?)?;
+        if self.workers.has_dedicated() {
+            let used_ns = state.dedicated.measure(&all, &self.workers);
+            *lock(&self.reading) = Some(Reading { time: clock::now(), used_ns });
+        }
+        if is_final {
+            return Ok(());
+        }
         let choice = state.chooser.choose(&all, began);
         let old = table.get(self.attachment)?;
         let roster = choice.applied_to(&old, began..=clock::now());

@@ -14,7 +14,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn between(Samples { begin, end, same_thread }: &Samples) -> Self {
+    pub fn between(Samples { begin, end, same_thread, .. }: &Samples) -> Self {
         let own = same_thread.then(|| rise(own_totals(begin), own_totals(end)));
         let mut workers = rise(roster_totals(begin), roster_totals(end));
         if let Some(own) = own.filter(|_| begin.is_on_roster != 0 || end.is_on_roster != 0) {
@@ -31,6 +31,10 @@ impl Usage {
 
     pub fn cpu(&self) -> u64 {
         self.workers.cpu.saturating_add(self.own.unwrap_or_default().cpu)
+    }
+
+    pub fn wait(&self) -> u64 {
+        self.workers.wait.saturating_add(self.own.unwrap_or_default().wait)
     }
 
     pub fn major_faults(&self) -> u64 {
@@ -69,8 +73,9 @@ mod tests {
 
     #[test]
     fn the_probed_thread_counts_once_whether_or_not_it_is_on_the_roster() {
-        let cpu =
-            |begin, end, same_thread| Usage::between(&Samples { begin, end, same_thread }).cpu();
+        let cpu = |begin, end, same_thread| {
+            Usage::between(&Samples { begin, end, same_thread, worked_ns: None }).cpu()
+        };
         assert_eq!(cpu(sample(1000, 50, false), sample(1005, 80, false), true), 35);
         assert_eq!(cpu(sample(1000, 50, true), sample(1005, 85, true), true), 35);
         assert_eq!(cpu(sample(1000, 50, false), sample(1005, 85, true), true), 35);
@@ -80,7 +85,7 @@ mod tests {
     #[test]
     fn a_sleeper_that_the_kernel_takes_to_be_waiting_is_no_worker() {
         let end = Sample { wait: 100, false_wait: 70, ..Sample::default() };
-        let samples = Samples { begin: Sample::default(), end, same_thread: true };
+        let samples = Samples { begin: Sample::default(), end, same_thread: true, worked_ns: None };
         assert_eq!(Usage::between(&samples).workers.wait, 30);
     }
 }

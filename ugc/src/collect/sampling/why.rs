@@ -19,15 +19,15 @@ const SLOWEST_FAULT_NS: u64 = 50_000_000;
 const FAULT_CPU_NS: u64 = 10_000;
 
 /// Warns of each fact that this kernel has no counter for, and returns the counters that it has.
-pub fn check_counters(counters: Result<Counters>, wants_all: bool) -> Option<Counters> {
+pub fn check_counters(counters: Result<Counters>) -> Option<Counters> {
     match counters {
         Err(ref error) => log::warn!("no CPU time or bottleneck for pauses: {error:#}"),
-        Ok(Counters { waiting: false, .. }) if wants_all => {
+        Ok(Counters { waiting: false, .. }) => {
             log::warn!(
                 "no waiting time or bottleneck for pauses: the kernel lacks CONFIG_SCHED_INFO"
             );
         }
-        Ok(Counters { throttling: false, .. }) if wants_all => {
+        Ok(Counters { throttling: false, .. }) => {
             log::warn!("no throttled time for pauses: the kernel lacks CONFIG_CFS_BANDWIDTH");
         }
         Ok(_) => {}
@@ -36,8 +36,8 @@ pub fn check_counters(counters: Result<Counters>, wants_all: bool) -> Option<Cou
 }
 
 /// Splits the time of `pause` into work, waiting for a CPU and sleep, and names the largest part as
-/// its bottleneck.
-pub fn explain(pause: &mut Span, usage: &Usage, counters: Counters) {
+/// its bottleneck. The process may run on `cpus` CPUs.
+pub fn explain(pause: &mut Span, usage: &Usage, counters: Counters, cpus: u64) {
     let faults = usage.major_faults();
     pause.facts.major_faults = Some(faults);
     let Some(own) = usage.own.filter(|_| counters.waiting) else { return };
@@ -55,7 +55,9 @@ pub fn explain(pause: &mut Span, usage: &Usage, counters: Counters) {
     let awaits_program =
         matches!(pause.stall_kind(), Some(StallKind::Safepoint | StallKind::GcLocker));
     let blocked = if awaits_program { 0 } else { asleep - delegated };
-    let waiting = own_wait + delegated_wait;
+    // Threads that outnumber the CPUs wait for each other. That part of the wait is work.
+    let left_to_others = pause.duration_ns.saturating_sub(usage.cpu() / cpus);
+    let waiting = (own_wait + delegated_wait).min(left_to_others);
     let working = pause.duration_ns - waiting - blocked;
     // The kernel counts throttled time as run-queue time too, and sums it over all CPUs, so it is
     // capped at the time spent waiting.
@@ -117,7 +119,7 @@ mod tests {
 
     fn explained(usage: Usage, counters: Counters) -> Facts {
         let mut pause = hit(0, 1).mark.pause_until(&hit(100, 1).mark, "", "");
-        explain(&mut pause, &usage, counters);
+        explain(&mut pause, &usage, counters, 2);
         pause.facts
     }
 
@@ -131,9 +133,16 @@ mod tests {
     }
 
     #[test]
+    fn workers_that_wait_for_each_other_are_no_other_load() {
+        let crowded = |cpu| Usage { workers: totals(cpu, 300, 0), ..alone(totals(20, 80, 0), 0) };
+        assert_eq!(explained(crowded(170), ALL).bottleneck, Some(Bottleneck::GcWork));
+        assert_eq!(explained(crowded(20), ALL).bottleneck, Some(Bottleneck::CpuContention));
+    }
+
+    #[test]
     fn a_wait_for_the_programs_threads_is_not_blocked() {
         let mut stall = hit(0, 1).mark.stall_until(&hit(100, 1).mark, StallKind::Safepoint, "");
-        explain(&mut stall, &alone(totals(5, 0, 0), 1), ALL);
+        explain(&mut stall, &alone(totals(5, 0, 0), 1), ALL, 2);
         let Facts { bottleneck, blocked_ns, .. } = stall.facts;
         assert_eq!((bottleneck, blocked_ns), (Some(Bottleneck::Safepoint), None));
     }

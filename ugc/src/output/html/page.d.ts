@@ -24,6 +24,8 @@ interface Summary {
   processes?: number;
   start_ns: number;
   elapsed_ns: number;
+  collector_cpu_ns?: number;
+  collector_cpu_fraction?: number;
   stopped_ns: number;
   stopped_fraction?: number;
   thread_stalled_ns: number;

@@ -86,6 +86,7 @@ function overview() {
       s.language,
       count(s.processes || 1),
       count(pausesOf(s).count),
+      percent(s.collector_cpu_fraction),
       percent(s.stopped_fraction),
       duration(pausesOf(s).p99_ns),
       duration(longest),
@@ -94,14 +95,14 @@ function overview() {
       memory.rate,
     ];
   });
-  const titles = ['Service', 'Runtime', '>Processes', '>Pauses', '>Stopped', '>p99', '>Worst'];
+  const titles = ['Service', 'Runtime', '>Processes', '>Pauses', '>CPU in GC', '>Stopped'];
   const omitted = page.omitted
     ? `${count(page.omitted)} more, which lost less time, are left out.`
     : '';
   return element(
     'section.overview',
     element('h2', 'Services, worst first'),
-    table([...titles, '>Threads stalled', '>Live heap', '>Trend'], rows),
+    table([...titles, '>p99', '>Worst', '>Threads stalled', '>Live heap', '>Trend'], rows),
     element('p.note', omitted),
   );
 }
@@ -113,7 +114,7 @@ function worst() {
     when.addEventListener('click', () =>
       zoomTo({ min: seconds(start - margin), max: seconds(start + length + margin) }),
     );
-    const cause = stop.causes.join(' · ') || 'not recorded: trace with --why';
+    const cause = stop.causes.join(' · ') || 'not recorded';
     return [
       element('b', duration(length)),
       when,
@@ -145,6 +146,10 @@ function tiles({ summary: s, longest_ns: longest }) {
     ],
     [memory.name, memory.bytes, memory.bytes === '–' ? 'not seen in this time' : memory.rate],
   ];
+  if (s.collector_cpu_fraction !== undefined) {
+    const used = `${duration(s.collector_cpu_ns)} in all`;
+    all.unshift(['CPU in GC', percent(s.collector_cpu_fraction), used]);
+  }
   if (s.collected_bytes !== undefined) {
     all.push([
       'Collected',

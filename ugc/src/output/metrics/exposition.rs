@@ -77,6 +77,10 @@ impl<'a> Families<'a, '_> {
         self.while_running("gc_promoted_bytes_total", "What young collections promoted.", |it| {
             it.promoted_bytes.map(Counter)
         })?;
+        let help = "All of the collector's CPU time, in pauses and beside the program.";
+        self.while_running("gc_cpu_seconds_total", help, |it| it.collector_cpu_ns.map(seconds))?;
+        let help = "The CPU time of the whole process since the attach.";
+        self.while_running("process_cpu_seconds_total", help, |it| it.cpu_ns.map(seconds))?;
         self.while_running("process_traced", "The processes that are traced.", |it| {
             Some(ConstGauge::new(it.processes))
         })?;

@@ -23,7 +23,7 @@ pub struct Metrics(Arc<Mutex<Totals>>);
 
 impl Metrics {
     pub fn serve(address: SocketAddr, settings: &Settings) -> Result<Self> {
-        let totals = Arc::new(Mutex::new(Totals::new(settings.by, settings.why)));
+        let totals = Arc::new(Mutex::new(Totals::new(settings.by)));
         let shared = totals.clone();
         let scrape = move || {
             let snapshot = Snapshot::of(&lock(&shared));

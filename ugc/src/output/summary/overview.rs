@@ -1,7 +1,7 @@
 //! A batch of summaries for people. It leads with the answer: for several, one table, and then the
 //! findings. Every line but the titles is indented, so that a script can tell it from a row.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::text;
 use crate::{
@@ -65,6 +65,7 @@ fn table(batch: &[Summary], id_title: &str) -> String {
             word(&s.language).into(),
             s.processes.or(s.pid.map(u64::from)).unwrap_or(0).to_string(),
             s.all_pauses.as_ref().map_or(0, |pauses| pauses.count).to_string(),
+            known(s.collector_cpu_fraction, percent),
             known(s.stopped_fraction, percent),
             known(s.all_pauses.as_ref().map(|pauses| pauses.p99_ns), time),
             known(s.longest_stop_ns(), time),
@@ -75,11 +76,11 @@ fn table(batch: &[Summary], id_title: &str) -> String {
         ]
     };
     let head = [
-        "SERVICE", "LANG", id_title, "PAUSES", "%STOP", "P99", "WORST", "STALLED", "LIVE",
+        "SERVICE", "LANG", id_title, "PAUSES", "%CPU", "%STOP", "P99", "WORST", "STALLED", "LIVE",
         "MiB/MIN", "ALARMS",
     ];
     let has_resident = batch.iter().any(|summary| summary.rss_first_bytes.is_some());
-    let legend = "LIVE is the heap after major collections, and MiB/MIN its growth.";
+    let legend = "%CPU is the collector's share of the CPU time. LIVE is the heap after major collections, and MiB/MIN its growth.";
     let of_resident =
         " Where a runtime gives no heap sizes they are of resident memory, marked rss.";
     let legend = [legend, if has_resident { of_resident } else { "" }].concat();
@@ -96,19 +97,10 @@ fn findings(batch: &[Summary]) -> String {
         let own = summary.findings.iter().filter(|finding| !SHARED.contains(&finding.name));
         text.extend(own.map(|own| paragraph(&format!("{}{pid}: ", name(summary)), &own.text)));
     }
-    let with = |name| batch.iter().filter(move |s| s.findings.iter().any(|f| f.name == name));
-    let least_complete = with("incomplete").max_by_key(|s| (s.untraced_processes, s.lost_hits));
-    let gap = least_complete.and_then(|s| s.findings.iter().find(|it| it.name == "incomplete"));
-    text.extend(gap.map(|finding| paragraph("", &finding.text)));
     let mut sizes = HashMap::<String, u64>::new();
     batch.iter().for_each(|summary| *sizes.entry(name(summary)).or_default() += 1);
-    for (finding, caveat, verdict) in [
-        ("nothing-wrong", "", "Nothing is wrong in"),
-        ("nothing-wrong", LEAK_UNTOLD, "It takes a longer trace to rule out a leak in"),
-        ("too-little-data", "", "Too little was seen to judge"),
-    ] {
-        let alike = with(finding).filter(|summary| summary.findings[0].text.contains(caveat));
-        let mut names: Vec<String> = alike.map(name).collect();
+    let list = |summaries: Vec<&Summary>| {
+        let mut names = Vec::from_iter(summaries.into_iter().map(name));
         names.sort();
         let listed = names.chunk_by(String::eq).map(|same| {
             let (name, some) = (&same[0], same.len() as u64);
@@ -118,8 +110,30 @@ fn findings(batch: &[Summary]) -> String {
                 all => format!("{some} of the {all} processes of {name}"),
             }
         });
-        if !names.is_empty() {
-            text += &paragraph("", &format!("{verdict} {}.", Vec::from_iter(listed).join(", ")));
+        Vec::from_iter(listed).join(", ")
+    };
+    let mut gaps = BTreeMap::<&str, Vec<&Summary>>::new();
+    for summary in batch {
+        for gap in summary.findings.iter().filter(|finding| finding.name == "incomplete") {
+            gaps.entry(&gap.text).or_default().push(summary);
+        }
+    }
+    for (gap, concerned) in gaps {
+        let whose =
+            if concerned.len() == batch.len() { String::new() } else { list(concerned) + ": " };
+        text += &paragraph(&whose, gap);
+    }
+    for (finding, caveat, verdict) in [
+        ("nothing-wrong", "", "Nothing is wrong with the collector's CPU time or its pauses in"),
+        ("nothing-wrong", LEAK_UNTOLD, "It takes a longer trace to rule out a leak in"),
+        ("too-little-data", "", "Too little was seen to judge"),
+    ] {
+        let has_it = |summary: &&Summary| {
+            summary.findings.iter().any(|it| it.name == finding && it.text.contains(caveat))
+        };
+        let alike = Vec::from_iter(batch.iter().filter(has_it));
+        if !alike.is_empty() {
+            text += &paragraph("", &format!("{verdict} {}.", list(alike)));
         }
     }
     text

@@ -25,7 +25,7 @@ pub fn title(s: &Summary) -> String {
     let span = from_to(s.start_ns, s.start_ns.saturating_add(s.elapsed_ns));
     let service = Service::of(s).full_name();
     let service = printable(&service);
-    match s.pid {
+    let title = match s.pid {
         Some(pid) => format!(
             "\nSummary of {language} process {pid} ({comm}), {span}\n  Service: {service}\n"
         ),
@@ -33,6 +33,12 @@ pub fn title(s: &Summary) -> String {
             let processes = count(s.processes.unwrap_or(0), "process");
             format!("\nSummary of {language} service {service} ({processes}), {span}\n")
         }
+    };
+    match s.collector_cpu_ns.zip(s.collector_cpu_fraction) {
+        Some((cpu_ns, share)) => {
+            format!("{title}  Collector: {} of the CPU time, {}\n", percent(share), time(cpu_ns))
+        }
+        None => title,
     }
 }
 

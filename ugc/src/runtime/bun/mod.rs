@@ -16,6 +16,7 @@ use anyhow::Result;
 
 use self::phases::{CONCURRENT, Phases};
 use super::Runtime;
+use crate::probe::Concurrency;
 use crate::{
     binary::{Binary, Machine},
     code::locate::strings,
@@ -68,7 +69,11 @@ impl Runtime for Bun {
     }
 
     fn workers(&self) -> Option<Workers> {
-        Some(Workers::named(&["HeapHelper", "Heap Helper"]).and_program())
+        Some(
+            Workers::named(&["HeapHelper", "Heap Helper"])
+                .and_program()
+                .with(Concurrency::Dedicated { except: &[] }),
+        )
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
@@ -90,11 +95,11 @@ impl Runtime for Bun {
         let has_resumes = returns.iter().all(Option::is_some);
         if has_resumes {
             for address in returns.into_iter().flatten() {
-                let probe = Probe::stall_edge(wants)(Role::Resumed);
+                let probe = Probe::edge(Role::Resumed);
                 planner.instruction("the return from a change of phase", address, probe)?;
             }
         } else {
-            planner.warn("the time taken to resume the program after a pause is not shown");
+            planner.blind_spot("the time taken to resume the program after a pause is not shown");
         }
         planner.provides(&[Fact::Cycle]);
         planner.limit("the time taken to stop the program for a pause is not shown");

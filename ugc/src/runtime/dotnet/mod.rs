@@ -13,6 +13,8 @@ use self::{
     pairing::{PURPOSE, Role, Stops},
 };
 use super::Runtime;
+use crate::probe::Concurrency;
+use crate::record::Meanings;
 use crate::{
     binary::{Binary, Machine},
     code::locate::{self, Found, strings},
@@ -42,7 +44,19 @@ impl Runtime for DotNet {
     }
 
     fn workers(&self) -> Option<Workers> {
-        Some(Workers::named(&[".NET Server GC", ".NET BGC"]).and_program())
+        Some(
+            Workers::named(&[".NET Server GC", ".NET BGC"])
+                .and_program()
+                .with(Concurrency::Dedicated { except: &[] }),
+        )
+    }
+
+    fn meanings(&self) -> &'static Meanings {
+        &Meanings {
+            to_collect_less: "Raise DOTNET_GCgen0size, or the heap's limit if it is near that, or \
+                              allocate less",
+            ..Meanings::NONE
+        }
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
@@ -82,7 +96,7 @@ fn suspensions(planner: &mut Planner<Role>) -> Result<()> {
     let restart = caller_of_logger("() - End", "ThreadSuspend::RestartEE");
     let (suspend, restart) = (suspend.map_err(unknown_build)?, restart.map_err(unknown_build)?);
 
-    let begin = Probe::stall_edge(planner.wants)(Role::Suspend).read(PURPOSE, argument(0).int());
+    let begin = Probe::edge(Role::Suspend).read(PURPOSE, argument(0).int());
     planner.own_call(&suspend, begin, Probe::edge(Role::Suspended))?;
     planner.own_exits(&restart, Probe::edge(Role::Restarted))?;
     if planner.wants.why {

@@ -210,7 +210,7 @@ impl Stops {
             spans.get::<Background>(PROCESS).is_some_and(|it| it.0.cycle == facts.cycle);
         let announced = if is_announced { spans.take::<Background>(PROCESS) } else { None };
         if collector::is_background(hit) {
-            if let Some(announced) = announced.filter(|_| self.wants.concurrent) {
+            if let Some(announced) = announced {
                 let span =
                     announced.begin.concurrent_until(&hit.mark, "background", "GC background");
                 spans.report(span.with(Facts { explicit: announced.0.explicit, ..facts }));

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use self::stats::{Stats, details, totals};
 use super::Runtime;
+use crate::record::Meanings;
 use crate::{
     binary::{Binary, Machine},
     code::locate,
@@ -70,6 +71,13 @@ impl Runtime for Ghc {
 
     fn workers(&self) -> Option<Workers> {
         Some(Workers::ANY)
+    }
+
+    fn meanings(&self) -> &'static Meanings {
+        &Meanings {
+            to_collect_less: "Give the heap more room, with +RTS -A or -F, or allocate less",
+            ..Meanings::NONE
+        }
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

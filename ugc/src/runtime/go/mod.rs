@@ -24,6 +24,8 @@ use self::{
     variables::Variables,
 };
 use super::Runtime;
+use crate::probe::Concurrency;
+use crate::record::Meanings;
 use crate::{
     binary::Binary,
     code::{arch::Abi, locate::strings::major_minor},
@@ -62,7 +64,16 @@ impl Runtime for Go {
 
     /// The thread that stops the world sleeps until the others have run to a safe point.
     fn workers(&self) -> Option<Workers> {
-        Some(Workers::ANY)
+        // `runtime.main` starts sysmon before any other thread.
+        Some(Workers { monitor: Some(1), ..Workers::ANY.with(Concurrency::Timed) })
+    }
+
+    fn meanings(&self) -> &'static Meanings {
+        &Meanings {
+            to_collect_less: "Raise GOGC, or GOMEMLIMIT if the heap is near it, or allocate less",
+            to_shorten_pauses: "Look for a goroutine that is slow to stop, as in a large copy",
+            ..Meanings::NONE
+        }
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
@@ -100,14 +111,15 @@ fn add_probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Resul
     let swept = Probe::new(Role::SweepTerminated).read(CYCLE, cycle.clone());
     functions.probe_start(planner, GC_START, swept)?;
     let (before, after) = heap.unzip();
-    let (dedicated, fractional) = background.unzip();
+    let [dedicated, fractional, idle] = background.map(|it| it.map(Some)).unwrap_or_default();
     let marked = Probe::edge(Role::MarkTerminated)
         .read(CYCLE, cycle.clone())
         .read(HEAP_BEFORE, before)
         .read(HEAP_AFTER, after)
         .read(ASSIST, assist)
         .read(DEDICATED, dedicated)
-        .read(FRACTIONAL, fractional);
+        .read(FRACTIONAL, fractional)
+        .read(IDLE, idle);
     functions.probe_start(planner, MARK_TERMINATION, marked)?;
     planner.optional_spans("retries of mark termination", |planner| {
         let resumed = Probe::new(Role::MarkResumed).read(CYCLE, cycle);

@@ -31,6 +31,8 @@ pub(super) struct Cycles {
     other_cause: Cause,
     /// The stack at [`Role::AskedForOther`]. The runtime lets only one goroutine get that far.
     asked: Option<Arc<Backtrace>>,
+    /// When the world ran again after this cycle's first pause.
+    marking_since: Option<Mark>,
 }
 
 /// A stop of the world. A process has one at a time, and any thread may end it.
@@ -114,7 +116,11 @@ impl Pairing for Cycles {
             Role::MarkTerminated => {
                 let marking = pause(MARK_TERMINATION).span(begin, &now).with(of_marking(hit));
                 let whole = spans.take::<Concurrent>(PROCESS).map(|open| {
-                    open.begin.concurrent_until(&now, "cycle", "GC cycle").with(of_cycle(cycle))
+                    let whole = open.begin.concurrent_until(&now, "cycle", "GC cycle");
+                    let marking = self.marking_since.take().zip(begin);
+                    let samples =
+                        marking.and_then(|(from, to)| from.samples_until(&to, marked_ns(hit)));
+                    Span { samples, ..whole }.with(of_cycle(cycle))
                 });
                 spans.report_all([marking].into_iter().chain(whole).map(|it| self.with_cause(it)));
                 (Some(now.continued()), Purpose::Restart, true)
@@ -125,6 +131,9 @@ impl Pairing for Cycles {
             }
             Role::Running | Role::AskedForOther => {
                 if let Some(stop) = open.filter(|stop| stop.is_ending) {
+                    if let Purpose::Pause { description: SWEEP_TERMINATION, .. } = stop.purpose {
+                        self.marking_since = Some(now);
+                    }
                     let begin = stop.has_begin.then_some(stop.begin);
                     spans.report(self.with_cause(stop.state.purpose.span(begin, &now)));
                 }
@@ -159,6 +168,11 @@ impl Purpose {
 
 fn of_cycle(cycle: Option<u64>) -> Facts {
     Facts { cycle, ..Facts::default() }
+}
+
+/// The time that all threads together have spent on marking in this cycle.
+fn marked_ns(hit: &Hit) -> Option<u64> {
+    [ASSIST, DEDICATED, FRACTIONAL, IDLE].map(|field| hit.get(field)).into_iter().sum()
 }
 
 /// The facts of a whole cycle, from the hit at which its marking is finished.

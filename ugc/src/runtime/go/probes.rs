@@ -7,10 +7,11 @@ pub const CYCLE: Field<Word> = Field::new("cycle");
 /// The size of the heap when marking ended, and the part of it that was marked.
 pub const HEAP_BEFORE: Field<Word> = Field::new("heap_before");
 pub const HEAP_AFTER: Field<Word> = Field::new("heap_after");
-/// The nanoseconds of marking in this cycle, by assists and by two kinds of background worker.
+/// The nanoseconds of marking in this cycle, by assists and by three kinds of background worker.
 pub const ASSIST: Field<Count> = Field::new("assist");
 pub const DEDICATED: Field<Count> = Field::new("dedicated");
 pub const FRACTIONAL: Field<Count> = Field::new("fractional");
+pub const IDLE: Field<Count> = Field::new("idle");
 /// The first return addresses at the stop that begins a cycle. One is into the caller of `gcStart`.
 pub const CALLERS: [Field<Word>; 3] =
     [Field::new("caller_0"), Field::new("caller_1"), Field::new("caller_2")];

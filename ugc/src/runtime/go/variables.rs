@@ -47,8 +47,8 @@ pub(super) struct Variables {
     /// The size of the heap when marking ended, and the bytes that were marked.
     pub heap: Option<(Value, Value)>,
     pub assist: Option<Value>,
-    /// The times of the dedicated workers, and of the fractional ones.
-    pub background: Option<(Value, Value)>,
+    /// The times of the dedicated, the fractional and the idle workers.
+    pub background: Option<[Value; 3]>,
 }
 
 impl Variables {
@@ -111,16 +111,15 @@ fn assist_time(functions: &Functions) -> Result<Value> {
     Ok(Value::global(mark_times(functions)?.assist))
 }
 
-/// Finds the nanoseconds for which this cycle's dedicated and fractional workers have marked.
-/// Those of idle workers are left out, as they are of Go's own share of CPU time.
-fn background_times(functions: &Functions) -> Result<(Value, Value)> {
+/// Finds the nanoseconds for which this cycle's three kinds of worker have marked.
+fn background_times(functions: &Functions) -> Result<[Value; 3]> {
     let times @ MarkTimes { dedicated, fractional, idle, .. } = mark_times(functions)?;
     let totals = atomic_totals(functions, WORKER)?;
     // From Go 1.18 a worker leaves those additions to a method of the controller.
     if ![dedicated, fractional, idle].iter().all(|time| totals.contains(time)) {
         check_worker_stop(functions, times)?;
     }
-    Ok((Value::global(dedicated), Value::global(fractional)))
+    Ok([dedicated, fractional, idle].map(Value::global))
 }
 
 fn check_worker_stop(functions: &Functions, times: MarkTimes) -> Result<()> {

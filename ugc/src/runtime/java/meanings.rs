@@ -11,7 +11,11 @@ pub const MEANINGS: Meanings = Meanings {
     sizes_in_description: Some(" used="),
     slow_thread_setting: Some("-XX:+SafepointTimeout"),
     healthy_resident_growth: Some(
-        "A healthy JVM also grows until it has touched all of its heap. For ZGC and Shenandoah, \
-         --concurrent shows the live heap",
+        "A healthy JVM also grows until it has touched all of its heap. To judge its live heap \
+         takes a trace with several collections of all of it",
     ),
+    works_alone_in_pauses: false,
+    to_collect_less: "Give the heap more room with -Xmx, or allocate less",
+    to_shorten_pauses: "Keep fewer objects alive, or choose a collector with short pauses, such as \
+                        ZGC or Shenandoah",
 };

@@ -32,6 +32,7 @@ use self::{
     stops::Stops,
 };
 use super::Runtime;
+use crate::probe::Concurrency;
 use crate::{
     binary::Binary,
     code::locate::{
@@ -61,10 +62,11 @@ const EVACUATION_FAILED: [&str; 3] = [
 const POOL_FACTS: [Fact; 5] =
     [Fact::Pools, Fact::NurseryCapacity, Fact::NurseryUsed, Fact::Promoted, Fact::PromotionRate];
 
+/// It runs every pause, and is Serial's only worker. It also runs the stops that are not GC.
+const VM_THREAD: &str = "VM Thread";
 /// How the names of the collectors' threads begin.
 const WORKER_NAMES: &[&str] = &[
-    // It runs every pause, and is Serial's only worker.
-    "VM Thread",
+    VM_THREAD,
     "GC Thread#",
     "ParGC Thread#",
     "GC task thread#",
@@ -74,9 +76,13 @@ const WORKER_NAMES: &[&str] = &[
     "Shenandoah ",
     "Safepoint Clean",
     "RuntimeWorker#",
+    "XDirector",
     "XDriver",
+    "XUnmapper",
     "XWorker",
+    "ZDirector",
     "ZDriver",
+    "ZUnmapper",
     "ZWorker",
 ];
 
@@ -92,7 +98,7 @@ impl Runtime for Java {
     }
 
     fn workers(&self) -> Option<Workers> {
-        Some(Workers::named(WORKER_NAMES))
+        Some(Workers::named(WORKER_NAMES).with(Concurrency::Dedicated { except: &[VM_THREAD] }))
     }
 
     fn meanings(&self) -> &'static Meanings {

@@ -82,7 +82,7 @@ impl Safepoints {
         let mut pause = pause.caused_by(&cause);
         if let Some(stop) = spans.get::<Stop>(PROCESS) {
             stop.cause = cause;
-            let samples = pause.samples.as_deref().filter(|_| self.wants.why);
+            let samples = pause.samples.as_deref();
             let at = |time, sample| Mark { time, tid: pause.tid, sample };
             let begin = at(pause.start_ns, samples.map(|samples| samples.begin));
             let end = at(pause.end_ns(), samples.map(|samples| samples.end));

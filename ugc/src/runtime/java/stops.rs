@@ -48,21 +48,20 @@ impl<'a> Stops<'a> {
 
     pub fn plan(&self, planner: &mut Planner<Role>, classes: &Classes) {
         let (binary, wants) = (planner.binary, planner.wants);
-        let probe = Probe::stall_edge(wants);
         let by_calls = |planner: &mut Planner<Role>| -> Result<()> {
             let [begin, end] = reuse(&self.ends)?;
-            let named = |role| self.with_current_operation(probe(role));
+            let named = |role| self.with_current_operation(Probe::edge(role));
             planner.entry(begin, named(Role::StopBegin))?;
             if let Some(synchronized) = &self.synchronized {
                 planner.entry(synchronized, named(Role::Synchronized))?;
             }
-            planner.entry(end, probe(Role::StopEnd))
+            planner.entry(end, Probe::edge(Role::StopEnd))
         };
         let by_usdt = |planner: &mut Planner<Role>| {
             let provider =
                 if binary.has_usdt("hotspot", "safepoint__end") { "hotspot" } else { "hs_private" };
-            planner.usdt(provider, "safepoint__begin", |_| probe(Role::StopBegin))?;
-            planner.usdt(provider, "safepoint__end", |_| probe(Role::StopEnd))
+            planner.usdt(provider, "safepoint__begin", |_| Probe::edge(Role::StopBegin))?;
+            planner.usdt(provider, "safepoint__end", |_| Probe::edge(Role::StopEnd))
         };
         planner.optional_spans("safepoint stalls", |planner| {
             planner.attempt(by_calls).or_else(|error| by_usdt(planner).map_err(|_| error))?;

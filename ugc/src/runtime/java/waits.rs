@@ -28,30 +28,35 @@ const ZGC_TIMER_ENDS: [&str; 2] =
     ["_ZNK18ZStatCriticalPhase12register_endE", "_ZNK18XStatCriticalPhase12register_endE"];
 
 pub fn plan(planner: &mut Planner<Role>) {
-    let (binary, probe) = (planner.binary, Probe::stall_edge(planner.wants));
+    let binary = planner.binary;
     planner.optional_spans("stalls of single threads", |planner| {
         let mut found = Vec::new();
         for (name, wait) in FUNCTIONS {
             let Ok(function) = binary.function_with_prefix(name) else { continue };
-            let begin = probe(Role::WaitBegin(wait)).walked();
-            planner.own_call(&Found::of(binary, &function), begin, probe(Role::WaitEnd(wait)))?;
+            let begin = Probe::edge(Role::WaitBegin(wait)).walked();
+            planner.own_call(
+                &Found::of(binary, &function),
+                begin,
+                Probe::edge(Role::WaitEnd(wait)),
+            )?;
             found.push(wait);
         }
         ensure!(!found.is_empty(), STRIPPED);
         for timer in ZGC_TIMER_ENDS.iter().flat_map(|name| binary.function_with_prefix(name)) {
             if found.contains(&Wait::ZgcAllocation) {
-                planner.entry(&timer, probe(Role::WaitTimed))?;
+                planner.entry(&timer, Probe::edge(Role::WaitTimed))?;
             }
         }
         // A compiler may have inlined a function, or a later release renamed it.
         let lacks = |wait, heap| !found.contains(&wait) && binary.symbol(heap).is_ok();
         if lacks(Wait::ZgcAllocation, "_ZTV14ZCollectedHeap") && planner.attempt(zgc_timer).is_err()
         {
-            planner.warn("no allocation stalls of ZGC: ugc cannot find where a thread waits");
+            planner.blind_spot("no allocation stalls of ZGC: ugc cannot find where a thread waits");
         }
         if lacks(Wait::ShenandoahAllocation, "_ZTV14ShenandoahHeap") {
-            planner
-                .warn("no allocation stalls of Shenandoah: ugc cannot find where a thread waits");
+            planner.blind_spot(
+                "no allocation stalls of Shenandoah: ugc cannot find where a thread waits",
+            );
         }
         Ok(())
     });
@@ -70,7 +75,7 @@ fn zgc_timer(planner: &mut Planner<Role>) -> Result<()> {
         ("_ZNK18ZStatCriticalPhase14register_startE", Role::WaitBegin(wait)),
         (ZGC_TIMER_ENDS[0], Role::WaitEnd(wait)),
     ] {
-        let probe = Probe::stall_edge(planner.wants)(role);
+        let probe = Probe::edge(role);
         let probe = if matches!(role, Role::WaitBegin(_)) { probe.walked() } else { probe };
         let probe = probe.read(PHASE, argument(0)).read(WANTED_PHASE, allocation.clone());
         planner.entry(&binary.function_with_prefix(name)?, probe)?;

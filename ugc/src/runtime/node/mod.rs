@@ -9,6 +9,7 @@ use super::{
     Runtime, bun, deno,
     v8::{self, *},
 };
+use crate::probe::Concurrency;
 use crate::{
     binary::Binary,
     code::locate,
@@ -36,7 +37,7 @@ impl Runtime for Node {
     }
 
     fn workers(&self) -> Option<Workers> {
-        Some(Workers::named(&["V8Worker", "node-V8Worker"]))
+        Some(Workers::named(&["V8Worker", "node-V8Worker"]).with(Concurrency::Shared))
     }
 
     fn heap_of(&self, tid: u32) -> Heap {

@@ -13,6 +13,7 @@ use anyhow::{Result, bail, ensure};
 
 use self::offsets::{function_entry, gc_globals};
 use super::Runtime;
+use crate::record::Meanings;
 use crate::{
     binary::{Binary, Symbol},
     code::{arch::Addition, locate},
@@ -62,6 +63,15 @@ impl Runtime for Php {
         opcache::tripwire(binary)
     }
 
+    fn meanings(&self) -> &'static Meanings {
+        &Meanings {
+            works_alone_in_pauses: true,
+            to_collect_less: "Keep fewer objects alive, or call gc_disable() and then \
+                              gc_collect_cycles() between jobs",
+            ..Meanings::NONE
+        }
+    }
+
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let collector = binary.symbol(COLLECTOR)?;
         let mut planner = Planner::new(binary, wants);
@@ -71,7 +81,7 @@ impl Runtime for Php {
 
         planner.entry(&collector, Probe::edge(Role::Enter).anchored().walked())?;
         if let Err(error) = planner.attempt(|planner| runs(planner, &collector)) {
-            planner.warn(format!(
+            planner.blind_spot(format!(
                 "collections that free nothing are missed, and a rerun after destructors shares \
                  the row of its first run: {error:#}"
             ));

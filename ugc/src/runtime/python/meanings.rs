@@ -10,5 +10,9 @@ pub const MEANINGS: Meanings = Meanings {
         full_at_shutdown: 4,
         call: "gc.collect()",
     }),
+    works_alone_in_pauses: true,
+    to_collect_less: "Raise the thresholds with gc.set_threshold(), or call gc.freeze() once the \
+                      program has started",
+    to_shorten_pauses: "Keep fewer objects alive, or call gc.freeze() once the lasting ones exist",
     ..Meanings::NONE
 };

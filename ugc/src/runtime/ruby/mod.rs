@@ -78,7 +78,14 @@ impl Runtime for Ruby {
     }
 
     fn meanings(&self) -> &'static Meanings {
-        &Meanings { explicit_reasons: &["method", "capi"], ..Meanings::NONE }
+        &Meanings {
+            explicit_reasons: ASKED_FOR,
+            works_alone_in_pauses: true,
+            to_collect_less: "Give the heap more room, with the variables RUBY_GC_HEAP_* and \
+                              RUBY_GC_MALLOC_LIMIT*, or allocate less",
+            to_shorten_pauses: "Keep fewer objects alive, or run major collections between requests",
+            ..Meanings::NONE
+        }
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
@@ -200,7 +207,7 @@ fn usdt(
         Ok(())
     });
     if let Err(error) = steps {
-        planner.warn(format!(
+        planner.blind_spot(format!(
             "the steps of incremental marking are missed: they fire no USDT probe, and {error:#}"
         ));
     }

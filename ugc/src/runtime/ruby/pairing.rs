@@ -149,6 +149,10 @@ fn with_facts(mut span: Span, hit: &Hit) -> Span {
         };
         span.facts.set_kind(Some(if is_minor { Kind::Minor } else { Kind::Major }));
         span.facts.reason = first_of(TRIGGERED_BY).map(str::to_owned);
+        // Ruby says `force` of a major cycle only if it had no other cause for one.
+        let is_asked_for = span.facts.reason.as_deref().is_some_and(|it| ASKED_FOR.contains(&it));
+        let has_other_cause = first_of(MAJOR_BY).is_some_and(|cause| cause != "force");
+        span.facts.due = (is_asked_for && !is_minor && has_other_cause).then_some(true);
     }
     span
 }

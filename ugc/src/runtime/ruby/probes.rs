@@ -18,6 +18,8 @@ pub const MAJOR_BY: [(u64, &str); 5] =
     [(1, "nofree"), (2, "oldgen"), (4, "shady"), (8, "force"), (0x20, "oldmalloc")];
 pub const TRIGGERED_BY: [(u64, &str); 5] =
     [(0x100, "newobj"), (0x200, "malloc"), (0x400, "method"), (0x800, "capi"), (0x1000, "stress")];
+/// The triggers by which a program asks for a cycle.
+pub const ASKED_FOR: &[&str] = &["method", "capi"];
 /// A bit of [`MORE_FLAGS`].
 pub const DURING_MINOR_GC: u8 = 0x04;
 

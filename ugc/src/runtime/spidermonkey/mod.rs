@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Runtime;
+use crate::probe::Concurrency;
 use crate::{
     binary::Binary,
     code::locate::{
@@ -53,7 +54,7 @@ impl Runtime for SpiderMonkey {
     }
 
     fn workers(&self) -> Option<Workers> {
-        Some(Workers::named(&["JS Helper"]))
+        Some(Workers::named(&["JS Helper"]).with(Concurrency::Shared))
     }
 
     fn heap_of(&self, tid: u32) -> Heap {

@@ -19,7 +19,12 @@ pub use self::{
 };
 
 /// V8 gives this reason to a collection that the program asks for with `gc()`.
-pub const MEANINGS: Meanings = Meanings { explicit_reasons: &["testing"], ..Meanings::NONE };
+pub const MEANINGS: Meanings = Meanings {
+    explicit_reasons: &["testing"],
+    to_collect_less: "Give V8's heap more room, with --max-semi-space-size for scavenges or \
+                      --max-old-space-size for major collections, or allocate less",
+    ..Meanings::NONE
+};
 
 /// Finds the function for a step of marking by its log message. The text leaves out the start of
 /// the tag `[IncrementalMarking]`, which Node 24 misspells.

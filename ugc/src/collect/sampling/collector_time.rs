@@ -1,0 +1,127 @@
+//! All the CPU time of one collector: that of its pauses and stalls, and of its work beside the
+//! program, which each kind of [`Concurrency`] shows in its own way.
+
+use std::num::NonZeroUsize;
+
+use lru::LruCache;
+
+use super::{running_total::RunningTotal, shared::SharedWorkers, usage::Usage};
+use crate::{
+    probe::{Concurrency, Workers},
+    process::Process,
+    record::{Samples, Span},
+};
+
+/// A thread beyond these starts afresh, which loses what workers did before its next pause.
+const MAX_HEAPS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+
+pub struct CollectorTime {
+    workers: Workers,
+    /// What is known only from samples.
+    sampled_ns: u64,
+    /// What dedicated workers have used. Listings of the threads correct this.
+    of_workers: RunningTotal,
+    by_thread: LruCache<u32, SharedWorkers>,
+    latest: Option<ProbedThread>,
+    is_whole: bool,
+}
+
+/// The thread of the latest span.
+#[derive(Clone, Copy)]
+struct ProbedThread {
+    tid: u32,
+    is_dedicated: bool,
+    /// Its CPU time at the end of that span. An outer span must not count the same time again.
+    cpu_ns: u64,
+}
+
+impl CollectorTime {
+    pub fn new(workers: Option<Workers>) -> Self {
+        Self {
+            workers: workers.unwrap_or(Workers::ANY),
+            sampled_ns: 0,
+            of_workers: RunningTotal::default(),
+            by_thread: LruCache::sparse(MAX_HEAPS),
+            latest: None,
+            is_whole: true,
+        }
+    }
+
+    /// `None` if some of it could not be measured.
+    pub fn total_ns(&self) -> Option<u64> {
+        self.is_whole.then_some(self.sampled_ns + self.of_workers.sum_ns)
+    }
+
+    pub fn note_unmeasured(&mut self) {
+        self.is_whole = false;
+    }
+
+    /// Takes what the dedicated workers had used at `time`.
+    pub fn correct(&mut self, used_ns: u64, time: u64) {
+        self.of_workers.correct(used_ns, time);
+    }
+
+    /// Takes a cycle whose work the runtime has timed. The threads that did the work are taken to
+    /// have had a CPU for the same share of that time as all that wanted one.
+    pub fn add_cycle(&mut self, samples: &Samples) {
+        let Some(worked_ns) = samples.worked_ns else { return self.note_unmeasured() };
+        let usage = Usage::between(samples);
+        let share = usage.cpu() as f64 / (usage.cpu() + usage.wait()).max(1) as f64;
+        self.sampled_ns += (worked_ns as f64 * share) as u64;
+    }
+
+    /// Takes a pause or stall of the collector's.
+    pub fn add(&mut self, span: &Span, samples: &Samples, usage: &Usage, process: &Process) {
+        let earlier = self.latest.filter(|thread| thread.tid == span.tid);
+        let is_dedicated =
+            earlier.map_or_else(|| self.is_dedicated(span, process), |it| it.is_dedicated);
+        let mut own_ns = 0;
+        if samples.same_thread {
+            let Samples { begin, end, .. } = samples;
+            own_ns =
+                end.own_cpu.saturating_sub(begin.own_cpu.max(earlier.map_or(0, |it| it.cpu_ns)));
+            self.latest = Some(ProbedThread { tid: span.tid, is_dedicated, cpu_ns: end.own_cpu });
+        }
+        match self.workers.concurrency {
+            // The other threads run on, for the program too.
+            _ if !span.pause => self.sampled_ns += own_ns,
+            // What workers do in a pause is timed with the rest. Other threads only come to a stop.
+            Concurrency::Timed => self.sampled_ns += own_ns,
+            Concurrency::Shared => {
+                let shared = self.by_thread.get_or_insert_mut(span.tid, SharedWorkers::default);
+                self.sampled_ns += own_ns + shared.add(span, samples);
+            }
+            _ if is_dedicated => self.of_workers.add(span, own_ns + usage.workers.cpu),
+            _ => {
+                self.sampled_ns += own_ns;
+                self.of_workers.add(span, usage.workers.cpu);
+            }
+        }
+    }
+
+    fn is_dedicated(&self, pause: &Span, process: &Process) -> bool {
+        let name = || process.name_of_live_thread(pause.tid);
+        pause.pause
+            && self.workers.has_dedicated()
+            && name().is_some_and(|name| self.workers.is_dedicated(name.as_bytes()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ugc_common::Sample;
+
+    use super::*;
+
+    #[test]
+    fn timed_work_leaves_out_the_wait_for_a_cpu() {
+        let end = Sample { cpu: 300, wait: 600, ..Sample::default() };
+        let cycle =
+            |worked_ns| Samples { begin: Sample::default(), end, same_thread: false, worked_ns };
+        let mut time = CollectorTime::new(None);
+        time.add_cycle(&cycle(Some(600)));
+        assert_eq!(time.total_ns(), Some(200));
+        time.add_cycle(&cycle(None));
+        assert_eq!(time.total_ns(), None);
+    }
+}

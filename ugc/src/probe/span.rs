@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{Mark, stack::Cause};
-use crate::record::{Class, Facts, Heap, Record, Samples, Scope, Span, StallKind, Text};
+use crate::record::{Class, Facts, Heap, Record, Samples, Scope, Span, StallKind, Text, TimedWork};
 
 /// A pause or stall that has begun, and has not ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -86,9 +86,9 @@ impl Mark {
     }
 
     /// The counters here and at `end`, if both have them.
-    pub fn samples_until(&self, end: &Self, worked_ns: Option<u64>) -> Option<Box<Samples>> {
+    pub fn samples_until(&self, end: &Self, timed: Option<TimedWork>) -> Option<Box<Samples>> {
         let same_thread = self.tid == end.tid;
-        Some(Box::new(Samples { begin: self.sample?, end: end.sample?, same_thread, worked_ns }))
+        Some(Box::new(Samples { begin: self.sample?, end: end.sample?, same_thread, timed }))
     }
 
     /// As [`Self::pause_until`], for a pause whose description is `GC` and then its name.

@@ -22,7 +22,7 @@ pub enum Concurrency {
     /// They have other jobs too. They mark until the pause of a major collection, which shows in
     /// stalls meanwhile, and then sweep.
     Shared,
-    /// Any thread may do it, and the runtime times it: see [`Samples`](crate::record::Samples).
+    /// Any thread may do it, and the runtime times it: see [`TimedWork`](crate::record::TimedWork).
     Timed,
 }
 

@@ -20,7 +20,7 @@ pub use self::{
         ClockStep, Cpu, Gap, GapCause, Lost, Memory, Record, SCHEMA, Start, TracedProcess,
         Untraced, Usage,
     },
-    span::{Class, Samples, Scope, Span, StallKind},
+    span::{Class, Samples, Scope, Span, StallKind, TimedWork},
     span_json::SpanReader,
     stack::{Frame, Stack},
     summary::{

@@ -57,9 +57,17 @@ pub struct Samples {
     pub begin: Sample,
     pub end: Sample,
     pub same_thread: bool,
-    /// For how long threads worked for the collector between the two, by the runtime's own clock.
-    /// That clock runs on while a thread waits for a CPU.
-    pub worked_ns: Option<u64>,
+    pub timed: Option<TimedWork>,
+}
+
+/// What a runtime has counted of a cycle's concurrent work, which lies between two samples.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TimedWork {
+    /// The sum over the threads that did it. It includes their waits for a CPU.
+    pub elapsed_ns: u64,
+    /// The bytes that the program allocated meanwhile, and since the cycle before.
+    pub allocated: u64,
+    pub allocated_before: u64,
 }
 
 /// Who stood still. Pauses and stalls of the whole process never overlap.

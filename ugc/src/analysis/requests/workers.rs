@@ -89,7 +89,7 @@ impl Standstills {
         match record {
             Record::Start(start) => self.is_incomplete |= start.is_filtered(),
             Record::Untraced(untraced) => self.is_incomplete |= untraced.total > 0,
-            Record::Lost(_) => self.is_incomplete = true,
+            Record::Lost(_) | Record::Gap(_) => self.is_incomplete = true,
             Record::Process(process) => {
                 self.processes.insert(process.pid, process.ns_pid);
                 self.parents.extend(process.ppid);

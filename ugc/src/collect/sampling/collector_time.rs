@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use lru::LruCache;
 
-use super::{running_total::RunningTotal, shared::SharedWorkers, usage::Usage};
+use super::{running_total::RunningTotal, shared::SharedWorkers, timed::TimedCycles, usage::Usage};
 use crate::{
     probe::{Concurrency, Workers},
     process::Process,
@@ -22,6 +22,7 @@ pub struct CollectorTime {
     /// What dedicated workers have used. Listings of the threads correct this.
     of_workers: RunningTotal,
     by_thread: LruCache<u32, SharedWorkers>,
+    cycles: TimedCycles,
     latest: Option<ProbedThread>,
     is_whole: bool,
 }
@@ -42,6 +43,7 @@ impl CollectorTime {
             sampled_ns: 0,
             of_workers: RunningTotal::default(),
             by_thread: LruCache::sparse(MAX_HEAPS),
+            cycles: TimedCycles::default(),
             latest: None,
             is_whole: true,
         }
@@ -52,22 +54,17 @@ impl CollectorTime {
         self.is_whole.then_some(self.sampled_ns + self.of_workers.sum_ns)
     }
 
-    pub fn note_unmeasured(&mut self) {
-        self.is_whole = false;
-    }
-
     /// Takes what the dedicated workers had used at `time`.
     pub fn correct(&mut self, used_ns: u64, time: u64) {
         self.of_workers.correct(used_ns, time);
     }
 
-    /// Takes a cycle whose work the runtime has timed. The threads that did the work are taken to
-    /// have had a CPU for the same share of that time as all that wanted one.
+    /// Takes a cycle whose work the runtime should have timed.
     pub fn add_cycle(&mut self, samples: &Samples) {
-        let Some(worked_ns) = samples.worked_ns else { return self.note_unmeasured() };
-        let usage = Usage::between(samples);
-        let share = usage.cpu() as f64 / (usage.cpu() + usage.wait()).max(1) as f64;
-        self.sampled_ns += (worked_ns as f64 * share) as u64;
+        match samples.timed {
+            Some(work) => self.sampled_ns += self.cycles.add(samples, work),
+            None => self.is_whole = false,
+        }
     }
 
     /// Takes a pause or stall of the collector's.
@@ -104,24 +101,5 @@ impl CollectorTime {
         pause.pause
             && self.workers.has_dedicated()
             && name().is_some_and(|name| self.workers.is_dedicated(name.as_bytes()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use ugc_common::Sample;
-
-    use super::*;
-
-    #[test]
-    fn timed_work_leaves_out_the_wait_for_a_cpu() {
-        let end = Sample { cpu: 300, wait: 600, ..Sample::default() };
-        let cycle =
-            |worked_ns| Samples { begin: Sample::default(), end, same_thread: false, worked_ns };
-        let mut time = CollectorTime::new(None);
-        time.add_cycle(&cycle(Some(600)));
-        assert_eq!(time.total_ns(), Some(200));
-        time.add_cycle(&cycle(None));
-        assert_eq!(time.total_ns(), None);
     }
 }

@@ -9,6 +9,7 @@ mod rosters;
 mod running_total;
 mod sampler;
 mod shared;
+mod timed;
 mod usage;
 mod why;
 

@@ -82,7 +82,7 @@ mod tests {
             let mut span = Span { class, start_ns, duration_ns, ..Span::default() };
             span.facts.kind = kind;
             let (begin, end) = (at(span.start_ns), at(span.end_ns()));
-            shared.add(&span, &Samples { begin, end, same_thread: true, worked_ns: None }) / MS
+            shared.add(&span, &Samples { begin, end, same_thread: true, timed: None }) / MS
         };
         assert_eq!(Vec::from_iter(spans.into_iter().zip(0..).map(add))[1..], [0, 5, 40, 30, 20]);
     }

@@ -74,7 +74,7 @@ mod tests {
     #[test]
     fn the_probed_thread_counts_once_whether_or_not_it_is_on_the_roster() {
         let cpu = |begin, end, same_thread| {
-            Usage::between(&Samples { begin, end, same_thread, worked_ns: None }).cpu()
+            Usage::between(&Samples { begin, end, same_thread, timed: None }).cpu()
         };
         assert_eq!(cpu(sample(1000, 50, false), sample(1005, 80, false), true), 35);
         assert_eq!(cpu(sample(1000, 50, true), sample(1005, 85, true), true), 35);
@@ -85,7 +85,7 @@ mod tests {
     #[test]
     fn a_sleeper_that_the_kernel_takes_to_be_waiting_is_no_worker() {
         let end = Sample { wait: 100, false_wait: 70, ..Sample::default() };
-        let samples = Samples { begin: Sample::default(), end, same_thread: true, worked_ns: None };
+        let samples = Samples { begin: Sample::default(), end, same_thread: true, timed: None };
         assert_eq!(Usage::between(&samples).workers.wait, 30);
     }
 }

@@ -110,10 +110,11 @@ fn add_probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Resul
     let Variables { cycle, heap, assist, background } = Variables::find(planner, &functions);
     let swept = Probe::new(Role::SweepTerminated).read(CYCLE, cycle.clone());
     functions.probe_start(planner, GC_START, swept)?;
-    let (before, after) = heap.unzip();
-    let [dedicated, fractional, idle] = background.map(|it| it.map(Some)).unwrap_or_default();
+    let [[at_start, before, after], [dedicated, fractional, idle]] =
+        [heap, background].map(|values| values.map(|it| it.map(Some)).unwrap_or_default());
     let marked = Probe::edge(Role::MarkTerminated)
         .read(CYCLE, cycle.clone())
+        .read(HEAP_AT_START, at_start)
         .read(HEAP_BEFORE, before)
         .read(HEAP_AFTER, after)
         .read(ASSIST, assist)

@@ -1,6 +1,6 @@
 //! Turns Go's hits into pauses, stalls and concurrent cycles.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use super::{
     other_stops::{Reasons, SWEEP_TERMINATION, UNNAMED},
@@ -12,7 +12,7 @@ use crate::{
         Begun, Cause, Concurrent, Hit, LOAD_ADDRESS, Label, Mark, OpenSpans, PROCESS, Pairing,
         Span, stack::Backtrace,
     },
-    record::{Facts, StallKind, Text},
+    record::{Facts, StallKind, Text, TimedWork},
 };
 
 const MARK_TERMINATION: &str = "GC mark termination";
@@ -33,6 +33,8 @@ pub(super) struct Cycles {
     asked: Option<Arc<Backtrace>>,
     /// When the world ran again after this cycle's first pause.
     marking_since: Option<Mark>,
+    /// What the latest cycle left on the heap.
+    marked_bytes: Option<u64>,
 }
 
 /// A stop of the world. A process has one at a time, and any thread may end it.
@@ -70,6 +72,18 @@ impl Cycles {
     fn with_cause(&self, span: Span) -> Span {
         let cause = if span.gc { &self.cause } else { &self.other_cause };
         span.caused_by(cause)
+    }
+
+    /// Takes the hit at which a cycle's marking is finished.
+    fn timed_work(&mut self, hit: &Hit) -> Option<TimedWork> {
+        let marked_before = mem::replace(&mut self.marked_bytes, hit.get(HEAP_AFTER));
+        let times = [ASSIST, DEDICATED, FRACTIONAL, IDLE].map(|field| hit.get(field));
+        let at_start = hit.get(HEAP_AT_START)?;
+        Some(TimedWork {
+            elapsed_ns: times.into_iter().sum::<Option<u64>>()?,
+            allocated: hit.get(HEAP_BEFORE)?.saturating_sub(at_start),
+            allocated_before: marked_before.map_or(0, |marked| at_start.saturating_sub(marked)),
+        })
     }
 
     fn cause_at(&self, hit: &Hit) -> Cause {
@@ -115,11 +129,11 @@ impl Pairing for Cycles {
             // By Go's own accounting, this pause ends here, before the world is started.
             Role::MarkTerminated => {
                 let marking = pause(MARK_TERMINATION).span(begin, &now).with(of_marking(hit));
+                let timed = self.timed_work(hit);
                 let whole = spans.take::<Concurrent>(PROCESS).map(|open| {
                     let whole = open.begin.concurrent_until(&now, "cycle", "GC cycle");
                     let marking = self.marking_since.take().zip(begin);
-                    let samples =
-                        marking.and_then(|(from, to)| from.samples_until(&to, marked_ns(hit)));
+                    let samples = marking.and_then(|(from, to)| from.samples_until(&to, timed));
                     Span { samples, ..whole }.with(of_cycle(cycle))
                 });
                 spans.report_all([marking].into_iter().chain(whole).map(|it| self.with_cause(it)));
@@ -168,11 +182,6 @@ impl Purpose {
 
 fn of_cycle(cycle: Option<u64>) -> Facts {
     Facts { cycle, ..Facts::default() }
-}
-
-/// The time that all threads together have spent on marking in this cycle.
-fn marked_ns(hit: &Hit) -> Option<u64> {
-    [ASSIST, DEDICATED, FRACTIONAL, IDLE].map(|field| hit.get(field)).into_iter().sum()
 }
 
 /// The facts of a whole cycle, from the hit at which its marking is finished.

@@ -4,7 +4,8 @@ use crate::probe::{Count, Field, Word};
 
 /// The number of the cycle, read whenever the collector starts the world.
 pub const CYCLE: Field<Word> = Field::new("cycle");
-/// The size of the heap when marking ended, and the part of it that was marked.
+/// The size of the heap when marking began and when it ended, and the part of it that was marked.
+pub const HEAP_AT_START: Field<Word> = Field::new("heap_at_start");
 pub const HEAP_BEFORE: Field<Word> = Field::new("heap_before");
 pub const HEAP_AFTER: Field<Word> = Field::new("heap_after");
 /// The nanoseconds of marking in this cycle, by assists and by three kinds of background worker.

@@ -44,8 +44,8 @@ struct MarkTimes {
 #[derive(Default)]
 pub(super) struct Variables {
     pub cycle: Option<Value>,
-    /// The size of the heap when marking ended, and the bytes that were marked.
-    pub heap: Option<(Value, Value)>,
+    /// The size of the heap when marking began and when it ended, and the bytes that were marked.
+    pub heap: Option<[Value; 3]>,
     pub assist: Option<Value>,
     /// The times of the dedicated, the fractional and the idle workers.
     pub background: Option<[Value; 3]>,
@@ -88,10 +88,9 @@ fn cycle_number(functions: &Functions) -> Result<Value> {
     }
 }
 
-/// Finds the last two of the three sizes that `gctrace` prints: the heap when marking ended, and
-/// the bytes that were marked. The three are adjacent in memory, and the first two are both copied
-/// from the size of the live heap.
-fn heap_sizes(functions: &Functions) -> Result<(Value, Value)> {
+/// Finds the three sizes that `gctrace` prints. They are adjacent in memory, and the first two are
+/// both copied from the size of the live heap.
+fn heap_sizes(functions: &Functions) -> Result<[Value; 3]> {
     let unknown = || format!("{MARK_TERMINATION} keeps its sizes in a way that ugc does not know");
     let termination = functions.table.function(MARK_TERMINATION)?;
     let &(live, before) = functions.copies(&termination)?.first().with_context(unknown)?;
@@ -103,7 +102,7 @@ fn heap_sizes(functions: &Functions) -> Result<(Value, Value)> {
     let closures = functions.closures(MARK_TERMINATION)?;
     let mut later = closures.iter().flat_map(|it| functions.copies(it)).flatten();
     ensure!(sets_first && later.any(|(_, to)| to == after), unknown());
-    Ok((Value::global(before), Value::global(after)))
+    Ok([at_start, before, after].map(Value::global))
 }
 
 /// Finds `gcController.assistTime`, the nanoseconds of this cycle's mark assists.

@@ -35,10 +35,15 @@ impl Cgroup {
     }
 
     pub fn limited_to_a_tenth() -> Self {
+        Self::limited_to(2_000, 20_000)
+    }
+
+    pub fn limited_to(quota_us: u32, period_us: u32) -> Self {
         let this = Self::new(&format!("ugc-test-{}", std::process::id()));
+        let [quota, period] = [quota_us, period_us].map(|it| it.to_string());
         let version_1 =
-            || this.set("cpu.cfs_period_us", "20000").and(this.set("cpu.cfs_quota_us", "2000"));
-        this.set("cpu.max", "2000 20000").or_else(|_| version_1()).unwrap();
+            || this.set("cpu.cfs_period_us", &period).and(this.set("cpu.cfs_quota_us", &quota));
+        this.set("cpu.max", &format!("{quota} {period}")).or_else(|_| version_1()).unwrap();
         this
     }
 

@@ -3,6 +3,7 @@
 mod arm64;
 mod bench;
 mod cache;
+mod corpus;
 mod cross;
 mod debian;
 mod demo;
@@ -48,9 +49,9 @@ enum Task {
         /// Run only the tests whose names contain one of these
         filters: Vec<String>,
     },
-    /// Rewrite the snapshots of plans, or the recordings of hits
+    /// Rewrite the snapshots of plans, the recordings of hits, or the corpus of verdicts
     Update {
-        #[arg(value_parser = ["plans", "hits"])]
+        #[arg(value_parser = ["plans", "hits", "corpus"])]
         suite: String,
         /// Run only the tests whose names contain one of these
         filters: Vec<String>,
@@ -90,6 +91,7 @@ fn run() -> Result<()> {
         Task::Ci(options) => tiers::CI.run(&shell, &options),
         Task::Full(options) => tiers::FULL.run(&shell, &options),
         Task::Matrix { filters } => matrix::run(&shell, &filters),
+        Task::Update { suite, filters } if suite == "corpus" => corpus::update(&shell, &filters),
         Task::Update { suite, filters } => matrix::update(&shell, &suite, &filters),
         Task::Sid(options) => sid::run(&shell, &options),
         Task::Vm(options) => vm::run(&shell, &options),

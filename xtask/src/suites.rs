@@ -36,8 +36,12 @@ pub fn build(shell: &Shell) -> Result<PathBuf> {
 
 /// Runs the tests that need neither root nor a runtime.
 pub fn run_unit(shell: &Shell) -> Result<()> {
+    run_unprivileged(shell, "unit")
+}
+
+pub fn run_unprivileged(shell: &Shell, selection: &str) -> Result<()> {
     build(shell)?;
-    Ok(nextest(shell.cmd("cargo-nextest"), "unit").run()?)
+    Ok(nextest(shell.cmd("cargo-nextest"), selection).run()?)
 }
 
 /// Runs the tests of `selection` as root. With `filters`, only those whose names contain one.

@@ -1,0 +1,98 @@
+//! Which runs make up a case, and where they are kept.
+
+use std::{fs, io::Write, path::Path};
+
+use flate2::{Compression, write::GzEncoder};
+
+use crate::{
+    labels,
+    program::Program,
+    run::Run,
+    truth::{Label, Setup, Truth},
+};
+
+/// How many more times a case that is compared runs with its first setup.
+const REPEATS: usize = 4;
+
+pub struct Case {
+    program: Program,
+    runs: Vec<Run>,
+    /// The findings that its sick runs must have. `a|b` stands for either.
+    required: &'static [&'static str],
+    forbidden: &'static [&'static str],
+}
+
+impl Case {
+    /// A program with the settings that make it sick and those that cure it, each on a quiet host
+    /// and on a busy one.
+    pub fn twins(
+        program: Program,
+        sick: &'static str,
+        cured: &'static str,
+        required: &'static [&'static str],
+    ) -> Self {
+        let quiet = [Run::new(Label::Sick, sick), Run::new(Label::Healthy, cured)];
+        let busy = quiet.map(|run| Run { setup: Setup { is_host_busy: true, ..run.setup }, ..run });
+        Self { program, runs: [quiet, busy].concat(), required, forbidden: &[] }
+    }
+
+    /// A program that might be taken for sick, with the findings that it must not get.
+    pub fn healthy(
+        program: Program,
+        settings: &'static str,
+        forbidden: &'static [&'static str],
+    ) -> Self {
+        Self { program, runs: vec![Run::new(Label::Healthy, settings)], required: &[], forbidden }
+    }
+
+    pub fn unseen(program: Program, settings: &'static str) -> Self {
+        let runs = vec![Run::new(Label::Unseen, settings)];
+        Self { program, runs, required: &[], forbidden: &[] }
+    }
+
+    /// Adds what `--compare` is judged on: the first run again, and at half the traffic.
+    pub fn compared(mut self) -> Self {
+        let first = self.runs[0];
+        self.runs.extend((1..=REPEATS).map(|repeat| Run { repeat, ..first }));
+        self.runs.push(Run { setup: Setup { is_traffic_halved: true, ..first.setup }, ..first });
+        self
+    }
+
+    /// Gives the sick runs a CPU quota.
+    pub fn throttled(mut self) -> Self {
+        self.runs.iter_mut().for_each(|run| run.is_throttled = run.setup.label == Label::Sick);
+        self
+    }
+
+    /// Replaces the case's folder with the runs whose logs bear out their labels.
+    pub fn record(self, name: &str) {
+        let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../ugc/tests/corpus/recordings");
+        let folder = corpus.join(name);
+        if folder.exists() {
+            fs::remove_dir_all(&folder).unwrap();
+        }
+        fs::create_dir_all(&folder).unwrap();
+        let mut objections = Vec::new();
+        for run in &self.runs {
+            let (recording, figures) = run.record(name, &self.program);
+            println!("{:20} {figures}", run.name());
+            let is_sick = run.setup.label == Label::Sick;
+            let [required, forbidden] = [if is_sick { self.required } else { &[] }, self.forbidden]
+                .map(|names| names.iter().map(ToString::to_string).collect());
+            let truth = Truth { setup: run.setup, figures, required, forbidden };
+            match labels::objection(&truth, &recording) {
+                Some(objection) => objections.push(format!("{}: {objection}", run.name())),
+                None => save(&folder.join(run.name()), &recording, &truth),
+            }
+        }
+        assert!(objections.is_empty(), "\n{}", objections.join("\n"));
+    }
+}
+
+fn save(run: &Path, recording: &str, truth: &Truth) {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
+    gzip.write_all(recording.as_bytes()).unwrap();
+    fs::write(run.with_extension("jsonl.gz"), gzip.finish().unwrap()).unwrap();
+    let truth = serde_json::to_string_pretty(truth).unwrap();
+    fs::write(run.with_extension("json"), truth + "\n").unwrap();
+}

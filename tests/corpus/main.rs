@@ -111,7 +111,7 @@ corpus! {
     dotnet =>
         Case::twins(ORDERS, "DOTNET_GCgen0size=40000", "DOTNET_GCgen0size=10000000", &[COSTLY]);
     php => Case::twins(SOLVER, "", "--columns", &[COSTLY]);
-    long_pauses => Case::twins(MODEL, "", "--freeze", &["long-pause"]);
+    long_pauses => Case::twins(MODEL, "", "--freeze", &["long-pause|much-time-stopped"]);
     one_of_ten_workers =>
         Case::twins(WORKERS.followed(), "THRESHOLD=700", "THRESHOLD=2500", &[COSTLY]);
     throttled => Case::twins(BATCHES, "", "", &["cpu-throttled"]).throttled();

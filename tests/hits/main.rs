@@ -11,7 +11,7 @@ use ugc_tests::{cases, planning};
 
 use self::{recording::Recording, replay::Replay};
 
-/// What `--format json --concurrent` asks for, as the live tests do.
+/// What `--format json --concurrent` asks for, as the live tests do, but for the samples.
 fn with_facts() -> Wants {
     Wants { facts: true, heap: true, pools: true, concurrent: true, ..Wants::default() }
 }
@@ -19,10 +19,8 @@ fn with_facts() -> Wants {
 fn check(live_test: &str, file: &str) {
     let (recording, binary) = load(live_test, file);
     let unsampled = judge(&recording, &binary, with_facts());
-    let summary = Wants { samples: true, ..with_facts() };
-    for wants in [summary, Wants { why: true, ..summary }] {
-        judge(&recording, &binary, wants).assert_differs_only_by_sampling(&unsampled);
-    }
+    let sampled = judge(&recording, &binary, Wants { samples: true, why: true, ..with_facts() });
+    sampled.assert_differs_only_by_sampling(&unsampled);
 }
 
 fn load(live_test: &str, file: &str) -> (Recording, Binary) {

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 use ugc_tests::{
-    Child, Fields, Trace, attach, command,
+    Child, Fields, Trace, attach, command, matches,
     runtimes::java::{Jvm, stalls},
     trace,
 };
 
-use crate::{python, stalls::java, tell};
+use crate::{PYTHON, command::record, python, stalls::java, tell};
 
 fn finding<'a>(trace: &'a Trace, name: &str) -> Option<&'a str> {
     let findings = trace.only("summary")["findings"].as_array().unwrap();
@@ -30,9 +30,14 @@ fn a_jvms_live_heap_and_explicit_collections_are_those_of_its_log() {
 }
 
 #[test]
-fn a_python_that_gives_no_reasons_is_blamed_only_for_collections_that_it_asked_for() {
+fn a_python_that_gives_no_reasons_is_blamed_only_for_costly_collections_that_it_asked_for() {
     let automatic = "gc.enable(); kept = [[] for _ in range(1_000_000)]";
-    for (code, is_explicit) in [("for _ in range(20): gc.collect()", true), (automatic, false)] {
+    let asking = |condition| {
+        format!("import time; any(gc.collect() < 0 for _ in iter(lambda: {condition}, False))")
+    };
+    let [costly, cheap] =
+        ["time.process_time() < 0.5", "gc.get_stats()[2]['collections'] < 9"].map(asking);
+    for (code, is_explicit) in [(&*costly, true), (&cheap, false), (automatic, false)] {
         let mut target = python();
         let tracer = attach(&target, "-S --format json");
         tell(&mut target, code);
@@ -53,17 +58,41 @@ fn threads_that_outrun_zgc_stall_for_memory() {
 }
 
 #[test]
-fn resident_memory_stands_in_for_zgcs_heap_unless_its_cycles_are_shown() {
-    for (options, awaited, field) in
-        [("", "memory", "rss_first_bytes"), ("--concurrent", "heap_after_bytes", "live_last_bytes")]
+fn a_plain_recording_has_zgcs_live_heap_and_gives_the_live_verdict() {
+    let mut jvm = Jvm::new(java(), "Z", "Stops", &[]);
+    let mut target = Child::ready(jvm.command());
+    let [mut plain, mut live] =
+        ["", "-s"].map(|it| attach(&target, &format!("--format json {it}")));
+    tell(&mut target, "collect");
+    for tracer in [&mut plain, &mut live] {
+        tracer.wait_for(r#""type":"cycle""#);
+    }
+    target.finish();
+    let [plain, live] = [plain, live].map(|tracer| Trace::from(tracer.finish()));
+    assert!(plain.spans().is_empty(), "{plain:?}");
+    let replayed = |trace: &Trace| Trace::parse(&trace.replay("-S --format json"), String::new());
+    assert_eq!(replayed(&live).only("summary"), live.only("summary"));
+
+    let [mebibytes] = matches(&jvm.log(), r"Garbage Collection .*->(\d+)M")[0]
+        .map(|it| it.parse::<u64>().unwrap());
+    let bytes = replayed(&plain).only("summary").number("live_first_bytes");
+    assert!((bytes >> 20).abs_diff(mebibytes) <= 2, "{bytes}");
+}
+
+#[test]
+fn a_child_that_is_not_traced_withholds_the_all_clear_however_late_it_comes() {
+    let work = "import gc, os, time; [(gc.collect(0), time.sleep(0.002)) for _ in range(200)]";
+    let child = format!("{work}; os.system('{PYTHON} -SIc 0')");
+    for (options, code, verdict) in
+        [("", work, "nothing-wrong"), ("", &child, "incomplete"), ("-f", &child, "nothing-wrong")]
     {
-        let mut jvm = Jvm::new(java(), "Z", "Stops", &[]);
-        let mut target = Child::ready(jvm.command());
-        let mut tracer = attach(&target, &format!("-s --format json {options}"));
-        tell(&mut target, "collect");
-        tracer.wait_for(awaited);
-        target.finish();
-        assert!(Trace::from(tracer.finish()).only("summary").number(field) > 0);
+        let (trace, _) = record(&format!("-s {options}"), &command!(PYTHON, "-SIc", code));
+        let replayed = Trace::parse(&trace.replay("-S --format json"), String::new());
+        for trace in [&trace, &replayed] {
+            let findings = &trace.of_type("summary").pop().unwrap()["findings"];
+            let names = findings.as_array().unwrap().iter().map(|finding| finding.text("name"));
+            assert_eq!(Vec::from_iter(names), [verdict], "{findings}");
+        }
     }
 }
 

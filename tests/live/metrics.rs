@@ -8,7 +8,7 @@ use std::{
 };
 
 use ugc_tests::{
-    Child, address_of, attach, command,
+    Child, address_of, attach, command, matches,
     namespace::Namespace,
     program, scratch,
     servers::{get, get_on},
@@ -188,4 +188,24 @@ fn the_shipped_unit_is_valid() {
     wait_until("it is traced", || {
         get(&address, "/metrics")?.contains(&format!("pid=\"{pid}\"")).then_some(())
     });
+}
+
+#[test]
+fn the_cpu_times_are_those_of_the_programs_own_clock() {
+    let mut target = Child::ready(&mut command!(PYTHON, program("churn/churn.py")));
+    let mut tracer = attach(&target, "--listen 0 -M 1000s");
+    let address = address_of(&mut tracer);
+    target.send("go");
+    let done = target.wait_for("done");
+    let [collector, process] =
+        matches(&done, r"(\d+) (\d+)")[0].map(|ns| ns.parse::<f64>().unwrap() / 1e9);
+    let counted = wait_until("the counters have all of the work", || {
+        let metrics = get(&address, "/metrics")?;
+        let [gc, all] = ["ugc_gc_cpu_seconds_total", "ugc_process_cpu_seconds_total"]
+            .map(|name| value_of(&metrics, target.pid(), name, ""));
+        gc.zip(all).filter(|&(_, all)| all >= process)
+    });
+    for ratio in [counted.0 / collector, counted.1 / process] {
+        assert!((0.85..=1.15).contains(&ratio), "{counted:?}, {done}");
+    }
 }

@@ -57,6 +57,8 @@ fn a_build_without_counters_keeps_the_calls_that_freed_something_and_warns() {
     let objects = trace.pauses().into_iter().map(|run| run.number("collected_objects"));
     assert_eq!(objects.collect::<Vec<_>>(), [1, 2]);
     assert_eq!(trace.stderr.matches("free nothing are missed").count(), 1, "{}", trace.stderr);
+    assert_eq!(trace.only("gap")["cause"], "blind-spot");
+    assert!(trace.replay("--brief").contains("Not everything was seen: in this build"));
 }
 
 #[test]

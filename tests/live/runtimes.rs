@@ -14,7 +14,9 @@ use crate::PYTHON;
 const JAVA: &str = "/usr/lib/jvm/java-17-openjdk-amd64/bin/java";
 
 fn java(collector: &str, options: &str) {
-    java::check("debian java", JAVA.as_ref(), collector, "usdt", options);
+    let libjvm = JAVA.replace("bin/java", "lib/server/libjvm.so");
+    let java = java::by_usdt(JAVA.as_ref(), libjvm.as_ref());
+    java::check("debian java", &java.launcher(), collector, "usdt", options);
 }
 
 cases! {
@@ -23,7 +25,7 @@ cases! {
     java_g1 => java("G1", "");
     java_z => java("Z", "");
     java_shenandoah => java("Shenandoah", "");
-    java_by_perf_uprobes => java("G1", "--attach perf");
+    java_by_symbols_and_perf_uprobes => java::check("debian java", JAVA.as_ref(), "G1", "symbols", "--attach perf");
     python => python::check("debian python", &mut command!(PYTHON), "usdt", "");
     python_by_perf_uprobes => python::check("debian python", &mut command!(PYTHON), "usdt", "--attach perf");
     ruby => ruby::check("debian ruby", &mut command!("/usr/bin/ruby"), "usdt");

@@ -131,7 +131,10 @@ fn each_server_is_named_and_gets_the_finding_that_it_has_earned() {
             assert_eq!(is_found, service == its_service, "{finding}: {summary}");
         }
         if earned.iter().all(|(its_service, _)| service != *its_service) {
-            assert_eq!(findings(summary), ["nothing-wrong"], "{summary}");
+            // Nobody sends php-fpm a request.
+            let verdict =
+                if service == "blog/php-fpm" { "too-little-data" } else { "nothing-wrong" };
+            assert_eq!(findings(summary), [verdict], "{summary}");
         }
     }
     for (service, rate) in

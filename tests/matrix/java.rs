@@ -102,7 +102,7 @@ fn a_young_collection_may_give_way_to_a_full_one() {
 
 #[test]
 fn pool_rows_are_the_same_with_and_without_usdt() {
-    let rows = |java, route| {
+    let rows = |java: &std::path::Path, route| {
         let trace = java::check("java 17", java, "Serial", route, "");
         let pause = trace.pauses()[0];
         let pools = pause["pools"].as_array().unwrap().iter();
@@ -117,7 +117,9 @@ fn pool_rows_are_the_same_with_and_without_usdt() {
     let heap = |rows: Vec<[serde_json::Value; 4]>| {
         (rows.len(), rows.into_iter().filter(|row| row[1] == "Tenured Gen").collect::<Vec<_>>())
     };
-    assert_eq!(heap(rows("/usr/bin/java".as_ref(), "usdt")), heap(rows(&conda, "symbols")));
+    let libjvm = "/usr/lib/jvm/java-17-openjdk-amd64/lib/server/libjvm.so";
+    let debian = java::by_usdt("/usr/bin/java".as_ref(), libjvm.as_ref());
+    assert_eq!(heap(rows(&debian.launcher(), "usdt")), heap(rows(&conda, "symbols")));
 }
 
 #[test]

@@ -1,4 +1,7 @@
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use ugc_tests::{
     Child, Fields, build, cases, command, program,
@@ -39,6 +42,11 @@ fn check_forbidden_majors(ruby: &Path) {
         pauses.map(|pause| format!("{} {}", pause["cycle"], pause.text("kind"))).collect();
     traced.dedup();
     assert_eq!(traced, logged.map(|(cycle_and_kind, _)| cycle_and_kind).collect::<Vec<_>>());
+
+    // Only the last cycle was asked for.
+    let due = trace.pauses().into_iter().filter(|pause| pause["due"] == true);
+    let last = trace.pauses().last().unwrap().number("cycle");
+    assert_eq!(BTreeSet::from_iter(due.map(|pause| pause.number("cycle"))), [last].into());
 }
 
 fn check_unended(release: &str) {

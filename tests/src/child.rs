@@ -4,6 +4,7 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
     process::{self, Command, ExitStatus, Stdio},
     sync::mpsc::{self, Receiver, RecvTimeoutError},
+    time::Instant,
 };
 
 use nix::{
@@ -64,7 +65,15 @@ impl Stream {
     }
 
     fn find(&mut self, text: &str) -> Option<String> {
-        std::iter::from_fn(|| self.next()).find(|line| line.contains(text))
+        // ugc writes a record each second, so lines may keep coming without the one awaited.
+        let deadline = Instant::now() + patience();
+        loop {
+            let line = self.next()?;
+            if line.contains(text) {
+                return Some(line);
+            }
+            assert!(Instant::now() < deadline, "gave up waiting for {text:?} in:\n{}", self.seen);
+        }
     }
 
     fn all(&mut self) -> String {

@@ -38,7 +38,8 @@ impl Debian {
 
     pub fn check_java(self, release: u32, collector: &str) {
         let name = format!("java-{release}");
-        java::check(&self.label(&name), &self.launcher(&name), collector, "usdt", "");
+        let java = java::by_usdt(&self.launcher(&name), &self.libjvm(release));
+        java::check(&self.label(&name), &java.launcher(), collector, "usdt", "");
     }
 
     pub fn libjvm(self, release: u32) -> PathBuf {

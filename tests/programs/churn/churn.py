@@ -1,4 +1,4 @@
-"""Replaces the trees of a forest for a second, and prints the collector's CPU time."""
+"""Replaces the trees of a forest, and prints the collector's CPU time and its own."""
 
 import gc
 import sys
@@ -20,9 +20,9 @@ forest: list[object] = [None] * 300
 gc.callbacks.append(note)
 print("ready", flush=True)
 sys.stdin.readline()
-collector_ns, end, n = 0, time.monotonic() + 1, 0
-while time.monotonic() < end:
+collector_ns, start_ns, n = 0, time.process_time_ns(), 0
+while time.process_time_ns() - start_ns < 1e9:
     forest[n % len(forest)] = grow(10)
     n += 1
-print("done", collector_ns, flush=True)
+print("done", collector_ns, time.process_time_ns() - start_ns, flush=True)
 sys.stdin.readline()

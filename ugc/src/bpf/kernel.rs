@@ -23,7 +23,7 @@ use super::{
     support::explain,
     sys::{self, Plain, Uprobe},
     tripwire::{Trips, Tripwires},
-    walker::{self, Walkers},
+    walker::Walkers,
 };
 use crate::{
     probe::Plan,
@@ -73,7 +73,9 @@ impl Kernel {
 
     fn load_programs(options: Options) -> Result<(Self, Ring, Trips)> {
         let link_kind = options.link_kind.unwrap_or_else(LinkKind::best);
-        let ring_bytes = if options.stacks { walker::RING_BYTES } else { RING_BYTES };
+        // A hit with a sample is four times as large as one without, and a stack is larger still.
+        let ring_bytes =
+            if options.sampling || options.stacks { 4 * RING_BYTES } else { RING_BYTES };
         let settings = Settings {
             namespace_device: options.namespace.id.map_or(0, |id| id.device),
             namespace_inode: options.namespace.id.map_or(0, |id| id.inode),

@@ -45,6 +45,10 @@ impl RowStream {
 
     pub fn note(&mut self, record: &Record) {
         match record {
+            // These come each second, and would cut one gap into many.
+            Record::Cpu(_) | Record::Memory(_) if self.waiting_bytes() < MAX_BYTES_OF_ANY => {
+                self.encoder.note(record, &mut self.encoded);
+            }
             _ if self.waiting_bytes() < MAX_BYTES_OF_ANY => {
                 self.mark_gap();
                 self.encoder.note(record, &mut self.encoded);

@@ -12,7 +12,10 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use self::log::Logged;
-use crate::{Fields, Trace, assert_durations_agree, command, program, run, scratch, trace};
+use crate::{
+    Fields, Trace, assert_durations_agree, command, program, run, scratch, substitute::Substitute,
+    trace,
+};
 
 const UNLOCK_DIAGNOSTICS: &str = "-XX:+UnlockDiagnosticVMOptions";
 
@@ -99,6 +102,11 @@ pub fn lengthening_flags(java: &Path, collector: &str) -> Vec<&'static str> {
         _ => &[],
     };
     [&[UNLOCK_DIAGNOSTICS], flags].concat()
+}
+
+/// Its USDT probes are a plain table's route. JSON takes its symbols instead, unless one is missing.
+pub fn by_usdt(java: &Path, libjvm: &Path) -> Substitute {
+    Substitute::altered(java, libjvm, "15notify_gc_beginEb", "15notify_gc_bEginEb")
 }
 
 pub fn check(label: &str, java: &Path, collector: &str, route: &str, options: &str) -> Trace {

@@ -99,14 +99,6 @@ impl Runs<'_> {
         Change::of(self.both, |run| Some(figure(run)? as f64))
     }
 
-    /// A run with few pauses is still evidence, if it would have had many at the other run's rate.
-    fn have_pauses_enough(&self) -> bool {
-        let [before, after] = self.both;
-        let shortest = before.traced_ns.min(after.traced_ns) as f64 / 1e9;
-        let expected = before.pauses_per_second.max(after.pauses_per_second) * shortest;
-        expected >= MIN_FOR_MEDIAN as f64 || before.pauses.min(after.pauses) >= MIN_FOR_MEDIAN
-    }
-
     /// Whether a cost has changed by more than a few long pauses would change it by chance.
     fn is_no_chance(&self, cost: Change) -> bool {
         let [before, after] =
@@ -143,7 +135,7 @@ impl Runs<'_> {
             && in_all.is(share.direction(), CONFIRMED_FACTOR)
             && self.is_beyond_load(share.direction(), Some(for_each_unit));
         let subject = "the collector's share of the CPU time";
-        self.have_pauses_enough().then(|| judgement(subject, share, is_clear, percent))
+        Some(judgement(subject, share, is_clear, percent))
     }
 
     fn lost_time(&self) -> Option<Judgement> {
@@ -155,8 +147,7 @@ impl Runs<'_> {
             && self.is_no_chance(share);
         let is_clear = (is_large || self.is_confirmed_by_rate(share))
             && self.is_beyond_load(share.direction(), for_each_unit);
-        self.have_pauses_enough()
-            .then(|| judgement("the share of time lost", share, is_clear, percent))
+        Some(judgement("the share of time lost", share, is_clear, percent))
     }
 
     /// Compares the long pauses, by the highest quantile that has ten pauses above it in both runs. A

@@ -29,9 +29,6 @@ use crate::{
     sys::threads::lock,
 };
 
-/// The size of the ring buffer when it carries dumps too: 100 of the largest, or some thousands.
-pub const RING_BYTES: u32 = 8 << 20;
-
 pub struct Walkers {
     maps: Maps,
     link_kind: LinkKind,

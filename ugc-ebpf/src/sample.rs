@@ -11,6 +11,8 @@ use crate::{
 };
 
 const MAX_CGROUP_DEPTH: usize = 16;
+/// A sample that takes less has not lost its CPU, which spares it a third of its reads.
+const SHORTEST_PREEMPTION_NS: u64 = 2000;
 
 #[unsafe(no_mangle)]
 #[inline(never)]
@@ -28,7 +30,10 @@ pub fn take_sample(hit: &mut RawHit) -> bool {
 
     let later = clock_at(kernel::now());
     sample.cost = later.saturating_sub(now);
-    sample.cost_cpu = running_cpu_time(own, later).saturating_sub(sample.own_cpu) as u32;
+    sample.cost_cpu = match sample.cost {
+        ..SHORTEST_PREEMPTION_NS => sample.cost,
+        _ => running_cpu_time(own, later).saturating_sub(sample.own_cpu),
+    } as u32;
     true
 }
 
@@ -36,10 +41,12 @@ pub fn take_sample(hit: &mut RawHit) -> bool {
 fn add_throttling(task: u64, sample: &mut Sample) {
     let mut group: u64 = read(task, offset!(task_group));
     for _ in rolled(MAX_CGROUP_DEPTH) {
-        if group == 0 {
+        // The root has no quota.
+        let parent = read(group, offset!(group_parent));
+        if parent == 0 {
             break;
         }
         sample.throttled += read::<u64>(group, offset!(group_throttled_time));
-        group = read(group, offset!(group_parent));
+        group = parent;
     }
 }

@@ -62,18 +62,29 @@ fn from_matrix(program: &str) -> Result<Command> {
 pub fn measure(rounds: usize, chosen: &[String]) -> Result<()> {
     report::heading_with("Slowdown of an allocation-heavy program", rounds, BRACKETS);
     let goal = format!("Plain under {GOAL_PERCENT}%");
-    report::table(&["Runtime", "Pauses a second", "Plain (%)", "All facts (%)", &goal]);
+    report::table(&[
+        "Runtime",
+        "Pauses a second",
+        "Plain (%)",
+        "JSON (%)",
+        "JSON less plain",
+        &goal,
+    ]);
     print_rows(chosen, |mut twins| {
         let tools = [Tool::Ugc(&[]), Tool::ALL_FACTS];
         let [plain, facts] =
             interleave(rounds, &tools, |&tool| Ok([twins.trace(0, tool)?, twins.trace(1, tool)?]))?;
         let pauses = Samples::of(facts.as_flattened(), |(race, rows)| *rows as f64 / race.seconds);
-        let [plain, facts] = [plain, facts]
-            .map(|rounds| Samples::of(rounds, |[(one, _), (other, _)]| percent([one, other])));
+        let [plain, facts] = [plain, facts].map(|rounds| {
+            Vec::from_iter(rounds.into_iter().map(|[(one, _), (other, _)]| percent([one, other])))
+        });
+        let added = Samples::of(facts.iter().zip(&plain), |(facts, plain)| facts - plain);
+        let [plain, facts] = [plain, facts].map(|rounds| Samples::of(rounds, |percent| percent));
         Ok(vec![
             format!("{:.0}", pauses.median()),
             plain.with_confidence(1),
             facts.with_confidence(1),
+            added.with_confidence(1),
             plain.is_below(GOAL_PERCENT).map_or("unclear".to_owned(), report::yes_or_no),
         ])
     })

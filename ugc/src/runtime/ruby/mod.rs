@@ -60,11 +60,15 @@ impl State {
     }
 
     fn probe(&self, role: Role) -> Probe<Role> {
-        if role.may_start_cycle() { Probe::edge(role).walked() } else { Probe::edge(role) }
-            .read(CYCLE, self.cycle.clone())
-            .read(FLAGS, self.flags.clone())
-            .read(LATEST_INFO, self.latest_info.clone())
-            .read(MORE_FLAGS, self.more_flags.clone())
+        let probe =
+            if role.may_start_cycle() { Probe::edge(role).walked() } else { Probe::edge(role) }
+                .read(CYCLE, self.cycle.clone())
+                .read(FLAGS, self.flags.clone());
+        // Each value takes several reads, and a pause's facts are taken where it ends.
+        if matches!(role, Role::Enter | Role::Resume | Role::Begin(Stage::Mark)) {
+            return probe;
+        }
+        probe.read(LATEST_INFO, self.latest_info.clone()).read(MORE_FLAGS, self.more_flags.clone())
     }
 }
 

@@ -17,6 +17,7 @@ pub struct Owner {
     pub comm: Arc<str>,
     pub language: Arc<str>,
     pub service: Service,
+    pub cpus: Option<u64>,
     pub meanings: &'static Meanings,
 }
 
@@ -56,6 +57,7 @@ impl Directory {
             comm: comm.clone(),
             language: language.clone(),
             service: self.service(pid, comm),
+            cpus: self.process(pid).and_then(|process| process.cpus),
             meanings: self.meanings(language),
         }
     }

@@ -194,6 +194,7 @@ impl Target {
                 pod_namespace: service.pod.as_ref().map(|pod| pod.namespace.as_str().into()),
                 time_ns: Some(time),
                 from_start: None,
+                cpus: ids.allowed_cpus(),
                 cpu_ns: self.cpu_time.read(&self.process),
             };
             self.announced.retain(|record| !is_same(record));

@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    mem,
     sync::Arc,
     task::{Poll, ready},
     time::{Duration, Instant},
@@ -54,6 +55,7 @@ pub struct Stream {
     at_attach: ThreadsAtAttach,
     /// Whether any collection has had a heap size. `None` before the first.
     has_heap: Option<bool>,
+    has_reported_cpu: bool,
 }
 
 /// Where a stream puts its records.
@@ -77,6 +79,7 @@ impl Stream {
             unended: UnendedPauses::new(process.clone(), plan.pause_flag.clone(), live_since),
             at_attach: ThreadsAtAttach::new(process.threads().unwrap_or_default()),
             has_heap: None,
+            has_reported_cpu: false,
             source,
         }
     }
@@ -123,7 +126,7 @@ impl Stream {
     }
 
     /// Reports the CPU time since the last such record, as that up to `time`. A process that has
-    /// not run gets no record, unless `is_last`.
+    /// not run gets only a first record and a last.
     pub fn report_cpu(&mut self, time: u64, is_last: bool, records: &mut Vec<Record>) {
         let Source { sampler, plan, process, .. } = &mut self.source;
         let Some(sampler) = sampler.as_mut().filter(|_| !plan.serves_main_file) else { return };
@@ -131,7 +134,8 @@ impl Stream {
             sampler.take_reading();
         }
         let (cpu_ns, collector_cpu_ns) = sampler.take_cpu_times();
-        if is_last || cpu_ns > 0 || collector_cpu_ns > Some(0) {
+        let is_first = !mem::replace(&mut self.has_reported_cpu, true);
+        if is_first || is_last || cpu_ns > 0 || collector_cpu_ns > Some(0) {
             let (pid, language) = (process.pid(), self.language.clone());
             records.push(Record::Cpu(Cpu {
                 pid,

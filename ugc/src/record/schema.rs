@@ -77,6 +77,8 @@ pub struct TracedProcess {
     pub cpu_ns: Option<u64>,
     /// True if ugc has traced the runtime from its start, when its heap was empty.
     pub from_start: Option<bool>,
+    /// The number of CPUs on which it may run.
+    pub cpus: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

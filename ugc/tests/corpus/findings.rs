@@ -33,7 +33,10 @@ fn faults(truth: &Truth, findings: &[&Finding]) -> Vec<String> {
     let is_false = |finding: &&&Finding| {
         let contradicts_label =
             if label == Label::Healthy { finding.alarm } else { finding.name == ALL_CLEAR };
-        contradicts_label || truth.forbidden.iter().any(|names| is_named(finding, names))
+        let contradicts_host = finding.name == "cpu-contention" && !truth.setup.is_host_busy;
+        contradicts_label
+            || contradicts_host
+            || truth.forbidden.iter().any(|names| is_named(finding, names))
     };
     let false_ones = findings.iter().filter(is_false);
     let mut faults = Vec::from_iter(false_ones.map(|it| format!("has {}: {}", it.name, it.text)));

@@ -54,6 +54,7 @@ fn a_change_must_go_beyond_the_machines_speed_and_the_load() {
         (run(20, 750, 150, 300), "unchanged"),
         (run(40, 1000, 100, 210), "different-load"),
         (run(40, 800, 70, 210), "different-load"),
+        (Recording::lasting(10).process("shop").cpu(0, 1), "different-load"),
         (run(20, 1000, 50, 400), "better"),
         (run(20, 1000, 400, 400), "worse"),
         // A program that runs flat out does more work with the time that it gets back.

@@ -86,7 +86,11 @@ fn explicit_collections_are_an_alarm_once_they_cost_something() {
     let evidence = "10 pauses with the reason System.gc() took 600.0 ms";
     assert_finds(explicit(60 * MS, false), "explicit-gc", evidence);
     assert_healthy(explicit(10 * MS, false));
-    assert_healthy(explicit(60 * MS, true));
+    assert_finds(
+        explicit(60 * MS, true),
+        "nothing-wrong",
+        "besides 600.0 ms at moments of its own",
+    );
 }
 
 #[test]

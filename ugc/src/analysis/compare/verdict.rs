@@ -32,6 +32,9 @@ const MIN_PAUSE_NS: f64 = 5e6;
 /// More load can make each unit of work dearer in proportion, since more objects are alive. So a
 /// change that goes the way of the load must exceed the load's by this factor.
 const BEYOND_LOAD: f64 = 2.0;
+/// And the lighter load must be enough for this many pauses, had nothing changed. An idle service
+/// has none, however it is tuned.
+const MIN_EXPECTED_PAUSES: f64 = 5.0;
 
 /// How one figure changed, and a phrase that says so. `Less` is an improvement, and `Equal` is no
 /// clear change.
@@ -120,8 +123,13 @@ impl Runs<'_> {
     /// cost of a unit of work.
     fn is_beyond_load(&self, direction: Ordering, for_each_unit: Option<Change>) -> bool {
         self.load.as_ref().is_none_or(|load| {
+            let [before, after] = self.both;
+            let [lighter, heavier] =
+                if direction == Ordering::Less { [after, before] } else { [before, after] };
+            let expected = heavier.pauses_per_second / load.factor * lighter.traced_ns as f64 / 1e9;
+            let is_large = |it: Change| it.is(direction, load.factor * BEYOND_LOAD);
             load.direction != direction
-                || for_each_unit.is_some_and(|it| it.is(direction, load.factor * BEYOND_LOAD))
+                || (expected >= MIN_EXPECTED_PAUSES && for_each_unit.is_some_and(is_large))
         })
     }
 

@@ -40,7 +40,7 @@ pub fn find(case: &Case, costs: &Costs) -> Finding {
     if !costs.is_cpu_judged {
         return gaps::unseen(
             "the collector's CPU time is unknown. To measure it takes a trace by this release of \
-             ugc, a kernel with BTF, and a runtime that names its threads",
+             ugc, a kernel with BTF, and a runtime whose work it can tell from the program's",
         );
     }
     let cpu = costs.cpu_used(case).map(|used| used + "; ").unwrap_or_default();

@@ -12,6 +12,8 @@ pub struct Case<'a> {
     pub summary: Summary,
     /// The CPU time of its processes.
     pub cpu_ns: Option<u64>,
+    /// The number of CPUs on which it may run, if it is one process.
+    pub cpus: Option<u64>,
     pub growth: Option<Growth>,
     pub reached: Reached,
     pub gaps: &'a Gaps,
@@ -48,6 +50,7 @@ impl Case<'_> {
         Self {
             summary,
             cpu_ns: None,
+            cpus: None,
             growth: None,
             reached: Reached::new(),
             gaps: Box::leak(Box::default()),

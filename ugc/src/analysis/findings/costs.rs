@@ -138,10 +138,14 @@ impl Costs {
 
     /// A clause that says how much the process stood still.
     pub fn time_stopped(&self) -> String {
-        let Stops { noticeable_count, longest_ns, all, .. } = self.stops;
+        let Stops { noticeable_count, longest_ns, all, planned_ns, .. } = self.stops;
         let (elapsed, longest) = (time(self.elapsed_ns), time(longest_ns));
+        let besides = match planned_ns {
+            0 => String::new(),
+            _ => format!(", besides {} at moments of its own choosing", time(planned_ns)),
+        };
         if all.total() == 0 {
-            return format!("it did not pause in {elapsed}");
+            return format!("it did not pause in {elapsed}{besides}");
         }
         let how_long = match noticeable_count {
             0 | 1 => format!("at most for {longest}"),
@@ -151,7 +155,7 @@ impl Costs {
             ),
         };
         let stopped = percent(share(self.stopped_ns, self.whole_ns).min(1.0));
-        format!("it stood still for {stopped} of {elapsed}, and {how_long}")
+        format!("it stood still for {stopped} of {elapsed}, and {how_long}{besides}")
     }
 }
 

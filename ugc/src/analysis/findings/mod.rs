@@ -84,7 +84,8 @@ impl Evidence {
             safepoints::find(case, &costs),
             leak::find(case),
         ];
-        let mut findings = Vec::from_iter(found.into_iter().flatten().chain(waits::find(&costs)));
+        let mut findings =
+            Vec::from_iter(found.into_iter().flatten().chain(waits::find(case, &costs)));
         case.process_alarms.add_to(&mut findings, &case.summary);
         findings.sort_by_key(|finding| Reverse((finding.alarm, finding.cost_ns)));
 

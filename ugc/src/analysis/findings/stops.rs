@@ -42,6 +42,9 @@ pub struct Stops {
     pub noticeable: Split,
     pub noticeable_count: u64,
     pub longest_ns: u64,
+    /// The time in collections that were due, and that the program ran at a moment of its own
+    /// choosing. Those keep nobody waiting, so they are in none of the other figures.
+    pub planned_ns: u64,
 }
 
 /// Where each thread has a heap of its own, a pause stops only that thread.
@@ -112,6 +115,7 @@ impl Stops {
         self.all.merge(&other.all);
         self.noticeable.merge(&other.noticeable);
         self.noticeable_count += other.noticeable_count;
+        add(&mut self.planned_ns, other.planned_ns);
         self.longest_ns = self.longest_ns.max(other.longest_ns);
     }
 
@@ -122,14 +126,12 @@ impl Stops {
 }
 
 impl StopsByHeap {
-    /// A collection that was due, and that the program ran at a moment of its own choosing, keeps
-    /// nobody waiting. It counts only as CPU time.
     pub fn add(&mut self, stop: &Span, is_explicit: bool) {
-        if stop.facts.due == Some(true) {
-            return;
-        }
         let stops = self.0.entry(stop.heap).or_default();
-        stops.add(&Split::of_stop(stop, is_explicit), stop.duration_ns);
+        match stop.facts.due {
+            Some(true) => add(&mut stops.planned_ns, stop.duration_ns),
+            _ => stops.add(&Split::of_stop(stop, is_explicit), stop.duration_ns),
+        }
         if self.0.len() > MAX_HEAPS
             && let Some((&least, _)) = self.0.iter().min_by_key(|(_, stops)| stops.weight())
         {

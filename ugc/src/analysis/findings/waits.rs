@@ -1,10 +1,17 @@
 //! Stops that were long because the collector had to wait: for a CPU, a disk or a lock.
 
-use super::{costs::Costs, stops::Cause, wording::alarm};
+use super::{
+    case::Case,
+    costs::Costs,
+    stops::Cause,
+    wording::{alarm, share},
+};
 use crate::{analysis::units::time, record::Finding};
 
 /// The cause, the finding's name, what the collector did, and the remedy.
-const WAITS: [(Cause, &str, &str, &str); 5] = [
+type Wait = (Cause, &'static str, &'static str, &'static str);
+
+const WAITS: [Wait; 5] = [
     (
         Cause::Throttled,
         "cpu-throttled",
@@ -38,8 +45,22 @@ const WAITS: [(Cause, &str, &str, &str); 5] = [
     ),
 ];
 
-pub fn find(costs: &Costs) -> impl Iterator<Item = Finding> {
-    WAITS.into_iter().filter_map(|(cause, name, what, remedy)| {
+/// A process that uses this share of its CPUs leaves others too little to be what it waits for.
+const OWN_SHARE: f64 = 0.75;
+const FOR_OWN_THREADS: Wait = (
+    Cause::Contention,
+    "own-threads",
+    "waited for a CPU that the process's own threads were using",
+    "Give the process more CPUs, or run fewer threads in it",
+);
+
+pub fn find(case: &Case, costs: &Costs) -> impl Iterator<Item = Finding> {
+    let fills_its_cpus = case.cpu_ns.zip(case.cpus).is_some_and(|(cpu_ns, cpus)| {
+        share(cpu_ns, case.summary.elapsed_ns.saturating_mul(cpus)) >= OWN_SHARE
+    });
+    let is_own = |wait: &Wait| fills_its_cpus && wait.0 == Cause::Contention;
+    let waits = WAITS.map(|wait| if is_own(&wait) { FOR_OWN_THREADS } else { wait });
+    waits.into_iter().filter_map(|(cause, name, what, remedy)| {
         let blame = costs.blame_for_stops(&[cause])?;
         let text = format!(
             "The collector {what} for {}, {} in all: {}. {remedy}.",
@@ -58,10 +79,20 @@ mod tests {
     #[test]
     fn each_wait_with_a_fair_share_is_a_finding() {
         let parts = [(Cause::Throttled, 200), (Cause::Contention, 150), (Cause::Asleep, 50)];
-        let (_, costs) = Costs::of_stops(1, &parts);
+        let (case, costs) = Costs::of_stops(1, &parts);
         assert_eq!(
-            Vec::from_iter(find(&costs).map(|it| it.name)),
+            Vec::from_iter(find(&case, &costs).map(|it| it.name)),
             ["cpu-throttled", "cpu-contention"]
         );
+    }
+
+    #[test]
+    fn a_process_that_fills_its_cpus_waits_for_itself() {
+        let name = |cpus| {
+            let (case, costs) = Costs::of_stops(1, &[(Cause::Contention, 200)]);
+            let case = Case { cpus: Some(cpus), ..case.with_cpu(0, 100_000) };
+            find(&case, &costs).next().unwrap().name
+        };
+        assert_eq!([name(2), name(3)], ["own-threads", "cpu-contention"]);
     }
 }

@@ -145,6 +145,7 @@ impl Period {
         let case = Case {
             summary,
             cpu_ns: self.process_cpu_ns(),
+            cpus: owner.cpus.filter(|_| self.processes == 1),
             growth: self.growth,
             reached,
             gaps: &self.gaps,

@@ -54,6 +54,10 @@ impl CollectorTime {
         self.is_whole.then_some(self.sampled_ns + self.of_workers.sum_ns)
     }
 
+    pub fn note_unmeasured(&mut self) {
+        self.is_whole = false;
+    }
+
     /// Takes what the dedicated workers had used at `time`.
     pub fn correct(&mut self, used_ns: u64, time: u64) {
         self.of_workers.correct(used_ns, time);
@@ -63,7 +67,7 @@ impl CollectorTime {
     pub fn add_cycle(&mut self, samples: &Samples) {
         match samples.timed {
             Some(work) => self.sampled_ns += self.cycles.add(samples, work),
-            None => self.is_whole = false,
+            None => self.note_unmeasured(),
         }
     }
 

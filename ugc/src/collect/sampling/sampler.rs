@@ -140,7 +140,8 @@ impl Sampler {
         span.facts.cpu_ns = Some(usage.cpu());
         self.process_time.note(span, samples.end.own_cpu);
         if !span.blocks_program() {
-            return;
+            // Nothing says which of the phases that the user has named are the collector's.
+            return self.collector_time.note_unmeasured();
         }
         if span.gc {
             self.collector_time.add(span, &samples, &usage, &self.process);

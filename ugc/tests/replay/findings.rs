@@ -67,6 +67,7 @@ fn the_collectors_cpu_time_counts_however_short_its_pauses_are() {
     let shop = || recording::a_minute_of("shop").plain_pauses(SECOND, MS);
     assert_finds(shop().cpu(130, 870), "much-cpu", "13.0% of the program's CPU time");
     assert_finds(shop().cpu(90, 910), "nothing-wrong", "9.0% of the program's CPU time");
+    assert_finds(shop().cpu(10, 10), "nothing-wrong", "but only 600.0 ms");
     assert_finds(shop(), "incomplete", "the collector's CPU time is unknown");
 
     let lines = shop().cpu(130, 870).lines();

@@ -5,7 +5,7 @@ use super::{
     case::Case,
     costs::Costs,
     gaps,
-    wording::{ALL_CLEAR, MILLISECOND, remark, share},
+    wording::{ALL_CLEAR, MILLISECOND, TOO_LITTLE, remark, share},
 };
 use crate::{
     analysis::{
@@ -31,11 +31,11 @@ pub fn find(case: &Case, costs: &Costs) -> Finding {
     let has_many_cheap = pauses >= MIN_PAUSES && summary.stopped_fraction < Some(CHEAP_SHARE);
     if (summary.elapsed_ns < MIN_NS && !has_many_cheap) || costs.noticeable_may_matter() {
         let text = format!("Too little was seen to judge: {stopped}. Trace it for longer.");
-        return remark("too-little-data", text);
+        return remark(TOO_LITTLE, text);
     }
     if pauses == 0 && case.cpu_ns.is_none_or(|ns| share(ns, summary.elapsed_ns) < IDLE_SHARE) {
         let text = format!("Too little was seen to judge: {stopped}. Trace it under load.");
-        return remark("too-little-data", text);
+        return remark(TOO_LITTLE, text);
     }
     if !costs.is_cpu_judged {
         return gaps::unseen(

@@ -129,8 +129,12 @@ impl Costs {
         let (collector_ns, process_ns) = self.cpu?;
         let is_whole =
             case.summary.collector_cpu_ns.is_some() || case.meanings.works_alone_in_pauses;
+        let is_of_little = share(collector_ns, process_ns) >= MUCH_SHARE
+            && !self.cpu_matters(collector_ns, process_ns);
+        let in_all =
+            if is_of_little { format!(", but only {}", time(collector_ns)) } else { "".into() };
         Some(format!(
-            "the collector used {}{} of the program's CPU time",
+            "the collector used {}{} of the program's CPU time{in_all}",
             if is_whole { "" } else { "at least " },
             percent(share(collector_ns, process_ns).min(1.0))
         ))

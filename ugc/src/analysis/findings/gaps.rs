@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::wording::{ALL_CLEAR, INCOMPLETE, remark};
+use super::wording::{ALL_CLEAR, INCOMPLETE, TOO_LITTLE, remark};
 use crate::{
     analysis::{bound::Reached, units::count},
     record::{Finding, Gap, Record, Summary, Text},
@@ -55,8 +55,10 @@ impl Gaps {
         all
     }
 
+    /// A gap may also be why too little was seen, and then has the better remedy.
     pub fn withhold_all_clear(&self, findings: &mut Vec<Finding>) {
-        findings.retain(|finding| self.is_empty() || finding.name != ALL_CLEAR);
+        findings
+            .retain(|finding| self.is_empty() || ![ALL_CLEAR, TOO_LITTLE].contains(&finding.name));
         let after_alarms = findings.partition_point(|finding| finding.alarm);
         let said = self.0.values().map(|gap| unseen(&printable(&gap.text)));
         findings.splice(after_alarms..after_alarms, said);

@@ -24,6 +24,9 @@ pub struct Meanings {
     /// Whether one thread does all of the collector's work, in pauses. Their length then bounds its
     /// CPU time, also where that was not recorded.
     pub works_alone_in_pauses: bool,
+    /// Whether a thread's stall is its turn at the collector's work, and no wait for memory. That
+    /// counts as the collector's CPU time.
+    pub stalls_are_work: bool,
     /// What makes its collector work less, and what shortens its pauses. Each is a sentence without
     /// its full stop.
     pub to_collect_less: &'static str,
@@ -52,6 +55,7 @@ impl Meanings {
         slow_thread_setting: None,
         healthy_resident_growth: None,
         works_alone_in_pauses: false,
+        stalls_are_work: false,
         to_collect_less: "Allocate less, or keep fewer objects alive",
         to_shorten_pauses: "Keep fewer objects alive",
     };

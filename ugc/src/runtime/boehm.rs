@@ -60,6 +60,7 @@ impl Runtime for Boehm {
 
     fn meanings(&self) -> &'static Meanings {
         &Meanings {
+            stalls_are_work: true,
             to_collect_less: "Give the heap more room, with GC_INITIAL_HEAP_SIZE, or allocate less",
             ..Meanings::NONE
         }

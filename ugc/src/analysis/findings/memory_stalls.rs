@@ -45,6 +45,9 @@ impl MarkAssists {
     }
 
     pub fn find(&self, case: &Case, costs: &Costs) -> Option<Finding> {
+        if case.meanings.stalls_are_work {
+            return None;
+        }
         let (summary, assist_ns) = (&case.summary, self.total_ns);
         let stalls = summary.stalls.iter().filter(|stall| !stall.pause);
         let stalled_ns = summary.thread_stalled_ns.saturating_sub(assist_ns);
@@ -85,6 +88,7 @@ mod tests {
         super::{stops::Stops, wording::MILLISECOND},
         *,
     };
+    use crate::record::Meanings;
 
     fn is_found(case: &Case, assist_ms: u64) -> bool {
         let costs = Costs::new(case, Stops::default(), 0.0);
@@ -95,6 +99,8 @@ mod tests {
     fn stalls_must_matter() {
         let stalls = |count| Case::of_a_minute(count, 10).into_stalls("allocation", false);
         assert_eq!([is_found(&stalls(60), 0), is_found(&stalls(59), 0)], [true, false]);
+        let meanings = &Meanings { stalls_are_work: true, ..Meanings::NONE };
+        assert!(!is_found(&Case { meanings, ..stalls(60) }, 0));
     }
 
     #[test]

@@ -15,6 +15,7 @@ pub const MEANINGS: Meanings = Meanings {
          takes a trace with several collections of all of it",
     ),
     works_alone_in_pauses: false,
+    stalls_are_work: false,
     to_collect_less: "Give the heap more room with -Xmx, or allocate less",
     to_shorten_pauses: "Keep fewer objects alive, or choose a collector with short pauses, such as \
                         ZGC or Shenandoah",

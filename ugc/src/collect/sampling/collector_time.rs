@@ -32,8 +32,8 @@ pub struct CollectorTime {
 struct ProbedThread {
     tid: u32,
     is_dedicated: bool,
-    /// Its CPU time at the end of that span. An outer span must not count the same time again.
-    cpu_ns: u64,
+    /// The end of that span. An outer span must not count the same time again.
+    counted_until: u64,
 }
 
 impl CollectorTime {
@@ -76,13 +76,10 @@ impl CollectorTime {
         let earlier = self.latest.filter(|thread| thread.tid == span.tid);
         let is_dedicated =
             earlier.map_or_else(|| self.is_dedicated(span, process), |it| it.is_dedicated);
-        let mut own_ns = 0;
-        if samples.same_thread {
-            let Samples { begin, end, .. } = samples;
-            own_ns =
-                end.own_cpu.saturating_sub(begin.own_cpu.max(earlier.map_or(0, |it| it.cpu_ns)));
-            self.latest = Some(ProbedThread { tid: span.tid, is_dedicated, cpu_ns: end.own_cpu });
-        }
+        let since = span.start_ns.max(earlier.map_or(0, |it| it.counted_until));
+        let own_ns = usage.own.map_or(0, |own| own.cpu).min(span.end_ns().saturating_sub(since));
+        self.latest =
+            Some(ProbedThread { tid: span.tid, is_dedicated, counted_until: span.end_ns() });
         match self.workers.concurrency {
             // The other threads run on, for the program too.
             _ if !span.pause => self.sampled_ns += own_ns,

@@ -138,7 +138,7 @@ impl Sampler {
         }
         let usage = Usage::between(&samples);
         span.facts.cpu_ns = Some(usage.cpu());
-        self.process_time.note(span, samples.end.own_cpu);
+        self.process_time.note(span, samples.end.own_cpu.cast_signed().max(0).cast_unsigned());
         if !span.blocks_program() {
             // Nothing says which of the phases that the user has named are the collector's.
             return self.collector_time.note_unmeasured();

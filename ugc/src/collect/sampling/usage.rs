@@ -54,11 +54,14 @@ fn roster_totals(sample: &Sample) -> Totals {
     if sample.is_on_roster == 0 { rise(own_totals(sample), all) } else { all }
 }
 
+/// A thread that loses its CPU while it takes a sample gets too low a reading. That of a new thread
+/// may then be below 0, and wraps around.
 fn rise(from: Totals, to: Totals) -> Totals {
+    let rise = |from: u64, to: u64| to.wrapping_sub(from).cast_signed().max(0).cast_unsigned();
     Totals {
-        cpu: to.cpu.saturating_sub(from.cpu),
-        wait: to.wait.saturating_sub(from.wait),
-        major_faults: to.major_faults.saturating_sub(from.major_faults),
+        cpu: rise(from.cpu, to.cpu),
+        wait: rise(from.wait, to.wait),
+        major_faults: rise(from.major_faults, to.major_faults),
     }
 }
 
@@ -80,6 +83,15 @@ mod tests {
         assert_eq!(cpu(sample(1000, 50, true), sample(1005, 85, true), true), 35);
         assert_eq!(cpu(sample(1000, 50, false), sample(1005, 85, true), true), 35);
         assert_eq!(cpu(sample(1000, 50, true), sample(9000, 85, false), false), 35);
+    }
+
+    #[test]
+    fn a_reading_below_zero_is_no_great_time() {
+        let (begin, end) = (sample(3, 0, false), sample(5u64.wrapping_neg(), 0, false));
+        assert_eq!(
+            Usage::between(&Samples { begin, end, same_thread: true, timed: None }).cpu(),
+            0
+        );
     }
 
     #[test]

@@ -1,8 +1,13 @@
 //! Which runs make up a case, and where they are kept.
 
-use std::{fs, io::Write, path::Path};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use flate2::{Compression, write::GzEncoder};
+use serde::Serialize;
 
 use crate::{
     labels,
@@ -102,12 +107,7 @@ impl Case {
 
     /// Replaces the case's folder with the runs whose logs bear out their labels.
     pub fn record(self, name: &str) {
-        let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../ugc/tests/corpus/recordings");
-        let folder = corpus.join(name);
-        if folder.exists() {
-            fs::remove_dir_all(&folder).unwrap();
-        }
-        fs::create_dir_all(&folder).unwrap();
+        let folder = empty_folder("recordings", name);
         let has_sick_twin = self.runs.iter().any(|run| run.setup.label == Label::Sick);
         let mut objections = Vec::new();
         for run in &self.runs {
@@ -129,7 +129,18 @@ impl Case {
     }
 }
 
-fn save(run: &Path, recording: &str, truth: &Truth) {
+/// The folder of the case `name` in that `part` of the corpus.
+pub fn empty_folder(part: &str, name: &str) -> PathBuf {
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../ugc/tests/corpus");
+    let folder = corpus.join(part).join(name);
+    if folder.exists() {
+        fs::remove_dir_all(&folder).unwrap();
+    }
+    fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+pub fn save(run: &Path, recording: &str, truth: &impl Serialize) {
     let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
     gzip.write_all(recording.as_bytes()).unwrap();
     fs::write(run.with_extension("jsonl.gz"), gzip.finish().unwrap()).unwrap();

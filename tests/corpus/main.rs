@@ -28,6 +28,9 @@ mod java;
 mod labels;
 mod load;
 mod log;
+mod memory;
+#[path = "../../ugc/tests/corpus/memory_truth.rs"]
+mod memory_truth;
 mod node;
 mod php;
 mod program;

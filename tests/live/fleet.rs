@@ -13,7 +13,7 @@ use crate::{
     PYTHON,
     host::python_in,
     prometheus::{Prometheus, contrib},
-    python, tell,
+    python,
 };
 
 fn container_of_daemon_set() -> Value {
@@ -21,6 +21,8 @@ fn container_of_daemon_set() -> Value {
     let set = run(&mut command!(PYTHON, "-c", to_json, contrib("daemonset.yml")));
     set.parse::<Value>().unwrap()["spec"]["template"]["spec"]["containers"][0].take()
 }
+
+const LEAK: &str = "kept = [__import__('time').sleep(0.1) or b'x' * (1 << 20) for _ in range(600)]";
 
 #[test]
 fn each_query_of_the_dashboard_has_an_answer_from_the_daemon_sets_command() {
@@ -30,7 +32,8 @@ fn each_query_of_the_dashboard_has_an_answer_from_the_daemon_sets_command() {
     assert!(arguments.contains(&format!("--listen=0.0.0.0:{port}")), "{arguments:?}");
 
     let namespace = Namespace::create();
-    let _without_heap_sizes = python_in(&namespace);
+    let (mut leaking, _) = python_in(&namespace);
+    leaking.send(LEAK);
     let script = "setInterval(() => { Array.from({ length: 1e5 }, () => ({})); gc() }, 200)";
     let node = command!("node", "--expose-gc", "--max-semi-space-size=1", "-e", script);
     let _node = Child::spawn(&mut namespace.inside(&node));
@@ -55,7 +58,7 @@ fn each_query_of_the_dashboard_has_an_answer_from_the_daemon_sets_command() {
 
     // A rule would never fire, and never fail, on a metric that ugc does not have.
     let rules = Vec::from_iter(prometheus.rules().iter().map(|rule| rule.text("query").to_owned()));
-    for metric in Regex::new(r"ugc[_:][\w:]+").unwrap().find_iter(&rules.join(" ")) {
+    for metric in Regex::new(r"ugc_\w+").unwrap().find_iter(&rules.join(" ")) {
         wait_until(metric.as_str(), || prometheus.query(metric.as_str()).filter(Value::is_object));
     }
 }
@@ -69,9 +72,8 @@ fn a_leak_fires_an_alert_and_its_steady_neighbour_does_not() {
     let shorten = |minutes: &Captures| format!("{}ms", minutes[1].parse::<u32>().unwrap() * 200);
     let rules = Regex::new(r"\b(\d+)m\b").unwrap().replace_all(&rules, shorten);
     let prometheus = Prometheus::with_rules(&address_of(&mut tracer), &rules);
-    prometheus.wait_for_value("count(ugc:memory_bytes)", "2");
+    prometheus.wait_for_value("count(ugc_resident_bytes)", "2");
 
-    tell(&mut leaking, "import time");
-    leaking.send("kept = [time.sleep(0.1) or b'x' * (2 << 20) for _ in range(400)]");
+    leaking.send(LEAK);
     prometheus.wait_for_alerts(&["MemoryLeak"], leaking.pid());
 }

@@ -19,6 +19,7 @@ mod host;
 mod interrupted;
 mod judge;
 mod limits;
+mod memory;
 mod metrics;
 mod narrow;
 mod php;

@@ -14,6 +14,7 @@ mod java;
 mod java_settings;
 mod java_stalls;
 mod java_stripped;
+mod memory;
 mod node;
 mod node_settings;
 mod obstacles;

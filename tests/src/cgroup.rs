@@ -3,6 +3,7 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
 use crate::wait_until;
@@ -56,7 +57,9 @@ impl Cgroup {
     }
 
     pub fn with_memory(bytes: u64) -> Self {
-        let this = Self::with_controller("memory", &format!("ugc-memory-{}", std::process::id()));
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let name = format!("ugc-memory-{}-{}", std::process::id(), MADE.fetch_add(1, Relaxed));
+        let this = Self::with_controller("memory", &name);
         this.limit_memory(bytes);
         this
     }
@@ -64,6 +67,13 @@ impl Cgroup {
     pub fn limit_memory(&self, bytes: u64) {
         let set = |file| self.set(file, &bytes.to_string());
         set("memory.max").or_else(|_| set("memory.limit_in_bytes")).unwrap();
+    }
+
+    /// By the kernel's count.
+    pub fn oom_kills(&self) -> u64 {
+        let read = |file| fs::read_to_string(self.0.join(file));
+        let events = read("memory.events").or_else(|_| read("memory.oom_control")).unwrap();
+        events.lines().find_map(|line| line.strip_prefix("oom_kill ")).unwrap().parse().unwrap()
     }
 
     /// What is in it gets the CPUs that it asks for, whatever else the machine runs.

@@ -11,6 +11,7 @@ pub mod debian;
 pub mod guest;
 pub mod harm;
 pub mod judge;
+pub mod keeper;
 pub mod modes;
 pub mod namespace;
 #[cfg(feature = "plans")]

@@ -68,6 +68,7 @@ fn prepare_programs(shell: &Shell) -> Result<()> {
     let (builds, programs) =
         (cache::builds_dir()?, host::workspace().join("tests/programs/corpus"));
     let compiled = shell.create_dir(builds.join("corpus"))?;
+    dotnet::compile(shell, &programs.join("../keep/Keep.cs"))?;
     for source in shell.read_dir(&programs)? {
         match source.extension().and_then(|it| it.to_str()) {
             Some("cs") => dotnet::compile(shell, &source)?,

@@ -11,14 +11,16 @@ use crate::{cache, host};
 const CONFIGURATION: &str = r#"{"runtimeOptions": {
   "framework": {"name": "Microsoft.NETCore.App", "version": "6.0.0"}, "rollForward": "LatestMajor"
 }}"#;
-const LIBRARIES: [&str; 7] = [
+const LIBRARIES: [&str; 9] = [
     "System.Collections",
     "System.Collections.Immutable",
     "System.Console",
     "System.Memory",
     "System.Private.CoreLib",
     "System.Runtime",
+    "System.Runtime.InteropServices",
     "System.Text.Json",
+    "System.Threading.Thread",
 ];
 /// It is compiled into every program.
 const SHARED_SOURCE: &str = "tests/programs/GcLog.cs";

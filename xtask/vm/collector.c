@@ -107,6 +107,10 @@ __attribute__((noinline)) static void peek(void) {
 __attribute__((section("lpstub"), noinline)) static void pretend_to_copy_code(void) { peek(); }
 volatile char has_started __asm__("_ZN4node11per_process14v8_initializedE");
 
+static void leak_until_killed(void) {
+  for (;; usleep(10000)) memset(sbrk(1 << 20), 1, 1 << 20);
+}
+
 static void *restart(void *mode) {
   execl("/proc/self/exe", "collector", mode, NULL);
   err(1, "cannot restart");
@@ -126,6 +130,8 @@ int main(int argc, char **argv) {
     } else if (strcmp(request, "contend\n") == 0) {
       contend_for_one_cpu();
       puts("done");
+    } else if (strcmp(request, "leak\n") == 0) {
+      leak_until_killed();
     } else if (strcmp(request, "peek\n") == 0) {
       peek();
     } else if (strcmp(request, "restart-to-copy\n") == 0) {

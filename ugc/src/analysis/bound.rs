@@ -54,7 +54,7 @@ impl fmt::Display for Bound {
             Self::Reasons => ("kinds and reasons", "advice does not weigh the others"),
             Self::Timelines => ("charts", "those that lost the least time may lack points"),
             Self::ChartLabels => ("names and reasons in a chart", "some points have none"),
-            Self::ExitedSeries => ("exited processes", "a scrape may miss their last long pause"),
+            Self::ExitedSeries => ("exited processes", "a scrape may miss how they ended"),
         };
         write!(f, "ugc keeps track of at most {} {what}, so {consequence}", self.limit())
     }

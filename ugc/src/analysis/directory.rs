@@ -21,6 +21,7 @@ pub struct Owner {
     pub language: Arc<str>,
     pub service: Service,
     pub cpus: Option<u64>,
+    pub ns_pid: Option<u32>,
     pub meanings: &'static Meanings,
 }
 
@@ -61,6 +62,7 @@ impl Directory {
             language: language.clone(),
             service: self.service(pid, comm),
             cpus: self.process(pid).and_then(|process| process.cpus),
+            ns_pid: self.process(pid).and_then(|process| process.ns_pid),
             meanings: self.meanings(language),
         }
     }

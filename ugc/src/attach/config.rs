@@ -36,10 +36,14 @@ impl LoadedPlan {
         Some(Self { language, plan: plan.clone(), load_address })
     }
 
-    /// `None` if the runtime is starting or ending, or if ugc cannot read this build's settings.
-    fn settings(&self, ids: Ids) -> Option<Config> {
+    /// Its settings, and the bytes in use in its heap. Each is `None` if the runtime is starting or
+    /// ending, or if ugc cannot read it in this build.
+    fn read(&self, ids: Ids) -> (Option<Config>, Option<u64>) {
         let read = &|address, buffer: &mut [u8]| ids.read_memory(address, buffer).is_ok();
-        self.plan.config_reader.as_ref()?(&Memory { read, load_address: self.load_address })
+        let memory = Memory { read, load_address: self.load_address };
+        let settings = self.plan.config_reader.as_ref().and_then(|reader| reader(&memory));
+        let in_use = self.plan.heap_in_use.as_ref().and_then(|value| memory.get(value));
+        (settings, in_use.filter(|&bytes| bytes > 0))
     }
 }
 
@@ -47,7 +51,8 @@ impl LoadedPlan {
 pub struct Reading {
     pub language: &'static str,
     settings: Option<Config>,
-    limits: Limits,
+    pub heap_bytes: Option<u64>,
+    pub limits: Limits,
     spare_bytes: Option<u64>,
 }
 
@@ -79,13 +84,9 @@ impl Default for ConfigReader {
 impl ConfigReader {
     pub fn read(&self, process: &Process, ids: Ids, loaded: &LoadedPlan) -> Option<Reading> {
         let limits = self.limits(process)?;
-        let spare_bytes = limits.spare_bytes(process.resident_bytes()?);
-        Some(Reading {
-            language: loaded.language,
-            settings: loaded.settings(ids),
-            limits,
-            spare_bytes,
-        })
+        let spare_bytes = limits.spare_bytes(process.resident()?.bytes);
+        let (settings, heap_bytes) = loaded.read(ids);
+        Some(Reading { language: loaded.language, settings, heap_bytes, limits, spare_bytes })
     }
 
     fn limits(&self, process: &Process) -> Option<Limits> {

@@ -39,7 +39,7 @@ use crate::{
     code::arch,
     launch::Held,
     probe::Tripwire,
-    process::{FileId, Ids, MappedFile, Process},
+    process::{Ending, FileId, Ids, MappedFile, Process},
     sys::{
         diagnostics,
         threads::{self, lock},
@@ -64,6 +64,7 @@ pub struct Guard {
 
 /// An attachment, and its tripwires.
 struct Guarded {
+    kernel: Arc<Kernel>,
     process: Arc<Process>,
     ids: Ids,
     links: Mutex<GuardedLinks>,
@@ -123,7 +124,8 @@ impl Guard {
     fn attach_guarded(&self, request: &AttachRequest) -> Result<Option<GuardedProbes>> {
         let AttachRequest { attachment, process, ids, found, plan, .. } = *request;
         let links = Mutex::default();
-        let probes = GuardedProbes(Arc::new(Guarded { process: process.clone(), ids, links }));
+        let guarded = Guarded { kernel: self.kernel.clone(), process: process.clone(), ids, links };
+        let probes = GuardedProbes(Arc::new(guarded));
         // A trip from here on waits for this lock, and so finds all that there is to take out.
         let mut links = lock(&probes.0.links);
         for (file, place) in tripwires_for(request) {
@@ -311,6 +313,10 @@ impl Probes for GuardedProbes {
             .links
             .try_lock()
             .is_ok_and(|links| links.sites.as_ref().is_some_and(|sites| !sites.are_orphaned()))
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        self.0.kernel.ending(self.0.links.try_lock().ok()?.sites.as_ref()?)
     }
 }
 

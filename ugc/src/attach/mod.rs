@@ -16,6 +16,7 @@ mod catalog;
 mod children;
 mod config;
 mod discovery;
+mod fate;
 mod guard;
 mod look;
 mod pacer;

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     launch::Held,
     probe::Plan,
-    process::{Ids, Image, MappedFile, Process},
+    process::{Ending, Ids, Image, MappedFile, Process},
 };
 
 /// Puts probes into processes. It is called on threads that may block.
@@ -46,4 +46,7 @@ pub struct AttachRequest<'a> {
 pub trait Probes: Send {
     /// False once they can never fire again. This does not block.
     fn are_live(&self) -> bool;
+
+    /// How their process ended, if it has.
+    fn ending(&self) -> Option<Ending>;
 }

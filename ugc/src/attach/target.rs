@@ -8,13 +8,14 @@ use std::{
 use super::{
     PoolId,
     config::Reading,
+    fate::Fate,
     look::{Attachment, Identity, Seen},
     pools::{Member, Slot},
     prober::Probes,
     retry::Retry,
 };
 use crate::{
-    collect::Resident,
+    collect::Footprint,
     launch::Stop,
     process::{CpuTime, Process},
     record::{Config, Gap, GapCause, Record, TracedProcess, Usage},
@@ -34,7 +35,8 @@ pub struct Target {
     /// The latest `process` record of each runtime that has had one.
     announced: Vec<TracedProcess>,
     pub cpu_time: CpuTime,
-    pub resident: Resident,
+    pub footprint: Footprint,
+    pub fate: Fate,
     /// `None` while a look is running, which has taken it. A process gets one look at a time.
     pub seen: Option<Seen>,
     /// The hold's stops of this process, which are resumed when the present look is over.
@@ -76,7 +78,8 @@ impl Target {
             attachments: Vec::new(),
             announced: Vec::new(),
             cpu_time: CpuTime::default(),
-            resident: Resident::default(),
+            footprint: Footprint::default(),
+            fate: Fate::default(),
             seen: Some(Seen::default()),
             stops: Vec::new(),
             next_stops: None,
@@ -220,6 +223,10 @@ impl Target {
 
     /// Adds a `process` record for each runtime whose settings or limits have changed.
     pub fn note_configs(&mut self, configs: &[Reading], records: &mut Vec<Record>) {
+        if let Some(reading) = configs.first() {
+            self.footprint.heap_bytes = configs.iter().find_map(|it| it.heap_bytes);
+            self.footprint.shared = reading.limits.nearest();
+        }
         for known in &mut self.announced {
             let reading = configs.iter().find(|reading| *reading.language == *known.language);
             let config = reading.map(|reading| reading.config(&known.config));
@@ -237,8 +244,14 @@ impl Target {
 
     pub fn usage(&mut self, time: u64) -> Usage {
         let cpu_ns = self.cpu_time.read(&self.process);
-        let rss_bytes = self.resident.read(&self.process);
-        Usage { pid: self.process.pid(), time_ns: Some(time), cpu_ns, rss_bytes }
+        let rss_bytes = self.footprint.rss_bytes(&self.process);
+        Usage {
+            pid: self.process.pid(),
+            time_ns: Some(time),
+            cpu_ns,
+            rss_bytes,
+            ..Usage::default()
+        }
     }
 
     /// A debugger saves the byte that its breakpoint replaces, and writes it back later. If that

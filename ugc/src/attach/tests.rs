@@ -58,6 +58,10 @@ impl Probes for Arc<AtomicBool> {
     fn are_live(&self) -> bool {
         self.load(SeqCst)
     }
+
+    fn ending(&self) -> Option<crate::process::Ending> {
+        None
+    }
 }
 
 impl Prober for FakeKernel {
@@ -199,6 +203,7 @@ async fn story(mut tracer: Tracer) -> Vec<String> {
         Record::Exit(usage) if usage.cpu_ns == Some(u64::MAX) => "exit with the given time".into(),
         Record::Exit(_) => "exit".into(),
         Record::Memory(_) => "memory".into(),
+        Record::Exhaustion(_) => "exhaustion".into(),
         Record::Cpu(_) => "cpu".into(),
         Record::Gap(gap) => format!("gap {}", gap.cause),
         Record::Start(_) | Record::Clock(_) | Record::Usage(_) | Record::Untraced(_) => {

@@ -434,12 +434,9 @@ impl Tracer {
     /// Reads each traced process's CPU time and memory, which are gone once it has been reaped.
     fn sample(&mut self) {
         for target in self.targets.values_mut().filter(|target| target.was_traced()) {
-            let Target { process, attachments, cpu_time, resident, .. } = target;
+            let Target { process, cpu_time, footprint, .. } = target;
             cpu_time.read(process);
-            let lacks_sizes =
-                || attachments.iter().any(|(attachment, _)| self.reader.lacks_heap(attachment.id));
-            let memory = resident.sample(process, clock::now(), lacks_sizes);
-            self.records.extend(memory.map(Record::Memory));
+            self.records.extend(footprint.sample(process, clock::now()).map(Record::Memory));
         }
     }
 
@@ -471,34 +468,38 @@ impl Tracer {
         let time = clock::now();
         for mut target in traced {
             for attached in mem::take(&mut target.attachments) {
-                target.cpu_time.note(self.close(attached, ends_trace.then_some(drained_until)));
+                self.close(&mut target, attached, ends_trace.then_some(drained_until));
             }
-            self.records.push(Record::Exit(target.usage(time)));
+            let usage = target.usage(time);
+            self.records.push(Record::Exit(target.fate.describe(&target.process, usage)));
         }
     }
 
     /// Ends some attachments of a process, after their last collections.
     fn detach(&mut self, pid: u32, attachments: Vec<(Attachment, Box<dyn Probes>)>) {
-        if !attachments.is_empty() {
-            self.reader.drain_all(clock::now(), &mut self.records);
+        if attachments.is_empty() {
+            return;
         }
+        self.reader.drain_all(clock::now(), &mut self.records);
+        let mut target = self.targets.remove(&pid).expect("the attachments were its own");
         for attached in attachments {
-            let cpu_ns = self.close(attached, None);
-            self.targets.entry(pid).and_modify(|target| target.cpu_time.note(cpu_ns));
+            self.close(&mut target, attached, None);
         }
+        self.targets.insert(pid, target);
     }
 
-    /// Returns the process's CPU time at its last pause.
     fn close(
         &mut self,
+        target: &mut Target,
         (attachment, probes): (Attachment, Box<dyn Probes>),
         trace_end: Option<u64>,
-    ) -> Option<u64> {
+    ) {
+        target.fate.learn(&target.process, &*probes, self.reader.exhausted_at(attachment.id));
         let source = self.reader.close(attachment.id, trace_end, &mut self.records);
         let cpu_ns = source.as_ref().and_then(|it| it.sampler.as_ref()).and_then(Sampler::cpu_ns);
+        target.cpu_time.note(cpu_ns);
         // Closing the source's file may block too.
         self.removals.add(attachment, (probes, source));
-        cpu_ns
     }
 
     /// Removes the probes that a look has set in a process which is no longer traced.

@@ -131,7 +131,7 @@ impl Assembler {
         self.push(CALL, R0, R0, 0, helper as i32);
     }
 
-    pub fn exit_with(&mut self, result: i32) {
+    pub fn exit_with(&mut self, result: impl Into<Operand>) {
         self.set(R0, result);
         self.push(EXIT, R0, R0, 0, 0);
         self.is_unreachable = true;

@@ -33,6 +33,11 @@ pub struct Links {
 }
 
 impl Links {
+    /// A descriptor that holds on to the process's first thread, even once that has been reaped.
+    pub fn holder(&self) -> Option<BorrowedFd<'_>> {
+        self.event.as_ref().map(PerfEvent::as_fd).or(self.links.first().map(OwnedFd::as_fd))
+    }
+
     /// The kernel ties probes to a process's first thread. An `exec` by another thread replaces
     /// that one, and the probes never fire again. This takes no lock of the process.
     pub fn are_orphaned(&self) -> bool {

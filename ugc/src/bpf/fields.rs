@@ -14,7 +14,7 @@ use ugc_common::KernelOffsets;
 use super::{btf::Btf, registers, sys::Mapping};
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-const STRUCTS: [&str; 11] = [
+const STRUCTS: [&str; 13] = [
     "task_struct",
     "signal_struct",
     "pid",
@@ -26,6 +26,8 @@ const STRUCTS: [&str; 11] = [
     "fdtable",
     "file",
     "proc_inode",
+    "perf_event",
+    "bpf_uprobe_multi_link",
 ];
 
 /// Which counters a kernel keeps beyond CPU time and faults.
@@ -44,26 +46,33 @@ pub struct KernelFields {
     pub thread_pointer: Option<u32>,
 }
 
+/// Gives `read` the running kernel's types.
+pub fn with_kernel_types<T>(read: impl FnOnce(&Btf) -> Result<T>) -> Result<T> {
+    let unreadable = || format!("cannot read {BTF_PATH}");
+    let file = match File::open(BTF_PATH) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            bail!("the kernel has no BTF ({BTF_PATH}: {error}); it needs CONFIG_DEBUG_INFO_BTF")
+        }
+        file => file.with_context(unreadable)?,
+    };
+    let length = file.metadata().with_context(unreadable)?.len() as usize;
+    let parse = |btf: &[u8]| {
+        read(&Btf::parse(btf, &STRUCTS).with_context(|| format!("{BTF_PATH} is not BTF"))?)
+    };
+    // Only Linux 6.16 and later let the file be mapped.
+    match Mapping::new(file.as_fd(), 0, length, ProtFlags::PROT_READ, MapFlags::MAP_PRIVATE) {
+        // SAFETY: the kernel's BTF never changes.
+        Ok(pages) => parse(unsafe { slice::from_raw_parts(pages.at(0, length), length) }),
+        Err(_) => parse(&fs::read(BTF_PATH).with_context(unreadable)?),
+    }
+}
+
 impl KernelFields {
     pub fn of_running_kernel() -> Result<Self> {
-        let unreadable = || format!("cannot read {BTF_PATH}");
-        let file = match File::open(BTF_PATH) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                bail!("the kernel has no BTF ({BTF_PATH}: {error}); it needs CONFIG_DEBUG_INFO_BTF")
-            }
-            file => file.with_context(unreadable)?,
-        };
-        let length = file.metadata().with_context(unreadable)?.len() as usize;
-        // Only Linux 6.16 and later let the file be mapped.
-        match Mapping::new(file.as_fd(), 0, length, ProtFlags::PROT_READ, MapFlags::MAP_PRIVATE) {
-            // SAFETY: the kernel's BTF never changes.
-            Ok(pages) => Self::parse(unsafe { slice::from_raw_parts(pages.at(0, length), length) }),
-            Err(_) => Self::parse(&fs::read(BTF_PATH).with_context(unreadable)?),
-        }
+        with_kernel_types(Self::among)
     }
 
-    fn parse(btf: &[u8]) -> Result<Self> {
-        let types = Btf::parse(btf, &STRUCTS).with_context(|| format!("{BTF_PATH} is not BTF"))?;
+    fn among(types: &Btf) -> Result<Self> {
         let mut missing = Vec::new();
         let mut field = |path: &'static str| {
             types.offset(path).unwrap_or_else(|| {

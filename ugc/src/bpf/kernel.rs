@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     os::fd::{AsFd, OwnedFd},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use anyhow::{Context, Result};
@@ -14,6 +14,7 @@ use ugc_common::{Cookie, KernelOffsets, RING_BYTES, Recipe, Settings};
 
 use super::{
     attach::{LinkKind, Links},
+    ending::EndingReader,
     fields::{Counters, KernelFields},
     object::Object,
     recipes::Slots,
@@ -27,7 +28,7 @@ use super::{
 };
 use crate::{
     probe::Plan,
-    process::{Ids, Namespace},
+    process::{Ending, Ids, Namespace},
     sys::{diagnostics, threads::lock},
 };
 
@@ -55,6 +56,8 @@ pub struct Kernel {
     offsets: Mutex<Array<MapData, Plain<KernelOffsets>>>,
     /// Read from the kernel's BTF on first use, because most traces do not need it.
     fields: Mutex<Option<KernelFields>>,
+    /// Loaded when the first target has ended.
+    ending_reader: OnceLock<Option<EndingReader>>,
     in_initial_namespace: bool,
     logger: Option<Mutex<EbpfLogger<&'static dyn log::Log>>>,
 }
@@ -109,6 +112,7 @@ impl Kernel {
             slots: Arc::new(Mutex::new(Slots::new())),
             offsets: Mutex::new(Map::Array(object.take_map(".bss.offsets")?).try_into()?),
             fields: Mutex::default(),
+            ending_reader: OnceLock::new(),
             in_initial_namespace: options.namespace.id.is_none(),
             logger: if options.logging { logger(&program).map(Mutex::new) } else { None },
             program,
@@ -150,7 +154,9 @@ impl Kernel {
         let Some(calibration) = &self.calibration else { return Ok(()) };
         // Reading this clock makes the kernel update the run queue's.
         ClockId::CLOCK_THREAD_CPUTIME_ID.now()?;
-        sys::run_once(calibration.as_fd()).context("cannot read the scheduler's clock")
+        sys::run_once(calibration.as_fd(), &[])
+            .map(drop)
+            .context("cannot read the scheduler's clock")
     }
 
     /// Periodic work: recalibrates the clock, and passes on what the kernel program has logged.
@@ -193,6 +199,13 @@ impl Kernel {
         let links = self.link_kind.attach(ids.callable, file, &programs);
         attached.links = Some(links.map_err(explain)?);
         Ok(attached)
+    }
+
+    /// How the process of `sites` ended, if it has, and this kernel can tell.
+    pub fn ending(&self, sites: &SiteLinks) -> Option<Ending> {
+        let tell = |error: &_| log::info!("cannot tell how a process ended: {error:#}");
+        let load = || EndingReader::load(self.link_kind).inspect_err(tell).ok();
+        self.ending_reader.get_or_init(load).as_ref()?.read(sites.links.as_ref()?.holder()?)
     }
 
     /// The program for the probes of `plan` that take a stack, if it has any.

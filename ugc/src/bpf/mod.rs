@@ -6,6 +6,7 @@
 mod assembler;
 mod attach;
 mod btf;
+mod ending;
 mod fields;
 mod kernel;
 mod object;

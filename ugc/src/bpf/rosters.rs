@@ -55,7 +55,7 @@ impl RosterTable {
     fn run_lister(&self, request: Listing) -> Result<Listing> {
         let mut listing = lock(&self.listing);
         listing.set(0, Plain(request), 0)?;
-        sys::run_once(self.lister.as_fd())?;
+        sys::run_once(self.lister.as_fd(), &[])?;
         Ok(listing.get(&0, 0)?.0)
     }
 

@@ -141,12 +141,16 @@ pub fn program_id(program: BorrowedFd) -> io::Result<u32> {
     unsafe { bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, &mut attr) }.map(|_| type_and_id[1])
 }
 
-/// Runs a program that is attached to nothing, on the calling thread.
-pub fn run_once(program: BorrowedFd) -> io::Result<()> {
+/// Runs a program that is attached to nothing, on the calling thread. Returns its result.
+pub fn run_once(program: BorrowedFd, arguments: &[u64]) -> io::Result<u32> {
     let mut attr = empty();
     attr.test.prog_fd = program.as_raw_fd() as u32;
-    // SAFETY: `attr` holds no address.
-    unsafe { bpf(bpf_cmd::BPF_PROG_TEST_RUN, &mut attr) }.map(drop)
+    if !arguments.is_empty() {
+        attr.test.ctx_in = arguments.as_ptr() as u64;
+        attr.test.ctx_size_in = size_of_val(arguments) as u32;
+    }
+    // SAFETY: `arguments` outlive the call, and the union holds only integers.
+    unsafe { bpf(bpf_cmd::BPF_PROG_TEST_RUN, &mut attr).map(|_| attr.test.retval) }
 }
 
 /// One uprobe. Its instruction and its semaphore are offsets into a file, and a `semaphore` of 0
@@ -245,6 +249,12 @@ pub fn has_lost_its_thread(multi_link: BorrowedFd) -> bool {
 pub struct PerfEvent {
     event: OwnedFd,
     _page: Mapping,
+}
+
+impl AsFd for PerfEvent {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.event.as_fd()
+    }
 }
 
 impl PerfEvent {

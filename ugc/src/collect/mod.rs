@@ -5,19 +5,19 @@
 //! what a pairing does not know, such as its process and its CPU time.
 
 mod dumps;
+mod footprint;
 mod hits;
 mod literals;
 mod reader;
-mod resident;
 mod sampling;
 mod stream;
 mod unended;
 
 pub use self::{
+    footprint::Footprint,
     hits::Hits,
     literals::Literals,
     reader::Reader,
-    resident::Resident,
     sampling::{Sampler, Sampling, check_counters},
     stream::Source,
 };

@@ -73,8 +73,9 @@ impl Reader {
         }
     }
 
-    pub fn lacks_heap(&self, attachment: u32) -> bool {
-        self.streams.get(&attachment).is_some_and(Stream::lacks_heap)
+    /// When its runtime last said that it was out of memory.
+    pub fn exhausted_at(&self, attachment: u32) -> Option<u64> {
+        self.streams.get(&attachment)?.exhausted_at
     }
 
     /// Takes no more hits of `attachment`. `trace_end` is the time, if the whole trace ends.

@@ -19,7 +19,7 @@ use crate::{
     bpf::Delivery,
     probe::{ActivePairing, OpenSpans, Plan, span::Owner},
     process::Process,
-    record::{Cpu, Fact, Lost, Record, Span, StallKind},
+    record::{Cpu, Exhaustion, Lost, Record, Span, StallKind},
     runtime::Runtime,
     sys::{diagnostics, threads::SLOW},
 };
@@ -53,8 +53,7 @@ pub struct Stream {
     dumps: Dumps,
     unended: UnendedPauses,
     at_attach: ThreadsAtAttach,
-    /// Whether any collection has had a heap size. `None` before the first.
-    has_heap: Option<bool>,
+    pub exhausted_at: Option<u64>,
     has_reported_cpu: bool,
 }
 
@@ -78,7 +77,7 @@ impl Stream {
             dumps: Dumps::default(),
             unended: UnendedPauses::new(process.clone(), plan.pause_flag.clone(), live_since),
             at_attach: ThreadsAtAttach::new(process.threads().unwrap_or_default()),
-            has_heap: None,
+            exhausted_at: None,
             has_reported_cpu: false,
             source,
         }
@@ -94,13 +93,6 @@ impl Stream {
 
     pub fn rename(&mut self, comm: &Arc<str>) {
         self.source.comm = comm.clone();
-    }
-
-    /// Whether its collections come without the heap's size. The plan answers only until the first
-    /// collection, because a JVM's plan lists that size even for a collector that never reports it.
-    pub fn lacks_heap(&self) -> bool {
-        let is_promised = || self.source.plan.notes.facts.contains(&Fact::HeapAfter.listed_as());
-        !self.has_heap.unwrap_or_else(is_promised)
     }
 
     /// Reports the pauses that are going on at `now` and are due for a record, and those that have
@@ -221,7 +213,7 @@ impl Stream {
             self.losses = delivery.losses();
             self.restart(output);
         }
-        ready!(self.receive(delivery, part));
+        ready!(self.receive(delivery, part, output));
         while let Some(span) = self.spans.next_finished() {
             self.unended.account_for(&span);
             let seen = self.part_seen(span, output.epoch);
@@ -249,7 +241,12 @@ impl Stream {
         self.at_attach.clear();
     }
 
-    fn receive(&mut self, delivery: &Delivery, part: Option<&Plan>) -> Poll<()> {
+    fn receive(
+        &mut self,
+        delivery: &Delivery,
+        part: Option<&Plan>,
+        output: &mut Output,
+    ) -> Poll<()> {
         let plan = part.unwrap_or(&self.source.plan);
         let mut literals = self.source.literals.as_mut().filter(|_| part.is_none());
         let index = usize::from(delivery.cookie().site);
@@ -271,6 +268,12 @@ impl Stream {
         });
         if !is_complete {
             return Poll::Pending;
+        }
+        if let Some(error) = site.exhaustion(&hit) {
+            let (pid, language) = (self.source.process.pid(), self.language.clone());
+            let time_ns = *self.exhausted_at.insert(delivery.time());
+            output.records.push(Record::Exhaustion(Exhaustion { pid, language, time_ns, error }));
+            return Poll::Ready(());
         }
         if let Some(walker) = plan.walker.as_ref().filter(|_| site.reads.stack) {
             hit.backtrace = self.dumps.backtrace_of(&hit, walker);
@@ -314,7 +317,6 @@ impl Stream {
             let facts = &mut span.facts;
             facts.explicit =
                 facts.explicit.or(runtime.meanings().is_explicit(facts.reason.as_deref()));
-            self.has_heap = self.has_heap.max(Some(facts.heap_after_bytes.is_some()));
         }
         if span.is_thread_stall() && span.facts.thread.is_none() {
             span.facts.thread = self.source.process.name_of_live_thread(span.tid);

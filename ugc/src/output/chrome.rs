@@ -8,7 +8,7 @@ use super::{encoder::Encoder, json::write};
 use crate::{
     analysis::{
         directory::Directory,
-        live::{Readers, Reading, Source},
+        memory::{Readers, Reading, Source},
     },
     record::{Heap, Record, Span},
     sys::text::word,
@@ -152,20 +152,24 @@ impl Encoder for TraceEvents {
         }
     }
 
-    /// Writes a counter event for each reading of the live heap.
+    /// Writes a counter event for each reading of a part of a process's memory.
     fn observe(&mut self, record: &Record, directory: &Directory, out: &mut Vec<u8>) {
-        let reading = self.live.read(record, directory).zip(record.pid());
-        let Some((Reading { source, time_ns, bytes }, pid)) = reading else { return };
-        let name = match source {
-            Source::LiveHeap(Heap::OfThread(tid)) if tid != pid => {
-                format!("live heap of thread {tid}")
-            }
-            _ => source.name().into(),
-        };
-        let ts = time_ns as f64 / 1e3;
-        let args = json!({"bytes": bytes});
-        let size = json!({"ph": "C", "name": name, "ts": ts, "pid": pid, "tid": pid, "args": args});
-        self.event(size, out);
+        let Some(pid) = record.pid() else { return };
+        for Reading { source, time_ns, bytes, .. } in self.live.read(record, directory) {
+            let name = match source {
+                Source::Shared => continue,
+                Source::LiveHeap(Heap::OfThread(tid)) | Source::External(Heap::OfThread(tid))
+                    if tid != pid =>
+                {
+                    format!("{} of thread {tid}", source.name())
+                }
+                _ => source.name().into(),
+            };
+            let (ts, args) = (time_ns as f64 / 1e3, json!({"bytes": bytes}));
+            let size =
+                json!({"ph": "C", "name": name, "ts": ts, "pid": pid, "tid": pid, "args": args});
+            self.event(size, out);
+        }
     }
 
     fn span(&mut self, span: &Span, _: &[Cow<str>], out: &mut Vec<u8>) {

@@ -14,6 +14,7 @@ mod grid;
 mod html;
 pub mod json;
 mod metrics;
+mod out_of_memory;
 mod outlet;
 pub mod requests;
 mod row_filter;
@@ -103,6 +104,7 @@ impl Report {
         let is_too_many = matches!(record, Record::Span(_)) && self.has_shown_enough();
         let Some(record) = self.settings.view_of(record).filter(|_| !is_too_many) else { return };
         let record = &*record;
+        out_of_memory::warn_of_death(record, &self.directory);
         self.directory.note(record);
         let mut summaries = match &mut self.summaries {
             Some(summaries) => summaries.record(record, &self.directory),
@@ -188,6 +190,11 @@ impl Report {
     /// Whether the user has seen all that they asked for.
     pub fn is_satisfied(&self) -> bool {
         self.has_shown_enough() || self.was_quit()
+    }
+
+    /// Whether the metrics count a death that a scrape may not have seen yet.
+    pub fn awaits_scrape(&self) -> bool {
+        self.metrics.as_ref().is_some_and(Metrics::has_news_of_death)
     }
 
     pub fn was_quit(&self) -> bool {

@@ -5,6 +5,7 @@
 //! and begins or ends a span in [`OpenSpans`].
 
 mod anchor;
+mod exhaustion;
 mod explicit;
 mod field;
 mod hit;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     ActivePairing, ConfigReader, LocatedFlag, Memory as ProcessMemory, Notes, PAUSE_AT_ATTACH,
-    Pairing, PauseFlag, Plan, Probe, Route, Site, pairing::Active, relocation,
+    Pairing, PauseFlag, Plan, Probe, Route, Site, pairing::Active, relocation, site::AnyRole,
 };
 use crate::{
     binary::{Binary, Symbol},
@@ -62,6 +62,7 @@ pub struct Planner<'a, R> {
     notes: Notes,
     pause_flag: Option<PauseFlag>,
     config_reader: Option<Box<ConfigReader>>,
+    heap_in_use: Option<Value>,
     walker: Option<Walker>,
     /// Whether the runtime has a walker at all, even if not for this build.
     supports_stacks: bool,
@@ -79,6 +80,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             notes: Notes::default(),
             pause_flag: None,
             config_reader: None,
+            heap_in_use: None,
             walker: None,
             supports_stacks: false,
         }
@@ -101,7 +103,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         &mut self,
         name: String,
         address: u64,
-        probe: Probe<R>,
+        probe: Probe<impl AnyRole + Copy>,
     ) -> Result<&mut Site> {
         let offset = self.binary.code_offset(address);
         let offset = offset.with_context(|| format!("{name} is not in the file's code"))?;
@@ -352,6 +354,12 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         }
     }
 
+    /// See [`Plan::heap_in_use`]. It is read only if the output shows facts.
+    pub fn heap_in_use(&mut self, find: impl FnOnce(&Binary) -> Result<Value>) {
+        self.heap_in_use = self.wants.facts.then(|| find(self.binary).ok()).flatten();
+        self.notes.facts.extend(self.heap_in_use.as_ref().map(|_| "heap in use"));
+    }
+
     /// If stacks are wanted, `make` says how to take them at the probes that are [`Probe::walked`].
     pub fn stacks(&mut self, make: impl FnOnce(&mut Self) -> Result<Walker>) {
         self.supports_stacks = true;
@@ -397,7 +405,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     ) -> Plan {
         self.warn_of_unmet_wants();
         let walker = self.walker.map(Arc::new);
-        let Self { mut sites, notes, serves_main_file, config_reader, .. } = self;
+        let Self { mut sites, notes, serves_main_file, config_reader, heap_in_use, .. } = self;
         for site in &mut sites {
             site.reads.stack &= walker.is_some();
         }
@@ -417,6 +425,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             notes,
             pause_flag,
             config_reader,
+            heap_in_use,
             walker,
             serves_main_file,
             start_pairing,

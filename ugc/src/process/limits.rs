@@ -10,6 +10,7 @@ use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, fstatfs};
 use procfs::{Current, Meminfo, process::MountInfo};
 
 use super::{Process, Root};
+use crate::record::{Limit, SharedMemory};
 
 /// Version 1 writes "no limit" as the largest multiple of the page size.
 const NO_LIMIT: u64 = 1 << 62;
@@ -22,19 +23,29 @@ pub struct Limits {
     /// In CPUs.
     pub cpus: Option<f64>,
     pub host_bytes: Option<u64>,
-    /// The least that is free under any limit on memory.
-    free_bytes: Option<u64>,
+    /// The cgroup that has the least free under its limit on memory.
+    fullest: Option<SharedMemory>,
     /// What the processes of its own cgroup hold.
     held_bytes: Option<u64>,
     host_free_bytes: Option<u64>,
 }
 
 impl Limits {
+    /// The cgroup or the host, whichever has less free.
+    pub fn nearest(&self) -> Option<SharedMemory> {
+        let host = self.host_bytes.zip(self.host_free_bytes).map(|(all, free)| SharedMemory {
+            limit: Limit::Host,
+            limit_bytes: all,
+            limit_used_bytes: all.saturating_sub(free),
+        });
+        self.fullest.into_iter().chain(host).min_by_key(SharedMemory::free_bytes)
+    }
+
     /// How much more a process of this size may take. Its neighbours may be workers that are all
     /// given the same setting, so it gets its share of what is free.
     pub fn spare_bytes(&self, resident_bytes: u64) -> Option<u64> {
         let share = self.held_bytes.map_or(1.0, |held| resident_bytes as f64 / held.max(1) as f64);
-        let in_cgroup = self.free_bytes.map(|free| (free as f64 * share.min(1.0)) as u64);
+        let in_cgroup = self.fullest.map(|it| (it.free_bytes() as f64 * share.min(1.0)) as u64);
         in_cgroup.into_iter().chain(self.host_free_bytes.map(|it| it / SHARERS_OF_HOST)).min()
     }
 }
@@ -50,13 +61,17 @@ impl Process {
         };
         let memory = lineage("memory");
         let limited = Vec::from_iter(memory.iter().filter_map(|it| Some((it, it.memory_limit()?))));
-        let free = |&(cgroup, limit): &(&Cgroup, u64)| limit.saturating_sub(cgroup.held_bytes());
+        let shared = |&(cgroup, limit_bytes): &(&Cgroup, u64)| SharedMemory {
+            limit: Limit::Cgroup,
+            limit_bytes,
+            limit_used_bytes: cgroup.held_bytes(),
+        };
         let host = Meminfo::current().ok();
         Limits {
             host_bytes: host.as_ref().map(|host| host.mem_total),
             memory_bytes: limited.iter().map(|&(_, limit)| limit).min(),
             cpus: lineage("cpu").iter().filter_map(Cgroup::cpu_limit).reduce(f64::min),
-            free_bytes: limited.iter().map(free).min(),
+            fullest: limited.iter().map(shared).min_by_key(SharedMemory::free_bytes),
             held_bytes: memory.first().filter(|_| !limited.is_empty()).map(Cgroup::held_bytes),
             host_free_bytes: host.and_then(|host| host.mem_available),
         }
@@ -152,7 +167,9 @@ mod tests {
 
     #[test]
     fn workers_share_what_is_free() {
-        let limits = Limits { free_bytes: Some(600), held_bytes: Some(400), ..Limits::default() };
+        let fullest =
+            SharedMemory { limit: Limit::Cgroup, limit_bytes: 1000, limit_used_bytes: 400 };
+        let limits = Limits { fullest: Some(fullest), held_bytes: Some(400), ..Limits::default() };
         assert_eq!([100, 500].map(|bytes| limits.spare_bytes(bytes)), [Some(150), Some(600)]);
         assert_eq!(Limits { host_free_bytes: Some(400), ..limits }.spare_bytes(400), Some(100));
     }

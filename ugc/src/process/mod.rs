@@ -3,6 +3,7 @@
 mod capability;
 mod container;
 mod cpu_time;
+mod ending;
 mod handle;
 mod ids;
 mod limits;
@@ -21,6 +22,7 @@ use self::proc_files::{io_error, parse, read_in};
 pub use self::{
     capability::{Capabilities, Capability},
     cpu_time::CpuTime,
+    ending::Ending,
     handle::Process,
     ids::Ids,
     limits::Limits,

@@ -17,6 +17,12 @@ pub struct CodeFingerprint([u64; 2]);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Image([u64; 2]);
 
+pub struct Resident {
+    pub bytes: u64,
+    /// Those that are neither of a mapped file nor shared memory.
+    pub anonymous_bytes: u64,
+}
+
 impl Image {
     /// The address of the count of arguments. The pointers to them follow.
     pub fn top_of_stack(self) -> u64 {
@@ -74,9 +80,9 @@ impl Process {
         Some(CodeFingerprint([text, size.wrapping_sub(data)]))
     }
 
-    pub fn resident_bytes(&self) -> Option<u64> {
-        let [_, resident, ..] = self.pages()?;
-        Some(resident * procfs::page_size())
+    pub fn resident(&self) -> Option<Resident> {
+        let [_, bytes, of_files, ..] = self.pages()?.map(|pages| pages * procfs::page_size());
+        Some(Resident { bytes, anonymous_bytes: bytes.saturating_sub(of_files) })
     }
 
     /// The first fields of `statm`, unless the process has no memory.

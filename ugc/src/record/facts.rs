@@ -75,6 +75,8 @@ facts! {
     /// The net growth of what objects had taken from `malloc`, between this cycle and the last.
     MallocIncrease => malloc_increase_bytes: Option<u64>, Never, listed as "malloc increase";
     SizePools => size_pools: Vec<SizePool>, Never, listed as "size pools";
+    /// The objects that count as alive when marking ends. After a minor cycle all old ones do.
+    MarkedSlots => marked_slots: Option<u64>, Details, listed as "marked slots";
 }
 
 impl Facts {

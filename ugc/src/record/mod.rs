@@ -4,6 +4,7 @@
 mod config;
 mod declare;
 mod facts;
+mod memory;
 mod schema;
 mod span;
 mod span_json;
@@ -17,16 +18,16 @@ pub use self::{
     config::{Config, Setting},
     declare::{Domain, Scalar, Shown},
     facts::{Fact, Facts},
+    memory::{Exhaustion, ExitCause, Limit, Memory, SharedMemory},
     schema::{
-        ClockStep, Cpu, Gap, GapCause, Lost, Memory, Record, SCHEMA, Start, TracedProcess,
-        Untraced, Usage,
+        ClockStep, Cpu, Gap, GapCause, Lost, Record, SCHEMA, Start, TracedProcess, Untraced, Usage,
     },
     span::{Class, Samples, Scope, Span, StallKind, TimedWork},
     span_json::SpanReader,
     stack::{Frame, Stack},
     summary::{
-        Advice, BottleneckSummary, Bucket, Finding, KindSummary, PoolSummary, ReasonSummary,
-        Summary, Transition, TriggerSummary,
+        Advice, BottleneckSummary, Bucket, Finding, KindSummary, MemorySummary, PoolSummary,
+        ReasonSummary, Summary, Transition, TriggerSummary,
     },
     values::{Bottleneck, Heap, Kind, Pool, SizePool, Text},
     wall_clock::WallClock,

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_with::{As, DefaultOnNull, skip_serializing_none};
+use serde_with::{As, DefaultOnError, DefaultOnNull, skip_serializing_none};
 
 use super::{
     config::Config,
+    memory::{Exhaustion, ExitCause, Memory},
     span::{Class, Span},
     values::Text,
 };
@@ -29,6 +30,7 @@ pub enum Record {
     Untraced(Untraced),
     Gap(Gap),
     Memory(Memory),
+    Exhaustion(Exhaustion),
     Cpu(Cpu),
     Usage(Usage),
     Exit(Usage),
@@ -141,23 +143,19 @@ pub struct Cpu {
     pub collector_cpu_ns: Option<u64>,
 }
 
-/// The resident memory of a process whose runtime gives no heap sizes. It is recorded only when it
-/// changes.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Memory {
-    pub pid: u32,
-    pub time_ns: u64,
-    pub rss_bytes: u64,
-}
-
 /// The CPU time that a process had used at some moment, and its resident memory.
 #[skip_serializing_none]
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Usage {
     pub pid: u32,
     pub time_ns: Option<u64>,
     pub cpu_ns: Option<u64>,
     pub rss_bytes: Option<u64>,
+    /// These three are only in an `exit` record. A later ugc may know more causes.
+    #[serde(default, deserialize_with = "As::<DefaultOnError>::deserialize")]
+    pub cause: Option<ExitCause>,
+    pub status: Option<i32>,
+    pub signal: Option<i32>,
 }
 
 impl Start {
@@ -174,7 +172,14 @@ impl Start {
 impl TracedProcess {
     /// What the process had used when this record was made.
     pub fn usage(&self) -> Usage {
-        Usage { pid: self.pid, time_ns: self.time_ns, cpu_ns: self.cpu_ns, rss_bytes: None }
+        Usage { pid: self.pid, time_ns: self.time_ns, cpu_ns: self.cpu_ns, ..Usage::default() }
+    }
+}
+
+impl Usage {
+    /// Whether it is the exit of a process that died for want of memory.
+    pub fn has_run_out(&self) -> bool {
+        matches!(self.cause, Some(ExitCause::OomKilled | ExitCause::HeapExhausted))
     }
 }
 
@@ -214,9 +219,9 @@ impl Record {
         match self {
             Self::Span(span) => Some(&mut span.start_ns),
             Self::Process(process) | Self::Reconfigured(process) => process.time_ns.as_mut(),
-            Self::Memory(Memory { time_ns, .. }) | Self::Untraced(Untraced { time_ns, .. }) => {
-                Some(time_ns)
-            }
+            Self::Memory(Memory { time_ns, .. })
+            | Self::Exhaustion(Exhaustion { time_ns, .. })
+            | Self::Untraced(Untraced { time_ns, .. }) => Some(time_ns),
             Self::Cpu(cpu) => Some(&mut cpu.time_ns),
             Self::Clock(step) => Some(&mut step.time_ns),
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns.as_mut(),
@@ -231,7 +236,9 @@ impl Record {
         match self {
             Self::Span(span) => Some(span.end_ns()),
             Self::Process(process) => process.time_ns,
-            Self::Cpu(cpu) => Some(cpu.time_ns),
+            Self::Cpu(Cpu { time_ns, .. }) | Self::Exhaustion(Exhaustion { time_ns, .. }) => {
+                Some(*time_ns)
+            }
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns,
             Self::Start(_) | Self::Lost(_) | Self::Gap(_) => None,
             Self::Clock(_) | Self::Untraced(_) | Self::Memory(_) | Self::Reconfigured(_) => None,
@@ -251,7 +258,9 @@ impl Record {
     /// The language, if the record is about one runtime in one process.
     pub fn language(&self) -> Option<&Arc<str>> {
         match self {
-            Self::Cpu(cpu) => Some(&cpu.language),
+            Self::Cpu(Cpu { language, .. }) | Self::Exhaustion(Exhaustion { language, .. }) => {
+                Some(language)
+            }
             _ => self.owner().map(|(_, _, language)| language),
         }
     }
@@ -279,6 +288,7 @@ impl Record {
         match self {
             Self::Gap(gap) => gap.pid,
             Self::Memory(Memory { pid, .. })
+            | Self::Exhaustion(Exhaustion { pid, .. })
             | Self::Cpu(Cpu { pid, .. })
             | Self::Usage(Usage { pid, .. })
             | Self::Exit(Usage { pid, .. }) => Some(*pid),

@@ -7,6 +7,7 @@ use serde_with::skip_serializing_none;
 
 use super::{
     config::{Config, Setting},
+    memory::Limit,
     values::Bottleneck,
 };
 
@@ -56,13 +57,21 @@ pub struct Summary {
     pub peak_total_bytes: Option<u64>,
     pub allocated_bytes_per_second: Option<u64>,
 
-    /// The live heap, or if the runtime gives no heap sizes, resident memory, since the attach.
+    /// These six, and `memory`, cover all the time since the attach.
     pub live_first_bytes: Option<u64>,
     pub live_last_bytes: Option<u64>,
     pub live_bytes_per_second: Option<i64>,
     pub rss_first_bytes: Option<u64>,
     pub rss_bytes: Option<u64>,
     pub rss_bytes_per_second: Option<i64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<MemorySummary>,
+    /// The limit that it will reach first.
+    pub limit: Option<Limit>,
+    pub limit_bytes: Option<u64>,
+    /// For a leak: the least time until then, and that with the most.
+    pub seconds_to_limit: Option<u64>,
+    pub seconds_to_limit_range: Option<[u64; 2]>,
 
     /// The latest. A service has that of the process that paused most.
     #[serde(flatten)]
@@ -99,6 +108,11 @@ pub struct Finding {
     /// The time that its remedy could give back. Findings are ranked by it.
     pub cost_ns: Option<u64>,
     pub advice: Option<Advice>,
+    /// The command to run next.
+    pub next_step: Option<String>,
+    /// Whether it comes before all that only cost time.
+    #[serde(skip)]
+    pub leads: bool,
     /// How many bytes at the end of `text` tell the cure for the collector's work.
     #[serde(skip)]
     pub cure_length: usize,
@@ -139,6 +153,11 @@ impl Summary {
         stops.map(|kind| kind.max_ns).chain(self.current_pause_ns).max()
     }
 
+    /// Whether it has run out of memory.
+    pub fn has_leading_finding(&self) -> bool {
+        self.findings.iter().any(|finding| finding.leads)
+    }
+
     /// The cost of its worst finding.
     pub fn cost_ns(&self) -> Option<u64> {
         self.findings.iter().filter_map(|finding| finding.cost_ns).max()
@@ -150,6 +169,16 @@ impl Summary {
         let scaled = lost * u128::from(self.elapsed_ns) / u128::from(self.whole_ns().max(1));
         scaled.min(lost) as u64
     }
+}
+
+/// One part of a process's memory.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
+pub struct MemorySummary {
+    pub name: &'static str,
+    pub first_bytes: u64,
+    pub last_bytes: u64,
+    pub bytes_per_second: Option<i64>,
 }
 
 #[skip_serializing_none]

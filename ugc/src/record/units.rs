@@ -16,6 +16,27 @@ pub fn time(nanoseconds: u64) -> String {
     scaled(nanoseconds, 1000.0, &["ns", "us", "ms", "s"])
 }
 
+/// `45 s`, `12 min`, `3.5 h`.
+pub fn long_time(nanoseconds: u64) -> String {
+    let seconds = nanoseconds as f64 / 1e9;
+    let (length, unit) = unit_for(seconds);
+    format!("{:.*} {unit}", usize::from(seconds < 9.95 * length), seconds / length)
+}
+
+/// `20 to 45 s`, `3.1 to 4.6 h`, rounded outwards.
+pub fn time_range([low, high]: [f64; 2]) -> String {
+    let (length, unit) = unit_for(high);
+    let (decimals, scale) = if length > 1.0 && high < 10.0 * length { (1, 10.0) } else { (0, 1.0) };
+    let [low, high] = [(low / length * scale).floor(), (high / length * scale).ceil()];
+    format!("{:.decimals$} to {:.decimals$} {unit}", low / scale, high / scale)
+}
+
+/// The largest unit of which there are two in `seconds`, and its length.
+fn unit_for(seconds: f64) -> (f64, &'static str) {
+    let units = [(86_400.0, "days"), (3600.0, "h"), (60.0, "min")];
+    units.into_iter().find(|(length, _)| seconds >= 2.0 * length).unwrap_or((1.0, "s"))
+}
+
 pub fn size(bytes: u64) -> String {
     scaled(bytes, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
 }

@@ -113,6 +113,7 @@ fn other_record(kind: &str, text: &str) -> Result<Option<Record>, Fault> {
         "gap" => Record::Gap(from_str(text)?),
         "cpu" => Record::Cpu(from_str(text)?),
         "memory" => Record::Memory(from_str(text)?),
+        "exhaustion" => Record::Exhaustion(from_str(text)?),
         "usage" => Record::Usage(from_str(text)?),
         "exit" => Record::Exit(from_str(text)?),
         _ => return Ok(None),

@@ -190,7 +190,7 @@ impl Window {
             self.latest as f64 / 1e9
         );
         let time_ns = Some(self.latest.min(*self.times.end()));
-        let exit = |pid| Record::Exit(Usage { pid, time_ns, cpu_ns: None, rss_bytes: None });
+        let exit = |pid| Record::Exit(Usage { pid, time_ns, ..Usage::default() });
         out.extend(self.running.into_iter().map(exit));
         Ok(())
     }

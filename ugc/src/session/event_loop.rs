@@ -150,7 +150,8 @@ impl Session<'_> {
             && self.timeline.has_begun()
             && !self.tracer.may_trace_any()
             && !self.tracer.has_postponed_any()
-            && !self.discovery.may_find_children();
+            && !self.discovery.may_find_children()
+            && !self.publisher.holds_on();
         has_nothing_left
             || self.control.asks_to_end()
             || self.timeline.has_run_out()

@@ -10,6 +10,7 @@ use crate::{
     attach::Tracer,
     output::{Destination, Outlet, Report},
     record::{Record, SCHEMA, Start},
+    sys::diagnostics,
 };
 
 /// After a signal, how long ugc waits for a stalled reader of its output before it exits.
@@ -52,6 +53,16 @@ impl Publisher {
     /// Whether no one wants any more output.
     pub fn is_done(&self) -> bool {
         self.report.is_satisfied() || self.outlet.is_closed()
+    }
+
+    /// Whether ugc must stay, although no process is left. It says why.
+    pub fn holds_on(&self) -> bool {
+        let awaits_scrape = self.report.awaits_scrape();
+        if awaits_scrape {
+            let notice = "no process is left: serving the metrics of its end for two more minutes";
+            diagnostics::warn_once(notice.into());
+        }
+        awaits_scrape
     }
 
     /// Takes the tracer's records once the trace has begun, with their times counted from the epoch.

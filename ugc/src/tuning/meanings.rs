@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Complaint, Diagnosis, Group, Profile};
+use super::{Complaint, Diagnosis, Group, MemoryMeanings, Profile};
 
 pub type MeaningsByLanguage = BTreeMap<&'static str, &'static Meanings>;
 
@@ -13,18 +13,13 @@ pub struct Meanings {
     pub explicit_reasons: &'static [&'static str],
     /// How to infer an explicit collection in a release that gives no reasons.
     pub generation_order: Option<GenerationOrder>,
-    /// The names of the pauses that end concurrent marking, in a collector that frees the old
-    /// garbage only in the minor pauses after that.
-    pub ends_of_marking: &'static [&'static str],
     /// The names of the pauses that only prepare a collection or follow one, and so count as none.
     pub auxiliary_pauses: &'static [&'static str],
     /// The text with which the heap's sizes begin, if a pause's description ends with them.
     pub sizes_in_description: Option<&'static str>,
     /// The setting that names the threads which are slow to reach a safepoint.
     pub slow_thread_setting: Option<&'static str>,
-    /// Why its resident memory grows even without a leak, and what to look at instead. Such growth
-    /// then raises no alarm.
-    pub healthy_resident_growth: Option<&'static str>,
+    pub memory: MemoryMeanings,
     /// Whether one thread does all of the collector's work, in pauses. Their length then bounds its
     /// CPU time, also where that was not recorded.
     pub works_alone_in_pauses: bool,
@@ -82,11 +77,10 @@ impl Meanings {
     pub const NONE: Self = Self {
         explicit_reasons: &[],
         generation_order: None,
-        ends_of_marking: &[],
         auxiliary_pauses: &[],
         sizes_in_description: None,
         slow_thread_setting: None,
-        healthy_resident_growth: None,
+        memory: MemoryMeanings::NONE,
         works_alone_in_pauses: false,
         stalls_are_work: false,
         reasons: &[],

@@ -6,11 +6,13 @@
 mod diagnosis;
 mod group;
 mod meanings;
+mod memory;
 mod profile;
 
 pub use self::{
     diagnosis::{Diagnosis, MIB},
     group::Group,
     meanings::{GenerationOrder, Meanings, MeaningsByLanguage, Reason},
+    memory::{MemoryMeanings, Part, Step},
     profile::{Complaint, Profile},
 };

@@ -13,7 +13,7 @@ const CURED: Setup = Setup { label: Label::Healthy, ..USUAL };
 /// Compares each run of `before` with each other run of `after` in its case. At least `required` of
 /// every 20 pairs must get `verdict`.
 fn check(before: Setup, after: Setup, verdict: &str, required: usize) {
-    let all = Recording::all();
+    let all = <Recording>::all("recordings");
     let (mut pairs, mut misses) = (0, Vec::new());
     for case in all.chunk_by(|a, b| a.case == b.case) {
         let runs = |setup| case.iter().filter(move |run| run.truth.setup == setup);

@@ -79,7 +79,7 @@ fn print_row(recording: &Recording, summaries: &[Summary]) {
 #[test]
 fn each_recording_gets_its_true_verdict() {
     let (mut misses, mut results) = (Vec::new(), Vec::new());
-    for recording in Recording::all() {
+    for recording in <Recording>::all("recordings") {
         let summaries = summaries(&recording);
         print_row(&recording, &summaries);
         let findings = Vec::from_iter(summaries.iter().flat_map(|summary| &summary.findings));

@@ -4,6 +4,8 @@
 
 mod comparisons;
 mod findings;
+mod memory;
+mod memory_truth;
 mod recording;
 mod truth;
 
@@ -14,7 +16,7 @@ use serde_json::Value;
 use self::recording::Recording;
 
 /// The records of type `kind` that ugc prints, with `recording` as its stdin.
-fn answers(kind: &str, arguments: &[&str], recording: &Recording) -> Vec<Value> {
+fn answers<T>(kind: &str, arguments: &[&str], recording: &Recording<T>) -> Vec<Value> {
     let mut ugc = Command::new(env!("CARGO_BIN_EXE_ugc"));
     ugc.args(arguments).args(["--format", "json"]).stdin(recording.file.reopen().unwrap());
     let output = ugc.output().unwrap();

@@ -1,4 +1,4 @@
-//! The files in `recordings`, which has a folder for each case.
+//! The files in `recordings` and `memory`, which have a folder for each case.
 
 use std::{
     fs::{self, File},
@@ -7,23 +7,24 @@ use std::{
 };
 
 use flate2::read::GzDecoder;
+use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use crate::truth::Truth;
 
-pub struct Recording {
+pub struct Recording<T = Truth> {
     pub case: String,
     /// As in `caddy/sick-busy`.
     pub name: String,
-    pub truth: Truth,
+    pub truth: T,
     /// Its JSON Lines, decompressed.
     pub file: NamedTempFile,
 }
 
-impl Recording {
+impl<T: DeserializeOwned> Recording<T> {
     /// In the order of their names.
-    pub fn all() -> Vec<Self> {
-        let cases = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/corpus/recordings"));
+    pub fn all(part: &str) -> Vec<Self> {
+        let cases = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/corpus").join(part));
         let files = cases.iter().flat_map(|case| entries(case));
         let truths = files.filter(|file| file.extension().is_some_and(|it| it == "json"));
         let all = Vec::from_iter(truths.map(|truth| Self::load(&truth)));

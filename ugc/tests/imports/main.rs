@@ -20,7 +20,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("probe", "binary code record sys"),
     ("code", "binary"),
     ("binary", "sys"),
-    ("process", "binary sys"),
+    ("process", "binary record sys"),
     ("replay", "analysis output record runtime sys"),
     ("output", "analysis record sys tuning"),
     ("analysis", "record sys tuning"),

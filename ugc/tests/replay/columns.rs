@@ -15,7 +15,7 @@ fn new_columns_follow_the_released_ones_under_every_option() {
         format!(
             "next_phase,assist_ns,evacuation_failed,background_mark_ns,explicit,{stack}caller_tid,\
              stack_truncated,copied_bytes,slop_bytes,peak_total_bytes,due,major_by,asked_for,\
-             root_bytes,external_bytes,malloc_increase_bytes"
+             root_bytes,external_bytes,malloc_increase_bytes,marked_slots"
         )
     };
     for (options, expected) in [

@@ -162,14 +162,13 @@ fn growth_is_an_alarm_until_it_levels_off() {
 
 #[test]
 fn growing_resident_memory_is_an_alarm_except_in_a_jvm() {
-    for (language, is_alarm) in [("python", true), ("java", false)] {
+    for (language, name, is_alarm) in
+        [("python", "resident-growth", true), ("java", "possible-leak", false)]
+    {
         let host = a_minute_of("shop").resident(|t| 100 + t).process("idle").lines();
         let host = host.replace("java", language);
         let finding = &replay("-S --format json", &host).of_type("summary")[0]["findings"][0];
-        assert_eq!(
-            json!([finding["name"], finding["alarm"]]),
-            json!(["resident-growth", is_alarm])
-        );
+        assert_eq!(json!([finding["name"], finding["alarm"]]), json!([name, is_alarm]));
         assert!(replay("--brief", host).words().contains("grows by 60.00 MiB a minute"));
     }
 }
@@ -209,7 +208,7 @@ fn several_processes_get_one_table_first_with_the_worst_on_top() {
         "leaky java 3 60 - 0.1% 1.000 ms 1.000 ms - 159.0 MiB +60.0 heap-growth",
         "busy java 2 60 5.0% 4.5% 45.00 ms 45.00 ms - - - -",
         "calm java 1 60 2.0% 0.1%",
-        "leaky (3): The live heap grows",
+        "leaky (3): Its live heap grows",
         "CPU time or its pauses in busy, calm.",
         "longer trace to rule out a leak in busy, calm.",
         "Too little was seen to judge 1 of the 2 processes of leaky.",

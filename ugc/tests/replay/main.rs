@@ -7,6 +7,7 @@ mod columns;
 mod compare;
 mod defaults;
 mod findings;
+mod leaks;
 mod memory;
 mod reading;
 mod recording;

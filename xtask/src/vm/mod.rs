@@ -56,6 +56,7 @@ const GUESTS: [Guest; 5] = [
             UNLIMITED,
             THROTTLED,
             LIMITS,
+            ENDINGS,
             WORKERS,
             VERIFIER,
             STACKS,
@@ -75,6 +76,7 @@ const GUESTS: [Guest; 5] = [
             UNLIMITED,
             THROTTLED,
             LIMITS,
+            ENDINGS,
             WORKERS,
             MOVED_SLEEPERS,
             LOCKDOWN,
@@ -83,18 +85,28 @@ const GUESTS: [Guest; 5] = [
     Guest {
         kernel: Kernel::for_x86("6.18", "trixie-backports", "linux-image"),
         boot_parameters: &["preempt=full"],
-        scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF, PREEMPTED_WALKS],
+        scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF, PREEMPTED_WALKS, ENDINGS],
     },
     Guest {
         kernel: Kernel::for_x86("7.3", "trixie-backports", "linux-binary"),
         boot_parameters: &["preempt=full"],
-        scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF, PREEMPTED_WALKS],
+        scenarios: &[PROGRAMS, PREEMPTED_MULTI, PREEMPTED_PERF, PREEMPTED_WALKS, ENDINGS],
     },
 ];
 
 /// What must hold on every kernel that ugc supports, however it was patched.
-const ANY_KERNEL: &[Scenario] =
-    &[RESTARTED, KILLED, KILLED_AT_EXIT, COMMAND, UNLIMITED, THROTTLED, WORKERS, STACKS, LOCKDOWN];
+const ANY_KERNEL: &[Scenario] = &[
+    RESTARTED,
+    KILLED,
+    KILLED_AT_EXIT,
+    COMMAND,
+    UNLIMITED,
+    THROTTLED,
+    WORKERS,
+    ENDINGS,
+    STACKS,
+    LOCKDOWN,
+];
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -64,6 +64,22 @@ pub const LIMITS: Scenario = Scenario {
         results.mentions("records", r#""memory_limit_bytes":104857600,"cpu_limit":0.5,"#)
     },
 };
+pub const ENDINGS: Scenario = Scenario {
+    name: "endings",
+    check: |results| {
+        let endings = [
+            ("oom-killed", r#""signal":9"#),
+            ("signal", r#""signal":9"#),
+            ("exited", r#""status":0"#),
+        ];
+        for (cause, rest) in endings {
+            results.expect(&format!("{cause}/kills"), &["oom_kill 1"])?;
+            results
+                .mentions(&format!("{cause}/records"), &format!(r#""cause":"{cause}",{rest}"#))?;
+        }
+        results.mentions("oom-killed/records", r#""findings":[{"name":"oom-killed""#)
+    },
+};
 /// The kernel counts the sleep of the collector's other threads as a wait for a CPU.
 pub const MOVED_SLEEPERS: Scenario =
     Scenario { name: "moved_sleepers", check: Results::is_mostly_blocked };

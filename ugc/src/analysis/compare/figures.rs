@@ -54,6 +54,9 @@ pub struct Figures {
     /// Whether its memory grows steadily. `None` if there is too little data to tell.
     #[serde(skip)]
     pub leaks: Option<bool>,
+    /// Of the part of it that matters most.
+    #[serde(skip)]
+    pub growth_bytes_per_second: Option<f64>,
     /// The standard error of the share of time lost, assuming that stops are independent of each
     /// other.
     #[serde(skip)]
@@ -120,7 +123,12 @@ impl Figures {
             incomplete: !period.gaps.is_empty()
                 || summary.lost_hits > 0
                 || summary.untraced_processes > 0,
-            leaks: period.growth.filter(|g| g.is_judged).map(|growth| growth.leak.is_some()),
+            leaks: period.memory.outlook.leaks(),
+            growth_bytes_per_second: period
+                .memory
+                .outlook
+                .foremost()
+                .and_then(|it| it.bytes_per_second),
             error: squares.sqrt() / traced,
             collections: period.counts.evidence.groups.collections(),
             config: summary.config,

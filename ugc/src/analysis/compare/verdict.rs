@@ -179,8 +179,7 @@ impl Runs<'_> {
     /// Memory can grow fast and yet in steps. So a leak that began or ended is a change only if the
     /// rate of growth went the same way.
     fn leak(&self) -> Option<Judgement> {
-        let [before, after] =
-            self.both.map(|it| it.live_bytes_per_second.or(it.rss_bytes_per_second));
+        let [before, after] = self.both.map(|it| it.growth_bytes_per_second);
         let (direction, text) = match (self.both[0].leaks?, self.both[1].leaks?) {
             (true, false) if after < before => {
                 (Ordering::Less, "its memory no longer grows steadily")

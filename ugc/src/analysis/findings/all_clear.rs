@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     analysis::{
-        live::{Growth, Source},
-        units::size,
+        memory::{Growth, MIN_SPAN_NS, Verdict},
+        units::{long_time, size},
     },
     record::Finding,
 };
@@ -44,16 +44,26 @@ pub fn find(case: &Case, costs: &Costs) -> Finding {
         );
     }
     let cpu = costs.cpu_used(case).map(|used| used + "; ").unwrap_or_default();
-    let memory = match case.growth {
-        Some(Growth { source, first_bytes, last_bytes, is_judged: true, .. }) => {
-            let [first, last] = [first_bytes, last_bytes].map(size);
-            let rest =
-                if source == Source::Resident { "" } else { "; other memory was not checked" };
-            format!("Its {} went from {first} to {last}{rest}", source.name())
-        }
-        _ => LEAK_UNTOLD.into(),
-    };
-    remark(ALL_CLEAR, format!("Nothing is wrong: {cpu}{stopped}. {memory}."))
+    remark(ALL_CLEAR, format!("Nothing is wrong: {cpu}{stopped}. {}.", memory(case)))
+}
+
+/// What was checked for a leak, or how long that would take.
+fn memory(case: &Case) -> String {
+    let parts = case.memory.main_parts();
+    let (told, untold): (Vec<&Growth>, Vec<_>) =
+        parts.iter().partition(|part| part.verdict != Verdict::Untold);
+    if case.memory.leaks().is_none() {
+        let needs_collections = !case.meanings.memory.frees_at_once;
+        let with = if needs_collections { ", with collections that far apart" } else { "" };
+        return format!("{LEAK_UNTOLD}: at least {}{with}", long_time(MIN_SPAN_NS));
+    }
+    let went = told.iter().map(|part| {
+        let [first, last] = [part.first_bytes, part.last.bytes].map(size);
+        format!("{} went from {first} to {last}", part.name())
+    });
+    let unchecked = !untold.is_empty() || (parts.len() == 1 && case.memory.heap().is_some());
+    let rest = if unchecked { "; other memory was not checked" } else { "" };
+    format!("Its {}{rest}", Vec::from_iter(went).join(", and its "))
 }
 
 #[cfg(test)]

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 #[cfg(test)]
 use super::wording::{MILLISECOND, share};
-use super::{gaps::Gaps, process_alarms::ProcessAlarms};
+use super::{gaps::Gaps, process_alarms::ProcessAlarms, witness::OutOfMemory};
 use crate::{
-    analysis::{bound::Reached, live::Growth},
+    analysis::{bound::Reached, memory::Outlook},
     record::{Summary, Text},
     tuning::Meanings,
 };
@@ -20,7 +20,12 @@ pub struct Case<'a> {
     pub version: Option<&'a str>,
     /// The names of those that have had more than one value.
     pub changed_settings: &'a BTreeSet<Text>,
-    pub growth: Option<Growth>,
+    /// These four are of one process. In a service, that is the one whose memory matters most.
+    pub memory: &'a Outlook,
+    pub pid: u32,
+    pub ns_pid: Option<u32>,
+    pub has_ended: bool,
+    pub out_of_memory: &'a OutOfMemory,
     pub reached: Reached,
     pub gaps: &'a Gaps,
     pub process_alarms: &'a ProcessAlarms,
@@ -67,7 +72,11 @@ impl Case<'_> {
             cpus: None,
             version: None,
             changed_settings: Box::leak(Box::default()),
-            growth: None,
+            memory: Box::leak(Box::default()),
+            pid: 1,
+            ns_pid: None,
+            has_ended: false,
+            out_of_memory: Box::leak(Box::default()),
             reached: Reached::new(),
             gaps: Box::leak(Box::default()),
             process_alarms: Box::leak(Box::default()),

@@ -1,59 +1,139 @@
-//! Memory that grows steadily.
+//! Memory that grows steadily: which part, how long that leaves, and what to run next.
 
-use super::case::Case;
+use super::{
+    case::Case,
+    next_step::{add_step, part_of},
+};
 use crate::{
     analysis::{
-        live::{Leak, Source},
-        units::{size, time},
+        memory::{Doubt, Forecast, Growth, Rise, Source, Verdict},
+        units::{long_time, size, time_range},
     },
-    record::Finding,
+    record::{Finding, Heap, Limit},
+    tuning::Part,
 };
 
-const LIKELY_LEAK: &str = "It is a leak, unless a cache is still filling. Compare two heap dumps";
+const POSSIBLE_LEAK: &str = "possible-leak";
 
 pub fn find(case: &Case) -> Option<Finding> {
-    let growth = case.growth?;
-    let Leak { from_bytes, to_bytes, span_ns, bytes_per_second } = growth.leak?;
-    let (name, subject, healthy_cause) = match growth.source {
-        Source::LiveHeap(_) => ("heap-growth", "The live heap", None),
-        Source::Resident => (
-            "resident-growth",
-            "Resident memory (there are no heap sizes)",
-            case.meanings.healthy_resident_growth,
-        ),
+    let Some(growth) = case.memory.suspect else { return hidden(case) };
+    let rising = rising(case, &growth, growth.rise()?);
+    let forecast = case.memory.forecast.filter(|_| !case.has_ended).and_then(reaches);
+    let (name, rest, part) = match growth.verdict {
+        Verdict::Possible(_, doubt) => {
+            let forecast = forecast.map(|it| format!(" If it goes on, {it}.")).unwrap_or_default();
+            let (doubt, part) = doubted(doubt);
+            (POSSIBLE_LEAK, format!(". {doubt}.{forecast}"), part)
+        }
+        _ => {
+            let forecast = forecast.map(|it| format!(" At this rate {it}.")).unwrap_or_default();
+            let rest = format!(
+                ", without levelling off.{}{} It is a leak, unless a cache is still filling.{forecast}",
+                explanation(case, &growth),
+                others(case, &growth),
+            );
+            (name_of(growth.source), rest, Some(part_of(growth.source)))
+        }
     };
-    let text = format!(
-        "{subject} grows by {} a minute: from {} to {} in {}, without levelling off. {}.",
-        size((bytes_per_second * 60.0) as u64),
-        size(from_bytes),
-        size(to_bytes),
-        time(span_ns),
-        healthy_cause.unwrap_or(LIKELY_LEAK),
-    );
-    Some(Finding { name, alarm: healthy_cause.is_none(), text, ..Finding::default() })
+    let alarm = growth.leak().is_some();
+    let mut finding = Finding { name, alarm, text: rising + &rest, ..Finding::default() };
+    if let Some(part) = part {
+        add_step(&mut finding, case, part);
+    }
+    Some(finding)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{analysis::live::Growth, record::Heap, tuning::Meanings};
+fn hidden(case: &Case) -> Option<Finding> {
+    let text = format!(
+        "Its collections leave {} in use, which is over half of its heap's limit. This collector \
+         then leaves much garbage in place, so its sizes cannot tell whether it leaks.",
+        size(case.memory.hiding?.last.bytes),
+    );
+    let mut finding = Finding { name: POSSIBLE_LEAK, text, ..Finding::default() };
+    add_step(&mut finding, case, Part::Heap);
+    Some(finding)
+}
 
-    #[test]
-    fn a_runtime_can_excuse_only_its_resident_memory() {
-        const EXCUSED: Meanings = Meanings { healthy_resident_growth: Some("a"), ..Meanings::NONE };
-        let is_alarm = |source, meanings| {
-            let growth = Growth {
-                source,
-                first_bytes: 1,
-                last_bytes: 2,
-                bytes_per_second: Some(1.0),
-                is_judged: true,
-                leak: Some(Leak { from_bytes: 1, to_bytes: 2, span_ns: 1, bytes_per_second: 1.0 }),
-            };
-            find(&Case { growth: Some(growth), meanings, ..Case::of_a_minute(1, 1) }).unwrap().alarm
-        };
-        assert!(is_alarm(Source::Resident, &Meanings::NONE));
-        assert!(!is_alarm(Source::Resident, &EXCUSED));
-        assert!(is_alarm(Source::LiveHeap(Heap::Shared), &EXCUSED));
+fn name_of(source: Source) -> &'static str {
+    match source {
+        Source::LiveHeap(_) | Source::HeapInUse => "heap-growth",
+        Source::Metaspace => "metaspace-growth",
+        Source::External(_) => "external-growth",
+        Source::Outside => "native-growth",
+        Source::Anonymous | Source::Resident | Source::Shared => "resident-growth",
+    }
+}
+
+fn rising(case: &Case, growth: &Growth, rise: Rise) -> String {
+    let owner = match growth.source {
+        Source::LiveHeap(Heap::OfThread(tid)) | Source::External(Heap::OfThread(tid))
+            if tid != case.pid =>
+        {
+            format!("Thread {tid}'s")
+        }
+        _ => "Its".into(),
+    };
+    format!(
+        "{owner} {} grows by {} a minute: from {} to {} in {}",
+        growth.name(),
+        size((rise.bytes_per_second * 60.0) as u64),
+        size(rise.from.bytes),
+        size(rise.to.bytes),
+        long_time(rise.span_ns()),
+    )
+}
+
+/// What else there is to say of a leak, after a space.
+fn explanation(case: &Case, growth: &Growth) -> String {
+    match growth.source {
+        Source::Outside => format!(" That is {}.", case.meanings.memory.native),
+        Source::External(_) => " That is what its Buffers and ArrayBuffers hold.".into(),
+        _ if growth.unconfirmed_ns > 0 => format!(
+            " The last {} of that are from minor collections: until then, most of what they \
+             promoted had stayed alive.",
+            long_time(growth.unconfirmed_ns),
+        ),
+        _ => String::new(),
+    }
+}
+
+/// The other parts that leak too, each after a space.
+fn others(case: &Case, growth: &Growth) -> String {
+    let inner = case.memory.parts.iter().filter(|it| it.source < Source::Outside);
+    let too = |it: &Growth| {
+        let rate = size((it.leak()?.bytes_per_second * 60.0) as u64);
+        Some(format!(" Its {} grows too, by {rate} a minute.", it.name()))
+    };
+    inner.filter(|it| it.name() != growth.name()).filter_map(too).collect()
+}
+
+fn doubted(doubt: Doubt) -> (String, Option<Part>) {
+    match doubt {
+        Doubt::TooLittle { needed_ns } => {
+            let needed = long_time(needed_ns);
+            (format!("To tell whether that is a leak takes a trace of at least {needed}"), None)
+        }
+        Doubt::Promotion => {
+            let text = "That is a leak, or garbage that has been promoted. To tell takes a trace \
+                        that lasts until its next major collection";
+            (text.into(), Some(Part::Floor))
+        }
+        Doubt::Touching => {
+            let text = "That is a leak, or a heap that is still being touched. To tell takes a \
+                        longer trace, with collections that give the heap's size";
+            (text.into(), None)
+        }
+    }
+}
+
+fn reaches(Forecast { limit, limit_bytes, seconds }: Forecast) -> Option<String> {
+    let (limit, when) = (limit_of(limit, limit_bytes), time_range(seconds?));
+    Some(format!("it reaches {limit} in {when}"))
+}
+
+fn limit_of(limit: Limit, bytes: u64) -> String {
+    match limit {
+        Limit::Host => format!("the end of its host's {}", size(bytes)),
+        _ => format!("its {}'s limit of {}", limit.name(), size(bytes)),
     }
 }

@@ -19,17 +19,26 @@ mod groups;
 mod leak;
 mod memory_stalls;
 mod misfit;
+mod next_step;
+mod out_of_memory;
 mod process_alarms;
 mod promotion;
 mod safepoints;
 mod stops;
 mod waits;
+mod witness;
 mod wording;
 mod work;
 
 use std::{cmp::Reverse, mem::take};
 
-pub use self::{all_clear::LEAK_UNTOLD, case::Case, gaps::Gaps, process_alarms::ProcessAlarms};
+pub use self::{
+    all_clear::LEAK_UNTOLD,
+    case::Case,
+    gaps::Gaps,
+    process_alarms::ProcessAlarms,
+    witness::{OutOfMemory, Witness},
+};
 use self::{
     costs::Costs, explicit::ExplicitPauses, full_heap::FullestPool, groups::Groups,
     memory_stalls::MarkAssists, promotion::Promotion, stops::StopsByHeap,
@@ -88,9 +97,9 @@ impl Evidence {
         let costs = Costs::new(case, self.stops.worst(), self.explicit.share(case));
         let mut findings = self.of_collector(case, &costs);
         findings.extend(safepoints::find(case, &costs).into_iter().chain(leak::find(case)));
-        findings.extend(waits::find(case, &costs));
+        findings.extend(waits::find(case, &costs).chain(out_of_memory::find(case)));
         case.process_alarms.add_to(&mut findings, &case.summary);
-        findings.sort_by_key(|finding| Reverse((finding.alarm, finding.cost_ns)));
+        findings.sort_by_key(|finding| Reverse((finding.leads, finding.alarm, finding.cost_ns)));
         // These are symptoms of one trouble, so only the costliest keeps its cure.
         for finding in findings.iter_mut().filter(|it| it.cure_length > 0).skip(1) {
             finding.text.truncate(finding.text.len() - take(&mut finding.cure_length));

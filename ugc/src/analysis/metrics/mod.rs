@@ -2,7 +2,8 @@
 //!
 //! Prometheus sees only the change between two samples of a counter, so the counters of lost time
 //! exist, at 0, from the attach on. Series end with their last process. But a process often dies
-//! right after a long pause, so then those counters stay for long enough to be scraped.
+//! right after a long pause, or for want of memory, so then those counters stay for long enough to
+//! be scraped.
 
 mod long_stops;
 mod series;
@@ -56,20 +57,26 @@ impl Totals {
     pub fn record(&mut self, record: &Record, directory: &Directory) {
         self.clock.note(record);
         match record {
-            Record::Process(process) => self.add_process(process, directory),
+            Record::Process(process) => {
+                self.add_process(process, directory);
+                self.add_to_groups(record);
+            }
             Record::Lost(lost) => add(&mut self.lost_hits, lost.count),
             Record::Untraced(untraced) => self.untraced_processes = untraced.processes,
             Record::Exit(usage) => {
+                self.add_to_groups(record);
                 for labels in self.labels.remove_process(usage.pid) {
                     self.leave(labels, usage.pid, usage.time_ns.unwrap_or(0));
                 }
             }
-            _ => {
-                for labels in self.labels.concerned_by(record) {
-                    if let Some(group) = self.groups.get_mut(labels) {
-                        group.add(record, &mut self.reached);
-                    }
-                }
+            _ => self.add_to_groups(record),
+        }
+    }
+
+    fn add_to_groups(&mut self, record: &Record) {
+        for labels in self.labels.concerned_by(record) {
+            if let Some(group) = self.groups.get_mut(labels) {
+                group.add(record, &mut self.reached);
             }
         }
     }
@@ -101,7 +108,7 @@ impl Totals {
         if group.series.running.is_some() {
             return;
         }
-        if group.series.has_long_stop() {
+        if group.series.has_incident() {
             self.lingering.push_back((now_ns, labels));
         } else {
             self.groups.remove(&labels);
@@ -121,6 +128,12 @@ impl Totals {
         for (_, labels) in self.lingering.drain(..due.max(excess)) {
             self.groups.remove(&labels);
         }
+    }
+
+    /// Whether it holds the counters of a process that ran out of memory, and has gone.
+    pub fn has_news_of_death(&self) -> bool {
+        let mut exited = self.lingering.iter().filter_map(|(_, labels)| self.groups.get(labels));
+        exited.any(|group| group.series.oom_kills > 0 || group.series.exhaustions > 0)
     }
 
     pub fn series(&self) -> impl Iterator<Item = (&Labels, &Series)> {

@@ -1,6 +1,6 @@
 //! The values of one set of labels, and the processes that add to them.
 
-use std::{collections::BTreeMap, mem};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
@@ -8,11 +8,11 @@ use super::long_stops::{ByLength, LONG_STOPS, LongStops};
 use crate::{
     analysis::{
         bound::Reached,
-        live::{Growth, LiveMemory, Source},
         lost_time::LostTime,
+        memory::{Forecast, Growth, Outlook, ProcessMemory, Source},
         sums::{self, add},
     },
-    record::{Bottleneck, Record, Span},
+    record::{Bottleneck, ExitCause, Record, Span},
     sys::text::printable,
     tuning::Meanings,
 };
@@ -54,6 +54,8 @@ pub struct Series {
     pub thread_stalled_ns: u64,
     pub long_pauses: ByLength,
     pub long_thread_stalls: ByLength,
+    pub oom_kills: u64,
+    pub exhaustions: u64,
     /// `None` once the last process has exited.
     pub running: Option<Running>,
 }
@@ -70,7 +72,11 @@ pub struct Running {
     pub bottleneck_ns: BTreeMap<Bottleneck, u64>,
     pub current_pause_ns: u64,
     pub live_heap: Memory,
+    pub outside: Memory,
     pub resident: Memory,
+    /// These two are of the process whose memory matters most. The second is 0 without a leak.
+    pub forecast: Option<Forecast>,
+    pub leak_bytes_per_second: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -91,8 +97,6 @@ pub struct Memory {
 pub struct LabelGroup {
     pub series: Series,
     members: BTreeMap<u32, Member>,
-    has_new_sizes: bool,
-    next_trend_ns: u64,
 }
 
 struct Member {
@@ -100,7 +104,10 @@ struct Member {
     /// How much of the time stopped, and of the time stalled, has been added to the series.
     counted_ns: [u64; 2],
     long_stops: LongStops,
-    live: LiveMemory,
+    memory: ProcessMemory,
+    outlook: Outlook,
+    /// When that is out of date.
+    next_outlook_ns: u64,
 }
 
 impl LabelGroup {
@@ -113,7 +120,9 @@ impl LabelGroup {
             lost: LostTime::default(),
             counted_ns: [0; 2],
             long_stops: LongStops::default(),
-            live: LiveMemory::new(meanings),
+            memory: ProcessMemory::new(meanings),
+            outlook: Outlook::default(),
+            next_outlook_ns: 0,
         };
         self.members.insert(pid, member);
         let running = self.series.running.get_or_insert_default();
@@ -128,7 +137,6 @@ impl LabelGroup {
         if let Some(mut member) = self.members.remove(&pid) {
             member.add_lost_time_to(&mut self.series);
         }
-        self.has_new_sizes = true;
         match &mut self.series.running {
             Some(running) if !self.members.is_empty() => running.processes -= 1,
             running => *running = None,
@@ -137,8 +145,17 @@ impl LabelGroup {
 
     pub fn add(&mut self, record: &Record, reached: &mut Reached) {
         let Some(member) = record.pid().and_then(|pid| self.members.get_mut(&pid)) else { return };
-        self.has_new_sizes |= member.live.add(record);
-        reached.extend(member.live.reached);
+        if member.memory.add(record) {
+            member.next_outlook_ns = 0;
+        }
+        reached.extend(member.memory.reached);
+        match record {
+            Record::Exhaustion(_) => self.series.exhaustions += 1,
+            Record::Exit(it) if it.cause == Some(ExitCause::OomKilled) => {
+                self.series.oom_kills += 1
+            }
+            _ => {}
+        }
         if let (Record::Cpu(cpu), Some(running)) = (record, &mut self.series.running) {
             running.cpu_ns = sums::of_known(running.cpu_ns, Some(cpu.cpu_ns));
             running.collector_cpu_ns =
@@ -164,18 +181,16 @@ impl LabelGroup {
     pub fn refresh(&mut self, now_ns: u64) {
         for member in self.members.values_mut() {
             member.add_lost_time_to(&mut self.series);
+            if now_ns >= member.next_outlook_ns {
+                member.next_outlook_ns = now_ns + TREND_PERIOD_NS;
+                member.outlook = member.memory.outlook(now_ns);
+            }
         }
         let Some(running) = &mut self.series.running else { return };
         let members = self.members.values();
         let pauses = members.clone().filter_map(|member| member.lost.current_pause_ns(now_ns));
         running.current_pause_ns = pauses.max().unwrap_or(0);
-        if mem::take(&mut self.has_new_sizes) || now_ns >= self.next_trend_ns {
-            self.next_trend_ns = now_ns + TREND_PERIOD_NS;
-            let (resident, heaps): (Vec<_>, Vec<_>) = members
-                .filter_map(|member| member.live.growth(now_ns))
-                .partition(|growth| growth.source == Source::Resident);
-            (running.resident, running.live_heap) = (Memory::of(&resident), Memory::of(&heaps));
-        }
+        running.describe_memory(members.map(|member| &member.outlook));
     }
 }
 
@@ -194,12 +209,26 @@ impl Member {
 }
 
 impl Series {
-    pub fn has_long_stop(&self) -> bool {
-        self.long_pauses.iter().chain(&self.long_thread_stalls).any(|&count| count > 0)
+    /// Whether it has counted something that a scrape must not miss.
+    pub fn has_incident(&self) -> bool {
+        let long_stops = self.long_pauses.iter().chain(&self.long_thread_stalls);
+        long_stops.chain([&self.oom_kills, &self.exhaustions]).any(|&count| count > 0)
     }
 }
 
 impl Running {
+    fn describe_memory<'a>(&mut self, all: impl Iterator<Item = &'a Outlook> + Clone) {
+        self.live_heap = Memory::of(all.clone().filter_map(Outlook::live_heap));
+        [self.outside, self.resident] = [Source::Outside, Source::Resident]
+            .map(|source| Memory::of(all.clone().filter_map(move |it| it.part(source))));
+        let Some(gravest) = all.max_by_key(|it| it.gravity()) else { return };
+        let leak = gravest.leak().and_then(|it| it.leak());
+        self.leak_bytes_per_second =
+            gravest.leaks().map(|_| leak.map_or(0.0, |it| it.bytes_per_second));
+        self.forecast =
+            gravest.forecast.map(|it| Forecast { seconds: gravest.seconds_left(), ..it });
+    }
+
     fn add_collection(&mut self, collection: &Span) {
         let name = printable(&collection.name);
         let has_room = self.kinds.len() < MAX_NAMES || self.kinds.contains_key(&*name);
@@ -220,10 +249,10 @@ impl Running {
 }
 
 impl Memory {
-    fn of(all: &[Growth]) -> Self {
+    fn of(all: impl Iterator<Item = Growth> + Clone) -> Self {
         Self {
-            bytes: all.iter().map(|growth| growth.last_bytes).max(),
-            bytes_per_second: all.iter().filter_map(|it| it.bytes_per_second).reduce(f64::max),
+            bytes: all.clone().map(|growth| growth.last.bytes).max(),
+            bytes_per_second: all.filter_map(|it| it.bytes_per_second).reduce(f64::max),
         }
     }
 }

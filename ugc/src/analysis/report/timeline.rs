@@ -7,7 +7,7 @@ use crate::{
     analysis::{
         bound::Bound,
         directory::Directory,
-        live::{Readers, Reading, Source},
+        memory::{Readers, Reading, Source},
         slots::{Merge, Slots},
         sums::add,
     },
@@ -58,6 +58,7 @@ pub struct Sizes {
     last_bytes: u64,
     in_use: Slots<Extremes>,
     live: Slots<Reading>,
+    outside: Slots<Reading>,
 }
 
 #[derive(Default)]
@@ -65,7 +66,7 @@ pub struct Timeline {
     pub stops: BTreeMap<Class, Slots<Stop>>,
     pub labels: Vec<Label>,
     lost_ns: u64,
-    /// By PID and heap. Resident memory has no heap.
+    /// By PID and heap. A process's anonymous memory has no heap.
     sizes: BTreeMap<(u32, Option<Heap>), Sizes>,
     pub has_left_heaps_out: bool,
     readers: Readers,
@@ -76,6 +77,14 @@ impl Merge for Stop {
     fn merge(&mut self, other: Self) {
         let count = self.count + other.count;
         *self = Self { count, ..if other.duration_ns > self.duration_ns { other } else { *self } };
+    }
+}
+
+impl Merge for Reading {
+    fn merge(&mut self, other: Self) {
+        if other.bytes < self.bytes {
+            *self = other;
+        }
     }
 }
 
@@ -115,10 +124,13 @@ impl Timeline {
                 }
             }
             Record::Memory(memory) => {
-                let size = Extremes::at(memory.rss_bytes, memory.time_ns);
+                let size = Extremes::at(
+                    memory.anonymous_bytes.unwrap_or(memory.rss_bytes),
+                    memory.time_ns,
+                );
                 self.add_in_use((memory.pid, None), size, limit_of_sizes);
             }
-            // Resident memory is recorded only when it changes, so its last size holds until now.
+            // Memory is recorded only when it changes, so its last size holds until now.
             &Record::Exit(Usage { pid, time_ns: Some(time_ns), .. }) => {
                 if let Some(sizes) = self.sizes.get_mut(&(pid, None)) {
                     sizes.in_use.add(time_ns, Extremes::at(sizes.last_bytes, time_ns), limit);
@@ -126,11 +138,21 @@ impl Timeline {
             }
             _ => {}
         }
-        if let Some(reading) = self.readers.read(record, directory)
-            && let (Source::LiveHeap(heap), Some(pid)) = (reading.source, record.pid())
-            && let Some(sizes) = self.sizes_of((pid, Some(heap)), reading.bytes)
-        {
-            sizes.live.add(reading.time_ns, reading, limit_of_sizes);
+        let Some(pid) = record.pid() else { return };
+        for reading in self.readers.read(record, directory) {
+            let slots = match reading.source {
+                Source::LiveHeap(heap) => {
+                    self.sizes_of((pid, Some(heap)), reading.bytes).map(|it| &mut it.live)
+                }
+                Source::HeapInUse => {
+                    self.sizes_of((pid, Some(Heap::Shared)), reading.bytes).map(|it| &mut it.live)
+                }
+                Source::Outside => self.sizes.get_mut(&(pid, None)).map(|it| &mut it.outside),
+                _ => None,
+            };
+            if let Some(slots) = slots {
+                slots.add(reading.time_ns, reading, limit_of_sizes);
+            }
         }
     }
 
@@ -172,14 +194,15 @@ impl Timeline {
 
     /// The heaps share the points that one series of stops may have.
     fn limit_of_sizes(&self, limit: usize) -> usize {
-        (limit / self.sizes.len().max(1)).max(2)
+        (limit / self.sizes.len().clamp(1, MAX_HEAPS)).max(2)
     }
 
     /// `None` if there is no room for a heap of this size.
     fn sizes_of(&mut self, key: (u32, Option<Heap>), bytes: u64) -> Option<&mut Sizes> {
-        if self.sizes.len() >= MAX_HEAPS && !self.sizes.contains_key(&key) {
+        let alike = self.sizes.iter().filter(|((_, heap), _)| heap.is_some() == key.1.is_some());
+        if !self.sizes.contains_key(&key) && alike.clone().count() >= MAX_HEAPS {
             self.has_left_heaps_out = true;
-            let (&smallest, _) = (self.sizes.iter().min_by_key(|(_, sizes)| sizes.peak_bytes))
+            let (&smallest, _) = (alike.min_by_key(|(_, sizes)| sizes.peak_bytes))
                 .filter(|(_, sizes)| sizes.peak_bytes < bytes)?;
             self.sizes.remove(&smallest);
         }
@@ -194,16 +217,22 @@ impl Timeline {
         for sizes in self.sizes.values_mut() {
             sizes.in_use.thin_to(limit);
             sizes.live.thin_to(limit);
+            sizes.outside.thin_to(limit);
         }
     }
 
-    /// Whether it shows resident memory, for want of heap sizes.
+    /// Whether it shows anonymous memory, for want of heap sizes.
     pub fn is_resident(&self) -> bool {
         self.sizes.keys().all(|(_, heap)| heap.is_none())
     }
 
-    /// The sizes to draw, by PID and heap. A few readings of resident memory may come before a
-    /// runtime's first heap size, and are left out.
+    /// The memory outside the heap, of each process.
+    pub fn outside(&self) -> impl Iterator<Item = (u32, impl Iterator<Item = &Reading>)> {
+        let processes = self.sizes.iter().filter(|((_, heap), _)| heap.is_none());
+        processes.map(|(&(pid, _), sizes)| (pid, sizes.outside.iter()))
+    }
+
+    /// The sizes to draw, by PID and heap.
     pub fn heaps(&self) -> impl Iterator<Item = (&(u32, Option<Heap>), &Sizes)> {
         let is_resident = self.is_resident();
         self.sizes.iter().filter(move |((_, heap), _)| heap.is_none() == is_resident)

@@ -9,6 +9,7 @@ mod counts;
 mod cpu;
 mod heap;
 mod kinds;
+mod memory;
 mod period;
 mod settings;
 mod tallies;
@@ -129,10 +130,16 @@ pub fn merge_by_service(services: &mut BTreeMap<Group, Period>, period: Period) 
     }
 }
 
-/// Sorts the summaries with an alarm first, by its cost, and then by the time lost, most first.
+/// Sorts first those that ran out of memory, then those with an alarm by its cost, and then by the
+/// time lost.
 pub fn rank(summaries: &mut [Summary]) {
     summaries.sort_by_key(|summary| {
-        Reverse((summary.has_alarm(), summary.cost_ns(), summary.lost_ns()))
+        Reverse((
+            summary.has_leading_finding(),
+            summary.has_alarm(),
+            summary.cost_ns(),
+            summary.lost_ns(),
+        ))
     });
 }
 

@@ -4,16 +4,15 @@ use std::ops::Range;
 
 use super::{
     config::ConfigHistory, counts::Counts, cpu::CpuTotals, heap::HeapFigures, kinds,
-    settings::Settings,
+    memory::MemoryOf, settings::Settings,
 };
 use crate::{
     analysis::{
         bound::Reached,
         directory::Owner,
         durations::Durations,
-        findings::{Case, Gaps, ProcessAlarms},
+        findings::{Case, Gaps, OutOfMemory, ProcessAlarms},
         group::By,
-        live::{Growth, Source},
         sums::{self, add},
     },
     record::Summary,
@@ -39,7 +38,9 @@ pub struct Period {
     /// count them twice.
     pub untraced: Range<u64>,
     pub rss_bytes: Option<u64>,
-    pub growth: Option<Growth>,
+    pub memory: MemoryOf,
+    /// In a service, that is among the alarms of its processes.
+    pub out_of_memory: OutOfMemory,
     /// If several processes were merged, that of one which paused more than the others.
     pub config: ConfigHistory,
     pub heap: HeapFigures,
@@ -74,7 +75,8 @@ impl Period {
         self.untraced = self.untraced.start.min(other.untraced.start)
             ..self.untraced.end.max(other.untraced.end);
         self.rss_bytes = self.rss_bytes.max(other.rss_bytes);
-        self.growth = Growth::foremost(self.growth.into_iter().chain(other.growth));
+        self.memory.merge(other.memory);
+        self.out_of_memory = OutOfMemory::default();
         self.heap.merge(other.heap);
         self.counts.merge(other.counts);
         self.reached.extend(other.reached);
@@ -146,9 +148,7 @@ impl Period {
         let mutator_cpu = cpu.and_then(|(gc, all)| all.checked_sub(gc)).filter(|&cpu| cpu > 0);
         summary.allocated_bytes_per_second = (summary.allocated_bytes.zip(mutator_cpu))
             .map(|(bytes, cpu)| (bytes as f64 * 1e9 / cpu as f64) as u64);
-        if let Some(growth) = &self.growth {
-            describe_growth(growth, &mut summary);
-        }
+        self.memory.describe(&mut summary);
 
         let mut reached = self.reached.clone();
         reached.extend(self.heap.reached().chain(counts.triggers.reached));
@@ -159,28 +159,16 @@ impl Period {
             cpus: owner.cpus.filter(|_| self.processes == 1),
             version: self.config.version.as_deref(),
             changed_settings: &self.config.changed,
-            growth: self.growth,
+            memory: &self.memory.outlook,
+            pid: self.memory.pid,
+            ns_pid: self.memory.ns_pid,
+            has_ended: self.memory.has_ended,
+            out_of_memory: &self.out_of_memory,
             reached,
             gaps: &self.gaps,
             process_alarms: &self.process_alarms,
             meanings: owner.meanings,
         };
         Summary { findings: counts.evidence.findings(&case), ..case.summary }
-    }
-}
-
-fn describe_growth(growth: &Growth, s: &mut Summary) {
-    let rate = growth.bytes_per_second.map(|rate| rate.round() as i64);
-    let (first, last) = (Some(growth.first_bytes), Some(growth.last_bytes));
-    match growth.source {
-        Source::LiveHeap(_) => {
-            (s.live_first_bytes, s.live_last_bytes, s.live_bytes_per_second) = (first, last, rate);
-        }
-        // A service's `rss_bytes` is that of its largest process. Replace it, so that all three
-        // figures describe the same process.
-        Source::Resident => {
-            let last = s.rss_bytes.filter(|_| s.pid.is_some()).or(last);
-            (s.rss_first_bytes, s.rss_bytes, s.rss_bytes_per_second) = (first, last, rate);
-        }
     }
 }

@@ -68,7 +68,11 @@ impl Tallies {
                 self.untraced = *untraced;
                 self.tallies.values_mut().for_each(|tally| tally.add(record));
             }
-            Record::Memory(_) | Record::Cpu(_) | Record::Gap(_) | Record::Reconfigured(_) => {
+            Record::Memory(_)
+            | Record::Exhaustion(_)
+            | Record::Cpu(_)
+            | Record::Gap(_)
+            | Record::Reconfigured(_) => {
                 self.tallies.concerned_by(record).for_each(|tally| tally.add(record));
             }
             Record::Usage(usage) if self.interval.is_some_and(|it| time.is_multiple_of(it)) => {
@@ -77,7 +81,7 @@ impl Tallies {
             }
             Record::Exit(usage) => {
                 for mut tally in self.tallies.remove_process(usage.pid) {
-                    if !self.is_leftover(&tally, time) {
+                    if usage.has_run_out() || !self.is_leftover(&tally, time) {
                         done.push(tally.close(time, Some(usage)));
                     }
                 }

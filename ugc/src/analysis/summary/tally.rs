@@ -3,17 +3,18 @@
 use std::mem;
 
 use super::{
-    config::ConfigHistory, counts::Counts, cpu::CpuTotals, heap::HeapTotals, period::Period,
+    config::ConfigHistory, counts::Counts, cpu::CpuTotals, heap::HeapTotals, memory::MemoryOf,
+    period::Period,
 };
 use crate::{
     analysis::{
         coverage::Coverage,
         directory::Owner,
-        findings::{Gaps, ProcessAlarms},
-        live::LiveMemory,
+        findings::{Gaps, ProcessAlarms, Witness},
         lost_time::LostTime,
+        memory::ProcessMemory,
     },
-    record::{Class, Record, Span, TracedProcess, Untraced, Usage},
+    record::{Class, ExitCause, Record, Span, TracedProcess, Untraced, Usage},
 };
 
 pub struct Tally {
@@ -25,7 +26,9 @@ pub struct Tally {
     config: ConfigHistory,
     heap: HeapTotals,
     /// A trend needs all the time there is, so intervals do not reset it.
-    live: LiveMemory,
+    memory: ProcessMemory,
+    witness: Witness,
+    traced_since: u64,
     lost_time: LostTime,
     /// How much of `lost_time` was reported in earlier intervals.
     stopped_before: u64,
@@ -51,7 +54,9 @@ struct Totals {
 impl Tally {
     pub fn new(owner: Owner, start: u64, cpu: Option<u64>, untraced: Untraced) -> Self {
         Self {
-            live: LiveMemory::new(owner.meanings),
+            memory: ProcessMemory::new(owner.meanings),
+            witness: Witness::default(),
+            traced_since: start,
             owner,
             start,
             start_cpu: cpu,
@@ -73,11 +78,12 @@ impl Tally {
     pub fn start_program(&mut self, process: &TracedProcess) {
         self.heap.start_program(process.from_start == Some(true));
         self.config = ConfigHistory::of(process);
-        self.live = LiveMemory::new(self.owner.meanings);
+        self.memory = ProcessMemory::new(self.owner.meanings);
+        self.memory.add(&Record::Process(process.clone()));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.totals.counts.is_empty()
+        self.totals.counts.is_empty() && self.witness.is_empty()
     }
 
     pub fn is_empty_continuation(&self) -> bool {
@@ -85,12 +91,15 @@ impl Tally {
     }
 
     pub fn add(&mut self, record: &Record) {
-        self.live.add(record);
+        self.memory.add(record);
         match record {
             Record::Span(span) => self.add_span(span),
             Record::Lost(lost) => self.totals.counts.add_lost(lost.count),
             Record::Untraced(untraced) => self.untraced = *untraced,
             Record::Reconfigured(process) => self.config.change_to(&process.config),
+            Record::Exhaustion(it) => {
+                self.witness.add_exhaustion(it, &self.memory, self.traced_since)
+            }
             Record::Gap(gap) => self.gaps.add(gap),
             Record::Cpu(cpu) => {
                 self.measures_collector = cpu.collector_cpu_ns.is_some();
@@ -109,6 +118,7 @@ impl Tally {
         }
         if span.is_pause() {
             pauses.add(span.start_ns, span.end_ns(), span.facts.cpu_ns.unwrap_or(0));
+            self.witness.add_pause(span);
             *lacks_cpu |= span.facts.cpu_ns.is_none();
         }
     }
@@ -119,6 +129,7 @@ impl Tally {
         let Totals { counts, pauses, lacks_cpu, cpu } = mem::take(&mut self.totals);
         let is_idle = self.measures_collector && counts.is_empty();
         let end_cpu = usage.and_then(|usage| usage.cpu_ns);
+        let cause = usage.and_then(|usage| usage.cause);
         let since_before =
             |total: u64, before: &mut u64| total.saturating_sub(mem::replace(before, total));
         let period = Period {
@@ -141,11 +152,17 @@ impl Tally {
             untraced: mem::replace(&mut self.formerly_untraced, self.untraced.former())
                 ..self.untraced.total,
             rss_bytes: usage.and_then(|usage| usage.rss_bytes),
-            growth: self.live.growth(end),
+            memory: MemoryOf {
+                outlook: self.memory.outlook(end),
+                pid: self.owner.pid,
+                ns_pid: self.owner.ns_pid,
+                has_ended: cause.is_some_and(|cause| cause != ExitCause::TraceEnded),
+            },
+            out_of_memory: self.witness.close(cause, &self.memory, [self.traced_since, end]),
             config: self.config.close(),
             heap: self.heap.close(),
             counts,
-            reached: self.live.reached.into_iter().collect(),
+            reached: self.memory.reached.into_iter().collect(),
             gaps: self.gaps.close(),
             process_alarms: ProcessAlarms::default(),
         };

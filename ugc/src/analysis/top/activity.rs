@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::{
-    analysis::{coverage::Coverage, live::LiveMemory, lost_time::LostTime},
-    record::{Record, Span},
+    analysis::{coverage::Coverage, lost_time::LostTime, memory::ProcessMemory},
+    record::{ExitCause, Record, Span},
     tuning::Meanings,
 };
 
@@ -19,7 +19,9 @@ const MAX_THREADS: usize = 9999;
 pub struct Activity {
     since: u64,
     pub has_exited: bool,
-    pub live: LiveMemory,
+    /// When and how it died, if that was for want of memory.
+    pub ran_out: Option<(u64, ExitCause)>,
+    pub memory: ProcessMemory,
     pub lost: LostTime,
     /// Each recent second in which time was lost, in order.
     seconds: VecDeque<Second>,
@@ -54,7 +56,8 @@ impl Activity {
         Self {
             since,
             has_exited: false,
-            live: LiveMemory::new(meanings),
+            ran_out: None,
+            memory: ProcessMemory::new(meanings),
             lost: LostTime::default(),
             seconds: VecDeque::new(),
             stalled_threads: BTreeMap::new(),
@@ -62,10 +65,13 @@ impl Activity {
     }
 
     pub fn add(&mut self, record: &Record) {
-        self.live.add(record);
+        self.memory.add(record);
         match record {
             Record::Span(span) => self.add_span(span),
-            Record::Exit(_) => self.has_exited = true,
+            Record::Exit(usage) => {
+                self.has_exited = true;
+                self.ran_out = usage.time_ns.zip(usage.cause).filter(|_| usage.has_run_out());
+            }
             _ => {}
         }
     }
@@ -119,6 +125,13 @@ impl Activity {
     /// Forgets the threads that have not stalled in the window.
     pub fn advance_to(&mut self, now: u64) {
         self.stalled_threads.retain(|_, stalled_at| *stalled_at >= window_start(now));
+    }
+
+    /// A process that has exited stays for as long as it counts in the window, or if it ran out of
+    /// memory, for long enough to be noticed.
+    pub fn is_over(&self, now: u64) -> bool {
+        let is_news = self.ran_out.is_some_and(|(at, _)| now.saturating_sub(at) < HISTORY * SECOND);
+        self.has_exited && !is_news && self.recent(now).is_nothing()
     }
 
     pub fn recent(&self, now: u64) -> Recent {

@@ -10,10 +10,10 @@ use crate::{
         directory::{Directory, Owner},
         durations::Durations,
         group::{By, Group},
-        live::Growth,
+        memory::Outlook,
         sums::add,
     },
-    record::{Record, TracedProcess},
+    record::{ExitCause, Record, TracedProcess},
 };
 
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl Board {
         }
         for Member { activity, .. } in self.processes.concerned_by(record) {
             activity.add(record);
-            self.reached.extend(activity.live.reached);
+            self.reached.extend(activity.memory.reached);
         }
     }
 
@@ -99,8 +99,7 @@ impl Board {
         let before = self.traced();
         self.processes.retain(|Member { activity, .. }| {
             activity.advance_to(now);
-            // A process that has exited stays for as long as it counts in the window.
-            !(activity.has_exited && activity.recent(now).is_nothing())
+            !activity.is_over(now)
         });
         if self.traced() < before {
             let present = BTreeSet::from_iter(self.processes.values().map(|member| &member.group));
@@ -133,10 +132,10 @@ impl Board {
             activities,
         });
         let mut ranked: Vec<_> = entries.collect();
-        ranked.sort_by(|Entry { recent: a, .. }, Entry { recent: b, .. }| {
-            b.stopped_share
-                .total_cmp(&a.stopped_share)
-                .then(b.stalled_share.total_cmp(&a.stalled_share))
+        ranked.sort_by(|a, b| {
+            (b.ran_out().is_some().cmp(&a.ran_out().is_some()))
+                .then(b.recent.stopped_share.total_cmp(&a.recent.stopped_share))
+                .then(b.recent.stalled_share.total_cmp(&a.recent.stalled_share))
         });
         ranked.truncate(limit);
         ranked
@@ -149,8 +148,15 @@ impl Entry<'_> {
         self.activities.iter().filter(|activity| !activity.has_exited).count()
     }
 
-    pub fn growth(&self, now: u64) -> Option<Growth> {
-        Growth::foremost(self.activities.iter().filter_map(|activity| activity.live.growth(now)))
+    /// That of the process whose memory matters most.
+    pub fn outlook(&self, now: u64) -> Outlook {
+        let counted = self.activities.iter().filter(|it| !it.has_exited || self.running() == 0);
+        counted.map(|it| it.memory.outlook(now)).max_by_key(Outlook::gravity).unwrap_or_default()
+    }
+
+    /// How one of its processes has lately died for want of memory.
+    pub fn ran_out(&self) -> Option<ExitCause> {
+        self.activities.iter().find_map(|activity| Some(activity.ran_out?.1))
     }
 
     /// The time stopped in each of the last `seconds`, oldest first.

@@ -25,6 +25,6 @@ pub use self::{
     scan::{MAX_TEXT_BYTES, has_string},
     search::{
         Candidates, Found, among, listed_with, raisers_of, report, symbol, users_of,
-        users_of_global, users_of_whole,
+        users_of_global, users_of_whole, uses_of,
     },
 };

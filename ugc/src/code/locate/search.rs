@@ -42,6 +42,18 @@ pub fn users_of_whole<'a>(binary: &'a Binary, text: &str) -> Candidates<'a> {
     users_of_strings(binary, text, scan::strings_equal_to(binary, text))
 }
 
+/// The instructions that take the address of a constant string which contains `text`.
+pub fn uses_of(binary: &Binary, text: &str) -> Result<Vec<u64>> {
+    let (strings, kinds) = (scan::strings_containing(binary, text)?, uses_of_an_address(binary));
+    let mut instructions = Vec::new();
+    for (piece, used) in scan::users(binary, kinds, &strings)?.complete()? {
+        let code = decode(binary, &piece)?;
+        let all = kinds.iter().flat_map(|&kind| code.uses(kind));
+        instructions.extend(all.filter(|(_, to)| used.contains(to)).map(|(at, _)| at));
+    }
+    Ok(instructions)
+}
+
 /// The functions that use the variable at `address`.
 pub fn users_of_global(binary: &Binary, address: u64) -> Candidates<'_> {
     let variable = address..address.saturating_add(1);
@@ -86,10 +98,13 @@ fn users_of_strings<'a>(
     text: &str,
     strings: Result<Vec<Function>>,
 ) -> Candidates<'a> {
-    let kinds: &[Use] =
-        if binary.has_fixed_address() { &[Use::Pointer, Use::Constant] } else { &[Use::Pointer] };
+    let kinds = uses_of_an_address(binary);
     let functions = strings.and_then(|strings| whole_users(binary, kinds, &strings));
     Candidates { binary, functions, clause: format!("that uses the string {text:?}") }
+}
+
+fn uses_of_an_address(binary: &Binary) -> &'static [Use] {
+    if binary.has_fixed_address() { &[Use::Pointer, Use::Constant] } else { &[Use::Pointer] }
 }
 
 fn whole_users(binary: &Binary, kinds: &[Use], targets: &[Function]) -> Result<Vec<Function>> {

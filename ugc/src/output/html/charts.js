@@ -1,5 +1,5 @@
 // The charts. Those with a time axis zoom together, and each tells of the point under the pointer.
-/* global uPlot, page, byId, element, duration, size, count, seconds, clock, moment */
+/* global uPlot, page, byId, element, duration, size, count, seconds, clock, moment, timeLeft */
 /* exported stopsChart, heapChart, distributionChart, drawCharts, zoomTo, whole */
 
 /** @type {Record<StopClass, string>} */
@@ -17,6 +17,8 @@ const TIME_STEPS = [
 const SIZE_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
 /** The narrowest view, in seconds. */
 const DEEPEST_ZOOM = 0.01;
+/** A limit that is more times as high as all sizes would flatten them, and is only named. */
+const FARTHEST_LIMIT = 10;
 /** How far from the pointer a point may be, in pixels along the time axis. */
 const REACH = 12;
 
@@ -187,16 +189,27 @@ function stopsChart({ stops, labels }) {
   );
 }
 
-/** @param {Timeline} timeline */
-function heapChart({ heaps, is_resident: isResident, ...timeline }) {
-  const used = isResident ? 'Resident memory' : 'In use';
+/** @type {(timeline: Timeline, summary: Summary) => HTMLElement} */
+function heapChart({ heaps, outside, is_resident: isResident, ...timeline }, summary) {
+  const used = isResident ? 'Resident memory, without mapped files' : 'In use';
   const lines = [
     ...heaps.map(({ owner, in_use: sizes }) => ({ owner, sizes, name: used, style: 'heap' })),
     ...heaps.map(({ owner, live: sizes }) => ({ owner, sizes, name: 'Live heap', style: 'live' })),
+    ...outside.map((line) => ({ ...line, name: 'Outside the heap', style: 'outside' })),
   ].filter(({ sizes }) => sizes.length > 0);
-  const marks = lines.flatMap(({ owner, sizes, name }) =>
+  const { limit_bytes: limit = 0, start_ns: start, elapsed_ns: length } = summary;
+  const highest = Math.max(...lines.map(({ sizes }) => Math.max(...sizes.map((it) => it[1]))));
+  const nameOfLimit = `Limit of its ${summary.limit}`;
+  const isInView = limit > 0 && limit <= highest * FARTHEST_LIMIT;
+  if (isInView) {
+    /** @type {Size[]} */
+    const sizes = [start, start + length].map((time) => [time, limit]);
+    lines.push({ owner: timeLeft(summary), sizes, name: nameOfLimit, style: 'limit' });
+  }
+  const marks = lines.flatMap(({ owner, sizes, name, style }) =>
     sizes.map(([time, bytes]) => ({
       x: seconds(time),
+      until: style === 'limit' ? whole.max : undefined,
       y: bytes,
       describe: () => [`${size(bytes)} · ${name}`, `${moment(time)} · ${owner}`],
     })),
@@ -208,22 +221,22 @@ function heapChart({ heaps, is_resident: isResident, ...timeline }) {
     lines.map(({ sizes, style }) => ({
       stroke: colour(style),
       fill: style === 'heap' && heaps.length === 1 ? colour('heap-fill') : undefined,
-      width: style === 'live' || isResident ? 2 : 1,
+      width: style !== 'heap' || isResident ? 2 : 1,
+      dash: style === 'limit' ? [8, 6] : undefined,
       spanGaps: true,
       paths: isResident ? stepped({ align: 1 }) : undefined,
       points: { show: sizes.length < (style === 'live' ? 60 : 2), size: 6, fill: colour(style) },
     })),
   );
-  /** @type {[string, string][]} */
-  const keys = [
-    ['heap', isResident ? 'In place of heap sizes, which the runtime does not give' : used],
-  ];
-  if (lines.some(({ style }) => style === 'live'))
-    keys.push(['live', 'Live, after major collections']);
+  const keys = [...new Map(lines.map(({ style, name }) => [style, name]))];
+  if (limit > 0) {
+    const notes = [size(limit), isInView ? '' : 'far above', timeLeft(summary)].filter(Boolean);
+    keys.splice(keys.length - Number(isInView), 1, ['limit', `${nameOfLimit}: ${notes.join(', ')}`]);
+  }
   const which = timeline.has_left_heaps_out
     ? `the ${heaps.length} largest`
     : `each of ${heaps.length}`;
-  const title = (isResident ? used : 'Heap') + (heaps.length > 1 ? `, of ${which}` : '');
+  const title = (isResident ? 'Memory' : 'Heap') + (heaps.length > 1 ? `, of ${which}` : '');
   return figure(title, keys, chart);
 }
 

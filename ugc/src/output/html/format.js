@@ -1,5 +1,6 @@
 // The page's data, and its numbers and times as people read them.
 /* exported page, byId, element, duration, size, percent, growth, count, seconds, clock, moment */
+/* exported timeLeft */
 'use strict';
 
 /** @param {string} id one that page.html has */
@@ -51,6 +52,12 @@ function growth(bytesPerSecond) {
   return Math.abs(rate) < 0.05
     ? 'flat'
     : `${rate > 0 ? '+' : '−'}${Math.abs(rate).toFixed(1)} MiB/min`;
+}
+
+/** @param {Summary} summary */
+function timeLeft({ seconds_to_limit_range: range }) {
+  if (range === undefined) return '';
+  return `reached in ${range.map((left) => (left ? duration(left * 1e9) : '0')).join(' to ')}`;
 }
 
 /**

@@ -36,13 +36,24 @@ interface Summary {
   rss_first_bytes?: number;
   rss_bytes?: number;
   rss_bytes_per_second?: number;
-  findings: { name: string; alarm: boolean; text: string; advice?: { setting: string } }[];
+  limit?: string;
+  limit_bytes?: number;
+  seconds_to_limit_range?: [low: number, high: number];
+  findings: Finding[];
   reasons?: Reason[];
   all_pauses?: Kind;
   kinds: Kind[];
   stalls: Kind[];
   triggers?: Trigger[];
   histogram: { from_ns: number; to_ns: number; count: number }[];
+}
+
+interface Finding {
+  name: string;
+  alarm: boolean;
+  text: string;
+  advice?: { setting: string };
+  next_step?: string;
 }
 
 interface Kind {
@@ -82,6 +93,7 @@ interface Timeline {
   stops: { class: StopClass; points: Stop[] }[];
   labels: string[];
   heaps: { owner: string; in_use: Size[]; live: Size[] }[];
+  outside: { owner: string; sizes: Size[] }[];
   is_resident: boolean;
   has_left_heaps_out: boolean;
 }

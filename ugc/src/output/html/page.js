@@ -1,6 +1,6 @@
 // Lays the page out: the findings first, and then the evidence for them.
 /* global page, byId, element, duration, size, percent, growth, count, seconds, moment */
-/* global stopsChart, heapChart, distributionChart, drawCharts, zoomTo, whole */
+/* global timeLeft, stopsChart, heapChart, distributionChart, drawCharts, zoomTo, whole */
 
 /** @param {Summary} summary */
 const nameOf = ({ service, pid }) => (pid === undefined ? service : `${service} (${pid})`);
@@ -40,7 +40,7 @@ function table(titles, rows) {
 
 /** @param {Summary} s */
 function memoryOf(s) {
-  return s.rss_first_bytes === undefined
+  return s.live_last_bytes !== undefined || s.rss_first_bytes === undefined
     ? {
         name: 'Live heap',
         bytes: size(s.live_last_bytes),
@@ -69,11 +69,12 @@ function header() {
 
 function findings() {
   const items = page.services.flatMap(({ summary }, index) =>
-    summary.findings.map(({ name, alarm, text, advice }) => {
+    summary.findings.map(({ name, alarm, text, advice, next_step: step }) => {
       const tone = alarm ? 'alarm' : name === 'nothing-wrong' ? 'clear' : 'remark';
       const who = element('b', link(nameOf(summary), index));
       const said = element('span', who, ': ', text);
       if (advice) said.append(element('code.advice', advice.setting));
+      if (step) said.append(element('code.advice', step));
       return element(`li.${tone}`, element('span.tag', name), said);
     }),
   );
@@ -152,6 +153,7 @@ function tiles({ summary: s, longest_ns: longest }) {
     const used = `${duration(s.collector_cpu_ns)} in all`;
     all.unshift(['CPU in GC', percent(s.collector_cpu_fraction), used]);
   }
+  if (s.limit !== undefined) all.push([`Limit of its ${s.limit}`, size(s.limit_bytes), timeLeft(s)]);
   if (s.collected_bytes !== undefined) {
     all.push([
       'Collected',
@@ -216,7 +218,7 @@ function service(section, index) {
   if (drawn < pausesOf(summary).count) {
     made.append(element('p.note', 'There were too many services to keep all of this timeline.'));
   }
-  if (timeline.heaps.length > 0) made.append(heapChart(timeline));
+  if (timeline.heaps.length > 0) made.append(heapChart(timeline, summary));
   const rows = kinds.map((kind) => [
     kind.name,
     count(kind.count),

@@ -29,10 +29,15 @@ pub fn describe(timeline: &Timeline) -> Value {
             "live": Vec::from_iter(sizes.live().map(|live| (live.time_ns, live.bytes))),
         })
     });
+    let outside = timeline.outside().map(|(pid, readings)| {
+        let sizes = Vec::from_iter(readings.map(|it| (it.time_ns, it.bytes)));
+        json!({"owner": format!("PID {pid}"), "sizes": sizes})
+    });
     json!({
         "stops": Vec::from_iter(stops),
         "labels": Vec::from_iter(labels),
         "heaps": Vec::from_iter(heaps),
+        "outside": Vec::from_iter(outside),
         "is_resident": timeline.is_resident(),
         "has_left_heaps_out": timeline.has_left_heaps_out,
     })

@@ -94,10 +94,11 @@ impl<'a> Families<'a, '_> {
     fn of_memory(&mut self) -> fmt::Result {
         let size = |bytes: Option<u64>| Some(ConstGauge::new(bytes? as f64));
         let rate = |rate: Option<f64>| Some(ConstGauge::new(rate?.round()));
-        let help = "The live heap: what the last major collection left.";
+        let help = "The live heap: what a major collection leaves.";
         self.while_running("heap_after_gc_bytes", help, |it| size(it.live_heap.bytes))?;
-        let help = "Resident memory, where a runtime gives no heap sizes.";
-        self.while_running("resident_bytes", help, |it| size(it.resident.bytes))?;
+        let help = "An estimate of the anonymous memory outside the heap.";
+        self.while_running("outside_heap_bytes", help, |it| size(it.outside.bytes))?;
+        self.while_running("resident_bytes", "Resident memory.", |it| size(it.resident.bytes))?;
         let help = "The live heap's trend since the attach.";
         self.while_running("heap_growth_bytes_per_second", help, |it| {
             rate(it.live_heap.bytes_per_second)
@@ -105,7 +106,27 @@ impl<'a> Families<'a, '_> {
         let help = "Resident memory's trend since the attach.";
         self.while_running("resident_growth_bytes_per_second", help, |it| {
             rate(it.resident.bytes_per_second)
-        })
+        })?;
+        let help =
+            "How fast memory leaks. It is 0 if it does not, and absent until that can be told.";
+        self.while_running("memory_leak_bytes_per_second", help, |it| {
+            rate(it.leak_bytes_per_second)
+        })?;
+        self.labelled("memory_limit_bytes", "The limit that it will reach first.", |it| {
+            let forecast = it.running.as_ref()?.forecast?;
+            Some((Some(("limit", forecast.limit.name())), size(Some(forecast.limit_bytes))?))
+        })?;
+        let help = "For a leak, the least and the most time until that limit is reached.";
+        self.labelled("memory_seconds_to_limit", help, |it| {
+            let seconds =
+                it.running.iter().filter_map(|running| running.forecast?.seconds).flatten();
+            let ends = ["low", "high"].map(|end| Some(("end", end)));
+            ends.into_iter().zip(seconds.map(|it| ConstGauge::new(it.round())))
+        })?;
+        let help = "Processes that the kernel killed for want of memory.";
+        self.plain("oom_kills_total", help, |it| Some(Counter(it.oom_kills)))?;
+        let help = "Times that the runtime said that it was out of memory.";
+        self.plain("heap_exhaustions_total", help, |it| Some(Counter(it.exhaustions)))
     }
 
     fn of_lost_time(&mut self) -> fmt::Result {

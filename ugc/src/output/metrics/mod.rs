@@ -37,6 +37,10 @@ impl Metrics {
         lock(&self.0).record(record, directory);
     }
 
+    pub fn has_news_of_death(&self) -> bool {
+        lock(&self.0).has_news_of_death()
+    }
+
     pub fn refresh(&mut self, now_ns: u64) {
         let mut totals = lock(&self.0);
         totals.refresh(now_ns);

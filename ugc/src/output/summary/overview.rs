@@ -79,10 +79,10 @@ fn table(batch: &[Summary], id_title: &str) -> String {
         "SERVICE", "LANG", id_title, "PAUSES", "%CPU", "%STOP", "P99", "WORST", "STALLED", "LIVE",
         "MiB/MIN", "ALARMS",
     ];
-    let has_resident = batch.iter().any(|summary| summary.rss_first_bytes.is_some());
+    let has_resident =
+        batch.iter().any(|it| it.live_last_bytes.is_none() && it.rss_first_bytes.is_some());
     let legend = "%CPU is the collector's share of the CPU time. LIVE is the heap after major collections, and MiB/MIN its growth.";
-    let of_resident =
-        " Where a runtime gives no heap sizes they are of resident memory, marked rss.";
+    let of_resident = " Where that is not known they are of resident memory, marked rss.";
     let legend = [legend, if has_resident { of_resident } else { "" }].concat();
     let table = grid::aligned(&grid::new(&head, batch.iter().map(row)), &[0, 1, head.len() - 1]);
     format!("{table}\n{}", paragraph("", &legend))

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     analysis::{
         group::Service,
-        units::{count, per_minute, percent, size, time},
+        units::{count, per_minute, percent, size, time, time_range},
     },
     output::grid::{Grid, aligned, known, new as grid},
     record::{Bucket, KindSummary, Summary},
@@ -69,7 +69,8 @@ pub fn tables(summary: &Summary) -> String {
         (times(summary), with_notes),
         (lost_time(summary), plain),
         (bottlenecks(summary), plain),
-        (live_memory(summary), plain),
+        (memory(summary), plain),
+        (limit(summary), plain),
         (sizes(summary), with_notes),
         (pools(summary), plain),
         (settings(summary), plain),
@@ -183,16 +184,22 @@ fn bottlenecks(summary: &Summary) -> Grid {
     grid(&["BOTTLENECK", "PAUSES", "TOTAL"], rows)
 }
 
-fn live_memory(s: &Summary) -> Grid {
-    let rows = [
-        ("live heap", s.live_first_bytes, s.live_last_bytes, s.live_bytes_per_second),
-        ("resident", s.rss_first_bytes, s.rss_bytes, s.rss_bytes_per_second),
-    ];
-    let rows = rows.into_iter().filter_map(|(name, first, last, rate)| {
+fn memory(s: &Summary) -> Grid {
+    let parts = s.memory.iter();
+    let parts =
+        parts.map(|it| (it.name, Some(it.first_bytes), Some(it.last_bytes), it.bytes_per_second));
+    let resident = ("resident", s.rss_first_bytes, s.rss_bytes, s.rss_bytes_per_second);
+    let rows = parts.chain([resident]).filter_map(|(name, first, last, rate)| {
         let rate = known(rate.map(|rate| rate as f64), per_minute);
         Some(vec![name.into(), known(first, size), size(last?), rate])
     });
     grid(&["MEMORY", "FIRST", "LAST", "MiB/MIN"], rows)
+}
+
+fn limit(s: &Summary) -> Grid {
+    let left = known(s.seconds_to_limit_range, |range| time_range(range.map(|it| it as f64)));
+    let row = s.limit.map(|limit| vec![limit.name().into(), known(s.limit_bytes, size), left]);
+    grid(&["NEAREST LIMIT", "SIZE", "REACHED IN"], row)
 }
 
 fn sizes(s: &Summary) -> Grid {

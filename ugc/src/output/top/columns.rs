@@ -10,17 +10,18 @@ use ratatui::{
 use crate::{
     analysis::{
         group::{By, Subject},
-        live::{Growth, Source},
+        memory::{Growth, Source},
         top::{Entry, HISTORY},
         units,
     },
     output::grid::known,
+    record::ExitCause,
     sys::text::word,
 };
 
 /// Each column's title, and the least and the most that it is wide. Figures have a fixed width, so
 /// that they do not move about.
-const COLUMNS: [(&str, usize, usize); 12] = [
+const COLUMNS: [(&str, usize, usize); 15] = [
     ("PID", 7, 7),
     ("LANG", 4, 12),
     ("COMM", 4, 15),
@@ -32,12 +33,15 @@ const COLUMNS: [(&str, usize, usize); 12] = [
     ("%STOP", 6, 6),
     ("STALLED", 7, 8),
     ("LIVE", 9, 13),
+    ("OUTSIDE", 9, 9),
     ("MiB/MIN", 7, 7),
+    ("LIMIT", 9, 9),
+    ("LEFT", 4, 16),
 ];
 const NAME_COLUMNS: usize = 4;
 /// The columns that a narrow terminal loses, in this order, until the sparkline has room for
 /// [`MIN_BARS`] bars.
-const DISPENSABLE: [&str; 5] = ["COMM", "%GC", "GC/s", "P99", "LANG"];
+const DISPENSABLE: [&str; 7] = ["COMM", "OUTSIDE", "%GC", "GC/s", "P99", "LIMIT", "LANG"];
 const MIN_BARS: usize = 5;
 
 pub fn table(entries: &[Entry], by: By, width: u16, now: u64) -> Table<'static> {
@@ -96,10 +100,17 @@ fn cells(entry: &Entry, now: u64) -> [String; COLUMNS.len()] {
         Some(0) | None => units::percent(recent.stalled_share),
         Some(threads) => format!("{threads}x{:.0}%", recent.stalled_share / threads as f64 * 100.0),
     };
-    let growth = entry.growth(now);
+    let outlook = entry.outlook(now);
+    let main = outlook.live_heap().or(outlook.part(Source::Resident));
     let live = |growth: Growth| match growth.source {
-        Source::LiveHeap(_) => units::size(growth.last_bytes),
-        Source::Resident => format!("rss {}", units::size(growth.last_bytes)),
+        Source::Resident => format!("rss {}", units::size(growth.last.bytes)),
+        _ => units::size(growth.last.bytes),
+    };
+    let leak_rate = outlook.leak().and_then(|it| Some(it.leak()?.bytes_per_second));
+    let left = match entry.ran_out() {
+        Some(ExitCause::OomKilled) => "OOM-killed".into(),
+        Some(_) => "exhausted".into(),
+        None => known(outlook.seconds_left().filter(|_| entry.running() > 0), units::time_range),
     };
     [
         match group.subject {
@@ -115,7 +126,10 @@ fn cells(entry: &Entry, now: u64) -> [String; COLUMNS.len()] {
         worst,
         units::percent(recent.stopped_share),
         stalled,
-        known(growth, live),
-        known(growth.and_then(|growth| growth.bytes_per_second), units::per_minute),
+        known(main, live),
+        known(outlook.part(Source::Outside), |outside| units::size(outside.last.bytes)),
+        known(leak_rate.or(main.and_then(|it| it.bytes_per_second)), units::per_minute),
+        known(outlook.forecast, |forecast| units::size(forecast.limit_bytes)),
+        left,
     ]
 }

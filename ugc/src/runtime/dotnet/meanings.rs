@@ -28,6 +28,7 @@ const NEARLY_ALL: f64 = 0.75;
 const CONSERVE_LESS: &str = "Lower DOTNET_GCConserveMemory, if there is memory to spare";
 
 pub const MEANINGS: Meanings = Meanings {
+    memory: super::memory::MEMORY,
     reasons: REASONS,
     diagnose,
     heap_limit_setting: Some("DOTNET_GCHeapHardLimit, which is in hexadecimal"),

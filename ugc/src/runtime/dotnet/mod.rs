@@ -6,6 +6,7 @@
 mod budget;
 mod collector;
 mod meanings;
+mod memory;
 mod pairing;
 mod reasons;
 mod settings;
@@ -76,6 +77,8 @@ impl Runtime for DotNet {
                     Ok(move |memory: &Memory| settings.read(memory))
                 });
             }
+            planner.limit("an OutOfMemoryException that the program catches is not seen");
+            planner.exhaustion_at_message("OutOfMemoryException", "Out of memory.\n");
             planner.limit("a thread's wait for a background collection to end is not shown");
             planner.limit(PAUSE_AT_ATTACH);
         } else {

@@ -18,6 +18,7 @@ const MORE_ROOM: &str = "Raise GOGC, or GOMEMLIMIT if the heap is near it, or al
 const SLOW_GOROUTINE: &str = "Look for a goroutine that is slow to stop, as in a large copy";
 
 pub const MEANINGS: Meanings = Meanings {
+    memory: super::memory::MEMORY,
     reasons: &[
         Reason {
             names: &[triggers::HEAP],

@@ -8,6 +8,7 @@
 
 mod functions;
 mod meanings;
+mod memory;
 mod other_stops;
 mod pacer;
 mod pairing;

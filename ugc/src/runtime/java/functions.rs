@@ -73,6 +73,12 @@ pub fn unnamed_cause_functions(binary: &Binary) -> Result<[Found<'_>; 2]> {
     Ok([end.named("GCMemoryManager::gc_end"), to_string])
 }
 
+/// The JVM calls this with the error's message, when its heap or its metaspace has run out.
+pub fn out_of_memory_report(binary: &Binary) -> Result<Found<'_>> {
+    let unnamed = |_| locate::users_of(binary, "Terminating due to java.lang.OutOfMemory").one();
+    locate::symbol(binary, "_Z25report_java_out_of_memoryPKc").or_else(unnamed)
+}
+
 fn unnamed_evaluate(binary: &Binary) -> Result<Found<'_>> {
     let logger = locate::users_of_whole(binary, "begin ").one();
     logger.or_else(|error| evaluate_in_java_8(binary).or(Err(error)))

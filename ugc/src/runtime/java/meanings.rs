@@ -2,6 +2,7 @@
 
 use super::{
     diagnosis::{MARKING_PAUSES, SHORTER_PAUSES, diagnose},
+    memory::MEMORY,
     reasons::REASONS,
     requests::SYSTEM_GC,
 };
@@ -10,15 +11,10 @@ use crate::tuning::Meanings;
 pub const MEANINGS: Meanings = Meanings {
     explicit_reasons: &[SYSTEM_GC],
     generation_order: None,
-    // G1's Remark, by its names in Java 8 to 11, 12 to 16, and later.
-    ends_of_marking: &["CGC_Operation", "G1Concurrent", "G1PauseRemark"],
     auxiliary_pauses: MARKING_PAUSES,
     sizes_in_description: Some(" used="),
     slow_thread_setting: Some("-XX:+SafepointTimeout"),
-    healthy_resident_growth: Some(
-        "A healthy JVM also grows until it has touched all of its heap. To judge its live heap \
-         takes a trace with several collections of all of it",
-    ),
+    memory: MEMORY,
     reasons: REASONS,
     diagnose,
     heap_limit_setting: Some("-Xmx"),

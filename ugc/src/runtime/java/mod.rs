@@ -8,6 +8,7 @@ mod functions;
 mod heap;
 mod manager;
 mod meanings;
+mod memory;
 mod offsets;
 mod operation;
 mod pairing;
@@ -148,6 +149,8 @@ impl Runtime for Java {
         let sees_operations = functions.is_some() || jvm.stops.current_operation().is_some();
         requests::plan(&mut jvm.planner, release, sees_operations);
         jvm.planner.config(settings::reader);
+        let report = || functions::out_of_memory_report(binary);
+        jvm.planner.exhaustion_in("OutOfMemoryError", report, Some(argument(0)));
         Ok(jvm.planner.finish(route, version, Pauses::new(Arc::new(jvm.info), wants)))
     }
 }

@@ -3,6 +3,7 @@
 mod advice;
 mod functions;
 mod heap;
+mod memory;
 mod nursery;
 mod platform;
 mod settings;
@@ -29,6 +30,7 @@ const NURSERY_CAPACITY_GETTER: &str = "_ZNK2v88internal17SemiSpaceNewSpace13Tota
 const LAST_KNOWN_V8: u32 = 12;
 
 const MEANINGS: Meanings = Meanings {
+    memory: memory::MEMORY,
     reasons: &v8::reasons(TO_COLLECT_LESS),
     diagnose: advice::diagnose,
     heap_limit_setting: Some(settings::MAX_OLD_SPACE),
@@ -93,6 +95,8 @@ impl Runtime for Node {
         let pauses = Pauses::new(major, route != Route::Usdt, wants.concurrent);
         let version = if wants.facts { version(binary) } else { None };
         planner.config(|binary| settings::reader(binary, version.as_deref()));
+        let handler = || locate::symbol(binary, "_ZN4node15OOMErrorHandlerE");
+        planner.exhaustion_in("FATAL ERROR", handler, Some(argument(0)));
         Ok(planner.finish(route, version, pauses))
     }
 }

@@ -16,6 +16,7 @@ const MOSTLY_ALIVE_NS_FOR_EACH: u64 = 2000;
 const BETWEEN_JOBS: &str = "call gc_disable(), and then gc_collect_cycles() between jobs";
 
 pub const MEANINGS: Meanings = Meanings {
+    memory: super::memory::MEMORY,
     works_alone_in_pauses: true,
     diagnose,
     heap_limit_setting: Some("memory_limit"),

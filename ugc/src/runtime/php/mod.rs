@@ -6,6 +6,7 @@
 //! `runs`, the counter that `gc_status()` reports.
 
 mod meanings;
+mod memory;
 mod offsets;
 mod opcache;
 mod settings;
@@ -92,6 +93,8 @@ impl Runtime for Php {
         }
         let requests = planner.explicit(requests);
         planner.config(settings::reader);
+        planner.heap_in_use(settings::usage);
+        planner.exhaustion_at_message("Allowed memory size exhausted", "Allowed memory size of %");
         planner.stacks(|_| stack::walker(binary));
         let runs = Runs { requests };
         Ok(planner.finish(Route::Symbols, version(binary), runs))

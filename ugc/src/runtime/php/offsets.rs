@@ -49,7 +49,9 @@ pub mod gc_globals {
     pub const THRESHOLD_FROM_ENABLED: u64 = 12;
 }
 
-/// `zend_mm_heap`, in `Zend/zend_alloc.c`, counted from `real_size`.
+/// `zend_mm_heap`, in `Zend/zend_alloc.c`.
 pub mod mm_heap {
+    pub const SIZE: i32 = 16;
+    /// Counted from `real_size`.
     pub const LIMIT: i32 = 16;
 }

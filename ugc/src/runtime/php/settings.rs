@@ -1,12 +1,12 @@
-//! Reads whether the collector is on, its threshold, and `memory_limit`. An exported function
-//! reveals each. A thread-safe build keeps them for each thread, and gives none.
+//! Reads whether the collector is on, its threshold, `memory_limit`, and what counts against that.
+//! An exported function reveals each. A thread-safe build keeps them for each thread, and gives none.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::offsets::{gc_globals, mm_heap};
 use crate::{
     binary::Binary,
-    code::locate,
+    code::locate::{self, Found},
     probe::{Memory, Value},
     record::Config,
 };
@@ -42,15 +42,27 @@ pub fn reader(binary: &Binary) -> Result<impl Fn(&Memory) -> Option<Config> + us
     })
 }
 
-/// The heap's real size and its limit. `zend_memory_usage` reads the first, and
-/// `zend_set_memory_limit` must write the second.
+/// What `memory_get_usage()` returns.
+pub fn usage(binary: &Binary) -> Result<Value> {
+    let (heap, getter, _) = heap(binary)?;
+    ensure!(getter.uses_fields(&[mm_heap::SIZE]), "{getter} reads other fields");
+    Ok(heap.load(mm_heap::SIZE))
+}
+
+/// The heap's real size and its limit.
 fn memory_limit(binary: &Binary) -> Result<[Value; 2]> {
-    let usage = locate::symbol(binary, "zend_memory_usage")?;
-    let setter = locate::symbol(binary, "zend_set_memory_limit")?;
-    let (used, set) = (usage.globals()?, setter.globals()?);
-    let heap = used.intersection(&set).copied().max().context("no heap")?;
-    let fields = usage.decode()?.displacements().into_iter();
+    let (heap, getter, setter) = heap(binary)?;
+    let fields = getter.decode()?.displacements().into_iter();
     let is_real_size = |&it: &i32| setter.uses_fields(&[it.saturating_add(mm_heap::LIMIT)]);
     let real_size = fields.filter(is_real_size).max().context("no limit")?;
-    Ok([0, mm_heap::LIMIT].map(|offset| Value::global(heap).load(real_size.saturating_add(offset))))
+    Ok([0, mm_heap::LIMIT].map(|offset| heap.clone().load(real_size.saturating_add(offset))))
+}
+
+/// The heap, the function that reads its sizes, and the one that writes its limit.
+fn heap(binary: &Binary) -> Result<(Value, Found<'_>, Found<'_>)> {
+    let getter = locate::symbol(binary, "zend_memory_usage")?;
+    let setter = locate::symbol(binary, "zend_set_memory_limit")?;
+    let (used, set) = (getter.globals()?, setter.globals()?);
+    let heap = used.intersection(&set).copied().max().context("no heap")?;
+    Ok((Value::global(heap), getter, setter))
 }

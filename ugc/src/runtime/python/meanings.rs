@@ -4,6 +4,7 @@ use super::advice;
 use crate::tuning::{GenerationOrder, Meanings, Reason};
 
 pub const MEANINGS: Meanings = Meanings {
+    memory: super::memory::MEMORY,
     // Before 3.13, only `--stack` reveals a call of `gc.collect()`.
     generation_order: Some(GenerationOrder {
         full: "gen 2",

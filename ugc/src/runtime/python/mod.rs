@@ -6,6 +6,7 @@ mod collector;
 mod debug_offsets;
 mod figures;
 mod meanings;
+mod memory;
 mod pairing;
 mod probes;
 mod settings;
@@ -66,6 +67,7 @@ impl Runtime for Python {
             planner.limit("the time in gc.callbacks is not shown");
         }
         planner.config(|binary| settings::reader(binary, release));
+        planner.exhaustion_in("MemoryError", || locate::symbol(binary, "PyErr_NoMemory"), None);
         let requests = planner.explicit(requests);
         planner.stacks(|_| {
             stack::walker(binary, release.context("its version is unknown")?, route != Route::Usdt)

@@ -78,6 +78,7 @@ const REASONS: &[Reason] = &[
 ];
 
 pub const MEANINGS: Meanings = Meanings {
+    memory: super::memory::MEMORY,
     explicit_reasons: ASKED_FOR,
     works_alone_in_pauses: true,
     reasons: REASONS,

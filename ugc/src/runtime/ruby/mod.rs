@@ -4,6 +4,7 @@ mod advice;
 mod functions;
 mod marking;
 mod meanings;
+mod memory;
 mod objspace;
 mod offsets;
 mod pairing;
@@ -26,7 +27,7 @@ use crate::{
     binary::Binary,
     code::{
         arch::{FlagBit, FlagChange},
-        locate::{Found, strings::major_minor},
+        locate::{self, Found, strings::major_minor},
     },
     probe::{Plan, Planner, Probe, Route, Value, Wants, reuse, stripped_build},
     record::Fact,
@@ -50,6 +51,7 @@ struct State {
     latest_info: Option<Value>,
     more_flags: Option<Value>,
     malloc_increase: Option<Value>,
+    marked_slots: Option<Value>,
     /// With the address of the collector's state.
     size_pools: Option<(Layout, Value)>,
 }
@@ -73,6 +75,7 @@ impl State {
             latest_info,
             more_flags: more_flags.flatten(),
             malloc_increase: wanted.and_then(Objspace::malloc_increase),
+            marked_slots: wanted.and_then(Objspace::marked_slots),
             size_pools: wanted.and_then(Objspace::size_pools),
         }
     }
@@ -89,7 +92,10 @@ impl State {
 
     /// The probe with which sweeping begins.
     fn sweep(&self, planner: &mut Planner<Role>, role: Role) -> Probe<Role> {
-        let probe = self.probe(role);
+        if self.marked_slots.is_some() {
+            planner.provides(&[Fact::MarkedSlots]);
+        }
+        let probe = self.probe(role).read(MARKED_SLOTS, self.marked_slots.clone());
         let is_once_a_cycle = matches!(role, Role::Sweep);
         match &self.size_pools {
             Some((layout, objspace)) if is_once_a_cycle || layout.is_cheap_to_read() => {
@@ -152,6 +158,7 @@ impl Runtime for Ruby {
             planner
                 .limit("a pause that a NoMemoryError cuts short seems to last until the next one");
         }
+        planner.exhaustion_in("NoMemoryError", || locate::symbol(binary, "rb_memerror"), None);
         planner.limit("finalizers, which run after a pause, are not shown");
         if route == Route::Usdt {
             planner.limit(

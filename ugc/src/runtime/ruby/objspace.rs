@@ -21,6 +21,8 @@ use crate::{
 const KNOWN_RELEASES: RangeInclusive<(u32, u32)> = (3, 1)..=(4, 0);
 /// In those, how far `profile.latest_gc_info` lies before `profile.count`.
 const INFO_BEFORE_COUNT: i32 = 0x64;
+/// How far `marked_slots` lies before `profile.count`, in 2.7 and from 3.4 on.
+const MARKED_BEFORE_COUNT: i32 = 0xb8;
 /// The bit of the collector's flags that is set during every pause.
 const DURING_GC: u8 = 0x20;
 /// The bit of those that `GC.disable` sets.
@@ -107,6 +109,11 @@ impl<'a> Objspace<'a> {
     /// `malloc_params.increase`, which follows its limit. In 4.0 it is `malloc_counters.increase`.
     pub fn malloc_increase(&self) -> Option<Value> {
         Some(self.field(if self.known_start()? < (4, 0) { 8 } else { 0 }))
+    }
+
+    pub fn marked_slots(&self) -> Option<Value> {
+        let has_one_more_field = ((3, 1)..=(3, 3)).contains(&self.known_start()?);
+        Some(self.field(self.count - MARKED_BEFORE_COUNT - 8 * i32::from(has_one_more_field)))
     }
 
     pub fn size_pools(&self) -> Option<(Layout, Value)> {

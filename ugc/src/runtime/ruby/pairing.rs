@@ -136,6 +136,7 @@ impl Pauses {
         // Only the last pause that marks is ended by the begin of sweeping.
         if matches!(role, Role::Sweep | Role::Begin(Stage::Sweep)) {
             pause.facts.malloc_increase_bytes = self.malloc_increase.take();
+            pause.facts.marked_slots = end.get(MARKED_SLOTS);
             let size_pools = self.size_pools.as_mut().and_then(|pools| pools.at(end));
             pause.facts.size_pools = size_pools.unwrap_or_default();
         }

@@ -14,6 +14,7 @@ pub const LATEST_INFO: Field<Word> = Field::new("latest_info");
 pub const MORE_FLAGS: Field<Word> = Field::new("more_flags");
 /// What has counted against the malloc limit since the last cycle began.
 pub const MALLOC_INCREASE: Field<Word> = Field::new("malloc_increase");
+pub const MARKED_SLOTS: Field<Word> = Field::new("marked_slots");
 
 /// The bits of [`LATEST_INFO`], `GPR_FLAG_*` in `gc.c`, with Ruby's words for them.
 pub const MAJOR_BY: [(u64, &str); 5] =

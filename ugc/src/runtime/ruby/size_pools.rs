@@ -9,7 +9,7 @@ use crate::{
 
 pub const POOLS: usize = 5;
 /// Each pool's slots are twice as large as those of the one before.
-const SMALLEST_SLOT_BYTES: u64 = 40;
+pub const SMALLEST_SLOT_BYTES: u64 = 40;
 
 const SLOTS: Field<Word> = Field::new("slots");
 const ALLOCATED: Field<Word> = Field::new("allocated");

@@ -13,6 +13,9 @@ tests:
       - {series: 'ugc_gc_pause_seconds_bucket{pid="slow", le="0.25"}', values: 0x20}
       - {series: 'ugc_gc_pause_seconds_bucket{pid="slow", le="0.5"}', values: 0+1x20}
       - {series: 'ugc_gc_pause_seconds_bucket{pid="slow", le="+Inf"}', values: 0+1x20}
+      - {series: 'ugc_oom_kills_total{pid="quiet"}', values: 0x20}
+      - {series: 'ugc_oom_kills_total{pid="killed"}', values: 0x17 1x1 stale}
+      - {series: 'ugc_heap_exhaustions_total{pid="exhausted"}', values: 0x17 1x2}
       - {series: 'ugc_lost_hits_total{instance="lossy"}', values: 0x17 9x2}
       - {series: 'ugc_lost_hits_total{instance="gone"}', values: 0x5 stale}
       - {series: 'up{instance="gone"}', values: 1x5 0x14}
@@ -25,6 +28,8 @@ tests:
           - {labels: '{alertname="MuchTimeStalled", pid="stalled"}', value: 1}
           - {labels: '{alertname="GcThreadsStalled", pid="waited"}', value: 1}
           - {labels: '{alertname="LongGcPauses", pid="slow"}', value: 1}
+          - {labels: '{alertname="OomKilled", pid="killed"}', value: 1}
+          - {labels: '{alertname="HeapExhausted", pid="exhausted"}', value: 1}
           - {labels: '{alertname="GcHitsLost", instance="lossy"}', value: 1}
           - {labels: '{alertname="GcNotTraced", instance="gone"}', value: 1}
 
@@ -44,19 +49,21 @@ tests:
         eval_time: 16m
         exp_samples: []
 
-  - name: a leak fires an alert, and no healthy shape of memory does
+  - name: a leak fires an alert with its time left, and a warm-up does not
     interval: 1m
     input_series:
-      - {series: 'ugc_heap_after_gc_bytes{service="fast"}', values: 2e8+1e7x50 7e8x550}
-      - {series: 'ugc_resident_bytes{service="fast, resident"}', values: 2e8+1e7x50 7e8x550}
-      - {series: 'ugc_heap_after_gc_bytes{service="slow"}', values: 2e8+5e5x600}
-      - {series: 'ugc_heap_after_gc_bytes{service="flat"}', values: 2e8x600}
-      - {series: 'ugc_heap_after_gc_bytes{service="one step"}', values: 2e8x20 9e8x580}
-      - {series: 'ugc_heap_after_gc_bytes{service="warm-up"}', values: 2e8+3e7x15 6.5e8x585}
+      - {series: 'ugc_memory_seconds_to_limit{service="leak", end="low"}', values: 14400-60x60}
+      - {series: 'ugc_memory_seconds_to_limit{service="warm-up", end="low"}', values: 900x15 stale}
+      - {series: 'ugc_memory_seconds_to_limit{service="months", end="low"}', values: 1e7x60}
     promql_expr_test:
-      - expr: count by (service, pace) (count_over_time(ALERTS{alertstate="firing"}[600m]))
-        eval_time: 600m
+      - expr: count by (service) (count_over_time(ALERTS{alertstate="firing"}[60m]))
+        eval_time: 60m
         exp_samples:
-          - {labels: '{service="fast", pace="fast"}', value: 1}
-          - {labels: '{service="fast, resident", pace="fast"}', value: 1}
-          - {labels: '{service="slow", pace="slow"}', value: 1}
+          - {labels: '{service="leak"}', value: 1}
+    alert_rule_test:
+      - alertname: MemoryLeak
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {service: leak, end: low}
+            exp_annotations:
+              summary: "leak has leaked for half an hour, and may reach its limit in 3h 0m 0s: run ugc -S --brief -d 120 --match leak on "

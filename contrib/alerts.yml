@@ -1,7 +1,7 @@
 # Prometheus alert rules for ugc's metrics. docs/fleet.md says when each fires.
 #
 # increase() misses what a counter counted before its first scrape. So the rules that fire on a single
-# pause or stall also use the counter's whole value, if ugc attached within the last five minutes.
+# event also use the counter's whole value, if ugc attached within the last five minutes.
 groups:
   - name: ugc
     rules:
@@ -44,26 +44,30 @@ groups:
         for: 5m
         annotations:
           summary: "The threads of {{ $labels.service }} together lose over 250 ms a second to the collector"
-      # A leak keeps raising the minimum of memory use. A single step up satisfies each rule only
-      # for the length of its `offset`, which is shorter than its `for`, so it fires no alert.
-      - record: ugc:memory_bytes
-        expr: ugc_heap_after_gc_bytes or ugc_resident_bytes
-      - record: ugc:memory_bytes:min5m
-        expr: min_over_time(ugc:memory_bytes[5m])
+      # ugc gives the time left only while memory grows as a leak does. The wait outlasts a warm-up.
       - alert: MemoryLeak
-        expr: ugc:memory_bytes:min5m > 1.05 * ugc:memory_bytes:min5m offset 10m + 8 * 2 ^ 20
+        expr: last_over_time(ugc_memory_seconds_to_limit{end="low"}[5m]) < 7 * 24 * 3600
         for: 30m
-        labels:
-          pace: fast
         annotations:
-          summary: "The memory that {{ $labels.service }} keeps has grown for half an hour, to {{ $value | humanize1024 }}B"
-      - alert: MemoryLeak
-        expr: min_over_time(ugc:memory_bytes[60m]) > 1.05 * min_over_time(ugc:memory_bytes[60m] offset 120m) + 8 * 2 ^ 20
-        for: 360m
-        labels:
-          pace: slow
+          summary: "{{ $labels.service }} has leaked for half an hour, and may reach its limit in {{ $value | humanizeDuration }}: run ugc -S --brief -d 120 --match {{ $labels.service }} on {{ $labels.instance }}"
+      - alert: OomKilled
+        expr: |
+          sum by (instance, pod_namespace, service, pid, comm) (
+            increase(ugc_oom_kills_total[5m]) > 0
+            or last_over_time(ugc_oom_kills_total[5m]) > 0
+              and time() - last_over_time(ugc_process_attach_time_seconds[5m]) < 300
+          )
         annotations:
-          summary: "The memory that {{ $labels.service }} keeps has grown for six hours, to {{ $value | humanize1024 }}B"
+          summary: "The kernel has killed {{ $labels.service }} for want of memory"
+      - alert: HeapExhausted
+        expr: |
+          sum by (instance, pod_namespace, service, pid, comm) (
+            increase(ugc_heap_exhaustions_total[5m]) > 0
+            or last_over_time(ugc_heap_exhaustions_total[5m]) > 0
+              and time() - last_over_time(ugc_process_attach_time_seconds[5m]) < 300
+          )
+        annotations:
+          summary: "The runtime of {{ $labels.service }} has run out of memory"
       - alert: GcHitsLost
         expr: increase(ugc_lost_hits_total[10m]) > 0
         annotations:

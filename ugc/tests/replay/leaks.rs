@@ -43,6 +43,17 @@ fn the_time_left_counts_the_neighbours_in_a_cgroup() {
 }
 
 #[test]
+fn on_a_host_the_neighbours_count_only_if_they_grow_steadily() {
+    let left = |all| {
+        let recording = in_cgroup(a_minute_of("shop"), |t| 100 + t, all).lines();
+        let recording = recording.replace("java", "python").replace("cgroup", "host");
+        summaries("", &recording)[0]["seconds_to_limit"].as_u64().unwrap()
+    };
+    assert!(left(|t| 200 + 5 * t) < 100);
+    assert!(left(|t| 200 + t + if t < 40 { 0 } else { 240 }) > 400);
+}
+
+#[test]
 fn in_a_run_of_days_a_leak_of_the_last_hour_is_found() {
     const MINUTES: u64 = 3 * 24 * 60;
     let recording = Recording::lasting(MINUTES * 60).process("shop").pauses(60 * SECOND, MS, |minute| {

@@ -24,7 +24,7 @@ pub use self::{
 };
 use super::bound::Bound;
 use crate::{
-    record::{Heap, Record, SharedMemory},
+    record::{Heap, Limit, Record, SharedMemory},
     tuning::Meanings,
 };
 
@@ -96,14 +96,19 @@ impl ProcessMemory {
         Some([first.bytes, after.iter().chain([first]).map(|point| point.bytes).max()?])
     }
 
+    fn rate(&self, source: Source, since_ns: u64, now_ns: u64) -> Option<f64> {
+        let trend = self.trends.get(&source)?;
+        // A host's other work comes and goes, so only a steady rise says anything of the next hours.
+        if source == Source::Shared && self.shared()?.limit == Limit::Host {
+            return Some(trend.growth(now_ns)?.leak()?.bytes_per_second);
+        }
+        shape::slope(shape::split(trend.history(now_ns).points(), since_ns).1)
+    }
+
     pub fn outlook(&self, now_ns: u64) -> Outlook {
         let own = self.trends.iter().filter(|(source, _)| **source != Source::Shared);
         let parts = own.filter_map(|(_, trend)| trend.growth(now_ns)).collect();
-        let rate_since = |source, time_ns| {
-            shape::slope(
-                shape::split(self.trends.get(&source)?.history(now_ns).points(), time_ns).1,
-            )
-        };
+        let rate_since = |source, time_ns| self.rate(source, time_ns, now_ns);
         // Without its heap's sizes, all that is known of a process is its anonymous memory.
         let memory = &self.meanings.memory;
         let may_touch_heap = memory.reserves_heap || !(self.has_collected || memory.frees_at_once);

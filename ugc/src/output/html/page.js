@@ -153,7 +153,9 @@ function tiles({ summary: s, longest_ns: longest }) {
     const used = `${duration(s.collector_cpu_ns)} in all`;
     all.unshift(['CPU in GC', percent(s.collector_cpu_fraction), used]);
   }
-  if (s.limit !== undefined) all.push([`Limit of its ${s.limit}`, size(s.limit_bytes), timeLeft(s)]);
+  if (s.limit !== undefined) {
+    all.push(['Memory limit', size(s.limit_bytes), timeLeft(s) || `of its ${s.limit}`]);
+  }
   if (s.collected_bytes !== undefined) {
     all.push([
       'Collected',

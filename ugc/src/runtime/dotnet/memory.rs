@@ -5,7 +5,10 @@ use crate::tuning::{MemoryMeanings, Part, Step};
 pub const MEMORY: MemoryMeanings = MemoryMeanings {
     full_heap: |_, limit| [limit / 5 * 4, limit],
     native: "native libraries, unmanaged buffers, loaded code and threads' stacks",
-    steps: &[(Part::Heap, GC_DUMP), (Part::Floor, Step { shows: "that sooner", ..GC_DUMP })],
+    steps: &[
+        (Part::Heap, GC_DUMP),
+        (Part::Floor, Step { shows: "how much of it is alive", ..GC_DUMP }),
+    ],
     to_catch_exhaustion: Some(
         "With DOTNET_DbgEnableMiniDump=1 it leaves a dump, which takes as much disk as the process",
     ),

@@ -32,7 +32,7 @@ pub const MEMORY: MemoryMeanings = MemoryMeanings {
         (
             Part::Floor,
             Step {
-                shows: "that sooner",
+                shows: "how much of it is alive",
                 command: "jcmd PID GC.run",
                 cost: "Do so while ugc traces it. That collects the whole heap, for which most \
                        collectors stop it",

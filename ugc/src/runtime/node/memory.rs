@@ -23,7 +23,7 @@ pub const MEMORY: MemoryMeanings = MemoryMeanings {
         (
             Part::Floor,
             Step {
-                shows: "that sooner",
+                shows: "how much of it is alive",
                 command: "node inspect -p PID",
                 cost: "While ugc traces it, type HeapProfiler.collectGarbage() there. That opens the \
                        inspector on 127.0.0.1:9229, and stops it for a major collection",

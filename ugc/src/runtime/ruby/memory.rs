@@ -12,7 +12,7 @@ pub const MEMORY: MemoryMeanings = MemoryMeanings {
         (
             Part::Floor,
             Step {
-                shows: "that sooner",
+                shows: "how much of it is alive",
                 command: "rbtrace -p PID -e GC.start",
                 cost: "Do so while ugc traces it. It must have loaded the gem rbtrace, and stops for a \
                        major collection",

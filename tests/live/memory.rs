@@ -49,7 +49,9 @@ cases! {
     an_oom_kill_is_seen => check_oom_kill("");
     an_oom_kill_is_seen_through_perf_uprobes => check_oom_kill("--attach perf");
     a_jvm_exhausts_its_heap => Keeper::java("java", "-Xmx64m").check_exhaustion("Java heap space");
-    node_exhausts_its_heap => Keeper::node("node", "--max-old-space-size=64").check_exhaustion("heap");
+    node_exhausts_its_heap => {
+        Keeper::node("node", "--max-old-space-size=64").check_exhaustion("FATAL ERROR: ")
+    };
     php_exhausts_its_heap => Keeper::php("php", "-dmemory_limit=64M").check_exhaustion("exhausted");
 }
 

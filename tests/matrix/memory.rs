@@ -40,7 +40,7 @@ fn java(release: u32, collector: &str) {
 
 fn node(release: u32) {
     let node = build(&format!("node-{release}/bin/node"));
-    Keeper::node(node, "--max-old-space-size=64").check_exhaustion("heap");
+    Keeper::node(node, "--max-old-space-size=64").check_exhaustion("FATAL ERROR: ");
 }
 
 fn dotnet(release: u32) {

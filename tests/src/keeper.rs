@@ -134,7 +134,10 @@ impl Keeper {
         assert_eq!([&exit["cause"], &finding["name"]], ["heap-exhausted"; 2]);
         let status = [log.status.code(), log.status.signal()].map(Value::from);
         assert_eq!([&exit["status"], &exit["signal"]], status.each_ref());
-        assert!(trace.of_type("exhaustion")[0].text("error").contains(words), "{finding}");
+        let errors = trace.of_type("exhaustion");
+        let error = errors[0].text("error");
+        let detail = error.split_once(": ").map_or("", |(_, detail)| detail);
+        assert!(error.contains(words) && said.contains(detail), "{finding}\n{said}");
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::{Recording, answers, memory_truth::MemoryTruth};
 
 const MIB: f64 = (1 << 20) as f64;
+const POSSIBLE: &str = "possible-leak";
 /// The shares of a process's remaining life after which its time left is asked for.
 const MOMENTS: [f64; 3] = [0.35, 0.55, 0.75];
 
@@ -29,7 +30,7 @@ fn faults(recording: &Recording<MemoryTruth>) -> Vec<String> {
     let (whole, mut faults) = (summary(recording, None), Vec::new());
     let mut said = names(&whole);
     println!("{:28} {}", recording.name, said.join(" "));
-    said.retain(|name| is_of_growth(name) || ["possible-leak", "nothing-wrong"].contains(name));
+    said.retain(|name| is_of_growth(name) || [POSSIBLE, "nothing-wrong"].contains(name));
     if said != [finding] {
         faults.push(format!("has {said:?}, not {finding}: {}", whole["findings"][0]["text"]));
     }
@@ -66,18 +67,38 @@ fn each_gets_its_true_verdict() {
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }
 
+/// What may be said of the leak that has killed a program.
+fn leaks_of(name: &str) -> &'static [&'static str] {
+    match name.split_once('/').unwrap() {
+        ("python", _) => &["resident-growth"],
+        ("zgc", run) if run.starts_with("cgroup") => &["native-growth"],
+        // It may be killed before it has ever marked.
+        ("g1", run) if run.starts_with("cgroup") => &["heap-growth", POSSIBLE],
+        _ => &["heap-growth"],
+    }
+}
+
 #[test]
 fn a_death_leads_its_summary_and_came_in_the_time_that_was_left() {
     let (mut hits, mut misses, mut silent, mut widths) = (0, 0, 0, Vec::new());
     for recording in Recording::all("memory") {
         let MemoryTruth::Death { limit, cause, seconds } = &recording.truth else { continue };
-        assert_eq!(names(&summary(&recording, None))[0], cause, "{}", recording.name);
+        let whole = summary(&recording, None);
+        let (said, leaks) = (names(&whole), leaks_of(&recording.name));
+        let found = Vec::from_iter(said.iter().filter(|it| is_of_growth(it) || **it == POSSIBLE));
+        let is_right = said[0] == cause && matches!(found[..], [it] if leaks.contains(it));
+        assert!(is_right, "{} has {said:?}", recording.name);
+        for until in (20..*seconds as u32).step_by(2) {
+            let summary = summary(&recording, Some(until.into()));
+            let is_false =
+                |it: &&str| *it == "nothing-wrong" || (is_of_growth(it) && !leaks.contains(it));
+            assert!(!names(&summary).iter().any(is_false), "{} at {until} s", recording.name);
+        }
         let mut row = format!("{:28}", recording.name);
         for until in MOMENTS.map(|share| share * seconds) {
             let (summary, left) = (summary(&recording, Some(until)), seconds - until);
             let range = &summary["seconds_to_limit_range"];
             let Some((low, high)) = range[0].as_f64().zip(range[1].as_f64()) else {
-                assert!(!names(&summary).contains(&"nothing-wrong"), "{row} at {until} s");
                 silent += 1;
                 row += &format!("{:>28}", names(&summary)[0]);
                 continue;

@@ -18,7 +18,8 @@ const POSSIBLE_LEAK: &str = "possible-leak";
 pub fn find(case: &Case) -> Option<Finding> {
     let Some(growth) = case.memory.suspect else { return hidden(case) };
     let rising = rising(case, &growth, growth.rise()?);
-    let forecast = case.memory.forecast.filter(|_| !case.has_ended).and_then(reaches);
+    let is_over = case.has_ended || growth.is_capped;
+    let forecast = case.memory.forecast.filter(|_| !is_over).and_then(reaches);
     let (name, rest, part) = match growth.verdict {
         Verdict::Possible(_, doubt) => {
             let forecast = forecast.map(|it| format!(" If it goes on, {it}.")).unwrap_or_default();
@@ -27,8 +28,12 @@ pub fn find(case: &Case) -> Option<Finding> {
         }
         _ => {
             let forecast = forecast.map(|it| format!(" At this rate {it}.")).unwrap_or_default();
+            let (end, cache) = match growth.is_capped {
+                true => ("and stopped only when it had no more room", "a cache is too large"),
+                false => ("without levelling off", "a cache is still filling"),
+            };
             let rest = format!(
-                ", without levelling off.{}{} It is a leak, unless a cache is still filling.{forecast}",
+                ", {end}.{}{} It is a leak, unless {cache}.{forecast}",
                 explanation(case, &growth),
                 others(case, &growth),
             );
@@ -74,8 +79,9 @@ fn rising(case: &Case, growth: &Growth, rise: Rise) -> String {
         _ => "Its".into(),
     };
     format!(
-        "{owner} {} grows by {} a minute: from {} to {} in {}",
+        "{owner} {} {} by {} a minute: from {} to {} in {}",
         growth.name(),
+        if growth.is_capped { "grew" } else { "grows" },
         size((rise.bytes_per_second * 60.0) as u64),
         size(rise.from.bytes),
         size(rise.to.bytes),
@@ -88,7 +94,7 @@ fn explanation(case: &Case, growth: &Growth) -> String {
     match growth.source {
         Source::Outside => format!(" That is {}.", case.meanings.memory.native),
         Source::External(_) => " That is what its Buffers and ArrayBuffers hold.".into(),
-        _ if growth.unconfirmed_ns > 0 => format!(
+        _ if growth.unconfirmed_ns > 0 && !growth.is_capped => format!(
             " The last {} of that are from minor collections: until then, most of what they \
              promoted had stayed alive.",
             long_time(growth.unconfirmed_ns),

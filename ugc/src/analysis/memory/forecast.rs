@@ -15,6 +15,7 @@ use crate::{
 const MARGIN: f64 = 1.15;
 /// The kernel cannot take back quite all of the cache, since programs run from it.
 const UNRECLAIMABLE_SHARE: f64 = 0.02;
+const FULL_SHARE: f64 = 0.95;
 /// How old a reading of a cgroup may be.
 const STALE_SECONDS: f64 = 2.0;
 
@@ -44,6 +45,16 @@ impl Limits {
             Record::Memory(memory) => self.shared = memory.shared,
             _ => {}
         }
+    }
+
+    /// Whether a part of this size has next to no room left.
+    pub fn is_full(&self, source: Source, bytes: u64) -> bool {
+        let of_heap = self.heap.filter(|_| source.is_heap()).map(|(_, [_, most])| (bytes, most));
+        let shared = self.shared.map(|it| (it.limit_used_bytes, it.limit_bytes));
+        of_heap
+            .into_iter()
+            .chain(shared)
+            .any(|(used, limit)| used as f64 >= limit as f64 * FULL_SHARE)
     }
 
     pub fn forecast(&self, outlook: &Outlook, now_ns: u64, rates: RateSince) -> Option<Forecast> {

@@ -34,6 +34,8 @@ pub struct ProcessMemory {
     trends: BTreeMap<Source, Trend>,
     limits: Limits,
     has_collected: bool,
+    /// Whether it has died for want of memory.
+    pub has_run_out: bool,
     pub reached: Option<Bound>,
 }
 
@@ -45,6 +47,7 @@ impl ProcessMemory {
             trends: BTreeMap::new(),
             limits: Limits::default(),
             has_collected: false,
+            has_run_out: false,
             reached: None,
         }
     }
@@ -100,14 +103,16 @@ impl ProcessMemory {
         let trend = self.trends.get(&source)?;
         // A host's other work comes and goes, so only a steady rise says anything of the next hours.
         if source == Source::Shared && self.shared()?.limit == Limit::Host {
-            return Some(trend.growth(now_ns)?.leak()?.bytes_per_second);
+            return Some(trend.growth(now_ns, |_| false)?.leak()?.bytes_per_second);
         }
         shape::slope(shape::split(trend.history(now_ns).points(), since_ns).1)
     }
 
     pub fn outlook(&self, now_ns: u64) -> Outlook {
         let own = self.trends.iter().filter(|(source, _)| **source != Source::Shared);
-        let parts = own.filter_map(|(_, trend)| trend.growth(now_ns)).collect();
+        let parts = Vec::from_iter(own.filter_map(|(&source, trend)| {
+            trend.growth(now_ns, |bytes| self.has_run_out || self.limits.is_full(source, bytes))
+        }));
         let rate_since = |source, time_ns| self.rate(source, time_ns, now_ns);
         // Without its heap's sizes, all that is known of a process is its anonymous memory.
         let memory = &self.meanings.memory;

@@ -65,7 +65,7 @@ impl Outlook {
         let is_explained = inner.any(|it| it.rise().is_some() && explains(it.source));
         let verdict = match outside.verdict {
             _ if is_explained || !explains(Source::Anonymous) => return None,
-            verdict if rise.to.bytes.saturating_sub(rise.from.bytes) > doubtful_bytes => verdict,
+            verdict if rise.grown_bytes() > doubtful_bytes => verdict,
             Verdict::Leak(_) => Verdict::Possible(rise, Doubt::Touching),
             _ => return None,
         };

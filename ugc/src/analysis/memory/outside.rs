@@ -24,6 +24,8 @@ pub struct Outside {
     left_bytes: Option<u64>,
     /// How much more of a heap may have been touched than its sizes show.
     pub doubtful_bytes: u64,
+    /// A nursery is copied to a spare space of its own size, which no size shows.
+    spare_bytes: u64,
     has_collected: bool,
     anonymous: Option<Point>,
     last_bytes: u64,
@@ -38,12 +40,15 @@ impl Outside {
         used: Point,
         left_bytes: u64,
         committed: Option<u64>,
+        nursery_bytes: Option<u64>,
     ) -> Option<u64> {
+        self.spare_bytes = self.spare_bytes.max(nursery_bytes.unwrap_or(0));
         let earlier = self.left_bytes.replace(left_bytes).unwrap_or(left_bytes);
         let [young, old] = &mut self.peak_bytes;
         (*young, *old) = (used.bytes.saturating_sub(earlier).max(*young), left_bytes.max(*old));
         let bytes = committed.map_or(used.bytes, |it| it.min(young.saturating_add(*old)));
-        self.doubtful_bytes = committed.map_or(0, |it| (it - bytes).min(bytes / STRAYING_PART));
+        self.doubtful_bytes =
+            committed.map_or(self.spare_bytes, |it| (it - bytes).min(bytes / STRAYING_PART));
         self.touched.insert(heap, Point { bytes, ..used });
         if self.touched.len() > Bound::Trends.limit()
             && let Some((&stalest, _)) = self.touched.iter().min_by_key(|(_, it)| it.time_ns)

@@ -152,7 +152,9 @@ impl Reader {
         }
         if self.heap_limit != Some(0) {
             let (used, committed) = touched(facts, after.bytes);
-            if let Some(bytes) = self.outside.collect(*heap, point(used), after.bytes, committed) {
+            let (used, nursery) = (point(used), facts.nursery_bytes);
+            if let Some(bytes) = self.outside.collect(*heap, used, after.bytes, committed, nursery)
+            {
                 take(Source::Outside.at(point(bytes), false));
             }
         }

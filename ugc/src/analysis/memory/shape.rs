@@ -33,7 +33,7 @@ pub enum Shape {
     Untold,
     /// It is flat, falls, goes up and down, has stepped up, or is levelling off.
     Healthy,
-    /// It rises, but so far too little, in too few points, or more slowly than before. A trace of
+    /// It rises, but so far too little, in too few points, unevenly, or more slowly than before. A trace of
     /// `needed_ns` would tell.
     Doubtful {
         rise: Rise,
@@ -52,6 +52,10 @@ pub struct Rise {
 }
 
 impl Rise {
+    pub fn grown_bytes(&self) -> u64 {
+        self.to.bytes.saturating_sub(self.from.bytes)
+    }
+
     pub fn span_ns(&self) -> u64 {
         self.to.time_ns - self.from.time_ns
     }
@@ -87,9 +91,9 @@ impl Shape {
             return None;
         }
         let points = evened(stretch, SLOTS);
-        let rise = steady_rise(&points)?;
+        let (rise, is_steady) = rise(&points)?;
         let (rate, span_ns) = (rise.bytes_per_second, span_ns(stretch));
-        let is_chance = points.len() < MIN_POINTS && grown < enough;
+        let is_chance = (points.len() < MIN_POINTS || !is_steady) && grown < enough;
         let enough = enough * (MANY_POINTS / points.len() as f64).clamp(1.0, 2.0);
         if is_chance || rate * LONGEST_DOUBLING_SECONDS < last.bytes as f64 {
             return None;
@@ -101,7 +105,7 @@ impl Shape {
         let needed_points = if grown >= first.bytes as f64 / 2.0 { 3 } else { MIN_POINTS };
         let times_as_long = (enough / grown)
             .max((needed_points - 1) as f64 / (points.len() - 1) as f64)
-            .max(if rate < earlier * SLOWED { 2.0 } else { 1.0 });
+            .max(if !is_steady || rate < earlier * SLOWED { 2.0 } else { 1.0 });
         let needed_ns = waited_ns.saturating_add((span_ns as f64 * times_as_long) as u64);
         Some(if times_as_long > 1.0 {
             Self::Doubtful { rise, needed_ns }
@@ -111,16 +115,18 @@ impl Shape {
     }
 }
 
-fn steady_rise(points: &[Point]) -> Option<Rise> {
+/// The rise of points that are still rising at their end, and whether it is steady.
+fn rise(points: &[Point]) -> Option<(Rise, bool)> {
     let Line { bytes_per_second, fit } = Line::through(points)?;
     let last = points.len() - 1;
     let third = |n: usize| Line::through(&points[last * n / 3..=(last * (n + 1)).div_ceil(3)]);
     let [early, middle, late] = [third(0)?, third(1)?, third(2)?].map(|it| it.bytes_per_second);
-    let is_steady = fit >= MIN_FIT
-        && early.min(middle).min(late) >= bytes_per_second.abs() * MIN_PART_RATE
-        && late >= early.midpoint(middle) * SLOWED;
+    let least = bytes_per_second.abs() * MIN_PART_RATE;
+    let is_steady = early.min(middle) >= least && late >= early.midpoint(middle) * SLOWED;
     let (from, to) = (points[0], points[last]);
-    is_steady.then_some(Rise { from, to, bytes_per_second, lately_bytes_per_second: late })
+    let rise = Rise { from, to, bytes_per_second, lately_bytes_per_second: late };
+    // A warm-up gets ever slower. An uneven rise that picks up again is none.
+    (fit >= MIN_FIT && late >= least && (is_steady || late >= middle)).then_some((rise, is_steady))
 }
 
 /// The points before `time_ns`, and the others.
@@ -229,6 +235,14 @@ mod tests {
         };
         assert_eq!(needed(shape(0..61, |t| 100.0 + t / 15.0)), 120.0);
         assert_eq!(needed(shape([0, 100, 200], |t| 100.0 + t / 10.0)), 400.0);
+        assert_eq!(
+            needed(shape([0, 10, 20, 30], |t| if t < 15.0 {
+                100.0 + t * 3.0
+            } else {
+                90.0 + t * 2.0
+            })),
+            60.0
+        );
         assert!(needed(shape(0..60, |t| 100.0 + 50.0 * (1.0 + t).ln())) > 60.0);
     }
 }

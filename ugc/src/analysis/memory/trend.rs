@@ -15,6 +15,8 @@ const MOSTLY_ALIVE: f64 = 0.5;
 /// A cache that has filled goes on promoting, so a leak must be confirmed again within this many
 /// times as long as it has been. A heap may grow fourfold between two major collections.
 const TRUST_FACTOR: u64 = 3;
+/// Growth slows as room runs out, so it is judged up to each of these shares of its highest size.
+const SHARES_BEFORE_FULL: [f64; 3] = [0.95, 0.9, 0.8];
 /// A gap in sizes that are recorded only when they change is filled with at most this many points.
 const MAX_HELD: u64 = 64;
 
@@ -43,6 +45,8 @@ pub struct Growth {
     /// The slope of the least-squares line. `None` if there is only one point.
     pub bytes_per_second: Option<f64>,
     pub verdict: Verdict,
+    /// Whether the verdict is on the time before it ran out of room.
+    pub is_capped: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -145,7 +149,8 @@ impl Trend {
         extended.live
     }
 
-    pub fn growth(&self, now_ns: u64) -> Option<Growth> {
+    /// `is_full` says whether a size leaves no room to grow.
+    pub fn growth(&self, now_ns: u64, is_full: impl Fn(u64) -> bool) -> Option<Growth> {
         let history = self.history(now_ns);
         let points = history.points();
         let (oldest, newest) = (*points.first()?, *points.last()?);
@@ -156,6 +161,9 @@ impl Trend {
                 if self.trust().and(self.last_floor).is_some() { newest } else { last },
             ),
         };
+        let verdict = self.verdict(points);
+        let may_be_capped = !matches!(verdict, Verdict::Leak(_)) && is_full(last.bytes);
+        let capped = may_be_capped.then(|| self.leak_until_full(points)).flatten();
         Some(Growth {
             source: self.source,
             is_floor: self.exact.is_none(),
@@ -163,7 +171,18 @@ impl Trend {
             last,
             unconfirmed_ns: self.exact.map_or(0, |[_, it]| last.time_ns.saturating_sub(it.time_ns)),
             bytes_per_second: shape::slope(points),
-            verdict: self.verdict(points),
+            verdict: capped.map_or(verdict, Verdict::Leak),
+            is_capped: capped.is_some(),
+        })
+    }
+
+    /// A leak that has no more room levels off too. It counts for as long again as it had lasted.
+    fn leak_until_full(&self, points: &[Point]) -> Option<Rise> {
+        let highest = points.iter().map(|point| point.bytes).max()? as f64;
+        SHARES_BEFORE_FULL.into_iter().find_map(|share| {
+            let end = points.iter().position(|point| point.bytes as f64 >= highest * share)?;
+            let Verdict::Leak(rise) = self.verdict(&points[..=end]) else { return None };
+            (points.last()?.time_ns - rise.to.time_ns <= rise.span_ns()).then_some(rise)
         })
     }
 
@@ -216,10 +235,12 @@ impl Growth {
         }
     }
 
-    /// Orders by how much it matters: a leak before a doubt, then the faster, then the larger.
+    /// Orders by how much it matters: a leak before a doubt, then the one that has grown more, then the
+    /// larger.
     pub fn gravity(&self) -> (bool, Option<u64>, u64) {
-        let rate = self.rise().map(|rise| (rise.bytes_per_second * self.source.weight()) as u64);
-        (self.leak().is_some(), rate, self.last.bytes)
+        let grown =
+            self.rise().map(|rise| (rise.grown_bytes() as f64 * self.source.weight()) as u64);
+        (self.leak().is_some(), grown, self.last.bytes)
     }
 }
 
@@ -227,6 +248,9 @@ impl Growth {
 mod tests {
     use super::*;
     use crate::record::Heap;
+
+    /// The MiB beyond which the heap has no room.
+    const FULL: u64 = 5000;
 
     /// The verdict after `end` seconds on a heap that promotes 1 MiB a second, holds `live` MiB, and
     /// has a major collection at each of `majors`.
@@ -243,7 +267,7 @@ mod tests {
                 is_floor,
             });
         }
-        trend.growth(end * SECOND).unwrap().verdict
+        trend.growth(end * SECOND, |bytes| bytes >= FULL << 20).unwrap().verdict
     }
 
     #[test]
@@ -264,7 +288,19 @@ mod tests {
         for second in 0..20 {
             trend.add(Reading { source, time_ns: second * SECOND, bytes: second << 20, is_floor });
         }
-        let leaks_at = |end| trend.growth(end * SECOND).unwrap().leak().is_some();
+        let leaks_at = |end| trend.growth(end * SECOND, |_| false).unwrap().leak().is_some();
         assert!(leaks_at(20) && !leaks_at(60));
+    }
+
+    #[test]
+    fn growth_that_only_its_limit_has_stopped_is_a_leak_for_a_while() {
+        let leaks = |end, top: u64| {
+            let majors = Vec::from_iter(0..end);
+            matches!(verdict(end, &majors, |second| (second * 50).min(top)), Verdict::Leak(_))
+        };
+        assert_eq!(
+            [leaks(150, FULL), leaks(250, FULL), leaks(150, FULL - 1)],
+            [true, false, false]
+        );
     }
 }

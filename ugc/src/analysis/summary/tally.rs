@@ -130,6 +130,7 @@ impl Tally {
         let is_idle = self.measures_collector && counts.is_empty();
         let end_cpu = usage.and_then(|usage| usage.cpu_ns);
         let cause = usage.and_then(|usage| usage.cause);
+        self.memory.has_run_out = usage.is_some_and(Usage::has_run_out);
         let since_before =
             |total: u64, before: &mut u64| total.saturating_sub(mem::replace(before, total));
         let period = Period {

@@ -42,6 +42,9 @@ const NAME_COLUMNS: usize = 4;
 /// The columns that a narrow terminal loses, in this order, until the sparkline has room for
 /// [`MIN_BARS`] bars.
 const DISPENSABLE: [&str; 7] = ["COMM", "OUTSIDE", "%GC", "GC/s", "P99", "LIMIT", "LANG"];
+/// The same, while no process is running out of memory.
+const DISPENSABLE_IF_CALM: [&str; 8] =
+    ["COMM", "OUTSIDE", "LIMIT", "LEFT", "%GC", "GC/s", "P99", "LANG"];
 const MIN_BARS: usize = 5;
 
 pub fn table(entries: &[Entry], by: By, width: u16, now: u64) -> Table<'static> {
@@ -54,7 +57,8 @@ pub fn table(entries: &[Entry], by: By, width: u16, now: u64) -> Table<'static> 
         usize::from(width).saturating_sub(shown.iter().map(|&column| width_of(column) + 1).sum())
     };
     let mut shown = Vec::from_iter(0..COLUMNS.len());
-    for title in DISPENSABLE {
+    let is_calm = cells.iter().all(|[.., left]| left == "-");
+    for &title in if is_calm { &DISPENSABLE_IF_CALM[..] } else { &DISPENSABLE } {
         if room_for_bars(&shown) < MIN_BARS || (title, by) == ("COMM", By::Service) {
             shown.retain(|&column| COLUMNS[column].0 != title);
         }

@@ -39,6 +39,8 @@ func main() {
 	// These come first: an old Go also logs the cycle that such a call waits for as forced.
 	runtime.GC()
 	debug.FreeOSMemory()
+	// This stop waits until that is logged. The next cycle could otherwise clear its mark as forced.
+	runtime.ReadMemStats(new(runtime.MemStats))
 	debug.SetGCPercent(100)
 	for i := 0; i < 4000; i++ {
 		garbage = make([]byte, 64<<10)

@@ -34,6 +34,8 @@ pub struct ProcessMemory {
     trends: BTreeMap<Source, Trend>,
     limits: Limits,
     has_collected: bool,
+    /// How many of its records have held a size.
+    pub readings: u64,
     /// Whether it has died for want of memory.
     pub has_run_out: bool,
     pub reached: Option<Bound>,
@@ -47,6 +49,7 @@ impl ProcessMemory {
             trends: BTreeMap::new(),
             limits: Limits::default(),
             has_collected: false,
+            readings: 0,
             has_run_out: false,
             reached: None,
         }
@@ -67,6 +70,7 @@ impl ProcessMemory {
         if self.trends.len() > known {
             self.bound_heaps();
         }
+        self.readings += u64::from(has_size);
         has_size
     }
 

@@ -22,6 +22,7 @@ pub use self::{
     period::Period,
     settings::Settings,
     tallies::{MAX_EMPTY_INTERVALS, Tallies},
+    tally::Tally,
 };
 use super::{
     directory::Directory,

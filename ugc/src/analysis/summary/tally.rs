@@ -26,10 +26,10 @@ pub struct Tally {
     config: ConfigHistory,
     heap: HeapTotals,
     /// A trend needs all the time there is, so intervals do not reset it.
-    memory: ProcessMemory,
+    pub memory: ProcessMemory,
     witness: Witness,
     traced_since: u64,
-    lost_time: LostTime,
+    pub lost_time: LostTime,
     /// How much of `lost_time` was reported in earlier intervals.
     stopped_before: u64,
     thread_stalled_before: u64,

@@ -1,5 +1,7 @@
 //! The names of services, from each of their sources, and choosing by them.
 
+mod kubernetes;
+
 use std::{fs, process::Command};
 
 use serde_json::{Value, json};
@@ -46,7 +48,7 @@ fn the_environment_comes_before_the_pod_and_that_before_the_unit_and_the_program
     let expected = [
         json!(["obey.py", null, null, null]),
         json!(["billing", "billing.service", null, null]),
-        json!(["cart-0", "billing.service", "cart-0", "prod"]),
+        json!(["cart", "billing.service", "cart-0", "prod"]),
         json!(["shop", "billing.service", "cart-0", "prod"]),
     ];
     assert_eq!(Vec::from_iter(processes.iter().map(names)), expected);

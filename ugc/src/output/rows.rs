@@ -96,9 +96,16 @@ fn appendix(span: &Span, settings: &Settings, directory: &Directory) -> String {
     // The description of a thread's stall has named that thread.
     let is_repeated = |name| name == Fact::Thread.name() && span.is_thread_stall();
     facts.extend(known(Shown::WithStack).filter(|&(name, _)| !is_repeated(name)));
-    let process = settings.details.then(|| directory.process(span.pid)).flatten();
-    let service = process.map(|process| &*process.service);
-    facts.extend(service.map(|name| ("service", Scalar::Text(name))));
+    if settings.details
+        && let Some(process) = directory.process(span.pid)
+    {
+        let names = [
+            ("service", Some(&*process.service)),
+            ("pod", process.pod.as_deref()),
+            ("pod_namespace", process.pod_namespace.as_deref()),
+        ];
+        facts.extend(names.into_iter().filter_map(|(key, name)| Some((key, Scalar::Text(name?)))));
+    }
 
     let (unit, scale) = if settings.milliseconds { ("ms", 1e6) } else { ("us", 1e3) };
     let mut text = String::new();

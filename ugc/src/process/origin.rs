@@ -10,7 +10,8 @@ use procfs::process::StatFlags;
 
 use super::{Namespace, Process};
 
-/// No more is read of a command line or an environment. By default `exec` takes 2 MiB in all.
+/// No more is read of a command line, an environment or a table of mounts. By default `exec` takes
+/// 2 MiB in all.
 const MAX_BYTES: u64 = 4 << 20;
 
 impl Process {
@@ -60,6 +61,11 @@ impl Process {
 
     pub fn cgroups(&self) -> Option<String> {
         self.read_text("cgroup").ok()
+    }
+
+    /// The text of its `mountinfo`.
+    pub fn mounts(&self) -> String {
+        String::from_utf8_lossy(&self.read_start_of("mountinfo").unwrap_or_default()).into_owned()
     }
 
     /// `None` if the parent is outside ugc's PID namespace.

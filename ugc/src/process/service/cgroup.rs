@@ -1,10 +1,4 @@
-//! The systemd unit and the Kubernetes pod of a process, from the text of `/proc/PID/cgroup`.
-
-use std::{fs, path::Path};
-
-/// The kubelet makes a folder `NAMESPACE_NAME_UID` here for each pod. The second path is for a ugc
-/// in a container that shares the host's PIDs but does not mount its logs.
-const POD_LOGS: [&str; 2] = ["/var/log/pods", "/proc/1/root/var/log/pods"];
+//! The systemd unit of a process and the UID of its pod, from the text of `/proc/PID/cgroup`.
 
 /// Units that only start other programs, so that their names do not identify a service.
 const LAUNCHERS: &[&str] = &[
@@ -30,12 +24,6 @@ const LAUNCHERS: &[&str] = &[
     "user",
 ];
 
-#[derive(Debug, PartialEq)]
-pub struct Pod {
-    pub name: String,
-    pub namespace: String,
-}
-
 /// The names in each hierarchy's path, innermost first.
 fn paths(cgroups: &str) -> impl Iterator<Item = impl Iterator<Item = &str>> {
     cgroups.lines().filter_map(|line| Some(line.splitn(3, ':').nth(2)?.rsplit('/')))
@@ -58,27 +46,14 @@ pub fn service_of(unit: &str) -> Option<String> {
     (!is_launcher).then_some(name)
 }
 
-pub fn pod(cgroups: &str) -> Option<Pod> {
-    let uid = pod_uid(cgroups)?;
-    POD_LOGS.iter().find_map(|logs| pod_with_uid(logs.as_ref(), &uid))
-}
-
 /// The kubelet calls a pod's cgroup `podUID`, or under systemd `kubepods-CLASS-podUID.slice`, with
 /// underscores for the UID's hyphens.
-fn pod_uid(cgroups: &str) -> Option<String> {
+pub fn pod_uid(cgroups: &str) -> Option<String> {
     let words = paths(cgroups).flatten().flat_map(|name| name.split(['.', ':']));
-    // A static pod's UID is a hash, without hyphens.
     let mut uids = words.filter_map(|word| Some(word.rsplit_once("pod")?.1.replace('_', "-")));
+    // A static pod's UID is a hash, without hyphens.
     uids.find(|uid| {
         matches!(uid.len(), 32 | 36) && uid.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-')
-    })
-}
-
-fn pod_with_uid(logs: &Path, uid: &str) -> Option<Pod> {
-    fs::read_dir(logs).ok()?.find_map(|entry| {
-        let folder = entry.ok()?.file_name().into_string().ok()?;
-        let (namespace, name) = folder.strip_suffix(uid)?.strip_suffix('_')?.split_once('_')?;
-        Some(Pod { name: name.into(), namespace: namespace.into() })
     })
 }
 

@@ -1,5 +1,5 @@
-//! Names a process as its owner would: by `OTEL_SERVICE_NAME`, else by its pod, else by its systemd
-//! unit, else by the program that it runs.
+//! Names a process as its owner would: by `OTEL_SERVICE_NAME`, else by its Kubernetes workload,
+//! else by its systemd unit, else by the program that it runs.
 //!
 //! Command lines and environments hold secrets. They are read here and nowhere else, and only a
 //! name leaves this module. Reading them takes a lock of the target's, so it may block.
@@ -8,14 +8,16 @@ mod cgroup;
 mod files;
 mod folder;
 mod interpreter;
+mod pod;
 mod program;
+mod workload;
 
 use std::{fs, sync::Arc};
 
 use anyhow::{Error, anyhow};
 use percent_encoding::percent_decode_str;
 
-use self::{cgroup::Pod, files::Files, program::CommandLine};
+use self::{files::Files, pod::Pod, program::CommandLine};
 use crate::process::Process;
 
 /// A longer name is cut.
@@ -49,12 +51,12 @@ impl Service {
         }
 
         let cgroups = process.cgroups().unwrap_or_default();
-        let (unit, pod) = (cgroup::unit(&cgroups), cgroup::pod(&cgroups));
+        let (unit, pod) = (cgroup::unit(&cgroups), Pod::of(process, &cgroups));
         // A unit that ugc also runs in, such as a CI runner or a web console, has merely started
         // both, so it does not name the service.
         let own_unit = || cgroup::unit(&fs::read_to_string("/proc/self/cgroup").ok()?);
         let name = given
-            .or_else(|| Some(pod.as_ref()?.name.clone()))
+            .or_else(|| Some(pod.as_ref()?.service.clone()))
             .or_else(|| cgroup::service_of(unit.as_ref().filter(|_| unit != own_unit())?))
             .unwrap_or_else(|| {
                 let server = server.as_ref().unwrap_or(process);

@@ -2,8 +2,8 @@
 
 use std::{
     collections::VecDeque,
-    fmt,
-    net::SocketAddr,
+    fmt, io,
+    net::{Ipv4Addr, SocketAddr},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -52,7 +52,7 @@ impl Stage {
 }
 
 pub fn start(address: SocketAddr, scrape: Arc<Scrape>) -> Result<()> {
-    let listener = std::net::TcpListener::bind(address).with_context(|| {
+    let listener = bind(address).with_context(|| {
         format!("cannot listen on {address} (give --listen a free port of this machine)")
     })?;
     listener.set_nonblocking(true)?;
@@ -66,6 +66,16 @@ pub fn start(address: SocketAddr, scrape: Arc<Scrape>) -> Result<()> {
     threads::spawn("ugc-metrics", move || runtime.block_on(accept(listener, scrape)))?;
     diagnostics::write(&format!("ugc: serving http://{address}/metrics\n"));
     Ok(())
+}
+
+/// `[::]` takes IPv4 too, so it means every address, also where the kernel has no IPv6.
+fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+    std::net::TcpListener::bind(address).or_else(|error| match error.raw_os_error() {
+        Some(libc::EAFNOSUPPORT) if address.ip().is_unspecified() => {
+            std::net::TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port()))
+        }
+        _ => Err(error),
+    })
 }
 
 async fn accept(listener: TcpListener, scrape: Arc<Scrape>) {

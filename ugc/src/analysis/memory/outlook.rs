@@ -126,6 +126,10 @@ impl Outlook {
         self.suspect.filter(|it| it.leak().is_some())
     }
 
+    pub fn leak_bytes_per_second(&self) -> Option<f64> {
+        Some(self.suspect?.leak()?.bytes_per_second)
+    }
+
     /// Whether it leaks, if that can be told.
     pub fn leaks(&self) -> Option<bool> {
         let is_told = self.main_parts().first().is_some_and(|it| it.verdict != Verdict::Untold);

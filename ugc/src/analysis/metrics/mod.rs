@@ -6,18 +6,21 @@
 //! be scraped.
 
 mod long_stops;
+mod member;
 mod series;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
 };
 
-use self::series::LabelGroup;
 pub use self::{
     long_stops::LONG_STOPS,
     series::{BUCKETS, Histogram, Running, Series},
 };
+use self::{member::Member, series::LabelGroup};
 use super::{
     bound::{Bound, Reached},
     by_runtime::ByRuntime,
@@ -26,7 +29,7 @@ use super::{
     sums::add,
 };
 use crate::{
-    record::{Record, TracedProcess, WallClock},
+    record::{Record, TracedProcess, Usage, WallClock},
     sys::text::printable,
 };
 
@@ -66,7 +69,7 @@ impl Totals {
             Record::Exit(usage) => {
                 self.add_to_groups(record);
                 for labels in self.labels.remove_process(usage.pid) {
-                    self.leave(labels, usage.pid, usage.time_ns.unwrap_or(0));
+                    self.leave(labels, usage);
                 }
             }
             _ => self.add_to_groups(record),
@@ -82,12 +85,12 @@ impl Totals {
     }
 
     fn add_process(&mut self, process: &TracedProcess, directory: &Directory) {
-        let TracedProcess { pid, ref language, .. } = *process;
+        let TracedProcess { pid, ref comm, ref language, .. } = *process;
         let (labels, now_ns) = (labels_of(process, self.by), process.time_ns.unwrap_or(0));
         match self.labels.insert(pid, language, labels.clone()) {
             Some(earlier) if earlier == labels => return,
             // It has gone on to run another program.
-            Some(earlier) => self.leave(earlier, pid, now_ns),
+            Some(earlier) => self.leave(earlier, &process.usage()),
             None => {}
         }
         self.lingering.retain(|(_, exited)| *exited != labels);
@@ -99,17 +102,17 @@ impl Totals {
             .groups
             .entry(labels)
             .or_insert_with(|| LabelGroup::new(self.clock.time_at(now_ns)));
-        group.join(pid, directory.meanings(language));
+        group.join(pid, Member::new(directory.owner(pid, comm, language), process));
     }
 
-    fn leave(&mut self, labels: Labels, pid: u32, now_ns: u64) {
+    fn leave(&mut self, labels: Labels, usage: &Usage) {
         let Some(group) = self.groups.get_mut(&labels) else { return };
-        group.leave(pid);
+        group.leave(usage);
         if group.series.running.is_some() {
             return;
         }
         if group.series.has_incident() {
-            self.lingering.push_back((now_ns, labels));
+            self.lingering.push_back((usage.time_ns.unwrap_or(0), labels));
         } else {
             self.groups.remove(&labels);
         }
@@ -154,68 +157,4 @@ fn labels_of(process: &TracedProcess, by: By) -> Labels {
         ("pod_namespace", process.pod_namespace.as_deref()),
     ];
     all.into_iter().filter_map(|(name, value)| Some((name, printable(value?).into()))).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    use super::*;
-    use crate::record::Span;
-
-    fn process(pid: u32, service: &str) -> Record {
-        let process = json!({"pid": pid, "comm": "a", "language": "b", "service": service});
-        Record::Process(from_value(process).unwrap())
-    }
-
-    /// A process that pauses once, and exits.
-    fn short_life(pid: u32, service: &str, pause_ms: u64) -> [Record; 3] {
-        let duration_ns = pause_ms * 1_000_000;
-        let pause = Span { pid, language: "b".into(), pause: true, duration_ns, ..Span::default() };
-        let exit = from_value(json!({"pid": pid})).unwrap();
-        [process(pid, service), Record::Span(pause), Record::Exit(exit)]
-    }
-
-    fn totals(by: By, records: impl IntoIterator<Item = Record>) -> Totals {
-        let (mut totals, directory) = (Totals::new(by), Directory::new(&[].into()));
-        records.into_iter().for_each(|record| totals.record(&record, &directory));
-        totals
-    }
-
-    /// Each service at `now_ns`, with its processes and its milliseconds stopped.
-    fn services(totals: &mut Totals, now_ns: u64) -> Vec<String> {
-        totals.refresh(now_ns);
-        let mut all = Vec::from_iter(totals.series().map(|(labels, series)| {
-            let processes = series.running.as_ref().map_or(0, |running| running.processes);
-            format!("{} {processes} {}", labels.last().unwrap().1, series.stopped_ns / 1_000_000)
-        }));
-        all.sort();
-        all
-    }
-
-    #[test]
-    fn a_process_that_runs_another_program_leaves_the_series_of_the_first() {
-        for by in [By::Process, By::Service] {
-            let records = ["launcher", "shop", "shop"].map(|service| process(1, service));
-            assert_eq!(services(&mut totals(by, records), 0), ["shop 1 0"]);
-        }
-    }
-
-    #[test]
-    fn series_outlive_a_process_only_after_a_long_pause_and_only_for_a_while() {
-        let lives = [short_life(1, "a", 50), short_life(2, "b", 500), short_life(3, "c", 500)];
-        let mut totals = totals(By::Service, lives.into_iter().flatten().chain([process(4, "c")]));
-        assert_eq!(services(&mut totals, LINGER_NS - 1), ["b 0 500", "c 1 500"]);
-        assert_eq!(services(&mut totals, LINGER_NS), ["c 1 500"]);
-        assert!(totals.reached.is_empty());
-    }
-
-    #[test]
-    fn series_that_must_go_early_are_reported() {
-        let limit = Bound::ExitedSeries.limit();
-        let lives = (0..=limit as u32).flat_map(|pid| short_life(pid, "a", 500));
-        let mut totals = totals(By::Process, lives);
-        assert_eq!(services(&mut totals, 0).len(), limit);
-        assert_eq!(totals.reached, [Bound::ExitedSeries].into());
-    }
 }

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::long_stops::{ByLength, LONG_STOPS, LongStops};
+use super::{
+    long_stops::{ByLength, LONG_STOPS},
+    member::{Member, WINDOW_NS},
+};
 use crate::{
     analysis::{
         bound::Reached,
-        lost_time::LostTime,
-        memory::{Forecast, Growth, Outlook, ProcessMemory, Source},
+        memory::{Forecast, Growth, Outlook, Source},
         sums::{self, add},
     },
-    record::{Bottleneck, ExitCause, Record, Span},
+    record::{Bottleneck, ExitCause, Limit, Record, Span, Usage},
     sys::text::printable,
-    tuning::Meanings,
 };
 
 /// The upper bounds of the histogram's buckets, in seconds.
@@ -44,8 +45,8 @@ pub const BUCKETS: [f64; 20] = [
 /// counted together.
 const MAX_NAMES: usize = 16;
 const OTHER_NAMES: &str = "other";
-/// A trend changes with time alone, so it is worked out this often even without a new reading.
-const TREND_PERIOD_NS: u64 = 10_000_000_000;
+/// How long an alarm outlasts its window: Prometheus's default scrape interval.
+const ALARM_NS: u64 = 2 * WINDOW_NS;
 
 #[derive(Clone, Debug, Default)]
 pub struct Series {
@@ -56,6 +57,8 @@ pub struct Series {
     pub long_thread_stalls: ByLength,
     pub oom_kills: u64,
     pub exhaustions: u64,
+    /// Each finding that has been an alarm for one of its processes. If it still is, until when.
+    pub alarms: BTreeMap<&'static str, Option<u64>>,
     /// `None` once the last process has exited.
     pub running: Option<Running>,
 }
@@ -74,6 +77,8 @@ pub struct Running {
     pub live_heap: Memory,
     pub outside: Memory,
     pub resident: Memory,
+    /// That of the fullest process.
+    pub fullness: Option<(Limit, f64)>,
     /// These two are of the process whose memory matters most. The second is 0 without a leak.
     pub forecast: Option<Forecast>,
     pub leak_bytes_per_second: Option<f64>,
@@ -99,31 +104,12 @@ pub struct LabelGroup {
     members: BTreeMap<u32, Member>,
 }
 
-struct Member {
-    lost: LostTime,
-    /// How much of the time stopped, and of the time stalled, has been added to the series.
-    counted_ns: [u64; 2],
-    long_stops: LongStops,
-    memory: ProcessMemory,
-    outlook: Outlook,
-    /// When that is out of date.
-    next_outlook_ns: u64,
-}
-
 impl LabelGroup {
     pub fn new(attach_time: Option<Timestamp>) -> Self {
         Self { series: Series { attach_time, ..Series::default() }, ..Self::default() }
     }
 
-    pub fn join(&mut self, pid: u32, meanings: &'static Meanings) {
-        let member = Member {
-            lost: LostTime::default(),
-            counted_ns: [0; 2],
-            long_stops: LongStops::default(),
-            memory: ProcessMemory::new(meanings),
-            outlook: Outlook::default(),
-            next_outlook_ns: 0,
-        };
+    pub fn join(&mut self, pid: u32, member: Member) {
         self.members.insert(pid, member);
         let running = self.series.running.get_or_insert_default();
         running.processes = self.members.len() as u64;
@@ -133,9 +119,10 @@ impl LabelGroup {
         }
     }
 
-    pub fn leave(&mut self, pid: u32) {
-        if let Some(mut member) = self.members.remove(&pid) {
-            member.add_lost_time_to(&mut self.series);
+    pub fn leave(&mut self, usage: &Usage) {
+        if let Some(mut member) = self.members.remove(&usage.pid) {
+            self.series.add_lost_time(&mut member);
+            self.series.raise(member.judge_end(usage), usage.time_ns.unwrap_or(0));
         }
         match &mut self.series.running {
             Some(running) if !self.members.is_empty() => running.processes -= 1,
@@ -145,10 +132,8 @@ impl LabelGroup {
 
     pub fn add(&mut self, record: &Record, reached: &mut Reached) {
         let Some(member) = record.pid().and_then(|pid| self.members.get_mut(&pid)) else { return };
-        if member.memory.add(record) {
-            member.next_outlook_ns = 0;
-        }
-        reached.extend(member.memory.reached);
+        member.add(record);
+        reached.extend(member.tally.memory.reached);
         match record {
             Record::Exhaustion(_) => self.series.exhaustions += 1,
             Record::Exit(it) if it.cause == Some(ExitCause::OomKilled) => {
@@ -162,7 +147,6 @@ impl LabelGroup {
                 sums::of_known(running.collector_cpu_ns, cpu.collector_cpu_ns);
         }
         let Record::Span(span) = record else { return };
-        member.lost.add(span);
         let Series { long_pauses, long_thread_stalls, running, .. } = &mut self.series;
         if span.pause {
             member.long_stops.count(span, long_pauses);
@@ -180,39 +164,39 @@ impl LabelGroup {
 
     pub fn refresh(&mut self, now_ns: u64) {
         for member in self.members.values_mut() {
-            member.add_lost_time_to(&mut self.series);
-            if now_ns >= member.next_outlook_ns {
-                member.next_outlook_ns = now_ns + TREND_PERIOD_NS;
-                member.outlook = member.memory.outlook(now_ns);
-            }
+            self.series.add_lost_time(member);
+            self.series.raise(member.judge(now_ns), now_ns);
+            member.refresh_outlook(now_ns);
+        }
+        for until_ns in self.series.alarms.values_mut() {
+            until_ns.take_if(|until_ns| *until_ns < now_ns);
         }
         let Some(running) = &mut self.series.running else { return };
         let members = self.members.values();
-        let pauses = members.clone().filter_map(|member| member.lost.current_pause_ns(now_ns));
+        let pauses = members.clone().filter_map(|it| it.tally.lost_time.current_pause_ns(now_ns));
         running.current_pause_ns = pauses.max().unwrap_or(0);
+        running.fullness =
+            members.clone().filter_map(Member::fullness).max_by(|a, b| a.1.total_cmp(&b.1));
         running.describe_memory(members.map(|member| &member.outlook));
     }
 }
 
-impl Member {
-    /// A counter must never fall, not even by rounding.
-    fn add_lost_time_to(&mut self, series: &mut Series) {
-        let totals = [
-            (&mut series.stopped_ns, self.lost.stopped_ns()),
-            (&mut series.thread_stalled_ns, self.lost.thread_stalled_ns()),
-        ];
-        for ((counter, total), counted) in totals.into_iter().zip(&mut self.counted_ns) {
-            add(counter, total.saturating_sub(*counted));
-            *counted = total.max(*counted);
-        }
-    }
-}
-
 impl Series {
+    fn add_lost_time(&mut self, member: &mut Member) {
+        let [stopped_ns, thread_stalled_ns] = member.take_lost_ns();
+        add(&mut self.stopped_ns, stopped_ns);
+        add(&mut self.thread_stalled_ns, thread_stalled_ns);
+    }
+
+    fn raise(&mut self, alarms: Vec<&'static str>, now_ns: u64) {
+        self.alarms.extend(alarms.into_iter().map(|name| (name, Some(now_ns + ALARM_NS))));
+    }
+
     /// Whether it has counted something that a scrape must not miss.
     pub fn has_incident(&self) -> bool {
         let long_stops = self.long_pauses.iter().chain(&self.long_thread_stalls);
         long_stops.chain([&self.oom_kills, &self.exhaustions]).any(|&count| count > 0)
+            || self.alarms.values().any(Option::is_some)
     }
 }
 
@@ -222,9 +206,8 @@ impl Running {
         [self.outside, self.resident] = [Source::Outside, Source::Resident]
             .map(|source| Memory::of(all.clone().filter_map(move |it| it.part(source))));
         let Some(gravest) = all.max_by_key(|it| it.gravity()) else { return };
-        let leak = gravest.leak().and_then(|it| it.leak());
         self.leak_bytes_per_second =
-            gravest.leaks().map(|_| leak.map_or(0.0, |it| it.bytes_per_second));
+            gravest.leaks().map(|_| gravest.leak_bytes_per_second().unwrap_or(0.0));
         self.forecast =
             gravest.forecast.map(|it| Forecast { seconds: gravest.seconds_left(), ..it });
     }
@@ -254,22 +237,5 @@ impl Memory {
             bytes: all.clone().map(|growth| growth.last.bytes).max(),
             bytes_per_second: all.filter_map(|it| it.bytes_per_second).reduce(f64::max),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::record::Class;
-
-    #[test]
-    fn a_long_stall_of_one_thread_is_no_long_pause() {
-        let mut group = LabelGroup::default();
-        group.join(0, &Meanings::NONE);
-        for duration_ns in [200_000_000, 2_000_000_000] {
-            let stall = Span { class: Class::Stall, duration_ns, ..Span::default() };
-            group.add(&Record::Span(stall), &mut Reached::new());
-        }
-        assert_eq!([group.series.long_thread_stalls, group.series.long_pauses], [[2, 1], [0, 0]]);
     }
 }

@@ -53,7 +53,8 @@ impl Collector for Snapshot {
         let mut families = Families { encoder, series: &self.series };
         families.of_collections()?;
         families.of_memory()?;
-        families.of_lost_time()
+        families.of_lost_time()?;
+        families.of_alarms()
     }
 }
 
@@ -116,6 +117,11 @@ impl<'a> Families<'a, '_> {
             let forecast = it.running.as_ref()?.forecast?;
             Some((Some(("limit", forecast.limit.name())), size(Some(forecast.limit_bytes))?))
         })?;
+        let help = "The share of its nearest limit that is in use.";
+        self.labelled("memory_limit_used_ratio", help, |it| {
+            let (limit, share) = it.running.as_ref()?.fullness?;
+            Some((Some(("limit", limit.name())), ConstGauge::new(share)))
+        })?;
         let help = "For a leak, the least and the most time until that limit is reached.";
         self.labelled("memory_seconds_to_limit", help, |it| {
             let seconds =
@@ -151,6 +157,15 @@ impl<'a> Families<'a, '_> {
         let help = "When ugc attached to the process, and its counters were 0, since 1970.";
         self.plain("process_attach_time_seconds", help, |it| {
             Some(ConstGauge::new(it.attach_time?.as_duration().as_secs_f64()))
+        })
+    }
+
+    fn of_alarms(&mut self) -> fmt::Result {
+        let help = "1 if this finding has been an alarm for a process within the last minute.";
+        self.labelled("alarm", help, |it| {
+            it.alarms.iter().map(|(&name, until)| {
+                (Some(("name", name)), ConstGauge::new(u64::from(until.is_some())))
+            })
         })
     }
 

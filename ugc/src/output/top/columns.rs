@@ -110,7 +110,7 @@ fn cells(entry: &Entry, now: u64) -> [String; COLUMNS.len()] {
         Source::Resident => format!("rss {}", units::size(growth.last.bytes)),
         _ => units::size(growth.last.bytes),
     };
-    let leak_rate = outlook.leak().and_then(|it| Some(it.leak()?.bytes_per_second));
+    let leak_rate = outlook.leak_bytes_per_second();
     let left = match entry.ran_out() {
         Some(ExitCause::OomKilled) => "OOM-killed".into(),
         Some(_) => "exhausted".into(),

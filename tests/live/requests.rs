@@ -1,5 +1,7 @@
-//! `--requests`, on the logs that a real Tomcat and nginx write in the formats of the docs,
+//! `--requests`, on the CSV that a real Tomcat and nginx write,
 //! across a step of the clock, and against the GC time that gunicorn's workers measure themselves.
+
+mod formats;
 
 use std::{
     fs,
@@ -11,7 +13,7 @@ use std::{
 
 use nix::sys::signal::Signal;
 use ugc_tests::{
-    Child, Fields, Trace, cases, command, compile, from_docs, matches, program, rows, scratch,
+    Child, Fields, Trace, cases, command, compile, matches, program, rows, scratch,
     servers::{Host, get},
     ugc, wait_until,
 };
@@ -25,25 +27,12 @@ const PLAIN: u64 = 40;
 #[test]
 fn the_requests_that_waited_for_a_collection_are_those_in_a_pause() {
     let (host, dir) = (Host::create(), scratch());
-    let pattern = from_docs("guide.md", "pattern=\"", "\"");
+    let pattern = "%{end:sec}t.%{end:msec_frac}t,%Dus";
     // The nursery is too large to fill.
-    let tomcat = host.tomcat("shop", "-XX:+UseSerialGC -Xms1g -Xmx1g -Xmn800m", &pattern);
+    let tomcat = host.tomcat("shop", "-XX:+UseSerialGC -Xms1g -Xmx1g -Xmn800m", pattern);
     tomcat.wait_until_ready(0);
-    let nginx = host.start("nginx", |port, folder| {
-        let format = from_docs("guide.md", "log_format ugc", ";");
-        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
-        let config = format!(
-            "daemon off; master_process off; pid nginx.pid; events {{}}
-             http {{
-               log_format ugc{format}; access_log requests.csv ugc; {}
-               server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass http://{}; }} }}
-             }}",
-            temporary.map(|name| format!("{name}_temp_path .;")).concat(),
-            tomcat.address,
-        );
-        fs::write(folder.join("nginx.conf"), config).unwrap();
-        command!("/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf")
-    });
+    let format = "log_format ugc '$msec,$request_time'; access_log requests.csv ugc;";
+    let nginx = host.nginx(&tomcat.address, format);
     nginx.wait_until_ready(0);
 
     let mut tracer = Child::spawn(&mut ugc(&format!("--format json {}", tomcat.pids()[0])));

@@ -65,13 +65,30 @@ impl Host {
     pub fn start(&self, name: &str, server: impl FnOnce(u16, &Path) -> Command) -> Server {
         let (port, folder) = (free_port(), self.dir.path().join(name));
         fs::create_dir(&folder).unwrap();
-        for file in ["checkout.py", "search.py", "config.ru", "server.js"] {
+        for file in ["checkout.py", "search.py", "waiting.py", "config.ru", "server.js"] {
             fs::copy(program("servers").join(file), folder.join(file)).unwrap();
         }
         let in_folder = ["env", "-C", folder.to_str().unwrap()];
         let command = crate::wrapped(&in_folder, &server(port, &folder));
         let nsenter = Child::spawn(&mut self.namespace.inside(&command));
         Server { address: format!("127.0.0.1:{port}"), folder, nsenter }
+    }
+
+    /// A proxy for `backend`. `logging` goes into its `http` block.
+    pub fn nginx(&self, backend: &str, logging: &str) -> Server {
+        self.start("nginx", |port, folder| {
+            let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+            let config = format!(
+                "daemon off; master_process off; pid nginx.pid; events {{}}
+                 http {{
+                   {logging} {}
+                   server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass http://{backend}; }} }}
+                 }}",
+                temporary.map(|name| format!("{name}_temp_path .;")).concat(),
+            );
+            fs::write(folder.join("nginx.conf"), config).unwrap();
+            command!("/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf")
+        })
     }
 
     /// `log_pattern` is that of its access log, `logs/requests.csv`.

@@ -28,6 +28,7 @@ const BASIC_PACKAGES: &[&str] = &[
 
 /// What the other live tests need.
 const MORE_PACKAGES: &[&str] = &[
+    "apache2-bin",
     "chromium",
     "erofs-utils",
     "fonts-dejavu-core",
@@ -57,6 +58,8 @@ pub fn install_basic_packages(shell: &Shell) -> Result<()> {
 pub fn install_packages(shell: &Shell) -> Result<()> {
     install_basic_packages(shell)?;
     host::install_debian_packages(shell, MORE_PACKAGES)?;
+    // If it were installed, it would start to serve.
+    host::unpack_debian_package(shell, "caddy")?;
     host::install_program(shell, "npm", "npm")
 }
 

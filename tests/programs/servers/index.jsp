@@ -1,5 +1,5 @@
 <%-- Makes `garbage` KiB of garbage, keeps `leak` KiB for each second since it was first asked to,
-     and with `collect` answers only after a full collection. --%>
+     and answers only after `wait` milliseconds, or with `collect` after a full collection. --%>
 <%@ page session="false" %>
 <%!
 static final java.util.List<byte[]> kept = new java.util.LinkedList<>();
@@ -19,4 +19,5 @@ if (number(request, "leak") > 0) {
   while (kept.size() < due) kept.add(new byte[984]);
 }
 if (number(request, "collect") > 0) System.gc();
+Thread.sleep(number(request, "wait"));
 %>ok

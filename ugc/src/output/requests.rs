@@ -11,7 +11,7 @@ use super::{
 use crate::{
     analysis::{
         directory::Directory,
-        requests::{self, Answer, Request, Standstills},
+        requests::{self, Answer, Request, Standstills, TooCoarse},
         units::{count, percent, time},
     },
     record::Record,
@@ -49,7 +49,12 @@ impl Requests {
     }
 
     /// Encodes the result of [`requests::answer`].
-    pub fn answer(self, requests: Vec<Request>, traced: Range<u64>, outside: u64) -> Vec<u8> {
+    pub fn answer(
+        self,
+        requests: Vec<Request>,
+        traced: Range<u64>,
+        outside: u64,
+    ) -> Result<Vec<u8>, TooCoarse> {
         self.row_filter.finish();
         let services = Vec::from_iter(self.standstills.services().iter().map(|name| word(name)));
         if services.len() > 1 {
@@ -60,13 +65,13 @@ impl Requests {
             );
         }
         let answer =
-            requests::answer(self.standstills, requests, traced, outside, self.settings.minimum);
+            requests::answer(self.standstills, requests, traced, outside, self.settings.minimum)?;
         let mut out = Vec::new();
         match self.settings.format {
             Format::Json => json::line(&answer, &mut out),
             _ => out.extend(render(&answer, self.settings.minimum.is_some()).as_bytes()),
         }
-        out
+        Ok(out)
     }
 }
 
@@ -83,7 +88,11 @@ fn render(answer: &Answer, has_minimum: bool) -> String {
             answer.fast_in_pause_fraction,
         ),
     ];
-    let table = grid::new(&["REQUESTS", "COUNT", "IN A PAUSE OR STALL", "SHARE"], rows);
+    let met = match answer.time_uncertainty_ns {
+        0 => "IN A PAUSE OR STALL",
+        _ => "NEAR A PAUSE OR STALL",
+    };
+    let table = grid::new(&["REQUESTS", "COUNT", met, "SHARE"], rows);
     let mut notes = match has_minimum {
         true => format!("Slow is at least {}.", time(answer.slow_from_ns)),
         false => format!("Slow is over {}, the 99th percentile.", time(answer.slow_from_ns - 1)),

@@ -2,13 +2,13 @@
 
 use std::{ops::Range, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
     input::{cannot_replay, open},
     limits::MemoryLimit,
     recording::Recording,
-    requests::{self, Entry},
+    requests::{self, Entry, Log},
     selection::{Selection, Selector},
     window::Bounds,
 };
@@ -50,14 +50,8 @@ pub fn requests(
     selection: &Selection,
     output: &output::Settings,
 ) -> Result<Vec<u8>> {
-    let entries = requests::read(open(requests_path, output)?)
+    let Log { entries, remedy } = requests::read(open(requests_path, output)?)
         .with_context(|| format!("cannot read the requests in {}", requests_path.display()))?;
-    if entries.iter().all(|entry| entry.end.subsec_nanosecond() == 0) {
-        log::warn!(
-            "the requests' times are whole seconds, too coarse to match with short pauses: log \
-             them with milliseconds"
-        );
-    }
     // `--since` and `--until` choose requests, not pauses: a request that ends inside the window
     // may have met a pause before it.
     let at_any_time = Selection { bounds: Bounds::default(), ..selection.clone() };
@@ -76,7 +70,7 @@ pub fn requests(
     };
     let (requests, traced) = answer().with_context(|| cannot_replay(path))?;
     let outside = (entries.len() - requests.len()) as u64;
-    Ok(standstills.answer(requests, traced, outside))
+    standstills.answer(requests, traced, outside).map_err(|doubt| anyhow!("{doubt}. {remedy}"))
 }
 
 /// The requests that lie in the time `traced` and end within `bounds`, in the times of a trace
@@ -97,12 +91,13 @@ fn within(
     for entry in entries {
         let ending_at = |end: u64| {
             let start = end.checked_sub(entry.duration.as_nanos().try_into().ok()?)?;
-            (start >= traced.start && end <= traced.end).then_some(start..end)
+            (start >= traced.start && end.checked_add(entry.slack_ns)? <= traced.end)
+                .then_some(start..end)
         };
         let mut possible = clock.moments_of(entry.end).filter_map(ending_at);
         match (possible.next(), possible.next()) {
             (Some(time), None) if window.contains(&time.end) => {
-                requests.push(Request { time, pid: entry.pid })
+                requests.push(Request { time, slack_ns: entry.slack_ns, pid: entry.pid })
             }
             (Some(_), Some(_)) => ambiguous += 1,
             _ => {}

@@ -1,5 +1,7 @@
 //! `--requests`.
 
+mod logs;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -68,6 +70,9 @@ fn a_file_as_servers_and_spreadsheets_save_it_reads_the_same() {
         format!("Slow requests\n\n{},\n\n", plain()),
         plain().replace(',', ";").replace('.', ","),
         plain().replace("time,duration\n", ""),
+        plain().replace('\n', "\r"),
+        format!("# By hand\n{}time,duration\n", plain()),
+        file("End time,Duration (ms)\n", |end, ms| format!("{},{ms}", end.as_millisecond())),
         file("Path,Duration,TIME\n", |end, ms| format!("\"/a,b\",{ms} ms,{end}")),
         file("time\tduration\n", |end, ms| format!("{}\t{ms}000us", end.strftime("%F %T%.f%:z"))),
     ];
@@ -82,10 +87,11 @@ fn an_ambiguous_file_is_an_error_with_its_line() {
     for (row, words) in [
         ("2026-03-01 14:00:05.250,0.1", "has no zone"),
         ("01/03/2026 14:00,0.1", "is not a time"),
-        ("1772373605250,0.1", "not milliseconds"),
+        ("46082.58,0.1", "is not a time"),
         ("1.77237E+09,0.1", "scientific notation"),
         ("1772373605.25,\"1,250\"", "decimals or thousands"),
         ("1772373605,250,0,1", "more cells"),
+        ("1772373605.25,\"0.1", "quote is not closed"),
         ("1772373605.25,-1", "is not a duration"),
     ] {
         let outcome = ask("", format!("time,duration\n1772373601.5,0.1\n\n{row}\n"));

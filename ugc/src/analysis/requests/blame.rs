@@ -67,8 +67,7 @@ impl Blame {
         let mut due = 0.0;
         for request in requests {
             let candidates = workers.candidates(request);
-            let (doubt, stood_ns) =
-                (candidates.doubt, candidates.longest_standstill(&request.time));
+            let (doubt, stood_ns) = (candidates.doubt, candidates.longest_standstill(request));
             let share = request.share(stood_ns);
             due += chance.excess.filter(|it| share >= it.share).map_or(0.0, |it| it.fraction);
             let is_beyond_chance = due >= 0.5;

@@ -14,8 +14,11 @@ const SHARES: [f64; 6] = [TELLING_SHARE, 1.0 / 2.0, 2.0 / 3.0, 0.8, 0.9, 0.95];
 /// A share is of no use if chance gives it to more of the requests than this. A small error in the
 /// controls, as from a lull in the load, would then decide the whole excess.
 const MAX_CHANCE: f64 = 2.0 / 3.0;
+/// Where a request's time is uncertain, a pause may have come just before or after it. So that pause
+/// is evidence only if it also accounts for this share of the request's length.
+const MIN_SHARE_WITH_SLACK: f64 = 2.0 / 3.0;
 const CONTROLS: usize = 32;
-/// How far a control is from its request, in lengths of that request.
+/// How far a control is from its request, in lengths of that request and its slack.
 const SHIFTS: Range<f64> = 1.5..12.0;
 /// An excess counts if it is as unlikely as this many standard errors.
 const STANDARD_ERRORS: f64 = 3.0;
@@ -62,12 +65,12 @@ pub fn measure(requests: &[&Request], workers: &Workers, periods: &Periods) -> C
     for request in sample {
         // Requests that overlap meet the same pauses, so their controls move together.
         burst += usize::from(request.time.start >= burst_end);
-        burst_end = burst_end.max(request.time.end);
+        burst_end = burst_end.max(request.reach().end);
         let candidates = workers.candidates(request);
-        let share_at = |time: &Range<u64>| request.share(candidates.longest_standstill(time));
-        let observed = share_at(&request.time);
+        let share_of = |request: &Request| request.share(candidates.longest_standstill(request));
+        let observed = share_of(request);
         let controls: [f64; CONTROLS] =
-            std::array::from_fn(|n| share_at(&periods.control(request, burst * CONTROLS + n)));
+            std::array::from_fn(|n| share_of(&periods.control(request, burst * CONTROLS + n)));
         for (share, counts) in &mut counts {
             counts.observed += f64::from(observed >= *share);
             for (count, control) in counts.controls.iter_mut().zip(controls) {
@@ -75,7 +78,9 @@ pub fn measure(requests: &[&Request], workers: &Workers, periods: &Periods) -> C
             }
         }
     }
-    let excesses = counts.iter().filter_map(|(share, counts)| {
+    let has_slack = requests.iter().any(|request| request.slack_ns > 0);
+    let evidence = counts.iter().filter(|(share, _)| !has_slack || *share >= MIN_SHARE_WITH_SLACK);
+    let excesses = evidence.filter_map(|(share, counts)| {
         let excess = counts.excess(size)?;
         Some((excess, Excess { share: *share, fraction: excess / counts.observed }))
     });
@@ -86,11 +91,11 @@ pub fn measure(requests: &[&Request], workers: &Workers, periods: &Periods) -> C
 }
 
 impl Periods {
-    /// The time of a request's control of this number. Past one end of the period, it wraps around.
-    fn control(&self, request: &Request, number: usize) -> Range<u64> {
+    /// A request's control of this number. Past one end of the period, it wraps around.
+    fn control(&self, request: &Request, number: usize) -> Request {
         // The multiples of this spread evenly and never repeat, so no rhythm of pauses matches them.
         const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
-        let length = request.length();
+        let (length, reach) = (request.length(), request.length() + request.slack_ns);
         // Outside the log the workers may be idle, which would understate chance.
         let has_room = (self.logged.end - self.logged.start) as f64 >= SHIFTS.end * length as f64;
         let period = if has_room { &self.logged } else { &self.traced };
@@ -98,10 +103,10 @@ impl Periods {
         let spread = 2.0 * (number as f64 * GOLDEN_RATIO).fract() - 1.0;
         let lengths = SHIFTS.start.copysign(spread) + spread * (SHIFTS.end - SHIFTS.start);
         let offset =
-            i128::from(request.time.start - period.start) + (lengths * length as f64) as i128;
-        let room = i128::from(period.end - period.start - length) + 1;
+            i128::from(request.time.start - period.start) + (lengths * reach as f64) as i128;
+        let room = i128::from(period.end - period.start - reach) + 1;
         let start = period.start + offset.rem_euclid(room) as u64;
-        start..start + length
+        Request { time: start..start + length, ..*request }
     }
 }
 

@@ -13,12 +13,15 @@ use std::{cmp::Reverse, ops::Range, time::Duration};
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-pub use self::workers::{Request, Standstills};
 use self::{
     blame::{Blame, Percentile, WithoutGc},
     chance::Periods,
     verdict::Missed,
     workers::{Doubt, Workers},
+};
+pub use self::{
+    verdict::TooCoarse,
+    workers::{Request, Standstills},
 };
 
 /// The `requests` record.
@@ -31,6 +34,9 @@ pub struct Answer {
     pub outside: u64,
     /// The requests in `count` whose worker is not in the recording.
     pub untraced: u64,
+    /// How far the time of a slow request may be from the true one. If it is not 0, a request is in
+    /// a pause if it can have met one.
+    pub time_uncertainty_ns: u64,
     /// A request of at least this length is slow.
     pub slow_from_ns: u64,
     pub slow: u64,
@@ -58,8 +64,8 @@ pub fn answer(
     traced: Range<u64>,
     outside: u64,
     slow_from: Option<Duration>,
-) -> Answer {
-    let mut missed = Missed { collections: standstills.is_incomplete(), requests: 0 };
+) -> Result<Answer, TooCoarse> {
+    let mut missed = Missed { collections: standstills.is_incomplete(), requests: 0, slack_ns: 0 };
     let workers = standstills.into_workers();
     let mut p99 = Percentile::of(requests.len());
     requests.iter().for_each(|request| p99.add(request.length()));
@@ -72,11 +78,14 @@ pub fn answer(
     for request in &requests {
         let candidates = workers.candidates(request);
         let (is_slow, is_in_pause) =
-            (request.length() >= slow_from_ns, candidates.meet(&request.time));
+            (request.length() >= slow_from_ns, candidates.meet(&request.reach()));
         slow += u64::from(is_slow);
         slow_in_pause += u64::from(is_slow && is_in_pause);
         fast_in_pause += u64::from(!is_slow && is_in_pause);
         missed.requests += u64::from(candidates.doubt == Some(Doubt::Untraced));
+        if is_slow {
+            missed.slack_ns = missed.slack_ns.max(request.slack_ns);
+        }
     }
     let (blame, without_gc) = blame_longest(&mut requests, slow as usize, &workers, traced);
     let [estimate, max] = [without_gc.estimate.get(), without_gc.max.get()];
@@ -86,13 +95,14 @@ pub fn answer(
     let count = requests.len() as u64;
     let share = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
     let sentences = [
-        verdict::of_slow_requests(slow, &blame, &missed),
+        verdict::of_slow_requests(slow, &blame, &missed)?,
         verdict::of_percentile(p99.get(), [min, estimate, max]),
     ];
-    Answer {
+    Ok(Answer {
         count,
         outside,
         untraced: missed.requests,
+        time_uncertainty_ns: missed.slack_ns,
         slow_from_ns,
         slow,
         slow_in_pause,
@@ -108,7 +118,7 @@ pub fn answer(
         p99_without_gc_min_ns: min,
         p99_without_gc_max_ns: max,
         text: sentences.join(" "),
-    }
+    })
 }
 
 /// The blame for the `slow` longest requests, and the percentile of them all.
@@ -121,7 +131,7 @@ fn blame_longest(
     workers: &Workers,
     traced: Range<u64>,
 ) -> (Blame, WithoutGc) {
-    let times = || requests.iter().map(|request| &request.time);
+    let times = || requests.iter().map(Request::reach);
     let (first, last) = (times().map(|time| time.start).min(), times().map(|time| time.end).max());
     let periods = Periods { logged: first.unwrap_or(0)..last.unwrap_or(0), traced };
     let mut without_gc = WithoutGc::of(requests.len());

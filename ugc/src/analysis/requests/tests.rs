@@ -8,7 +8,7 @@ use std::{
 
 use proptest::prelude::*;
 
-use super::{Answer, Request, Standstills, answer};
+use super::{Answer, Request, Standstills, TooCoarse, answer};
 use crate::{
     analysis::directory::Directory,
     record::{Class, Heap, Span},
@@ -16,7 +16,8 @@ use crate::{
 };
 
 const MS: u64 = 1_000_000;
-const MINUTE: u64 = 60_000 * MS;
+const SECOND: u64 = 1000 * MS;
+const MINUTE: u64 = 60 * SECOND;
 const SLOW: u64 = 150 * MS;
 
 #[derive(Default)]
@@ -46,7 +47,7 @@ impl Server {
                 } else if kind < gc + downstream {
                     (now, own) = (now + long, own + long);
                 }
-                server.requests.push(Request { time: start..now, pid: Some(pid) });
+                server.requests.push(Request { time: start..now, slack_ns: 0, pid: Some(pid) });
                 server.without_gc.push(own);
                 if server.draw(0..100) < 3 {
                     let length = server.draw(SLOW..2 * SLOW);
@@ -83,7 +84,21 @@ impl Server {
         self
     }
 
+    /// As if the log had only the second in which each request ended.
+    fn in_whole_seconds(mut self) -> Self {
+        self.requests.retain(|request| request.time.start >= SECOND);
+        for Request { time, slack_ns, .. } in &mut self.requests {
+            let lost = time.end % SECOND;
+            (*time, *slack_ns) = (time.start - lost..time.end - lost, SECOND);
+        }
+        self
+    }
+
     fn ask(self) -> Answer {
+        self.try_to_ask().unwrap()
+    }
+
+    fn try_to_ask(self) -> Result<Answer, TooCoarse> {
         answer(self.standstills, self.requests, 0..MINUTE, 0, Some(Duration::from_nanos(SLOW)))
     }
 }
@@ -127,13 +142,43 @@ fn without_pids_the_estimate_is_near_and_the_bounds_hold() {
 }
 
 #[test]
+fn whole_seconds_give_the_true_verdict_or_none() {
+    for (gc, downstream, verdict) in [(2, 0, "most"), (0, 2, "look elsewhere"), (1, 3, "some")] {
+        let mut verdicts = 0;
+        for (seed, workers) in (0..).zip([1, 12].repeat(10)) {
+            let mut server = Server::simulate(seed, workers, gc, downstream);
+            let (count, p99) = (server.slow_from_gc, server.true_p99_without_gc());
+            let Ok(it) = server.in_whole_seconds().try_to_ask() else { continue };
+            assert!(it.text.contains(verdict) || it.slow < 5, "{count} by GC: {}", it.text);
+            assert!(it.p99_without_gc_min_ns <= p99, "{p99}: {}", it.text);
+            verdicts += u32::from(it.slow >= 5);
+        }
+        assert!(verdicts >= 10 || downstream > 0, "{verdicts}");
+    }
+}
+
+#[test]
+fn in_whole_seconds_a_short_pause_after_each_slow_request_is_not_blamed() {
+    let mut server = Server::default();
+    for start in (1..10).map(|n| n * 6 * SECOND) {
+        server.requests.push(Request { time: start..start + 2 * SLOW, slack_ns: 0, pid: None });
+        server.stop(1, start + 3 * SLOW, SLOW);
+    }
+    assert!(server.in_whole_seconds().try_to_ask().is_err());
+}
+
+#[test]
 fn a_burst_of_requests_that_meets_a_pause_is_one_coincidence() {
     let is_blamed = |&seed: &u64| {
         let mut server = Server::simulate(seed, 12, 0, 0);
         let hiccup = server.draw(0..MINUTE / 2);
         for _ in 0..50 {
             let start = hiccup + server.draw(0..10 * MS);
-            server.requests.push(Request { time: start..hiccup + 2 * SLOW, pid: None });
+            server.requests.push(Request {
+                time: start..hiccup + 2 * SLOW,
+                slack_ns: 0,
+                pid: None,
+            });
         }
         server.ask().slow_from_pause > 0
     };
@@ -146,7 +191,7 @@ fn a_burst_of_requests_in_a_rare_pause_is_blamed_on_it() {
     let mut server = Server::default();
     server.stop(1, MINUTE / 2, 2 * SLOW);
     let time = |n| MINUTE / 2 + n * MS..MINUTE / 2 + 2 * SLOW + n * MS / 10;
-    server.requests.extend((0..50).map(|n| Request { time: time(n), pid: None }));
+    server.requests.extend((0..50).map(|n| Request { time: time(n), slack_ns: 0, pid: None }));
     assert_eq!(server.ask().slow_beyond_chance, 50);
 }
 
@@ -162,7 +207,11 @@ fn a_pause_of_one_heap_or_a_stall_of_one_thread_may_be_of_another_request() {
         }
         for _ in 0..20 {
             let start = server.draw(0..MINUTE / 2);
-            server.requests.push(Request { time: start..start + 4 * SLOW, pid: Some(1) });
+            server.requests.push(Request {
+                time: start..start + 4 * SLOW,
+                slack_ns: 0,
+                pid: Some(1),
+            });
         }
         let it = server.ask();
         assert_eq!([it.slow_from_pause, it.slow_from_pause_max], [0, 20]);
@@ -177,15 +226,20 @@ proptest! {
     fn any_times_give_ordered_figures(
         pauses in prop::collection::vec((1..4u32, any_time(), any_time()), 0..8),
         requests in prop::collection::vec(
-            (prop::option::of(1..5u32), any_time(), any_time()),
+            (prop::option::of(1..5u32), any_time(), any_time(), any_time()),
             1..12,
         ),
     ) {
         let mut server = Server::default();
         pauses.into_iter().for_each(|(pid, start, length)| server.stop(pid, start, length));
-        let request = |(pid, a, b): (_, u64, u64)| Request { time: a.min(b)..a.max(b), pid };
+        let request = |(pid, a, b, slack): (_, u64, u64, u64)| Request {
+            time: a.min(b)..a.max(b),
+            slack_ns: slack.min(u64::MAX - a.max(b)),
+            pid,
+        };
         let requests = requests.into_iter().map(request).collect();
         let it = answer(server.standstills, requests, 0..u64::MAX, 0, Some(Duration::ZERO));
+        let Ok(it) = it else { return Ok(()) };
         let counts = [it.slow_beyond_chance, it.slow_from_pause, it.slow_from_pause_max, it.slow];
         let p99s =
             [it.p99_without_gc_min_ns, it.p99_without_gc_ns, it.p99_without_gc_max_ns, it.p99_ns];

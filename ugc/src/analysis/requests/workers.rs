@@ -23,6 +23,8 @@ const LOG_ERROR_NS: u64 = 5_000_000;
 pub struct Request {
     /// Counts from the recording's start.
     pub time: Range<u64>,
+    /// It may have been up to this much later than `time`, as where a log has whole seconds.
+    pub slack_ns: u64,
     /// The process that served it, as that process knows itself or as ugc does.
     pub pid: Option<u32>,
 }
@@ -57,6 +59,8 @@ pub struct Workers {
 /// Why it is not known which pauses and stalls held up a request.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
+    /// Its worker is known, but not quite its time.
+    Time,
     /// Its PID is that of several workers, or of one whose threads stall singly.
     Thread,
     /// The log gives no PID, and the recording has several.
@@ -75,6 +79,11 @@ pub struct Candidates<'a> {
 impl Request {
     pub fn length(&self) -> u64 {
         self.time.end - self.time.start
+    }
+
+    /// From its earliest start to its latest end.
+    pub fn reach(&self) -> Range<u64> {
+        self.time.start..self.time.end + self.slack_ns
     }
 
     /// The share of its time that `part_ns` is.
@@ -147,7 +156,9 @@ impl Workers {
         let (indices, doubt) = match self.by_pid.get(&request.pid).map(Vec::as_slice) {
             // The PID may be a proxy's, so any worker may yet explain the request.
             None | Some([]) => (&*self.by_pid[&None], Some(Doubt::Untraced)),
-            Some(one @ &[index]) if !self.workers[index].has_thread_stalls => (one, None),
+            Some(one @ &[index]) if !self.workers[index].has_thread_stalls => {
+                (one, (request.slack_ns > 0).then_some(Doubt::Time))
+            }
             Some(its) if request.pid.is_some() || self.are_one_process => {
                 (its, Some(Doubt::Thread))
             }
@@ -165,15 +176,20 @@ impl Candidates<'_> {
                 || self.workers().any(|worker| worker.spans.overlap(time).is_some()))
     }
 
-    /// The longest that one of them can have stood still, if it served a request during `time`.
-    pub fn longest_standstill(&self, time: &Range<u64>) -> u64 {
+    /// The longest that one of them can have stood still, if it served `request`.
+    pub fn longest_standstill(&self, request: &Request) -> u64 {
         // A worker cannot finish a request in the middle of a pause.
-        let end = time.end.saturating_sub(LOG_ERROR_NS)..time.end.saturating_add(LOG_ERROR_NS);
+        let (earliest, latest) = (request.time.end, request.reach().end);
+        let end = earliest.saturating_sub(LOG_ERROR_NS)..latest.saturating_add(LOG_ERROR_NS);
         let is_possible = |worker: &Worker<Union>| {
             self.doubt.is_none() || worker.has_thread_stalls || !worker.spans.lasts_through(&end)
         };
-        let standstill =
-            |worker: &Worker<Union>| worker.spans.overlap(time).filter(|_| is_possible(worker));
+        let standstill = |worker: &Worker<Union>| {
+            worker
+                .spans
+                .most_overlap(&request.time, request.slack_ns)
+                .filter(|_| is_possible(worker))
+        };
         self.workers().filter_map(standstill).max().unwrap_or(0)
     }
 

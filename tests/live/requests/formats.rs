@@ -30,23 +30,23 @@ const TOMCAT: &str = r#"%h %l %u %t "%r" %s %b"#;
 const GUNICORN: &str = r#"%(h)s %(l)s %(u)s %(t)s "%(r)s" %(s)s %(b)s "%(f)s" "%(a)s""#;
 
 cases! {
-    nginx_with_request_time => nginx(&format!("log_format timed '{NGINX} $request_time';")).tells("end");
-    apache_with_microseconds => apache(&format!("LogFormat \"{APACHE} %D\" combined")).tells("start");
-    tomcat_with_microseconds => tomcat(&format!("{TOMCAT} %D")).tells("end");
-    gunicorn_with_seconds => gunicorn_with("%(L)s").tells("end");
-    gunicorn_with_milliseconds => gunicorn_with("%(M)s").tells("end");
-    gunicorn_with_microseconds => gunicorn_with("%(D)s").tells("end");
-    caddy_as_it_comes => caddy().is_exact();
+    nginx_with_request_time => nginx(&format!("log_format timed '{NGINX} $request_time';")).assert_logs_the("end");
+    apache_with_microseconds => apache(&format!("LogFormat \"{APACHE} %D\" combined")).assert_logs_the("start");
+    tomcat_with_microseconds => tomcat(&format!("{TOMCAT} %D")).assert_logs_the("end");
+    gunicorn_with_seconds => gunicorn_with("%(L)s").assert_logs_the("end");
+    gunicorn_with_milliseconds => gunicorn_with("%(M)s").assert_logs_the("end");
+    gunicorn_with_microseconds => gunicorn_with("%(D)s").assert_logs_the("end");
+    caddy_as_it_comes => caddy().assert_exact();
 
-    nginx_as_advised => nginx(&nginx(&format!("log_format timed '{NGINX}';")).advice("nginx")).is_exact();
-    apache_as_advised => apache(&apache(&format!("LogFormat \"{APACHE}\" combined")).advice("Apache")).is_exact();
-    gunicorn_as_advised => gunicorn(&gunicorn("").advice("gunicorn")).is_exact();
+    nginx_as_advised => nginx(&nginx(&format!("log_format timed '{NGINX}';")).advice("nginx")).assert_exact();
+    apache_as_advised => apache(&apache(&format!("LogFormat \"{APACHE}\" combined")).advice("Apache")).assert_exact();
+    gunicorn_as_advised => gunicorn(&gunicorn("").advice("gunicorn")).assert_exact();
 }
 
 #[test]
 fn tomcat_as_advised() {
     let attribute = tomcat("common").advice("Tomcat");
-    tomcat(&attribute.split('"').nth(1).unwrap().replace("&quot;", "\"")).is_exact();
+    tomcat(&attribute.split('"').nth(1).unwrap().replace("&quot;", "\"")).assert_exact();
 }
 
 /// ingress-nginx is nginx with a format and variables of its own.
@@ -64,7 +64,7 @@ fn ingress_nginx_as_it_comes_and_as_advised() {
     let answer = start(advised.strip_suffix(" end=$msec").unwrap()).measure().answer("");
     assert_eq!(answer.number("time_uncertainty_ns"), SECOND_NS);
     assert!(answer.number("p99_without_gc_min_ns") < SECOND_NS, "{answer}");
-    start(&advised).is_exact();
+    start(&advised).assert_exact();
 }
 
 /// A server, and where in its folder it logs.
@@ -83,7 +83,7 @@ struct Measured {
 
 impl Site {
     /// Its times are whole seconds, at this end of a request.
-    fn tells(self, moment: &str) {
+    fn assert_logs_the(self, moment: &str) {
         let measured = self.measure();
         let outside_pause = |header: &str| measured.answer(header).number("p99_without_gc_min_ns");
         assert!(outside_pause("") < SECOND_NS);
@@ -93,7 +93,7 @@ impl Site {
         }
     }
 
-    fn is_exact(self) {
+    fn assert_exact(self) {
         let answer = self.measure().answer("");
         assert_eq!(answer.number("time_uncertainty_ns"), 0);
         assert!(answer.number("p99_without_gc_min_ns") < SECOND_NS / 2, "{answer}");

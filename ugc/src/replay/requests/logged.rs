@@ -12,7 +12,7 @@ use super::{
 };
 use crate::record::units::count;
 
-/// They take about 800 MiB.
+/// A replay of this many takes about 800 MiB.
 const MAX_REQUESTS: usize = 10_000_000;
 /// Times that are this fine are taken as exact.
 const EXACT: Duration = Duration::from_millis(1);
@@ -71,7 +71,7 @@ impl Lines {
     pub fn warn(&self, kind: &str) {
         if self.count > 0 {
             let lines = count(self.count as u64, "line");
-            log::warn!("ignored {lines} of the log {kind}, from line {} on", self.first);
+            log::warn!("ignored {lines} of the log {kind}, the first at line {}", self.first);
         }
     }
 }

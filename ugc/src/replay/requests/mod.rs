@@ -30,16 +30,16 @@ pub fn read(input: impl Read) -> Result<Log> {
     let (head, text) = Text::open(input)?;
     let columns = Columns::find(&head)?;
     let header = columns.as_ref().and_then(Columns::declaration);
-    let logged = if head.lines().any(|line| server_log::is_timed(line).is_some()) {
-        server_log::read(text, header)?
-    } else if let Some(sheet) = Sheet::find(&head).filter(|_| columns.is_none() || header.is_some())
-    {
-        server_log::read(sheet.lines(text), header)?
-    } else if let Some(columns) = columns {
-        table::read(text, columns)?
-    } else {
+    // Under a header of just two names may be their columns, or a server's log.
+    let logged = match columns {
+        Some(columns) if header.is_none() => table::read(text, columns)?,
+        _ if head.lines().any(|line| server_log::is_timed(line).is_some()) => {
+            server_log::read(text, header)?
+        }
+        _ if let Some(sheet) = Sheet::find(&head) => server_log::read(sheet.lines(text), header)?,
+        Some(columns) => table::read(text, columns)?,
         // A server's first request may come after any number of other lines.
-        server_log::read(text, None)?
+        None => server_log::read(text, None)?,
     };
     logged.into_log()
 }

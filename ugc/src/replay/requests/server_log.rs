@@ -32,10 +32,11 @@ struct Part {
 struct Rest {
     other: Lines,
     connections: Lines,
-    /// With the index of their format.
-    untimed: (Lines, usize),
-    /// With what is wrong with the first.
-    malformed: (Lines, Option<Error>),
+    untimed: Lines,
+    /// The index of a format that they have.
+    untimed_format: usize,
+    malformed: Lines,
+    first_error: Option<Error>,
 }
 
 /// Whether the line's request has a duration. `None` if it has no request.
@@ -60,16 +61,14 @@ pub fn read(
             match &found.duration {
                 _ if found.is_connection => rest.connections.add(number),
                 None => {
-                    rest.untimed.0.add(number);
-                    rest.untimed.1 = format;
+                    rest.untimed.add(number);
+                    rest.untimed_format = format;
                 }
                 Some(duration) => match part.add(number, &found, duration) {
                     Ok(()) => count += 1,
                     Err(error) => {
-                        rest.malformed.0.add(number);
-                        rest.malformed
-                            .1
-                            .get_or_insert_with(|| error.context(format!("line {number}")));
+                        rest.malformed.add(number);
+                        rest.first_error.get_or_insert(error);
                     }
                 },
             }
@@ -94,7 +93,9 @@ pub fn read(
         return Err(rest.into_error());
     };
     let Part { logged, upstreams, .. } = parts.remove(best);
-    parts.iter().for_each(|part| part.lines.warn("in another format than the requests read"));
+    for part in parts {
+        part.lines.warn("in another format than the requests read");
+    }
     rest.warn();
     if upstreams.len() > 1 {
         log::warn!(
@@ -147,15 +148,15 @@ impl Rest {
     fn warn(&self) {
         self.other.warn("with no request");
         self.connections.warn("with a whole connection, such as a WebSocket");
-        self.untimed.0.warn("with no duration");
-        self.malformed.0.warn("with a malformed request");
+        self.untimed.warn("with no duration");
+        self.malformed.warn("with a malformed request");
     }
 
     /// Why the log has no request.
     fn into_error(self) -> Error {
-        let (untimed, format) = (self.untimed.0, &FORMATS[self.untimed.1]);
-        match self.malformed.1 {
-            Some(error) => error,
+        let (untimed, format) = (self.untimed, &FORMATS[self.untimed_format]);
+        match self.first_error {
+            Some(error) => error.context(format!("line {}", self.malformed.first)),
             None if untimed.count > 0 => anyhow!(
                 "line {}: it is {}, but no field is known to be a duration. {}",
                 untimed.first,

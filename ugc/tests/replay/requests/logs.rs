@@ -97,6 +97,8 @@ fn logs_with_exact_times_read_as_the_same_requests_in_a_table() {
         assert_eq!(ask("", file("", row)).stderr, "");
     }
     assert_reads_as_the_table(file(JMETER_HEADER, jmeter));
+    let with_its_line = |end, ms| format!("{end}\t{ms}ms\t{}", combined(end));
+    assert_reads_as_the_table(file("time\tduration\tline\n", with_its_line));
 }
 
 /// Envoy 1.40 wrote these, the last two in Istio's formats. By its own clock, the client sent the
@@ -144,7 +146,7 @@ fn each_kind_of_line_that_is_left_out_is_told() {
     let end = Timestamp::from_second(EPOCH as i64 + 20).unwrap();
     let chatter = "2026-03-01T14:00:00.1Z\tinfo\tready\n".repeat(10_000);
     for (lines, words) in [
-        (chatter, "10000 lines of the log with no request, from line 1 on"),
+        (chatter, "10000 lines of the log with no request, the first at line 1"),
         (istio(end, 900).replace("inbound|", "outbound|"), "1 line of the log with no inbound"),
         (istio(end, 900).replace(" 200 ", " 101 "), "with a whole connection"),
         (istio(end, 900).replace(r#""GET /a HTTP/1.1" 200"#, r#""- - -" 0"#), "whole connection"),
@@ -161,7 +163,7 @@ fn each_kind_of_line_that_is_left_out_is_told() {
         jmeter(end, 900).replace("OK", "\"Number of samples in transaction : 2, failing : 0\"");
     let log = file(&format!("{JMETER_HEADER}{sum}\n"), jmeter);
     assert_reads_as_the_table(&log);
-    assert!(ask("", log).stderr.contains("sum of a transaction, from line 2"));
+    assert!(ask("", log).stderr.contains("sum of a transaction, the first at line 2"));
 
     let gateway =
         file("", |end, ms| istio(end, ms).replace("inbound|80", &format!("outbound|{ms}")));

@@ -11,9 +11,9 @@ use std::{
 
 use serde_json::{Value, json};
 use ugc_tests::{
-    Child, Fields, Finished, Trace, build, cases, command, from_docs, scratch,
+    Child, Fields, Finished, Trace, build, cases, command, from_docs, run, scratch,
     servers::{Host, Server},
-    ugc, wait_until,
+    status_of, ugc, wait_until,
 };
 
 /// Read from its wrong end, over a second of this lies outside the pause, even in whole seconds.
@@ -119,16 +119,19 @@ impl Site {
 
         let start = (sent - MARGIN).duration_since(UNIX_EPOCH).unwrap();
         let start = format!("@{}.{:09}", start.as_secs(), start.subsec_nanos());
-        let start = ugc_tests::run(&mut command!("date", "-u", "-d", start, "+%FT%T.%NZ"));
+        let start = run(&mut command!("date", "-u", "-d", start, "+%FT%T.%NZ"));
         let [pause_ns, duration_ns, end_ns] =
             [MARGIN, elapsed, elapsed + 2 * MARGIN].map(|time| time.as_nanos() as u64);
+        // As the worker knows itself, and as it may log itself.
+        let pids = status_of(*self.server.pids().last().unwrap(), "NSpid").unwrap();
+        let pid: u32 = pids.split_whitespace().last().unwrap().parse().unwrap();
         let records = [
             json!({"type": "start", "schema": 1, "time": start.trim()}),
             json!({
-                "type": "gc", "pid": 1, "tid": 1, "comm": "app", "language": "java", "name": "full",
+                "type": "gc", "pid": pid, "tid": pid, "comm": "app", "language": "java", "name": "full",
                 "description": "full", "pause": true, "start_ns": pause_ns, "duration_ns": duration_ns,
             }),
-            json!({"type": "exit", "pid": 1, "comm": "app", "language": "java", "time_ns": end_ns}),
+            json!({"type": "exit", "pid": pid, "comm": "app", "language": "java", "time_ns": end_ns}),
         ];
         let recording = records.map(|record| format!("{record}\n")).concat();
         Measured { log: self.log_after(earlier, "wait="), recording, elapsed }
@@ -149,6 +152,7 @@ impl Measured {
     fn answer(&self, header: &str) -> Value {
         let trace = Trace::from(ask(&format!("{header}{}", self.log), &self.recording));
         let answer = trace.only("requests").clone();
+        assert_eq!(answer.number("untraced"), 0);
         // A server may round its times, and may note the end after the client has.
         let possible = LONG - Duration::from_millis(10)..self.elapsed + Duration::from_millis(500);
         let duration = Duration::from_nanos(answer.number("p99_ns"));

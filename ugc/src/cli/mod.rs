@@ -153,6 +153,8 @@ fn output_settings(arguments: &Arguments) -> output::Settings {
             None if arguments.command.is_empty() => Origin::Processes,
             None => Origin::Command,
         },
+        recording: (arguments.replay.first().filter(|path| path.as_os_str() != "-"))
+            .and_then(|path| path.canonicalize().ok()),
         format: arguments.format,
         file: arguments.output.clone(),
         owner: arguments.output.as_ref().and_then(|_| Invoker::from_sudo()),

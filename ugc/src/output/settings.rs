@@ -19,6 +19,8 @@ const MINIMUM_STALL: Duration = Duration::from_millis(10);
 #[derive(Clone, Default)]
 pub struct Settings {
     pub origin: Origin,
+    /// The file or folder from which these records can be replayed, if there is one.
+    pub recording: Option<PathBuf>,
     pub format: Format,
     /// `None` is stdout.
     pub file: Option<PathBuf>,

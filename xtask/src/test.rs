@@ -40,6 +40,7 @@ const MORE_PACKAGES: &[&str] = &[
     "libgc-dev",
     "nginx-light",
     "php-fpm",
+    "poppler-utils",
     "prometheus",
     "puma",
     "python3-yaml",

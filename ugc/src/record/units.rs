@@ -12,8 +12,12 @@ fn scaled(value: u64, step: f64, units: &[&str]) -> String {
     format!("{value:.decimals$} {}", units[unit])
 }
 
+/// `48.11 ms`, `600.0 s`, and from 1,000 s on as [`long_time`].
 pub fn time(nanoseconds: u64) -> String {
-    scaled(nanoseconds, 1000.0, &["ns", "us", "ms", "s"])
+    match nanoseconds {
+        ..1_000_000_000_000 => scaled(nanoseconds, 1000.0, &["ns", "us", "ms", "s"]),
+        _ => long_time(nanoseconds),
+    }
 }
 
 /// `45 s`, `12 min`, `3.5 h`.
@@ -93,8 +97,8 @@ mod tests {
     #[test]
     fn numbers_keep_four_digits() {
         assert_eq!(
-            [0, 999, 1234, 48_112_900, 7_200_000_000_000].map(time),
-            ["0 ns", "999 ns", "1.234 us", "48.11 ms", "7200 s"]
+            [0, 999, 1234, 48_112_900, 999_000_000_000, 21_601_000_000_000].map(time),
+            ["0 ns", "999 ns", "1.234 us", "48.11 ms", "999.0 s", "6.0 h"]
         );
         assert_eq!([512, 3 << 19].map(size), ["512 B", "1.500 MiB"]);
     }

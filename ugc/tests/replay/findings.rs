@@ -210,7 +210,7 @@ fn several_processes_get_one_table_first_with_the_worst_on_top() {
         "calm java 1 60 2.0% 0.1%",
         "leaky (3): Its live heap grows",
         "CPU time or its pauses in busy, calm.",
-        "longer trace to rule out a leak in busy, calm.",
+        "A leak is not ruled out in busy, calm.",
         "Too little was seen to judge 1 of the 2 processes of leaky.",
         "Summary of java process 3",
     ];
@@ -218,6 +218,33 @@ fn several_processes_get_one_table_first_with_the_worst_on_top() {
         parts.map(|part| summary.find(part).unwrap_or_else(|| panic!("{part}: {summary}")));
     assert!(places.is_sorted(), "{summary}");
     assert!(!replay("--brief", &host).stdout.contains("Summary of"));
+}
+
+#[test]
+fn after_six_hours_more_time_is_not_the_remedy() {
+    let hours = || Recording::lasting(21_601).process("shop").cpu(1, 500);
+    let one_size = |number| match number {
+        0 => json!({"kind": "major", "heap_before_bytes": 9, "heap_after_bytes": 5}),
+        _ => json!({}),
+    };
+    for (recording, lack) in [
+        (hours().plain_pauses(60 * SECOND, MS), "the trace has no sizes of its memory."),
+        (hours().pauses(60 * SECOND, MS, one_size), "that takes two sizes of its live heap"),
+    ] {
+        let summary = replay("-S", recording.lines()).words();
+        assert!(summary.contains("0.0% of 6.0 h"), "{summary}");
+        assert!(summary.contains(&format!("A leak is not ruled out: {lack}")), "{summary}");
+    }
+}
+
+#[test]
+fn the_figures_of_several_processes_say_what_they_are() {
+    let pool = (0..13).fold(Recording::lasting(42), |pool, _| {
+        pool.process("shop").cpu(1, 500).plain_pauses(SECOND, 20 * MS)
+    });
+    let summary = replay("-S --by service", pool.lines()).words();
+    assert!(summary.contains("its 13 processes stood still for a mean of 2.0%"), "{summary}");
+    assert!(summary.contains("counts and times are sums, shares are means"), "{summary}");
 }
 
 #[test]

@@ -23,7 +23,7 @@ const CHEAP_SHARE: f64 = 0.1;
 const IDLE_SHARE: f64 = 0.01;
 
 /// What an all-clear says if it does not cover leaks.
-pub const LEAK_UNTOLD: &str = "To tell whether it leaks takes a longer trace";
+pub const LEAK_UNTOLD: &str = "A leak is not ruled out";
 
 pub fn find(case: &Case, costs: &Costs) -> Finding {
     let (summary, stopped) = (&case.summary, costs.time_stopped());
@@ -47,15 +47,13 @@ pub fn find(case: &Case, costs: &Costs) -> Finding {
     remark(ALL_CLEAR, format!("Nothing is wrong: {cpu}{stopped}. {}.", memory(case)))
 }
 
-/// What was checked for a leak, or how long that would take.
+/// What was checked for a leak, or what that would take.
 fn memory(case: &Case) -> String {
     let parts = case.memory.main_parts();
     let (told, untold): (Vec<&Growth>, Vec<_>) =
         parts.iter().partition(|part| part.verdict != Verdict::Untold);
     if case.memory.leaks().is_none() {
-        let needs_collections = !case.meanings.memory.frees_at_once;
-        let with = if needs_collections { ", with collections that far apart" } else { "" };
-        return format!("{LEAK_UNTOLD}: at least {}{with}", long_time(MIN_SPAN_NS));
+        return format!("{LEAK_UNTOLD}: {}", lacking(case));
     }
     let went = told.iter().map(|part| {
         let [first, last] = [part.first_bytes, part.last.bytes].map(size);
@@ -64,6 +62,26 @@ fn memory(case: &Case) -> String {
     let unchecked = !untold.is_empty() || (parts.len() == 1 && case.memory.heap().is_some());
     let rest = if unchecked { "; other memory was not checked" } else { "" };
     format!("Its {}{rest}", Vec::from_iter(went).join(", and its "))
+}
+
+/// Why nothing can be said of a leak. More time is the remedy only while there has been little.
+fn lacking(case: &Case) -> String {
+    let (summary, least) = (&case.summary, long_time(MIN_SPAN_NS));
+    let each_ns = summary.whole_ns() / summary.processes.unwrap_or(1).max(1);
+    match case.memory.main_parts().first() {
+        _ if each_ns < MIN_SPAN_NS && summary.elapsed_ns >= MIN_SPAN_NS => {
+            format!("that takes a process that is traced for at least {least}")
+        }
+        _ if each_ns < MIN_SPAN_NS => {
+            let needs_collections = !case.meanings.memory.frees_at_once;
+            let with = if needs_collections { ", with collections that far apart" } else { "" };
+            format!("that takes a trace of at least {least}{with}")
+        }
+        Some(part) => {
+            format!("that takes two sizes of its {} at least {least} apart", part.source.name())
+        }
+        None => "the trace has no sizes of its memory".into(),
+    }
 }
 
 #[cfg(test)]

@@ -29,6 +29,7 @@ pub struct Costs {
     stopped_ns: u64,
     whole_ns: u64,
     elapsed_ns: u64,
+    processes: u64,
     /// The collector's CPU time and its process's. The first may be only that of the pauses.
     cpu: Option<(u64, u64)>,
     /// Whether the collector's CPU time is known in full, or at least not to matter.
@@ -61,6 +62,7 @@ impl Costs {
             stops,
             whole_ns: summary.whole_ns(),
             elapsed_ns: summary.elapsed_ns,
+            processes: summary.processes.unwrap_or(1),
             cpu,
             is_cpu_judged: summary.collector_cpu_ns.is_some() && cpu.is_some(),
             explicit_share,
@@ -159,7 +161,11 @@ impl Costs {
             ),
         };
         let stopped = percent(share(self.stopped_ns, self.whole_ns).min(1.0));
-        format!("it stood still for {stopped} of {elapsed}, and {how_long}{besides}")
+        let stood_still = match self.processes {
+            0 | 1 => "it stood still for".into(),
+            many => format!("its {many} processes stood still for a mean of"),
+        };
+        format!("{stood_still} {stopped} of {elapsed}, and {how_long}{besides}")
     }
 }
 

@@ -125,8 +125,8 @@ fn doubted(doubt: Doubt) -> (String, Option<Part>) {
             (text.into(), Some(Part::Floor))
         }
         Doubt::Touching => {
-            let text = "That is a leak, or a heap that is still being touched. To tell takes a \
-                        longer trace, with collections that give the heap's size";
+            let text = "That is a leak, or a heap that is still being touched. To tell takes growth \
+                        beyond the heap's size, and collections that give that size";
             (text.into(), None)
         }
     }

@@ -1,6 +1,7 @@
 //! Summaries as text.
 
 mod overview;
+pub mod shared;
 mod text;
 
-pub use self::overview::render;
+pub use self::{overview::render, text::OF_SEVERAL};

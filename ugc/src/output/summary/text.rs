@@ -7,14 +7,25 @@ use crate::{
         group::Service,
         units::{count, per_minute, percent, size, time, time_range},
     },
-    output::grid::{Grid, aligned, known, new as grid},
+    output::grid::{Grid, aligned, known, new as grid, paragraph},
     record::{Bucket, KindSummary, Summary},
     sys::text::{printable, word},
 };
 
+/// Names are shown up to this long in an overview. Each summary's title has the whole.
+const MAX_NAME_CHARACTERS: usize = 48;
 const BAR_WIDTH: u64 = 40;
 /// The column in which the tables of times and sizes say what a term means.
 const NOTES: usize = 3;
+
+/// What a service's figures are, if it has more than one process.
+pub const OF_SEVERAL: &str = "Of several processes, counts and times are sums, shares are means, \
+                              and memory is that of the worst.";
+
+pub fn name(summary: &Summary) -> String {
+    let name = Service::of(summary).full_name();
+    word(&name).chars().take(MAX_NAME_CHARACTERS).collect()
+}
 
 pub fn from_to(start_ns: u64, end_ns: u64) -> String {
     format!("from {:.3} s to {:.3} s", start_ns as f64 / 1e9, end_ns as f64 / 1e9)
@@ -44,6 +55,9 @@ pub fn title(s: &Summary) -> String {
 
 pub fn tables(summary: &Summary) -> String {
     let (mut text, lost_hits) = (String::new(), summary.lost_hits);
+    if summary.processes > Some(1) {
+        text += &format!("\n{}", paragraph("", OF_SEVERAL));
+    }
     if lost_hits > 0 {
         text += &format!(
             "\n  {lost_hits} events were lost: collections are missing from these figures.\n"

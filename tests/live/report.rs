@@ -1,24 +1,32 @@
 //! `--format html`, in Chromium.
 
+mod input;
+mod layout;
+mod period;
+
 use std::{
     fs::{self, File},
     io::{BufWriter, Write},
     path::{Path, PathBuf},
 };
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 use ugc_tests::{browser::Browser, command, run, runtimes::java::Jvm, scratch, ugc, watch};
 
 use crate::stalls::java;
 
 const MS: u64 = 1_000_000;
+const SECOND: u64 = 1000 * MS;
+const HOUR: u64 = 3600 * SECOND;
+/// A shell would split this name, and run a part of it.
+const RECORDING: &str = "it's $(exit 1) gc.jsonl";
 /// The first chart's area, which shows the pauses.
 const TIMELINE: &str = ".service .u-over";
 
 /// The page for a recording that starts at 14:00.
 fn page_of(dir: &TempDir, records: impl Iterator<Item = String>) -> PathBuf {
-    let [recording, page] = ["gc.jsonl", "gc.html"].map(|name| dir.path().join(name));
+    let [recording, page] = [RECORDING, "gc.html"].map(|name| dir.path().join(name));
     let start = json!({"type": "start", "schema": 1, "time": "2026-03-01T14:00:00Z", "wide": true});
     let mut file = BufWriter::new(File::create(&recording).unwrap());
     [start.to_string()]
@@ -39,6 +47,48 @@ fn pause(pid: u64, text: &str, start_ns: u64, duration_ns: u64) -> String {
          \"description\":{text},\"reason\":{text},\"kind\":\"major\",\
          \"heap_before_bytes\":{before},\"heap_after_bytes\":{after}}}"
     )
+}
+
+/// The records of a process that is traced from the start until `end_ns`, and makes `pauses`, each
+/// as its start and its length.
+fn process(
+    pid: u64,
+    service: &str,
+    end_ns: u64,
+    pauses: impl IntoIterator<Item = (u64, u64)>,
+) -> Vec<String> {
+    let first = json!({
+        "type": "process", "pid": pid, "comm": service, "language": "custom", "time_ns": 0,
+    });
+    let pause = |(start, length)| pause(pid, &format!("\"{service}\""), start, length);
+    let last = json!({"type": "exit", "pid": pid, "time_ns": end_ns});
+    let pauses = pauses.into_iter().map(pause);
+    [first.to_string()].into_iter().chain(pauses).chain([last.to_string()]).collect()
+}
+
+fn open(dir: &TempDir, records: impl IntoIterator<Item = String>) -> Browser {
+    Browser::open(&page_of(dir, records.into_iter()))
+}
+
+/// The lines of the first tile of this name.
+fn tile(browser: &mut Browser, name: &str) -> Vec<String> {
+    let tiles = browser.texts(".tile");
+    let tile = tiles.iter().find(|it| it.starts_with(&format!("{name}\n"))).unwrap();
+    tile.lines().skip(1).map(String::from).collect()
+}
+
+fn tooltip(browser: &mut Browser) -> String {
+    browser.texts("#tooltip").concat()
+}
+
+fn address(browser: &mut Browser) -> String {
+    browser.evaluate("location.hash").as_str().unwrap().into()
+}
+
+/// Opens the page as a link with this end would.
+fn visit(browser: &mut Browser, address: &str) {
+    browser.evaluate(&format!("history.replaceState(null, '', '{address}')"));
+    browser.reload();
 }
 
 /// Whether the first chart has a pixel in the colour that the style sheet now gives to `name`.
@@ -69,11 +119,15 @@ fn a_jvms_report_agrees_with_its_log_and_reads_in_light_dark_and_print() {
     let mut browser = Browser::open(&page);
 
     assert!(browser.texts(".service h2")[0].starts_with("Collect"));
-    let tile = browser.texts(".tiles span:first-child").iter().position(|name| name == "Pauses");
-    assert_eq!(browser.texts(".tiles b")[tile.unwrap()], jvm.pauses().len().to_string());
+    assert_eq!(tile(&mut browser, "Pauses")[0], jvm.pauses().len().to_string());
     assert!(!browser.texts(".findings li").is_empty());
     assert_eq!(browser.texts(".worst tbody tr").len(), 10);
     assert_eq!(browser.texts("figcaption b"), ["Pauses and stalls", "Heap", "Pauses by length"]);
+
+    let [from, to] = [0.1, 0.9].map(|across| browser.place_in(TIMELINE, across, 0.5));
+    browser.drag(from, to);
+    assert!(browser.texts(".period p")[0].contains("live trace, so no part of it can be replayed"));
+    browser.go(-1);
 
     assert!(contrast(&mut browser) > 150 && is_drawn_in(&mut browser, "major"));
     let dark = json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]});
@@ -83,10 +137,9 @@ fn a_jvms_report_agrees_with_its_log_and_reads_in_light_dark_and_print() {
     // Paper is white, and narrower than the window.
     let measure = "[charts[0].plot.width, getComputedStyle(document.body).color]";
     browser.evaluate(&format!("addEventListener('beforeprint', () => window.seen = {measure})"));
-    browser.call("Page.printToPDF", json!({}));
+    browser.print();
     let seen = browser.evaluate("seen");
     assert!(seen[0].as_u64().unwrap() <= 700 && seen[1] == "rgb(27, 34, 48)", "{seen}");
-    assert_eq!(browser.complaints, [] as [Value; 0]);
 }
 
 #[test]
@@ -98,7 +151,6 @@ fn it_shows_the_advice_the_reasons_and_the_settings() {
     assert!(browser.texts(".findings .advice")[0].contains("--max-semi-space-size="));
     assert!(browser.texts(".reasons td").contains(&"allocation failure".to_owned()));
     assert!(browser.texts(".settings code").iter().any(|it| it.starts_with("heap_limit_bytes=")));
-    assert_eq!(browser.complaints, [] as [Value; 0]);
 }
 
 #[test]
@@ -120,11 +172,11 @@ fn a_million_collections_fit_in_5_mb_and_the_worst_can_be_found_by_zoom_and_hove
 
     let section = browser.evaluate("page.worst[0].section");
     let timeline = TIMELINE.replace(".service", &format!("#service-{section}"));
-    browser.evaluate(&format!("document.querySelector('{timeline}').scrollIntoView()"));
+    browser.scroll_to(&timeline);
     let tooltip_at = |browser: &mut Browser, across| {
         let place = browser.place_in(&timeline, across, 0.1);
         browser.hover(place);
-        browser.texts("#tooltip").concat()
+        tooltip(browser)
     };
     let is_the_worst = |tooltip: String| {
         tooltip.starts_with("33 ms") && tooltip.contains("2026-03-01 19:00:00.000")
@@ -135,10 +187,9 @@ fn a_million_collections_fit_in_5_mb_and_the_worst_can_be_found_by_zoom_and_hove
     let [from, to] = [0.4, 0.8].map(|across| browser.place_in(&timeline, across, 0.5));
     browser.drag(from, to);
     assert!(is_the_worst(tooltip_at(&mut browser, 0.25)));
-    let reset = browser.place_in("button", 0.5, 0.5);
-    browser.drag(reset, reset);
+    browser.click("button + button");
+    browser.scroll_to(&timeline);
     assert!(is_the_worst(tooltip_at(&mut browser, 0.5)));
-    assert_eq!(browser.complaints, [] as [Value; 0]);
 }
 
 #[test]
@@ -153,7 +204,6 @@ fn text_from_a_target_stays_text() {
         assert!(browser.texts(selector)[0].contains(text), "{selector}");
     }
     assert_eq!(browser.evaluate("document.images.length"), 0);
-    assert_eq!(browser.complaints, [] as [Value; 0]);
 }
 
 #[test]

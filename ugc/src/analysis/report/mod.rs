@@ -1,5 +1,7 @@
 //! What the report shows: the worst services, a timeline of each, and the longest pauses of all.
 
+mod stops;
+mod stretch;
 mod timeline;
 mod worst;
 
@@ -7,7 +9,9 @@ use std::collections::BTreeMap;
 
 use self::worst::Worst;
 pub use self::{
-    timeline::{Label, Timeline},
+    stops::Label,
+    stretch::Stretch,
+    timeline::{Course, Timeline},
     worst::LongStop,
 };
 use super::{
@@ -15,6 +19,7 @@ use super::{
     by_runtime::ByRuntime,
     directory::Directory,
     group::{By, Group, Service},
+    slots::Slots,
     summary,
 };
 use crate::record::{Record, Summary};
@@ -33,6 +38,8 @@ pub struct Report {
     timelines: BTreeMap<Group, Timeline>,
     max_points: usize,
     worst: Worst,
+    /// The stretches in which nothing was traced.
+    pub untraced: Slots<Stretch>,
     /// Worst first.
     summaries: Vec<Summary>,
     /// The number of summaries that were not among the worst.
@@ -48,6 +55,7 @@ impl Report {
             timelines: BTreeMap::new(),
             max_points: MAX_POINTS,
             worst: Worst::default(),
+            untraced: Slots::default(),
             summaries: Vec::new(),
             omitted: 0,
             reached: Reached::new(),
@@ -67,21 +75,31 @@ impl Report {
             }
         }
         for group in self.groups.concerned_by(record) {
-            let limit =
+            self.max_points =
                 (POINTS_FOR_ALL / self.timelines.len().max(1)).clamp(MIN_POINTS, MAX_POINTS);
             if !self.timelines.contains_key(group) {
                 self.reached.extend(make_room(&mut self.timelines));
             }
-            self.timelines.entry(group.clone()).or_default().add(record, directory, limit);
+            self.timelines.entry(group.clone()).or_default().add(
+                record,
+                directory,
+                self.max_points,
+            );
         }
         if let Record::Exit(usage) = record {
             self.groups.remove_process(usage.pid).for_each(drop);
         }
     }
 
+    /// Marks a time in which ugc was not running.
+    #[expect(dead_code, reason = "no record tells of such a time yet")]
+    pub fn add_untraced(&mut self, from_ns: u64, length_ns: u64) {
+        self.untraced.add(from_ns, Stretch::of_one(from_ns, length_ns), MAX_POINTS);
+    }
+
     /// The bounds that have cost the charts something.
     pub fn reached(&self) -> Reached {
-        let timelines = self.sections().filter_map(|(_, timeline)| timeline?.reached);
+        let timelines = self.sections().filter_map(|(_, timeline)| timeline?.stops.reached);
         self.reached.iter().copied().chain(timelines).collect()
     }
 
@@ -90,6 +108,11 @@ impl Report {
         summary::rank(&mut self.summaries);
         self.omitted += self.summaries.len().saturating_sub(MAX_SERVICES);
         self.summaries.truncate(MAX_SERVICES);
+    }
+
+    /// Worst first.
+    pub fn summaries(&self) -> &[Summary] {
+        &self.summaries
     }
 
     /// Each summary with its timeline, worst first.
@@ -106,10 +129,11 @@ impl Report {
 
     /// Thins every series to half as many points as it could have. Returns false if that is too few.
     pub fn halve_points(&mut self) -> bool {
-        if self.max_points == 2 {
+        if self.max_points < 4 {
             return false;
         }
         self.max_points /= 2;
+        self.untraced.thin_to(self.max_points);
         for timeline in self.timelines.values_mut() {
             timeline.thin_to(self.max_points);
         }
@@ -126,7 +150,7 @@ fn make_room(timelines: &mut BTreeMap<Group, Timeline>) -> Option<Bound> {
     if timelines.len() < Bound::Timelines.limit() {
         return None;
     }
-    let (least, _) = timelines.iter().min_by_key(|(_, timeline)| timeline.lost_ns())?;
+    let (least, _) = timelines.iter().min_by_key(|(_, timeline)| timeline.stops.lost_ns)?;
     timelines.remove(&least.clone());
     Some(Bound::Timelines)
 }

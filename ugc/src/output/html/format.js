@@ -1,15 +1,12 @@
 // The page's data, and its numbers and times as people read them.
-/* exported page, byId, element, duration, size, percent, growth, count, seconds, clock, moment */
-/* exported timeLeft */
 'use strict';
 
 /** @param {string} id one that page.html has */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 /** @type {Page} */
 const page = JSON.parse(String(byId('data').textContent));
-const DAY_MS = 86400000;
-/** The time axis counts from the midnight before the trace, so that its ticks are round times. */
-const startInDayMs = page.clock.length > 0 ? page.clock[0][1] % DAY_MS : 0;
+const MS = 1e6;
+const SECOND = 1e9;
 
 /**
  * Strings become text nodes, so nothing that a target has named can become markup.
@@ -24,6 +21,15 @@ function element(selector, ...children) {
   return made;
 }
 
+/**
+ * Text whose lines do not break inside a `file:line`, a time or a flag, unless that fits no line.
+ * @param {string} text
+ */
+function wrapped(text) {
+  const parts = text.split(/(\(?[^\s/(]{1,80}:\d\S*|\B-\S+)/);
+  return element('span', ...parts.map((it, at) => (at % 2 ? element('span.word', it) : it)));
+}
+
 /** @type {(value: number | undefined | null, step: number, units: string[]) => string} */
 function scaled(value, step, units) {
   if (value === undefined || value === null) return '–';
@@ -34,6 +40,7 @@ function scaled(value, step, units) {
 
 /** @param {number | undefined | null} ns */
 function duration(ns) {
+  if (ns && ns >= 48 * 3600e9) return scaled(ns / 86400e9, 1, ['days']);
   if (ns && ns >= 120e9) return scaled(ns / 60e9, 60, ['min', 'h']);
   return scaled(ns, 1000, ['ns', 'µs', 'ms', 's']);
 }
@@ -54,34 +61,72 @@ function growth(bytesPerSecond) {
     : `${rate > 0 ? '+' : '−'}${Math.abs(rate).toFixed(1)} MiB/min`;
 }
 
-/** @param {Summary} summary */
-function timeLeft({ seconds_to_limit_range: range }) {
-  if (range === undefined) return '';
-  return `reached in ${range.map((left) => (left ? duration(left * 1e9) : '0')).join(' to ')}`;
-}
+/** @param {number[]} numbers */
+const sum = (numbers) => numbers.reduce((all, number) => all + number, 0);
+
+/** @type {(packed: PackedStretch) => Stretch} */
+const unpackStretch = ([from, length, number, total, longest]) => {
+  return { from, to: from + length, count: number, total, longest };
+};
 
 /**
- * A time in the trace, as a place on the time axis.
+ * What the system's clock read at a time in the trace, in milliseconds since 1970, or else NaN.
  * @param {number} ns
  */
-const seconds = (ns) => startInDayMs / 1e3 + ns / 1e9;
-
-/**
- * A place on the time axis as `YYYY-MM-DD hh:mm:ss.mmm` in UTC, if the recording gives its time.
- * @param {number} place
- */
-function dated(place) {
-  if (page.clock.length === 0) return '';
-  const [ns, ms] = page.clock.filter(([from]) => seconds(from) <= place).pop() || page.clock[0];
-  const date = new Date(Math.round(ms + (place - seconds(ns)) * 1e3));
-  return Number.isNaN(date.getTime()) ? '' : date.toISOString().slice(0, -1).replace('T', ' ');
+function clockAt(ns) {
+  const [from, ms] = page.clock.filter(([it]) => it <= ns).pop() || page.clock[0] || [NaN, NaN];
+  return ms + (ns - from) / MS;
 }
 
-/** @type {(place: number, step: number) => string} */
-function clock(place, step) {
-  const [from, to] = step >= 6 * 3600 ? [5, 16] : [11, step < 1 ? 23 : 19];
-  return dated(place).slice(from, to) || `${Number(place.toFixed(3))} s`;
+/**
+ * The first time in the trace at which the clock read this or later, or else NaN.
+ * @param {number} ms
+ */
+function firstReaches(ms) {
+  const times = page.clock.map(([ns, from]) => ns + Math.max(ms - from, 0) * MS);
+  const [first = NaN] = times.filter((ns, at) => ns < (page.clock[at + 1] || [Infinity])[0]);
+  return first;
+}
+
+/**
+ * `YYYY-MM-DD` and `hh:mm:ss.mmm` in UTC, or without a clock only the seconds from the start.
+ * @param {number} ns
+ */
+function dateAndTime(ns) {
+  const date = new Date(Math.round(clockAt(ns)));
+  if (Number.isNaN(date.getTime())) return ['', `${Number((ns / SECOND).toFixed(3))} s`];
+  return date.toISOString().slice(0, -1).split('T');
 }
 
 /** @param {number} ns */
-const moment = (ns) => dated(seconds(ns)) || `${(ns / 1e9).toFixed(3)} s`;
+const moment = (ns) => dateAndTime(ns).join(' ').trim();
+
+/** @param {Period} period */
+function periodName({ from, to }) {
+  const [[firstDate, first], [lastDate, last]] = [from, to].map(dateAndTime);
+  const name = `${firstDate} ${first} to ${lastDate === firstDate ? '' : `${lastDate} `}${last}`;
+  return firstDate ? `${name.replace(/\.000/g, '')} UTC` : name.trim();
+}
+
+/**
+ * The times in a period at which the clock read a multiple of `step`.
+ * @type {(period: Period, step: number) => number[]}
+ */
+function roundTimes({ from, to }, step) {
+  const [ms, stepMs] = [clockAt(from) || from / MS, step / MS];
+  const first = from + (Math.ceil(ms / stepMs) * stepMs - ms) * MS;
+  return Array.from({ length: Math.floor((to - first) / step) + 1 }, (_, at) => first + at * step);
+}
+
+/**
+ * The first tick of each day has its date.
+ * @type {(ticks: number[], step: number) => string[]}
+ */
+function tickNames(ticks, step) {
+  const all = ticks.map(dateAndTime);
+  return all.map(([date, time], at) => {
+    if (!date) return time;
+    const short = time.slice(0, step < SECOND ? 12 : step < 60 * SECOND ? 8 : 5);
+    return at > 0 && date === all[at - 1][0] ? short : `${short}\n${date}`;
+  });
+}

@@ -3,11 +3,12 @@
 //! The page is a fixed script, and one block of JSON that the script draws. Text from a target is
 //! only ever in that block, and the script sets it only as text.
 
+mod findings;
 mod text;
 mod timeline;
 mod worst;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, path::Path};
 
 use serde_json::{Value, json};
 
@@ -15,17 +16,22 @@ use self::text::{shown, shown_frame};
 use super::{
     encoder::{Encoder, put},
     json,
-    settings::Settings,
+    settings::{Origin, Settings},
+    summary::OF_SEVERAL,
 };
 use crate::{
     analysis::{
+        By,
         directory::Directory,
         group::Service,
         report::{Report, Timeline},
+        units::time_range,
     },
     record::{
-        Config, KindSummary, ReasonSummary, Record, Span, Summary, TriggerSummary, WallClock,
+        Config, Finding, KindSummary, Limit, ReasonSummary, Record, Span, Summary, TriggerSummary,
+        WallClock,
     },
+    sys::text::is_unsafe,
 };
 
 /// With the scripts, this keeps the page under 5 MB.
@@ -38,25 +44,40 @@ const MAX_SETTINGS: usize = 64;
 pub struct Page {
     clock: WallClock,
     report: Report,
+    /// The `Source` of page.d.ts.
+    source: Value,
     has_opened: bool,
 }
 
 impl Page {
     pub fn new(settings: &Settings) -> Self {
-        Self { clock: WallClock::default(), report: Report::new(settings.by), has_opened: false }
+        // The page offers a command with this path, so it must survive being shown and copied.
+        let path = settings.recording.as_deref().and_then(Path::to_str);
+        let source = json!({
+            "path": path.filter(|path| !path.contains(is_unsafe)),
+            "is_live": settings.origin != Origin::Recording,
+            "is_by_process": settings.by == By::Process,
+        });
+        let report = Report::new(settings.by);
+        Self { clock: WallClock::default(), report, source, has_opened: false }
     }
 
     /// The page's data as JSON. The charts are thinned until it fits in [`MAX_DATA_BYTES`].
     fn data(&mut self) -> Vec<u8> {
         loop {
             let services = self.report.sections().map(|(summary, timeline)| {
-                section(summary, timeline.unwrap_or(&Timeline::default()))
+                let findings = findings::of_section(summary, self.report.summaries());
+                section(summary, findings, timeline.unwrap_or(&Timeline::default()))
             });
             let steps =
                 self.clock.steps().map(|it| (it.time_ns, it.time.as_microsecond() as f64 / 1e3));
             let data = json!({
                 "clock": Vec::from_iter(steps),
                 "version": env!("CARGO_PKG_VERSION"),
+                "source": self.source,
+                "findings": findings::leading(self.report.summaries()),
+                "untraced": Vec::from_iter(self.report.untraced.iter().map(timeline::stretch)),
+                "of_several": OF_SEVERAL,
                 "omitted": self.report.omitted,
                 "services": Vec::from_iter(services),
                 "worst": worst::describe(&self.report),
@@ -72,7 +93,7 @@ impl Page {
     }
 }
 
-fn section(s: &Summary, timeline: &Timeline) -> Value {
+fn section(s: &Summary, findings: Vec<Finding>, timeline: &Timeline) -> Value {
     let costliest = |kinds: &[KindSummary], note: fn(&KindSummary) -> &'static str| {
         let mut kinds = Vec::from_iter(kinds);
         kinds.sort_by_key(|kind| std::cmp::Reverse(kind.total_ns));
@@ -87,6 +108,7 @@ fn section(s: &Summary, timeline: &Timeline) -> Value {
         language: shown(&s.language).into(),
         service: shown(&Service::of(s).full_name()).into(),
         pod_namespace: None,
+        findings,
         kinds: costliest(&s.kinds, |kind| if kind.pause { "" } else { " (no pause)" }),
         stalls: costliest(
             &s.stalls,
@@ -107,8 +129,14 @@ fn section(s: &Summary, timeline: &Timeline) -> Value {
     };
     let settings = s.config.values().take(MAX_SETTINGS);
     let settings = settings.map(|(name, value)| [shown(&name), shown(&value.to_string())]);
+    let of_heap = s.config.heap_limit_bytes.filter(|_| s.limit != Some(Limit::Heap));
+    let limits = [s.limit.zip(s.limit_bytes), of_heap.map(|bytes| (Limit::Heap, bytes))];
+    let time_left = s.seconds_to_limit_range.map(|range| time_range(range.map(|it| it as f64)));
     json!({
         "summary": summary,
+        "has_alarm": s.has_alarm(),
+        "limits": Vec::from_iter(limits.into_iter().flatten()),
+        "time_left": time_left.map(|range| format!("reached in {range}")),
         "settings": Vec::from_iter(settings),
         "longest_ns": s.longest_stop_ns(),
         "timeline": timeline::describe(timeline),
@@ -153,7 +181,14 @@ impl Encoder for Page {
                 library = include_str!("vendor/uPlot.iife.min.js"),
                 script = concat!(
                     include_str!("format.js"),
+                    include_str!("period.js"),
+                    include_str!("stops.js"),
+                    include_str!("plot.js"),
+                    include_str!("input.js"),
                     include_str!("charts.js"),
+                    include_str!("heap.js"),
+                    include_str!("tables.js"),
+                    include_str!("service.js"),
                     include_str!("page.js")
                 ),
             ),

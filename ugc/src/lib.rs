@@ -14,6 +14,7 @@ mod bpf;
 pub mod cli;
 pub mod code;
 mod collect;
+mod history;
 mod launch;
 mod output;
 pub mod probe;

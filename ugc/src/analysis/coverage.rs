@@ -1,5 +1,8 @@
 //! The time that a set of spans covers. Where they nest or overlap, it counts once.
 
+use super::sums::add;
+use crate::record::Span;
+
 /// Bounds memory: beyond this many stretches, the older half are merged in pairs.
 const MAX_STRETCHES: usize = 512;
 
@@ -17,9 +20,24 @@ struct Stretch {
 pub struct Coverage {
     /// In order, and disjoint.
     stretches: Vec<Stretch>,
+    /// The time and the CPU time of totals, which have no place in time.
+    thinned: [u64; 2],
 }
 
 impl Coverage {
+    pub fn add_span(&mut self, span: &Span) {
+        let cpu = span.facts.cpu_ns.unwrap_or(0);
+        let Some(totals) = &span.totals else { return self.add(span.start_ns, span.end_ns(), cpu) };
+        let time = span.duration_ns.saturating_sub(totals.overlap_ns);
+        let cpu = u128::from(cpu) * u128::from(time) / u128::from(span.duration_ns.max(1));
+        self.add_thinned(time);
+        add(&mut self.thinned[1], cpu as u64);
+    }
+
+    pub fn add_thinned(&mut self, time: u64) {
+        add(&mut self.thinned[0], time);
+    }
+
     /// Adds a span in which the process used `cpu`. Spans come roughly in the order of their ends.
     pub fn add(&mut self, start: u64, end: u64, cpu: u64) {
         let new = Stretch { start, end, covered: end - start, cpu };
@@ -61,11 +79,11 @@ impl Coverage {
     }
 
     pub fn time(&self) -> u64 {
-        self.stretches.iter().fold(0, |sum, stretch| sum.saturating_add(stretch.covered))
+        self.stretches.iter().fold(self.thinned[0], |sum, it| sum.saturating_add(it.covered))
     }
 
     pub fn cpu(&self) -> u64 {
-        self.stretches.iter().fold(0, |sum, stretch| sum.saturating_add(stretch.cpu))
+        self.stretches.iter().fold(self.thinned[1], |sum, it| sum.saturating_add(it.cpu))
     }
 }
 

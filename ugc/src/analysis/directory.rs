@@ -22,6 +22,7 @@ pub struct Owner {
     pub service: Service,
     pub cpus: Option<u64>,
     pub ns_pid: Option<u32>,
+    pub start_ticks: Option<u64>,
     pub meanings: &'static Meanings,
 }
 
@@ -63,6 +64,7 @@ impl Directory {
             service: self.service(pid, comm),
             cpus: self.process(pid).and_then(|process| process.cpus),
             ns_pid: self.process(pid).and_then(|process| process.ns_pid),
+            start_ticks: self.process(pid).and_then(|process| process.start_ticks),
             meanings: self.meanings(language),
         }
     }

@@ -3,6 +3,7 @@
 use hdrhistogram::Histogram;
 
 use super::sums::add;
+use crate::record::Span;
 
 #[derive(Clone)]
 pub struct Durations {
@@ -24,20 +25,33 @@ impl Default for Durations {
 
 impl Durations {
     pub fn add(&mut self, duration: u64) {
-        self.count += 1;
-        add(&mut self.total, duration);
-        self.squares += (duration as f64).powi(2);
-        (self.min, self.max) = (self.min.min(duration), self.max.max(duration));
-        if self.histogram.record(duration).is_err() {
-            self.histogram.saturating_record(duration);
+        self.add_exact(1, duration, [duration; 2]);
+        self.add_to_histogram((duration, 1));
+    }
+
+    /// Of totals, the quantiles are only as exact as their buckets.
+    pub fn add_span(&mut self, span: &Span) {
+        let Some(totals) = &span.totals else { return self.add(span.duration_ns) };
+        self.add_exact(span.count(), span.duration_ns, [totals.min_ns, totals.max_ns]);
+        totals.durations().for_each(|alike| self.add_to_histogram(alike));
+    }
+
+    fn add_exact(&mut self, count: u64, total: u64, [min, max]: [u64; 2]) {
+        self.count += count;
+        add(&mut self.total, total);
+        (self.min, self.max) = (self.min.min(min), self.max.max(max));
+    }
+
+    fn add_to_histogram(&mut self, (duration, count): (u64, u64)) {
+        self.squares += (duration as f64).powi(2) * count as f64;
+        if self.histogram.record_n(duration, count).is_err() {
+            self.histogram.saturating_record_n(duration, count);
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.count += other.count;
-        add(&mut self.total, other.total);
+        self.add_exact(other.count, other.total, [other.min, other.max]);
         self.squares += other.squares;
-        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
         self.histogram.add(&other.histogram).expect("a histogram grows to hold what is added");
     }
 

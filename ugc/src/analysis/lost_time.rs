@@ -35,6 +35,12 @@ impl LostTime {
         if !span.blocks_program() {
             return;
         }
+        if span.totals.is_some() {
+            return match span.pause {
+                true => self.stopped.add_span(span),
+                false => self.add_thread_stall(span.duration_ns),
+            };
+        }
         let (start_ns, end_ns) = (span.start_ns, span.end_ns());
         let earlier = self.ongoing.remove(&span.tid);
         let is_kept = !span.has_ended() && self.ongoing.len() < MAX_ONGOING;

@@ -15,11 +15,14 @@ pub mod group;
 mod lost_time;
 pub mod memory;
 pub mod metrics;
+mod predecessor;
 pub mod report;
 pub mod requests;
 mod slots;
+pub mod standing;
 pub mod summary;
 mod sums;
+pub mod thinning;
 pub mod top;
 
 pub use self::group::By;

@@ -200,6 +200,7 @@ impl Target {
                 ns_pid: (ids.depth > 0).then_some(ids.inner),
                 service: service.name.clone(),
                 ppid: *ppid,
+                start_ticks: Some(self.process.start_ticks()),
                 unit: service.unit.clone(),
                 pod: service.pod.as_ref().map(|pod| pod.name.clone()),
                 pod_namespace: service.pod.as_ref().map(|pod| pod.namespace.as_str().into()),

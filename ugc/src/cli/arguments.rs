@@ -10,6 +10,7 @@ use clap::{ArgAction, ArgGroup, Parser, builder::NonEmptyStringValueParser, valu
 use crate::{
     analysis::By,
     bpf::LinkKind,
+    history,
     output::{Condition, Format, Rows},
     replay::Moment,
     runtime::{
@@ -30,7 +31,8 @@ Examples:
   ugc --why -M 50 4121              why the long pauses were long
   ugc --explicit --stack 4121       which line calls System.gc()
   ugc --top                         a live ranking of processes by time stopped
-  ugc --format json -o gc.jsonl     record, to read later with --replay or --compare";
+  ugc --format json -o gc.jsonl     record, to read later with --replay or --compare
+  ugc --history DIR -M 100          keep a history, to read with --replay DIR --since 03:12";
 
 const TERMS: &str = "\
 A pause is a time for which a collection stops the program. A stall is time that the program loses \
@@ -88,16 +90,25 @@ pub struct Arguments {
     #[arg(long, help_heading = WHAT)]
     pub(super) list: bool,
 
-    /// Don't trace: read a recording made with --format json (- is stdin)
+    /// Keep a history in DIR, whatever the rows show, to read with --replay DIR
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["recordings", "list", "ebpf"], help_heading = RECORDINGS)]
+    pub(super) history: Option<PathBuf>,
+
+    /// The most that the history may take, such as 4M or 2G
+    #[arg(long, value_name = "SIZE", default_value = "256M", value_parser = history_size, requires = "history", help_heading = RECORDINGS)]
+    pub(super) history_size: u64,
+
+    /// Don't trace: read a recording made with --format json (- is stdin), or the DIR of --history
     #[arg(long, value_name = "FILE", help_heading = RECORDINGS)]
     pub(super) replay: Vec<PathBuf>,
 
-    /// Replay from T on: a date and time (RFC 3339), or an offset into the recording (90, 5m)
-    #[arg(long, value_name = "T", requires = "recordings", conflicts_with = "duration", help_heading = RECORDINGS)]
+    /// Replay from T on: a local time (03:12, '2027-01-02 03:12'), a time ago (-2h), RFC 3339,
+    /// or an offset into the recording (90, 5m)
+    #[arg(long, value_name = "T", allow_hyphen_values = true, requires = "recordings", conflicts_with = "duration", help_heading = RECORDINGS)]
     pub(super) since: Option<Moment>,
 
     /// Replay up to T
-    #[arg(long, value_name = "T", requires = "recordings", help_heading = RECORDINGS)]
+    #[arg(long, value_name = "T", allow_hyphen_values = true, requires = "recordings", help_heading = RECORDINGS)]
     pub(super) until: Option<Moment>,
 
     /// Compare two recordings, and say for each service whether it got better
@@ -293,6 +304,13 @@ fn seconds(text: &str) -> Result<Duration, String> {
 fn interval(text: &str) -> Result<Duration, String> {
     let is_long_enough = |&time: &Duration| time >= Duration::from_millis(10);
     Some(seconds(text)?).filter(is_long_enough).ok_or_else(|| "give at least 10ms".into())
+}
+
+/// Units are powers of 1024, however they are spelt.
+fn history_size(text: &str) -> Result<u64, String> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    let bytes = bytes.filter(|&bytes| bytes >= history::MIN_BYTES);
+    bytes.ok_or_else(|| "give a size of at least 1M, such as 4M or 2G".into())
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

@@ -12,6 +12,7 @@ use clap::{CommandFactory, Parser, error::ErrorKind};
 pub use self::arguments::Arguments;
 use crate::{
     analysis::By,
+    history,
     output::{self, Condition, Destination, Format, Origin, Rows},
     probe::Wants,
     replay::{self, Question},
@@ -80,6 +81,8 @@ impl Invocation {
                 follow,
                 is_wide,
                 duration,
+                history: (arguments.history)
+                    .map(|folder| history::Settings { folder, max_bytes: arguments.history_size }),
                 link_kind: arguments.attach,
                 verbose,
             }),
@@ -100,7 +103,7 @@ impl Invocation {
 /// Refuses the combinations of options that clap's own rules cannot express.
 fn check(arguments: &Arguments) -> Result<(), String> {
     if arguments.replay.len() > 1 {
-        return Err("--replay takes one recording: replay them one by one".into());
+        return Err("--replay takes one recording or history: replay them one by one".into());
     }
     if arguments.top && arguments.output.as_deref().is_some_and(Destination::is_the_screen) {
         return Err("with --top, rows on the screen would go over the view: give -o a file".into());
@@ -164,7 +167,8 @@ fn output_settings(arguments: &Arguments) -> output::Settings {
         conditions: arguments.conditions.clone(),
         count: arguments.count,
         quiet: arguments.quiet,
-        timestamps: arguments.timestamp,
+        // Seconds since the start of a trace say nothing in a history of many.
+        timestamps: arguments.timestamp || arguments.replay.iter().any(|path| path.is_dir()),
         details: arguments.details,
         why: arguments.why || arguments.conditions.iter().any(Condition::needs_why),
         stacks: arguments.stack || arguments.format == Format::Folded,
@@ -186,6 +190,7 @@ fn output_settings(arguments: &Arguments) -> output::Settings {
         interval: arguments.interval,
         top: arguments.top,
         listen: arguments.listen,
+        keeps_history: arguments.history.is_some(),
         meanings: runtime::ALL.iter().map(|it| (it.language(), it.meanings())).collect(),
     }
 }
@@ -194,11 +199,10 @@ fn output_settings(arguments: &Arguments) -> output::Settings {
 fn wants(output: &output::Settings, is_wide: bool) -> Wants {
     let facts = output.details
         || output.format != Format::Text
-        || output.summary
         || output.top
         || output.stacks
         || output.explicit_only
-        || output.listen.is_some()
+        || output.needs_evidence()
         || output.conditions.iter().any(Condition::needs_facts);
     let (rows, why) = (output.rows(is_wide), output.why || output.needs_evidence());
     Wants {

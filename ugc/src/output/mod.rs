@@ -26,7 +26,7 @@ mod table;
 mod top;
 mod unended;
 
-use std::{mem, sync::Arc};
+use std::{mem, sync::Arc, time::Duration};
 
 use anyhow::Result;
 
@@ -46,7 +46,7 @@ use crate::{
         directory::Directory,
         summary::{Batch, Summaries},
     },
-    record::{Class, Record, Span, Start},
+    record::{Class, Gap, Record, Span, Start, units},
     sys::diagnostics,
 };
 
@@ -63,6 +63,8 @@ pub struct Report {
     top: Option<Top>,
     shown: u64,
     lost: u64,
+    /// The longest span that might have been shown, had it not been thinned.
+    longest_without_row: Option<u64>,
     has_summarised: bool,
 }
 
@@ -95,6 +97,7 @@ impl Report {
             top: settings.top.then(|| Top::new(settings.origin != Origin::Command, settings.by)),
             shown: 0,
             lost: 0,
+            longest_without_row: None,
             has_summarised: false,
             settings,
         })
@@ -127,6 +130,8 @@ impl Report {
         match record {
             Record::Span(span) if span.has_ended() => self.write_span(record, span),
             Record::Span(_) if !self.meets_conditions(record) => {}
+            Record::Totals(totals) => self.write_totals(totals),
+            Record::Tick(_) => {}
             Record::Start(start) if self.settings.is_filtered() => {
                 self.stream.note(&Record::Start(Start { filtered: Some(true), ..start.clone() }));
             }
@@ -142,7 +147,27 @@ impl Report {
                 self.lost
             );
         }
+        if let Record::Gap(gap @ Gap { start_ns: Some(_), .. }) = record {
+            log::warn!("{}", gap.text);
+        }
         self.write_summaries(&summaries);
+    }
+
+    /// Totals fit only the formats that add up, and no filter can tell which of their spans to count.
+    fn write_totals(&mut self, totals: &Span) {
+        let settings = &self.settings;
+        let has_row = totals.is_collection() || settings.has_row_for(totals);
+        let is_long_enough = Some(Duration::from_nanos(totals.longest_ns())) >= settings.minimum;
+        match settings.format {
+            Format::Json if !settings.is_filtered() => self.stream.span(totals, &[]),
+            _ if !has_row || !is_long_enough || settings.hide_rows => {}
+            Format::Folded if !settings.is_filtered() => {
+                let renamed =
+                    self.name_in_table(totals).map(|comm| Span { comm, ..totals.clone() });
+                self.stream.span(renamed.as_ref().unwrap_or(totals), &[]);
+            }
+            _ => self.longest_without_row = self.longest_without_row.max(Some(totals.longest_ns())),
+        }
     }
 
     fn meets_conditions(&mut self, record: &Record) -> bool {
@@ -220,6 +245,12 @@ impl Report {
     pub fn finish(&mut self) {
         self.top = None;
         self.row_filter.finish();
+        if let Some(longest) = self.longest_without_row.map(units::time) {
+            log::warn!(
+                "the history has thinned pauses or stalls of up to {longest} to totals, so not all \
+                 are shown. A summary counts them"
+            );
+        }
         if let Some(summaries) = self.summaries.take() {
             self.write_summaries(&summaries.finish());
             if !self.has_summarised {
@@ -251,7 +282,7 @@ impl Report {
     /// Whether rows are the only sink. Only then may the trace wait for their reader, because no
     /// other sink would go without records meanwhile.
     pub fn has_only_rows(&self) -> bool {
-        self.metrics.is_none() && self.top.is_none()
+        self.metrics.is_none() && self.top.is_none() && !self.settings.keeps_history
     }
 }
 

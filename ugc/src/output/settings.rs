@@ -51,6 +51,7 @@ pub struct Settings {
     pub interval: Option<Duration>,
     pub top: bool,
     pub listen: Option<SocketAddr>,
+    pub keeps_history: bool,
     pub meanings: MeaningsByLanguage,
 }
 
@@ -92,8 +93,10 @@ impl Settings {
     /// False for the spans that a recording may hold, but that count only with an option.
     pub fn asks_for(&self, record: &Record) -> bool {
         match record {
-            Record::Span(span) if span.is_concurrent_work() => self.concurrent,
-            Record::Span(span) if span.stall_kind() == Some(StallKind::Stop) => self.all_stops,
+            Record::Span(span) | Record::Totals(span) => match span.stall_kind() {
+                Some(StallKind::Stop) => self.all_stops,
+                _ => self.concurrent || !span.is_concurrent_work(),
+            },
             _ => true,
         }
     }
@@ -101,14 +104,12 @@ impl Settings {
     /// `record` as the outputs take it. Concurrent work is a collection only with `--concurrent`.
     /// Without that it is a `cycle` if it has the heap's sizes, which verdicts need.
     pub fn view_of<'a>(&self, record: &'a Record) -> Option<Cow<'a, Record>> {
-        let as_class =
-            |class, span: &Span| Cow::Owned(Record::Span(Span { class, ..span.clone() }));
+        let as_class = |class, span: &Span| Cow::Owned(Span { class, ..span.clone() }.into());
         match record {
-            Record::Span(span) if span.is_concurrent_work() && self.concurrent => {
-                Some(as_class(Class::Collection, span))
-            }
-            Record::Span(span) if span.is_concurrent_work() => {
-                span.facts.heap_after_bytes.map(|_| as_class(Class::Cycle, span))
+            Record::Span(span) | Record::Totals(span) if span.is_concurrent_work() => {
+                let class = if self.concurrent { Class::Collection } else { Class::Cycle };
+                let is_wanted = self.concurrent || span.facts.heap_after_bytes.is_some();
+                is_wanted.then(|| as_class(class, span))
             }
             _ => self.asks_for(record).then_some(Cow::Borrowed(record)),
         }
@@ -116,14 +117,14 @@ impl Settings {
 
     /// Whether verdicts are drawn from the records, now or in a replay, or by whoever scrapes them.
     pub fn needs_evidence(&self) -> bool {
-        self.summary || self.format == Format::Json || self.listen.is_some()
+        self.summary || self.format == Format::Json || self.listen.is_some() || self.keeps_history
     }
 
     /// Whether `stall` gets a row, if it passes the filters. The width of a flame graph is the time in
     /// pauses, so that has stalls only on request.
     pub fn has_row_for(&self, stall: &Span) -> bool {
         let is_long =
-            Duration::from_nanos(stall.duration_ns) >= self.minimum.unwrap_or(MINIMUM_STALL);
+            Duration::from_nanos(stall.longest_ns()) >= self.minimum.unwrap_or(MINIMUM_STALL);
         stall.is_stall()
             && (self.stalls || (is_long && matches!(self.format, Format::Text | Format::Csv)))
     }

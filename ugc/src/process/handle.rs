@@ -50,6 +50,10 @@ impl Process {
         self.pid
     }
 
+    pub fn start_ticks(&self) -> u64 {
+        self.start_ticks
+    }
+
     pub(super) fn read(&self, name: &str) -> io::Result<Vec<u8>> {
         read_in(&self.handle()?.dir, name)
     }

@@ -2,7 +2,7 @@
 
 use super::{
     stack::Stack,
-    values::{Bottleneck, Kind},
+    values::{Bottleneck, Kind, Pool, SizePool},
 };
 
 /// When a row of the table has a fact. JSON and trace events have them all, and CSV all but lists.
@@ -39,13 +39,25 @@ pub enum Domain {
 /// A type that a fact can have. Its default value means that the fact is not known.
 pub trait FactType: Default + PartialEq {
     /// `None` for a list.
-    fn domain() -> Option<Domain>;
+    fn domain() -> Option<Domain> {
+        None
+    }
 
-    fn scalar(&self) -> Option<Scalar<'_>>;
+    fn scalar(&self) -> Option<Scalar<'_>> {
+        None
+    }
 
     fn is_unknown(&self) -> bool {
         *self == Self::default()
     }
+
+    /// Whether two spans with these values may be added up. An amount need only be known of both.
+    fn is_like(&self, other: &Self) -> bool {
+        self == other
+    }
+
+    /// Adds an amount, and leaves any other value as it is.
+    fn add(&mut self, _: &Self) {}
 }
 
 impl FactType for Option<u64> {
@@ -55,6 +67,14 @@ impl FactType for Option<u64> {
 
     fn scalar(&self) -> Option<Scalar<'_>> {
         self.map(Scalar::Integer)
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        self.is_some() == other.is_some()
+    }
+
+    fn add(&mut self, other: &Self) {
+        *self = self.zip(*other).map(|(own, other)| own.saturating_add(other));
     }
 }
 
@@ -119,25 +139,34 @@ impl FactType for Option<Bottleneck> {
     }
 }
 
-impl<T: PartialEq> FactType for Vec<T> {
-    fn domain() -> Option<Domain> {
-        None
+impl FactType for Vec<Pool> {
+    fn is_like(&self, other: &Self) -> bool {
+        self.iter().map(|pool| &pool.name).eq(other.iter().map(|pool| &pool.name))
     }
 
-    fn scalar(&self) -> Option<Scalar<'_>> {
-        None
+    fn add(&mut self, other: &Self) {
+        for (own, other) in self.iter_mut().zip(other) {
+            own.used_before_bytes = own.used_before_bytes.saturating_add(other.used_before_bytes);
+            own.used_after_bytes = own.used_after_bytes.saturating_add(other.used_after_bytes);
+        }
     }
 }
 
-impl FactType for Option<Stack> {
-    fn domain() -> Option<Domain> {
-        None
+impl FactType for Vec<SizePool> {
+    fn is_like(&self, other: &Self) -> bool {
+        self.len() == other.len()
     }
 
-    fn scalar(&self) -> Option<Scalar<'_>> {
-        None
+    fn add(&mut self, other: &Self) {
+        for (own, other) in self.iter_mut().zip(other) {
+            own.slot_bytes = own.slot_bytes.saturating_add(other.slot_bytes);
+            own.slots = own.slots.saturating_add(other.slots);
+            own.new_objects = own.new_objects.saturating_add(other.new_objects);
+        }
     }
 }
+
+impl FactType for Option<Stack> {}
 
 /// Declares `Fact` and `Facts` from entries of this form:
 ///
@@ -211,6 +240,15 @@ macro_rules! facts {
                         visit(Fact::$variant, scalar);
                     }
                 )*
+            }
+
+            pub fn is_like(&self, other: &Self) -> bool {
+                $(self.$name.is_like(&other.$name))&&*
+            }
+
+            /// Adds the amounts of a span that is like this one.
+            pub fn add(&mut self, other: &Self) {
+                $(self.$name.add(&other.$name);)*
             }
 
             pub(super) fn write_if_known<M: SerializeMap>(

@@ -85,6 +85,18 @@ impl Facts {
         self.asked_for.as_deref().or(self.major_by.as_deref()).or(self.reason.as_deref())
     }
 
+    /// Leaves out what neither adds up nor tells one sort of span from another.
+    pub fn drop_particulars(&mut self) {
+        // That it was a step of a cycle tells its sort, but not of which.
+        self.cycle = self.cycle.map(|_| 0);
+        (self.promotion_rate, self.peak_total_bytes) = (None, None);
+        (self.thread, self.caller_tid) = (None, None);
+        for pool in &mut self.pools {
+            (pool.committed_before_bytes, pool.committed_bytes) = (None, None);
+            (pool.max_before_bytes, pool.max_bytes) = (None, None);
+        }
+    }
+
     /// Sets the kind, and the generation that follows from it in a heap of two generations.
     pub fn set_kind(&mut self, kind: Option<Kind>) {
         self.kind = kind;

@@ -10,6 +10,7 @@ mod span;
 mod span_json;
 mod stack;
 mod summary;
+mod totals;
 pub mod units;
 mod values;
 mod wall_clock;
@@ -20,7 +21,8 @@ pub use self::{
     facts::{Fact, Facts},
     memory::{Exhaustion, ExitCause, Limit, Memory, SharedMemory},
     schema::{
-        ClockStep, Cpu, Gap, GapCause, Lost, Record, SCHEMA, Start, TracedProcess, Untraced, Usage,
+        ClockStep, Cpu, Gap, GapCause, Lost, Record, SCHEMA, Start, Tick, TracedProcess, Untraced,
+        Usage,
     },
     span::{Class, Samples, Scope, Span, StallKind, TimedWork},
     span_json::SpanReader,
@@ -29,6 +31,7 @@ pub use self::{
         Advice, BottleneckSummary, Bucket, Finding, KindSummary, MemorySummary, PoolSummary,
         ReasonSummary, Summary, Transition, TriggerSummary,
     },
+    totals::{Sequel, Totals},
     values::{Bottleneck, Heap, Kind, Pool, SizePool, Text},
     wall_clock::WallClock,
 };

@@ -1,6 +1,6 @@
 //! The records, and the fields of those that are not spans or summaries.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,6 @@ pub const SCHEMA: u64 = 1;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
-#[expect(clippy::large_enum_variant, reason = "nearly every record is the large one")]
 pub enum Record {
     Start(Start),
     Clock(ClockStep),
@@ -34,6 +33,10 @@ pub enum Record {
     Cpu(Cpu),
     Usage(Usage),
     Exit(Usage),
+    Tick(Tick),
+    /// Several spans that a history has added up. It is no row.
+    #[serde(untagged)]
+    Totals(Span),
     /// It writes its class as the `type`.
     #[serde(untagged)]
     Span(Span),
@@ -59,6 +62,12 @@ pub struct ClockStep {
     pub time: Timestamp,
 }
 
+/// The `tick` record of a history: ugc was running, and has written all that came before.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tick {
+    pub time_ns: u64,
+}
+
 /// One runtime in one process. A second record of it, with no `exit` between, says that the process
 /// now runs another program, unless it is `reconfigured`.
 #[skip_serializing_none]
@@ -75,6 +84,9 @@ pub struct TracedProcess {
     #[serde(default, deserialize_with = "As::<DefaultOnNull>::deserialize")]
     pub service: Arc<str>,
     pub ppid: Option<u32>,
+    /// When the process started, in clock ticks since the boot. It tells a process from a later one
+    /// with the same PID.
+    pub start_ticks: Option<u64>,
     pub unit: Option<String>,
     pub pod: Option<String>,
     pub pod_namespace: Option<Arc<str>>,
@@ -116,6 +128,9 @@ pub struct Gap {
     pub cause: Text,
     /// What was not seen, and how to see it.
     pub text: String,
+    /// The time of which a history has nothing.
+    pub start_ns: Option<u64>,
+    pub end_ns: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -127,8 +142,16 @@ pub enum GapCause {
     /// Children came and went, and ugc does not know what they ran.
     UnseenChildren,
     Untraceable,
-    /// The process was without probes for a while. Only this gap is over when it is recorded.
+    /// Options such as `-M` kept collections out of a recording.
+    Filtered,
+    /// The process was without probes for a while. This gap is over when it is recorded.
     Interruption,
+    /// A history has nothing of some time, as when ugc was not running.
+    NotRecorded,
+    /// A history has let go of one service's past.
+    NoRoom,
+    /// The period of a replay has only a part of some totals.
+    Thinned,
 }
 
 /// The CPU time that a process has used since its last such record, and the collector's part of it.
@@ -159,6 +182,11 @@ pub struct Usage {
 }
 
 impl Start {
+    pub fn new(time: Timestamp, is_wide: bool) -> Self {
+        let ugc_version = Some(env!("CARGO_PKG_VERSION").into());
+        Self { schema: SCHEMA, ugc_version, time: Some(time), wide: Some(is_wide), filtered: None }
+    }
+
     /// A recording that does not say may hold several processes.
     pub fn is_wide(&self) -> bool {
         self.wide.unwrap_or(true)
@@ -190,19 +218,31 @@ impl GapCause {
             Self::Children => "children",
             Self::UnseenChildren => "unseen-children",
             Self::Untraceable => "untraceable",
+            Self::Filtered => "filtered",
             Self::Interruption => "interruption",
+            Self::NotRecorded => "not-recorded",
+            Self::NoRoom => "no-room",
+            Self::Thinned => "thinned",
         }
     }
 }
 
 impl Gap {
     pub fn new(cause: GapCause, pid: Option<u32>, text: String) -> Self {
-        Self { pid, cause: cause.name().into(), text }
+        Self { pid, cause: cause.name().into(), text, start_ns: None, end_ns: None }
+    }
+
+    pub fn during(self, time: Range<u64>) -> Self {
+        Self { start_ns: Some(time.start), end_ns: Some(time.end), ..self }
+    }
+
+    pub fn time(&self) -> Option<Range<u64>> {
+        Some(self.start_ns?..self.end_ns?)
     }
 
     /// Whether it also concerns the time after its record.
     pub fn lasts(&self) -> bool {
-        self.cause != GapCause::Interruption.name()
+        self.cause != GapCause::Interruption.name() && self.time().is_none()
     }
 }
 
@@ -213,19 +253,38 @@ impl Untraced {
     }
 }
 
+impl From<Span> for Record {
+    fn from(span: Span) -> Self {
+        if span.totals.is_some() { Self::Totals(span) } else { Self::Span(span) }
+    }
+}
+
 impl Record {
-    /// The record's timestamp. For a span, that is its start.
-    pub fn time_mut(&mut self) -> Option<&mut u64> {
-        match self {
+    /// Counts its times from another epoch, by adding `offset_ns` to each.
+    pub fn shift(&mut self, offset_ns: i64) {
+        let shift = |time: &mut u64| *time = time.saturating_add_signed(offset_ns);
+        let start = match self {
             Self::Span(span) => Some(&mut span.start_ns),
+            Self::Totals(span) => {
+                span.totals.iter_mut().for_each(|totals| shift(&mut totals.end_ns));
+                Some(&mut span.start_ns)
+            }
+            Self::Gap(gap) => {
+                gap.end_ns.iter_mut().for_each(shift);
+                gap.start_ns.as_mut()
+            }
             Self::Process(process) | Self::Reconfigured(process) => process.time_ns.as_mut(),
             Self::Memory(Memory { time_ns, .. })
             | Self::Exhaustion(Exhaustion { time_ns, .. })
+            | Self::Tick(Tick { time_ns })
             | Self::Untraced(Untraced { time_ns, .. }) => Some(time_ns),
             Self::Cpu(cpu) => Some(&mut cpu.time_ns),
             Self::Clock(step) => Some(&mut step.time_ns),
             Self::Usage(usage) | Self::Exit(usage) => usage.time_ns.as_mut(),
-            Self::Start(_) | Self::Lost(_) | Self::Gap(_) => None,
+            Self::Start(_) | Self::Lost(_) => None,
+        };
+        if let Some(start) = start {
+            shift(start);
         }
     }
 
@@ -234,7 +293,8 @@ impl Record {
     /// trace past them.
     pub fn known_at(&self) -> Option<u64> {
         match self {
-            Self::Span(span) => Some(span.end_ns()),
+            Self::Span(span) | Self::Totals(span) => Some(span.end_ns()),
+            Self::Tick(tick) => Some(tick.time_ns),
             Self::Process(process) => process.time_ns,
             Self::Cpu(Cpu { time_ns, .. }) | Self::Exhaustion(Exhaustion { time_ns, .. }) => {
                 Some(*time_ns)
@@ -250,6 +310,7 @@ impl Record {
         match self {
             Self::Process(TracedProcess { pid, comm, language, .. })
             | Self::Reconfigured(TracedProcess { pid, comm, language, .. })
+            | Self::Totals(Span { pid, comm, language, .. })
             | Self::Span(Span { pid, comm, language, .. }) => Some((*pid, comm, language)),
             _ => None,
         }

@@ -8,6 +8,7 @@ use ugc_common::Sample;
 
 use super::{
     facts::Facts,
+    totals::{Sequel, Totals},
     values::{Heap, Text},
 };
 use crate::sys::text::word;
@@ -45,6 +46,10 @@ pub struct Span {
     pub name: Text,
     pub description: Text,
     pub facts: Facts,
+    /// Only in a [`Record::Totals`](super::Record::Totals), whose duration and facts are sums.
+    pub totals: Option<Box<Totals>>,
+    /// Only in a thinned recording, where the span before it may have no record.
+    pub sequel: Option<Sequel>,
     /// This is not in JSON. A replay asks the runtime for it.
     pub heap: Heap,
     /// This is not in JSON. The trace works out CPU time and the facts of `--why` from it.
@@ -106,6 +111,16 @@ impl Class {
             Self::Cycle => "cycle",
         }
     }
+
+    /// The `type` of the totals of several.
+    pub fn name_of_totals(self) -> Option<&'static str> {
+        match self {
+            Self::Collection => Some("gc-totals"),
+            Self::Stall => Some("stall-totals"),
+            Self::Ongoing => None,
+            Self::Cycle => Some("cycle-totals"),
+        }
+    }
 }
 
 impl StallKind {
@@ -140,7 +155,25 @@ impl Span {
 
     /// For an ongoing span, this is when it was last seen.
     pub fn end_ns(&self) -> u64 {
-        self.start_ns.saturating_add(self.duration_ns)
+        match &self.totals {
+            Some(totals) => totals.end_ns.max(self.start_ns),
+            None => self.start_ns.saturating_add(self.duration_ns),
+        }
+    }
+
+    /// How many spans it stands for.
+    pub fn count(&self) -> u64 {
+        self.totals.as_ref().map_or(1, |totals| totals.count.max(1).into())
+    }
+
+    pub fn longest_ns(&self) -> u64 {
+        self.totals.as_ref().map_or(self.duration_ns, |totals| totals.max_ns)
+    }
+
+    /// Each length among the spans that it stands for, and how many had it.
+    pub fn durations(&self) -> impl Iterator<Item = (u64, u64)> {
+        let own = self.totals.is_none().then_some((self.duration_ns, 1));
+        own.into_iter().chain(self.totals.iter().flat_map(|totals| totals.durations()))
     }
 
     /// Its duration, and the time to reach its safepoint if that is known.

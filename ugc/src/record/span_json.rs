@@ -32,8 +32,10 @@ enum Field {
     Description,
     Scope,
     Gc,
-    /// Only a fact may be absent.
+    /// Those from here on may be absent.
     Fact(Fact),
+    Sequel,
+    Totals,
 }
 
 const FACTS_OF_STALLS: [Fact; 13] = [
@@ -80,6 +82,7 @@ fn list_fields(class: Class) -> Vec<(&'static str, Field)> {
     };
     fields.extend(own);
     fields.extend(facts.iter().map(|&fact| (fact.name(), Field::Fact(fact))));
+    fields.extend([("sequel", Field::Sequel), ("totals", Field::Totals)]);
     fields
 }
 
@@ -88,7 +91,10 @@ impl Serialize for Span {
         let mut map = serializer.serialize_map(None)?;
         for &(key, field) in fields_of(self.class) {
             match field {
-                Field::Type => map.serialize_entry(key, self.class.name()),
+                Field::Type => {
+                    let of_totals = self.totals.as_ref().and(self.class.name_of_totals());
+                    map.serialize_entry(key, of_totals.unwrap_or(self.class.name()))
+                }
                 Field::Pid => map.serialize_entry(key, &self.pid),
                 Field::Tid => map.serialize_entry(key, &self.tid),
                 Field::Comm => map.serialize_entry(key, &self.comm),
@@ -101,6 +107,9 @@ impl Serialize for Span {
                 Field::Scope => map.serialize_entry(key, &self.scope()),
                 Field::Gc => map.serialize_entry(key, &self.gc),
                 Field::Fact(fact) => self.facts.write_if_known(fact, &mut map),
+                Field::Sequel if self.sequel.is_some() => map.serialize_entry(key, &self.sequel),
+                Field::Totals if self.totals.is_some() => map.serialize_entry(key, &self.totals),
+                Field::Sequel | Field::Totals => Ok(()),
             }?;
         }
         map.end()
@@ -118,7 +127,7 @@ impl<'a> SpanReader<'a> {
     /// Of what `span` holds, only the texts are kept, for use if the new ones are the same.
     pub fn overwriting(span: &'a mut Span, class: Class) -> Self {
         (span.class, span.gc, span.heap, span.samples) = (class, true, Heap::default(), None);
-        span.facts = Facts::default();
+        (span.facts, span.totals, span.sequel) = (Facts::default(), None, None);
         if class == Class::Ongoing {
             span.name = Text::default();
         }
@@ -151,7 +160,7 @@ impl<'de> Visitor<'de> for SpanReader<'_> {
             read_field(self.0, field, &mut map)?;
         }
         match fields.get(seen.trailing_ones() as usize) {
-            None | Some((_, Field::Fact(_))) => Ok(()),
+            None | Some((_, Field::Fact(_) | Field::Sequel | Field::Totals)) => Ok(()),
             Some((key, _)) => Err(M::Error::missing_field(key)),
         }
     }
@@ -176,6 +185,8 @@ fn read_field<'de, M: MapAccess<'de>>(
         Field::Scope => span.pause = map.next_value::<Scope>()? == Scope::Process,
         Field::Gc => span.gc = map.next_value()?,
         Field::Fact(fact) => span.facts.read(fact, map)?,
+        Field::Sequel => span.sequel = map.next_value()?,
+        Field::Totals => span.totals = map.next_value()?,
     }
     Ok(())
 }

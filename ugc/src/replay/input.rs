@@ -8,8 +8,29 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use flate2::read::MultiGzDecoder;
 
+use super::{history::History, recording::Recording, selection::Selection, source::Source};
 use crate::output;
+
+/// Also returns `selection`, as it applies to what was opened.
+pub fn open_recording(
+    path: &Path,
+    selection: &Selection,
+    output: &output::Settings,
+) -> Result<(Box<dyn Source>, Selection)> {
+    if path.is_dir() {
+        let (history, selection) =
+            History::open(path, selection).with_context(|| cannot_replay(path))?;
+        return Ok((Box::new(history), selection));
+    }
+    let file = open(path, output)?;
+    let recording = match path.extension() {
+        Some(extension) if extension == "gz" => Recording::new(MultiGzDecoder::new(file))?,
+        _ => Recording::new(file)?,
+    };
+    Ok((Box::new(recording), selection.clone()))
+}
 
 /// `-` is stdin.
 pub fn open(path: &Path, output: &output::Settings) -> Result<File> {

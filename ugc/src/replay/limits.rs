@@ -64,6 +64,13 @@ impl ProcessLimit {
             "the gap before this record would give more than {MAX_SUMMARIES_OF_GAP} empty \
              summaries: give -i a longer interval"
         );
+        if let (Record::Totals(totals), Some(interval)) = (record, self.interval_ns) {
+            ensure!(
+                totals.start_ns.div_ceil(interval) == totals.end_ns().div_ceil(interval),
+                "the pauses here are thinned to totals, which -i would cut through: give it a \
+                 multiple of 1m or 5m, or leave it out"
+            );
+        }
         self.follow(record);
         ensure!(
             self.processes.len() <= MAX_PROCESSES,

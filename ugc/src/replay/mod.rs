@@ -5,17 +5,22 @@
 //! '--- on several threads ---'              choice, window, limits
 //!          (batches)
 //! ```
+//!
+//! A `history` has several recordings, and joins them before the selection.
 
 mod batches;
 mod choice;
+pub(crate) mod history;
 mod input;
 mod limits;
 mod lines;
+mod moment;
 mod parse;
 mod questions;
 mod recording;
 pub mod requests;
 mod selection;
+mod source;
 mod upgrade;
 mod window;
 
@@ -25,11 +30,12 @@ use anyhow::{Context, Result};
 
 pub use self::{
     choice::Choice,
+    moment::{Bounds, Moment},
     selection::Selection,
-    window::{Bounds, Moment},
+    source::Source,
 };
 use self::{
-    input::{cannot_replay, open},
+    input::{cannot_replay, open_recording},
     limits::MemoryLimit,
     recording::Recording,
     selection::Selector,
@@ -43,7 +49,7 @@ const LINES_PER_REFRESH: u64 = 1024;
 const IDLE_REFRESH_PERIOD: Duration = Duration::from_millis(40);
 
 pub struct Settings {
-    /// `-` is stdin.
+    /// `-` is stdin, and a folder is a history.
     pub path: PathBuf,
     pub selection: Selection,
     pub question: Option<Question>,
@@ -63,7 +69,8 @@ pub(crate) fn run(settings: &Settings, output: &output::Settings) -> Result<Exit
         Some(Question::Compare(after)) => questions::compare([path, after], selection, output)?,
         Some(Question::Requests(file)) => questions::requests(path, file, selection, output)?,
         None => {
-            return replay(settings, output, open(path, output)?)
+            let (mut recording, selection) = open_recording(path, selection, output)?;
+            return play(&selection, output, &mut *recording)
                 .with_context(|| cannot_replay(path))
                 .map(|()| ExitCode::SUCCESS);
         }
@@ -76,14 +83,21 @@ pub fn replay(
     output: &output::Settings,
     input: impl Read + Send + 'static,
 ) -> Result<()> {
+    play(&settings.selection, output, &mut Recording::new(input)?)
+}
+
+fn play(
+    selection: &Selection,
+    output: &output::Settings,
+    recording: &mut dyn Source,
+) -> Result<()> {
     let destination = Destination::new(output);
     let mut report = Report::new(output)?;
-    let mut selector = Selector::new(&settings.selection, output, MemoryLimit::from_now());
-    let mut recording = Recording::new(input)?;
+    let mut selector = Selector::new(selection, output, MemoryLimit::from_now());
     let mut refreshed_at_line = 0;
 
     let outcome = loop {
-        let read = selector.read(&mut recording, &mut |record| {
+        let read = selector.read(recording, &mut |record| {
             if !report.is_satisfied() {
                 report.record(record);
             }

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, str::Utf8Error};
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::Error};
 
 use super::upgrade::upgrade;
 use crate::record::{Class, Record, SCHEMA, Span, SpanReader, TracedProcess};
@@ -54,13 +54,14 @@ impl Parsed {
     fn try_read(&mut self, text: &[u8]) -> Result<(), Fault> {
         let text = str::from_utf8(text)?;
         let kind = type_of(text)?;
-        let Some(class) = Class::ALL.into_iter().find(|class| class.name() == kind) else {
+        if let Some(class) = Class::ALL.into_iter().find(|class| class.name() == kind) {
+            let span = self.as_span();
+            read_span(text, class, span)?;
+            span.totals = None;
+        } else {
             *self = other_record(&kind, text)?.map_or(Self::Ignored, Self::Record);
-            return Ok(());
-        };
-        let mut json = serde_json::Deserializer::from_str(text);
-        json.deserialize_map(SpanReader::overwriting(self.as_span(), class))?;
-        Ok(json.end()?)
+        }
+        Ok(())
     }
 
     fn as_span(&mut self) -> &mut Span {
@@ -72,6 +73,19 @@ impl Parsed {
     }
 }
 
+fn read_span(text: &str, class: Class, span: &mut Span) -> serde_json::Result<()> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    json.deserialize_map(SpanReader::overwriting(span, class))?;
+    json.end()
+}
+
+fn read_totals(text: &str, class: Class) -> serde_json::Result<Record> {
+    let mut span = Span::default();
+    read_span(text, class, &mut span)?;
+    span.totals.as_ref().ok_or_else(|| serde_json::Error::missing_field("totals"))?;
+    Ok(Record::Totals(span))
+}
+
 fn type_of(text: &str) -> serde_json::Result<Cow<'_, str>> {
     #[derive(Deserialize)]
     struct Tag<'a> {
@@ -79,10 +93,13 @@ fn type_of(text: &str) -> serde_json::Result<Cow<'_, str>> {
         r#type: Cow<'a, str>,
     }
 
-    // ugc writes the type first, so a span needs no pass of its own to find it.
+    // ugc writes the type first, so the commonest records need no pass of their own to find it.
     let first = text.strip_prefix(r#"{"type":""#).unwrap_or_default();
     let is_first = |name: &&str| first.strip_prefix(name).is_some_and(|rest| rest.starts_with('"'));
-    match Class::ALL.into_iter().map(Class::name).find(is_first) {
+    let of_totals = Class::ALL.into_iter().filter_map(Class::name_of_totals);
+    let mut common =
+        Class::ALL.into_iter().map(Class::name).chain(["cpu", "memory"]).chain(of_totals);
+    match common.find(is_first) {
         Some(name) => Ok(name.into()),
         None => serde_json::from_str(text).map(|tag: Tag| tag.r#type),
     }
@@ -116,6 +133,10 @@ fn other_record(kind: &str, text: &str) -> Result<Option<Record>, Fault> {
         "exhaustion" => Record::Exhaustion(from_str(text)?),
         "usage" => Record::Usage(from_str(text)?),
         "exit" => Record::Exit(from_str(text)?),
-        _ => return Ok(None),
+        "tick" => Record::Tick(from_str(text)?),
+        _ => match Class::ALL.into_iter().find(|class| class.name_of_totals() == Some(kind)) {
+            Some(class) => read_totals(text, class)?,
+            None => return Ok(None),
+        },
     }))
 }

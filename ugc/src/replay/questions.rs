@@ -5,12 +5,11 @@ use std::{ops::Range, path::Path};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
-    input::{cannot_replay, open},
+    input::{cannot_replay, open, open_recording},
     limits::MemoryLimit,
-    recording::Recording,
     requests::{self, Entry, Log},
+    moment::Bounds,
     selection::{Selection, Selector},
-    window::Bounds,
 };
 use crate::{
     analysis::{
@@ -28,10 +27,10 @@ pub fn compare(
 ) -> Result<Vec<u8>> {
     let memory = MemoryLimit::from_now();
     let read = |path| -> Result<Run> {
-        let (mut run, mut recording) =
-            (Run::new(&output.meanings), Recording::new(open(path, output)?)?);
-        Selector::new(selection, output, memory)
-            .read_all(&mut recording, &mut |record| {
+        let (mut recording, selection) = open_recording(path, selection, output)?;
+        let mut run = Run::new(&output.meanings);
+        Selector::new(&selection, output, memory)
+            .read_all(&mut *recording, &mut |record| {
                 if let Some(record) = output.view_of(record) {
                     run.record(&record)
                 }
@@ -54,12 +53,12 @@ pub fn requests(
         .with_context(|| format!("cannot read the requests in {}", requests_path.display()))?;
     // `--since` and `--until` choose requests, not pauses: a request that ends inside the window
     // may have met a pause before it.
+    let (mut recording, selection) = open_recording(path, selection, output)?;
     let at_any_time = Selection { bounds: Bounds::default(), ..selection.clone() };
     let mut selector = Selector::new(&at_any_time, output, MemoryLimit::from_now());
-    let mut recording = Recording::new(open(path, output)?)?;
     let (mut standstills, mut attached_at) = (Requests::new(output), None);
     let mut answer = || -> Result<_> {
-        selector.read_all(&mut recording, &mut |record| {
+        selector.read_all(&mut *recording, &mut |record| {
             if let Record::Process(process) = record {
                 attached_at = attached_at.or(process.time_ns);
             }

@@ -7,6 +7,7 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 use super::{
     batches::{Batch, Batches},
     parse::{Fault, Parsed},
+    source::Source,
 };
 use crate::record::{Record, SCHEMA};
 
@@ -38,32 +39,8 @@ impl Recording {
         })
     }
 
-    /// Whether the input has had any record, even one of a type that is ignored.
-    pub fn has_had_records(&self) -> bool {
-        self.has_had_records
-    }
-
-    /// The number of the line at which the last object began.
-    pub fn line(&self) -> u64 {
-        self.line
-    }
-
-    /// Whether the next call of [`Self::advance`] may wait for input.
-    pub fn has_caught_up(&self) -> bool {
-        self.taken == self.batch.len()
-    }
-
-    /// Moves on to the next object. Returns false at the end.
-    pub fn advance(&mut self) -> Result<bool> {
-        let has_more = self.next_valid().map_err(|error| self.with_remedies(error))?;
-        self.has_had_records |= has_more;
-        ensure!(self.has_had_records, "it holds no record. {REMEDIES}");
-        Ok(has_more)
-    }
-
-    /// The current object, unless it is of a type that is ignored.
-    pub fn record(&self) -> Option<&Record> {
-        match &self.batch[self.taken - 1].1 {
+    pub fn record_mut(&mut self) -> Option<&mut Record> {
+        match &mut self.batch[self.taken - 1].1 {
             Parsed::Record(record) => Some(record),
             _ => None,
         }
@@ -117,5 +94,33 @@ impl Recording {
             return error;
         }
         anyhow!("{error}. {REMEDIES}")
+    }
+}
+
+impl Source for Recording {
+    fn advance(&mut self) -> Result<bool> {
+        let has_more = self.next_valid().map_err(|error| self.with_remedies(error))?;
+        self.has_had_records |= has_more;
+        ensure!(self.has_had_records, "it holds no record. {REMEDIES}");
+        Ok(has_more)
+    }
+
+    fn record(&self) -> Option<&Record> {
+        match &self.batch[self.taken - 1].1 {
+            Parsed::Record(record) => Some(record),
+            _ => None,
+        }
+    }
+
+    fn line(&self) -> u64 {
+        self.line
+    }
+
+    fn has_caught_up(&self) -> bool {
+        self.taken == self.batch.len()
+    }
+
+    fn has_had_records(&self) -> bool {
+        self.has_had_records
     }
 }

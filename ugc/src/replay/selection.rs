@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use super::{
     choice::{Choice, Chooser, Verdict},
     limits::{MemoryLimit, ProcessLimit},
-    recording::Recording,
-    window::{Bounds, Window},
+    moment::Bounds,
+    source::Source,
+    window::Window,
 };
 use crate::{
     output,
@@ -58,7 +59,7 @@ impl Selector {
 
     /// Reads one object, and hands `take` the records that the outputs are to get for it. Returns
     /// false at the end.
-    pub fn read(&mut self, from: &mut Recording, take: &mut dyn FnMut(&Record)) -> Result<bool> {
+    pub fn read(&mut self, from: &mut dyn Source, take: &mut dyn FnMut(&Record)) -> Result<bool> {
         let is_in_time = |record: &Record| self.end.is_none() || record.known_at() <= self.end;
         if !from.advance()? || !from.record().is_none_or(is_in_time) {
             self.finish(from.line(), take)?;
@@ -80,7 +81,7 @@ impl Selector {
         Ok(true)
     }
 
-    pub fn read_all(&mut self, from: &mut Recording, take: &mut dyn FnMut(&Record)) -> Result<()> {
+    pub fn read_all(&mut self, from: &mut dyn Source, take: &mut dyn FnMut(&Record)) -> Result<()> {
         while self.read(from, take)? {}
         Ok(())
     }
@@ -120,7 +121,7 @@ impl Selector {
     fn finish(&mut self, line: u64, take: &mut dyn FnMut(&Record)) -> Result<()> {
         self.chooser.finish();
         if let Some(window) = self.window.take() {
-            window.finish(&mut self.added)?;
+            window.finish(&self.clock, &mut self.added)?;
         }
         self.hand_on(None, line, take)
     }

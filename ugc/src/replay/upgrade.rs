@@ -9,7 +9,7 @@ pub fn upgrade(record: &mut Record) {
         Record::Process(process) if process.service.is_empty() => {
             process.service = process.comm.clone();
         }
-        Record::Span(span) => {
+        Record::Span(span) | Record::Totals(span) => {
             let Some(runtime) = runtime::by_language(&span.language) else { return };
             // No release records the heap, which follows from the thread.
             span.heap = runtime.heap_of(span.tid);

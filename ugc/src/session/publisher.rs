@@ -1,4 +1,4 @@
-//! Passes records to the report, and the report's output to its destination.
+//! Passes records to the report and the history, and the report's output to its destination.
 
 use std::time::Duration;
 
@@ -8,8 +8,9 @@ use tokio::time;
 use super::{control::Control, timeline::Timeline};
 use crate::{
     attach::Tracer,
+    history::History,
     output::{Destination, Outlet, Report},
-    record::{Record, SCHEMA, Start},
+    record::{Record, Start},
     sys::diagnostics,
 };
 
@@ -22,21 +23,24 @@ const BACKLOG_BYTES: usize = 256 << 10;
 pub struct Publisher {
     report: Report,
     outlet: Outlet,
+    history: Option<History>,
 }
 
 impl Publisher {
-    pub fn new(report: Report, destination: Destination) -> Self {
-        Self { report, outlet: Outlet::new(destination) }
+    pub fn new(report: Report, destination: Destination, history: Option<History>) -> Self {
+        Self { report, outlet: Outlet::new(destination), history }
     }
 
     pub fn begin(&mut self, time: jiff::Timestamp, is_wide: bool) {
-        self.report.record(&Record::Start(Start {
-            schema: SCHEMA,
-            ugc_version: Some(env!("CARGO_PKG_VERSION").into()),
-            time: Some(time),
-            wide: Some(is_wide),
-            filtered: None,
-        }));
+        self.record(&Record::Start(Start::new(time, is_wide)));
+    }
+
+    /// The history gets every record, whatever the report shows.
+    fn record(&mut self, record: &Record) {
+        self.report.record(record);
+        if let Some(history) = &mut self.history {
+            history.record(record);
+        }
     }
 
     /// Whether to drain the ring buffer now. If rows are the only output and their reader is
@@ -69,17 +73,15 @@ impl Publisher {
     pub fn take_records(&mut self, tracer: &mut Tracer, timeline: &mut Timeline) {
         let Some(epoch) = timeline.epoch() else { return };
         if let Some(step) = timeline.find_step() {
-            self.report.record(&Record::Clock(step));
+            self.record(&Record::Clock(step));
         }
         tracer.take_records(|record| {
-            let is_span = matches!(record, Record::Span(span) if span.has_ended());
-            match record.time_mut() {
-                // It ended while ugc was still attaching to other processes.
-                Some(time) if is_span && *time < epoch => return,
-                Some(time) => *time = time.saturating_sub(epoch),
-                None => {}
+            // It ended while ugc was still attaching to other processes.
+            if matches!(record, Record::Span(span) if span.has_ended() && span.start_ns < epoch) {
+                return;
             }
-            self.report.record(record);
+            record.shift(-epoch.cast_signed());
+            self.record(record);
         });
     }
 
@@ -98,6 +100,9 @@ impl Publisher {
     }
 
     pub fn refresh(&mut self, elapsed_ns: u64) -> Result<()> {
+        if let Some(history) = &mut self.history {
+            history.refresh(elapsed_ns);
+        }
         self.report.refresh(elapsed_ns)
     }
 
@@ -107,6 +112,9 @@ impl Publisher {
             self.report.discard_summaries();
         }
         self.report.finish();
+        if let Some(history) = self.history.take() {
+            history.finish();
+        }
         // Some formats have a header and a footer even without rows. Write those, unless that would
         // overwrite an older file with an empty trace.
         let may_write_frame = control.command().is_some() && !self.outlet.destination().is_file();

@@ -9,7 +9,6 @@ use std::{
 };
 
 use anyhow::Result;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::io::unix::AsyncFd;
 
 use super::{
@@ -27,10 +26,11 @@ use crate::{
     },
     bpf::{self, Kernel},
     collect::{self, Reader, Sampling},
+    history::History,
     launch::{self, Command, Holder},
     output::{self, Destination, Report},
     process::{Namespace, Process},
-    sys::{diagnostics, readiness, signals::Signals, threads},
+    sys::{diagnostics, raise_file_limit, readiness, signals::Signals, threads},
 };
 
 pub fn run(settings: &Settings, output: &output::Settings) -> Result<ExitCode> {
@@ -125,6 +125,8 @@ fn build<'a>(
         watches_children.then(|| ChildWatcher::new(catalog.clone(), namespace, events));
 
     let (report, destination) = (Report::new(output)?, Destination::new(output));
+    let history =
+        settings.history.as_ref().map(|it| History::start(it, &output.meanings)).transpose()?;
     let source = match holder {
         Some((words, holder)) => {
             destination.check()?;
@@ -154,7 +156,7 @@ fn build<'a>(
         control: Control::new(source, namespace),
         discovery: Discovery::new(reach, follow, namespace, children),
         tracer,
-        publisher: Publisher::new(report, destination),
+        publisher: Publisher::new(report, destination, history),
         timeline: Timeline::new(settings.duration, output.interval),
         failures: Failures::default(),
     };
@@ -170,12 +172,4 @@ fn analyse_meanwhile(catalog: Arc<Catalog>, pid: u32) -> io::Result<()> {
         Ok(())
     };
     threads::spawn("ugc-analysis", analyse).map(drop)
-}
-
-/// Each traced process takes a few descriptors, and on older kernels each probe takes one.
-fn raise_file_limit() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        // If the limit is reached, that is reported then.
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-    }
 }

@@ -14,6 +14,7 @@ pub mod threads;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use anyhow::Result;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::io::{Interest, unix::AsyncFd};
 
 /// Lets the event loop wait until `descriptor` can be read.
@@ -22,4 +23,12 @@ pub fn readiness(descriptor: BorrowedFd) -> Result<AsyncFd<OwnedFd>> {
     // SAFETY: the registration owns the descriptor, so it stays open and the same.
     Ok(unsafe { AsyncFd::register_with_interest(own, Interest::READABLE) }
         .map_err(std::io::Error::from)?)
+}
+
+/// Each traced process takes a few descriptors, and each file of a history that is replayed takes one.
+pub fn raise_file_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        // If the limit is reached, that is reported then.
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
 }

@@ -43,12 +43,10 @@ pub struct Stat {
 }
 
 impl Stat {
-    pub fn of(value: u64) -> Self {
-        Self { count: 1, sum: value, max: value, last: value }
-    }
-
-    pub fn add(&mut self, value: u64) {
-        self.merge(Self::of(value));
+    /// Where only the sum of several values is known, their mean stands for each.
+    pub fn of(sum: u64, count: u64) -> Self {
+        let mean = if count > 1 { sum / count } else { sum };
+        Self { count, sum, max: mean, last: mean }
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -108,24 +106,28 @@ impl Group {
     }
 
     pub fn add(&mut self, span: &Span) {
-        self.durations.add(span.duration_ns);
+        let count = span.count();
+        let stat = |sum| Stat::of(sum, count);
+        self.durations.merge(Stat { max: span.longest_ns(), ..stat(span.duration_ns) });
         if matches!(span.heap, Heap::OfThread(tid) if tid != span.pid) {
             self.side_heaps_ns = self.side_heaps_ns.saturating_add(span.duration_ns);
         }
         span.facts.for_each_scalar(|fact, scalar| match scalar {
-            Scalar::Integer(value) => self.stat_mut(fact).add(value),
-            Scalar::Boolean(is_true) => self.stat_mut(fact).add(is_true.into()),
+            // It is in the key, and totals do not add it up.
+            Scalar::Integer(_) if fact == Fact::Generation => {}
+            Scalar::Integer(sum) => self.stat_mut(fact).merge(stat(sum)),
+            Scalar::Boolean(is_true) => self.stat_mut(fact).merge(stat(u64::from(is_true) * count)),
             _ => {}
         });
         for pool in &span.facts.pools {
             if let Some([before, after]) = self.pool_mut(&pool.name) {
-                before.add(pool.used_before_bytes);
-                after.add(pool.used_after_bytes);
+                before.merge(stat(pool.used_before_bytes));
+                after.merge(stat(pool.used_after_bytes));
             }
         }
         let size_pools = span.facts.size_pools.iter();
         self.merge_size_pools(
-            size_pools.map(|it| [it.slot_bytes, it.slots, it.new_objects].map(Stat::of)),
+            size_pools.map(|it| [it.slot_bytes, it.slots, it.new_objects].map(stat)),
         );
     }
 

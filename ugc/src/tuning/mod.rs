@@ -11,7 +11,7 @@ mod profile;
 
 pub use self::{
     diagnosis::{Diagnosis, MIB},
-    group::Group,
+    group::{Group, Stat},
     meanings::{GenerationOrder, Meanings, MeaningsByLanguage, Reason},
     memory::{MemoryMeanings, Part, Step},
     profile::{Complaint, Profile},

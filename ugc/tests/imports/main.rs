@@ -11,7 +11,8 @@ use source::{File, ItemPath, Source};
 
 /// Each top-level module, and the others that it may use. `cli` may use all.
 const LAYERS: &[(&str, &str)] = &[
-    ("session", "attach bpf collect launch output probe process record runtime sys"),
+    ("session", "attach bpf collect history launch output probe process record runtime sys"),
+    ("history", "analysis output record replay sys tuning"),
     ("attach", "binary bpf code collect launch probe process record runtime sys"),
     ("launch", "binary code process sys"),
     ("collect", "binary bpf code probe process record runtime sys"),

@@ -35,12 +35,12 @@ impl ExplicitPauses {
         match (pause.facts.explicit, &meanings.generation_order) {
             _ if pause.facts.due == Some(true) => return false,
             (Some(true), _) => {}
-            (None, Some(order)) if self.breaks(order, pause) => {
+            (None, Some(order)) if pause.totals.is_none() && self.breaks(order, pause) => {
                 self.inferred_call = Some(order.call);
             }
             _ => return false,
         }
-        self.count += 1;
+        self.count += pause.count();
         add(&mut self.total_ns, pause.duration_ns);
         if self.first_reason.is_none() {
             self.first_reason = pause.facts.reason.clone();

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::wording::share;
 use crate::{
-    analysis::{bound::Bound, sums::add},
-    record::{Heap, Kind, ReasonSummary, Span},
-    tuning::{Group, Meanings},
+    analysis::{bound::Bound, predecessor::Predecessor, sums::add},
+    record::{Kind, ReasonSummary, Sequel, Span},
+    tuning::{Group, Meanings, Stat},
 };
 
 /// A major collection that frees less of the heap than this has as good as freed nothing.
@@ -15,32 +15,21 @@ const FUTILE_SHARE: f64 = 0.02;
 #[derive(Default)]
 pub struct Groups {
     all: Vec<Group>,
-    /// The cycle of the last pause that had one.
-    cycle: Option<(Heap, u64)>,
-    /// The size after the last pause that had one.
-    size: Option<(Heap, u64)>,
+    predecessor: Predecessor,
     pub reached: Option<Bound>,
 }
 
 impl Groups {
     pub fn add(&mut self, span: &Span, is_explicit: bool, meanings: &Meanings) {
-        let (facts, mut earlier_bytes) = (&span.facts, None);
-        let mut is_first_step = !meanings.auxiliary_pauses.contains(&&*span.name);
-        if span.pause {
-            if let Some(cycle) = facts.cycle {
-                is_first_step = self.cycle.replace((span.heap, cycle)) != Some((span.heap, cycle));
-            }
-            let earlier = facts.heap_after_bytes.and_then(|it| self.size.replace((span.heap, it)));
-            earlier_bytes = earlier.filter(|(heap, _)| *heap == span.heap).map(|(_, bytes)| bytes);
-        }
+        let Sequel { same_cycle, grown_bytes } = self.predecessor.follow(span, meanings);
         let position = self.all.iter().position(|group| group.fits(span, is_explicit));
         let Some(group) = self.at_or_new(position, || Group::like(span, is_explicit)) else {
             return;
         };
         group.add(span);
-        group.collections += u64::from(is_first_step);
-        if let Some((earlier, before)) = earlier_bytes.zip(facts.heap_before_bytes) {
-            group.allocated.add(before.saturating_sub(earlier));
+        group.collections += if same_cycle { 0 } else { span.count() };
+        if let Some(bytes) = grown_bytes {
+            group.allocated.merge(Stat::of(bytes, span.count()));
         }
         if is_futile(span) {
             add(&mut group.futile_ns, span.duration_ns);
@@ -48,7 +37,7 @@ impl Groups {
     }
 
     pub fn note_gap(&mut self) {
-        self.size = None;
+        self.predecessor.note_gap();
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -121,7 +110,7 @@ impl Groups {
 
 /// Sizes tell only for a pause that did all of a major collection. It may also have freed all that
 /// the heap held outside itself.
-fn is_futile(Span { facts, pause, .. }: &Span) -> bool {
+pub fn is_futile(Span { facts, pause, .. }: &Span) -> bool {
     let sizes = facts.heap_before_bytes.zip(facts.heap_after_bytes);
     let is_whole = *pause && facts.kind == Some(Kind::Major) && facts.cycle.is_none();
     match facts.collected_objects {

@@ -36,7 +36,9 @@ pub use self::{
     all_clear::LEAK_UNTOLD,
     case::Case,
     gaps::Gaps,
+    groups::is_futile,
     process_alarms::ProcessAlarms,
+    stops::NOTICEABLE_NS,
     witness::{OutOfMemory, Witness},
 };
 use self::{

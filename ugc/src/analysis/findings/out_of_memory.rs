@@ -54,8 +54,10 @@ impl LastMinute {
             true => format!("its {name} went from {} up to {}", size(*first), size(*highest)),
             false => format!("its {name} was at most {}", size(*highest)),
         });
-        let paused = percent(share(self.paused_ns, self.length_ns).min(1.0));
-        let pauses = format!("it spent {paused} of the time in {}", count(self.pauses, "pause"));
+        let pauses = self.pauses.map_or("its pauses are thinned".into(), |[pauses, paused_ns]| {
+            let paused = percent(share(paused_ns, self.length_ns).min(1.0));
+            format!("it spent {paused} of the time in {}", count(pauses, "pause"))
+        });
         let shared = shared.map(|it| {
             let [used, all] = [it.limit_used_bytes, it.limit_bytes].map(size);
             let holder = if it.limit == Limit::Host { "host" } else { "cgroup" };

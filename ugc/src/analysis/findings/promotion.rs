@@ -25,7 +25,8 @@ pub struct Promotion {
 }
 
 impl Promotion {
-    pub fn add(&mut self, Span { facts, duration_ns, .. }: &Span) {
+    pub fn add(&mut self, pause: &Span) {
+        let Span { facts, duration_ns, .. } = pause;
         // Some runtimes call all that survives a major collection promoted.
         let promoted = facts.promoted_bytes.filter(|_| facts.kind != Some(Kind::Major));
         let Some(promoted) = promoted else { return };
@@ -34,7 +35,7 @@ impl Promotion {
             _ => facts.nursery_used_bytes.map(|used| used.saturating_sub(promoted)),
         };
         if let Some(freed) = freed {
-            self.pauses += 1;
+            self.pauses += pause.count();
             add(&mut self.total_ns, *duration_ns);
             add(&mut self.nursery_bytes, promoted.saturating_add(freed));
             add(&mut self.promoted_bytes, promoted);

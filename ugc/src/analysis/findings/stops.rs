@@ -101,11 +101,11 @@ impl Split {
 }
 
 impl Stops {
-    /// Adds one stop.
-    pub fn add(&mut self, split: &Split, duration_ns: u64) {
+    /// Adds one stop, or the totals of several. Thinning keeps each noticeable one by itself.
+    pub fn add(&mut self, split: &Split, longest_ns: u64) {
         self.all.merge(split);
-        self.longest_ns = self.longest_ns.max(duration_ns);
-        if duration_ns >= NOTICEABLE_NS {
+        self.longest_ns = self.longest_ns.max(longest_ns);
+        if longest_ns >= NOTICEABLE_NS {
             self.noticeable.merge(split);
             self.noticeable_count += 1;
         }
@@ -130,7 +130,7 @@ impl StopsByHeap {
         let stops = self.0.entry(stop.heap).or_default();
         match stop.facts.due {
             Some(true) => add(&mut stops.planned_ns, stop.duration_ns),
-            _ => stops.add(&Split::of_stop(stop, is_explicit), stop.duration_ns),
+            _ => stops.add(&Split::of_stop(stop, is_explicit), stop.longest_ns()),
         }
         if self.0.len() > MAX_HEAPS
             && let Some((&least, _)) = self.0.iter().min_by_key(|(_, stops)| stops.weight())

@@ -16,6 +16,8 @@ const LAST_SECONDS: u64 = 60;
 pub struct Witness {
     /// Each recent second that had a pause: its number, its pauses and their length.
     seconds: VecDeque<[u64; 3]>,
+    /// When the last pause ended that is known only from totals of over a second.
+    thinned_until_ns: u64,
     seen: OutOfMemory,
 }
 
@@ -31,21 +33,24 @@ pub struct OutOfMemory {
 pub struct LastMinute {
     pub end_ns: u64,
     pub length_ns: u64,
-    pub pauses: u64,
-    pub paused_ns: u64,
+    /// The number of pauses and their time, unless a history has thinned them.
+    pub pauses: Option<[u64; 2]>,
     /// Of each part: its name, its size at the start, and its highest since.
     pub parts: Vec<(&'static str, [u64; 2])>,
 }
 
 impl Witness {
     pub fn add_pause(&mut self, pause: &Span) {
+        if pause.totals.is_some() && pause.end_ns() - pause.start_ns > SECOND {
+            self.thinned_until_ns = pause.end_ns();
+        }
         let number = pause.end_ns() / SECOND;
         if self.seconds.back().is_none_or(|last| last[0] < number) {
             self.seconds.retain(|second| second[0] + LAST_SECONDS > number);
             self.seconds.push_back([number, 0, 0]);
         }
         if let Some([_, pauses, paused_ns]) = self.seconds.back_mut() {
-            *pauses += 1;
+            *pauses += pause.count();
             add(paused_ns, pause.duration_ns);
         }
     }
@@ -82,14 +87,15 @@ impl Witness {
         let first_second = (end_ns / SECOND + 1).saturating_sub(LAST_SECONDS);
         let start_ns = traced_since.max(first_second * SECOND);
         let recent = self.seconds.iter().filter(|second| second[0] >= first_second);
-        let [pauses, paused_ns] =
-            [1, 2].map(|n| recent.clone().map(|second| second[n]).fold(0, u64::saturating_add));
+        let sum =
+            |n| recent.clone().map(|second: &[u64; 3]| second[n]).fold(0, u64::saturating_add);
+        let pauses = (self.thinned_until_ns <= start_ns).then(|| [1, 2].map(sum));
         let outlook = memory.outlook(end_ns);
         let sizes = outlook
             .main_parts()
             .into_iter()
             .filter_map(|part| Some((part.name(), memory.since(part.source, start_ns)?)));
         let length_ns = end_ns.saturating_sub(start_ns);
-        LastMinute { end_ns, length_ns, pauses, paused_ns, parts: sizes.collect() }
+        LastMinute { end_ns, length_ns, pauses, parts: sizes.collect() }
     }
 }

@@ -101,6 +101,10 @@ impl Reader {
                 self.heap_limit = if is_mapped { Some(0) } else { heap_limit_bytes };
             }
             Record::Memory(memory) => self.read_memory(memory, take),
+            // Their sizes are sums, but a marking may have ended among them.
+            Record::Totals(totals) if totals.facts.heap_after_bytes.is_none() => {
+                self.follow_marking(totals, take)
+            }
             _ => {
                 if let Some(collection) = record.collection_or_cycle() {
                     self.read_collection(collection, take);
@@ -128,19 +132,22 @@ impl Reader {
         }
     }
 
+    fn follow_marking(&mut self, Span { name, heap, .. }: &Span, take: &mut impl FnMut(Reading)) {
+        if self.meanings.memory.ends_of_marking.contains(&&**name)
+            && let Some(live) = self.reclaiming.end_marking()
+        {
+            self.just_collected = Some(*heap);
+            take(Source::LiveHeap(*heap).at(live, false));
+        }
+    }
+
     fn read_collection(&mut self, collection: &Span, take: &mut impl FnMut(Reading)) {
         let (Span { facts, heap, .. }, memory) = (collection, &self.meanings.memory);
         let (source, point) =
             (Source::LiveHeap(*heap), |bytes| Point { time_ns: collection.end_ns(), bytes });
         let marked = facts.marked_slots.map(|slots| slots.saturating_mul(memory.slot_bytes));
         let Some(after) = facts.heap_after_bytes.or(marked).map(point) else {
-            if memory.ends_of_marking.contains(&&*collection.name)
-                && let Some(live) = self.reclaiming.end_marking()
-            {
-                self.just_collected = Some(*heap);
-                take(source.at(live, false));
-            }
-            return;
+            return self.follow_marking(collection, take);
         };
 
         let is_floor = mem::take(&mut self.just_collected) != Some(*heap);

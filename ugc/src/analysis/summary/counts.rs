@@ -38,11 +38,18 @@ impl Counts {
         self.lost = self.lost.saturating_add(count);
         // Collections are missing here, so the next one must not count as a transition from the
         // last.
+        self.note_gap();
+    }
+
+    fn note_gap(&mut self) {
         self.previous_kind = None;
         self.evidence.note_gap();
     }
 
     pub fn add(&mut self, span: &Span, meanings: &Meanings) {
+        if span.sequel.is_some() {
+            self.note_gap();
+        }
         self.triggers.add(span);
         match span.class {
             Class::Collection => self.add_collection(span),
@@ -59,19 +66,22 @@ impl Counts {
         let index = self.kinds.add(collection);
         let transition = match &collection.facts.next_phase {
             Some(next) => Some((index, self.kinds.index(next, false))),
+            None if collection.totals.is_some() => None,
             None if collection.pause => self.previous_kind.replace(index).zip(Some(index)),
             None => None,
         };
         if let Some(transition) = transition {
-            *self.transitions.entry(transition).or_default() += 1;
+            *self.transitions.entry(transition).or_default() += collection.count();
         }
     }
 
     fn add_pause(&mut self, pause: &Span) {
-        let bucket = (pause.duration_ns / FIRST_BUCKET_NS).checked_ilog2().map_or(0, |log| log + 1);
-        *self.buckets.entry(bucket).or_default() += 1;
+        for (duration_ns, count) in pause.durations() {
+            let bucket = (duration_ns / FIRST_BUCKET_NS).checked_ilog2().map_or(0, |log| log + 1);
+            *self.buckets.entry(bucket).or_default() += count;
+        }
         if let Some(bottleneck) = pause.facts.bottleneck {
-            self.add_bottleneck(bottleneck, (1, pause.stall_ns()));
+            self.add_bottleneck(bottleneck, (pause.count(), pause.stall_ns()));
         }
     }
 

@@ -40,17 +40,25 @@ impl HeapTotals {
         self.last_after = LastSizes { initial: is_empty.then_some(0), ..LastSizes::default() };
     }
 
-    pub fn add(&mut self, Span { facts, pause, heap, .. }: &Span) {
+    pub fn add(&mut self, Span { facts, pause, heap, totals, .. }: &Span) {
         let figures = &mut self.figures;
         figures.promoted = of_known(figures.promoted, facts.promoted_bytes);
         figures.copied = of_known(figures.copied, facts.copied_bytes);
+        let sizes = facts.heap_before_bytes.zip(facts.heap_after_bytes);
+        if totals.is_some() {
+            // Sums of sizes are no sizes. What these pauses freed was allocated between the others.
+            if let Some((before, after)) = sizes.filter(|_| *pause) {
+                for total in [&mut figures.collected, &mut figures.allocated] {
+                    *total.get_or_insert(0) += i128::from(before) - i128::from(after);
+                }
+            }
+            return;
+        }
         for pool in &facts.pools {
             figures.add_pool(pool);
         }
 
-        let Some((before, after)) = facts.heap_before_bytes.zip(facts.heap_after_bytes) else {
-            return;
-        };
+        let Some((before, after)) = sizes else { return };
         figures.max_heap = figures.max_heap.max(Some(before));
         let peak = facts.peak_total_bytes.or(facts.total_bytes).or(facts.total_after_bytes);
         figures.peak_total = figures.peak_total.max(peak);

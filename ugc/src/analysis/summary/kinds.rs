@@ -29,7 +29,7 @@ impl Kinds {
     pub fn add(&mut self, span: &Span) -> usize {
         let index = self.index(&span.name, span.pause);
         let kind = &mut self.0[index];
-        kind.durations.add(span.duration_ns);
+        kind.durations.add_span(span);
         kind.cpu = sums::of_both(kind.cpu, span.facts.cpu_ns);
         index
     }

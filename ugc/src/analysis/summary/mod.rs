@@ -14,6 +14,7 @@ mod period;
 mod settings;
 mod tallies;
 mod tally;
+mod traced_again;
 mod triggers;
 
 use std::{cmp::Reverse, collections::BTreeMap, mem};

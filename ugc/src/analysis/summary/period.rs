@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{
     config::ConfigHistory, counts::Counts, cpu::CpuTotals, heap::HeapFigures, kinds,
-    memory::MemoryOf, settings::Settings,
+    memory::MemoryOf, settings::Settings, traced_again::TracedAgain,
 };
 use crate::{
     analysis::{
@@ -21,7 +21,9 @@ use crate::{
 pub struct Period {
     /// If several processes were merged, this is the first.
     pub owner: Owner,
+    /// How many periods of single processes were merged.
     pub processes: u64,
+    pub traced_again: TracedAgain,
     pub start: u64,
     pub end: u64,
     /// The sum of the times for which each process was traced.
@@ -63,6 +65,7 @@ impl Period {
             self.config = other.config;
         }
         self.processes += other.processes;
+        self.traced_again.merge(other.traced_again);
         (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
         add(&mut self.traced_ns, other.traced_ns);
         self.cpu_ns = sums::of_both(self.cpu_ns, other.cpu_ns);
@@ -113,7 +116,7 @@ impl Period {
             language: owner.language.clone(),
             service: owner.service.name.clone(),
             pod_namespace: owner.service.pod_namespace.clone(),
-            processes: is_service.then_some(self.processes),
+            processes: is_service.then_some(self.processes - self.traced_again.count),
             traced_ns: is_service.then_some(self.traced_ns),
             start_ns: self.start,
             elapsed_ns: self.end.saturating_sub(self.start),

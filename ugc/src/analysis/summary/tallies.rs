@@ -41,7 +41,7 @@ impl Tallies {
             self.latest = time;
         }
         match record {
-            Record::Span(span) => {
+            Record::Span(span) | Record::Totals(span) => {
                 // If the `process` record was filtered out of a recording, the tally starts with
                 // the current interval.
                 let unannounced = || {

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::{
     config::ConfigHistory, counts::Counts, cpu::CpuTotals, heap::HeapTotals, memory::MemoryOf,
-    period::Period,
+    period::Period, traced_again::TracedAgain,
 };
 use crate::{
     analysis::{
@@ -93,7 +93,7 @@ impl Tally {
     pub fn add(&mut self, record: &Record) {
         self.memory.add(record);
         match record {
-            Record::Span(span) => self.add_span(span),
+            Record::Span(span) | Record::Totals(span) => self.add_span(span),
             Record::Lost(lost) => self.totals.counts.add_lost(lost.count),
             Record::Untraced(untraced) => self.untraced = *untraced,
             Record::Reconfigured(process) => self.config.change_to(&process.config),
@@ -117,7 +117,7 @@ impl Tally {
             self.heap.add(span);
         }
         if span.is_pause() {
-            pauses.add(span.start_ns, span.end_ns(), span.facts.cpu_ns.unwrap_or(0));
+            pauses.add_span(span);
             self.witness.add_pause(span);
             *lacks_cpu |= span.facts.cpu_ns.is_none();
         }
@@ -136,6 +136,7 @@ impl Tally {
         let period = Period {
             owner: self.owner.clone(),
             processes: 1,
+            traced_again: TracedAgain::of(&self.owner, cause),
             start: self.start,
             end,
             traced_ns: end.saturating_sub(self.start),

@@ -38,7 +38,7 @@ impl Triggers {
             let line = Line { at: at.clone(), explicit: span.is_explicit(), pause: span.pause };
             self.add_cost(
                 line,
-                Cost { count: 1, total_ns: span.duration_ns, max_ns: span.duration_ns },
+                Cost { count: span.count(), total_ns: span.duration_ns, max_ns: span.longest_ns() },
             );
         }
     }

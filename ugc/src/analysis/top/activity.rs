@@ -68,6 +68,7 @@ impl Activity {
         self.memory.add(record);
         match record {
             Record::Span(span) => self.add_span(span),
+            Record::Totals(totals) => self.add_totals(totals),
             Record::Exit(usage) => {
                 self.has_exited = true;
                 self.ran_out = usage.time_ns.zip(usage.cause).filter(|_| usage.has_run_out());
@@ -101,6 +102,27 @@ impl Activity {
             self.spread(end_ns.saturating_sub(stalled), end_ns, |second, start, end| {
                 second.thread_stalled_ns += end - start;
             });
+        }
+        self.seconds.drain(..self.seconds.len().saturating_sub(HISTORY as usize));
+    }
+
+    /// Totals do not say when each of their spans was, so each second gets an equal part.
+    fn add_totals(&mut self, totals: &Span) {
+        let lost = |it: &LostTime| [it.stopped_ns(), it.thread_stalled_ns()];
+        let before = lost(&self.lost);
+        self.lost.add(totals);
+        let [stopped_ns, stalled_ns] = [0, 1].map(|n| lost(&self.lost)[n] - before[n]);
+        let (first, last) = (totals.start_ns / SECOND, totals.end_ns() / SECOND);
+        for number in first.max(last.saturating_sub(HISTORY))..=last {
+            let seconds = last - first + 1;
+            let part = |sum: u64| sum / seconds + u64::from(last - number < sum % seconds);
+            let second = self.second(number);
+            second.stopped.add_thinned(part(stopped_ns));
+            second.thread_stalled_ns += part(stalled_ns);
+            if totals.is_pause() {
+                second.pauses += part(totals.count());
+                second.paused.add_thinned(part(stopped_ns));
+            }
         }
         self.seconds.drain(..self.seconds.len().saturating_sub(HISTORY as usize));
     }

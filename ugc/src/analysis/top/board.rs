@@ -58,7 +58,7 @@ impl Board {
     pub fn record(&mut self, record: &Record, directory: &Directory) {
         match record {
             Record::Process(process) => self.announce(process, directory),
-            Record::Span(span) => {
+            Record::Span(span) | Record::Totals(span) => {
                 let unannounced = || {
                     Member::new(directory.owner(span.pid, &span.comm, &span.language), self.by, 0)
                 };
@@ -66,7 +66,7 @@ impl Board {
                     self.processes.get_or_insert_with(span.pid, &span.language, unannounced);
                 member.owner.comm = span.comm.clone();
                 if span.is_pause() {
-                    self.pauses.entry(member.group.clone()).or_default().add(span.duration_ns);
+                    self.pauses.entry(member.group.clone()).or_default().add_span(span);
                 }
             }
             Record::Lost(lost) => add(&mut self.lost, lost.count),

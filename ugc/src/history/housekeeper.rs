@@ -1,0 +1,146 @@
+//! Makes room in a history that is nearly full, on a thread of its own. Nothing is given up sooner.
+//!
+//! First the oldest files are thinned, which loses no long pause and no total. If that is not enough,
+//! what is over a week old goes, and then the past of the service that takes the most.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    sync::{
+        Arc,
+        mpsc::{self, Sender, SyncSender},
+    },
+};
+
+use anyhow::Result;
+use jiff::SignedDuration;
+
+use super::{
+    folder::{Folder, NoRoom, room_for},
+    rewrite::Rewrite,
+};
+use crate::{
+    analysis::thinning::Grade,
+    replay::history::{HistoryFile, Listing},
+    sys::{diagnostics, threads},
+    tuning::MeaningsByLanguage,
+};
+
+/// Each grade but the thinnest keeps this part of the size.
+const PART_OF_GRADE: u64 = 4;
+/// A service with more than this part of the size loses its own past, and not the others theirs.
+const PART_OF_SERVICE: u64 = 10;
+/// For this long a service's past is safe from the others.
+const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// Room is made for this many of the largest files: three that the writer wants free when it begins
+/// one, and the one that it is writing.
+const FREE_FILES: u64 = 4;
+
+pub struct Housekeeper(SyncSender<Option<Sender<()>>>);
+
+enum Step<'a> {
+    /// Makes one file of these.
+    Thin(&'a [HistoryFile], Grade),
+    DropService(&'a HistoryFile, Arc<str>),
+    Delete(&'a HistoryFile),
+}
+
+impl Housekeeper {
+    /// The thread is not joined. A file that it has not finished is discarded at the next start.
+    pub fn start(folder: Arc<Folder>, meanings: MeaningsByLanguage) -> io::Result<Self> {
+        let (requests, queue) = mpsc::sync_channel(1);
+        threads::spawn("ugc-housekeeper", move || {
+            for _done in queue {
+                if let Err(error) = make_room(&folder, &meanings) {
+                    diagnostics::warn_once(format!("cannot make room in the history: {error:#}"));
+                }
+            }
+        })?;
+        Ok(Self(requests))
+    }
+
+    pub fn make_room(&self) {
+        // If the queue is full, it will come to that anyway.
+        let _ = self.0.try_send(None);
+    }
+
+    pub fn make_room_and_wait(&self) {
+        let (done, has_ended) = mpsc::channel();
+        let _ = self.0.send(Some(done));
+        let _ = has_ended.recv();
+    }
+}
+
+fn make_room(folder: &Folder, meanings: &MeaningsByLanguage) -> Result<()> {
+    while folder.free_bytes()? < FREE_FILES * folder.file_bytes() {
+        let Listing { files, superseded, .. } = folder.list()?;
+        let step = superseded.first().map(Step::Delete).or_else(|| next_step(&files, folder));
+        let rewritten = match step {
+            None => return Ok(()),
+            Some(Step::Delete(file)) => Ok(fs::remove_file(&file.path)?),
+            Some(Step::Thin(files, grade)) => {
+                Rewrite { files, grade, without: None }.run(folder, meanings)
+            }
+            Some(Step::DropService(file, service)) => {
+                let (files, grade) = (std::slice::from_ref(file), Grade::THINNEST);
+                Rewrite { files, grade, without: Some(service) }.run(folder, meanings)
+            }
+        };
+        match rewritten {
+            // As after --history-size was lowered.
+            Err(error) if error.downcast_ref().is_some_and(NoRoom::is) => {
+                fs::remove_file(&files[0].path)?
+            }
+            rewritten => rewritten?,
+        }
+    }
+    Ok(())
+}
+
+fn next_step<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Step<'a>> {
+    // The newest may still be written to.
+    let (newest, closed) = files.split_last()?;
+    let oldest = closed.first()?;
+    let is_stale = newest.begin.duration_since(files[1].begin) > WEEK;
+    let of_largest = || {
+        let service = largest_service(closed, folder.max_bytes / PART_OF_SERVICE)?;
+        let file =
+            closed.iter().find(|file| file.header.label.service_bytes.contains_key(service))?;
+        Some(Step::DropService(file, service.clone())).filter(|_| !is_stale)
+    };
+    thinning(closed, folder).or_else(of_largest).or(Some(Step::Delete(oldest)))
+}
+
+/// Thins the oldest file of a grade that has more than its part. It joins the file before it, unless
+/// that is full: there would otherwise be thousands of small ones.
+fn thinning<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Step<'a>> {
+    Grade::ALL.array_windows().find_map(|&[grade, thinner]| {
+        let is_of_grade = |file: &HistoryFile| file.period() == grade.period;
+        let bytes: u64 =
+            files.iter().filter(|it| is_of_grade(it)).map(|it| room_for(&it.metadata)).sum();
+        let oldest = files.iter().position(is_of_grade)?;
+        let takes_more = |file: &HistoryFile| {
+            let label = &file.header.label;
+            file.period() == thinner.period
+                && label.dropped.is_empty()
+                && !folder.is_full(file.metadata.len(), label.bytes)
+        };
+        let first = oldest - usize::from(files[..oldest].last().is_some_and(takes_more));
+        (bytes > folder.max_bytes / PART_OF_GRADE)
+            .then(|| Step::Thin(&files[first..=oldest], thinner))
+    })
+}
+
+/// The service that takes the most room in the thinnest files, if that is over `fair_bytes`.
+fn largest_service(files: &[HistoryFile], fair_bytes: u64) -> Option<&Arc<str>> {
+    let mut all = BTreeMap::<_, f64>::new();
+    for file in files.iter().filter(|file| file.period() == Grade::THINNEST.period) {
+        let label = &file.header.label;
+        let compression = file.metadata.len() as f64 / label.bytes.max(1) as f64;
+        for (service, &bytes) in &label.service_bytes {
+            *all.entry(service).or_default() += bytes as f64 * compression;
+        }
+    }
+    let (service, bytes) = all.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    (bytes > fair_bytes as f64).then_some(service)
+}

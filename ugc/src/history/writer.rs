@@ -1,0 +1,107 @@
+//! Appends to the newest file of a history, and begins the next when that is full.
+
+use std::{
+    io,
+    sync::{Arc, mpsc::Receiver},
+};
+
+use super::{
+    folder::{Draft, Folder, NoRoom},
+    gzip::GrowingGzip,
+    housekeeper::Housekeeper,
+    position::Position,
+};
+use crate::{
+    analysis::thinning::Grade, output::json, record::Record, replay::history::Label,
+    sys::diagnostics,
+};
+
+/// The records of one period.
+pub struct Batch {
+    /// Where they begin, if that is not where the last batch ended.
+    pub after_gap: Option<Position>,
+    pub records: Vec<Record>,
+}
+
+pub struct Writer {
+    folder: Arc<Folder>,
+    housekeeper: Housekeeper,
+    position: Position,
+    newest: Option<Newest>,
+    /// Whether the last batch is in a file.
+    has_written_last: bool,
+}
+
+struct Newest {
+    gzip: GrowingGzip,
+    /// The size of its opening, which does not make it full: the next file's would be as large.
+    opening_bytes: u64,
+}
+
+pub fn warn_of_gap(cause: impl std::fmt::Display) {
+    diagnostics::warn_once(format!("the history will have a gap, because {cause}"));
+}
+
+impl Writer {
+    pub fn new(folder: Arc<Folder>, housekeeper: Housekeeper) -> Self {
+        let position = Position::default();
+        Self { folder, housekeeper, position, newest: None, has_written_last: false }
+    }
+
+    pub fn run(mut self, batches: Receiver<Batch>) {
+        for Batch { after_gap, records } in batches {
+            if let Some(position) = after_gap {
+                (self.position, self.newest, self.has_written_last) = (position, None, false);
+            }
+            let mut text = Vec::new();
+            records.iter().for_each(|record| json::line(record, &mut text));
+            let written = self.write(&text);
+            if let Err(error) = &written {
+                warn_of_gap(format_args!("ugc cannot write to it: {error}"));
+            }
+            self.has_written_last = written.is_ok();
+            records.iter().for_each(|record| self.position.note(record));
+        }
+    }
+
+    fn write(&mut self, text: &[u8]) -> io::Result<()> {
+        if let Some(Newest { mut gzip, opening_bytes }) = self.newest.take()
+            && gzip.append(text, self.folder.file_bytes()).is_ok()
+        {
+            if !self.folder.is_full(gzip.bytes() - opening_bytes, gzip.text_bytes()) {
+                self.newest = Some(Newest { gzip, opening_bytes });
+            }
+            return Ok(());
+        }
+        self.newest = Some(match self.begin(text) {
+            Err(error) if NoRoom::is(&error) => {
+                self.housekeeper.make_room_and_wait();
+                self.begin(text)?
+            }
+            begun => begun?,
+        });
+        self.housekeeper.make_room();
+        Ok(())
+    }
+
+    /// A file gets its name only once it has `text`, so a full disk leaves no empty ones.
+    fn begin(&self, text: &[u8]) -> io::Result<Newest> {
+        let header = self.position.header(Label {
+            numbers: [self.folder.next_number()?; 2],
+            continues: self.has_written_last,
+            period_ns: Grade::ALL[0].period_ns(),
+            ..Label::default()
+        });
+        let max_bytes = self.folder.file_bytes();
+        // The housekeeper needs room too, to thin a file before it deletes that.
+        let newest = self.folder.make(Draft::Newest, 2 * max_bytes, |file| {
+            let mut gzip = GrowingGzip::new(file);
+            gzip.append(&self.position.opening(&header), max_bytes)?;
+            let opening_bytes = gzip.bytes();
+            gzip.append(text, max_bytes)?;
+            Ok(Newest { gzip, opening_bytes })
+        })?;
+        self.folder.publish(Draft::Newest, header.file_name().as_ref())?;
+        Ok(newest)
+    }
+}

@@ -1,0 +1,204 @@
+//! Replays the folder of `--history`. Only the files of the chosen period are read.
+
+mod files;
+mod joined;
+
+use std::{collections::BTreeMap, io, path::Path, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::{SignedDuration, Timestamp};
+
+pub use self::{
+    files::{Header, HistoryFile, Label, Listing, numbered_paths},
+    joined::Joined,
+};
+use super::{
+    moment::{Bounds, Moment},
+    selection::Selection,
+    source::Source,
+};
+use crate::{
+    record::{Gap, GapCause, Record, Tick},
+    sys::{self, text::word},
+};
+
+/// A pause is recorded at its end, so the files are read this far beyond the period. One that lasts
+/// longer is known from its `ongoing` records.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A history that is being written is at most this far behind.
+const LAG: Duration = Duration::from_secs(2);
+/// How often the folder is listed again if the ugc that writes it has just replaced a file.
+const TRIES: usize = 10;
+
+pub struct History {
+    joined: Joined,
+    /// The end of the period, or now if that is earlier. `None` if no period was asked for.
+    wanted_until: Option<Timestamp>,
+    has_ended: bool,
+}
+
+impl History {
+    /// Also returns `selection`, with the times that its bounds stand for in this history.
+    pub fn open(folder: &Path, selection: &Selection) -> Result<(Self, Selection)> {
+        sys::raise_file_limit();
+        let is_gone = |error: &anyhow::Error| {
+            error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::NotFound)
+        };
+        let mut tries = (0..TRIES).map(|_| Self::try_open(folder, selection));
+        let opened = tries.find(|opened| !opened.as_ref().is_err_and(is_gone));
+        opened.context("its files keep changing: try again")?
+    }
+
+    fn try_open(folder: &Path, selection: &Selection) -> Result<(Self, Selection)> {
+        let (files, now) = (list(folder)?, Timestamp::now());
+        let first = files.iter().map(|file| file.begin).min().unwrap_or_default();
+        let Bounds { since, until } = selection.bounds.dated(now - SignedDuration::from_hours(24));
+        let [since, until, end] = [since, until, selection.duration.map(Moment::After)].map(|it| {
+            Some(match it? {
+                Moment::After(time) => first.checked_add(time).unwrap_or(Timestamp::MAX),
+                Moment::At(time) => time,
+                Moment::TimeOfDay(_) => unreachable!("it was dated"),
+            })
+        });
+        let until = until.into_iter().chain(end).min();
+        ensure!(until.is_none_or(|it| it > first), "--until is before it starts, at {first:.0}");
+        ensure!(since.zip(until).is_none_or(|it| it.0 < it.1), "--since must be before --until");
+
+        let asked = [since, until];
+        let since = since.map(|time| time - rest_of_period(&files, time, 1));
+        let until = until.map(|time| time + rest_of_period(&files, time, -1));
+        let files = covering(&files, since, until);
+        let mut joined = Joined::open(files)?;
+        warn_if_widened(asked, [since, until]);
+        if since.is_some_and(|since| since + LAG < first) {
+            let text = format!("the history begins only at {first:.0}");
+            let gap = Gap::new(GapCause::NotRecorded, None, text);
+            joined.add(Record::Gap(gap.during(0..joined.moment_of(first).max(1))));
+        }
+        add_dropped(files, selection.choice.pattern.as_deref(), &mut joined);
+
+        let bounds = Bounds { since: since.map(Moment::At), until: until.map(Moment::At) };
+        let wanted_until = bounds.are_given().then(|| until.map_or(now, |until| until.min(now)));
+        let history = Self { joined, wanted_until, has_ended: false };
+        Ok((history, Selection { choice: selection.choice.clone(), bounds, duration: None }))
+    }
+
+    fn latest(&self) -> Timestamp {
+        self.joined.clock.time_at(self.joined.latest_ns).unwrap_or_default()
+    }
+
+    /// How much of the period is after what has been read. Negative if that has been passed.
+    fn left(&self) -> Option<SignedDuration> {
+        Some(self.wanted_until?.duration_since(self.latest()))
+    }
+}
+
+fn list(folder: &Path) -> Result<Vec<HistoryFile>> {
+    let is_denied = |error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+    let listing = Listing::of(folder);
+    let errors = listing.iter().flat_map(|it| &it.unreadable).map(|(_, error)| error);
+    if errors.chain(listing.as_ref().err()).any(is_denied) {
+        bail!("only the user who keeps a history can read it: use sudo");
+    }
+    let Listing { files, unreadable, .. } = listing?;
+    for (path, error) in unreadable {
+        sys::diagnostics::warn_once(format!("{} was left out: {error}", path.display()));
+    }
+    ensure!(
+        !files.is_empty(),
+        "it holds no history: give the folder of `ugc --history DIR`, or the file of a recording"
+    );
+    Ok(files)
+}
+
+/// Totals cannot be split, so a bound moves to the edge of their period. With a `sign` of 1 this is
+/// how far the edge before `time` is, and with -1 the edge after it.
+fn rest_of_period(files: &[HistoryFile], time: Timestamp, sign: i128) -> Duration {
+    let file = files.iter().rfind(|file| file.begin <= time);
+    let period = file.map_or(1, |file| file.period().as_nanos().clamp(1, 3_600_000_000_000));
+    let rest =
+        Duration::from_nanos((sign * time.as_nanosecond()).rem_euclid(period as i128) as u64);
+    if time.checked_add(rest).is_ok() { rest } else { Duration::ZERO }
+}
+
+fn warn_if_widened(asked: [Option<Timestamp>; 2], used: [Option<Timestamp>; 2]) {
+    for ((option, asked), used) in ["--since", "--until"].into_iter().zip(asked).zip(used) {
+        if let Some((asked, used)) = asked.zip(used)
+            && used.duration_since(asked).unsigned_abs() >= Duration::from_secs(1)
+        {
+            log::warn!("the history is thinned there, so {option} has moved to {used:.0}");
+        }
+    }
+}
+
+/// The files from the one that holds `since` to the first that begins after `until`, which tells
+/// where a gap ends.
+fn covering(
+    files: &[HistoryFile],
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+) -> &[HistoryFile] {
+    let first_after = |time: Timestamp| files.iter().position(|file| file.begin > time);
+    let first =
+        since.map_or(0, |since| first_after(since).unwrap_or(files.len()).saturating_sub(1));
+    let last = until.and_then(|until| first_after(until.checked_add(LONGEST_PAUSE).ok()?));
+    &files[first..=last.unwrap_or(files.len() - 1).max(first)]
+}
+
+/// Says which of the chosen services the history has let go of, and until when.
+fn add_dropped(files: &[HistoryFile], pattern: Option<&str>, joined: &mut Joined) {
+    let mut ends = BTreeMap::new();
+    for (file, next) in files.iter().zip(&files[1..]) {
+        let dropped = file.header.label.dropped.iter();
+        let chosen = dropped.filter(|service| pattern.is_none_or(|text| service.contains(text)));
+        ends.extend(chosen.map(|service| (service, next.begin)));
+    }
+    for (service, end) in ends {
+        let text = format!(
+            "{} took the most room, so the history no longer has it before {end:.0}. Raise \
+             --history-size to keep more",
+            word(service)
+        );
+        let gap = Gap::new(GapCause::NoRoom, None, text);
+        joined.add(Record::Gap(gap.during(0..joined.moment_of(end))));
+    }
+}
+
+impl Source for History {
+    fn advance(&mut self) -> Result<bool> {
+        let is_at_tick = matches!(self.joined.record(), Some(Record::Tick(_)));
+        if is_at_tick
+            && self.left().is_some_and(|it| it.is_negative() && it.unsigned_abs() > LONGEST_PAUSE)
+        {
+            return Ok(false);
+        }
+        if self.joined.advance()? {
+            return Ok(true);
+        }
+        let is_short = self.left().is_some_and(|it| it.is_positive() && it.unsigned_abs() > LAG);
+        let Some(until) = self.wanted_until.filter(|_| is_short && !self.has_ended) else {
+            return Ok(false);
+        };
+        self.has_ended = true;
+        let time_ns = self.joined.moment_of(until);
+        self.joined.add_gap_until(time_ns);
+        self.joined.add(Record::Tick(Tick { time_ns }));
+        self.joined.advance()
+    }
+
+    fn record(&self) -> Option<&Record> {
+        self.joined.record()
+    }
+
+    fn line(&self) -> u64 {
+        self.joined.line()
+    }
+
+    fn has_caught_up(&self) -> bool {
+        self.joined.has_caught_up()
+    }
+
+    fn has_had_records(&self) -> bool {
+        true
+    }
+}

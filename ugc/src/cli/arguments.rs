@@ -91,7 +91,7 @@ pub struct Arguments {
     pub(super) list: bool,
 
     /// Keep a history in DIR, whatever the rows show, to read with --replay DIR
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["recordings", "list", "ebpf"], help_heading = RECORDINGS)]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["question", "list", "ebpf"], help_heading = RECORDINGS)]
     pub(super) history: Option<PathBuf>,
 
     /// The most that the history may take, such as 4M or 2G

@@ -12,7 +12,7 @@ use clap::{CommandFactory, Parser, error::ErrorKind};
 pub use self::arguments::Arguments;
 use crate::{
     analysis::By,
-    history,
+    history::History,
     output::{self, Condition, Destination, Format, Origin, Rows},
     probe::Wants,
     replay::{self, Question},
@@ -81,8 +81,6 @@ impl Invocation {
                 follow,
                 is_wide,
                 duration,
-                history: (arguments.history)
-                    .map(|folder| history::Settings { folder, max_bytes: arguments.history_size }),
                 link_kind: arguments.attach,
                 verbose,
             }),
@@ -93,7 +91,16 @@ impl Invocation {
     pub fn run(&self) -> Result<ExitCode> {
         match &self.action {
             Action::Trace(settings) => session::run(settings, &self.output),
-            Action::Replay(settings) => replay::run(settings, &self.output),
+            Action::Replay(settings) => {
+                let mut history = History::start(&self.output)?;
+                let status = replay::run(settings, &self.output, &mut |record| {
+                    if let Some(history) = &mut history {
+                        history.record(record);
+                    }
+                });
+                history.into_iter().for_each(History::finish);
+                status
+            }
             Action::List(settings) => list::runtimes(settings, &self.output),
             Action::ShowProgram(settings, wants) => list::program(settings, *wants, &self.output),
         }
@@ -124,6 +131,13 @@ fn check(arguments: &Arguments) -> Result<(), String> {
     }
     if arguments.format == Format::Html && arguments.interval.is_some() {
         return Err("a page of HTML covers the whole trace: leave -i out, and zoom in".into());
+    }
+    let [kept, read] = [arguments.history.as_ref(), arguments.replay.first()]
+        .map(|path| path.and_then(|path| path.canonicalize().ok()));
+    if kept.is_some() && kept == read {
+        return Err(
+            "--history would add to the history that is replayed: give another folder".into()
+        );
     }
     let is_shown = arguments.output.is_none() && std::io::stdout().is_terminal();
     if arguments.format == Format::Html && is_shown {
@@ -190,7 +204,7 @@ fn output_settings(arguments: &Arguments) -> output::Settings {
         interval: arguments.interval,
         top: arguments.top,
         listen: arguments.listen,
-        keeps_history: arguments.history.is_some(),
+        history: arguments.history.clone().map(|folder| (folder, arguments.history_size)),
         meanings: runtime::ALL.iter().map(|it| (it.language(), it.meanings())).collect(),
     }
 }

@@ -33,11 +33,6 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 /// A replay reads a file from its start, so this bounds how long it takes to reach a period.
 const FULL_TEXT_BYTES: u64 = 16 << 20;
 
-pub struct Settings {
-    pub folder: PathBuf,
-    pub max_bytes: u64,
-}
-
 /// A file has one of these names until its first line says that ugc has made it.
 #[derive(Clone, Copy)]
 pub enum Draft {
@@ -54,7 +49,7 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn take(Settings { folder, max_bytes }: &Settings) -> Result<Self> {
+    pub fn take(folder: &Path, max_bytes: u64) -> Result<Self> {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         let handle = made.and_then(|()| File::open(folder));
         let handle = handle.context("give --history a folder that ugc may write to")?;
@@ -66,7 +61,7 @@ impl Folder {
             }
             thread::sleep(Duration::from_millis(50));
         }
-        let folder = Self { handle, max_bytes: *max_bytes, making_file: Mutex::new(()) };
+        let folder = Self { handle, max_bytes, making_file: Mutex::new(()) };
         nix::unistd::access(&folder.path(), nix::unistd::AccessFlags::W_OK)
             .context("give --history a folder that ugc may write to")?;
         [Draft::Newest, Draft::Thinned].into_iter().for_each(|draft| folder.discard(draft));

@@ -15,14 +15,17 @@ mod position;
 mod rewrite;
 mod writer;
 
-use std::sync::{
-    Arc,
-    mpsc::{self, Receiver, SyncSender},
+use std::{
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
+    },
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 
-pub use self::folder::{MIN_BYTES, Settings};
+pub use self::folder::MIN_BYTES;
 use self::{
     folder::Folder,
     housekeeper::Housekeeper,
@@ -31,9 +34,9 @@ use self::{
 };
 use crate::{
     analysis::thinning::{Grade, Thinner},
-    record::{Record, Tick},
+    output::{self, Origin},
+    record::{Record, Start, Tick},
     sys::threads,
-    tuning::MeaningsByLanguage,
 };
 
 /// How many periods may wait for the disk.
@@ -45,6 +48,8 @@ pub struct History {
     thinner: Thinner,
     /// After the last batch, whether the writer got that or not.
     position: Position,
+    /// False in a replay, which waits for the disk.
+    may_drop: bool,
     has_begun: bool,
     has_dropped: bool,
     batches: SyncSender<Batch>,
@@ -53,11 +58,12 @@ pub struct History {
 }
 
 impl History {
-    pub fn start(settings: &Settings, meanings: &MeaningsByLanguage) -> Result<Self> {
-        let folder =
-            Arc::new(Folder::take(settings).with_context(|| {
-                format!("cannot keep a history in {}", settings.folder.display())
-            })?);
+    /// `None` unless the user has asked for one.
+    pub fn start(output: &output::Settings) -> Result<Option<Self>> {
+        let Some((path, max_bytes)) = &output.history else { return Ok(None) };
+        let (meanings, may_drop) = (&output.meanings, output.origin != Origin::Recording);
+        let cannot = || format!("cannot keep a history in {}", path.display());
+        let folder = Arc::new(Folder::take(path, *max_bytes).with_context(cannot)?);
         let housekeeper = Housekeeper::start(folder.clone(), meanings.clone())?;
         let ((batches, queue), (writing, written)) =
             (mpsc::sync_channel(MAX_BATCHES), mpsc::channel());
@@ -66,13 +72,22 @@ impl History {
             drop(writing);
         })?;
         let (thinner, position) = (Thinner::new(Grade::ALL[0], meanings), Position::default());
-        Ok(Self { thinner, position, has_begun: false, has_dropped: true, batches, written })
+        Ok(Some(Self {
+            thinner,
+            position,
+            may_drop,
+            has_begun: false,
+            has_dropped: true,
+            batches,
+            written,
+        }))
     }
 
     pub fn record(&mut self, record: &Record) {
-        if let Record::Start(_) = record {
+        if let Record::Start(start @ Start { time: Some(_), .. }) = record {
             self.position.note(record);
             self.has_begun = true;
+            start.gap().into_iter().for_each(|gap| self.record(&Record::Gap(gap)));
         }
         if !self.has_begun {
             return;
@@ -89,20 +104,27 @@ impl History {
     fn send(&mut self, records: Vec<Record>) {
         let after_gap = self.has_dropped.then(|| self.position.clone());
         records.iter().for_each(|record| self.position.note(record));
-        self.has_dropped = self.batches.try_send(Batch { after_gap, records }).is_err();
+        let batch = Batch { after_gap, records };
+        self.has_dropped = match self.may_drop {
+            true => self.batches.try_send(batch).is_err(),
+            false => self.batches.send(batch).is_err(),
+        };
         if self.has_dropped {
             writer::warn_of_gap("its disk is too slow");
         }
     }
 
-    /// Waits until all is written, unless the disk is stuck.
+    /// Waits until all is written. A trace does not wait for a disk that is stuck.
     pub fn finish(mut self) {
         if self.has_begun {
             let records = self.thinner.finish();
             self.send(records);
+        } else if !self.may_drop {
+            log::warn!("the history got nothing: it needs a `start` record with its time");
         }
         drop(self.batches);
-        if self.written.recv_timeout(threads::SLOW) == Err(mpsc::RecvTimeoutError::Timeout) {
+        let timeout = if self.may_drop { threads::SLOW } else { Duration::MAX };
+        if self.written.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
             log::warn!("the history's disk does not answer: its last records were not written");
         }
     }

@@ -282,7 +282,7 @@ impl Report {
     /// Whether rows are the only sink. Only then may the trace wait for their reader, because no
     /// other sink would go without records meanwhile.
     pub fn has_only_rows(&self) -> bool {
-        self.metrics.is_none() && self.top.is_none() && !self.settings.keeps_history
+        self.metrics.is_none() && self.top.is_none() && self.settings.history.is_none()
     }
 }
 

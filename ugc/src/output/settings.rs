@@ -51,7 +51,8 @@ pub struct Settings {
     pub interval: Option<Duration>,
     pub top: bool,
     pub listen: Option<SocketAddr>,
-    pub keeps_history: bool,
+    /// The folder of the history, and the most bytes that it may take.
+    pub history: Option<(PathBuf, u64)>,
     pub meanings: MeaningsByLanguage,
 }
 
@@ -117,7 +118,10 @@ impl Settings {
 
     /// Whether verdicts are drawn from the records, now or in a replay, or by whoever scrapes them.
     pub fn needs_evidence(&self) -> bool {
-        self.summary || self.format == Format::Json || self.listen.is_some() || self.keeps_history
+        self.summary
+            || self.format == Format::Json
+            || self.listen.is_some()
+            || self.history.is_some()
     }
 
     /// Whether `stall` gets a row, if it passes the filters. The width of a flame graph is the time in

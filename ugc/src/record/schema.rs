@@ -195,6 +195,13 @@ impl Start {
     pub fn is_filtered(&self) -> bool {
         self.filtered == Some(true)
     }
+
+    /// What a filtered recording lacks.
+    pub fn gap(&self) -> Option<Gap> {
+        let text = "the recording was made with -M, -F, --where, --explicit or -S, so collections \
+                    may be missing. Record without those";
+        self.is_filtered().then(|| Gap::new(GapCause::Filtered, None, text.into()))
+    }
 }
 
 impl TracedProcess {

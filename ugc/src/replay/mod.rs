@@ -40,7 +40,10 @@ use self::{
     recording::Recording,
     selection::Selector,
 };
-use crate::output::{self, Destination, Report};
+use crate::{
+    output::{self, Destination, Report},
+    record::Record,
+};
 
 const WRITE_BYTES: usize = 64 << 10;
 /// The full-screen view forgets exited processes only when it is told the time.
@@ -63,14 +66,19 @@ pub enum Question {
     Requests(PathBuf),
 }
 
-pub(crate) fn run(settings: &Settings, output: &output::Settings) -> Result<ExitCode> {
+/// `copy` gets each record that the outputs get.
+pub(crate) fn run(
+    settings: &Settings,
+    output: &output::Settings,
+    copy: &mut dyn FnMut(&Record),
+) -> Result<ExitCode> {
     let Settings { path, selection, question } = settings;
     let answer = match question {
         Some(Question::Compare(after)) => questions::compare([path, after], selection, output)?,
         Some(Question::Requests(file)) => questions::requests(path, file, selection, output)?,
         None => {
             let (mut recording, selection) = open_recording(path, selection, output)?;
-            return play(&selection, output, &mut *recording)
+            return play(&selection, output, &mut *recording, copy)
                 .with_context(|| cannot_replay(path))
                 .map(|()| ExitCode::SUCCESS);
         }
@@ -83,13 +91,14 @@ pub fn replay(
     output: &output::Settings,
     input: impl Read + Send + 'static,
 ) -> Result<()> {
-    play(&settings.selection, output, &mut Recording::new(input)?)
+    play(&settings.selection, output, &mut Recording::new(input)?, &mut |_| {})
 }
 
 fn play(
     selection: &Selection,
     output: &output::Settings,
     recording: &mut dyn Source,
+    copy: &mut dyn FnMut(&Record),
 ) -> Result<()> {
     let destination = Destination::new(output);
     let mut report = Report::new(output)?;
@@ -100,6 +109,7 @@ fn play(
         let read = selector.read(recording, &mut |record| {
             if !report.is_satisfied() {
                 report.record(record);
+                copy(record);
             }
         });
         if !matches!(read, Ok(true)) || report.is_satisfied() {

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, time::Duration};
 
-use crate::{bpf::LinkKind, history, probe::Wants, runtime::Runtime};
+use crate::{bpf::LinkKind, probe::Wants, runtime::Runtime};
 
 pub enum Targets {
     Pids(Vec<u32>),
@@ -31,7 +31,6 @@ pub struct Settings {
     /// Whether rows may come from more than one process.
     pub is_wide: bool,
     pub duration: Option<Duration>,
-    pub history: Option<history::Settings>,
     /// `None` picks the best that the kernel offers.
     pub link_kind: Option<LinkKind>,
     pub verbose: bool,

@@ -125,8 +125,7 @@ fn build<'a>(
         watches_children.then(|| ChildWatcher::new(catalog.clone(), namespace, events));
 
     let (report, destination) = (Report::new(output)?, Destination::new(output));
-    let history =
-        settings.history.as_ref().map(|it| History::start(it, &output.meanings)).transpose()?;
+    let history = History::start(output)?;
     let source = match holder {
         Some((words, holder)) => {
             destination.check()?;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::wording::{ALL_CLEAR, INCOMPLETE, TOO_LITTLE, remark};
 use crate::{
     analysis::{bound::Reached, units::count},
-    record::{Finding, Gap, GapCause, Record, Summary, Text},
+    record::{Finding, Gap, Record, Summary, Text},
     sys::text::printable,
 };
 
@@ -33,11 +33,7 @@ impl Gaps {
     pub fn note_if_of_all(&mut self, record: &Record) {
         match record {
             Record::Gap(gap) if gap.pid.is_none() => self.add(gap),
-            Record::Start(start) if start.is_filtered() => {
-                let text = "the recording was made with -M, -F, --where, --explicit or -S, so \
-                            collections may be missing. Record without those";
-                self.add(&Gap::new(GapCause::Filtered, None, text.into()));
-            }
+            Record::Start(start) if let Some(gap) = start.gap() => self.add(&gap),
             _ => {}
         }
     }
@@ -94,6 +90,7 @@ pub fn reached_bounds(reached: &Reached) -> impl Iterator<Item = Finding> {
 #[cfg(test)]
 mod tests {
     use super::{super::wording::alarm, *};
+    use crate::record::GapCause;
 
     #[test]
     fn a_gap_takes_the_place_of_the_all_clear_and_follows_an_alarm() {

@@ -15,6 +15,7 @@ mod files;
 mod findings;
 mod fleet;
 mod harmless;
+mod history;
 mod host;
 mod interrupted;
 mod judge;

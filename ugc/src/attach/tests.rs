@@ -209,6 +209,7 @@ async fn story(mut tracer: Tracer) -> Vec<String> {
         Record::Start(_) | Record::Clock(_) | Record::Usage(_) | Record::Untraced(_) => {
             unreachable!("the session adds these")
         }
+        Record::Tick(_) | Record::Totals(_) => unreachable!("a history adds these"),
     };
     let mut story = Vec::new();
     tracer.take_records(|record| story.push(tell(record)));

@@ -139,6 +139,7 @@ impl Settings {
             interval_ns: self.interval.map(|interval| interval.as_nanos() as u64),
             has_histogram: self.histogram || self.format == Format::Html,
             explicit_only: self.explicit_only,
+            is_dated: self.timestamps,
             is_replay: self.origin == Origin::Recording,
             // In JSON a process's summary comes with its exit.
             gathers: self.by == By::Service || self.format != Format::Json,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
@@ -25,6 +26,9 @@ pub struct Summary {
     pub traced_ns: Option<u64>,
     pub start_ns: u64,
     pub elapsed_ns: u64,
+    /// With `-T`, the date and time of its start and of its end.
+    pub time: Option<Timestamp>,
+    pub end_time: Option<Timestamp>,
     pub cpu_ns: Option<u64>,
     pub init_cpu_ns: Option<u64>,
     pub gc_ns: u64,
@@ -145,6 +149,11 @@ impl Summary {
     /// processes.
     pub fn whole_ns(&self) -> u64 {
         self.traced_ns.unwrap_or(self.elapsed_ns)
+    }
+
+    /// The time that its rates are relative to. A history may have gaps in the time elapsed.
+    pub fn observed_ns(&self) -> u64 {
+        self.whole_ns().min(self.elapsed_ns)
     }
 
     /// The longest pause or stall of the whole process, even if it has not ended.

@@ -31,13 +31,13 @@ use anyhow::{Context, Result};
 pub use self::{
     choice::Choice,
     moment::{Bounds, Moment},
+    recording::Recording,
     selection::Selection,
     source::Source,
 };
 use self::{
     input::{cannot_replay, open_recording},
     limits::MemoryLimit,
-    recording::Recording,
     selection::Selector,
 };
 use crate::{

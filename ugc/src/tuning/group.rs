@@ -49,6 +49,11 @@ impl Stat {
         Self { count, sum, max: mean, last: mean }
     }
 
+    #[cfg(test)]
+    pub fn add(&mut self, value: u64) {
+        self.merge(Self::of(value, 1));
+    }
+
     pub fn merge(&mut self, other: Self) {
         if other.count > 0 {
             self.count += other.count;

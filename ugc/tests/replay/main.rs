@@ -7,6 +7,7 @@ mod columns;
 mod compare;
 mod defaults;
 mod findings;
+mod history;
 mod leaks;
 mod memory;
 mod reading;
@@ -15,6 +16,7 @@ mod releases;
 mod requests;
 mod settings;
 mod stacks;
+mod times;
 
 use std::{io::Write, process::Command};
 
@@ -57,10 +59,18 @@ fn saved(contents: impl AsRef<[u8]>) -> NamedTempFile {
     file
 }
 
-fn ugc(options: &str, stdin: impl AsRef<[u8]>) -> Outcome {
+fn command(options: &str) -> Command {
     let mut ugc = Command::new(env!("CARGO_BIN_EXE_ugc"));
-    ugc.args(options.split_whitespace()).stdin(saved(stdin).reopen().unwrap());
-    let output = ugc.output().unwrap();
+    ugc.args(options.split_whitespace());
+    ugc
+}
+
+fn ugc(options: &str, stdin: impl AsRef<[u8]>) -> Outcome {
+    run(&mut command(options), stdin)
+}
+
+fn run(ugc: &mut Command, stdin: impl AsRef<[u8]>) -> Outcome {
+    let output = ugc.stdin(saved(stdin).reopen().unwrap()).output().unwrap();
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Outcome { status: output.status.code().unwrap(), stdout, stderr }

@@ -84,7 +84,7 @@ impl Figures {
         let program_ns =
             period.process_cpu_ns().zip(collector_ns).map(|(all, gc)| all.saturating_sub(gc));
         let lost_ns = Some(period.stopped_ns.saturating_add(period.thread_stalled_ns));
-        let elapsed_ns = Some(summary.elapsed_ns);
+        let elapsed_ns = Some(summary.observed_ns());
         Self {
             collector_cpu_ns_per_second: per(collector_ns, elapsed_ns, SECOND),
             program_cpu_ns_per_second: per(program_ns, elapsed_ns, SECOND),
@@ -95,7 +95,7 @@ impl Figures {
             lost_ns_per_gib: per(lost_ns, garbage, GIB),
             service: name.into(),
             processes: period.processes,
-            elapsed_ns: summary.elapsed_ns,
+            elapsed_ns: summary.observed_ns(),
             traced_ns: period.traced_ns,
             pauses: pauses.count,
             pauses_per_second: pauses.count as f64 * 1e9 / traced,

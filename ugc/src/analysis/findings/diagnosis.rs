@@ -29,7 +29,7 @@ pub fn ask(case: &Case, groups: &[Group], complaint: Complaint) -> Option<Diagno
 
 /// Adds the cause and its cure to `finding`. There were so many `collections` in all.
 pub fn tell(finding: &mut Finding, diagnosis: Diagnosis, case: &Case, collections: u64) {
-    let per_second = collections as f64 * 1e9 / case.summary.elapsed_ns.max(1) as f64;
+    let per_second = collections as f64 * 1e9 / case.summary.observed_ns().max(1) as f64;
     let Diagnosis { cause, advice, remedy } = diagnosis;
     let is_of_count =
         advice.as_ref().is_some_and(|it| it.collections_ratio.is_some_and(|it| it != 1.0));

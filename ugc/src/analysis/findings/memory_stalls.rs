@@ -74,7 +74,7 @@ impl MarkAssists {
         };
         let text = format!(
             "Threads stall for memory, because the collector cannot keep up: in {}, {evidence}.",
-            time(summary.elapsed_ns),
+            time(summary.observed_ns()),
         );
         // Many threads may stall at once, and the process can get no more back than all its time.
         Some(alarm("memory-stalls", cost_ns.min(summary.whole_ns()), text))

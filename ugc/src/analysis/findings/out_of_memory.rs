@@ -1,9 +1,11 @@
 //! An OOM kill, or a runtime that has exhausted its heap. These lead all other findings.
 
+use std::time::Duration;
+
 use super::{case::Case, witness::LastMinute, wording::share};
 use crate::{
     analysis::units::{count, long_time, percent, size},
-    record::{Finding, Limit, SharedMemory},
+    record::{Finding, Limit, SharedMemory, Summary},
     sys::text::printable,
 };
 
@@ -24,7 +26,11 @@ fn killed(case: &Case) -> Option<String> {
              other processes under the same limit, or for a limit that is too low."
         }
     };
-    Some(format!("It was OOM-killed{}. {}.{without_leak}", last.when(), last.evidence(*shared)))
+    Some(format!(
+        "It was OOM-killed{}. {}.{without_leak}",
+        last.when(&case.summary),
+        last.evidence(*shared)
+    ))
 }
 
 fn exhausted(case: &Case) -> Option<String> {
@@ -35,7 +41,7 @@ fn exhausted(case: &Case) -> Option<String> {
     let catch = case.meanings.memory.to_catch_exhaustion.map(|it| format!(" {it}."));
     Some(format!(
         "It ran out of memory{} ({}{again}){}. {}.{}{}",
-        last.when(),
+        last.when(&case.summary),
         printable(error),
         if case.out_of_memory.died_of_it { ", and died of that" } else { "" },
         last.evidence(None),
@@ -45,8 +51,12 @@ fn exhausted(case: &Case) -> Option<String> {
 }
 
 impl LastMinute {
-    fn when(&self) -> String {
-        format!(" {} into the trace", long_time(self.end_ns))
+    fn when(&self, Summary { start_ns, elapsed_ns, end_time, .. }: &Summary) -> String {
+        let since = start_ns.saturating_add(*elapsed_ns).saturating_sub(self.end_ns);
+        match end_time.and_then(|end| end.checked_sub(Duration::from_nanos(since)).ok()) {
+            Some(time) => format!(" at {time:.0}"),
+            None => format!(" {} into the trace", long_time(self.end_ns)),
+        }
     }
 
     fn evidence(&self, shared: Option<SharedMemory>) -> String {

@@ -30,7 +30,7 @@ use super::{
     findings::Gaps,
     group::{By, Group},
 };
-use crate::record::{Record, Summary};
+use crate::record::{Record, Summary, WallClock};
 
 /// Bounds memory: with this many processes or services in a batch, it is shown at once. A service's
 /// totals are far larger than a summary, because they can still be added to.
@@ -43,6 +43,7 @@ pub type Batch = Vec<Summary>;
 pub struct Summaries {
     tallies: Tallies,
     settings: Settings,
+    clock: WallClock,
     /// Those that concern every process. One may become known only after a process has exited.
     gaps: Gaps,
     processes: Vec<Summary>,
@@ -56,6 +57,7 @@ impl Summaries {
         Self {
             tallies: Tallies::new(settings.by, settings.interval_ns),
             settings,
+            clock: WallClock::default(),
             gaps: Gaps::default(),
             processes: Vec::new(),
             services: BTreeMap::new(),
@@ -68,6 +70,9 @@ impl Summaries {
         if let Record::Start(start) = record {
             // The trace of one process ends soon after it, and may find a gap until then.
             self.settings.gathers |= !start.is_wide();
+        }
+        if self.settings.is_dated {
+            self.clock.note(record);
         }
         // A live summary has the collections that the rows leave out.
         if self.settings.is_replay || !matches!(record, Record::Start(_)) {
@@ -89,7 +94,8 @@ impl Summaries {
         done
     }
 
-    fn add(&mut self, period: Period, done: &mut Vec<Batch>) {
+    fn add(&mut self, mut period: Period, done: &mut Vec<Batch>) {
+        period.dates = self.clock.time_at(period.start).zip(self.clock.time_at(period.end));
         let end = self
             .settings
             .interval_ns

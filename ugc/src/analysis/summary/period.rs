@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use jiff::Timestamp;
+
 use super::{
     config::ConfigHistory, counts::Counts, cpu::CpuTotals, heap::HeapFigures, kinds,
     memory::MemoryOf, settings::Settings, traced_again::TracedAgain,
@@ -26,6 +28,8 @@ pub struct Period {
     pub traced_again: TracedAgain,
     pub start: u64,
     pub end: u64,
+    /// Those of `start` and `end`, if they are wanted.
+    pub dates: Option<(Timestamp, Timestamp)>,
     /// The sum of the times for which each process was traced.
     pub traced_ns: u64,
     pub cpu_ns: Option<u64>,
@@ -67,6 +71,7 @@ impl Period {
         self.processes += other.processes;
         self.traced_again.merge(other.traced_again);
         (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
+        self.dates = self.dates.zip(other.dates).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
         add(&mut self.traced_ns, other.traced_ns);
         self.cpu_ns = sums::of_both(self.cpu_ns, other.cpu_ns);
         self.init_cpu_ns = sums::of_both(self.init_cpu_ns, other.init_cpu_ns);
@@ -120,6 +125,8 @@ impl Period {
             traced_ns: is_service.then_some(self.traced_ns),
             start_ns: self.start,
             elapsed_ns: self.end.saturating_sub(self.start),
+            time: self.dates.map(|(start, _)| start),
+            end_time: self.dates.map(|(_, end)| end),
             cpu_ns: self.cpu_ns,
             init_cpu_ns: self.init_cpu_ns,
             gc_ns: self.gc_ns,

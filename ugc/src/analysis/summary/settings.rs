@@ -10,6 +10,8 @@ pub struct Settings {
     /// Whether the triggers are only those of explicit collections.
     pub explicit_only: bool,
     pub is_replay: bool,
+    /// Whether times are given as dates.
+    pub is_dated: bool,
     /// Whether a process's summary waits for the others, to be ranked among them.
     pub gathers: bool,
 }

@@ -139,6 +139,7 @@ impl Tally {
             traced_again: TracedAgain::of(&self.owner, cause),
             start: self.start,
             end,
+            dates: None,
             traced_ns: end.saturating_sub(self.start),
             cpu_ns: end_cpu.zip(self.start_cpu).map(|(end, start)| end.saturating_sub(start)),
             init_cpu_ns: self.start_cpu.filter(|_| !self.is_continuation),

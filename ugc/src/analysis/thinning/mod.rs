@@ -7,6 +7,8 @@
 mod allowance;
 mod readings;
 mod spans;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::BTreeMap, mem, ops::Range, time::Duration};
 

@@ -24,14 +24,12 @@ pub fn render(batch: &[Summary], is_brief: bool) -> String {
             details(summary)
         );
     }
-    let start = batch.iter().map(|s| s.start_ns).min().unwrap_or(0);
-    let end = batch.iter().map(|s| s.start_ns.saturating_add(s.elapsed_ns)).max().unwrap_or(0);
     let are_processes = batch.iter().any(|summary| summary.pid.is_some());
     let mut text = format!(
         "\nOverview of {} {}, worst first, {}\n\n{}\nFindings\n\n{}",
         batch.len(),
         if are_processes { "processes" } else { "services" },
-        text::from_to(start, end),
+        text::from_to(batch),
         table(batch, if are_processes { "PID" } else { "PROCS" }),
         findings(batch),
     );

@@ -27,13 +27,21 @@ pub fn name(summary: &Summary) -> String {
     word(&name).chars().take(MAX_NAME_CHARACTERS).collect()
 }
 
-pub fn from_to(start_ns: u64, end_ns: u64) -> String {
+/// The time that `summaries` cover together.
+pub fn from_to(summaries: &[Summary]) -> String {
+    let all = || summaries.iter();
+    let dates = all().filter_map(|s| s.time).min().zip(all().filter_map(|s| s.end_time).max());
+    if let Some((start, end)) = dates {
+        return format!("from {start:.0} to {end:.0}");
+    }
+    let start_ns = all().map(|s| s.start_ns).min().unwrap_or(0);
+    let end_ns = all().map(|s| s.start_ns.saturating_add(s.elapsed_ns)).max().unwrap_or(0);
     format!("from {:.3} s to {:.3} s", start_ns as f64 / 1e9, end_ns as f64 / 1e9)
 }
 
 pub fn title(s: &Summary) -> String {
     let (comm, language) = (printable(&s.comm), printable(&s.language));
-    let span = from_to(s.start_ns, s.start_ns.saturating_add(s.elapsed_ns));
+    let span = from_to(std::slice::from_ref(s));
     let service = Service::of(s).full_name();
     let service = printable(&service);
     let title = match s.pid {

@@ -110,7 +110,7 @@ impl Joined {
     fn from_to(&self, time: Range<u64>) -> String {
         let [from, to] =
             [time.start, time.end].map(|it| self.clock.time_at(it).unwrap_or_default());
-        format!("from {from:.0} to {to:.0}")
+        format!("from {from:.1} to {to:.1}")
     }
 
     fn begin(&mut self, file: HistoryFile, opened: File, is_first: bool) -> Result<()> {

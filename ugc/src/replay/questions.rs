@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::{
     input::{cannot_replay, open, open_recording},
     limits::MemoryLimit,
-    requests::{self, Entry, Log},
     moment::Bounds,
+    requests::{self, Entry, Log},
     selection::{Selection, Selector},
 };
 use crate::{

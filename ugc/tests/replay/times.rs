@@ -62,12 +62,10 @@ fn in_a_history_a_time_of_day_is_the_last_such_time() {
     let path = folder.path().to_str().unwrap();
     assert_eq!(replay(&format!("-S --history {path}"), recording).status, 0);
 
-    let local = |minutes| ago(minutes).to_zoned(TimeZone::posix(ZONE).unwrap());
+    let zone = TimeZone::posix(ZONE).unwrap();
+    let (local, offset) = (|it| zone.to_datetime(ago(it)), |it| zone.to_offset(ago(it)));
     // Four hours back, since a time within an hour of a change to winter time comes twice.
-    let minutes = (240..)
-        .step_by(120)
-        .find(|&it| local(it + 70).offset() == local(it - 80).offset())
-        .unwrap();
+    let minutes = (240..).step_by(120).find(|&it| offset(it + 70) == offset(it - 80)).unwrap();
     let [since, until] = [minutes, minutes - 10].map(|it| local(it).strftime("%H:%M").to_string());
     let found = between(path, [&since, &until], "");
     assert_eq!(rows(&found), (&ago(minutes).to_string()[..16], 10));

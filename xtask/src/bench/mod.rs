@@ -6,6 +6,7 @@ mod command;
 mod cost;
 mod flood;
 mod forks;
+mod history;
 mod idle_threads;
 mod monitoring;
 mod replay;
@@ -17,6 +18,7 @@ mod scan;
 mod search;
 mod setup;
 mod slowdown;
+mod soak;
 mod stacks;
 mod start;
 mod switches;
@@ -26,7 +28,10 @@ mod traps;
 mod why;
 mod zgc;
 
-use std::{env, num::NonZeroUsize};
+use std::{
+    env,
+    num::{NonZeroU64, NonZeroUsize},
+};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -37,7 +42,7 @@ use crate::host;
 
 #[derive(Args)]
 pub struct Options {
-    /// What to measure; without any, everything
+    /// What to measure; without any, all but the soak
     measures: Vec<Measure>,
 
     /// Take each figure N times, and not its measure's usual number of times
@@ -47,6 +52,10 @@ pub struct Options {
     /// Measure the slowdown only of this runtime, as its row names it; may be repeated
     #[arg(long, value_name = "NAME")]
     runtime: Vec<String>,
+
+    /// Fill a history with only 1/N of a week, and give it 1/N of the size
+    #[arg(long, value_name = "N", default_value = "1")]
+    part: NonZeroU64,
 
     /// All is built, and this is root: measure
     #[arg(long, hide = true)]
@@ -91,11 +100,16 @@ enum Measure {
     Scan,
     /// Time and memory to summarise a long recording
     Replay,
+    /// How much a history holds, and how fast a period is found in it
+    History,
+    /// Size and memory over an hour of a daemon with a history.
+    Soak,
 }
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
-    let measures =
-        if options.measures.is_empty() { Measure::value_variants() } else { &options.measures };
+    let usual =
+        Vec::from_iter(Measure::value_variants().iter().copied().filter(|it| *it != Measure::Soak));
+    let measures = if options.measures.is_empty() { &usual } else { &options.measures };
     if options.prepared {
         return measures.iter().try_for_each(|measure| measure.take(options));
     }
@@ -118,7 +132,7 @@ impl Measure {
 
     fn take_as_root(self, shell: &Shell, options: &Options) -> Result<()> {
         let namespace: &[&str] = match self {
-            Self::Scale | Self::Forks | Self::Scan => {
+            Self::Scale | Self::Forks | Self::Scan | Self::Soak => {
                 &["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
             }
             _ => &[],
@@ -134,6 +148,7 @@ impl Measure {
             .arg(env::current_exe()?)
             .args(["bench", "--prepared", &self.name()])
             .args(options.rounds.map(|rounds| format!("--rounds={rounds}")))
+            .arg(format!("--part={}", options.part))
             .args(options.runtime.iter().map(|name| format!("--runtime={name}")))
             .quiet()
             .run()?;
@@ -161,6 +176,8 @@ impl Measure {
             Self::Flood => flood::measure(rounds_or(3)),
             Self::Scan => scan::measure(rounds_or(15)),
             Self::Replay => replay::measure(rounds_or(3)),
+            Self::History => history::measure(rounds_or(5), options.part.get()),
+            Self::Soak => soak::measure(),
         }
     }
 }

@@ -8,6 +8,10 @@ pub fn heading_with(title: &str, rounds: usize, brackets: &str) {
     println!("\n## {title}\n\nMedians of {rounds} rounds; {brackets} is in brackets.");
 }
 
+pub fn heading_of_one_run(title: &str) {
+    println!("\n## {title}");
+}
+
 pub fn table(columns: &[&str]) {
     println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }

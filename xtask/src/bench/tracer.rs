@@ -80,8 +80,12 @@ pub struct Tracer {
 impl Tracer {
     /// ugc on every process, which is allowed only where they are all the benchmark's own.
     pub fn of_namespace(ugc: &Path) -> Result<Self> {
+        Self::of_namespace_with(Command::new(ugc).args(["--format", "json"]))
+    }
+
+    pub fn of_namespace_with(ugc: &mut Command) -> Result<Self> {
         ensure!(std::process::id() == 1, "this needs a PID namespace of its own");
-        Self::start(Tool::Ugc(&[]), Command::new(ugc).args(["--format", "json"]))
+        Self::start(Tool::Ugc(&[]), ugc)
     }
 
     /// Returns once the probes are live and the tool waits for hits.
@@ -215,7 +219,7 @@ impl Tracer {
         Ok((self.cpu_time()? - used).div_duration_f64(began.elapsed()) * 100.0)
     }
 
-    fn cpu_time(&self) -> Result<Duration> {
+    pub fn cpu_time(&self) -> Result<Duration> {
         // ugc's children set and remove its probes.
         let stat = self.process.stat()?;
         let of_children = (stat.cutime + stat.cstime) as f64 / procfs::ticks_per_second() as f64;

@@ -32,6 +32,8 @@ const PART_OF_GRADE: u64 = 4;
 const PART_OF_SERVICE: u64 = 10;
 /// For this long a service's past is safe from the others.
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// A file takes no more after this long, so that an old one can go without what is new.
+const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// Room is made for this many of the largest files: three that the writer wants free when it begins
 /// one, and the one that it is writing.
 const FREE_FILES: u64 = 4;
@@ -123,6 +125,7 @@ fn thinning<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Step<'a>> {
             let label = &file.header.label;
             file.period() == thinner.period
                 && label.dropped.is_empty()
+                && files[oldest].begin.duration_since(file.begin) < DAY
                 && !folder.is_full(file.metadata.len(), label.bytes)
         };
         let first = oldest - usize::from(files[..oldest].last().is_some_and(takes_more));

@@ -26,7 +26,7 @@ use crate::{
     record::{Record, Tick},
     replay::{
         Source,
-        history::{HistoryFile, Joined, Label},
+        history::{Epoch, HistoryFile, Joined, Label},
     },
     tuning::MeaningsByLanguage,
 };
@@ -53,7 +53,8 @@ struct Body {
 impl Rewrite<'_> {
     pub fn run(self, folder: &Folder, meanings: &MeaningsByLanguage) -> Result<()> {
         let [first, last] = [&self.files[0], &self.files[self.files.len() - 1]];
-        let (mut joined, mut position) = (Joined::open(self.files)?, Position::default());
+        let (mut joined, mut position) =
+            (Joined::open(self.files, Epoch::OfFirstFile)?, Position::default());
         let begin = Record::Tick(Tick { time_ns: joined.latest_ns });
         let mut thinner = Thinner::new(self.grade, meanings);
         let mut body = Body::new(self.without.clone(), meanings);

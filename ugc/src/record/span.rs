@@ -170,6 +170,11 @@ impl Span {
         self.totals.as_ref().map_or(self.duration_ns, |totals| totals.max_ns)
     }
 
+    /// Whether it is totals of a stretch that is too long to be taken for one moment.
+    pub fn is_coarse(&self) -> bool {
+        self.totals.is_some() && self.end_ns() - self.start_ns > 1_000_000_000
+    }
+
     /// Each length among the spans that it stands for, and how many had it.
     pub fn durations(&self) -> impl Iterator<Item = (u64, u64)> {
         let own = self.totals.is_none().then_some((self.duration_ns, 1));

@@ -10,7 +10,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 
-use super::{history::History, recording::Recording, selection::Selection, source::Source};
+use super::{
+    history::{Epoch, History},
+    recording::Recording,
+    selection::Selection,
+    source::Source,
+};
 use crate::output;
 
 /// Also returns `selection`, as it applies to what was opened.
@@ -20,8 +25,9 @@ pub fn open_recording(
     output: &output::Settings,
 ) -> Result<(Box<dyn Source>, Selection)> {
     if path.is_dir() {
+        let epoch = if output.interval.is_some() { Epoch::Round } else { Epoch::OfFirstFile };
         let (history, selection) =
-            History::open(path, selection).with_context(|| cannot_replay(path))?;
+            History::open(path, selection, epoch).with_context(|| cannot_replay(path))?;
         return Ok((Box::new(history), selection));
     }
     let file = open(path, output)?;

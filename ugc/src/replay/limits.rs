@@ -65,10 +65,12 @@ impl ProcessLimit {
              summaries: give -i a longer interval"
         );
         if let (Record::Totals(totals), Some(interval)) = (record, self.interval_ns) {
+            let (start, end) = (totals.start_ns, totals.end_ns());
+            let is_brief = !totals.is_coarse() && end - start <= interval / 2;
             ensure!(
-                totals.start_ns.div_ceil(interval) == totals.end_ns().div_ceil(interval),
+                is_brief || start.div_ceil(interval) == end.div_ceil(interval),
                 "the pauses here are thinned to totals, which -i would cut through: give it a \
-                 multiple of 1m or 5m, or leave it out"
+                 multiple of 5m, or leave it out"
             );
         }
         self.follow(record);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::{
     input::{cannot_replay, open, open_recording},
     limits::MemoryLimit,
-    moment::Bounds,
+    moment::{Bounds, Moment},
     requests::{self, Entry, Log},
     selection::{Selection, Selector},
 };
@@ -53,31 +53,43 @@ pub fn requests(
         .with_context(|| format!("cannot read the requests in {}", requests_path.display()))?;
     // `--since` and `--until` choose requests, not pauses: a request that ends inside the window
     // may have met a pause before it.
-    let (mut recording, selection) = open_recording(path, selection, output)?;
+    let (mut recording, selection) =
+        open_recording(path, &around(&entries, path, selection), output)?;
     let at_any_time = Selection { bounds: Bounds::default(), ..selection.clone() };
     let mut selector = Selector::new(&at_any_time, output, MemoryLimit::from_now());
-    let (mut standstills, mut attached_at) = (Requests::new(output), None);
+    let (mut standstills, mut attached_at, mut gaps) = (Requests::new(output), None, Vec::new());
     let mut answer = || -> Result<_> {
         selector.read_all(&mut *recording, &mut |record| {
-            if let Record::Process(process) = record {
-                attached_at = attached_at.or(process.time_ns);
+            match record {
+                Record::Process(process) => attached_at = attached_at.or(process.time_ns),
+                Record::Gap(gap) if let Some(time) = gap.time() => return gaps.push(time),
+                _ => {}
             }
             standstills.record(record);
         })?;
         let traced = attached_at.unwrap_or(0)..selector.latest;
-        Ok((within(&entries, &selector.clock, &traced, selection.bounds)?, traced))
+        Ok((within(&entries, &selector.clock, &traced, &gaps, selection.bounds)?, traced))
     };
     let (requests, traced) = answer().with_context(|| cannot_replay(path))?;
     let outside = (entries.len() - requests.len()) as u64;
     standstills.answer(requests, traced, outside).map_err(|doubt| anyhow!("{doubt}. {remedy}"))
 }
 
-/// The requests that lie in the time `traced` and end within `bounds`, in the times of a trace
-/// that had this clock.
+/// Of a history, only the files from the start of the log on need be read.
+fn around(entries: &[Entry], path: &Path, selection: &Selection) -> Selection {
+    let starts = entries.iter().filter_map(|entry| entry.end.checked_sub(entry.duration).ok());
+    let first = starts.min().filter(|_| path.is_dir()).map(Moment::At);
+    let bounds = Bounds { since: selection.bounds.since.or(first), ..selection.bounds };
+    Selection { bounds, ..selection.clone() }
+}
+
+/// The requests that lie in the time `traced`, meet none of its `gaps` and end within `bounds`, in
+/// the times of a trace that had this clock.
 fn within(
     entries: &[Entry],
     clock: &WallClock,
     traced: &Range<u64>,
+    gaps: &[Range<u64>],
     bounds: Bounds,
 ) -> Result<Vec<Request>> {
     let (first, last) = clock.time_at(0).zip(clock.time_at(traced.end)).context(
@@ -90,8 +102,9 @@ fn within(
     for entry in entries {
         let ending_at = |end: u64| {
             let start = end.checked_sub(entry.duration.as_nanos().try_into().ok()?)?;
-            (start >= traced.start && end.checked_add(entry.slack_ns)? <= traced.end)
-                .then_some(start..end)
+            let latest = end.checked_add(entry.slack_ns)?;
+            let is_in_gap = gaps.iter().any(|gap| start < gap.end && latest > gap.start);
+            (start >= traced.start && latest <= traced.end && !is_in_gap).then_some(start..end)
         };
         let mut possible = clock.moments_of(entry.end).filter_map(ending_at);
         match (possible.next(), possible.next()) {

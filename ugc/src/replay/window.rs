@@ -65,6 +65,7 @@ impl Window {
                     return false;
                 }
                 if let Record::Totals(totals) = record
+                    && totals.is_coarse()
                     && (start < since || end > until)
                 {
                     added.push(cut_through(totals));

@@ -54,7 +54,7 @@ fn a_choice_of_nothing_is_no_silent_all_clear() {
         ("--where promotion_rate=half", "a number"),
         ("--since 61", "after the end of the recording"),
         ("--until 2026-03-01T13:00:00Z", "before the recording starts"),
-        ("--since 2026-03-01T14:00:00", "with its zone"),
+        ("--since 2026-03-01T24:30:00", "give a local time"),
         ("--since 9 --until 8", "must be before"),
     ] {
         let stderr = replay(options, host()).stderr;

@@ -41,7 +41,7 @@ pub struct LastMinute {
 
 impl Witness {
     pub fn add_pause(&mut self, pause: &Span) {
-        if pause.totals.is_some() && pause.end_ns() - pause.start_ns > SECOND {
+        if pause.is_coarse() {
             self.thinned_until_ns = pause.end_ns();
         }
         let number = pause.end_ns() / SECOND;

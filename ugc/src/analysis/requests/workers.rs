@@ -99,6 +99,7 @@ impl Standstills {
             Record::Start(start) => self.is_incomplete |= start.is_filtered(),
             Record::Untraced(untraced) => self.is_incomplete |= untraced.total > 0,
             Record::Lost(_) | Record::Gap(_) => self.is_incomplete = true,
+            Record::Totals(totals) => self.is_incomplete |= totals.blocks_program(),
             Record::Process(process) => {
                 self.processes.insert(process.pid, process.ns_pid);
                 self.parents.extend(process.ppid);

@@ -5,46 +5,22 @@
 //! of events stay. What comes out is again a recording, which can be thinned to longer periods.
 
 mod allowance;
+mod grade;
+mod numbered;
 mod readings;
 mod spans;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, mem, ops::Range, time::Duration};
+use std::{collections::BTreeMap, mem, ops::Range};
 
-use self::{allowance::Allowances, readings::Readings, spans::Spans};
-use super::{by_runtime::ByRuntime, directory::Directory, findings::NOTICEABLE_NS};
+pub use self::grade::Grade;
+use self::{allowance::Allowances, numbered::Numbered, readings::Readings, spans::Spans};
+use super::{by_runtime::ByRuntime, directory::Directory};
 use crate::{
     record::{Lost, Record, Span, Tick, WallClock},
     tuning::MeaningsByLanguage,
 };
-
-/// How thin a recording is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Grade {
-    pub period: Duration,
-    /// Each stop of the process that lasts this long keeps its record.
-    long_ns: u64,
-    /// Whether short spans keep theirs too, unless they are a flood.
-    keeps_short: bool,
-}
-
-impl Grade {
-    /// The period of the first is also how much a kill can lose.
-    pub const ALL: [Self; 3] = [
-        Self { period: Duration::from_millis(500), long_ns: 10_000_000, keeps_short: true },
-        Self { period: Duration::from_secs(60), long_ns: NOTICEABLE_NS, keeps_short: false },
-        Self { period: Duration::from_secs(300), long_ns: NOTICEABLE_NS, keeps_short: false },
-    ];
-    pub const THINNEST: Self = Self::ALL[2];
-
-    pub fn period_ns(self) -> u64 {
-        self.period.as_nanos() as u64
-    }
-}
-
-/// A record, and its place in the input.
-type Numbered<T = Record> = (u64, T);
 
 pub struct Thinner {
     grade: Grade,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::Numbered;
+use super::numbered::Numbered;
 use crate::{
     analysis::sums,
     record::{Cpu, Memory, Record, Span},

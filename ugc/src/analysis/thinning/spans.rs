@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, mem, ops::Range};
 
-use super::{Grade, Numbered};
+use super::{grade::Grade, numbered::Numbered};
 use crate::{
     analysis::{coverage::Coverage, findings::is_futile, predecessor::Predecessor, sums},
     record::{Class, Heap, Kind, Record, Sequel, Span, Totals},

@@ -1,6 +1,6 @@
 //! Thins the corpus's recordings of real programs, and compares their summaries before and after.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, time::Duration};
 
 use flate2::read::GzDecoder;
 

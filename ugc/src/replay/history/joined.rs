@@ -13,19 +13,26 @@ use std::{
 
 use anyhow::Result;
 use flate2::bufread::MultiGzDecoder;
-use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
+use jiff::{SignedDuration, Timestamp};
 
 use super::files::HistoryFile;
 use crate::{
-    analysis::standing::Standing,
+    analysis::{standing::Standing, thinning::Grade},
     record::{ClockStep, ExitCause, Gap, GapCause, Record, Start, Usage, WallClock, units},
     replay::{recording::Recording, source::Source},
 };
 
 /// Bounds memory. ugc makes no file of a quarter of this.
 const MAX_FILE_BYTES: u64 = 64 << 20;
-/// The epoch is a multiple of every period, so that the intervals of `-i` can hold whole ones.
-const EPOCH_MINUTES: i64 = 5;
+
+/// From when the times of the joined recording count.
+#[derive(Clone, Copy)]
+pub enum Epoch {
+    OfFirstFile,
+    /// A little before, at the edge of a period of every grade. The intervals of `-i` then hold whole
+    /// periods.
+    Round,
+}
 
 pub struct Joined {
     waiting: VecDeque<(HistoryFile, File)>,
@@ -53,11 +60,14 @@ struct Current {
 impl Joined {
     /// Opens all of `files` now, because the ugc that writes the history may delete some. There must
     /// be at least one.
-    pub fn open(files: &[HistoryFile]) -> io::Result<Self> {
+    pub fn open(files: &[HistoryFile], epoch: Epoch) -> io::Result<Self> {
         let waiting = files.iter().map(|file| Ok((file.clone(), file.open()?)));
-        let round = TimestampRound::new().smallest(Unit::Minute).increment(EPOCH_MINUTES);
         let first = files[0].header.start.time.unwrap_or_default();
-        let epoch = first.round(round.mode(RoundMode::Floor)).map_err(io::Error::other)?;
+        let rest = match epoch {
+            Epoch::OfFirstFile => 0,
+            Epoch::Round => first.as_nanosecond().rem_euclid(Grade::THINNEST.period_ns().into()),
+        };
+        let epoch = first.checked_sub(Duration::from_nanos(rest as u64)).unwrap_or(first);
         let is_wide = files.iter().any(|file| file.header.start.is_wide());
         let mut joined = Self {
             waiting: waiting.collect::<io::Result<_>>()?,

@@ -6,11 +6,11 @@ mod joined;
 use std::{collections::BTreeMap, io, path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::{SignedDuration, Timestamp};
+use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
 
 pub use self::{
     files::{Header, HistoryFile, Label, Listing, numbered_paths},
-    joined::Joined,
+    joined::{Epoch, Joined},
 };
 use super::{
     moment::{Bounds, Moment},
@@ -18,6 +18,7 @@ use super::{
     source::Source,
 };
 use crate::{
+    analysis::thinning::Grade,
     record::{Gap, GapCause, Record, Tick},
     sys::{self, text::word},
 };
@@ -39,17 +40,17 @@ pub struct History {
 
 impl History {
     /// Also returns `selection`, with the times that its bounds stand for in this history.
-    pub fn open(folder: &Path, selection: &Selection) -> Result<(Self, Selection)> {
+    pub fn open(folder: &Path, selection: &Selection, epoch: Epoch) -> Result<(Self, Selection)> {
         sys::raise_file_limit();
         let is_gone = |error: &anyhow::Error| {
             error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::NotFound)
         };
-        let mut tries = (0..TRIES).map(|_| Self::try_open(folder, selection));
+        let mut tries = (0..TRIES).map(|_| Self::try_open(folder, selection, epoch));
         let opened = tries.find(|opened| !opened.as_ref().is_err_and(is_gone));
         opened.context("its files keep changing: try again")?
     }
 
-    fn try_open(folder: &Path, selection: &Selection) -> Result<(Self, Selection)> {
+    fn try_open(folder: &Path, selection: &Selection, epoch: Epoch) -> Result<(Self, Selection)> {
         let (files, now) = (list(folder)?, Timestamp::now());
         let first = files.iter().map(|file| file.begin).min().unwrap_or_default();
         let Bounds { since, until } = selection.bounds.dated(now - SignedDuration::from_hours(24));
@@ -65,10 +66,10 @@ impl History {
         ensure!(since.zip(until).is_none_or(|it| it.0 < it.1), "--since must be before --until");
 
         let asked = [since, until];
-        let since = since.map(|time| time - rest_of_period(&files, time, 1));
-        let until = until.map(|time| time + rest_of_period(&files, time, -1));
+        let since = since.map(|time| widened(&files, time, RoundMode::Floor));
+        let until = until.map(|time| widened(&files, time, RoundMode::Ceil));
         let files = covering(&files, since, until);
-        let mut joined = Joined::open(files)?;
+        let mut joined = Joined::open(files, epoch)?;
         warn_if_widened(asked, [since, until]);
         if since.is_some_and(|since| since + LAG < first) {
             let text = format!("the history begins only at {first:.0}");
@@ -111,22 +112,26 @@ fn list(folder: &Path) -> Result<Vec<HistoryFile>> {
     Ok(files)
 }
 
-/// Totals cannot be split, so a bound moves to the edge of their period. With a `sign` of 1 this is
-/// how far the edge before `time` is, and with -1 the edge after it.
-fn rest_of_period(files: &[HistoryFile], time: Timestamp, sign: i128) -> Duration {
-    let file = files.iter().rfind(|file| file.begin <= time);
-    let period = file.map_or(1, |file| file.period().as_nanos().clamp(1, 3_600_000_000_000));
-    let rest =
-        Duration::from_nanos((sign * time.as_nanosecond()).rem_euclid(period as i128) as u64);
-    if time.checked_add(rest).is_ok() { rest } else { Duration::ZERO }
+/// The index of the file that holds `time`, or else of the one before its gap. After the clock was
+/// set back, that is not the last to begin before it.
+fn holding(files: &[HistoryFile], time: Timestamp) -> Option<usize> {
+    (0..files.len()).filter(|&index| files[index].begin <= time).max_by_key(|&it| files[it].begin)
+}
+
+/// Totals of minutes cannot be split, so a bound moves to the edge of their period. That may lie in
+/// a thinner file.
+fn widened(files: &[HistoryFile], time: Timestamp, mode: RoundMode) -> Timestamp {
+    Grade::ALL.iter().fold(time, |time, _| {
+        let seconds = holding(files, time).map_or(0, |index| files[index].period().as_secs());
+        let edge = TimestampRound::new().smallest(Unit::Second).increment(seconds.cast_signed());
+        time.round(edge.mode(mode)).unwrap_or(time)
+    })
 }
 
 fn warn_if_widened(asked: [Option<Timestamp>; 2], used: [Option<Timestamp>; 2]) {
     for ((option, asked), used) in ["--since", "--until"].into_iter().zip(asked).zip(used) {
-        if let Some((asked, used)) = asked.zip(used)
-            && used.duration_since(asked).unsigned_abs() >= Duration::from_secs(1)
-        {
-            log::warn!("the history is thinned there, so {option} has moved to {used:.0}");
+        if let Some(used) = used.filter(|_| used != asked) {
+            log::warn!("the history is thinned there, so {option} has moved to {used}");
         }
     }
 }
@@ -138,11 +143,10 @@ fn covering(
     since: Option<Timestamp>,
     until: Option<Timestamp>,
 ) -> &[HistoryFile] {
-    let first_after = |time: Timestamp| files.iter().position(|file| file.begin > time);
-    let first =
-        since.map_or(0, |since| first_after(since).unwrap_or(files.len()).saturating_sub(1));
-    let last = until.and_then(|until| first_after(until.checked_add(LONGEST_PAUSE).ok()?));
-    &files[first..=last.unwrap_or(files.len() - 1).max(first)]
+    let files = &files[since.and_then(|since| holding(files, since)).unwrap_or(0)..];
+    let end = until.and_then(|until| until.checked_add(LONGEST_PAUSE).ok());
+    let last = end.and_then(|end| files.iter().position(|file| file.begin > end));
+    last.map_or(files, |last| &files[..=last])
 }
 
 /// Says which of the chosen services the history has let go of, and until when.

@@ -117,7 +117,11 @@ fn a_restart_is_a_gap_and_a_pid_that_comes_again_is_another_process() {
 
     let within = history.replay(&format!("-q --since {} --until {}", at(110), at(120)));
     assert_eq!((within.stdout.lines().count(), &*within.stderr), (10, ""));
-    assert!(within.stdout.starts_with("2026-03-01T14:01:50.880000Z 7 "), "{}", within.stdout);
+    assert!(
+        within.stdout.starts_with("2026-03-01T14:01:50.880000Z 20000.00 "),
+        "{}",
+        within.stdout
+    );
 }
 
 #[test]
@@ -188,4 +192,28 @@ fn what_is_no_history_or_no_size_is_refused() {
         let outcome = ugc(&options, "");
         assert!(outcome.status == 2 && outcome.stderr.contains(words), "{}", outcome.stderr);
     }
+}
+
+#[test]
+fn requests_in_a_gap_are_left_out_and_thinned_pauses_clear_nobody() {
+    let answer = |history: &History, seconds: std::ops::Range<u64>| {
+        let slow = |second| if second % 10 == 0 { 500 } else { 1 };
+        let log = seconds
+            .map(|second| format!("{}.701,{}ms\n", crate::recording::EPOCH + second, slow(second)));
+        let log = crate::saved(String::from_iter(log));
+        let options = format!("--format json -M 100 --requests {}", log.path().display());
+        history.replay(&options).of_type("requests").remove(0)
+    };
+    let says = |answer: &Value, words| answer["text"].as_str().unwrap().contains(words);
+    let history =
+        History::new().add("", &minute(0, "shop", 1).lines).add("", &minute(100, "shop", 1).lines);
+    let across = answer(&history, 0..159);
+    assert_eq!([&across["count"], &across["outside"]], [119, 40]);
+    assert!(says(&across, "look elsewhere"), "{across}");
+
+    let mut flood = Host::traced_from(0);
+    flood.start(0, 7, "shop", 1);
+    (1..60_000).for_each(|n| flood.short_pause(n * MS, 7, "shop"));
+    let thinned = answer(&History::new().add("", &flood.lines), 0..59);
+    assert!(says(&thinned, "The recording lacks some collections"), "{thinned}");
 }

@@ -133,13 +133,14 @@ fn a_service_that_cannot_be_thinned_loses_its_own_past_and_no_other() {
 fn only_its_own_files_are_deleted() {
     let history = History::new().add("", &super::minute(0, "old", 1).lines);
     let [own, folder] = [history.files()[0].clone(), history.folder()];
+    let history = history.add("", &super::minute(36 * HOUR, "old", 2).lines);
     let like_own = |number: u32| folder.join(format!("ugc-{number:08}-20260301T140000Z.jsonl.gz"));
     let others = [
         folder.join("notes.txt"),
         own.with_extension("gz.bak"),
         like_own(0),
-        like_own(2),
         like_own(3),
+        like_own(4),
     ];
     fs::write(&others[0], "mine").unwrap();
     fs::copy(&own, &others[1]).unwrap();
@@ -150,7 +151,7 @@ fn only_its_own_files_are_deleted() {
     let before = contents();
 
     // Over a week later, with more long pauses than there is room for.
-    let mut host = Host::traced_from(8 * 24 * HOUR);
+    let mut host = Host::traced_from(9 * 24 * HOUR);
     host.start(0, 1, "slow", 1);
     for n in 1..60_000 {
         let length = 50 * MS + host.below(10 * MS);

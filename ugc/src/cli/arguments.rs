@@ -115,9 +115,9 @@ pub struct Arguments {
     #[arg(long, num_args = 2, value_names = ["BEFORE", "AFTER"], action = ArgAction::Set, conflicts_with_all = ["minimum", "conditions", "explicit"], help_heading = RECORDINGS)]
     pub(super) compare: Vec<PathBuf>,
 
-    /// With --replay, say whether GC explains the slow requests in FILE, a CSV with each request's
-    /// end time, its duration and, if known, its worker's PID. Slow means at least -M, or else
-    /// above the 99th percentile
+    /// With --replay, say whether GC explains the slow requests in FILE: the log of Envoy, Istio,
+    /// Caddy, nginx, Apache, Tomcat, gunicorn or JMeter, or CSV with a header such as
+    /// start,duration_ms. Slow means at least -M, or else above the 99th percentile
     #[arg(long, value_name = "FILE", requires = "replay", help_heading = RECORDINGS)]
     pub(super) requests: Option<PathBuf>,
 

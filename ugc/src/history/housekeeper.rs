@@ -41,9 +41,7 @@ const FREE_FILES: u64 = 4;
 pub struct Housekeeper(SyncSender<Option<Sender<()>>>);
 
 enum Step<'a> {
-    /// Makes one file of these.
-    Thin(&'a [HistoryFile], Grade),
-    DropService(&'a HistoryFile, Arc<str>),
+    Rewrite(Rewrite<'a>),
     Delete(&'a HistoryFile),
 }
 
@@ -77,24 +75,17 @@ fn make_room(folder: &Folder, meanings: &MeaningsByLanguage) -> Result<()> {
     while folder.free_bytes()? < FREE_FILES * folder.file_bytes() {
         let Listing { files, superseded, .. } = folder.list()?;
         let step = superseded.first().map(Step::Delete).or_else(|| next_step(&files, folder));
-        let rewritten = match step {
+        let doomed = match step {
             None => return Ok(()),
-            Some(Step::Delete(file)) => Ok(fs::remove_file(&file.path)?),
-            Some(Step::Thin(files, grade)) => {
-                Rewrite { files, grade, without: None }.run(folder, meanings)
-            }
-            Some(Step::DropService(file, service)) => {
-                let (files, grade) = (std::slice::from_ref(file), Grade::THINNEST);
-                Rewrite { files, grade, without: Some(service) }.run(folder, meanings)
-            }
+            Some(Step::Delete(file)) => file,
+            Some(Step::Rewrite(rewrite)) => match rewrite.run(folder, meanings) {
+                Ok(()) => continue,
+                // As after --history-size was lowered.
+                Err(error) if error.downcast_ref().is_some_and(NoRoom::is) => &files[0],
+                Err(error) => return Err(error),
+            },
         };
-        match rewritten {
-            // As after --history-size was lowered.
-            Err(error) if error.downcast_ref().is_some_and(NoRoom::is) => {
-                fs::remove_file(&files[0].path)?
-            }
-            rewritten => rewritten?,
-        }
+        fs::remove_file(&doomed.path)?;
     }
     Ok(())
 }
@@ -104,18 +95,13 @@ fn next_step<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Step<'a>> 
     let (newest, closed) = files.split_last()?;
     let oldest = closed.first()?;
     let is_stale = newest.begin.duration_since(files[1].begin) > WEEK;
-    let of_largest = || {
-        let service = largest_service(closed, folder.max_bytes / PART_OF_SERVICE)?;
-        let file =
-            closed.iter().find(|file| file.header.label.service_bytes.contains_key(service))?;
-        Some(Step::DropService(file, service.clone())).filter(|_| !is_stale)
-    };
-    thinning(closed, folder).or_else(of_largest).or(Some(Step::Delete(oldest)))
+    let rewrite = thinning(closed, folder).or_else(|| without_largest(closed, folder).filter(|_| !is_stale));
+    Some(rewrite.map_or(Step::Delete(oldest), Step::Rewrite))
 }
 
 /// Thins the oldest file of a grade that has more than its part. It joins the file before it, unless
 /// that is full: there would otherwise be thousands of small ones.
-fn thinning<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Step<'a>> {
+fn thinning<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Rewrite<'a>> {
     Grade::ALL.array_windows().find_map(|&[grade, thinner]| {
         let is_of_grade = |file: &HistoryFile| file.period() == grade.period;
         let bytes: u64 =
@@ -130,20 +116,22 @@ fn thinning<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Step<'a>> {
         };
         let first = oldest - usize::from(files[..oldest].last().is_some_and(takes_more));
         (bytes > folder.max_bytes / PART_OF_GRADE)
-            .then(|| Step::Thin(&files[first..=oldest], thinner))
+            .then(|| Rewrite { files: &files[first..=oldest], grade: thinner, without: None, is_oldest: first == 0 })
     })
 }
 
-/// The service that takes the most room in the thinnest files, if that is over `fair_bytes`.
-fn largest_service(files: &[HistoryFile], fair_bytes: u64) -> Option<&Arc<str>> {
-    let mut all = BTreeMap::<_, f64>::new();
-    for file in files.iter().filter(|file| file.period() == Grade::THINNEST.period) {
+/// Takes the service with the most room in the thinnest files out of its oldest, if it has over its
+/// part.
+fn without_largest<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Rewrite<'a>> {
+    let (grade, mut all) = (Grade::THINNEST, BTreeMap::new());
+    for (index, file) in files.iter().enumerate().filter(|(_, it)| it.period() == grade.period) {
         let label = &file.header.label;
         let compression = file.metadata.len() as f64 / label.bytes.max(1) as f64;
         for (service, &bytes) in &label.service_bytes {
-            *all.entry(service).or_default() += bytes as f64 * compression;
+            all.entry(service).or_insert((index, 0.0)).1 += bytes as f64 * compression;
         }
     }
-    let (service, bytes) = all.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-    (bytes > fair_bytes as f64).then_some(service)
+    let (service, (oldest, bytes)) = all.into_iter().max_by_key(|(_, (_, bytes))| *bytes as u64)?;
+    let (files, without) = (&files[oldest..=oldest], Some(service.clone()));
+    (bytes as u64 > folder.max_bytes / PART_OF_SERVICE).then_some(Rewrite { files, grade, without, is_oldest: oldest == 0 })
 }

@@ -14,7 +14,8 @@ pub struct Position {
     clock: WallClock,
     is_wide: bool,
     standing: Standing,
-    time_ns: u64,
+    /// That of the last tick.
+    pub time_ns: u64,
 }
 
 impl Position {

@@ -39,6 +39,8 @@ pub struct Rewrite<'a> {
     pub grade: Grade,
     /// A service to leave out.
     pub without: Option<Arc<str>>,
+    /// If so, it goes once no service is left in it. Any other would leave a gap.
+    pub is_oldest: bool,
 }
 
 /// The records of the new file.
@@ -75,7 +77,7 @@ impl Rewrite<'_> {
             body.add(&thinner.add(record.clone()).unwrap_or_default())?;
         }
         body.add(&thinner.finish())?;
-        if self.without.is_some() && body.service_bytes.is_empty() {
+        if self.is_oldest && self.without.is_some() && body.service_bytes.is_empty() {
             return Ok(fs::remove_file(&first.path)?);
         }
 

@@ -12,9 +12,12 @@ use super::{
     position::Position,
 };
 use crate::{
-    analysis::thinning::Grade, output::json, record::Record, replay::history::Label,
+    analysis::thinning::Grade, output::json, record::{Record, Tick}, replay::history::Label,
     sys::diagnostics,
 };
+
+/// A burst is written in parts, each of which fits the smallest file.
+const RECORDS_IN_WRITE: usize = 128;
 
 /// The records of one period.
 pub struct Batch {
@@ -28,7 +31,7 @@ pub struct Writer {
     housekeeper: Housekeeper,
     position: Position,
     newest: Option<Newest>,
-    /// Whether the last batch is in a file.
+    /// Whether the last records are in a file.
     has_written_last: bool,
 }
 
@@ -53,15 +56,24 @@ impl Writer {
             if let Some(position) = after_gap {
                 (self.position, self.newest, self.has_written_last) = (position, None, false);
             }
-            let mut text = Vec::new();
-            records.iter().for_each(|record| json::line(record, &mut text));
-            let written = self.write(&text);
-            if let Err(error) = &written {
-                warn_of_gap(format_args!("ugc cannot write to it: {error}"));
-            }
-            self.has_written_last = written.is_ok();
-            records.iter().for_each(|record| self.position.note(record));
+            records.chunks(RECORDS_IN_WRITE).for_each(|records| self.add(records));
         }
+    }
+
+    fn add(&mut self, records: &[Record]) {
+        // The next file begins at the last tick, so every write ends with one.
+        let latest_ns = records.iter().filter_map(Record::known_at).max().unwrap_or(0);
+        let tick = Record::Tick(Tick { time_ns: latest_ns.max(self.position.time_ns) });
+        let has_tick = matches!(records.last(), Some(Record::Tick(_)));
+        let records = || records.iter().chain((!has_tick).then_some(&tick));
+        let mut text = Vec::new();
+        records().for_each(|record| json::line(record, &mut text));
+        let written = self.write(&text);
+        if let Err(error) = &written {
+            warn_of_gap(format_args!("ugc cannot write to it: {error}"));
+        }
+        self.has_written_last = written.is_ok();
+        records().for_each(|record| self.position.note(record));
     }
 
     fn write(&mut self, text: &[u8]) -> io::Result<()> {

@@ -247,6 +247,11 @@ impl Gap {
         Some(self.start_ns?..self.end_ns?)
     }
 
+    /// Its time, if the history has nothing at all of that.
+    pub fn time_not_recorded(&self) -> Option<Range<u64>> {
+        self.time().filter(|_| self.cause == GapCause::NotRecorded.name())
+    }
+
     /// Whether it also concerns the time after its record.
     pub fn lasts(&self) -> bool {
         self.cause != GapCause::Interruption.name() && self.time().is_none()

@@ -94,7 +94,7 @@ impl Figures {
             collector_cpu_ns_per_gib: per(collector_ns, garbage, GIB),
             lost_ns_per_gib: per(lost_ns, garbage, GIB),
             service: name.into(),
-            processes: period.processes,
+            processes: period.processes - period.traced_again.count,
             elapsed_ns: summary.observed_ns(),
             traced_ns: period.traced_ns,
             pauses: pauses.count,

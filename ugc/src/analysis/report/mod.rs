@@ -86,15 +86,14 @@ impl Report {
                 self.max_points,
             );
         }
-        if let Record::Exit(usage) = record {
-            self.groups.remove_process(usage.pid).for_each(drop);
+        match record {
+            Record::Exit(usage) => self.groups.remove_process(usage.pid).for_each(drop),
+            Record::Gap(gap) if let Some(time) = gap.time_not_recorded() => {
+                let untraced = Stretch::of_one(time.start, time.end.saturating_sub(time.start));
+                self.untraced.add(time.start, untraced, MAX_POINTS);
+            }
+            _ => {}
         }
-    }
-
-    /// Marks a time in which ugc was not running.
-    #[expect(dead_code, reason = "no record tells of such a time yet")]
-    pub fn add_untraced(&mut self, from_ns: u64, length_ns: u64) {
-        self.untraced.add(from_ns, Stretch::of_one(from_ns, length_ns), MAX_POINTS);
     }
 
     /// The bounds that have cost the charts something.

@@ -96,7 +96,6 @@ impl Stops {
     }
 
     /// Takes pauses that have no record of their own.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no record has such totals yet"))]
     pub fn add_unrecorded(&mut self, pauses: Stretch, limit: usize) {
         add(&mut self.lost_ns, pauses.total_ns);
         self.unrecorded.add(pauses.from_ns, pauses, limit);

@@ -1,6 +1,6 @@
 //! The totals of what the charts cannot show one by one.
 
-use crate::analysis::{slots::Merge, sums::add};
+use crate::{analysis::{slots::Merge, sums::add}, record::Span};
 
 /// `count` stops or gaps that lie between two moments, and of which only the totals are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +16,16 @@ impl Stretch {
     pub fn of_one(from_ns: u64, length_ns: u64) -> Self {
         let to_ns = from_ns.saturating_add(length_ns);
         Self { from_ns, to_ns, count: 1, total_ns: length_ns, longest_ns: length_ns }
+    }
+
+    pub fn of_totals(totals: &Span) -> Self {
+        Self {
+            from_ns: totals.start_ns,
+            to_ns: totals.end_ns(),
+            count: totals.count(),
+            total_ns: totals.duration_ns,
+            longest_ns: totals.longest_ns(),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::stops::Stops;
+use super::{stops::Stops, stretch::Stretch};
 use crate::{
     analysis::{
         directory::Directory,
@@ -88,6 +88,9 @@ impl Timeline {
                     let course = Course::between((span.start_ns, before), (span.end_ns(), after));
                     self.add_in_use((span.pid, Some(span.heap)), course, limit_of_sizes);
                 }
+            }
+            Record::Totals(totals) if totals.blocks_program() => {
+                self.stops.add_unrecorded(Stretch::of_totals(totals), limit);
             }
             Record::Memory(memory) => {
                 let size =

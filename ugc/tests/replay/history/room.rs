@@ -180,3 +180,20 @@ fn a_file_that_is_also_in_a_thinner_one_counts_once() {
     deleted.iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
     assert_eq!(totals(&history.summary("flood", "")), host.totals("flood", [0, HOUR]));
 }
+
+#[test]
+fn a_burst_that_is_larger_than_a_file_is_whole() {
+    let (mut host, services) = (Host::traced_from(0), ["a", "b", "c", "d", "e"]);
+    (1..).zip(services).for_each(|(pid, service)| host.start(0, pid, service, 1));
+    for n in 1..2000 {
+        (1..).zip(services).for_each(|(pid, it)| host.short_pause(SECOND + n * 1000, pid, it));
+    }
+    let history = History::new().add("--history-size 1M", &host.lines);
+    let all = history.replay("--format json");
+    let mut ends = Vec::from_iter(all.of_type("gc").into_iter().map(|it| {
+        it["start_ns"].as_u64().unwrap() + it["duration_ns"].as_u64().unwrap()
+    }));
+    let mut made = Vec::from_iter(host.pauses.values().flatten().map(|pause| pause[0]));
+    [&mut ends, &mut made].into_iter().for_each(|times| times.sort_unstable());
+    assert!(history.files().len() > 2 && ends == made && all.stderr.is_empty(), "{}", all.stderr);
+}

@@ -118,15 +118,22 @@ fn a_recording_from_a_pipe_has_no_path_to_give() {
 fn pauses_without_records_and_times_without_ugc_are_marked() {
     let dir = scratch();
     let pauses = [10, 20, 200, 210].map(|second| (second * SECOND, 9 * MS));
-    let page = page_of(&dir, process(1, "shop", 240 * SECOND, pauses).into_iter());
-    let unrecorded = json!([[0, 60 * SECOND, 500, 2 * SECOND, 8 * MS]]);
-    let untraced = json!([[120 * SECOND, 60 * SECOND, 1, 60 * SECOND, 60 * SECOND]]);
-    let text = fs::read_to_string(&page).unwrap();
-    let text = text.replace(r#""unrecorded":[]"#, &format!(r#""unrecorded":{unrecorded}"#));
-    let text = text.replace(r#""untraced":[]"#, &format!(r#""untraced":{untraced}"#));
-    fs::write(&page, text).unwrap();
+    let totals = json!({
+        "type": "gc-totals", "pid": 1, "tid": 1, "comm": "shop", "language": "custom", "pause": true,
+        "name": "shop", "description": "shop", "start_ns": 0, "duration_ns": 2 * SECOND,
+        "totals": {
+            "count": 500, "end_ns": 60 * SECOND, "min_ns": MS, "max_ns": 8 * MS,
+            "first_bucket": 48, "buckets": [500],
+        },
+    });
+    let gap = json!({
+        "type": "gap", "cause": "not-recorded", "text": "", "start_ns": 120 * SECOND,
+        "end_ns": 180 * SECOND,
+    });
+    let mut records = process(1, "shop", 240 * SECOND, pauses);
+    records.splice(3..3, [totals, gap].map(|record| record.to_string()));
 
-    let mut browser = Browser::open(&page);
+    let mut browser = open(&dir, records);
     assert_eq!(browser.texts(".hatched"), ["Thinned: 4 of 504 are drawn"]);
     for (across, said) in [(0.2, "500 not drawn"), (0.6, "Not traced for 60 s")] {
         let place = browser.place_in(TIMELINE, across, 0.5);
@@ -143,6 +150,27 @@ fn pauses_without_records_and_times_without_ugc_are_marked() {
     assert!(browser.texts(".thinning")[0].contains("the recording has only totals"));
     assert!(browser.texts(".thinning code").is_empty());
     visit(&mut browser, "#since=130&until=170");
+    assert_eq!(tile(&mut browser, "Pauses")[..2], ["–", "not traced"]);
+}
+
+#[test]
+fn the_page_of_a_history_counts_a_flood_and_shows_a_restart() {
+    let dir = scratch();
+    let [recording, history, page] =
+        ["gc.jsonl", "history", "gc.html"].map(|it| dir.path().join(it));
+    for (time, count) in [("14:00:00", 20_000), ("14:03:00", 10)] {
+        let start = json!({"type": "start", "schema": 1, "time": format!("2026-03-01T{time}Z")});
+        let records = process(1, "shop", 60 * SECOND, (1..=count).map(|n| (n * 2 * MS, MS / 10)));
+        fs::write(&recording, format!("{start}\n{}\n", records.join("\n"))).unwrap();
+        run(ugc("-S --replay").arg(&recording).arg("--history").arg(&history));
+    }
+    run(ugc("--format html --replay").arg(&history).arg("-o").arg(&page));
+
+    let mut browser = Browser::open(&page);
+    visit(&mut browser, "#since=0&until=50");
+    assert_eq!(tile(&mut browser, "Pauses")[0].replace(',', ""), "20000");
+    assert!(browser.texts(".thinning")[0].contains("the recording has only totals"));
+    visit(&mut browser, "#since=70&until=170");
     assert_eq!(tile(&mut browser, "Pauses")[..2], ["–", "not traced"]);
 }
 

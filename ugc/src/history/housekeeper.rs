@@ -95,7 +95,8 @@ fn next_step<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Step<'a>> 
     let (newest, closed) = files.split_last()?;
     let oldest = closed.first()?;
     let is_stale = newest.begin.duration_since(files[1].begin) > WEEK;
-    let rewrite = thinning(closed, folder).or_else(|| without_largest(closed, folder).filter(|_| !is_stale));
+    let rewrite =
+        thinning(closed, folder).or_else(|| without_largest(closed, folder).filter(|_| !is_stale));
     Some(rewrite.map_or(Step::Delete(oldest), Step::Rewrite))
 }
 
@@ -115,8 +116,12 @@ fn thinning<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Rewrite<'a>
                 && !folder.is_full(file.metadata.len(), label.bytes)
         };
         let first = oldest - usize::from(files[..oldest].last().is_some_and(takes_more));
-        (bytes > folder.max_bytes / PART_OF_GRADE)
-            .then(|| Rewrite { files: &files[first..=oldest], grade: thinner, without: None, is_oldest: first == 0 })
+        (bytes > folder.max_bytes / PART_OF_GRADE).then(|| Rewrite {
+            files: &files[first..=oldest],
+            grade: thinner,
+            without: None,
+            is_oldest: first == 0,
+        })
     })
 }
 
@@ -133,5 +138,10 @@ fn without_largest<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Rewr
     }
     let (service, (oldest, bytes)) = all.into_iter().max_by_key(|(_, (_, bytes))| *bytes as u64)?;
     let (files, without) = (&files[oldest..=oldest], Some(service.clone()));
-    (bytes as u64 > folder.max_bytes / PART_OF_SERVICE).then_some(Rewrite { files, grade, without, is_oldest: oldest == 0 })
+    (bytes as u64 > folder.max_bytes / PART_OF_SERVICE).then_some(Rewrite {
+        files,
+        grade,
+        without,
+        is_oldest: oldest == 0,
+    })
 }

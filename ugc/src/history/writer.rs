@@ -12,7 +12,10 @@ use super::{
     position::Position,
 };
 use crate::{
-    analysis::thinning::Grade, output::json, record::{Record, Tick}, replay::history::Label,
+    analysis::thinning::Grade,
+    output::json,
+    record::{Record, Tick},
+    replay::history::Label,
     sys::diagnostics,
 };
 

@@ -55,11 +55,23 @@ pub struct Stops {
     /// Longest first. These are in no cluster.
     longest: Vec<Stop>,
     clusters: BTreeMap<Class, Slots<Cluster>>,
-    /// The pauses of which the recording has only totals.
-    pub unrecorded: Slots<Stretch>,
+    /// Those of which the recording has only totals.
+    unrecorded: BTreeMap<Class, Slots<Stretch>>,
     pub labels: Vec<Label>,
     pub lost_ns: u64,
     pub reached: Option<Bound>,
+}
+
+impl Class {
+    fn of(span: &Span) -> Self {
+        match span.facts.kind {
+            _ if span.is_thread_stall() => Self::ThreadStall,
+            _ if span.is_stall() => Self::Stall,
+            Some(Kind::Minor) => Self::Minor,
+            Some(Kind::Major) => Self::Major,
+            None => Self::Pause,
+        }
+    }
 }
 
 impl Merge for Cluster {
@@ -76,13 +88,12 @@ impl Merge for Cluster {
 impl Stops {
     /// `limit` is the most slots that a series may have.
     pub fn add(&mut self, span: &Span, limit: usize) {
-        let class = match span.facts.kind {
-            _ if span.is_thread_stall() => Class::ThreadStall,
-            _ if span.is_stall() => Class::Stall,
-            Some(Kind::Minor) => Class::Minor,
-            Some(Kind::Major) => Class::Major,
-            None => Class::Pause,
-        };
+        let class = Class::of(span);
+        if span.totals.is_some() {
+            add(&mut self.lost_ns, span.duration_ns);
+            let totals = Stretch::of_totals(span);
+            return self.unrecorded.entry(class).or_default().add(span.start_ns, totals, limit);
+        }
         let Span { start_ns, duration_ns, pid, .. } = *span;
         add(&mut self.lost_ns, duration_ns);
         let stop = Stop { class, start_ns, duration_ns, pid, label: self.label(span) };
@@ -93,12 +104,6 @@ impl Stops {
             let clusters = self.clusters.entry(longest.class).or_default();
             clusters.add(longest.start_ns, Cluster { longest, others: None }, limit);
         }
-    }
-
-    /// Takes pauses that have no record of their own.
-    pub fn add_unrecorded(&mut self, pauses: Stretch, limit: usize) {
-        add(&mut self.lost_ns, pauses.total_ns);
-        self.unrecorded.add(pauses.from_ns, pauses, limit);
     }
 
     /// The index of its label. That is past the end if there is no room for another.
@@ -120,12 +125,16 @@ impl Stops {
 
     pub fn thin_to(&mut self, limit: usize) {
         self.clusters.values_mut().for_each(|clusters| clusters.thin_to(limit));
-        self.unrecorded.thin_to(limit);
+        self.unrecorded.values_mut().for_each(|totals| totals.thin_to(limit));
     }
 
     /// Those that are kept as they are, in no order.
     pub fn kept(&self) -> impl Iterator<Item = &Stop> {
         self.clusters.values().flat_map(Slots::iter).map(|it| &it.longest).chain(&self.longest)
+    }
+
+    pub fn unrecorded(&self) -> impl Iterator<Item = (Class, Stretch)> {
+        self.unrecorded.iter().flat_map(|(&class, all)| all.iter().map(move |&it| (class, it)))
     }
 
     /// The totals of those for which there was no room.
@@ -140,6 +149,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::record::Totals;
     use crate::testing::seeded;
 
     proptest! {
@@ -153,15 +163,13 @@ mod tests {
             let (mut stops, mut recorded) = (Stops::default(), Vec::new());
             for &(start, length, has_record) in &all {
                 let (start_ns, duration_ns) = (start.into(), length.into());
-                if has_record {
-                    stops.add(&Span { start_ns, duration_ns, ..Span::default() }, limit);
-                    recorded.push(duration_ns);
-                } else {
-                    stops.add_unrecorded(Stretch::of_one(start_ns, duration_ns), limit);
-                }
+                let totals = Totals::of_one(start_ns, duration_ns);
+                let totals = (!has_record).then(|| Box::new(totals));
+                stops.add(&Span { start_ns, duration_ns, totals, ..Span::default() }, limit);
+                recorded.extend(has_record.then_some(duration_ns));
             }
             let kept = stops.kept().map(|it| Stretch::of_one(it.start_ns, it.duration_ns));
-            let others = stops.thinned().map(|(_, it)| it).chain(stops.unrecorded.iter().copied());
+            let others = stops.thinned().chain(stops.unrecorded()).map(|(_, it)| it);
             let add = |(count, ns), it: Stretch| (count + it.count, ns + it.total_ns);
             let totals = kept.chain(others).fold((0, 0), add);
             let total_ns = all.iter().map(|it| u64::from(it.1)).sum();

@@ -1,6 +1,9 @@
 //! The totals of what the charts cannot show one by one.
 
-use crate::{analysis::{slots::Merge, sums::add}, record::Span};
+use crate::{
+    analysis::{slots::Merge, sums::add},
+    record::Span,
+};
 
 /// `count` stops or gaps that lie between two moments, and of which only the totals are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

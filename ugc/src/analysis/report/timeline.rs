@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{stops::Stops, stretch::Stretch};
+use super::stops::Stops;
 use crate::{
     analysis::{
         directory::Directory,
@@ -90,7 +90,7 @@ impl Timeline {
                 }
             }
             Record::Totals(totals) if totals.blocks_program() => {
-                self.stops.add_unrecorded(Stretch::of_totals(totals), limit);
+                self.stops.add(totals, limit);
             }
             Record::Memory(memory) => {
                 let size =

@@ -8,7 +8,10 @@ mod text;
 mod timeline;
 mod worst;
 
-use std::{borrow::Cow, path::Path};
+use std::{
+    borrow::Cow,
+    path::{self, Path},
+};
 
 use serde_json::{Value, json};
 
@@ -52,7 +55,8 @@ pub struct Page {
 impl Page {
     pub fn new(settings: &Settings) -> Self {
         // The page offers a command with this path, so it must survive being shown and copied.
-        let path = settings.recording.as_deref().and_then(Path::to_str);
+        let history = settings.history.as_ref().and_then(|(it, _)| path::absolute(it).ok());
+        let path = settings.recording.as_deref().or(history.as_deref()).and_then(Path::to_str);
         let source = json!({
             "path": path.filter(|path| !path.contains(is_unsafe)),
             "is_live": settings.origin != Origin::Recording,

@@ -126,8 +126,8 @@ interface Timeline {
   stops: [kind: StopClass, from: number, length: number, pid: number, label: number][];
   /** The stops for which the page has no room. */
   thinned: [kind: StopClass, stops: PackedStretch][];
-  /** The pauses of which the recording has only totals. */
-  unrecorded: PackedStretch[];
+  /** Those of which the recording has only totals. */
+  unrecorded: [kind: StopClass, stops: PackedStretch][];
   labels: Label[];
   heaps: { owner: string; in_use: Course[]; live: Size[] }[];
   outside: { owner: string; sizes: Size[] }[];

@@ -109,7 +109,7 @@ function replayAdvice() {
   if (isLive && path === null) {
     return [
       'This page is of a live trace, so no part of it can be replayed. ' +
-        'To keep a recording, trace with --format json -o FILE.',
+        'To keep a recording, trace with --history DIR.',
     ];
   }
   if (!isZoomed()) return ['Zoom in for the command that gives a period a page of its own.'];

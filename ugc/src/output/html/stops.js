@@ -28,7 +28,7 @@ function unpackStops({ timeline, summary }) {
   const stretch = (kind, packed, isRecorded) => ({ ...unpackStretch(packed), kind, isRecorded });
   const undrawn = [
     ...timeline.thinned.map(([kind, packed]) => stretch(kind, packed, true)),
-    ...timeline.unrecorded.map((packed) => stretch('pause', packed, false)),
+    ...timeline.unrecorded.map(([kind, packed]) => stretch(kind, packed, false)),
   ];
   const known = drawn.length + sum(undrawn.map((it) => it.count));
   drawn.sort((one, other) => one.from - other.from);

@@ -12,7 +12,7 @@ use crate::{
 pub fn describe(timeline: &Timeline) -> Value {
     let stops = &timeline.stops;
     let kept = stops.kept().map(|s| json!([s.class, s.start_ns, s.duration_ns, s.pid, s.label]));
-    let thinned = stops.thinned().map(|(class, others)| (class, stretch(&others)));
+    let packed = |(class, totals)| (class, stretch(&totals));
     let labels = stops.labels.iter().map(|Label { name, reason, bottleneck }| {
         let causes = [reason.as_deref(), bottleneck.map(Bottleneck::name)].into_iter().flatten();
         json!({"what": shown(name), "causes": Vec::from_iter(causes.map(shown))})
@@ -33,8 +33,8 @@ pub fn describe(timeline: &Timeline) -> Value {
     });
     json!({
         "stops": Vec::from_iter(kept),
-        "thinned": Vec::from_iter(thinned),
-        "unrecorded": Vec::from_iter(stops.unrecorded.iter().map(stretch)),
+        "thinned": Vec::from_iter(stops.thinned().map(packed)),
+        "unrecorded": Vec::from_iter(stops.unrecorded().map(packed)),
         "labels": Vec::from_iter(labels),
         "heaps": Vec::from_iter(heaps),
         "outside": Vec::from_iter(outside),

@@ -190,9 +190,11 @@ fn a_burst_that_is_larger_than_a_file_is_whole() {
     }
     let history = History::new().add("--history-size 1M", &host.lines);
     let all = history.replay("--format json");
-    let mut ends = Vec::from_iter(all.of_type("gc").into_iter().map(|it| {
-        it["start_ns"].as_u64().unwrap() + it["duration_ns"].as_u64().unwrap()
-    }));
+    let mut ends = Vec::from_iter(
+        all.of_type("gc")
+            .into_iter()
+            .map(|it| it["start_ns"].as_u64().unwrap() + it["duration_ns"].as_u64().unwrap()),
+    );
     let mut made = Vec::from_iter(host.pauses.values().flatten().map(|pause| pause[0]));
     [&mut ends, &mut made].into_iter().for_each(|times| times.sort_unstable());
     assert!(history.files().len() > 2 && ends == made && all.stderr.is_empty(), "{}", all.stderr);

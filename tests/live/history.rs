@@ -131,6 +131,21 @@ fn a_full_disk_stops_no_row_and_the_history_goes_on_when_there_is_room() {
 }
 
 #[test]
+fn it_goes_on_after_its_files_were_deleted() {
+    let (dir, mut target) = (scratch(), python());
+    let tracer = attach(&target, &format!("--history {}", dir.path().display()));
+    let file = || {
+        let mut paths = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().path());
+        paths.find(|path| path.extension().is_some_and(|it| it == "gz"))
+    };
+    fs::remove_file(wait_until("there is a file", file)).unwrap();
+    wait_until("there is another", file);
+    tell(&mut target, "gc.collect()");
+    tracer.end_with(Signal::SIGTERM).succeeded();
+    assert_eq!(replay(dir.path(), "").pauses().len(), 1);
+}
+
+#[test]
 fn another_user_can_neither_read_it_nor_be_told_that_it_is_empty() {
     let (dir, mut target) = (scratch(), python());
     let history = dir.path().join("history");

@@ -17,7 +17,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use nix::unistd::Uid;
+use nix::unistd::{AccessFlags, Uid, eaccess};
 
 use crate::{
     replay::history::{Listing, numbered_paths},
@@ -50,9 +50,10 @@ pub struct Folder {
 
 impl Folder {
     pub fn take(folder: &Path, max_bytes: u64) -> Result<Self> {
+        const REMEDY: &str = "give --history a folder that ugc may write to";
         let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         let handle = made.and_then(|()| File::open(folder));
-        let handle = handle.context("give --history a folder that ugc may write to")?;
+        let handle = handle.context(REMEDY)?;
         // A ugc that was killed holds the lock until the kernel has taken out its probes.
         let deadline = Instant::now() + threads::SLOW;
         while let Err(TryLockError::WouldBlock) = handle.try_lock() {
@@ -62,8 +63,7 @@ impl Folder {
             thread::sleep(Duration::from_millis(50));
         }
         let folder = Self { handle, max_bytes, making_file: Mutex::new(()) };
-        nix::unistd::access(&folder.path(), nix::unistd::AccessFlags::W_OK)
-            .context("give --history a folder that ugc may write to")?;
+        eaccess(&folder.path(), AccessFlags::W_OK).context(REMEDY)?;
         [Draft::Newest, Draft::Thinned].into_iter().for_each(|draft| folder.discard(draft));
         Ok(folder)
     }
@@ -99,12 +99,13 @@ impl Folder {
         Ok(listing)
     }
 
-    pub fn next_number(&self) -> io::Result<u64> {
-        Ok(numbered_paths(&self.path())?.last().map_or(1, |(number, _)| number + 1))
+    /// The number of the last file that was recorded, or 0.
+    pub fn last_number(&self) -> io::Result<u64> {
+        Ok(Listing::of(&self.path())?.files.last().map_or(0, |file| file.header.label.numbers[1]))
     }
 
     pub fn free_bytes(&self) -> io::Result<u64> {
-        let named = numbered_paths(&self.path())?.into_iter().map(|(_, path)| path);
+        let named = numbered_paths(&self.path())?.into_iter();
         let all = named.chain([self.path(), self.path_of(Draft::Thinned)]);
         let used = all.filter_map(|path| path.symlink_metadata().ok()).map(|it| room_for(&it));
         // The folder itself may grow by a block with the next file.
@@ -128,10 +129,16 @@ impl Folder {
         fill(file).inspect_err(|_| self.discard(draft))
     }
 
-    pub fn publish(&self, draft: Draft, name: &Path) -> io::Result<()> {
+    /// Only a thinned file takes the place of another.
+    pub fn publish(&self, draft: Draft, name: &str) -> io::Result<()> {
         // In between, a count could miss it under both names.
         let _making = lock(&self.making_file);
-        fs::rename(self.path_of(draft), self.path().join(name)).inspect_err(|_| self.discard(draft))
+        let path = self.path().join(name);
+        let renamed = match (draft, path.symlink_metadata()) {
+            (Draft::Newest, Ok(_)) => Err(io::ErrorKind::AlreadyExists.into()),
+            _ => fs::rename(self.path_of(draft), path),
+        };
+        renamed.inspect_err(|_| self.discard(draft))
     }
 
     pub fn discard(&self, draft: Draft) {

@@ -7,7 +7,7 @@ use std::{
     fs::File,
     io::{self, Write},
     mem,
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, MetadataExt},
 };
 
 use flate2::{Compression, Crc, write::GzEncoder};
@@ -37,6 +37,11 @@ impl GrowingGzip {
 
     pub fn text_bytes(&self) -> u64 {
         self.text.amount().into()
+    }
+
+    /// As by someone who needs the disk's room.
+    pub fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }
 
     /// After an error the file is as it was, and can take no more. It gets no more than `max_bytes`.

@@ -28,7 +28,6 @@ use anyhow::{Context, Result};
 pub use self::folder::MIN_BYTES;
 use self::{
     folder::Folder,
-    housekeeper::Housekeeper,
     position::Position,
     writer::{Batch, Writer},
 };
@@ -64,11 +63,11 @@ impl History {
         let (meanings, may_drop) = (&output.meanings, output.origin != Origin::Recording);
         let cannot = || format!("cannot keep a history in {}", path.display());
         let folder = Arc::new(Folder::take(path, *max_bytes).with_context(cannot)?);
-        let housekeeper = Housekeeper::start(folder.clone(), meanings.clone())?;
+        let writer = Writer::new(folder, meanings).with_context(cannot)?;
         let ((batches, queue), (writing, written)) =
             (mpsc::sync_channel(MAX_BATCHES), mpsc::channel());
         threads::spawn("ugc-history", move || {
-            Writer::new(folder, housekeeper).run(queue);
+            writer.run(queue);
             drop(writing);
         })?;
         let (thinner, position) = (Thinner::new(Grade::ALL[0], meanings), Position::default());

@@ -100,7 +100,7 @@ impl Rewrite<'_> {
         let fill = |mut file: fs::File| file.write_all(&whole).map(|()| file);
         let draft = folder.make(Draft::Thinned, whole.len() as u64, fill)?;
         draft.sync_all().inspect_err(|_| folder.discard(Draft::Thinned))?;
-        folder.publish(Draft::Thinned, header.file_name().as_ref())?;
+        folder.publish(Draft::Thinned, &header.file_name())?;
         folder.sync()?;
         Ok(self.files[1..].iter().try_for_each(|file| fs::remove_file(&file.path))?)
     }

@@ -17,6 +17,7 @@ use crate::{
     record::{Record, Tick},
     replay::history::Label,
     sys::diagnostics,
+    tuning::MeaningsByLanguage,
 };
 
 /// A burst is written in parts, each of which fits the smallest file.
@@ -34,6 +35,7 @@ pub struct Writer {
     housekeeper: Housekeeper,
     position: Position,
     newest: Option<Newest>,
+    last_number: u64,
     /// Whether the last records are in a file.
     has_written_last: bool,
 }
@@ -49,9 +51,15 @@ pub fn warn_of_gap(cause: impl std::fmt::Display) {
 }
 
 impl Writer {
-    pub fn new(folder: Arc<Folder>, housekeeper: Housekeeper) -> Self {
-        let position = Position::default();
-        Self { folder, housekeeper, position, newest: None, has_written_last: false }
+    pub fn new(folder: Arc<Folder>, meanings: &MeaningsByLanguage) -> io::Result<Self> {
+        Ok(Self {
+            last_number: folder.last_number()?,
+            housekeeper: Housekeeper::start(folder.clone(), meanings.clone())?,
+            folder,
+            position: Position::default(),
+            newest: None,
+            has_written_last: false,
+        })
     }
 
     pub fn run(mut self, batches: Receiver<Batch>) {
@@ -81,6 +89,7 @@ impl Writer {
 
     fn write(&mut self, text: &[u8]) -> io::Result<()> {
         if let Some(Newest { mut gzip, opening_bytes }) = self.newest.take()
+            && !gzip.is_deleted()
             && gzip.append(text, self.folder.file_bytes()).is_ok()
         {
             if !self.folder.is_full(gzip.bytes() - opening_bytes, gzip.text_bytes()) {
@@ -100,9 +109,9 @@ impl Writer {
     }
 
     /// A file gets its name only once it has `text`, so a full disk leaves no empty ones.
-    fn begin(&self, text: &[u8]) -> io::Result<Newest> {
+    fn begin(&mut self, text: &[u8]) -> io::Result<Newest> {
         let header = self.position.header(Label {
-            numbers: [self.folder.next_number()?; 2],
+            numbers: [self.last_number.saturating_add(1); 2],
             continues: self.has_written_last,
             period_ns: Grade::ALL[0].period_ns(),
             ..Label::default()
@@ -116,7 +125,8 @@ impl Writer {
             gzip.append(text, max_bytes)?;
             Ok(Newest { gzip, opening_bytes })
         })?;
-        self.folder.publish(Draft::Newest, header.file_name().as_ref())?;
+        self.folder.publish(Draft::Newest, &header.file_name())?;
+        self.last_number = header.label.numbers[0];
         Ok(newest)
     }
 }

@@ -85,27 +85,26 @@ impl Header {
     }
 }
 
-/// The entries of `folder` that are named as a history's files are, each with its number, in order.
-pub fn numbered_paths(folder: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
+/// The entries of `folder` that are named as a history's files are, in the order of their numbers.
+pub fn numbered_paths(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let number_in = |name: &str| {
         let (number, _) = name.strip_prefix("ugc-")?.strip_suffix("Z.jsonl.gz")?.split_once('-')?;
-        number.parse::<u32>().ok()
+        number.parse::<u64>().ok()
     };
-    let mut all = Vec::new();
+    let mut all = BTreeSet::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let number = entry.file_name().to_str().and_then(number_in);
-        all.extend(number.map(|number| (number.into(), entry.path())));
+        all.extend(number.map(|number| (number, entry.path())));
     }
-    all.sort_unstable();
-    Ok(all)
+    Ok(all.into_iter().map(|(_, path)| path).collect())
 }
 
 impl Listing {
     /// Fails with `NotFound` also if a file has gone meanwhile.
     pub fn of(folder: &Path) -> io::Result<Self> {
         let mut listing = Self::default();
-        for (_, path) in numbered_paths(folder)? {
+        for path in numbered_paths(folder)? {
             let last = listing.files.last().map(|file| file.header.label.numbers[1]);
             match HistoryFile::read(&path) {
                 Ok(file) if Some(file.header.label.numbers[1]) <= last => {

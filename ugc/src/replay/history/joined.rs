@@ -125,7 +125,10 @@ impl Joined {
 
     fn begin(&mut self, file: HistoryFile, opened: File, is_first: bool) -> Result<()> {
         let label = &file.header.label;
-        let is_next = self.last_whole.take().is_some_and(|last| last + 1 == label.numbers[0]);
+        let is_next = self
+            .last_whole
+            .take()
+            .is_some_and(|last| Some(last) == label.numbers[0].checked_sub(1));
         let is_seamless = is_next && label.continues;
         let begin_ns = if is_seamless { self.latest_ns } else { self.moment_of(file.begin) };
         if !is_seamless && !is_first {

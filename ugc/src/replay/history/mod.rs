@@ -3,7 +3,7 @@
 mod files;
 mod joined;
 
-use std::{collections::BTreeMap, io, path::Path, time::Duration};
+use std::{collections::BTreeMap, io, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
@@ -25,9 +25,9 @@ use crate::{
 
 /// A pause is recorded at its end, so the files are read this far beyond the period. One that lasts
 /// longer is known from its `ongoing` records.
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(60);
 /// A history that is being written is at most this far behind.
-const LAG: Duration = Duration::from_secs(2);
+const LAG: SignedDuration = SignedDuration::from_secs(2);
 /// How often the folder is listed again if the ugc that writes it has just replaced a file.
 const TRIES: usize = 10;
 
@@ -71,7 +71,7 @@ impl History {
         let files = covering(&files, since, until);
         let mut joined = Joined::open(files, epoch)?;
         warn_if_widened(asked, [since, until]);
-        if since.is_some_and(|since| since + LAG < first) {
+        if since.is_some_and(|since| first.duration_since(since) > LAG) {
             let text = format!("the history begins only at {first:.0}");
             let gap = Gap::new(GapCause::NotRecorded, None, text);
             joined.add(Record::Gap(gap.during(0..joined.moment_of(first).max(1))));
@@ -171,15 +171,13 @@ fn add_dropped(files: &[HistoryFile], pattern: Option<&str>, joined: &mut Joined
 impl Source for History {
     fn advance(&mut self) -> Result<bool> {
         let is_at_tick = matches!(self.joined.record(), Some(Record::Tick(_)));
-        if is_at_tick
-            && self.left().is_some_and(|it| it.is_negative() && it.unsigned_abs() > LONGEST_PAUSE)
-        {
+        if is_at_tick && self.left().is_some_and(|left| left < -LONGEST_PAUSE) {
             return Ok(false);
         }
         if self.joined.advance()? {
             return Ok(true);
         }
-        let is_short = self.left().is_some_and(|it| it.is_positive() && it.unsigned_abs() > LAG);
+        let is_short = self.left() > Some(LAG);
         let Some(until) = self.wanted_until.filter(|_| is_short && !self.has_ended) else {
             return Ok(false);
         };

@@ -139,6 +139,7 @@ fn a_period_that_the_history_lacks_is_never_a_quiet_one() {
         assert!(outcome.status == 0 && outcome.stderr.contains(words), "{}", outcome.stderr);
         assert!(!outcome.stdout.contains("Nothing is wrong"), "{}", outcome.stdout);
     }
+    history.replay("--since 9999-12-30T22:00:00Z").assert_refused("--since is after the end");
     history.replay(&format!("--until {}", at(10))).assert_refused("--until is before it starts");
 }
 

@@ -44,6 +44,8 @@ pub struct Folder {
     /// The lock on it lasts as long as this is open.
     handle: File,
     pub max_bytes: u64,
+    /// The number of the last file that an earlier ugc has recorded, or 0.
+    pub last_inherited: u64,
     /// Held from measuring the room to taking it.
     making_file: Mutex<()>,
 }
@@ -62,7 +64,9 @@ impl Folder {
             }
             thread::sleep(Duration::from_millis(50));
         }
-        let folder = Self { handle, max_bytes, making_file: Mutex::new(()) };
+        let newest = Listing::of(folder)?.files.pop();
+        let last_inherited = newest.map_or(0, |file| file.header.label.numbers[1]);
+        let folder = Self { handle, max_bytes, last_inherited, making_file: Mutex::new(()) };
         eaccess(&folder.path(), AccessFlags::W_OK).context(REMEDY)?;
         [Draft::Newest, Draft::Thinned].into_iter().for_each(|draft| folder.discard(draft));
         Ok(folder)
@@ -99,11 +103,6 @@ impl Folder {
         Ok(listing)
     }
 
-    /// The number of the last file that was recorded, or 0.
-    pub fn last_number(&self) -> io::Result<u64> {
-        Ok(Listing::of(&self.path())?.files.last().map_or(0, |file| file.header.label.numbers[1]))
-    }
-
     pub fn free_bytes(&self) -> io::Result<u64> {
         let named = numbered_paths(&self.path())?.into_iter();
         let all = named.chain([self.path(), self.path_of(Draft::Thinned)]);
@@ -121,7 +120,10 @@ impl Folder {
         fill: impl FnOnce(File) -> io::Result<T>,
     ) -> io::Result<T> {
         let _making = lock(&self.making_file);
-        if self.free_bytes()? < bytes.next_multiple_of(BLOCK_BYTES) + self.file_bytes() {
+        let free_bytes = self.free_bytes()?;
+        // After --history-size was lowered it is over its size anyway, and thinning is the way back.
+        let is_way_back = free_bytes == 0 && matches!(draft, Draft::Thinned);
+        if free_bytes < bytes.next_multiple_of(BLOCK_BYTES) + self.file_bytes() && !is_way_back {
             return Err(io::Error::other(NoRoom));
         }
         let file =

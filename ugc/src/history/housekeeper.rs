@@ -80,7 +80,6 @@ fn make_room(folder: &Folder, meanings: &MeaningsByLanguage) -> Result<()> {
             Some(Step::Delete(file)) => file,
             Some(Step::Rewrite(rewrite)) => match rewrite.run(folder, meanings) {
                 Ok(()) => continue,
-                // As after --history-size was lowered.
                 Err(error) if error.downcast_ref().is_some_and(NoRoom::is) => &files[0],
                 Err(error) => return Err(error),
             },
@@ -91,10 +90,11 @@ fn make_room(folder: &Folder, meanings: &MeaningsByLanguage) -> Result<()> {
 }
 
 fn next_step<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Step<'a>> {
-    // The newest may still be written to.
-    let (newest, closed) = files.split_last()?;
+    let (newest, older) = files.split_last()?;
+    let is_written_to = newest.header.label.numbers[1] > folder.last_inherited;
+    let closed = if is_written_to { older } else { files };
     let oldest = closed.first()?;
-    let is_stale = newest.begin.duration_since(files[1].begin) > WEEK;
+    let is_stale = files.get(1).is_some_and(|next| newest.begin.duration_since(next.begin) > WEEK);
     let rewrite =
         thinning(closed, folder).or_else(|| without_largest(closed, folder).filter(|_| !is_stale));
     Some(rewrite.map_or(Step::Delete(oldest), Step::Rewrite))

@@ -35,7 +35,7 @@ use crate::{
     analysis::thinning::{Grade, Thinner},
     output::{self, Origin},
     record::{Record, Start, Tick},
-    sys::threads,
+    sys::{diagnostics, threads},
 };
 
 /// How many periods may wait for the disk.
@@ -109,7 +109,7 @@ impl History {
             false => self.batches.send(batch).is_err(),
         };
         if self.has_dropped {
-            writer::warn_of_gap("its disk is too slow");
+            diagnostics::warn_once("the history will have a gap, because its disk is slow".into());
         }
     }
 

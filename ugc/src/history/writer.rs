@@ -16,7 +16,6 @@ use crate::{
     output::json,
     record::{Record, Tick},
     replay::history::Label,
-    sys::diagnostics,
     tuning::MeaningsByLanguage,
 };
 
@@ -36,8 +35,15 @@ pub struct Writer {
     position: Position,
     newest: Option<Newest>,
     last_number: u64,
-    /// Whether the last records are in a file.
-    has_written_last: bool,
+    last_write: LastWrite,
+}
+
+/// What has become of the records just before the position.
+#[derive(PartialEq)]
+enum LastWrite {
+    NotTried,
+    Done,
+    Failed,
 }
 
 struct Newest {
@@ -46,26 +52,23 @@ struct Newest {
     opening_bytes: u64,
 }
 
-pub fn warn_of_gap(cause: impl std::fmt::Display) {
-    diagnostics::warn_once(format!("the history will have a gap, because {cause}"));
-}
-
 impl Writer {
     pub fn new(folder: Arc<Folder>, meanings: &MeaningsByLanguage) -> io::Result<Self> {
         Ok(Self {
-            last_number: folder.last_number()?,
+            last_number: folder.last_inherited,
             housekeeper: Housekeeper::start(folder.clone(), meanings.clone())?,
             folder,
             position: Position::default(),
             newest: None,
-            has_written_last: false,
+            last_write: LastWrite::NotTried,
         })
     }
 
     pub fn run(mut self, batches: Receiver<Batch>) {
         for Batch { after_gap, records } in batches {
             if let Some(position) = after_gap {
-                (self.position, self.newest, self.has_written_last) = (position, None, false);
+                (self.position, self.newest, self.last_write) =
+                    (position, None, LastWrite::NotTried);
             }
             records.chunks(RECORDS_IN_WRITE).for_each(|records| self.add(records));
         }
@@ -80,10 +83,12 @@ impl Writer {
         let mut text = Vec::new();
         records().for_each(|record| json::line(record, &mut text));
         let written = self.write(&text);
-        if let Err(error) = &written {
-            warn_of_gap(format_args!("ugc cannot write to it: {error}"));
+        if let Err(error) = &written
+            && self.last_write != LastWrite::Failed
+        {
+            log::warn!("the history will have a gap, because ugc cannot write to it: {error}");
         }
-        self.has_written_last = written.is_ok();
+        self.last_write = if written.is_ok() { LastWrite::Done } else { LastWrite::Failed };
         records().for_each(|record| self.position.note(record));
     }
 
@@ -112,7 +117,7 @@ impl Writer {
     fn begin(&mut self, text: &[u8]) -> io::Result<Newest> {
         let header = self.position.header(Label {
             numbers: [self.last_number.saturating_add(1); 2],
-            continues: self.has_written_last,
+            continues: self.last_write == LastWrite::Done,
             period_ns: Grade::ALL[0].period_ns(),
             ..Label::default()
         });

@@ -18,7 +18,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::files::HistoryFile;
 use crate::{
     analysis::{standing::Standing, thinning::Grade},
-    record::{ClockStep, ExitCause, Gap, GapCause, Record, Start, Usage, WallClock, units},
+    record::{
+        ClockStep, ExitCause, Gap, GapCause, Record, Start, TracedProcess, Usage, WallClock, units,
+    },
     replay::{recording::Recording, source::Source},
 };
 
@@ -100,24 +102,29 @@ impl Joined {
 
     /// Ends every process, and says that there is nothing from here until `end_ns`.
     pub fn add_gap_until(&mut self, end_ns: u64) {
-        let (time_ns, cause) = (Some(self.latest_ns), Some(ExitCause::TraceEnded));
-        for pid in Vec::from_iter(self.standing.pids()) {
-            self.add(Record::Exit(Usage { pid, time_ns, cause, ..Usage::default() }));
-        }
+        self.end_processes(|_| true);
         if let Some(untraced) = self.standing.end_of_sampling(self.latest_ns) {
             self.add(untraced);
         }
         let text = format!(
             "the history has a gap of {}, {}, in which ugc did not run or could not write",
             units::long_time(end_ns - self.latest_ns),
-            self.from_to(self.latest_ns..end_ns),
+            self.period_in_words(self.latest_ns..end_ns),
         );
         self.add(Record::Gap(
             Gap::new(GapCause::NotRecorded, None, text).during(self.latest_ns..end_ns),
         ));
     }
 
-    fn from_to(&self, time: Range<u64>) -> String {
+    fn end_processes(&mut self, is_over: impl Fn(&TracedProcess) -> bool) {
+        let (time_ns, cause) = (Some(self.latest_ns), Some(ExitCause::TraceEnded));
+        let over = self.standing.pids().filter(|&pid| self.standing.process(pid).any(&is_over));
+        for pid in Vec::from_iter(over) {
+            self.add(Record::Exit(Usage { pid, time_ns, cause, ..Usage::default() }));
+        }
+    }
+
+    fn period_in_words(&self, time: Range<u64>) -> String {
         let [from, to] =
             [time.start, time.end].map(|it| self.clock.time_at(it).unwrap_or_default());
         format!("from {from:.1} to {to:.1}")
@@ -134,6 +141,7 @@ impl Joined {
         if !is_seamless && !is_first {
             self.add_gap_until(begin_ns);
         }
+        self.end_processes(|process| label.dropped.contains(&process.service));
         self.latest_ns = begin_ns;
         let error = self.clock.time_at(begin_ns).map(|time| time.duration_since(file.begin).abs());
         if error > Some(SignedDuration::ZERO) {

@@ -199,3 +199,14 @@ fn a_burst_that_is_larger_than_a_file_is_whole() {
     [&mut ends, &mut made].into_iter().for_each(|times| times.sort_unstable());
     assert!(history.files().len() > 2 && ends == made && all.stderr.is_empty(), "{}", all.stderr);
 }
+
+#[test]
+fn a_smaller_size_thins_what_is_there_even_if_one_file_is_larger() {
+    let host = flood(HOUR);
+    let history = History::new().add("", &host.lines);
+    assert!(history.files().len() == 1 && history.bytes() > MIB, "{}", history.bytes());
+    let history = history.add("--history-size 1M", &super::minute(2 * HOUR, "later", 1).lines);
+    assert!(history.bytes() <= MIB);
+    assert_eq!(totals(&history.summary("flood", "")), host.totals("flood", [0, HOUR]));
+    assert_eq!(totals(&history.summary("later", ""))[0], 60);
+}

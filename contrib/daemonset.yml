@@ -1,4 +1,5 @@
-# Runs one ugc on each node. It serves metrics on port 19464, and logs pauses and stalls from 100 ms.
+# Runs one ugc on each node. It serves metrics on port 19464, keeps a history in the node's
+# /var/lib/ugc, and logs pauses and stalls from 100 ms.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -14,6 +15,8 @@ spec:
       hostPID: true
       # ugc does not call the Kubernetes API.
       automountServiceAccountToken: false
+      # Removing the probes of many processes takes time, most of all before Linux 6.10.
+      terminationGracePeriodSeconds: 120
       nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
       tolerations:
         - operator: Exists
@@ -22,10 +25,13 @@ spec:
           # Build the image from the Containerfile, push it, and put its name here.
           image: registry.example/ugc
           args:
-            - --listen=0.0.0.0:19464
+            # On IPv6 and IPv4.
+            - --listen=[::]:19464
+            - --history=/var/lib/ugc
             - --by=service
-            - --why
             - --minimum=100
+            - --details
+            - --why
             - --quiet
             - --timestamp
             - --milliseconds
@@ -45,6 +51,9 @@ spec:
           volumeMounts:
             # ugc learns the pods' names from the names of these folders. It reads no logs.
             - {name: pod-logs, mountPath: /var/log/pods, readOnly: true}
+            - {name: history, mountPath: /var/lib/ugc}
       volumes:
         - name: pod-logs
           hostPath: {path: /var/log/pods}
+        - name: history
+          hostPath: {path: /var/lib/ugc, type: DirectoryOrCreate}

@@ -1,12 +1,14 @@
-//! The DaemonSet's command, the dashboard's queries and the alert for a leak, with the real
-//! Prometheus.
+//! The unit, the DaemonSet, the dashboard and the alerts' commands, with the real Prometheus.
+
+mod incident;
+mod shipped;
 
 use std::fs;
 
 use regex::{Captures, Regex};
 use serde_json::Value;
 use ugc_tests::{
-    Child, Fields, address_of, attach, command, namespace::Namespace, run, ugc, wait_until,
+    Child, Fields, address_of, attach, command, namespace::Namespace, program, wait_until,
 };
 
 use crate::{
@@ -16,30 +18,22 @@ use crate::{
     python,
 };
 
-fn container_of_daemon_set() -> Value {
-    let to_json = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1]))))";
-    let set = run(&mut command!(PYTHON, "-c", to_json, contrib("daemonset.yml")));
-    set.parse::<Value>().unwrap()["spec"]["template"]["spec"]["containers"][0].take()
-}
-
 const LEAK: &str = "kept = [__import__('time').sleep(0.1) or b'x' * (1 << 20) for _ in range(600)]";
 
 #[test]
 fn each_query_of_the_dashboard_has_an_answer_from_the_daemon_sets_command() {
-    let container = container_of_daemon_set();
-    let arguments: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
-    let port = &container["ports"][0]["containerPort"];
-    assert!(arguments.contains(&format!("--listen=0.0.0.0:{port}")), "{arguments:?}");
-
     let namespace = Namespace::create();
     let (mut leaking, _) = python_in(&namespace);
     leaking.send(LEAK);
+    let mut stuck =
+        Child::ready(&mut namespace.inside(&command!(PYTHON, program("long_pause.py"))));
     let script = "setInterval(() => { Array.from({ length: 1e5 }, () => ({})); gc() }, 200)";
     let node = command!("node", "--expose-gc", "--max-semi-space-size=1", "-e", script);
     let _node = Child::spawn(&mut namespace.inside(&node));
-    // The last `--listen` counts, and is on loopback.
-    let mut tracer = Child::spawn(&mut namespace.inside(ugc("").args(arguments).arg("--listen=0")));
+    let mut tracer = Child::spawn(shipped::daemon_set(&namespace, &[]).arg("--listen=0"));
     let prometheus = Prometheus::scraping(&address_of(&mut tracer));
+    prometheus.wait_for_value("sum(ugc_process_traced)", "3");
+    stuck.send("600");
 
     let dashboard: Value = fs::read_to_string(contrib("dashboard.json")).unwrap().parse().unwrap();
     let panels = dashboard["panels"].as_array().unwrap();

@@ -1,26 +1,14 @@
 //! `--listen`, scraped by Prometheus.
 
-use std::{
-    fs::{self, Permissions},
-    net::TcpStream,
-    os::unix::fs::PermissionsExt,
-    time::Instant,
-};
+use std::{net::TcpStream, time::Instant};
 
 use ugc_tests::{
-    Child, address_of, attach, command, matches,
-    namespace::Namespace,
-    program, scratch,
+    Child, address_of, attach, command, matches, program,
     servers::{get, get_on},
-    ugc, wait_until, wrapped,
+    ugc, wait_until,
 };
 
-use crate::{
-    PYTHON,
-    host::python_in,
-    prometheus::{Prometheus, contrib},
-    python, tell,
-};
+use crate::{PYTHON, prometheus::Prometheus, python, tell};
 
 pub fn pausing_python() -> Child {
     Child::ready(&mut command!(PYTHON, program("long_pause.py")))
@@ -158,36 +146,6 @@ fn a_scrape_does_not_wait_for_idle_connections_to_time_out() {
     // Had the scrape waited for its turn, these would have timed out before it.
     assert!(idle.drain(100..).all(|stream| get_on(stream, "/metrics").is_some()));
     assert_eq!(get_on(idle.remove(0), "/metrics"), None, "connections have no limit");
-}
-
-#[test]
-fn the_shipped_unit_is_valid() {
-    let (dir, unit) = (scratch(), fs::read_to_string(contrib("ugc.service")).unwrap());
-    let path = dir.path().join("ugc.service");
-    fs::write(&path, unit.replace("/usr/local/bin/ugc", ugc("").get_program().to_str().unwrap()))
-        .unwrap();
-    // systemd warns of a unit that all may write, or not all read, as some umasks leave it.
-    fs::set_permissions(&path, Permissions::from_mode(0o644)).unwrap();
-    assert_eq!(
-        Child::spawn(&mut command!("systemd-analyze", "verify", path)).finish().succeeded().stderr,
-        ""
-    );
-
-    let setting = |key: &str| unit.lines().find_map(|line| line.strip_prefix(key)).unwrap();
-    let command = ugc(&format!("{} --listen 0", setting("ExecStart=/usr/local/bin/ugc ")));
-    let capabilities = setting("CapabilityBoundingSet=").replace("CAP_", ",+").replace(' ', "");
-    let confined = [
-        "setpriv",
-        "--no-new-privs",
-        &format!("--bounding-set=-all{}", capabilities.to_lowercase()),
-    ];
-    let namespace = Namespace::create();
-    let (_python, pid) = python_in(&namespace);
-    let mut tracer = Child::spawn(&mut namespace.inside(&wrapped(&confined, &command)));
-    let address = address_of(&mut tracer);
-    wait_until("it is traced", || {
-        get(&address, "/metrics")?.contains(&format!("pid=\"{pid}\"")).then_some(())
-    });
 }
 
 #[test]

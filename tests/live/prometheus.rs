@@ -75,24 +75,23 @@ impl Prometheus {
     }
 
     /// Each alert that is pending or firing.
-    fn alerts(&self) -> Vec<String> {
-        let describe = |alert: &Value| {
-            let (labels, state) = (&alert["labels"], alert.text("state"));
-            format!("{} {state} for {}", labels.text("alertname"), labels.text("pid"))
-        };
+    pub fn alerts(&self) -> Vec<Value> {
         let rules = self.rules();
-        let alerts = rules.iter().filter_map(|rule| rule["alerts"].as_array()).flatten();
-        let mut all: Vec<_> = alerts.map(describe).collect();
-        all.sort();
-        all
+        rules.iter().filter_map(|rule| rule["alerts"].as_array()).flatten().cloned().collect()
     }
 
     pub fn wait_for_alerts(&self, names: &[&str], pid: u32) {
-        let expected: Vec<_> =
-            names.iter().map(|name| format!("{name} firing for {pid}")).collect();
-        // A first pause of over 250 ms also starts the wait of the rule for the 99th percentile.
-        let firing = || self.alerts().into_iter().filter(|alert| alert.contains("firing"));
-        wait_until(&format!("{expected:?}"), || firing().eq(expected.clone()).then_some(()));
+        let expected = Vec::from_iter(names.iter().map(|name| format!("{name} for \"{pid}\"")));
+        let describe = |alert: &Value| {
+            format!("{} for {}", alert["labels"].text("alertname"), alert["labels"]["pid"])
+        };
+        wait_until(&format!("{expected:?}"), || {
+            let alerts = self.alerts();
+            let firing = alerts.iter().filter(|alert| alert["state"] == "firing");
+            let mut firing = Vec::from_iter(firing.map(describe));
+            firing.sort();
+            (firing == expected).then_some(())
+        });
     }
 }
 
@@ -106,7 +105,7 @@ fn one_long_pause_in_a_quiet_process_fires_an_alert() {
     let mut tracer = attach(&target, "--listen 0");
     let prometheus = Prometheus::scraping(&address_of(&mut tracer));
     prometheus.wait_for_value("ugc_process_traced", "1");
-    assert_eq!(prometheus.alerts(), [""; 0]);
+    assert_eq!(prometheus.alerts(), [] as [Value; 0]);
 
     pause(&mut target, 2.0);
     prometheus.wait_for_alerts(&["LongGcPauses"], target.pid());

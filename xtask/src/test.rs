@@ -35,6 +35,7 @@ const MORE_PACKAGES: &[&str] = &[
     "gcc-12-multilib",
     "gjs",
     "gunicorn",
+    "iproute2",
     "libc6-dbg",
     "libfcgi-bin",
     "libgc-dev",

@@ -51,6 +51,11 @@ impl Standing {
         self.processes.get(&pid).into_iter().flat_map(|process| process.runtimes.values())
     }
 
+    /// Whether that runtime in that process is among those that run.
+    pub fn has(&self, process: &TracedProcess) -> bool {
+        self.process(process.pid).any(|known| known.language == process.language)
+    }
+
     /// The record that says that no process is left out any more, if some are.
     pub fn end_of_sampling(&self, time_ns: u64) -> Option<Record> {
         let sampling = self.untraced.filter(|untraced| untraced.processes > 0)?;

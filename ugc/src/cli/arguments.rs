@@ -37,7 +37,7 @@ Examples:
 const TERMS: &str = "\
 A pause is a time for which a collection stops the program. A stall is time that the program loses \
 outside a pause, as when a JVM waits for its threads to reach a safepoint. A service is the name \
-that ugc gives a process, from OTEL_SERVICE_NAME, its pod, its systemd unit or its program. A fact \
+that ugc gives a process, from OTEL_SERVICE_NAME, its workload, its systemd unit or its program. A fact \
 is a detail of a collection, such as its reason or the size of the heap.
 
 Tracing needs root, or CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE. Reading a recording does not.";

@@ -25,7 +25,7 @@ use crate::{
     output::json,
     record::{Record, Tick},
     replay::{
-        Source,
+        Parsers, Source,
         history::{Epoch, HistoryFile, Joined, Label},
     },
     tuning::MeaningsByLanguage,
@@ -56,7 +56,7 @@ impl Rewrite<'_> {
     pub fn run(self, folder: &Folder, meanings: &MeaningsByLanguage) -> Result<()> {
         let [first, last] = [&self.files[0], &self.files[self.files.len() - 1]];
         let (mut joined, mut position) =
-            (Joined::open(self.files, Epoch::OfFirstFile)?, Position::default());
+            (Joined::open(self.files, Epoch::OfFirstFile, Parsers::Inline)?, Position::default());
         let begin = Record::Tick(Tick { time_ns: joined.latest_ns });
         let mut thinner = Thinner::new(self.grade, meanings);
         let mut body = Body::new(self.without.clone(), meanings);

@@ -32,9 +32,20 @@ pub type Batch = Vec<(u64, Parsed)>;
 /// Where a batch arrives once it is parsed.
 type Place = Receiver<Batch>;
 
+/// Where a recording is parsed.
+#[derive(Clone, Copy)]
+pub enum Parsers {
+    Parallel,
+    /// On the thread that takes the records. Beside a trace that spares the host's other CPUs, and
+    /// the memory that the allocator keeps for each thread.
+    Inline,
+}
+
 pub struct Batches {
     queue: Receiver<Result<Place>>,
     used: Sender<Batch>,
+    /// Without threads, this parses the next block.
+    take_turn: Option<Box<dyn FnMut() -> Option<()>>>,
 }
 
 /// What the threads take turns at.
@@ -48,24 +59,33 @@ struct Source<R> {
 impl Batches {
     /// The threads are never joined, because one may wait for ever on a pipe. They end at their
     /// next turn after this is dropped.
-    pub fn start(input: impl Read + Send + 'static) -> Result<Self> {
+    pub fn start(input: impl Read + Send + 'static, parsers: Parsers) -> Result<Self> {
         let count = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let (reserve, queue) = mpsc::sync_channel(2 * count);
         let (used, reuse) = mpsc::channel();
         let source = Source { lines: Lines::new(input), queue: Some(reserve), used: reuse };
         let source = Arc::new(Mutex::new(source));
-        for _ in 0..count {
-            let source = source.clone();
-            threads::spawn("parser", move || parse_blocks(&source))
+        let parser = || {
+            let (source, mut block) = (source.clone(), Block::default());
+            move || parse_block(&source, &mut block)
+        };
+        if let Parsers::Inline = parsers {
+            return Ok(Self { queue, used, take_turn: Some(Box::new(parser())) });
+        }
+        for mut take_turn in (0..count).map(|_| parser()) {
+            threads::spawn("parser", move || while take_turn().is_some() {})
                 .context("cannot start a thread: raise the limit on processes")?;
         }
-        Ok(Self { queue, used })
+        Ok(Self { queue, used, take_turn: None })
     }
 
     /// Replaces `batch` with the next, which may be empty. Returns false at the end.
     pub fn advance(&mut self, batch: &mut Batch) -> Result<bool> {
         // This fails only after the last block.
         let _ = self.used.send(mem::take(batch));
+        if let Some(take_turn) = &mut self.take_turn {
+            take_turn();
+        }
         let Ok(place) = self.queue.recv() else { return Ok(false) };
         *batch = place?.recv().context("a parser has crashed: please report this")?;
         Ok(true)
@@ -88,17 +108,13 @@ impl<R: Read> Source<R> {
     }
 }
 
-fn parse_blocks(source: &Mutex<Source<impl Read>>) {
-    let mut block = Block::default();
-    loop {
-        let Some((mut batch, sender)) = lock(source).take_turn(&mut block) else { return };
-        batch.resize_with(block.objects().len(), Default::default);
-        for ((line, parsed), (number, text)) in batch.iter_mut().zip(block.objects()) {
-            *line = number;
-            parsed.read(text);
-        }
-        if sender.send(batch).is_err() {
-            return;
-        }
+/// Returns `None` once there is nothing more to parse, or no one to take it.
+fn parse_block(source: &Mutex<Source<impl Read>>, block: &mut Block) -> Option<()> {
+    let (mut batch, sender) = lock(source).take_turn(block)?;
+    batch.resize_with(block.objects().len(), Default::default);
+    for ((line, parsed), (number, text)) in batch.iter_mut().zip(block.objects()) {
+        *line = number;
+        parsed.read(text);
     }
+    sender.send(batch).ok()
 }

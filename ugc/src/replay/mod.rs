@@ -29,6 +29,7 @@ use std::{io::Read, path::PathBuf, process::ExitCode, thread, time::Duration};
 use anyhow::{Context, Result};
 
 pub use self::{
+    batches::Parsers,
     choice::Choice,
     moment::{Bounds, Moment},
     recording::Recording,

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use anyhow::{Error, Result, anyhow, bail, ensure};
 
 use super::{
-    batches::{Batch, Batches},
+    batches::{Batch, Batches, Parsers},
     parse::{Fault, Parsed},
     source::Source,
 };
@@ -29,8 +29,12 @@ pub struct Recording {
 
 impl Recording {
     pub fn new(input: impl Read + Send + 'static) -> Result<Self> {
+        Self::parsed_by(Parsers::Parallel, input)
+    }
+
+    pub fn parsed_by(parsers: Parsers, input: impl Read + Send + 'static) -> Result<Self> {
         Ok(Self {
-            batches: Batches::start(input)?,
+            batches: Batches::start(input, parsers)?,
             batch: Batch::new(),
             taken: 0,
             line: 0,

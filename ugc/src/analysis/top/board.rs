@@ -150,7 +150,8 @@ impl Entry<'_> {
 
     /// That of the process whose memory matters most.
     pub fn outlook(&self, now: u64) -> Outlook {
-        let counted = self.activities.iter().filter(|it| !it.has_exited || self.running() == 0);
+        let have_all_exited = self.running() == 0;
+        let counted = self.activities.iter().filter(|it| !it.has_exited || have_all_exited);
         counted.map(|it| it.memory.outlook(now)).max_by_key(Outlook::gravity).unwrap_or_default()
     }
 

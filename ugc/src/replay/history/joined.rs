@@ -21,7 +21,7 @@ use crate::{
     record::{
         ClockStep, ExitCause, Gap, GapCause, Record, Start, TracedProcess, Usage, WallClock, units,
     },
-    replay::{recording::Recording, source::Source},
+    replay::{batches::Parsers, recording::Recording, source::Source},
 };
 
 /// Bounds memory. ugc makes no file of a quarter of this.
@@ -38,6 +38,7 @@ pub enum Epoch {
 
 pub struct Joined {
     waiting: VecDeque<(HistoryFile, File)>,
+    parsers: Parsers,
     current: Option<Box<Current>>,
     /// The number of the last file that was read to its end.
     last_whole: Option<u64>,
@@ -62,7 +63,7 @@ struct Current {
 impl Joined {
     /// Opens all of `files` now, because the ugc that writes the history may delete some. There must
     /// be at least one.
-    pub fn open(files: &[HistoryFile], epoch: Epoch) -> io::Result<Self> {
+    pub fn open(files: &[HistoryFile], epoch: Epoch, parsers: Parsers) -> io::Result<Self> {
         let waiting = files.iter().map(|file| Ok((file.clone(), file.open()?)));
         let first = files[0].header.start.time.unwrap_or_default();
         let rest = match epoch {
@@ -73,6 +74,7 @@ impl Joined {
         let is_wide = files.iter().any(|file| file.header.start.is_wide());
         let mut joined = Self {
             waiting: waiting.collect::<io::Result<_>>()?,
+            parsers,
             current: None,
             last_whole: None,
             made: VecDeque::new(),
@@ -151,7 +153,7 @@ impl Joined {
         let mut bytes = Vec::new();
         opened.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
         self.current = Some(Box::new(Current {
-            recording: Recording::new(MultiGzDecoder::new(Cursor::new(bytes)))?,
+            recording: Recording::parsed_by(self.parsers, MultiGzDecoder::new(Cursor::new(bytes)))?,
             offset_ns: begin_ns.cast_signed().wrapping_sub_unsigned(label.begin_ns),
             is_repeating: is_seamless,
             file,
@@ -180,11 +182,7 @@ impl Joined {
             match record {
                 Record::Start(_) => continue,
                 Record::Tick(_) => current.is_repeating = false,
-                Record::Process(new) if current.is_repeating => {
-                    if self.standing.process(new.pid).any(|old| old.language == new.language) {
-                        continue;
-                    }
-                }
+                Record::Process(new) if current.is_repeating && self.standing.has(new) => continue,
                 _ => {}
             }
             record.shift(current.offset_ns);

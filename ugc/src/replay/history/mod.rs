@@ -13,6 +13,7 @@ pub use self::{
     joined::{Epoch, Joined},
 };
 use super::{
+    batches::Parsers,
     moment::{Bounds, Moment},
     selection::Selection,
     source::Source,
@@ -69,7 +70,7 @@ impl History {
         let since = since.map(|time| widened(&files, time, RoundMode::Floor));
         let until = until.map(|time| widened(&files, time, RoundMode::Ceil));
         let files = covering(&files, since, until);
-        let mut joined = Joined::open(files, epoch)?;
+        let mut joined = Joined::open(files, epoch, Parsers::Parallel)?;
         warn_if_widened(asked, [since, until]);
         if since.is_some_and(|since| first.duration_since(since) > LAG) {
             let text = format!("the history begins only at {first:.0}");

@@ -150,8 +150,10 @@ fn a_clock_that_was_set_back_between_two_runs_loses_neither() {
     let rows = history.replay("-q").stdout;
     let times = Vec::from_iter(rows.lines().map(|row| &row[11..19]));
     assert_eq!((times.len(), times[0], times[60]), (120, "14:16:40", "14:00:00"));
-    let period = format!("-q --since {} --until {}", at(10), at(20));
-    assert_eq!(history.replay(&period).stdout.lines().count(), 10);
+    for since in [10, 1010] {
+        let period = format!("-q --since {} --until {}", at(since), at(since + 10));
+        assert_eq!(history.replay(&period).stdout.lines().count(), 10);
+    }
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn flood(seconds: u64) -> Host {
     beside_quiet(seconds, |host, time| {
         let count = if time < 60 * SECOND { 500 } else { 20 };
         (1..=count).for_each(|n| host.short_pause(time + n * MS, 2, "flood"));
-        if time / SECOND % 100 == 0 {
+        if time.is_multiple_of(100 * SECOND) {
             host.pause(time + 900 * MS, 2, "flood", 60 * MS);
         }
     })

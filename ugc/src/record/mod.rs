@@ -4,6 +4,7 @@
 mod config;
 mod declare;
 mod facts;
+mod gap;
 mod memory;
 mod schema;
 mod span;
@@ -19,11 +20,9 @@ pub use self::{
     config::{Config, Setting},
     declare::{Domain, Scalar, Shown},
     facts::{Fact, Facts},
+    gap::{Gap, GapCause},
     memory::{Exhaustion, ExitCause, Limit, Memory, SharedMemory},
-    schema::{
-        ClockStep, Cpu, Gap, GapCause, Lost, Record, SCHEMA, Start, Tick, TracedProcess, Untraced,
-        Usage,
-    },
+    schema::{ClockStep, Cpu, Lost, Record, SCHEMA, Start, Tick, TracedProcess, Untraced, Usage},
     span::{Class, Samples, Scope, Span, StallKind, TimedWork},
     span_json::SpanReader,
     stack::{Frame, Stack},

@@ -95,33 +95,20 @@ fn next_step<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Step<'a>> 
     let closed = if is_written_to { older } else { files };
     let oldest = closed.first()?;
     let is_stale = files.get(1).is_some_and(|next| newest.begin.duration_since(next.begin) > WEEK);
-    let rewrite =
+    let smaller =
         thinning(closed, folder).or_else(|| without_largest(closed, folder).filter(|_| !is_stale));
-    Some(rewrite.map_or(Step::Delete(oldest), Step::Rewrite))
+    Some(smaller.map_or(Step::Delete(oldest), Step::Rewrite))
 }
 
-/// Thins the oldest file of a grade that has more than its part. It joins the file before it, unless
-/// that is full: there would otherwise be thousands of small ones.
+/// Thins the oldest file of a grade that has more than its part.
 fn thinning<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Rewrite<'a>> {
     Grade::ALL.array_windows().find_map(|&[grade, thinner]| {
         let is_of_grade = |file: &HistoryFile| file.period() == grade.period;
         let bytes: u64 =
             files.iter().filter(|it| is_of_grade(it)).map(|it| room_for(&it.metadata)).sum();
         let oldest = files.iter().position(is_of_grade)?;
-        let takes_more = |file: &HistoryFile| {
-            let label = &file.header.label;
-            file.period() == thinner.period
-                && label.dropped.is_empty()
-                && files[oldest].begin.duration_since(file.begin) < DAY
-                && !folder.is_full(file.metadata.len(), label.bytes)
-        };
-        let first = oldest - usize::from(files[..oldest].last().is_some_and(takes_more));
-        (bytes > folder.max_bytes / PART_OF_GRADE).then(|| Rewrite {
-            files: &files[first..=oldest],
-            grade: thinner,
-            without: None,
-            is_oldest: first == 0,
-        })
+        (bytes > folder.max_bytes / PART_OF_GRADE)
+            .then(|| rewrite(files, oldest, thinner, None, folder))
     })
 }
 
@@ -137,11 +124,27 @@ fn without_largest<'a>(files: &'a [HistoryFile], folder: &Folder) -> Option<Rewr
         }
     }
     let (service, (oldest, bytes)) = all.into_iter().max_by_key(|(_, (_, bytes))| *bytes as u64)?;
-    let (files, without) = (&files[oldest..=oldest], Some(service.clone()));
-    (bytes as u64 > folder.max_bytes / PART_OF_SERVICE).then_some(Rewrite {
-        files,
-        grade,
-        without,
-        is_oldest: oldest == 0,
-    })
+    let is_too_large = bytes as u64 > folder.max_bytes / PART_OF_SERVICE;
+    is_too_large.then(|| rewrite(files, oldest, grade, Some(service.clone()), folder))
+}
+
+/// What is left of `files[index]` joins the file before it, if that is like it and not full. There
+/// would otherwise be thousands of small files, each of which names every process again.
+fn rewrite<'a>(
+    files: &'a [HistoryFile],
+    index: usize,
+    grade: Grade,
+    without: Option<Arc<str>>,
+    folder: &Folder,
+) -> Rewrite<'a> {
+    let mut dropped = files[index].header.label.dropped.clone();
+    dropped.extend(without);
+    let takes_more = |earlier: &HistoryFile| {
+        let label = &earlier.header.label;
+        (earlier.period(), &label.dropped) == (grade.period, &dropped)
+            && files[index].begin.duration_since(earlier.begin) < DAY
+            && !folder.is_full(earlier.metadata.len(), label.bytes)
+    };
+    let first = index - usize::from(files[..index].last().is_some_and(takes_more));
+    Rewrite { files: &files[first..=index], grade, dropped, is_oldest: first == 0 }
 }

@@ -4,7 +4,7 @@
 //! So a replay, or a start after a kill, finds each record exactly once.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     io::{self, Write},
     sync::Arc,
@@ -37,15 +37,15 @@ const LARGE_PART: u64 = 64;
 pub struct Rewrite<'a> {
     pub files: &'a [HistoryFile],
     pub grade: Grade,
-    /// A service to leave out.
-    pub without: Option<Arc<str>>,
+    /// The services to leave out.
+    pub dropped: BTreeSet<Arc<str>>,
     /// If so, it goes once no service is left in it. Any other would leave a gap.
     pub is_oldest: bool,
 }
 
 /// The records of the new file.
 struct Body {
-    without: Option<Arc<str>>,
+    dropped: BTreeSet<Arc<str>>,
     directory: Directory,
     gzip: GzEncoder<Vec<u8>>,
     bytes: u64,
@@ -59,7 +59,7 @@ impl Rewrite<'_> {
             (Joined::open(self.files, Epoch::OfFirstFile, Parsers::Inline)?, Position::default());
         let begin = Record::Tick(Tick { time_ns: joined.latest_ns });
         let mut thinner = Thinner::new(self.grade, meanings);
-        let mut body = Body::new(self.without.clone(), meanings);
+        let mut body = Body::new(self.dropped.clone(), meanings);
         let mut is_opening = true;
         while joined.advance()? {
             let Some(record) = joined.record() else { continue };
@@ -77,8 +77,8 @@ impl Rewrite<'_> {
             body.add(&thinner.add(record.clone()).unwrap_or_default())?;
         }
         body.add(&thinner.finish())?;
-        if self.is_oldest && self.without.is_some() && body.service_bytes.is_empty() {
-            return Ok(fs::remove_file(&first.path)?);
+        if self.is_oldest && !self.dropped.is_empty() && body.service_bytes.is_empty() {
+            return delete(self.files);
         }
 
         let Body { gzip, bytes, mut service_bytes, .. } = body;
@@ -89,7 +89,7 @@ impl Rewrite<'_> {
             period_ns: self.grade.period_ns(),
             bytes,
             service_bytes,
-            dropped: old.dropped.iter().cloned().chain(self.without).collect(),
+            dropped: self.dropped,
             ..old.clone()
         });
         // The label is known only now, so it is a gzip member of its own.
@@ -102,14 +102,18 @@ impl Rewrite<'_> {
         draft.sync_all().inspect_err(|_| folder.discard(Draft::Thinned))?;
         folder.publish(Draft::Thinned, &header.file_name())?;
         folder.sync()?;
-        Ok(self.files[1..].iter().try_for_each(|file| fs::remove_file(&file.path))?)
+        delete(&self.files[1..])
     }
 }
 
+fn delete(files: &[HistoryFile]) -> Result<()> {
+    Ok(files.iter().try_for_each(|file| fs::remove_file(&file.path))?)
+}
+
 impl Body {
-    fn new(without: Option<Arc<str>>, meanings: &MeaningsByLanguage) -> Self {
+    fn new(dropped: BTreeSet<Arc<str>>, meanings: &MeaningsByLanguage) -> Self {
         Self {
-            without,
+            dropped,
             directory: Directory::new(meanings),
             gzip: GzEncoder::new(Vec::new(), Compression::best()),
             bytes: 0,
@@ -126,7 +130,7 @@ impl Body {
             };
             let service = service.map(|process| process.service.clone());
             self.directory.note(record);
-            if service.is_some() && service == self.without {
+            if service.as_ref().is_some_and(|service| self.dropped.contains(service)) {
                 continue;
             }
             let start = text.len();

@@ -7,13 +7,12 @@ use std::{
     collections::VecDeque,
     fs::File,
     io::{self, Cursor, Read},
-    ops::Range,
     time::Duration,
 };
 
 use anyhow::Result;
 use flate2::bufread::MultiGzDecoder;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::files::HistoryFile;
 use crate::{
@@ -45,7 +44,7 @@ pub struct Joined {
     /// The records that were made here. The first is the current one, unless there is none.
     made: VecDeque<Record>,
     has_handed_on_made: bool,
-    pub clock: WallClock,
+    clock: WallClock,
     standing: Standing,
     /// Up to this time the files have been read.
     pub latest_ns: u64,
@@ -96,26 +95,36 @@ impl Joined {
         self.made.push_back(record);
     }
 
-    /// When the clock reads `time`, or the latest moment if it has passed that.
-    pub fn moment_of(&self, time: Timestamp) -> u64 {
-        let now = self.clock.time_at(self.latest_ns).unwrap_or(time);
-        self.latest_ns.saturating_add(time.duration_since(now).as_nanos().try_into().unwrap_or(0))
+    /// The date and time of `latest_ns`.
+    pub fn latest(&self) -> Timestamp {
+        self.clock.time_at(self.latest_ns).unwrap_or(Timestamp::MAX)
     }
 
-    /// Ends every process, and says that there is nothing from here until `end_ns`.
-    pub fn add_gap_until(&mut self, end_ns: u64) {
+    /// When the clock reads `time`, or the latest moment if it has passed that.
+    pub fn moment_of(&self, time: Timestamp) -> u64 {
+        let ahead_ns = time.duration_since(self.latest()).as_nanos();
+        self.latest_ns.saturating_add(ahead_ns.try_into().unwrap_or(0))
+    }
+
+    /// Ends every process, and says that there is nothing from here until `end`.
+    pub fn add_gap_until(&mut self, end: Timestamp) {
         self.end_processes(|_| true);
         if let Some(untraced) = self.standing.end_of_sampling(self.latest_ns) {
             self.add(untraced);
         }
-        let text = format!(
-            "the history has a gap of {}, {}, in which ugc did not run or could not write",
-            units::long_time(end_ns - self.latest_ns),
-            self.period_in_words(self.latest_ns..end_ns),
-        );
-        self.add(Record::Gap(
-            Gap::new(GapCause::NotRecorded, None, text).during(self.latest_ns..end_ns),
-        ));
+        let (start, time) = (self.latest(), self.latest_ns..self.moment_of(end));
+        let text = match end < start {
+            true => format!(
+                "the history goes back from {start:.1} to {end:.1}, as after the clock was set, and \
+                 may lack some time between"
+            ),
+            false => format!(
+                "the history has a gap of {}, from {start:.1} to {end:.1}, in which ugc did not run or \
+                 could not write",
+                units::long_time(time.end - time.start),
+            ),
+        };
+        self.add(Record::Gap(Gap::new(GapCause::NotRecorded, None, text).during(time)));
     }
 
     fn end_processes(&mut self, is_over: impl Fn(&TracedProcess) -> bool) {
@@ -126,27 +135,18 @@ impl Joined {
         }
     }
 
-    fn period_in_words(&self, time: Range<u64>) -> String {
-        let [from, to] =
-            [time.start, time.end].map(|it| self.clock.time_at(it).unwrap_or_default());
-        format!("from {from:.1} to {to:.1}")
-    }
-
     fn begin(&mut self, file: HistoryFile, opened: File, is_first: bool) -> Result<()> {
         let label = &file.header.label;
-        let is_next = self
-            .last_whole
-            .take()
-            .is_some_and(|last| Some(last) == label.numbers[0].checked_sub(1));
+        let is_next =
+            self.last_whole.take().and_then(|it| it.checked_add(1)) == Some(label.numbers[0]);
         let is_seamless = is_next && label.continues;
         let begin_ns = if is_seamless { self.latest_ns } else { self.moment_of(file.begin) };
         if !is_seamless && !is_first {
-            self.add_gap_until(begin_ns);
+            self.add_gap_until(file.begin);
         }
         self.end_processes(|process| label.dropped.contains(&process.service));
         self.latest_ns = begin_ns;
-        let error = self.clock.time_at(begin_ns).map(|time| time.duration_since(file.begin).abs());
-        if error > Some(SignedDuration::ZERO) {
+        if self.latest() != file.begin {
             self.add(Record::Clock(ClockStep { time_ns: begin_ns, time: file.begin }));
         }
         // In one piece, because ugc may be about to write over its end.

@@ -85,13 +85,9 @@ impl History {
         Ok((history, Selection { choice: selection.choice.clone(), bounds, duration: None }))
     }
 
-    fn latest(&self) -> Timestamp {
-        self.joined.clock.time_at(self.joined.latest_ns).unwrap_or_default()
-    }
-
     /// How much of the period is after what has been read. Negative if that has been passed.
     fn left(&self) -> Option<SignedDuration> {
-        Some(self.wanted_until?.duration_since(self.latest()))
+        Some(self.wanted_until?.duration_since(self.joined.latest()))
     }
 }
 
@@ -184,7 +180,7 @@ impl Source for History {
         };
         self.has_ended = true;
         let time_ns = self.joined.moment_of(until);
-        self.joined.add_gap_until(time_ns);
+        self.joined.add_gap_until(until);
         self.joined.add(Record::Tick(Tick { time_ns }));
         self.joined.advance()
     }

@@ -147,7 +147,11 @@ fn a_period_that_the_history_lacks_is_never_a_quiet_one() {
 fn a_clock_that_was_set_back_between_two_runs_loses_neither() {
     let history =
         History::new().add("", &minute(1000, "shop", 1).lines).add("", &minute(0, "shop", 2).lines);
-    let rows = history.replay("-q").stdout;
+    let Outcome { stdout: rows, stderr, .. } = history.replay("-q");
+    assert!(
+        stderr.contains("goes back from 2026-03-01T14:17:39.9Z to 2026-03-01T14:00"),
+        "{stderr}"
+    );
     let times = Vec::from_iter(rows.lines().map(|row| &row[11..19]));
     assert_eq!((times.len(), times[0], times[60]), (120, "14:16:40", "14:00:00"));
     for since in [10, 1010] {

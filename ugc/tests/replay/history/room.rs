@@ -70,6 +70,16 @@ fn flood(seconds: u64) -> Host {
     })
 }
 
+/// In the second from `time`, `count` processes come, pause and go.
+fn churn(host: &mut Host, time: u64, count: u64) {
+    for start in (0..count).map(|n| time + n * 100 * MS) {
+        let (pid, ticks) = (1000 + (start / (100 * MS)) as u32, host.below(1 << 30));
+        host.start(start, pid, "churn", ticks);
+        host.short_pause(start + MS, pid, "churn");
+        host.exit(start + 2 * MS, pid, "exited");
+    }
+}
+
 #[test]
 fn a_flood_becomes_exact_totals_and_pushes_nothing_out() {
     let host = flood(2 * HOUR);
@@ -107,16 +117,7 @@ fn a_flood_becomes_exact_totals_and_pushes_nothing_out() {
 
 #[test]
 fn a_service_that_cannot_be_thinned_loses_its_own_past_and_no_other() {
-    let mut pid = 10;
-    let host = beside_quiet(2 * HOUR, |host, time| {
-        for start in (0..6).map(|n| time + n * 100 * MS) {
-            pid += 1;
-            let ticks = host.below(1 << 30);
-            host.start(start, pid, "churn", ticks);
-            host.short_pause(start + MS, pid, "churn");
-            host.exit(start + 2 * MS, pid, "exited");
-        }
-    });
+    let host = beside_quiet(2 * HOUR, |host, time| churn(host, time, 6));
     let history = History::new().fill(&host);
     assert_eq!(totals(&history.summary("quiet", "")), [120, 120 * 200 * MS]);
     assert_eq!(history.replay("-q --match quiet").stderr, "");
@@ -209,4 +210,24 @@ fn a_smaller_size_thins_what_is_there_even_if_one_file_is_larger() {
     assert!(history.bytes() <= MIB);
     assert_eq!(totals(&history.summary("flood", "")), host.totals("flood", [0, HOUR]));
     assert_eq!(totals(&history.summary("later", ""))[0], 60);
+}
+
+/// Each file that the churn is taken out of still has the opening of every other service.
+#[test]
+fn what_a_churning_service_leaves_of_its_files_is_joined() {
+    let others = 100..130;
+    let host = beside_quiet(2 * HOUR, |host, time| {
+        for pid in others.clone() {
+            if time == 0 {
+                host.start(0, pid, &format!("steady-{pid}"), 1);
+            } else if time.is_multiple_of(10 * SECOND) {
+                (0..2).for_each(|_| host.short_pause(time, pid, "steady"));
+            }
+        }
+        churn(host, time + MS, 9);
+    });
+    let summaries =
+        History::new().fill(&host).replay("-S --format json --match steady").of_type("summary");
+    let counted: u64 = summaries.iter().map(|summary| totals(summary)[0]).sum();
+    assert_eq!(counted, host.pauses["steady"].len() as u64);
 }

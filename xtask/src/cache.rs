@@ -21,6 +21,26 @@ pub fn install_from_conda(shell: &Shell, to: &Path, package: &str, options: &[&s
     })
 }
 
+pub fn install_from_npm(shell: &Shell, to: &Path, package: &str) -> Result<()> {
+    install_once(shell, to, package, |prefix| {
+        host::install_program(shell, "npm", "npm")?;
+        let _inside = shell.push_dir(shell.create_dir(prefix)?);
+        let archive = cmd!(shell, "npm pack --silent --no-update-notifier {package}").read()?;
+        cmd!(shell, "tar --extract --strip-components=1 --file {archive}").run()?;
+        Ok(shell.remove_path(archive)?)
+    })
+}
+
+/// Installs one wheel, without its dependencies.
+pub fn install_from_pypi(shell: &Shell, to: &Path, package: &str, options: &[&str]) -> Result<()> {
+    install_once(shell, to, package, |target| {
+        host::install_debian_packages(shell, &["python3-pip"])?;
+        let pip =
+            cmd!(shell, "/usr/bin/python3 -m pip install --quiet --target {target} {package}");
+        Ok(pip.args(["--no-deps", "--only-binary=:all:"]).args(options).run()?)
+    })
+}
+
 /// Unpacks the runtimes of one of Debian's suites into a folder of `builds`.
 pub fn unpack_once(shell: &Shell, builds: &Path, runtimes: &Runtimes) -> Result<()> {
     let wanted = format!("{:?}", runtimes.programs);

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 use crate::host;
@@ -59,10 +59,36 @@ fn launcher(program: &str) -> String {
     )
 }
 
+/// Unpacks the makers' source of `package` into `dir`, without Debian's patches, and returns its folder.
+pub fn download_source(shell: &Shell, dir: &Path, suite: &str, package: &str) -> Result<PathBuf> {
+    let config = apt_for(shell, dir, "deb-src", suite, "amd64")?;
+    let _inside = shell.push_dir(dir);
+    cmd!(shell, "apt-get -c {config} -qq source --download-only --tar-only {package}").run()?;
+    let is_original = |path: &PathBuf| path.to_string_lossy().ends_with(".orig.tar.xz");
+    let archive = shell.read_dir(dir)?.into_iter().find(is_original);
+    let archive = archive.with_context(|| format!("{package} has no .orig.tar.xz"))?;
+    let source = shell.create_dir("source")?;
+    cmd!(shell, "tar --extract --strip-components=1 --file {archive} --directory {source}")
+        .run()?;
+    Ok(source)
+}
+
 /// Returns the configuration of an apt that knows one suite for one CPU, and writes only to `dir`.
 pub fn private_apt(shell: &Shell, dir: &Path, suite: &str, architecture: &str) -> Result<PathBuf> {
+    apt_for(shell, dir, "deb", suite, architecture)
+}
+
+/// `kind` is `deb` or `deb-src`.
+fn apt_for(
+    shell: &Shell,
+    dir: &Path,
+    kind: &str,
+    suite: &str,
+    architecture: &str,
+) -> Result<PathBuf> {
     let mirror = host::debian_mirror(shell)?;
-    let source = format!("deb [arch={architecture} signed-by={KEYRING}] {mirror} {suite} main\n");
+    let source =
+        format!("{kind} [arch={architecture} signed-by={KEYRING}] {mirror} {suite} main\n");
     shell.write_file(dir.join("sources.list"), source)?;
     shell.write_file(dir.join("status"), "")?;
     shell.create_dir(dir.join("lists/partial"))?;

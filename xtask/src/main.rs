@@ -3,6 +3,7 @@
 mod arm64;
 mod bench;
 mod cache;
+mod containers;
 mod corpus;
 mod cross;
 mod debian;

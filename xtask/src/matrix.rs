@@ -7,8 +7,11 @@ use xshell::{Shell, cmd};
 
 use crate::{
     arm64,
-    cache::{builds_dir, install_from_conda, install_once, unpack_once},
-    cross,
+    cache::{
+        builds_dir, install_from_conda, install_from_npm, install_from_pypi, install_once,
+        unpack_once,
+    },
+    containers, cross,
     debian::Runtimes,
     dotnet, host, suites, test,
 };
@@ -114,10 +117,11 @@ const UPX_SHA256: &str = "ed91556b8fb4f899e968cc9f3dd314414ce9e195f9acb945c7f12a
 pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     test::install_packages(shell)?;
     host::install_debian_packages(shell, MORE_PACKAGES)?;
+    containers::install(shell)?;
     run_selection(shell, "matrix", filters)
 }
 
-/// Checks the plan of every build, and traces only each runtime's newest.
+/// Checks the plan of every build but those of [`containers`], and traces each runtime's newest.
 pub fn run_newest(shell: &Shell) -> Result<()> {
     run_selection(shell, "newest", &[])
 }
@@ -125,6 +129,9 @@ pub fn run_newest(shell: &Shell) -> Result<()> {
 /// Has the suite `plans` or `hits` rewrite the files that it is checked against.
 pub fn update(shell: &Shell, suite: &str, filters: &[String]) -> Result<()> {
     shell.set_var(suites::UPDATE, "1");
+    if suite == "plans" {
+        containers::install(shell)?;
+    }
     run_selection(shell, suite, filters)
 }
 
@@ -160,25 +167,11 @@ pub fn install(shell: &Shell) -> Result<PathBuf> {
 pub fn install_x86_builds(shell: &Shell) -> Result<()> {
     let builds = builds_dir()?;
     CONDA_BUILDS.iter().try_for_each(|(name, _)| install_one(shell, name).map(drop))?;
-    host::install_program(shell, "npm", "npm")?;
     for (name, package) in NPM_BUILDS {
-        install_once(shell, &builds.join(name), package, |prefix| {
-            let _inside = shell.push_dir(shell.create_dir(prefix)?);
-            let archive = cmd!(shell, "npm pack --silent --no-update-notifier {package}").read()?;
-            cmd!(shell, "tar --extract --strip-components=1 --file {archive}").run()?;
-            Ok(shell.remove_path(archive)?)
-        })?;
+        install_from_npm(shell, &builds.join(name), package)?;
     }
-    // The tests load only the engine. Its dependencies are left out, since one of them runs npm.
-    install_once(shell, &builds.join("pythonmonkey"), PYTHONMONKEY, |target| {
-        host::install_debian_packages(shell, &["python3-pip"])?;
-        let options = ["--quiet", "--no-deps", "--only-binary=:all:"];
-        Ok(cmd!(
-            shell,
-            "/usr/bin/python3 -m pip install {options...} --target {target} {PYTHONMONKEY}"
-        )
-        .run()?)
-    })?;
+    // The tests load only the engine. One of its dependencies would run npm.
+    install_from_pypi(shell, &builds.join("pythonmonkey"), PYTHONMONKEY, &[])?;
     install_once(shell, &builds.join("upx"), UPX, |prefix| {
         let (mirror, package) = (host::debian_mirror(shell)?, prefix.join("upx.deb"));
         let url = format!("{}/{UPX}", mirror.trim_end_matches('/'));

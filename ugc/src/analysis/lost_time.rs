@@ -36,7 +36,7 @@ impl LostTime {
             return;
         }
         if span.totals.is_some() {
-            return match span.pause {
+            return match span.stops_process() {
                 true => self.stopped.add_span(span),
                 false => self.add_thread_stall(span.duration_ns),
             };
@@ -48,7 +48,7 @@ impl LostTime {
             let ongoing = Ongoing { start_ns, seen_at_ns: end_ns, is_pause: span.pause };
             self.ongoing.insert(span.tid, ongoing);
         }
-        if span.pause {
+        if span.stops_process() {
             self.stopped.add(start_ns, end_ns, 0);
         } else if is_kept || span.has_ended() {
             let counted_until = earlier.map_or(0, |earlier| earlier.seen_at_ns).max(start_ns);

@@ -1,5 +1,5 @@
 //! Reads how a process is configured: its collector's settings, and its cgroup's limits. Either may
-//! block, so this is a part of a look.
+//! block, so this is a part of a look. So is reading the runtime's own count of collections.
 
 use std::{
     num::NonZeroUsize,
@@ -10,10 +10,11 @@ use std::{
 use lru::LruCache;
 
 use crate::{
+    collect::Counted,
     probe::{Memory, Plan},
     process::{Ids, Limits, MappedFile, Process},
     record::Config,
-    sys::threads::lock,
+    sys::{clock, threads::lock},
 };
 
 /// For how long the limits of a cgroup serve all its processes. Among many cgroups they serve
@@ -24,14 +25,14 @@ const MAX_CGROUPS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 /// A runtime's plan, and where one process has loaded its file.
 pub struct LoadedPlan {
-    pub language: &'static str,
+    language: &'static str,
     plan: Arc<Plan>,
     load_address: u64,
 }
 
 impl LoadedPlan {
     pub fn new(language: &'static str, plan: &Arc<Plan>, file: &MappedFile) -> Option<Self> {
-        let site = plan.sites.first().filter(|_| !plan.serves_main_file)?;
+        let site = plan.sites.first()?;
         let load_address = file.address_of(site.offset)?.wrapping_sub(site.address);
         Some(Self { language, plan: plan.clone(), load_address })
     }
@@ -39,17 +40,28 @@ impl LoadedPlan {
     /// Its settings, and the bytes in use in its heap. Each is `None` if the runtime is starting or
     /// ending, or if ugc cannot read it in this build.
     fn read(&self, ids: Ids) -> (Option<Config>, Option<u64>) {
+        self.with_memory(ids, |memory| {
+            let settings = self.plan.config_reader.as_ref().and_then(|reader| reader(memory));
+            let in_use = self.plan.heap_in_use.as_ref().and_then(|value| memory.get(value));
+            (settings, in_use.filter(|&bytes| bytes > 0))
+        })
+    }
+
+    pub fn count(&self, ids: Ids) -> Option<Counted> {
+        let (own_count, before) = (self.plan.own_count.as_ref()?, clock::now());
+        let count = self.with_memory(ids, &own_count.read)?;
+        Some(Counted { count, time: before..clock::now() })
+    }
+
+    fn with_memory<T>(&self, ids: Ids, then: impl FnOnce(&Memory) -> T) -> T {
         let read = &|address, buffer: &mut [u8]| ids.read_memory(address, buffer).is_ok();
-        let memory = Memory { read, load_address: self.load_address };
-        let settings = self.plan.config_reader.as_ref().and_then(|reader| reader(&memory));
-        let in_use = self.plan.heap_in_use.as_ref().and_then(|value| memory.get(value));
-        (settings, in_use.filter(|&bytes| bytes > 0))
+        then(&Memory { read, load_address: self.load_address })
     }
 }
 
 /// What one look has read of one runtime.
 pub struct Reading {
-    pub language: &'static str,
+    language: &'static str,
     settings: Option<Config>,
     pub heap_bytes: Option<u64>,
     pub limits: Limits,
@@ -57,6 +69,11 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// The reading of `language`. Of a runtime in two files, only the one in use has the settings.
+    pub fn of<'a>(all: &'a [Self], language: &str) -> Option<&'a Self> {
+        all.iter().filter(|it| it.language == language).max_by_key(|it| it.settings.is_some())
+    }
+
     /// Settings that could not be read stay as in `earlier`. So does the spare memory unless it has
     /// changed by a quarter, since it never stands still.
     pub fn config(&self, earlier: &Config) -> Config {

@@ -49,6 +49,8 @@ pub struct Target {
     pub starting_since: Option<Instant>,
     /// Whether its probes have stopped firing, and nothing has taken their place yet.
     pub has_lost_probes: bool,
+    /// Whether the user has named it, and it has yet to load the runtime that its files name.
+    pub is_awaited: bool,
     /// The pool of its runtime, if that can be traced.
     pub pool: Option<PoolId>,
     /// Whether it waits for a slot in that pool.
@@ -85,6 +87,7 @@ impl Target {
             next_stops: None,
             starting_since: None,
             has_lost_probes: false,
+            is_awaited: false,
             pool: None,
             is_left_out: false,
             was_ever_left_out: false,
@@ -182,14 +185,15 @@ impl Target {
         records: &mut Vec<Record>,
     ) {
         let Identity { container, ppid, service } = identity;
-        for (Attachment { runtime, plan, ids, .. }, _) in &self.attachments {
+        let main_files = self.attachments.iter().filter(|(it, _)| !it.plan.serves_main_file);
+        for (Attachment { runtime, plan, ids, .. }, _) in main_files {
             let language = runtime.language();
             let is_same = |record: &TracedProcess| *record.language == *language;
             let earlier = self.announced.iter().find(|record| is_same(record));
             if earlier.is_some_and(|earlier| earlier.service == service.name) {
                 continue;
             }
-            let reading = configs.iter().find(|reading| reading.language == language);
+            let reading = Reading::of(configs, language);
             let record = TracedProcess {
                 pid: self.process.pid(),
                 comm: self.comm.clone(),
@@ -229,7 +233,7 @@ impl Target {
             self.footprint.shared = reading.limits.nearest();
         }
         for known in &mut self.announced {
-            let reading = configs.iter().find(|reading| *reading.language == *known.language);
+            let reading = Reading::of(configs, &known.language);
             let config = reading.map(|reading| reading.config(&known.config));
             if let Some(config) = config.filter(|config| *config != known.config) {
                 known.config = config;

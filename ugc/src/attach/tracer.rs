@@ -4,6 +4,7 @@
 use std::{
     collections::BTreeMap,
     mem,
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -25,6 +26,7 @@ use crate::{
     launch::{Stop, Verdict},
     process::{self, CpuTime, Process},
     record::{Gap, GapCause, Record},
+    runtime::Declined,
     sys::{clock, diagnostics},
 };
 
@@ -57,6 +59,10 @@ pub struct Outcome {
     /// Whether `--match` or a full pool has left it out.
     pub is_passed_over: bool,
     pub failures: Vec<Error>,
+    /// The runtimes that it has newly loaded, and that ugc does not trace, each with its file.
+    pub declined: Vec<(&'static Declined, PathBuf)>,
+    /// Why ugc waits for a process that the user has named, and that has no runtime yet.
+    pub awaited: Option<String>,
     /// The process stands still until these are resumed, with `verdict`.
     pub stops: Vec<Stop>,
     pub verdict: Verdict,
@@ -129,7 +135,7 @@ impl Tracer {
     }
 
     /// Whether records of process `pid` are still to come.
-    fn has_traced(&self, pid: u32) -> bool {
+    pub fn has_traced(&self, pid: u32) -> bool {
         self.targets.get(&pid).is_some_and(Target::was_traced)
             || self.records.iter().any(|it| matches!(it, Record::Exit(usage) if usage.pid == pid))
     }
@@ -187,6 +193,11 @@ impl Tracer {
     /// Whether any process is traced, or may be once its look is over or its pool has room.
     pub fn may_trace_any(&self) -> bool {
         self.targets.values().any(|it| it.is_traced() || it.is_undecided() || it.is_left_out)
+    }
+
+    /// Whether any process that the user has named may yet load a runtime.
+    pub fn awaits_any(&self) -> bool {
+        self.targets.values().any(|target| target.is_awaited)
     }
 
     /// Whether any process waits for ugc to have descriptors again.
@@ -304,6 +315,13 @@ impl Tracer {
             target.announce(&identity, &look.configs, time, &mut self.records);
         }
         target.note_configs(&look.configs, &mut self.records);
+        for (attachment, counted) in look.counts {
+            self.reader.add_count(attachment, counted);
+        }
+        target.is_awaited = (target.is_awaited || look.awaited.is_some())
+            && !target.was_traced()
+            && failures.is_empty()
+            && look.declined.is_empty();
         // Warn only now that the new probes are live, so that "until now" is true.
         if was_erased {
             self.records.push(interruption(
@@ -318,7 +336,9 @@ impl Tracer {
             ));
         }
 
-        let verdict = if target.runs_probed_code() || look.left_out.is_some() {
+        let verdict = if look.awaits_collector {
+            Verdict::PartOfRuntime
+        } else if target.runs_probed_code() || look.left_out.is_some() {
             Verdict::Runtime
         } else if look.has_no_runtime {
             Verdict::NoRuntime
@@ -337,7 +357,18 @@ impl Tracer {
             }
         }
         let is_passed_over = look.is_passed_over || look.left_out.is_some();
-        Outcome { process, attached, was_held, is_passed_over, failures, stops, verdict }
+        let Look { declined, awaited, .. } = look;
+        Outcome {
+            process,
+            attached,
+            was_held,
+            is_passed_over,
+            failures,
+            declined,
+            awaited,
+            stops,
+            verdict,
+        }
     }
 
     /// Returns the time from which the hits of `started` are taken.

@@ -12,6 +12,7 @@ use object::{
 
 use super::{
     Machine,
+    dynamic::ThreadLocals,
     table::{Backing, ReadError, Table},
 };
 
@@ -54,16 +55,6 @@ impl Section {
     }
 }
 
-/// How a library finds its thread-local variables: what the loader writes at the address `slot`.
-#[derive(Clone, Copy)]
-pub enum ThreadLocalAccess {
-    /// The number of the file among those that have thread-local variables.
-    ByModule { slot: u64 },
-    /// If the file was loaded at the start: how far from the thread pointer the variable lies that
-    /// has this offset among the file's own.
-    ByDistance { slot: u64, variable: i64 },
-}
-
 pub struct Elf {
     source: Arc<Backing>,
     length: u64,
@@ -71,7 +62,7 @@ pub struct Elf {
     has_fixed_address: bool,
     has_interpreter: bool,
     entry: u64,
-    thread_local_bytes: u64,
+    thread_locals: Option<ThreadLocals>,
     segments: Vec<Segment>,
     sections: Vec<Section>,
     section_names: Vec<u8>,
@@ -104,7 +95,7 @@ impl Elf {
             has_fixed_address: false,
             has_interpreter: false,
             entry: 0,
-            thread_local_bytes: 0,
+            thread_locals: None,
             segments: Vec::new(),
             sections: Vec::new(),
             section_names: Vec::new(),
@@ -139,7 +130,9 @@ impl Elf {
             self.read_table(header.e_phoff(LE).into(), header.e_phnum(LE))?;
         let of_kind = |kind| headers.iter().filter(move |h| h.p_type(LE) == kind);
         self.has_interpreter = of_kind(elf::PT_INTERP).next().is_some();
-        self.thread_local_bytes = of_kind(elf::PT_TLS).next().map_or(0, |h| h.p_memsz(LE).into());
+        self.thread_locals = of_kind(elf::PT_TLS)
+            .next()
+            .map(|h| ThreadLocals { bytes: h.p_memsz(LE).into(), alignment: h.p_align(LE).into() });
         self.segments.extend(of_kind(elf::PT_LOAD).map(|h| Segment {
             address: h.p_vaddr(LE).into(),
             offset: h.p_offset(LE).into(),
@@ -201,7 +194,7 @@ impl Elf {
     }
 
     pub fn is_program(&self) -> bool {
-        self.has_fixed_address || self.has_interpreter
+        self.has_fixed_address || self.has_interpreter || self.is_marked_as_pie()
     }
 
     pub fn sections(&self) -> &[Section] {
@@ -385,27 +378,8 @@ impl Elf {
         }
     }
 
-    /// The size of each thread's copy of its thread-local variables.
-    pub fn thread_local_bytes(&self) -> u64 {
-        self.thread_local_bytes
-    }
-
-    /// How this library finds its own thread-local variables.
-    pub fn thread_local_access(&self) -> Option<ThreadLocalAccess> {
-        let tables = [".rela.dyn", ".rela.plt"].map(|name| self.section_contents(name));
-        let entries = tables.iter().flatten().flat_map(|table| pod::slice_from_all_bytes(table));
-        entries.flatten().filter(|it: &&Rela64<LE>| it.r_sym(LE, false) == 0).find_map(|it| {
-            let (slot, variable) = (it.r_offset.get(LE), it.r_addend.get(LE));
-            match (self.machine, it.r_type(LE, false)) {
-                (Machine::X86_64, elf::R_X86_64_DTPMOD64) => {
-                    Some(ThreadLocalAccess::ByModule { slot })
-                }
-                (Machine::Arm64, elf::R_AARCH64_TLSDESC) => {
-                    Some(ThreadLocalAccess::ByDistance { slot: slot.wrapping_add(8), variable })
-                }
-                _ => None,
-            }
-        })
+    pub fn thread_locals(&self) -> Option<ThreadLocals> {
+        self.thread_locals
     }
 
     fn relocations(&self) -> &[(u64, u64)] {

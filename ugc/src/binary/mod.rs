@@ -4,6 +4,7 @@
 //! cut short would raise `SIGBUS`), and every size in it is checked before anything is allocated.
 
 mod debug_file;
+mod dynamic;
 mod elf;
 pub mod go_lines;
 pub mod go_table;
@@ -28,7 +29,8 @@ use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
 pub use self::{
     debug_file::Opener,
-    elf::{Elf, Section, ThreadLocalAccess},
+    dynamic::ThreadLocalAccess,
+    elf::{Elf, Section},
     machine::Machine,
     obstacle::Obstacle,
     symbols::Symbol,
@@ -48,6 +50,7 @@ pub struct Binary {
     detached: OnceCell<SymbolTable>,
     unwind: OnceCell<Option<UnwindTable>>,
     notes: OnceCell<Vec<Note>>,
+    bound_exports: OnceCell<Vec<u64>>,
 }
 
 impl Deref for Binary {
@@ -71,6 +74,7 @@ impl Binary {
             detached: OnceCell::new(),
             unwind: OnceCell::new(),
             notes: OnceCell::new(),
+            bound_exports: OnceCell::new(),
         })
     }
 
@@ -113,8 +117,8 @@ impl Binary {
     pub fn defines(&self, name: &str) -> bool {
         const FEW_EXPORTS: usize = 1000;
         self.exports(name)
-            || (self.is_program()
-                && self.exported().len() < FEW_EXPORTS
+            || (self.exported().len() < FEW_EXPORTS
+                && self.is_program()
                 && self.internal().has(name))
     }
 
@@ -126,8 +130,18 @@ impl Binary {
         self.exported().imports(name)
     }
 
+    pub fn calls_dlopen(&self) -> bool {
+        self.imports("dlopen") || self.imports("dlmopen")
+    }
+
     pub fn is_exported(&self, address: u64) -> bool {
         self.exported().function_around(address).is_some()
+    }
+
+    /// Whether it exports the function at `address`, and has the loader lead its own uses there.
+    pub fn uses_own_export(&self, address: u64) -> bool {
+        let bound = || self.bound_exports.get_or_init(|| self.exports_bound_by_name());
+        self.is_exported(address) && bound().binary_search(&address).is_ok()
     }
 
     pub fn has_symbol_at(&self, address: u64) -> bool {

@@ -47,6 +47,8 @@ struct Entry {
     container: Option<String>,
     route: Option<&'static str>,
     facts: Option<Vec<&'static str>>,
+    /// How many the runtime has counted so far.
+    collections: Option<u64>,
     blind_spots: Option<Vec<String>>,
     limits: Option<Vec<&'static str>>,
     #[serde(flatten)]
@@ -122,7 +124,7 @@ pub fn program(
     for &pid in pids {
         let (process, _, Examined { found, .. }) = examine(&catalog, pid, pattern)?;
         if found.is_empty() {
-            return Err(catalog.explain_absence(&process));
+            return Err(catalog.explain_absence(&process).into());
         }
         for found in found {
             writeln!(text, "{}", found.describe_plan(pid, &*found.usable_plan()?))?;
@@ -140,7 +142,7 @@ fn examine(
     let process = Process::named_by_user(pid)?;
     let examined = catalog.examine(&process, &process.mapped_files().unwrap_or_default());
     if examined.found.is_empty() && examined.declined.is_empty() {
-        return Err(catalog.explain_absence(&process));
+        return Err(catalog.explain_absence(&process).into());
     }
     let service = chosen_service(&process, pattern)?;
     Ok((process, service, examined))
@@ -156,9 +158,10 @@ fn chosen_service(process: &Process, pattern: &Option<String>) -> Result<Service
 
 fn entries(process: &Process, service: &Service, examined: &Examined) -> Vec<Entry> {
     let found = examined.found.iter().map(|found| {
-        let (language, config) = (found.runtime.language(), config_of(process, found));
+        let (language, (config, collections)) =
+            (found.runtime.language(), read_memory(process, found).unwrap_or_default());
         let entry = entry(process, service, language, &found.mapped.path, found.usable_plan());
-        Entry { config: config.unwrap_or_default(), ..entry }
+        Entry { config, collections, ..entry }
     });
     let declined = examined.declined.iter().map(|(declined, path)| {
         entry(process, service, declined.language, path, Err(anyhow!("{declined}")))
@@ -166,11 +169,13 @@ fn entries(process: &Process, service: &Service, examined: &Examined) -> Vec<Ent
     found.chain(declined).collect()
 }
 
-fn config_of(process: &Process, found: &Found) -> Option<Config> {
+/// The settings, and the count of collections.
+fn read_memory(process: &Process, found: &Found) -> Option<(Config, Option<u64>)> {
     let loaded =
         LoadedPlan::new(found.runtime.language(), found.plan.as_ref().ok()?, &found.mapped)?;
     let ids = process.ids(&Namespace::of_proc().ok()?).ok()?;
-    Some(ConfigReader::default().read(process, ids, &loaded)?.config(&Config::default()))
+    let config = ConfigReader::default().read(process, ids, &loaded)?.config(&Config::default());
+    Some((config, loaded.count(ids).map(|counted| counted.count)))
 }
 
 fn entry(
@@ -221,6 +226,7 @@ impl Entry {
             ("container", self.container),
             ("route", self.route.map(String::from)),
             ("facts", self.facts.map(|facts| facts.join(", "))),
+            ("collections", self.collections.map(|count| format!("{count} so far"))),
             ("cannot trace", self.error),
         ];
         let settings = self.config.values().map(|(name, value)| format!("{name}={value}"));

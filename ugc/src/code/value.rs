@@ -93,6 +93,12 @@ impl Value {
         Self { shift: 0, size: 8, signed: false, ..self }
     }
 
+    /// The address in the probed file that this is, if it is one.
+    pub fn as_address(&self) -> Option<u64> {
+        let address = self.displacement as u64;
+        (*self == Self::address(address)).then_some(address)
+    }
+
     pub fn sized(self, size: u8, signed: bool) -> Self {
         Self { size, signed, ..self }
     }

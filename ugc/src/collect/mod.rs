@@ -10,6 +10,7 @@ mod hits;
 mod literals;
 mod reader;
 mod sampling;
+mod shortfall;
 mod stream;
 mod unended;
 
@@ -19,5 +20,6 @@ pub use self::{
     literals::Literals,
     reader::Reader,
     sampling::{Sampler, Sampling, check_counters},
+    shortfall::Counted,
     stream::Source,
 };

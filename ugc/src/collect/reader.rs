@@ -9,10 +9,11 @@ use std::{
 };
 
 use super::{
-    Hits,
+    Counted, Hits,
     stream::{Output, Source, Stream},
 };
 use crate::{
+    bpf::Delivery,
     probe::Plan,
     record::{Lost, Record},
     sys::clock,
@@ -63,13 +64,20 @@ impl Reader {
     /// Starts to take the hits of `attachment`, whose probes are all in. Returns the time.
     pub fn open(&mut self, attachment: u32, source: Source) -> u64 {
         let (losses, live_since) = (self.hits.losses_of(attachment), clock::now());
-        self.streams.insert(attachment, Stream::new(source, live_since, losses));
+        self.streams.insert(attachment, Stream::new(attachment, source, live_since, losses));
         live_since
     }
 
     pub fn rename(&mut self, attachment: u32, comm: &Arc<str>) {
         if let Some(stream) = self.streams.get_mut(&attachment) {
             stream.rename(comm);
+        }
+    }
+
+    /// Takes a reading of the runtime's own count of collections.
+    pub fn add_count(&mut self, attachment: u32, counted: Counted) {
+        if let Some(stream) = self.streams.get_mut(&attachment) {
+            stream.add_count(counted);
         }
     }
 
@@ -87,9 +95,8 @@ impl Reader {
     ) -> Option<Source> {
         let stream = self.streams.remove(&attachment)?;
         let timeout = if self.streams.is_empty() { LAST_LITERALS_TIMEOUT } else { Duration::ZERO };
-        let (losses, output) =
-            (|| self.hits.losses_of(attachment), &mut Output { epoch: self.epoch, records });
-        Some(stream.close(timeout, self.read_until, trace_end, losses, output))
+        let output = &mut Output { epoch: self.epoch, records };
+        Some(stream.close(timeout, self.read_until, trace_end, &*self.hits, output))
     }
 
     /// Reports the pauses that have not ended. The ring buffer must have been drained up to `now`.
@@ -97,8 +104,8 @@ impl Reader {
         // A thread that was preempted while it wrote a hit may be hiding the ends of others.
         let now = now.min(self.read_until);
         let output = &mut Output { epoch: self.epoch, records };
-        for (&attachment, stream) in &mut self.streams {
-            stream.report_unended(now, ends_interval, || self.hits.losses_of(attachment), output);
+        for stream in self.streams.values_mut() {
+            stream.report_unended(now, ends_interval, &*self.hits, output);
             if ends_interval {
                 stream.report_cpu(now, false, output.records);
             }
@@ -157,12 +164,9 @@ impl Reader {
         hits.next(&mut |delivery| {
             time = Some(delivery.time());
             report_cpu_before(delivery.time(), cpu_due, streams, records);
-            let Some((stream, part)) = receiver(streams, delivery.cookie().attachment) else {
-                return;
-            };
-            let losses = stream.losses();
+            let Some((stream, part)) = receiver(streams, delivery) else { return };
+            follows_gap = stream.follows_loss(delivery);
             stream.accept(delivery, part.as_deref(), &mut Output { epoch: *epoch, records });
-            follows_gap = stream.losses() != losses;
         });
         if follows_gap {
             self.report_losses(records);
@@ -203,14 +207,16 @@ fn report_cpu_before(
     }
 }
 
-/// The stream that takes the hits of `attachment`. If the attachment is in a second file of its
-/// runtime (see [`Plan::serves_main_file`]), this returns the stream of the main file, together
-/// with the second file's plan.
-fn receiver(
-    streams: &mut BTreeMap<u32, Stream>,
-    attachment: u32,
-) -> Option<(&mut Stream, Option<Arc<Plan>>)> {
-    let Source { process, runtime, plan, .. } = streams.get(&attachment)?.source();
+/// The stream that takes `delivery`. If its probe is in a second file of its runtime (see
+/// [`Plan::serves_main_file`]), this returns the stream of the main file, together with the second
+/// file's plan.
+fn receiver<'a>(
+    streams: &'a mut BTreeMap<u32, Stream>,
+    delivery: &Delivery,
+) -> Option<(&'a mut Stream, Option<Arc<Plan>>)> {
+    let attachment = delivery.cookie().attachment;
+    let own = streams.get(&attachment).filter(|own| delivery.time() >= own.live_since())?;
+    let Source { process, runtime, plan, .. } = own.source();
     if !plan.serves_main_file {
         return Some((streams.get_mut(&attachment)?, None));
     }

@@ -1,7 +1,7 @@
 //! The hits of one attachment, from their pairing to finished records.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     mem,
     sync::Arc,
     task::{Poll, ready},
@@ -11,15 +11,16 @@ use std::{
 use ugc_common::RawHit;
 
 use super::{
-    Literals, Sampler,
+    Hits, Literals, Sampler,
     dumps::Dumps,
+    shortfall::{Counted, Shortfall},
     unended::{ThreadsAtAttach, UnendedPauses},
 };
 use crate::{
     bpf::Delivery,
     probe::{ActivePairing, OpenSpans, Plan, span::Owner},
     process::Process,
-    record::{Cpu, Exhaustion, Lost, Record, Span, StallKind},
+    record::{Cpu, Exhaustion, Gap, GapCause, Lost, Record, Span, StallKind, units},
     runtime::Runtime,
     sys::{diagnostics, threads::SLOW},
 };
@@ -44,8 +45,8 @@ pub struct Stream {
     language: Arc<str>,
     /// Probes are attached one by one, so only from this time on are all of them sure to fire.
     live_since: u64,
-    /// The attachment's count of lost hits, when the pairing last started.
-    losses: u32,
+    /// The count of lost hits when the pairing last started, for each attachment that feeds it.
+    losses: BTreeMap<u32, u32>,
     /// The hit that waits for a literal, and those after it, each with its contents.
     backlog: VecDeque<(RawHit, Vec<u8>)>,
     pairing: Box<dyn ActivePairing>,
@@ -53,6 +54,7 @@ pub struct Stream {
     dumps: Dumps,
     unended: UnendedPauses,
     at_attach: ThreadsAtAttach,
+    shortfall: Shortfall,
     pub exhausted_at: Option<u64>,
     has_reported_cpu: bool,
 }
@@ -65,18 +67,19 @@ pub struct Output<'a> {
 }
 
 impl Stream {
-    pub fn new(source: Source, live_since: u64, losses: u32) -> Self {
+    pub fn new(attachment: u32, source: Source, live_since: u64, losses: u32) -> Self {
         let Source { process, plan, .. } = &source;
         Self {
             language: source.runtime.language().into(),
             live_since,
-            losses,
+            losses: [(attachment, losses)].into(),
             backlog: VecDeque::new(),
             pairing: plan.start_pairing(),
             spans: OpenSpans::default(),
             dumps: Dumps::default(),
             unended: UnendedPauses::new(process.clone(), plan.pause_flag.clone(), live_since),
             at_attach: ThreadsAtAttach::new(process.threads().unwrap_or_default()),
+            shortfall: Shortfall::since(live_since),
             exhausted_at: None,
             has_reported_cpu: false,
             source,
@@ -87,8 +90,18 @@ impl Stream {
         &self.source
     }
 
-    pub fn losses(&self) -> u32 {
-        self.losses
+    pub fn live_since(&self) -> u64 {
+        self.live_since
+    }
+
+    /// Whether `delivery` follows a loss that this stream has not yet met.
+    pub fn follows_loss(&self, delivery: &Delivery) -> bool {
+        let known = self.losses.get(&delivery.cookie().attachment);
+        known.is_some_and(|&known| delivery.losses().wrapping_sub(known) as i32 > 0)
+    }
+
+    pub fn add_count(&mut self, counted: Counted) {
+        self.shortfall.add_reading(counted);
     }
 
     pub fn rename(&mut self, comm: &Arc<str>) {
@@ -101,7 +114,7 @@ impl Stream {
         &mut self,
         now: u64,
         ends_interval: bool,
-        losses: impl FnOnce() -> u32,
+        hits: &dyn Hits,
         output: &mut Output,
     ) {
         if let Some(sampler) = &self.source.sampler {
@@ -111,10 +124,36 @@ impl Stream {
         if !self.backlog.is_empty() {
             return;
         }
-        let lost = self.update_unended(losses, output.epoch);
+        self.report_shortfall(now, false, hits, output.records);
+        let lost = self.update_unended(hits, output.epoch);
         let (left, due) = self.unended.review(now, ends_interval);
         output.records.extend(lost.into_iter().chain(left).map(|stall| self.complete(stall)));
-        output.records.extend(due.into_iter().map(|pause| pause.into_record(self.owner(), now)));
+        for pause in due {
+            let heap = self.source.runtime.heap_of(pause.tid);
+            output.records.push(pause.into_record(self.owner(), heap, now));
+        }
+    }
+
+    /// Reports the collections that the runtime has counted until `now`, and that fired no probe.
+    fn report_shortfall(
+        &mut self,
+        now: u64,
+        is_last: bool,
+        hits: &dyn Hits,
+        records: &mut Vec<Record>,
+    ) {
+        let is_in_doubt = || self.spans.unended().next().is_some() || has_lost(&self.losses, hits);
+        self.shortfall.settle(now, is_in_doubt);
+        let Some(missed) = self.shortfall.take_news(is_last) else { return };
+        let (pid, language) = (self.source.process.pid(), &self.language);
+        let text = format!(
+            "ugc has missed at least {} of process {pid}, by {language}'s own count. This build \
+             collects where ugc has no probe: use its own GC log, or a build that \
+             docs/runtimes.md lists",
+            units::count(missed, "collection"),
+        );
+        log::warn!("{text}");
+        records.push(Record::Gap(Gap::new(GapCause::Shortfall, Some(pid), text)));
     }
 
     /// Reports the CPU time since the last such record, as that up to `time`. A process that has
@@ -147,11 +186,12 @@ impl Stream {
         timeout: Duration,
         read_until: u64,
         trace_end: Option<u64>,
-        losses: impl FnOnce() -> u32,
+        hits: &dyn Hits,
         output: &mut Output,
     ) -> Source {
         self.flush_backlog(timeout, output);
-        let mut stalls = self.update_unended(losses, output.epoch);
+        self.report_shortfall(read_until, true, hits, output.records);
+        let mut stalls = self.update_unended(hits, output.epoch);
         stalls.extend(self.unended.close(trace_end));
         output.records.extend(stalls.into_iter().map(|stall| self.complete(stall)));
         self.report_cpu(trace_end.unwrap_or(read_until), true, output.records);
@@ -208,14 +248,20 @@ impl Stream {
     /// Makes the records that follow from a hit. If that lacks a literal, it must be given again.
     /// `part` is the plan of the hit's probe, if that is in another file of the runtime.
     fn take(&mut self, delivery: &Delivery, part: Option<&Plan>, output: &mut Output) -> Poll<()> {
-        let has_lost_more = delivery.losses().wrapping_sub(self.losses) as i32 > 0;
-        if has_lost_more && part.is_none() && delivery.dump().is_none() {
-            self.losses = delivery.losses();
-            self.restart(output);
+        let attachment = delivery.cookie().attachment;
+        if self.follows_loss(delivery) && delivery.dump().is_none() {
+            self.losses.insert(attachment, delivery.losses());
+            self.restart(delivery.time(), output);
+        } else if part.is_some() {
+            self.losses.entry(attachment).or_insert(delivery.losses());
         }
         ready!(self.receive(delivery, part, output));
         while let Some(span) = self.spans.next_finished() {
             self.unended.account_for(&span);
+            let own_count = self.source.plan.own_count.as_ref();
+            if span.is_pause() && own_count.is_some_and(|it| (it.is_counted)(&span)) {
+                self.shortfall.add_pause(delivery.time());
+            }
             let seen = self.part_seen(span, output.epoch);
             output.records.extend(seen.map(|span| self.complete(span)));
         }
@@ -225,7 +271,7 @@ impl Stream {
                  events",
                 self.source.process.pid(),
             ));
-            self.restart(output);
+            self.restart(delivery.time(), output);
             output.records.push(Record::Lost(Lost { count: count as u64 }));
         }
         Poll::Ready(())
@@ -233,12 +279,13 @@ impl Stream {
 
     /// Restarts the pairing after a loss. An open pause may have ended in the gap, and the next end
     /// would then be paired with the wrong begin. What was seen of it becomes a partial stall.
-    fn restart(&mut self, output: &mut Output) {
+    fn restart(&mut self, time: u64, output: &mut Output) {
         let stalls = self.unended.update(&self.spans, output.epoch, || true);
         output.records.extend(stalls.into_iter().map(|stall| self.complete(stall)));
         (self.pairing, self.spans) = (self.source.plan.start_pairing(), OpenSpans::default());
         self.dumps.forget();
         self.at_attach.clear();
+        self.shortfall.restart(time);
     }
 
     fn receive(
@@ -282,10 +329,9 @@ impl Stream {
         Poll::Ready(())
     }
 
-    /// Notes which pauses are open. `losses` gives the attachment's count of lost hits,
-    /// which takes a system call.
-    fn update_unended(&mut self, losses: impl FnOnce() -> u32, epoch: u64) -> Vec<Span> {
-        self.unended.update(&self.spans, epoch, || losses() != self.losses)
+    /// Notes which pauses are open.
+    fn update_unended(&mut self, hits: &dyn Hits, epoch: u64) -> Vec<Span> {
+        self.unended.update(&self.spans, epoch, || has_lost(&self.losses, hits))
     }
 
     /// The part of `span` that lies in a trace which began at `epoch`.
@@ -324,4 +370,9 @@ impl Stream {
         let heap = runtime.heap_of(span.tid);
         span.into_record(self.owner(), heap)
     }
+}
+
+/// Whether more hits have been lost than `losses` knows of. This takes system calls.
+fn has_lost(losses: &BTreeMap<u32, u32>, hits: &dyn Hits) -> bool {
+    losses.iter().any(|(&attachment, &known)| hits.losses_of(attachment) != known)
 }

@@ -27,6 +27,8 @@ pub enum Cause {
 pub enum Verdict {
     /// A runtime, whether or not it can be traced.
     Runtime,
+    /// A runtime that is going to load its collector from another file.
+    PartOfRuntime,
     /// No runtime. Later runs of the same program need not be reported.
     NoRuntime,
     Unknown,

@@ -26,7 +26,7 @@ const FIXED_COLUMNS: [Column; 9] = [
     Column::Fixed("tid", |span, _| span.tid.to_string()),
     Column::Fixed("comm", |span, _| text(&span.comm)),
     Column::Fixed("language", |span, _| text(&span.language)),
-    Column::Fixed("pause", |span, _| span.pause.to_string()),
+    Column::Fixed("pause", |span, _| (span.is_pause() || span.stops_process()).to_string()),
     Column::Fixed("name", |span, _| text(&span.name)),
     Column::Fixed("description", |_, description| text(description)),
 ];

@@ -12,6 +12,7 @@ mod hit;
 mod memory;
 mod messages;
 mod open_spans;
+mod own_count;
 mod pairing;
 mod pause_flag;
 mod plan;
@@ -34,6 +35,7 @@ pub use self::{
     memory::{ConfigReader, Memory},
     messages::{INSTALL_SYMBOLS, REFERENCE_COUNTING, reuse, stripped_build, unknown_build},
     open_spans::{ANY_THREAD, Begun, Concurrent, Key, Open, OpenSpans, PROCESS},
+    own_count::OwnCount,
     pairing::{ActivePairing, HIT_OBSERVER, Pairing},
     pause_flag::{LocatedFlag, PAUSE_AT_ATTACH, PauseFlag, RaisedIf},
     plan::{Notes, Plan, Route},

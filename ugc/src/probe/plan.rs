@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{ActivePairing, ConfigReader, LocatedFlag, Site, Value, stack::Walker};
+use super::{ActivePairing, ConfigReader, LocatedFlag, OwnCount, Site, Value, stack::Walker};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -33,9 +33,10 @@ pub struct Plan {
     pub config_reader: Option<Box<ConfigReader>>,
     /// Where a runtime that frees most things at once counts the bytes that are in use.
     pub heap_in_use: Option<Value>,
+    pub own_count: Option<OwnCount>,
     pub walker: Option<Arc<Walker>>,
     /// Whether the file holds only a part of the runtime, so that its hits go to the pairing of the
-    /// main file. Losing them does not restart that pairing, so they must not begin or end a pause.
+    /// main file.
     pub serves_main_file: bool,
     pub(super) start_pairing: Box<dyn Fn() -> Box<dyn ActivePairing> + Send + Sync>,
 }

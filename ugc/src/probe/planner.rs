@@ -5,8 +5,9 @@ use std::{fmt, marker::PhantomData, ops::Range, sync::Arc};
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    ActivePairing, ConfigReader, LocatedFlag, Memory as ProcessMemory, Notes, PAUSE_AT_ATTACH,
-    Pairing, PauseFlag, Plan, Probe, Route, Site, pairing::Active, relocation, site::AnyRole,
+    ActivePairing, ConfigReader, LocatedFlag, Memory as ProcessMemory, Notes, OwnCount,
+    PAUSE_AT_ATTACH, Pairing, PauseFlag, Plan, Probe, Route, Site, pairing::Active, relocation,
+    site::AnyRole,
 };
 use crate::{
     binary::{Binary, Symbol},
@@ -21,6 +22,8 @@ use crate::{
 /// The most sites that one plan may have. A JVM takes about 60.
 const MAX_SITES: usize = 1024;
 const NO_STACKS: &str = "no stack: --stack reads only those of Go, Java, PHP, Python and Ruby";
+const NO_OWN_COUNT: &str =
+    "ugc cannot read its own count of collections, so any that fire no probe go unnoticed";
 
 /// The operands of one site of a USDT probe.
 pub struct Operands {
@@ -58,11 +61,14 @@ pub struct Planner<'a, R> {
     sites: Vec<Site>,
     role: PhantomData<R>,
     serves_main_file: bool,
-    may_move_probes: bool,
+    takes_probes_as_given: bool,
+    /// The functions that are known to be called.
+    reached: Vec<u64>,
     notes: Notes,
     pause_flag: Option<PauseFlag>,
     config_reader: Option<Box<ConfigReader>>,
     heap_in_use: Option<Value>,
+    pub(super) own_count: Option<OwnCount>,
     walker: Option<Walker>,
     /// Whether the runtime has a walker at all, even if not for this build.
     supports_stacks: bool,
@@ -76,11 +82,13 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             sites: Vec::new(),
             role: PhantomData,
             serves_main_file: false,
-            may_move_probes: true,
+            takes_probes_as_given: false,
+            reached: Vec::new(),
             notes: Notes::default(),
             pause_flag: None,
             config_reader: None,
             heap_in_use: None,
+            own_count: None,
             walker: None,
             supports_stacks: false,
         }
@@ -133,7 +141,27 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         }))
     }
 
+    /// Fails if probes in `function` could never fire.
+    fn check_reached(&mut self, function: &Symbol) -> Result<()> {
+        if self.takes_probes_as_given || self.reached.contains(&function.address) {
+            return Ok(());
+        }
+        ensure!(
+            locate::is_reached(self.binary, &function.range())?,
+            "nothing calls {}, as when a compiler has inlined it",
+            function.readable_name()
+        );
+        self.reached.push(function.address);
+        Ok(())
+    }
+
     pub fn entry(&mut self, function: &impl Probeable, probe: Probe<R>) -> Result<()> {
+        self.check_reached(&function.symbol())?;
+        self.entry_from_outside(function, probe)
+    }
+
+    /// As [`Self::entry`], for a function that other files call.
+    pub fn entry_from_outside(&mut self, function: &impl Probeable, probe: Probe<R>) -> Result<()> {
         let function = function.symbol();
         let name = function.readable_name();
         ensure!(function.is_function, "{name} is not a function");
@@ -142,6 +170,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
 
     pub fn exits(&mut self, function: &impl Probeable, probe: Probe<R>) -> Result<()> {
         let function = function.symbol();
+        self.check_reached(&function)?;
         let name = function.readable_name();
         let unknown = || format!("cannot find where {name} ends");
         let code = self.bounds(&function).with_context(unknown)?;
@@ -272,12 +301,12 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
     }
 
     /// As [`Self::optional`], for a kind of span that the trace can do without.
-    pub fn optional_spans(
+    pub fn optional_spans<T>(
         &mut self,
         spans: &'static str,
-        add: impl FnOnce(&mut Self) -> Result<()>,
-    ) {
-        self.attempt_or_warn(&[spans], add, Self::blind_spot);
+        add: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Option<T> {
+        self.attempt_or_warn(&[spans], add, Self::blind_spot)
     }
 
     fn attempt_or_warn<T>(
@@ -313,10 +342,11 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         self.notes.limits.push(limit);
     }
 
-    /// Leaves each probe on the very instruction that was chosen. This is for code that may be
-    /// written in assembly, where one function can jump into the middle of another.
-    pub fn keep_probes_in_place(&mut self) {
-        self.may_move_probes = false;
+    /// Leaves each probe on the very instruction that was chosen, whether or not anything seems to
+    /// lead there. This is for code that other files may call, or that may be written in assembly,
+    /// where one function can jump into the middle of another.
+    pub fn take_probes_as_given(&mut self) {
+        self.takes_probes_as_given = true;
     }
 
     /// See [`Plan::serves_main_file`].
@@ -403,13 +433,18 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         version: Option<String>,
         pairing: impl Pairing<Role = R>,
     ) -> Plan {
-        self.warn_of_unmet_wants();
+        if !self.serves_main_file {
+            self.warn_of_unmet_wants();
+        }
+        if self.own_count.is_none() {
+            self.limit(NO_OWN_COUNT);
+        }
         let walker = self.walker.map(Arc::new);
         let Self { mut sites, notes, serves_main_file, config_reader, heap_in_use, .. } = self;
         for site in &mut sites {
             site.reads.stack &= walker.is_some();
         }
-        if self.may_move_probes {
+        if !self.takes_probes_as_given {
             relocation::relocate_probes(&mut sites, self.binary);
         }
         let start_pairing = move || -> Box<dyn ActivePairing> { Box::new(Active(pairing.clone())) };
@@ -426,6 +461,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             pause_flag,
             config_reader,
             heap_in_use,
+            own_count: self.own_count,
             walker,
             serves_main_file,
             start_pairing,

@@ -184,7 +184,7 @@ impl Unended {
         Span { pause: self.scope == Scope::Process, gc: self.gc, ..seen }.into_partial(cut)
     }
 
-    pub fn into_record(self, owner: Owner, now: u64) -> Record {
+    pub fn into_record(self, owner: Owner, heap: Heap, now: u64) -> Record {
         let Self { tid, start_ns, description, scope, gc, is_ending: _ } = self;
         let span = Span {
             class: Class::Ongoing,
@@ -196,7 +196,7 @@ impl Unended {
             description,
             ..Span::default()
         };
-        span.into_record(owner, Heap::default())
+        span.into_record(owner, heap)
     }
 }
 

@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 
 use super::values::Text;
 
-/// Something that ugc knows it does not see. No all-clear is given for what it concerns.
+/// Something that ugc knows it does not see.
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
@@ -31,6 +31,10 @@ pub enum GapCause {
     /// Children came and went, and ugc does not know what they ran.
     UnseenChildren,
     Untraceable,
+    /// Other processes have a runtime that is not traced. That says nothing against those that are.
+    NotJudged,
+    /// The runtime has counted collections that fired no probe.
+    Shortfall,
     /// Options such as `-M` kept collections out of a recording.
     Filtered,
     /// The process was without probes for a while. This gap is over when it is recorded.
@@ -50,6 +54,8 @@ impl GapCause {
             Self::Children => "children",
             Self::UnseenChildren => "unseen-children",
             Self::Untraceable => "untraceable",
+            Self::NotJudged => "not-judged",
+            Self::Shortfall => "shortfall",
             Self::Filtered => "filtered",
             Self::Interruption => "interruption",
             Self::NotRecorded => "not-recorded",
@@ -75,6 +81,11 @@ impl Gap {
     /// Its time, if the history has nothing at all of that.
     pub fn time_not_recorded(&self) -> Option<Range<u64>> {
         self.time().filter(|_| self.cause == GapCause::NotRecorded.name())
+    }
+
+    /// Whether what was traced lacks something, so that it can get no all-clear.
+    pub fn may_hide_fault(&self) -> bool {
+        self.cause != GapCause::NotJudged.name()
     }
 
     /// Whether it also concerns the time after its record.

@@ -38,7 +38,7 @@ pub struct Span {
     pub language: Arc<str>,
     pub start_ns: u64,
     pub duration_ns: u64,
-    /// Whether the whole process stood still.
+    /// Whether all threads that use its heap stood still. See [`Self::stops_process`].
     pub pause: bool,
     /// Whether the collector is the cause. This is true for every collection.
     pub gc: bool,
@@ -198,7 +198,18 @@ impl Span {
         self.class != Class::Ongoing
     }
 
-    /// Whether it is a collection that stopped the process.
+    /// Whether the whole process stood still. Where each thread has a heap of its own, a pause stops
+    /// only that thread, and the first one stands for the process.
+    pub fn stops_process(&self) -> bool {
+        self.pause && !self.is_in_side_heap()
+    }
+
+    /// Whether its heap belongs to one thread, which is not the first of its process.
+    pub fn is_in_side_heap(&self) -> bool {
+        matches!(self.heap, Heap::OfThread(tid) if tid != self.pid)
+    }
+
+    /// Whether it is a collection that stopped the program, or the thread that owns its heap.
     pub fn is_pause(&self) -> bool {
         self.is_collection() && self.pause
     }
@@ -226,7 +237,7 @@ impl Span {
 
     /// Who stood still, in a span that blocks the program.
     pub fn scope(&self) -> Scope {
-        if self.pause { Scope::Process } else { Scope::Thread }
+        if self.stops_process() { Scope::Process } else { Scope::Thread }
     }
 
     /// `None` unless it is a stall, and of a kind that this ugc knows.

@@ -34,6 +34,8 @@ enum Field {
     Gc,
     /// Those from here on may be absent.
     Fact(Fact),
+    /// The scope of a pause, if that is one thread. It follows from the rest, and so is not read.
+    ScopeOfPause,
     Sequel,
     Totals,
 }
@@ -82,6 +84,7 @@ fn list_fields(class: Class) -> Vec<(&'static str, Field)> {
     };
     fields.extend(own);
     fields.extend(facts.iter().map(|&fact| (fact.name(), Field::Fact(fact))));
+    fields.extend((class == Class::Collection).then_some(("scope", Field::ScopeOfPause)));
     fields.extend([("sequel", Field::Sequel), ("totals", Field::Totals)]);
     fields
 }
@@ -107,9 +110,12 @@ impl Serialize for Span {
                 Field::Scope => map.serialize_entry(key, &self.scope()),
                 Field::Gc => map.serialize_entry(key, &self.gc),
                 Field::Fact(fact) => self.facts.write_if_known(fact, &mut map),
+                Field::ScopeOfPause if self.pause && !self.stops_process() => {
+                    map.serialize_entry(key, &Scope::Thread)
+                }
                 Field::Sequel if self.sequel.is_some() => map.serialize_entry(key, &self.sequel),
                 Field::Totals if self.totals.is_some() => map.serialize_entry(key, &self.totals),
-                Field::Sequel | Field::Totals => Ok(()),
+                Field::ScopeOfPause | Field::Sequel | Field::Totals => Ok(()),
             }?;
         }
         map.end()
@@ -160,7 +166,10 @@ impl<'de> Visitor<'de> for SpanReader<'_> {
             read_field(self.0, field, &mut map)?;
         }
         match fields.get(seen.trailing_ones() as usize) {
-            None | Some((_, Field::Fact(_) | Field::Sequel | Field::Totals)) => Ok(()),
+            None
+            | Some((_, Field::Fact(_) | Field::ScopeOfPause | Field::Sequel | Field::Totals)) => {
+                Ok(())
+            }
             Some((key, _)) => Err(M::Error::missing_field(key)),
         }
     }
@@ -172,7 +181,7 @@ fn read_field<'de, M: MapAccess<'de>>(
     map: &mut M,
 ) -> Result<(), M::Error> {
     match field {
-        Field::Type => drop(map.next_value::<Str>()?),
+        Field::Type | Field::ScopeOfPause => drop(map.next_value::<Str>()?),
         Field::Pid => span.pid = map.next_value()?,
         Field::Tid => span.tid = map.next_value()?,
         Field::Comm => set_text(&mut span.comm, map.next_value()?),

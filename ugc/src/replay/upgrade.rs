@@ -13,6 +13,8 @@ pub fn upgrade(record: &mut Record) {
             let Some(runtime) = runtime::by_language(&span.language) else { return };
             // No release records the heap, which follows from the thread.
             span.heap = runtime.heap_of(span.tid);
+            // There the scope of a stall is one thread, and yet all users of the heap stood still.
+            span.pause |= span.is_in_side_heap() && span.blocks_program();
             // The first release gave only the reason, from which this follows.
             if span.is_collection() && span.facts.explicit.is_none() {
                 span.facts.explicit = runtime.meanings().is_explicit(span.facts.reason.as_deref());

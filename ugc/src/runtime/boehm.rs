@@ -15,8 +15,8 @@ use crate::{
     binary::Binary,
     code::locate,
     probe::{
-        Field, Flag, Hit, Label, Mark, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe,
-        Requests, Route, Span, Value, Wants, Word, Workers, unknown_build,
+        Field, Flag, Hit, Label, Mark, OpenSpans, OwnCount, PAUSE_AT_ATTACH, Pairing, Plan,
+        Planner, Probe, Requests, Route, Span, Value, Wants, Word, Workers, unknown_build,
     },
     record::{Fact, Facts, StallKind},
 };
@@ -54,6 +54,10 @@ impl Runtime for Boehm {
         binary.defines(COUNT_GETTER)
     }
 
+    fn libraries(&self) -> &'static [&'static str] {
+        &["libgc."]
+    }
+
     fn workers(&self) -> Option<Workers> {
         Some(Workers::named(&["GC-marker-"]).and_program())
     }
@@ -73,8 +77,9 @@ impl Runtime for Boehm {
             logging("World-stopped marking took", "GC_stopped_mark").map_err(unknown_build)?;
 
         let mut planner = Planner::new(binary, wants);
-        let count = |_: &mut _| locate::symbol(binary, COUNT_GETTER)?.variable();
-        let count = planner.if_facts_wanted(&[Fact::Cycle], count);
+        let count = || locate::symbol(binary, COUNT_GETTER)?.variable();
+        planner.own_count(|_| Ok(OwnCount::sum_of([count()?])));
+        let count = planner.if_facts_wanted(&[Fact::Cycle], |_| count());
         let end = Probe::edge(Role::MarkEnd).read(HAS_FINISHED, Value::RETURNED.int());
         planner.own_call(&mark, Probe::edge(Role::MarkBegin), end.read(COUNT, count))?;
 
@@ -95,7 +100,7 @@ impl Runtime for Boehm {
 
 fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
     for name in ["GC_gcollect", "GC_gcollect_and_unmap", "GC_try_to_collect"] {
-        planner.entry(&planner.binary.symbol(name)?, Probe::new(Role::Asked))?;
+        planner.entry_from_outside(&planner.binary.symbol(name)?, Probe::new(Role::Asked))?;
     }
     Ok(Requests::probed_in(planner.binary))
 }

@@ -2,7 +2,8 @@
 //!
 //! A probe costs its thread a trap into the kernel, which takes microseconds whatever the probe
 //! then does. Some runtimes collect so often that the traps would slow them many times over. And
-//! some code runs where the kernel never gets the trap.
+//! some code runs where the kernel never gets the trap. Others have a collector of their own, for
+//! which ugc has no plan, although it traces their language.
 
 use std::fmt;
 
@@ -18,7 +19,7 @@ pub struct Declined {
     reason: &'static str,
 }
 
-static ALL: [Declined; 3] = [
+static ALL: [Declined; 7] = [
     Declined {
         language: "gvisor",
         is_in: runs_in_ring_0,
@@ -39,6 +40,34 @@ static ALL: [Declined; 3] = [
         forbids_probes: false,
         reason: "it is LuaJIT, which collects so often that probes would slow it up to 8 times: \
                  its profiler, `luajit -jp=v`, shows the share of time in the collector",
+    },
+    Declined {
+        language: "graalvm",
+        is_in: |binary| binary.section(".svm_heap").is_some(),
+        forbids_probes: false,
+        reason: "it is a native image of GraalVM, whose collector ugc does not know: \
+                 -XX:+PrintGC has it log its collections",
+    },
+    Declined {
+        language: "openj9",
+        is_in: |binary| binary.exports("J9_CreateJavaVM"),
+        forbids_probes: false,
+        reason: "it is OpenJ9, whose collector ugc does not know: -verbose:gc has it log its \
+                 collections",
+    },
+    Declined {
+        language: "native-aot",
+        is_in: |binary| binary.section("__managedcode").is_some(),
+        forbids_probes: false,
+        reason: "it is .NET compiled with Native AOT, whose collector ugc does not know: publish \
+                 it with EventSourceSupport, and dotnet-trace shows its collections",
+    },
+    Declined {
+        language: "mono",
+        is_in: |binary| binary.exports("mono_gc_collect"),
+        forbids_probes: false,
+        reason: "it is Mono, whose collector ugc does not know: MONO_LOG_LEVEL=debug with \
+                 MONO_LOG_MASK=gc has it log its collections",
     },
 ];
 

@@ -16,6 +16,16 @@ pub trait Runtime: Sync {
     /// Whether `binary` holds this runtime's collector.
     fn recognises(&self, binary: &Binary) -> bool;
 
+    /// The starts of the names under which a program loads it as a library.
+    fn libraries(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The environment variables by which it is told to load its collector from a second file.
+    fn collector_variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// The CPUs on which its plan has been checked against the runtime's own log.
     fn machines(&self) -> &'static [Machine] {
         &[Machine::X86_64, Machine::Arm64]

@@ -11,6 +11,7 @@ mod ghc;
 mod go;
 mod interface;
 mod java;
+pub mod loading;
 mod node;
 mod php;
 mod pypy;

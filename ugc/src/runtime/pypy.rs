@@ -32,6 +32,10 @@ impl Runtime for PyPy {
         binary.exports("pypy_main_startup")
     }
 
+    fn libraries(&self) -> &'static [&'static str] {
+        &["libpypy"]
+    }
+
     fn meanings(&self) -> &'static Meanings {
         &Meanings {
             works_alone_in_pauses: true,

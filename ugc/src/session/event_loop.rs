@@ -14,6 +14,7 @@ use super::{
     Settings, Targets,
     control::Control,
     failures::Failures,
+    not_judged::NotJudged,
     publisher::{Publisher, STALLED_READER_TIMEOUT},
     timeline::Timeline,
 };
@@ -44,6 +45,7 @@ pub struct Session<'a> {
     pub publisher: Publisher,
     pub timeline: Timeline,
     pub failures: Failures,
+    pub not_judged: NotJudged,
 }
 
 impl Session<'_> {
@@ -126,7 +128,8 @@ impl Session<'_> {
         }
         let waits_for_new = matches!(self.settings.targets, Targets::Everything)
             || self.discovery.may_find_children();
-        let is_in_vain = !self.tracer.has_announced_any() && !waits_for_new;
+        let is_in_vain =
+            !self.tracer.has_announced_any() && !waits_for_new && !self.tracer.awaits_any();
         if is_in_vain && self.tracer.may_trace_any() {
             return Ok(());
         }
@@ -150,6 +153,7 @@ impl Session<'_> {
             && self.timeline.has_begun()
             && !self.tracer.may_trace_any()
             && !self.tracer.has_postponed_any()
+            && !self.tracer.awaits_any()
             && !self.discovery.may_find_children()
             && !self.publisher.holds_on();
         has_nothing_left
@@ -169,9 +173,18 @@ impl Session<'_> {
 
     fn on_outcome(&mut self, outcome: Outcome) {
         self.discovery.on_outcome(&outcome);
-        let Outcome { process, attached, was_held, failures, stops, verdict, .. } = outcome;
-        for failure in failures {
+        let Outcome { process, attached, was_held, stops, verdict, .. } = outcome;
+        for (declined, path) in outcome.declined {
+            let text = format!("{} is not traced: {declined}", path.display());
+            diagnostics::warn_once(text.clone());
+            self.report_untraceable(process.pid(), Some(declined.language), text, false);
+        }
+        for failure in outcome.failures {
             self.fail(process.pid(), failure);
+        }
+        if let Some(reason) = outcome.awaited {
+            log::warn!("{reason}: waiting for that");
+            self.failures.await_runtime(process.pid());
         }
         if !attached.is_empty() {
             self.on_attach(&process, &attached.join(" and "), was_held);
@@ -184,7 +197,8 @@ impl Session<'_> {
 
     fn on_attach(&mut self, process: &Process, languages: &str, was_held: bool) {
         let pid = process.pid();
-        if self.timeline.has_begun() && !self.settings.is_wide {
+        let was_awaited = self.failures.end_wait();
+        if self.timeline.has_begun() && !self.settings.is_wide && !was_awaited {
             log::warn!("rows now come from {languages} in process {pid} too");
         }
         if !was_held && self.control.has_outrun_hold(process) {
@@ -197,12 +211,30 @@ impl Session<'_> {
         }
     }
 
+    /// Makes the gap for a runtime in process `pid` that gets no probes. `text` says why.
+    fn report_untraceable(
+        &mut self,
+        pid: u32,
+        language: Option<&str>,
+        text: String,
+        may_strike_any: bool,
+    ) {
+        // A descendant works for the same program as the others.
+        let gap = if self.has_command() || self.settings.follow || may_strike_any {
+            Some(Gap::new(GapCause::Untraceable, None, text))
+        } else if self.tracer.has_traced(pid) {
+            Some(Gap::new(GapCause::Untraceable, Some(pid), text))
+        } else {
+            let comm = Process::open(pid).ok().and_then(|process| process.comm());
+            let language = language.map(|it| format!("{it} in ")).unwrap_or_default();
+            comm.and_then(|comm| self.not_judged.add(format!("{language}{comm}")))
+        };
+        self.tracer.report_gaps(gap);
+    }
+
     fn fail(&mut self, pid: u32, failure: Error) {
-        // A descendant works for the same program as the others, and a shortage may strike any.
-        let concerns_all =
-            self.has_command() || self.settings.follow || is_short_of_descriptors(&failure);
-        let (concerned, text) = ((!concerns_all).then_some(pid), with_remedy(&failure));
-        self.tracer.report_gaps([Gap::new(GapCause::Untraceable, concerned, text)]);
+        let is_shortage = is_short_of_descriptors(&failure);
+        self.report_untraceable(pid, None, with_remedy(&failure), is_shortage);
         if self.has_command() {
             self.failures.warn(&failure);
         } else if !self.timeline.has_begun() {

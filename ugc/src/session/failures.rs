@@ -13,6 +13,9 @@ pub struct Failures {
     early: Vec<(u32, Error)>,
     /// Why the only process that there was to trace is not traced.
     fatal: Option<Error>,
+    /// A process that has yet to load a runtime, while no other is traced either.
+    awaited: Option<u32>,
+    has_attached: bool,
     has_warned: bool,
     has_warned_of_shortage: bool,
 }
@@ -60,11 +63,24 @@ impl Failures {
         }
     }
 
+    /// Makes it an error if the trace ends with no runtime, now that it waits for one in `pid`.
+    pub fn await_runtime(&mut self, pid: u32) {
+        self.awaited = Some(pid).filter(|_| !self.has_attached);
+    }
+
+    /// Notes that a runtime is traced. Returns whether it is the first, and was waited for.
+    pub fn end_wait(&mut self) -> bool {
+        self.has_attached = true;
+        self.awaited.take().is_some()
+    }
+
     pub fn has_warned(&self) -> bool {
         self.has_warned
     }
 
     pub fn take_fatal(&mut self) -> Result<()> {
-        self.fatal.take().map_or(Ok(()), Err)
+        let in_vain =
+            |pid| anyhow!("nothing was traced: process {pid} loaded no runtime that ugc traces");
+        self.fatal.take().or(self.awaited.map(in_vain)).map_or(Ok(()), Err)
     }
 }

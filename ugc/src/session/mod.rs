@@ -5,6 +5,7 @@
 mod control;
 mod event_loop;
 mod failures;
+mod not_judged;
 mod publisher;
 mod settings;
 mod setup;

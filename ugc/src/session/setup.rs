@@ -157,6 +157,7 @@ fn build<'a>(
         tracer,
         publisher: Publisher::new(report, destination, history),
         timeline: Timeline::new(settings.duration, output.interval),
+        not_judged: Default::default(),
         failures: Failures::default(),
     };
     Ok((session, wake_ups))

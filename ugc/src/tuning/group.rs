@@ -1,7 +1,7 @@
 //! The totals of collections that are alike. Models are fitted to these, and never to single ones,
 //! so they need no memory that grows with the trace.
 
-use crate::record::{Fact, Heap, Kind, Scalar, Span};
+use crate::record::{Fact, Kind, Scalar, Span};
 
 /// Bounds memory. A JVM has eight.
 const MAX_POOLS: usize = 16;
@@ -114,7 +114,7 @@ impl Group {
         let count = span.count();
         let stat = |sum| Stat::of(sum, count);
         self.durations.merge(Stat { max: span.longest_ns(), ..stat(span.duration_ns) });
-        if matches!(span.heap, Heap::OfThread(tid) if tid != span.pid) {
+        if span.is_in_side_heap() {
             self.side_heaps_ns = self.side_heaps_ns.saturating_add(span.duration_ns);
         }
         span.facts.for_each_scalar(|fact, scalar| match scalar {

@@ -23,8 +23,8 @@ pub struct Meanings {
     /// Whether one thread does all of the collector's work, in pauses. Their length then bounds its
     /// CPU time, also where that was not recorded.
     pub works_alone_in_pauses: bool,
-    /// Whether a thread's stall is its turn at the collector's work, and no wait for memory. That
-    /// counts as the collector's CPU time.
+    /// Whether a single thread stands still only to do the collector's work, and never to wait for
+    /// memory. That counts as the collector's CPU time.
     pub stalls_are_work: bool,
     pub reasons: &'static [Reason],
     /// Finds the cause of a complaint, and its cure. Where this gives `None`, those of the costliest

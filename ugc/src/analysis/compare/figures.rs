@@ -120,7 +120,7 @@ impl Figures {
             live_bytes_per_second: summary.live_bytes_per_second,
             rss_bytes: summary.rss_bytes,
             rss_bytes_per_second: summary.rss_bytes_per_second,
-            incomplete: !period.gaps.is_empty()
+            incomplete: period.gaps.may_hide_fault()
                 || summary.lost_hits > 0
                 || summary.untraced_processes > 0,
             leaks: period.memory.outlook.leaks(),

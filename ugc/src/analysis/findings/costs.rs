@@ -56,9 +56,10 @@ impl Costs {
             stops.add(&Split::default().with(Cause::Unknown, length_ns), length_ns);
         }
         let cpu = summary.collector_cpu_ns.or(summary.gc_cpu_ns).zip(case.cpu_ns);
+        let of_threads_ns = if stops.is_of_thread { summary.thread_stalled_ns } else { 0 };
         let mut costs = Self {
             // A pause that began in an earlier interval counts there in part.
-            stopped_ns: stops.all.total().min(summary.stopped_ns),
+            stopped_ns: stops.all.total().min(summary.stopped_ns.saturating_add(of_threads_ns)),
             stops,
             whole_ns: summary.whole_ns(),
             processes: summary.processes.unwrap_or(1),
@@ -161,9 +162,13 @@ impl Costs {
             ),
         };
         let stopped = percent(share(self.stopped_ns, self.whole_ns).min(1.0));
-        let stood_still = match self.processes {
-            0 | 1 => "it stood still for".into(),
-            many => format!("its {many} processes stood still for a mean of"),
+        let stood_still = match (self.processes, self.stops.is_of_thread) {
+            (0 | 1, false) => "it stood still for".into(),
+            (0 | 1, true) => "one of its threads stood still for".into(),
+            (many, false) => format!("its {many} processes stood still for a mean of"),
+            (many, true) => {
+                format!("a thread in each of its {many} processes stood still for a mean of")
+            }
         };
         format!("{stood_still} {stopped} of {elapsed}, and {how_long}{besides}")
     }

@@ -1,9 +1,9 @@
-//! What was not seen. These findings say nothing about the program, and raise no alarm, but each
-//! withholds the all-clear.
+//! What was not seen. These findings say nothing about the program, and raise no alarm, but
+//! withhold the all-clear from what they concern.
 
 use std::collections::BTreeMap;
 
-use super::wording::{ALL_CLEAR, INCOMPLETE, TOO_LITTLE, remark};
+use super::wording::{ALL_CLEAR, INCOMPLETE, NOT_JUDGED, TOO_LITTLE, remark};
 use crate::{
     analysis::{bound::Reached, units::count},
     record::{Finding, Gap, Record, Summary, Text},
@@ -18,8 +18,8 @@ const MAX_CAUSES: usize = 8;
 pub struct Gaps(BTreeMap<Text, Gap>);
 
 impl Gaps {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn may_hide_fault(&self) -> bool {
+        self.0.values().any(Gap::may_hide_fault)
     }
 
     pub fn add(&mut self, gap: &Gap) {
@@ -51,10 +51,13 @@ impl Gaps {
 
     /// A gap may also be why too little was seen, and then has the better remedy.
     pub fn withhold_all_clear(&self, findings: &mut Vec<Finding>) {
-        findings
-            .retain(|finding| self.is_empty() || ![ALL_CLEAR, TOO_LITTLE].contains(&finding.name));
+        let is_verdict = |finding: &Finding| [ALL_CLEAR, TOO_LITTLE].contains(&finding.name);
+        findings.retain(|finding| !(self.may_hide_fault() && is_verdict(finding)));
         let after_alarms = findings.partition_point(|finding| finding.alarm);
-        let said = self.0.values().map(|gap| unseen(&printable(&gap.text)));
+        let said = self.0.values().map(|gap| match gap.may_hide_fault() {
+            true => unseen(&printable(&gap.text)),
+            false => remark(NOT_JUDGED, format!("Not judged: {}.", printable(&gap.text))),
+        });
         findings.splice(after_alarms..after_alarms, said);
     }
 }
@@ -113,7 +116,7 @@ mod tests {
         for (cause, lasts) in [(GapCause::Interruption, false), (GapCause::BlindSpot, true)] {
             let mut gaps = Gaps::default();
             gaps.add(&Gap::new(cause, Some(1), String::new()));
-            assert_eq!([gaps.close().is_empty(), gaps.close().is_empty()], [false, !lasts]);
+            assert_eq!([(); 2].map(|()| gaps.close().may_hide_fault()), [true, lasts]);
         }
     }
 }

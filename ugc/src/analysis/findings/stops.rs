@@ -45,6 +45,8 @@ pub struct Stops {
     /// The time in collections that were due, and that the program ran at a moment of its own
     /// choosing. Those keep nobody waiting, so they are in none of the other figures.
     pub planned_ns: u64,
+    /// Whether they stopped only one thread, which has a heap of its own.
+    pub is_of_thread: bool,
 }
 
 /// Where each thread has a heap of its own, a pause stops only that thread.
@@ -116,6 +118,7 @@ impl Stops {
         self.noticeable.merge(&other.noticeable);
         self.noticeable_count += other.noticeable_count;
         add(&mut self.planned_ns, other.planned_ns);
+        self.is_of_thread |= other.is_of_thread;
         self.longest_ns = self.longest_ns.max(other.longest_ns);
     }
 
@@ -128,6 +131,7 @@ impl Stops {
 impl StopsByHeap {
     pub fn add(&mut self, stop: &Span, is_explicit: bool) {
         let stops = self.0.entry(stop.heap).or_default();
+        stops.is_of_thread = stop.is_in_side_heap();
         match stop.facts.due {
             Some(true) => add(&mut stops.planned_ns, stop.duration_ns),
             _ => stops.add(&Split::of_stop(stop, is_explicit), stop.longest_ns()),

@@ -5,6 +5,7 @@ use crate::record::Finding;
 pub const MILLISECOND: u64 = 1_000_000;
 pub const ALL_CLEAR: &str = "nothing-wrong";
 pub const TOO_LITTLE: &str = "too-little-data";
+pub const NOT_JUDGED: &str = "not-judged";
 pub const INCOMPLETE: &str = "incomplete";
 
 pub fn share(part: u64, whole: u64) -> f64 {

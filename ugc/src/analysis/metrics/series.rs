@@ -148,9 +148,9 @@ impl LabelGroup {
         }
         let Record::Span(span) = record else { return };
         let Series { long_pauses, long_thread_stalls, running, .. } = &mut self.series;
-        if span.pause {
+        if span.stops_process() {
             member.long_stops.count(span, long_pauses);
-        } else if span.is_stall() {
+        } else if span.blocks_program() && span.has_ended() {
             for ((_, length_ns), count) in LONG_STOPS.into_iter().zip(long_thread_stalls) {
                 *count += u64::from(span.duration_ns > length_ns);
             }

@@ -87,7 +87,7 @@ impl Activity {
         if is_pause {
             self.second(end_ns / SECOND).pauses += 1;
         }
-        if span.pause {
+        if span.stops_process() {
             self.spread(start_ns, end_ns, |second, start, end| {
                 second.stopped.add(start, end, 0);
                 if is_pause {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use anyhow::anyhow;
+use anyhow::{Error, anyhow};
 
 use super::{
     Catalog,
@@ -12,9 +12,25 @@ use crate::{
     binary::{Binary, Obstacle},
     probe::Wants,
     process::{MappedFile, Process},
-    runtime::{self, Declined},
+    runtime::{self, Declined, loading},
     sys::threads::lock,
 };
+
+/// Why a process has no runtime that ugc traces.
+pub enum Absence {
+    /// One of its files names a runtime's library, which it has not loaded.
+    NotYet(String),
+    Other(Error),
+}
+
+impl From<Absence> for Error {
+    fn from(absence: Absence) -> Self {
+        match absence {
+            Absence::NotYet(reason) => anyhow!("{reason}: a trace waits for that"),
+            Absence::Other(error) => error,
+        }
+    }
+}
 
 impl Catalog {
     /// Why nothing was found in a command that has exited.
@@ -35,11 +51,13 @@ impl Catalog {
     }
 
     /// Why [`Self::examine`] finds nothing in `process`, and what to do.
-    pub fn explain_absence(&self, process: &Process) -> anyhow::Error {
+    pub fn explain_absence(&self, process: &Process) -> Absence {
         let (pid, comm) = (process.pid(), process.comm().unwrap_or_default());
         let files = match process.mapped_files() {
             Ok(files) => files,
-            Err(error) => return error.context(format!("cannot trace process {pid}")),
+            Err(error) => {
+                return Absence::Other(error.context(format!("cannot trace process {pid}")));
+            }
         };
         let open = |mapped: &MappedFile| {
             Binary::open(
@@ -63,28 +81,41 @@ impl Catalog {
             .or_else(missing_probe)
             .or_else(|| declined(false))
         {
-            return anyhow!("cannot trace process {pid} ({comm}): {explanation}");
+            return Absence::Other(anyhow!("cannot trace process {pid} ({comm}): {explanation}"));
         }
         let everything = Self::new(runtime::ALL, Wants::default()).examine(process, &files);
-        match (
-            &self.analyser.runtimes[..],
-            everything.found.first(),
-            everything.unread.into_iter().next(),
-        ) {
-            ([wanted], Some(found), _) => {
-                let (wanted, language) = (wanted.language(), found.runtime.language());
-                let advice = (found.plan.as_ref().err().cloned())
-                    .unwrap_or_else(|| format!("use `-l {language}`, or leave -l out"));
-                anyhow!("process {pid} ({comm}) runs {language}, not {wanted}: {advice}")
-            }
-            (.., Some((_, unread))) => unread.context(format!("cannot trace process {pid}")),
-            _ => anyhow!(
-                "no known runtime in process {pid} ({comm}): neither its executable nor its libraries \
+        let runtimes = &self.analyser.runtimes;
+        let loads =
+            |it| loading::linked_by(it, runtimes).or_else(|| loading::opened_by(it, runtimes));
+        if let Some((binary, runtime)) = binaries.iter().find_map(|it| Some((it, loads(it)?)))
+            && everything.unread.is_empty()
+        {
+            let (language, path) = (runtime.language(), binary.path().display());
+            return Absence::NotYet(format!(
+                "process {pid} ({comm}) has no runtime yet, but {path} can load {language}"
+            ));
+        }
+        Absence::Other(
+            match (
+                &self.analyser.runtimes[..],
+                everything.found.first(),
+                everything.unread.into_iter().next(),
+            ) {
+                ([wanted], Some(found), _) => {
+                    let (wanted, language) = (wanted.language(), found.runtime.language());
+                    let advice = (found.plan.as_ref().err().cloned())
+                        .unwrap_or_else(|| format!("use `-l {language}`, or leave -l out"));
+                    anyhow!("process {pid} ({comm}) runs {language}, not {wanted}: {advice}")
+                }
+                (.., Some((_, unread))) => unread.context(format!("cannot trace process {pid}")),
+                _ => anyhow!(
+                    "no known runtime in process {pid} ({comm}): neither its executable nor its libraries \
                  contain {}. \
                  If it only starts the real program, add -f; `ugc --list` shows what can be traced",
-                runtime::languages(),
-            ),
-        }
+                    runtime::languages(),
+                ),
+            },
+        )
     }
 }
 

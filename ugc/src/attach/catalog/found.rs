@@ -52,6 +52,10 @@ impl Found {
         lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
     }
 
+    pub fn serves_main_file(&self) -> bool {
+        self.plan.as_ref().is_ok_and(|plan| plan.serves_main_file)
+    }
+
     /// The plan, if its probes will fire in this process.
     pub fn usable_plan(&self) -> Result<Arc<Plan>> {
         let plan = self

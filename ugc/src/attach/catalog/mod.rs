@@ -18,7 +18,10 @@ use anyhow::{Result, ensure};
 use lru::LruCache;
 
 use self::analysis::{Analyser, Analysis};
-pub use self::found::{Found, Loader, PoolId, check_backing};
+pub use self::{
+    absence::Absence,
+    found::{Found, Loader, PoolId, check_backing},
+};
 use crate::{
     probe::Wants,
     process::{FileId, MappedFile, Process, Root},

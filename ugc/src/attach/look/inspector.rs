@@ -14,7 +14,7 @@ use super::{Attachment, Identity, Look, Request, Started, snapshot::Snapshot};
 use crate::{
     attach::{
         Catalog, Found,
-        catalog::check_backing,
+        catalog::{Absence, check_backing},
         config::{ConfigReader, LoadedPlan},
         pools::{Pools, Slot},
         prober::{AttachRequest, Prober},
@@ -65,7 +65,7 @@ impl Inspector {
         let Request { process, seen, attachments, held, needs_runtime, is_routine, slot } = request;
         let needs_runtime = needs_runtime || seen.needs_runtime;
         let mut look = Look::new(process, seen);
-        look.is_unchanged = is_routine && self.read_configs_if_intact(&mut look);
+        look.is_unchanged = is_routine && self.read_memory_if_intact(&mut look);
         if look.is_unchanged {
             return look;
         }
@@ -87,10 +87,7 @@ impl Inspector {
         look.failures.retain(|_| look.process.code_fingerprint().is_some());
         let is_undecided = look.is_starting || look.postponed.is_some() || look.left_out.is_some();
         if needs_runtime && look.started.is_empty() && look.failures.is_empty() && !is_undecided {
-            look.failures.push(match self.pattern.as_ref().filter(|_| look.is_passed_over) {
-                Some(pattern) => service::mismatch(look.process.pid(), pattern),
-                None => self.catalog.explain_absence(&look.process),
-            });
+            self.explain_absence(&mut look);
         }
         look.seen.needs_runtime = needs_runtime && look.postponed.is_some();
         look.note_shortage(held.is_some());
@@ -100,14 +97,27 @@ impl Inspector {
         look
     }
 
+    /// Says why a process that the user has named got no probes.
+    fn explain_absence(&self, look: &mut Look) {
+        if let Some(pattern) = self.pattern.as_ref().filter(|_| look.is_passed_over) {
+            return look.failures.push(service::mismatch(look.process.pid(), pattern));
+        }
+        match self.catalog.explain_absence(&look.process) {
+            Absence::NotYet(reason) => look.awaited = Some(reason),
+            absence => look.failures.push(absence.into()),
+        }
+    }
+
     /// Returns whether the snapshot is intact. If not, the process may have ended or run another
-    /// program while its settings were read.
-    fn read_configs_if_intact(&self, look: &mut Look) -> bool {
+    /// program while its memory was read.
+    fn read_memory_if_intact(&self, look: &mut Look) -> bool {
         let Some(snapshot) = &look.seen.snapshot else { return false };
-        let wanted = look.seen.loaded.iter().filter(|_| self.catalog.wants().facts);
-        let configs = wanted.filter_map(|it| self.configs.read(&look.process, snapshot.ids, it));
-        let (configs, is_intact) = (Vec::from_iter(configs), snapshot.is_intact());
-        look.configs = if is_intact { configs } else { Vec::new() };
+        let (loaded, ids) = (&look.seen.loaded, snapshot.ids);
+        let wanted = loaded.iter().filter(|_| self.catalog.wants().facts);
+        let configs = wanted.filter_map(|(_, it)| self.configs.read(&look.process, ids, it));
+        let counts = loaded.iter().filter_map(|(id, it)| Some((*id, it.count(ids)?)));
+        let (read, is_intact) = ((configs.collect(), counts.collect()), snapshot.is_intact());
+        (look.configs, look.counts) = if is_intact { read } else { Default::default() };
         is_intact
     }
 
@@ -141,7 +151,8 @@ impl Inspector {
         }
         self.attach_new(found, &mut progress, look);
         look.note_program(&progress);
-        self.read_configs_if_intact(look);
+        look.awaits_collector = progress.awaits_collector(&look.process);
+        self.read_memory_if_intact(look);
         Ok(())
     }
 
@@ -185,9 +196,7 @@ impl Inspector {
         // If the user named this process and it has no other runtime, the look fails with the same
         // explanation, so no warning is needed.
         if !needs_runtime || !examined.found.is_empty() {
-            for (declined, path) in &examined.declined {
-                diagnostics::warn_once(format!("{} is not traced: {declined}", path.display()));
-            }
+            look.declined = examined.declined;
         }
         let may_pass = examined.unread.iter().any(|(_, error)| {
             let code = diagnostics::os_error(error);
@@ -207,18 +216,21 @@ impl Inspector {
         examined.found
     }
 
-    fn attach_new(&self, found: Vec<Found>, progress: &mut Progress, look: &mut Look) {
+    fn attach_new(&self, mut found: Vec<Found>, progress: &mut Progress, look: &mut Look) {
         let process = look.process.clone();
         let is_other = |pattern| !found.is_empty() && !Service::of(&process).matches(pattern);
         look.is_passed_over = self.pattern.as_deref().is_some_and(is_other);
+        found.sort_by_key(Found::serves_main_file);
         for found in found {
             let (file, language, pool) = (found.mapped.id, found.runtime.language(), found.pool);
             let is_same = |old: &Attachment| (old.file, old.runtime.language()) == (file, language);
             if progress.attachments.iter().any(is_same) {
                 continue;
             }
-            if look.is_passed_over {
-                // The same files may come to run a program that matches.
+            let has_main_file =
+                progress.attachments.iter().any(|it| it.runtime.language() == language);
+            if look.is_passed_over || found.serves_main_file() && !has_main_file {
+                // The same files may come to run a program that matches, or can be traced.
                 look.seen.files.remove(&file);
                 continue;
             }
@@ -301,9 +313,18 @@ impl Progress<'_> {
         self.attachments.iter().any(|attachment| self.mapping_of(attachment).is_some())
     }
 
-    fn loaded_plans(&self) -> Vec<LoadedPlan> {
+    fn awaits_collector(&self, process: &Process) -> bool {
+        let is_named = |it: &Attachment| {
+            it.runtime.collector_variables().iter().any(|name| process.variable(name).is_some())
+        };
+        self.held.is_some()
+            && !self.attachments.iter().any(|it| it.plan.serves_main_file)
+            && self.attachments.iter().any(is_named)
+    }
+
+    fn loaded_plans(&self) -> Vec<(u32, LoadedPlan)> {
         let loaded = |it: &Attachment| {
-            LoadedPlan::new(it.runtime.language(), &it.plan, self.mapping_of(it)?)
+            Some((it.id, LoadedPlan::new(it.runtime.language(), &it.plan, self.mapping_of(it)?)?))
         };
         self.attachments.iter().filter_map(loaded).collect()
     }

@@ -5,7 +5,7 @@ pub mod inspector;
 pub mod queue;
 mod snapshot;
 
-use std::{collections::HashSet, mem, sync::Arc};
+use std::{collections::HashSet, mem, path::PathBuf, sync::Arc};
 
 use anyhow::{Error, Result, anyhow};
 
@@ -19,11 +19,11 @@ use super::{
     retry::{self, Retry},
 };
 use crate::{
-    collect::Source,
+    collect::{Counted, Source},
     launch::Held,
     probe::Plan,
     process::{FileId, Ids, Image, MappedFile, Process, service::Service},
-    runtime::Runtime,
+    runtime::{Declined, Runtime},
     sys::diagnostics,
 };
 
@@ -56,8 +56,8 @@ pub struct Seen {
     /// What the process ran when it was last given a service's name.
     named_image: Option<Image>,
     snapshot: Option<Snapshot>,
-    /// Where its runtimes are, for as long as the snapshot is intact.
-    loaded: Vec<LoadedPlan>,
+    /// Where the file of each attachment is, for as long as the snapshot is intact.
+    loaded: Vec<(u32, LoadedPlan)>,
     /// Set if the last look met a read error that may pass.
     pub retry: Option<Retry>,
     /// Set if the last look ran out of descriptors.
@@ -106,6 +106,14 @@ pub struct Look {
     /// Set if it has new probes, or runs a new program with the old ones.
     pub identity: Option<Identity>,
     pub configs: Vec<Reading>,
+    /// The runtimes' own counts of collections, by attachment.
+    pub counts: Vec<(u32, Counted)>,
+    /// The runtimes that it has newly loaded, and that ugc does not trace.
+    pub declined: Vec<(&'static Declined, PathBuf)>,
+    /// What the user is told, if it is named and has no runtime, but may yet load one.
+    pub awaited: Option<String>,
+    /// Whether it is held, and its environment names a collector that it has not loaded yet.
+    pub awaits_collector: bool,
     /// Set if it has a runtime whose pool is full.
     pub left_out: Option<(PoolId, Ids)>,
     /// Whether it was routine, and ended at the snapshot.
@@ -146,6 +154,10 @@ impl Look {
             erased: Vec::new(),
             identity: None,
             configs: Vec::new(),
+            counts: Vec::new(),
+            declined: Vec::new(),
+            awaited: None,
+            awaits_collector: false,
             left_out: None,
             is_unchanged: false,
             is_starting: false,

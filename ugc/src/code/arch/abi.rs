@@ -1,4 +1,4 @@
-//! What compilers, the kernel and the C library agree on for one CPU.
+//! What compilers and the kernel agree on for one CPU.
 
 use crate::code::value::{Base, Register, Value};
 
@@ -29,21 +29,6 @@ pub struct Abi {
 
     /// What a uprobe writes over its instruction.
     pub breakpoint: &'static [u8],
-    pub glibc_thread: GlibcThread,
-}
-
-/// Where glibc keeps a thread's data: `struct pthread` in `nptl/descr.h`, and `tcbhead_t` in each
-/// CPU's `nptl/tls.h`.
-#[derive(Clone, Copy, Debug)]
-pub struct GlibcThread {
-    /// Whether `struct pthread` starts at the thread pointer. If not, it ends there, and its size
-    /// changes with the release of glibc.
-    pub starts_at_thread_pointer: bool,
-    /// The offset in that structure of `specific_1stblock`, the values of the first pthread keys.
-    pub first_keys: u32,
-    /// The offset from the thread pointer of `dtv`, which leads to each module's thread-local
-    /// block.
-    pub module_vector: u32,
 }
 
 impl Abi {

@@ -17,7 +17,7 @@ mod x86;
 
 pub use self::{
     aarch64::ARM64,
-    abi::{Abi, GlibcThread},
+    abi::Abi,
     cpu::{Cpu, MAX_INSTRUCTION_BYTES, Resolve, Simulated},
     evaluate::evaluate,
     function::{

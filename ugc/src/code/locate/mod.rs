@@ -10,6 +10,7 @@ mod decoding;
 mod emulated;
 mod exits;
 mod order;
+mod reach;
 mod scan;
 mod search;
 pub mod strings;
@@ -22,6 +23,7 @@ pub use self::{
     },
     emulated::{emulated_after_return, emulated_near, is_stepped},
     exits::{Exit, exits},
+    reach::is_reached,
     scan::{MAX_TEXT_BYTES, has_string},
     search::{
         Candidates, Found, among, listed_with, raisers_of, report, symbol, users_of,

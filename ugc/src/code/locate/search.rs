@@ -361,9 +361,7 @@ impl<'a> Found<'a> {
     pub fn field_holding(&self, text: &str) -> Result<i32> {
         let mut stores = self.decode()?.stores();
         stores.retain(|Store { value, .. }| {
-            let address = value.displacement as u64;
-            *value == Value::address(address)
-                && self.binary.literal_at(address).as_deref() == Some(text)
+            value.as_address().and_then(|at| self.binary.literal_at(at)).as_deref() == Some(text)
         });
         let [Store { offset, .. }] = stores[..] else {
             bail!("{self} does not store {text:?} once")

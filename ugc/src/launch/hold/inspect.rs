@@ -11,35 +11,17 @@ use std::{
 };
 
 use lru::LruCache;
-use memchr::memmem;
 
 use crate::{
     binary::Binary,
     process::{Namespace, Process},
+    runtime::{self, loading},
     sys::{diagnostics::os_error, threads::lock},
 };
 
-/// The starts of the file names under which launchers look for a runtime.
-const RUNTIME_LIBRARIES: &[&str] = &[
-    "libjvm",
-    "libjli",
-    "libpython",
-    "libruby",
-    "libnode",
-    "libphp",
-    "libmozjs",
-    "libracket",
-    "libgc.",
-    "libhostfxr",
-    "libcoreclr",
-    "libpypy",
-];
 /// These mark AddressSanitizer, HWASan and LeakSanitizer. All three include a leak check that stops
 /// the program's threads with ptrace, which fails if ugc is already their tracer.
 const SANITIZER_SYMBOLS: &[&str] = &["__asan_init", "__hwasan_init", "__lsan_init"];
-/// A `.rodata` section over this size is not searched. A launcher is small, and searching the
-/// strings of a compiler or a runtime would delay its start.
-const MAX_LAUNCHER_STRINGS: u64 = 4 << 20;
 const MAX_KNOWN: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -135,24 +117,15 @@ impl FileInspector {
 }
 
 fn read(binary: &Binary) -> FileTraits {
-    let names = binary.section_contents(".dynstr").unwrap_or_default();
-    let links_to = |name: &str| memmem::find(&names, format!("\0{name}\0").as_bytes()).is_some();
-    let calls_dlopen = links_to("dlopen") || links_to("dlmopen");
     let traits = Traits {
-        is_launcher: calls_dlopen && names_a_runtime(binary),
+        is_launcher: loading::opened_by(binary, runtime::ALL).is_some(),
         is_sanitized: SANITIZER_SYMBOLS.iter().any(|symbol| binary.defines(symbol)),
-        calls_dlopen,
-        calls_ptrace: links_to("ptrace"),
+        calls_dlopen: binary.calls_dlopen(),
+        calls_ptrace: binary.imports("ptrace"),
     };
     let is_loader = !binary.is_program() && binary.defines("__tls_get_addr");
     let is_c_library = binary.defines("__libc_start_main");
     FileTraits { traits, is_loader, has_loader: binary.has_interpreter(), is_c_library }
-}
-
-fn names_a_runtime(binary: &Binary) -> bool {
-    let section = binary.section(".rodata").filter(|section| section.size <= MAX_LAUNCHER_STRINGS);
-    let strings = section.and_then(|section| binary.contents(section)).unwrap_or_default();
-    RUNTIME_LIBRARIES.iter().any(|name| memmem::find(&strings, name.as_bytes()).is_some())
 }
 
 /// Whether the process is past its libraries' constructors. If that cannot be told, the session's

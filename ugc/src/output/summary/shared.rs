@@ -9,12 +9,13 @@ use crate::{
 };
 
 const INCOMPLETE: &str = "incomplete";
+const NOT_JUDGED: &str = "not-judged";
 const ALL_CLEAR: &str = "nothing-wrong";
 const TOO_LITTLE: &str = "too-little-data";
 
 /// Whether [`findings`] speaks for it.
 pub fn is_shared(finding: &Finding) -> bool {
-    [INCOMPLETE, ALL_CLEAR, TOO_LITTLE].contains(&finding.name)
+    [INCOMPLETE, NOT_JUDGED, ALL_CLEAR, TOO_LITTLE].contains(&finding.name)
 }
 
 /// The text of each names the summaries that it concerns.
@@ -55,9 +56,12 @@ pub fn findings(batch: &[Summary]) -> Vec<Finding> {
     let clear =
         sentence(ALL_CLEAR, "", "Nothing is wrong with the collector's CPU time or its pauses in");
     let leak = sentence(ALL_CLEAR, LEAK_UNTOLD, &format!(" {LEAK_UNTOLD} in")).unwrap_or_default();
+    // Every summary has the same one.
+    let others = batch.iter().flat_map(|it| &it.findings).rfind(|it| it.name == NOT_JUDGED);
     let verdicts = [
         (ALL_CLEAR, clear.map(|clear| clear + &leak)),
         (TOO_LITTLE, sentence(TOO_LITTLE, "", "Too little was seen to judge")),
+        (NOT_JUDGED, others.map(|it| it.text.clone())),
     ];
     let finding =
         |(name, text): (_, Option<_>)| Some(Finding { name, text: text?, ..Finding::default() });

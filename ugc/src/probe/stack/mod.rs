@@ -18,7 +18,7 @@
 
 pub mod dump;
 mod expression;
-pub mod glibc;
+pub mod thread;
 mod walk;
 mod walker;
 

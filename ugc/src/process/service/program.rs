@@ -14,6 +14,10 @@ const PYTHON_SERVERS: [&str; 5] = ["gunicorn", "uvicorn", "hypercorn", "daphne",
 const PYTHON_SERVER_FLAGS: &str = "-D --daemon --preload --reload --factory --proxy-headers \
                                    --capture-output --reuse-port --no-access-log --access-log";
 
+/// The options of glibc's and musl's loaders that take a value.
+const LOADER_OPTIONS: &str = "--library-path --preload --argv0 --audit --inhibit-rpath \
+                              --glibc-hwcaps-prepend --glibc-hwcaps-mask";
+
 pub struct CommandLine {
     pub words: Vec<String>,
 }
@@ -26,6 +30,10 @@ impl CommandLine {
             && (!title.starts_with(['/', '.']) || title.contains(" -"))
         {
             words = title.split_whitespace().map(str::to_owned).collect();
+        }
+        // A dynamic loader that is run as a command stands for the program that it is given.
+        if words.first().is_some_and(|first| is_loader(first)) {
+            words.drain(..program_of_loader(&words).unwrap_or(0));
         }
         Self { words }
     }
@@ -72,6 +80,18 @@ impl CommandLine {
         let is_default = path.ends_with("php-fpm");
         qualified(path.parent().filter(|_| is_default).unwrap_or(&path), "php-fpm")
     }
+}
+
+/// musl's loader is a link to its `libc.so`.
+fn is_loader(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    name.starts_with("ld-") && name.contains(".so") || ["ld.so", "libc.so"].contains(&name)
+}
+
+/// The position of the first of a loader's arguments that is neither an option nor an option's value.
+fn program_of_loader(words: &[String]) -> Option<usize> {
+    (1..words.len())
+        .find(|&n| !words[n].starts_with('-') && !is_among(&words[n - 1], LOADER_OPTIONS))
 }
 
 /// The command that a line's first word names. A process may have put any title there.
@@ -161,6 +181,8 @@ mod tests {
         for (line, expected) in [
             ("~/bin/java|-Xmx1g|-jar|~/opt/orders-1.2.jar|x.jar", "orders-1.2.jar"),
             ("java|-jar|target/app.jar", "shop/app.jar"),
+            ("/lib/ld-musl-x86_64.so.1|--library-path|lib|--|~/bin/java|-jar|x.jar", "x.jar"),
+            ("/lib64/ld-linux-x86-64.so.2|--inhibit-cache|~/opt/etcd", "etcd"),
             ("java|-cp|a.jar:b.jar|--add-opens|a/b=c|com.shop.Orders", "com.shop.Orders"),
             ("java|-p|mods|-m|shop/com.shop.Main", "shop/com.shop.Main"),
             ("java|@options|com.shop.Main", "com.shop.Main"),

@@ -59,7 +59,7 @@ impl Runtime for Custom {
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
         let mut planner = Planner::new(binary, wants);
-        planner.keep_probes_in_place();
+        planner.take_probes_as_given();
         match (&self.begin, &self.end) {
             (Some(Labelled(begin, label)), Some(end)) => {
                 add(&mut planner, begin, Role::Begin, *label)?;

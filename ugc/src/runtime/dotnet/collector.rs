@@ -123,6 +123,11 @@ impl<'a> Flavour<'a> {
         Ok([flavour(one)?, flavour(other)?])
     }
 
+    /// The number of its latest collection. That of the collector which is not in use stays 0.
+    pub fn index(&self) -> Value {
+        Value::address(self.settings).load(settings::GC_INDEX)
+    }
+
     pub fn state(&self, binary: &Binary) -> State {
         State { settings: self.settings, limits: self.limits(binary) }
     }

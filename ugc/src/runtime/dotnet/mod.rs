@@ -25,7 +25,7 @@ use crate::{
     binary::{Binary, Machine},
     code::locate::{self, Found, strings},
     probe::{
-        Memory, PAUSE_AT_ATTACH, Plan, Planner, Probe, Route, Wants, Workers, argument,
+        Memory, OwnCount, PAUSE_AT_ATTACH, Plan, Planner, Probe, Route, Wants, Workers, argument,
         unknown_build,
     },
     record::Fact,
@@ -44,6 +44,14 @@ impl Runtime for DotNet {
 
     fn recognises(&self, binary: &Binary) -> bool {
         binary.exports(RUNTIME_EXPORT) || binary.exports(COLLECTOR_EXPORT)
+    }
+
+    fn libraries(&self) -> &'static [&'static str] {
+        &["libhostfxr", "libcoreclr"]
+    }
+
+    fn collector_variables(&self) -> &'static [&'static str] {
+        &["DOTNET_GCName", "DOTNET_GCPath"]
     }
 
     fn machines(&self) -> &'static [Machine] {
@@ -72,6 +80,8 @@ impl Runtime for DotNet {
                 if wants.facts || wants.requests() {
                     sees_requests = planner.optional(&[Fact::Explicit], requests).is_some();
                 }
+                planner
+                    .own_count(|_| Ok(OwnCount::sum_of(flavours.each_ref().map(Flavour::index))));
                 planner.config(|binary| {
                     let settings = Settings::find(binary, flavours.map(|it| it.state(binary)))?;
                     Ok(move |memory: &Memory| settings.read(memory))

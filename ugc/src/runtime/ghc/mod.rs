@@ -12,8 +12,8 @@ use crate::{
     binary::{Binary, Machine},
     code::locate,
     probe::{
-        Begun, Count, Field, Hit, Label, OpenSpans, PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe,
-        Route, Wants, Word, Workers, unknown_build,
+        Begun, Count, Field, Hit, Label, OpenSpans, OwnCount, PAUSE_AT_ATTACH, Pairing, Plan,
+        Planner, Probe, Route, Wants, Word, Workers, unknown_build,
     },
     record::{Fact, Facts, Kind},
 };
@@ -98,6 +98,7 @@ impl Runtime for Ghc {
         ];
         let [mut begin, mut end] = [Role::Begin, Role::End].map(Probe::edge);
         if let Some(stats) = planner.optional(&facts, |_| Stats::written_by(&report)) {
+            planner.own_count(|_| Ok(OwnCount::sum_of([stats.total(totals::GCS).unsigned()])));
             end = end.read(GENERATION, stats.detail(details::GEN).unsigned());
             if wants.facts {
                 let read_at_both = |probe: Probe<Role>| {

@@ -8,8 +8,9 @@ use crate::{
     probe::Value,
 };
 
-/// `RTSStats`. It starts with `gcs`, the count of all collections.
+/// `RTSStats`.
 pub mod totals {
+    pub const GCS: i32 = 0;
     pub const MAJOR_GCS: i32 = 4;
     pub const MAX_MEM_IN_USE_BYTES: i32 = 48;
 }
@@ -38,7 +39,7 @@ impl Stats {
         let code = report.decoded()?;
         let additions = code.iter().flat_map(|part| part.additions());
         let counts = Vec::from_iter(additions.filter_map(|(_, addition)| match addition {
-            Addition::OneTo(count) => Some(count),
+            Addition::OneTo(count) => count.as_address(),
             Addition::SomeTo(_) => None,
         }));
         let is_totals = |at: &&u64| counts.contains(&at.wrapping_add(totals::MAJOR_GCS as u64));

@@ -36,7 +36,8 @@ use crate::{
     binary::Binary,
     code::{arch::Abi, locate::strings::major_minor},
     probe::{
-        Plan, Planner, Probe, Route, Value, Wants, Workers, stack::FrameRecord, unknown_build,
+        OwnCount, Plan, Planner, Probe, Route, Value, Wants, Workers, stack::FrameRecord,
+        unknown_build,
     },
     record::Fact,
 };
@@ -150,6 +151,10 @@ fn add_probes(planner: &mut Planner<Role>, release: Option<(u32, u32)>) -> Resul
         }
         Err(_) => planner.exits(&start, Probe::edge(Role::Running))?,
     }
+    planner.own_count(|_| {
+        let cycles = OwnCount::sum_of([variables::cycle_number(&functions)?]);
+        Ok(cycles.of_pauses(|pause| pause.description == pairing::MARK_TERMINATION))
+    });
     planner.config(|_| settings::reader(&functions));
     let triggers = Triggers::find(&functions);
     planner.stacks(|planner| {

@@ -15,7 +15,7 @@ use crate::{
     record::{Facts, StallKind, Text, TimedWork},
 };
 
-const MARK_TERMINATION: &str = "GC mark termination";
+pub(super) const MARK_TERMINATION: &str = "GC mark termination";
 const RETRY: &str = "GC mark termination retry";
 const RESTART: &str = "starting the world after mark termination";
 

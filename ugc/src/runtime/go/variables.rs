@@ -75,7 +75,7 @@ impl Variables {
 
 /// Finds `work.cycles`. It is the first global that `gcStart` uses after `clearpools`, and
 /// `gcTrigger.test` reads it too. Before Go 1.19, that is inlined elsewhere in `gcStart`.
-fn cycle_number(functions: &Functions) -> Result<Value> {
+pub(super) fn cycle_number(functions: &Functions) -> Result<Value> {
     let start = functions.table.function(GC_START)?;
     let between = functions.call(&start, "runtime.clearpools")?
         ..functions.call(&start, "runtime.(*gcControllerState).startCycle")?;

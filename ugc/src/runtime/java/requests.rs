@@ -88,7 +88,7 @@ pub fn plan(planner: &mut Planner<Role>, release: Option<u32>, sees_operations: 
 
 fn probe_system_gc(planner: &mut Planner<Role>) -> Result<()> {
     let system_gc = locate::symbol(planner.binary, SYSTEM_GC_FUNCTION)?;
-    planner.entry(&system_gc, Probe::new(Role::SystemGcBegin).walked())?;
+    planner.entry_from_outside(&system_gc, Probe::new(Role::SystemGcBegin).walked())?;
     planner.own_exits(&system_gc, Probe::new(Role::SystemGcEnd))
 }
 

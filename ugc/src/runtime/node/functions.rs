@@ -45,6 +45,30 @@ pub struct Callbacks<'a> {
 }
 
 impl Callbacks<'_> {
+    /// The two functions by which marking calls the callbacks, if the compiler has inlined these into
+    /// those. `None` if marking reaches these themselves, with `gc_type`.
+    pub fn copies_for_marking<'a>(
+        &self,
+        binary: &'a Binary,
+        gc_type: u64,
+    ) -> Result<Option<[Found<'a>; 2]>> {
+        let invoker =
+            |which| internal(binary, &format!("4Heap41InvokeIncrementalMarking{which}CallbacksEv"));
+        let (Ok(prologue), Ok(epilogue)) = (invoker("Prologue"), invoker("Epilogue")) else {
+            for callbacks in [&self.prologue, &self.epilogue] {
+                let is_marking = |caller: &Found| type_passed(caller, callbacks) == Some(gc_type);
+                callbacks.callers().that("starts marking", is_marking).between(1..=usize::MAX)?;
+            }
+            return Ok(None);
+        };
+        // By themselves they have no trace event.
+        match [&prologue, &epilogue].map(|it| it.uses(PHASE_EVENTS)) {
+            [false, false] => Ok(None),
+            [true, true] => Ok(Some([prologue, epilogue])),
+            _ => bail!("only one of their two ends is inlined"),
+        }
+    }
+
     /// The `GCType` that V8 passes to these two around weak callbacks, if the code shows it. This
     /// reads the whole symbol table, so a plain trace of a known release does not call it.
     pub fn weak_type(&self, binary: &Binary) -> Option<u64> {

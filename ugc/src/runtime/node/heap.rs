@@ -95,7 +95,7 @@ fn leads_to(pointer: &Value, value: &Value) -> bool {
         && value.loads.starts_with(&pointer.loads)
 }
 
-fn heap_in_isolate(binary: &Binary) -> Result<i32> {
+pub fn heap_in_isolate(binary: &Binary) -> Result<i32> {
     let members = locate::symbol(binary, STATISTICS)?.decode()?.members_called();
     members.first().copied().context("V8's statistics do not ask its heap")
 }

@@ -1,6 +1,7 @@
 //! Node. Most builds export or name the functions of V8 that [`super::v8`] pairs.
 
 mod advice;
+mod count;
 mod functions;
 mod heap;
 mod memory;
@@ -18,7 +19,7 @@ use super::{
 use crate::probe::Concurrency;
 use crate::{
     binary::Binary,
-    code::locate,
+    code::locate::{self, Found},
     probe::{Plan, Planner, Probe, Route, Tripwire, Value, Wants, Workers, argument, reuse},
     record::{Fact, Heap},
     tuning::Meanings,
@@ -52,6 +53,10 @@ impl Runtime for Node {
         let is_imitation = || bun::is_in(binary) || deno::is_in(binary);
         (binary.defines("node_module_register") && !is_imitation())
             || binary.has_usdt("node", "gc__start")
+    }
+
+    fn libraries(&self) -> &'static [&'static str] {
+        &["libnode"]
     }
 
     fn workers(&self) -> Option<Workers> {
@@ -142,17 +147,27 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
         planner.provides(&[Fact::External]);
     }
     planner.entry(&functions.collector, collector)?;
+    planner.own_count(|binary| count::own_count(binary, &functions.collector));
 
-    planner.optional_spans("incremental mark and weak callback pauses", |planner| {
+    let callbacks = planner.optional_spans("weak callback pauses", |planner| {
         let callbacks = reuse(&functions.callbacks)?;
         ensure!(
             major.is_some_and(|major| major <= LAST_KNOWN_V8)
                 || callbacks.weak_type(planner.binary) == Some(v8::weak_callbacks_type(major)),
             "its V8 numbers the types of callback in a way that ugc does not know"
         );
-        let probe = |role| Probe::edge(role).read(GC_TYPE, argument(1).int());
-        planner.entry(&callbacks.prologue, probe(Role::Prologue))?;
-        planner.entry(&callbacks.epilogue, probe(Role::Epilogue))
+        probe_callbacks(planner, [&callbacks.prologue, &callbacks.epilogue], argument(1).int())?;
+        Ok(callbacks)
+    });
+    planner.optional_spans("incremental mark pauses", |planner| {
+        let gc_type = v8::incremental_marking_type(major);
+        let callbacks = callbacks.context("they are timed by the same callbacks as weak ones")?;
+        match callbacks.copies_for_marking(planner.binary, gc_type)? {
+            Some(copies) => {
+                probe_callbacks(planner, copies.each_ref(), Value::constant(gc_type as i64))
+            }
+            None => Ok(()),
+        }
     });
     v8::probe_marking_steps(planner, &functions.marking_step);
     if planner.wants.facts {
@@ -173,6 +188,13 @@ fn calls(planner: &mut Planner<Role>, functions: &Functions, major: Option<u32>)
         }
     }
     Ok(functions.route)
+}
+
+fn probe_callbacks(planner: &mut Planner<Role>, both: [&Found; 2], gc_type: Value) -> Result<()> {
+    let mut both = both.into_iter().zip([Role::Prologue, Role::Epilogue]);
+    both.try_for_each(|(it, role)| {
+        planner.entry(it, Probe::edge(role).read(GC_TYPE, gc_type.clone()))
+    })
 }
 
 fn survival(planner: &mut Planner<Role>, sizes: &Sizes) -> Result<()> {

@@ -18,6 +18,7 @@ const BETWEEN_JOBS: &str = "call gc_disable(), and then gc_collect_cycles() betw
 pub const MEANINGS: Meanings = Meanings {
     memory: super::memory::MEMORY,
     works_alone_in_pauses: true,
+    stalls_are_work: true,
     diagnose,
     heap_limit_setting: Some("memory_limit"),
     to_collect_less: "Keep fewer objects alive, or call gc_disable() and then \

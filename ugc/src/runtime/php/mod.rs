@@ -4,7 +4,11 @@
 //! suspected, or when a destructor calls it during a collection, and it collects twice when
 //! destructors may have left more garbage. So a collection begins where the function increments
 //! `runs`, the counter that `gc_status()` reports.
+//!
+//! In a thread-safe build each thread has a heap and a collector of its own.
 
+mod counter;
+mod functions;
 mod meanings;
 mod memory;
 mod offsets;
@@ -12,25 +16,26 @@ mod opcache;
 mod settings;
 mod stack;
 
-use anyhow::{Result, bail, ensure};
+use std::mem;
 
-use self::offsets::{function_entry, gc_globals};
-use super::Runtime;
-use crate::tuning::Meanings;
-use crate::{
-    binary::{Binary, Symbol},
-    code::{arch::Addition, locate},
-    probe::{
-        Begun, Cause, Count, Field, Hit, Key, Label, Mark, Open, OpenSpans, PAUSE_AT_ATTACH,
-        Pairing, Plan, Planner, Probe, REFERENCE_COUNTING, Requests, Route, Span, Tripwire, Value,
-        Wants, Word,
-    },
-    record::{Fact, Facts},
+use anyhow::Result;
+
+use self::{
+    counter::RunCounter,
+    offsets::{function_entry, gc_globals},
 };
-
-const COLLECTOR: &str = "zend_gc_collect_cycles";
-/// This bounds the work that a hostile file can cause.
-const MAX_STATUS_GLOBALS: usize = 64;
+use super::Runtime;
+use crate::{
+    binary::Binary,
+    code::locate::{self, Found},
+    probe::{
+        Begun, Cause, Count, Field, Hit, Key, Label, Mark, Open, OpenSpans, OwnCount,
+        PAUSE_AT_ATTACH, Pairing, Plan, Planner, Probe, REFERENCE_COUNTING, Requests, Span,
+        Tripwire, Value, Wants, Word, reuse,
+    },
+    record::{Fact, Facts, Heap},
+    tuning::Meanings,
+};
 
 pub struct Php;
 
@@ -59,11 +64,19 @@ impl Runtime for Php {
     }
 
     fn recognises(&self, binary: &Binary) -> bool {
-        binary.defines(COLLECTOR)
+        functions::is_in(binary)
+    }
+
+    fn libraries(&self) -> &'static [&'static str] {
+        &["libphp"]
     }
 
     fn tripwire(&self, binary: &Binary) -> Result<Option<Tripwire>> {
         opcache::tripwire(binary)
+    }
+
+    fn heap_of(&self, tid: u32) -> Heap {
+        Heap::OfThread(tid)
     }
 
     fn meanings(&self) -> &'static Meanings {
@@ -71,14 +84,15 @@ impl Runtime for Php {
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
-        let collector = binary.symbol(COLLECTOR)?;
+        let (route, collector) = functions::collector(binary)?;
+        let counter = RunCounter::in_function(&collector);
         let mut planner = Planner::new(binary, wants);
         planner.provides(&[Fact::CollectedObjects]);
         planner.limit(REFERENCE_COUNTING);
         planner.limit(PAUSE_AT_ATTACH);
 
         planner.entry(&collector, Probe::edge(Role::Enter).anchored().walked())?;
-        if let Err(error) = planner.attempt(|planner| runs(planner, &collector)) {
+        if let Err(error) = planner.attempt(|planner| runs(planner, &collector, reuse(&counter)?)) {
             planner.blind_spot(format!(
                 "collections that free nothing are missed, and a rerun after destructors shares \
                  the row of its first run: {error:#}"
@@ -86,18 +100,23 @@ impl Runtime for Php {
             let exit = Probe::edge(Role::ReturnUncounted).read(COLLECTED, Value::RETURNED.int());
             planner.exits(&collector, exit)?;
         }
-        let bailout = binary.symbol("_zend_bailout");
+        let bailout = functions::bailout(binary);
         if bailout.and_then(|bailout| planner.entry(&bailout, Probe::edge(Role::Bailout))).is_err()
         {
             planner.limit("a collection that a fatal error in a destructor cuts short has no row");
         }
         let requests = planner.explicit(requests);
-        planner.config(settings::reader);
-        planner.heap_in_use(settings::usage);
+        let is_thread_safe = counter.as_ref().is_ok_and(|it| it.global.is_none());
+        if is_thread_safe {
+            planner.limit("a thread-safe build has its settings and its heap in each thread, where ugc does not read them");
+        } else {
+            planner.config(settings::reader);
+            planner.heap_in_use(settings::usage);
+        }
         planner.exhaustion_at_message("Allowed memory size exhausted", "Allowed memory size of %");
-        planner.stacks(|_| stack::walker(binary));
+        planner.stacks(|_| reuse(&counter).and_then(|_| stack::walker(binary, is_thread_safe)));
         let runs = Runs { requests };
-        Ok(planner.finish(Route::Symbols, version(binary), runs))
+        Ok(planner.finish(route, functions::version(binary), runs))
     }
 }
 
@@ -108,44 +127,18 @@ fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
     Ok(Requests::probed_in(planner.binary))
 }
 
-/// The version is the first thing that `phpinfo()` prints.
-fn version(binary: &Binary) -> Option<String> {
-    let prints_it = binary.symbol("php_print_info").ok()?.range();
-    let is_version = |text: &String| {
-        text.split('.').count() == 3 && text.starts_with(|c: char| c.is_ascii_digit())
-    };
-    locate::strings_in(binary, &prints_it).find(is_version)
-}
-
 /// Probes each increment of the counter `runs`, and the collector's exits.
-fn runs(planner: &mut Planner<Role>, collector: &Symbol) -> Result<()> {
-    let binary = planner.binary;
-    let additions = locate::decode(binary, &collector.range())?.additions();
-    let places = |wanted| additions.iter().filter(move |(_, addition)| *addition == wanted);
-
-    // Among the globals that `gc_status()` reads, `runs` is the one that the collector increments,
-    // and whose neighbour, `collected`, it adds to.
-    let mut counters = Vec::from_iter(locate::symbol(binary, "zend_gc_get_status")?.globals()?);
-    ensure!(
-        counters.len() <= MAX_STATUS_GLOBALS,
-        "zend_gc_get_status reads more variables than ugc expects"
-    );
-    counters.retain(|&counter| {
-        places(Addition::OneTo(counter)).next().is_some()
-            && places(Addition::SomeTo(counter.wrapping_add(gc_globals::COLLECTED as u64)))
-                .next()
-                .is_some()
-    });
-    let [runs] = counters[..] else {
-        bail!("cannot find its count of runs, which a thread-safe build keeps for each thread")
-    };
-
-    let collected = || Value::address(runs).load(gc_globals::COLLECTED).unsigned();
-    for &(address, _) in places(Addition::OneTo(runs)) {
-        let probe = Probe::edge(Role::Run).read(TOTAL_COLLECTED, collected());
-        planner.instruction(&format!("a run of {COLLECTOR}"), address, probe)?;
+fn runs(planner: &mut Planner<Role>, collector: &Found, counter: &RunCounter) -> Result<()> {
+    for (address, runs) in &counter.increments {
+        let collected = runs.clone().load(gc_globals::COLLECTED).unsigned();
+        let probe = Probe::edge(Role::Run).read(TOTAL_COLLECTED, collected);
+        planner.instruction(&format!("a run of {collector}"), *address, probe)?;
     }
-    planner.exits(collector, Probe::edge(Role::Return).read(TOTAL_COLLECTED, collected()))
+    planner.exits(collector, Probe::edge(Role::Return).read(COLLECTED, Value::RETURNED.int()))?;
+    if let Some(runs) = counter.global {
+        planner.own_count(|_| Ok(OwnCount::sum_of([Value::global(runs).unsigned()])));
+    }
+    Ok(())
 }
 
 #[derive(Clone, Default)]
@@ -158,7 +151,10 @@ struct Runs {
 struct Call {
     cause: Cause,
     is_running: bool,
-    collected_before: Option<u64>,
+    /// The thread's total as the current run began.
+    total_before: Option<u64>,
+    /// What the call has collected before its current run.
+    collected: Option<u64>,
 }
 
 impl Begun for Call {
@@ -176,14 +172,15 @@ impl Pairing for Runs {
             Role::Enter => {
                 let explicit = self.requests.answer(hit.thread(), spans);
                 let cause = Cause { backtrace: hit.backtrace.clone(), explicit };
-                let call = Call { cause, is_running: false, collected_before: None };
+                let call =
+                    Call { cause, is_running: false, total_before: None, collected: Some(0) };
                 return spans.begin_anchored(hit.call(), hit, call);
             }
             Role::Run => {
                 latest_call(hit, spans).and_then(|key| spans.get::<Call>(key)?.start_run(hit))
             }
             Role::Return => {
-                spans.end::<Call>(hit.call(), hit, "GC").and_then(|it| it.run_until(hit))
+                spans.end::<Call>(hit.call(), hit, "GC").and_then(|it| it.last_run(hit))
             }
             // Without the counter, a call that freed nothing may not have collected at all.
             Role::ReturnUncounted => (spans.end::<Call>(hit.call(), hit, "GC"))
@@ -208,19 +205,23 @@ fn latest_call(hit: &Hit, spans: &mut OpenSpans) -> Option<Key> {
 impl Open<Call> {
     /// Returns the call's first run, if this is its second.
     fn start_run(&mut self, hit: &Hit) -> Option<Span> {
-        let first = self.run_until(hit);
-        if first.is_some() {
-            self.begin = hit.mark;
+        let total = hit.get(TOTAL_COLLECTED);
+        let totals = mem::replace(&mut self.total_before, total).zip(total);
+        if !mem::replace(&mut self.is_running, true) {
+            return None;
         }
-        (self.is_running, self.collected_before) = (true, hit.get(TOTAL_COLLECTED));
-        first
-    }
-
-    fn run_until(&self, end: &Hit) -> Option<Span> {
-        let totals = self.collected_before.zip(end.get(TOTAL_COLLECTED));
         // The total has 32 bits, and a long-lived worker overflows it.
         let objects = totals.map(|(before, after)| (after.wrapping_sub(before) as u32).into());
-        self.is_running.then(|| self.collection(&end.mark, objects))
+        let first = self.collection(&hit.mark, objects);
+        self.collected = self.collected.zip(objects).map(|(earlier, more)| earlier + more);
+        self.begin = hit.mark;
+        Some(first)
+    }
+
+    /// The call returns what all its runs have collected.
+    fn last_run(&self, end: &Hit) -> Option<Span> {
+        let objects = || end.get(COLLECTED)?.checked_sub(self.collected?);
+        self.is_running.then(|| self.collection(&end.mark, objects()))
     }
 
     fn collection(&self, end: &Mark, objects: Option<u64>) -> Span {
@@ -243,7 +244,7 @@ mod tests {
         let hits = hits.iter().map(|&(role, time, stack_pointer, value)| {
             let hit = Hit { stack_pointer, ..hit(time, 1) };
             match role {
-                ReturnUncounted => (role, hit.with(COLLECTED, value)),
+                Return | ReturnUncounted => (role, hit.with(COLLECTED, value)),
                 _ => (role, hit.with(TOTAL_COLLECTED, value)),
             }
         });
@@ -255,13 +256,13 @@ mod tests {
     fn empty_and_nested_calls_are_no_runs_and_a_rerun_is_one() {
         let hits = [
             (Enter, 1, 900, 0),
-            (Return, 2, 900, 50),
+            (Return, 2, 900, 0),
             (Enter, 10, 900, 0),
             (Run, 11, 800, 50),
             (Enter, 12, 500, 0),
-            (Return, 13, 500, 50),
+            (Return, 13, 500, 0),
             (Run, 20, 800, 53),
-            (Return, 30, 900, 60),
+            (Return, 30, 900, 10),
         ];
         assert_eq!(runs(&hits), [(10, 20, 3), (20, 30, 7)]);
     }
@@ -275,7 +276,7 @@ mod tests {
             (Run, 11, 850, 0),
             (Return, 12, 950, 4),
             (Enter, 20, 900, 0),
-            (Return, 21, 900, 4),
+            (Return, 21, 900, 0),
         ];
         assert_eq!(runs(&hits), [(10, 12, 4)]);
     }
@@ -291,8 +292,13 @@ mod tests {
 
     #[test]
     fn the_total_may_overflow() {
-        let hits = [(Enter, 1, 900, 0), (Run, 2, 800, u32::MAX.into()), (Return, 3, 900, 4)];
-        assert_eq!(runs(&hits), [(1, 3, 5)]);
+        let hits = [
+            (Enter, 1, 900, 0),
+            (Run, 2, 800, u32::MAX.into()),
+            (Run, 3, 800, 4),
+            (Return, 4, 900, 6),
+        ];
+        assert_eq!(runs(&hits), [(1, 3, 5), (3, 4, 1)]);
     }
 
     #[test]

@@ -42,8 +42,22 @@ pub mod function_entry {
     pub const HANDLER: i64 = 8;
 }
 
-/// `zend_gc_globals`, in `Zend/zend_gc.c`, counted from `gc_runs`.
+/// `zend_ini_entry_def`, the definition of a setting, in `Zend/zend_ini.h`. It starts with its name.
+pub mod ini_definition {
+    pub const ON_MODIFY: i64 = 8;
+}
+
+/// `tsrm_tls_entry`, which a thread-safe build has for each thread, in `TSRM/TSRM.c`. That thread's
+/// globals follow it.
+pub mod thread_entry {
+    pub const THREAD_ID: u32 = 16;
+}
+
+/// `zend_gc_globals`, in `Zend/zend_gc.c`.
 pub mod gc_globals {
+    /// From 7.3 on.
+    pub const RUNS: i64 = 0x20;
+    /// Counted from `gc_runs`.
     pub const COLLECTED: i32 = 4;
     /// From 7.3 on, and counted from `gc_enabled`.
     pub const THRESHOLD_FROM_ENABLED: u64 = 12;

@@ -1,9 +1,12 @@
 //! Reads whether the collector is on, its threshold, `memory_limit`, and what counts against that.
-//! An exported function reveals each. A thread-safe build keeps them for each thread, and gives none.
+//! An exported function reveals each.
 
 use anyhow::{Context, Result, ensure};
 
-use super::offsets::{gc_globals, mm_heap};
+use super::{
+    functions,
+    offsets::{gc_globals, mm_heap},
+};
 use crate::{
     binary::Binary,
     code::locate::{self, Found},
@@ -17,7 +20,7 @@ const NO_LIMIT: u64 = i64::MAX as u64;
 
 pub fn reader(binary: &Binary) -> Result<impl Fn(&Memory) -> Option<Config> + use<>> {
     let symbol = |name| locate::symbol(binary, name);
-    let started = Value::global(symbol("php_get_module_initialized")?.global()?).byte();
+    let started = Value::global(functions::started_flag(binary)?).byte();
     let flag = symbol("gc_enabled")?.global()?;
     let enabled = Value::global(flag).byte();
 

@@ -4,11 +4,14 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 
-use super::offsets::{class_entry, execute_data, function, op, string};
+use super::{
+    functions,
+    offsets::{class_entry, execute_data, function, op, string, thread_entry},
+};
 use crate::{
     binary::Binary,
-    code::locate,
-    probe::stack::{Author, Part, Parts, Symbolizer, Var, Walk, Walker, dump::field},
+    code::locate::{self, Found},
+    probe::stack::{Author, Part, Parts, Symbolizer, Var, Walk, Walker, dump::field, thread},
     record::Frame,
 };
 
@@ -20,10 +23,22 @@ const TOP_LEVEL: &str = "{main}";
 
 struct PhpSymbolizer;
 
-pub fn walker(binary: &Binary) -> Result<Walker> {
-    let (top_frame, file) = varying_offsets(binary)?;
+pub fn walker(binary: &Binary, is_thread_safe: bool) -> Result<Walker> {
+    /// Where `filename` may lie in a `zend_op_array`.
+    const FILENAME: Range<u64> = 64..256;
+    // This accessor leads through both offsets that change between releases, and checks the others.
+    let accessor = functions::executed_filename(binary)?;
+    let read = accessor.decode()?.offsets_read();
+    ensure!(
+        [execute_data::FUNC, execute_data::PREV_EXECUTE_DATA]
+            .iter()
+            .all(|&it| read.contains(&it.into())),
+        "its frames are not as ugc expects"
+    );
+    let file =
+        only_in(&read, FILENAME).with_context(|| format!("{accessor} reads no one file"))? as u32;
     let mut walk = Walk::new(locate::abi(binary));
-    let next = walk.global(top_frame);
+    let next = top_frame(&mut walk, binary, &accessor, is_thread_safe)?;
     let [last_class, last_file] = [(); 2].map(|()| walk.var(0));
     let program = walk.each_frame(|walk| {
         walk.finish_if(next.equals(0));
@@ -70,34 +85,43 @@ pub fn walker(binary: &Binary) -> Result<Walker> {
     Ok(Walker::new(program, PhpSymbolizer))
 }
 
-/// The address of `EG(current_execute_data)`, and the offset of a function's file. The accessor of
-/// the running file's name goes through both, and checks the fixed offsets on its way.
-fn varying_offsets(binary: &Binary) -> Result<(u64, u32)> {
-    /// Where `filename` may lie in a `zend_op_array`, and `current_execute_data` in the globals.
-    const FILENAME: Range<u64> = 64..256;
+/// Reads `EG(current_execute_data)`. The only other field of those globals that `accessor` reads, a
+/// name that overrides the file's, lies far behind it.
+fn top_frame(
+    walk: &mut Walk,
+    binary: &Binary,
+    accessor: &Found,
+    is_thread_safe: bool,
+) -> Result<Var> {
     const CURRENT_EXECUTE_DATA: Range<u64> = 256..1024;
-    let globals = binary.symbol("executor_globals");
-    let globals = globals.ok().context("ugc cannot find the frames of a thread-safe build")?;
-    let accessor = locate::symbol(binary, "zend_get_executed_filename_ex")?;
-    let offsets = accessor.decode()?.offsets_read();
-    let is_read = |offset: u32| offsets.contains(&offset.into());
-    let only = |what: &str, mut candidates: Vec<u64>| {
-        candidates.dedup();
-        ensure!(candidates.len() == 1, "{accessor} does not show where {what} is");
-        Ok(candidates[0])
-    };
-    ensure!(
-        is_read(execute_data::FUNC) && is_read(execute_data::PREV_EXECUTE_DATA),
-        "its frames are not as ugc expects"
-    );
-    let file =
-        only("the file", offsets.iter().copied().filter(|it| FILENAME.contains(it)).collect())?;
-    // The compiler may reach the field by its own address, or by its offset in `executor_globals`.
-    // The only other field of that structure that the accessor reads, a name that overrides the
-    // file's, lies beyond this range.
-    let fields = offsets.iter().map(|it| it.checked_sub(globals.address).unwrap_or(*it));
-    let frame = only("the frame", fields.filter(|it| CURRENT_EXECUTE_DATA.contains(it)).collect())?;
-    Ok((globals.address.wrapping_add(frame), file as u32))
+    let (read, globals) = (accessor.decode()?.offsets_read(), accessor.globals()?);
+    let lowest = read.iter().filter(|it| globals.contains(it)).min();
+    if let Some(&frame) = lowest.filter(|_| !is_thread_safe) {
+        return Ok(walk.global(frame));
+    }
+    let unknown = || format!("{accessor} does not show where the frame is");
+    let field = only_in(&read, CURRENT_EXECUTE_DATA).with_context(unknown)?;
+    // A library reaches its exported variables through the GOT.
+    let name = if is_thread_safe { "executor_globals_offset" } else { "executor_globals" };
+    let exported = binary.symbol(name).ok().map(|symbol| symbol.address);
+    let variable = exported.or(globals.first().copied()).with_context(unknown)?;
+    if !is_thread_safe {
+        return Ok(walk.global(variable.wrapping_add(field)));
+    }
+    let own = thread::own(walk, binary)?;
+    let entry = thread::local(walk, binary, |walk, entry| {
+        let id = walk.word(entry + thread_entry::THREAD_ID);
+        walk.require(id.equals(own.clone()));
+    })?;
+    let offset = walk.global(variable);
+    Ok(walk.word(entry + offset + field))
+}
+
+/// The one of `offsets` that lies in `range`.
+fn only_in(offsets: &[u64], range: Range<u64>) -> Option<u64> {
+    let mut inside = offsets.iter().copied().filter(|it| range.contains(it));
+    let first = inside.next()?;
+    inside.all(|other| other == first).then_some(first)
 }
 
 fn copy_string(walk: &mut Walk, part: Part, string: Var) {

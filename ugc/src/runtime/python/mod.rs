@@ -1,10 +1,10 @@
 //! CPython. All its collections go through one function, with a USDT probe near each end.
 
 mod advice;
-mod collecting;
 mod collector;
 mod debug_offsets;
 mod figures;
+mod main_interpreter;
 mod meanings;
 mod memory;
 mod pairing;
@@ -16,7 +16,10 @@ mod threshold;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::{debug_offsets::is_free_threaded, pairing::Collections, probes::*, state::GcState};
+use self::{
+    debug_offsets::is_free_threaded, main_interpreter::MainInterpreter, pairing::Collections,
+    probes::*, state::GcState,
+};
 use super::Runtime;
 use crate::{
     binary::{Binary, Symbol},
@@ -43,6 +46,10 @@ impl Runtime for Python {
         binary.defines("PyGC_Collect") || binary.has_usdt("python", "gc__start")
     }
 
+    fn libraries(&self) -> &'static [&'static str] {
+        &["libpython"]
+    }
+
     fn meanings(&self) -> &'static Meanings {
         &meanings::MEANINGS
     }
@@ -53,7 +60,10 @@ impl Runtime for Python {
         let mut planner = Planner::new(binary, wants);
         planner.provides(&[Fact::CollectedObjects]);
         planner.limit(REFERENCE_COUNTING);
-        planner.pause_flag(release.and_then(|release| collecting::flag(binary, release).ok()));
+        let main = release.context("its version is unknown");
+        let main = main.and_then(|release| MainInterpreter::locate(binary, release));
+        planner.pause_flag(main.as_ref().ok().map(MainInterpreter::pause_flag));
+        planner.own_count(|_| Ok(main?.own_count()));
 
         // The USDT probes give no reason, and the first releases of 3.14 never fire them.
         let prefers_calls = release.is_some_and(|r| r >= (3, 14) || (r == (3, 13) && wants.facts));
@@ -88,7 +98,7 @@ fn requests(planner: &mut Planner<Role>) -> Result<Requests> {
     let in_module = in_module.one()?.named("gc.collect");
     let in_c_api = locate::symbol(binary, "PyGC_Collect")?;
     planner.entry(&in_module, Probe::new(Role::Asked))?;
-    planner.entry(&in_c_api, Requests::from_outside(Probe::new(Role::Asked)))?;
+    planner.entry_from_outside(&in_c_api, Requests::from_outside(Probe::new(Role::Asked)))?;
     // `PyGC_Collect` may end with a tail call of the collector. The request must stay open then, so
     // only its real returns get a probe.
     let returns = in_c_api.own_exits()?.into_iter().filter(|exit| exit.has_result);

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     binary::Binary,
     code::locate,
-    probe::{Probe, Value},
+    probe::{Memory, Probe, Value},
 };
 
 /// These mirror `_gc_runtime_state`, in `Include/internal/pycore_interp_structs.h`, or in 3.13
@@ -20,22 +20,59 @@ const MAX_ENABLED_OFFSET: u64 = 16;
 /// From 3.15: `generation_stats` and `frame`, counted from `collecting`.
 const STATS_POINTER: i32 = -8;
 const FRAME: u64 = 8;
+/// `GC_YOUNG_STATS_SIZE`, and `GC_OLD_STATS_SIZE` for each of the two older generations.
+const RECORDS: [i32; 3] = [11, 3, 3];
+/// Each of those has the total so far, after two times.
+const COLLECTIONS_IN_RECORD: i32 = 16;
 
 /// The offsets that lead from a thread's state to its interpreter's `collecting` flag.
 pub struct GcState {
     interpreter: i32,
     pub collecting: i32,
-    statistics: Statistics,
+    pub statistics: Statistics,
     pub has_gil: bool,
 }
 
-enum Statistics {
+pub enum Statistics {
     /// Three structures, one for each generation, lie just before the flag. Each starts with its
     /// count.
     Inline,
     /// From 3.15, the word before the flag points to a ring of records for each generation. A ring
     /// is followed by the position of its latest record, which is at these offsets.
-    Rings([i32; 3]),
+    Rings { positions: [i32; 3], record_bytes: i32 },
+}
+
+impl Statistics {
+    /// For each generation, a number that changes whenever it is collected. `field` gives the word at
+    /// an offset from the flag.
+    fn counts(&self, field: impl Fn(i32) -> Value) -> [Value; 3] {
+        match self {
+            Self::Inline => {
+                [0, 1, 2].map(|n| field(n * GENERATION_STATS_BYTES - INLINE_BYTES as i32))
+            }
+            Self::Rings { positions, .. } => {
+                positions.map(|at| field(STATS_POINTER).load(at).byte())
+            }
+        }
+    }
+
+    /// How many collections there have been.
+    pub fn collections(&self, memory: &Memory, field: impl Fn(i32) -> Value) -> Option<u64> {
+        (0..).zip(self.counts(&field)).try_fold(0, |sum: u64, (generation, count)| {
+            let count = memory.get(&count)?;
+            let Self::Rings { positions, record_bytes } = self else {
+                return sum.checked_add(count);
+            };
+            // The position moves on before its record is filled in, so the one before may be later.
+            let (end, records) = (positions[generation], RECORDS[generation]);
+            let total_in = |back: i32| {
+                let record =
+                    end - (records - (count as i32 - back).rem_euclid(records)) * record_bytes;
+                memory.get(&field(STATS_POINTER).load(record + COLLECTIONS_IN_RECORD))
+            };
+            sum.checked_add(total_in(0)?.max(total_in(1)?))
+        })
+    }
 }
 
 impl GcState {
@@ -65,14 +102,7 @@ impl GcState {
     pub fn read(&self, probe: Probe<Role>, thread: Value) -> Probe<Role> {
         let field =
             |offset: i32| thread.clone().load(self.interpreter).load(self.collecting + offset);
-        let counts = match self.statistics {
-            Statistics::Inline => {
-                [0, 1, 2].map(|n| field(n * GENERATION_STATS_BYTES - INLINE_BYTES as i32))
-            }
-            Statistics::Rings(positions) => {
-                positions.map(|at| field(STATS_POINTER).load(at).byte())
-            }
-        };
+        let counts = self.statistics.counts(field);
         let probe = probe.read(IS_COLLECTING, field(0).int());
         COUNTS.into_iter().zip(counts).fold(probe, |probe, (count, value)| probe.read(count, value))
     }
@@ -82,8 +112,6 @@ impl GcState {
 /// the offset of the `collecting` flag, that of `frame` (the word after the flag), the size of the
 /// statistics, and the offset of the pointer to them (the word before the flag).
 fn with_rings(table: &DebugOffsets) -> Result<(u64, u64, Statistics)> {
-    /// `GC_YOUNG_STATS_SIZE`, and `GC_OLD_STATS_SIZE` for each of the two older generations.
-    const RECORDS: [i32; 3] = [11, 3, 3];
     let mut groups = table.array_windows().filter(|&&[size, flag, frame, _, statistics]| {
         (INLINE_BYTES..size).contains(&flag)
             && [statistics, frame]
@@ -98,7 +126,8 @@ fn with_rings(table: &DebugOffsets) -> Result<(u64, u64, Statistics)> {
         in_records < 1 << 16 && in_records % (8 * count) == 0,
         "it keeps its statistics in a way that ugc does not know"
     );
-    let [young, middle, old] = RECORDS.map(|records| records * (in_records / count) as i32);
+    let record_bytes = (in_records / count) as i32;
+    let [young, middle, old] = RECORDS.map(|records| records * record_bytes);
     let positions = [young, young + 8 + middle, young + 8 + middle + 8 + old];
-    Ok((size, flag, Statistics::Rings(positions)))
+    Ok((size, flag, Statistics::Rings { positions, record_bytes }))
 }

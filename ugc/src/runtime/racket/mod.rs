@@ -46,6 +46,10 @@ impl Runtime for Racket {
         binary.defines("racket_boot")
     }
 
+    fn libraries(&self) -> &'static [&'static str] {
+        &["libracket"]
+    }
+
     /// The threads of the stopped places each sweep what they allocated.
     fn workers(&self) -> Option<Workers> {
         Some(Workers::ANY)

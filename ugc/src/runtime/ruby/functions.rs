@@ -35,6 +35,14 @@ impl<'a> Functions<'a> {
         Ok(Self { pausers: [start?, resume?, rest?].concat(), sweep: clones(binary, "gc_sweep") })
     }
 
+    /// Fails if a pause can also begin in a caller into which one of them was inlined. Every such
+    /// place has the assertion, and so has the function that runs the last finalizers.
+    pub fn check_complete(&self, binary: &Binary) -> Result<()> {
+        let others = locate::users_of(binary, ASSERTION);
+        let others = others.that("has no probe", |it| !it.is_among(&self.pausers));
+        others.between(0..=1).map(drop)
+    }
+
     /// Finds them in a stripped build. Four functions have the assertion: the three that
     /// [`Self::named`] finds, and the one that runs the last finalizers. A fifth would be a kind of
     /// pause that ugc misses, so it fails the search.

@@ -5,6 +5,7 @@ mod functions;
 mod marking;
 mod meanings;
 mod memory;
+mod modular;
 mod objspace;
 mod offsets;
 mod pairing;
@@ -13,7 +14,7 @@ mod settings;
 mod size_pools;
 mod stack;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow, ensure};
 
 use self::{
     functions::{Functions, GC_START_STRING, Pausers},
@@ -29,7 +30,10 @@ use crate::{
         arch::{FlagBit, FlagChange},
         locate::{self, Found, strings::major_minor},
     },
-    probe::{Plan, Planner, Probe, Route, Value, Wants, reuse, stripped_build},
+    probe::{
+        Base, OwnCount, Plan, Planner, Probe, Route, Value, Wants, argument, reuse, stripped_build,
+        unknown_build,
+    },
     record::Fact,
     tuning::Meanings,
 };
@@ -54,6 +58,8 @@ struct State {
     marked_slots: Option<Value>,
     /// With the address of the collector's state.
     size_pools: Option<(Layout, Value)>,
+    /// Whether stacks are taken at [`Role::Roots`], and not as a cycle starts.
+    walks_at_roots: bool,
 }
 
 impl State {
@@ -77,6 +83,7 @@ impl State {
             malloc_increase: wanted.and_then(Objspace::malloc_increase),
             marked_slots: wanted.and_then(Objspace::marked_slots),
             size_pools: wanted.and_then(Objspace::size_pools),
+            walks_at_roots: modular::can_load_one(planner.binary),
         }
     }
 
@@ -107,15 +114,24 @@ impl State {
     }
 
     fn probe(&self, role: Role) -> Probe<Role> {
-        let probe =
-            if role.may_start_cycle() { Probe::edge(role).walked() } else { Probe::edge(role) }
-                .read(CYCLE, self.cycle.clone())
-                .read(FLAGS, self.flags.clone());
+        // A library gets the state as an argument, which is long gone when the call returns.
+        let at_role = |value: &Option<Value>| match (role, value.clone()?) {
+            (Role::Return, value) if value.base == Base::Argument(0) => {
+                Some(Value { base: Base::Kept, ..value })
+            }
+            (_, value) => Some(value),
+        };
+        let is_walked = role.may_start_cycle() && !self.walks_at_roots;
+        let probe = if is_walked { Probe::edge(role).walked() } else { Probe::edge(role) }
+            .read(CYCLE, at_role(&self.cycle))
+            .read(FLAGS, at_role(&self.flags));
         // Each value takes several reads, and a pause's facts are taken where it ends.
         if matches!(role, Role::Enter | Role::Resume | Role::Begin(Stage::Mark)) {
             return probe;
         }
-        probe.read(LATEST_INFO, self.latest_info.clone()).read(MORE_FLAGS, self.more_flags.clone())
+        probe
+            .read(LATEST_INFO, at_role(&self.latest_info))
+            .read(MORE_FLAGS, at_role(&self.more_flags))
     }
 }
 
@@ -125,7 +141,15 @@ impl Runtime for Ruby {
     }
 
     fn recognises(&self, binary: &Binary) -> bool {
-        binary.defines("rb_gc_count") || has_usdt(binary)
+        binary.defines("rb_gc_count") || has_usdt(binary) || modular::is_library(binary)
+    }
+
+    fn libraries(&self) -> &'static [&'static str] {
+        &["libruby"]
+    }
+
+    fn collector_variables(&self) -> &'static [&'static str] {
+        &["RUBY_GC_LIBRARY"]
     }
 
     fn meanings(&self) -> &'static Meanings {
@@ -133,11 +157,19 @@ impl Runtime for Ruby {
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {
+        let mut planner = Planner::new(binary, wants);
+        if modular::is_library(binary) {
+            let route = library(&mut planner).map_err(unknown_build)?;
+            return Ok(planner.finish(route, None, Pauses::default()));
+        }
         let version =
             binary.symbol("ruby_version").ok().and_then(|symbol| binary.literal_at(symbol.address));
         let release = version.as_deref().and_then(major_minor);
-        let mut planner = Planner::new(binary, wants);
-        let objspace = Objspace::locate(binary, release);
+        let is_modular = modular::can_load_one(binary);
+        let objspace = match is_modular {
+            true => modular::objspace_pointer(binary).and_then(|it| Objspace::modular(binary, it)),
+            false => Objspace::locate(binary, release),
+        };
         let state = State::find(&mut planner, &objspace);
         let during_gc = || reuse(&objspace)?.during_gc();
         // The steps of incremental marking fire no USDT probe, so those probes come last.
@@ -150,7 +182,10 @@ impl Runtime for Ruby {
                 .attempt(|planner| by_flag(planner, &state, during_gc()?))
                 .or_else(|error| usdt_instead(&mut planner, &state, error).map_err(too_old)),
             _ => planner
-                .attempt(|planner| reuse(&objspace).and_then(|_| by_calls(planner, &state)))
+                .attempt(|planner| by_calls(planner, &state, reuse(&objspace)?))
+                .or_else(|error| {
+                    planner.attempt(|it| by_flag(it, &state, during_gc()?)).or(Err(error))
+                })
                 .or_else(|error| usdt_instead(&mut planner, &state, error)),
         }?;
         let raise = binary.symbol("rb_memerror");
@@ -165,21 +200,51 @@ impl Runtime for Ruby {
                 "a pause's time outside marking and sweeping, as in stopping Ractors, is not shown",
             );
         }
-        planner.stacks(|_| stack::walker(binary, release, state.flags.clone()));
+        planner.stacks(|planner| {
+            if is_modular {
+                let roots = binary.symbol("rb_gc_mark_roots")?;
+                planner.entry(&roots, Probe::new(Role::Roots).walked())?;
+            }
+            stack::walker(binary, release, state.flags.clone().filter(|_| !is_modular))
+        });
+        planner.own_count(|binary| {
+            let count = reuse(&objspace)?.count();
+            let count = OwnCount::new(modular::while_built_in(binary, move |it| it.get(&count))?);
+            Ok(count.of_pauses(|pause| pause.name == pairing::MARK))
+        });
         planner.config(|binary| settings::reader(binary, reuse(&objspace)?));
-        planner.pause_flag(objspace.ok().and_then(|objspace| objspace.pause_flag()));
+        planner.pause_flag(objspace.ok().filter(|_| !is_modular).and_then(|it| it.pause_flag()));
         let size_pools = state.size_pools.map(|(layout, _)| SizePools::new(layout));
         Ok(planner.finish(route, version, Pauses::new(size_pools)))
     }
 }
 
-fn by_calls(planner: &mut Planner<Role>, state: &State) -> Result<Route> {
+/// Plans a collector that Ruby loads from a library.
+fn library(planner: &mut Planner<Role>) -> Result<Route> {
+    let objspace = Objspace::modular(planner.binary, argument(0));
+    let state = State::find(planner, &objspace);
+    let route = by_calls(planner, &state, reuse(&objspace)?)?;
+    planner.config(|binary| settings::reader(binary, reuse(&objspace)?));
+    planner.serve_main_file();
+    Ok(route)
+}
+
+fn by_calls(planner: &mut Planner<Role>, state: &State, objspace: &Objspace) -> Result<Route> {
     let (route, functions) = match Functions::named(planner.binary) {
         Ok(functions) => (Route::Symbols, functions),
         Err(_) => (Route::Code, Functions::unnamed(planner.binary).map_err(stripped_build)?),
     };
+    if route == Route::Symbols {
+        functions.check_complete(planner.binary)?;
+    }
+    for function in functions.pausers.iter().chain(functions.sweep.iter().flatten()) {
+        ensure!(objspace.is_known_in(function), "{function} takes other arguments");
+    }
     for function in &functions.pausers {
-        let entry = state.entry(planner, function);
+        let mut entry = state.entry(planner, function);
+        if modular::is_library(planner.binary) {
+            entry = entry.keeping(argument(0));
+        }
         planner.call(function, entry, state.probe(Role::Return))?;
     }
     probe_sweep(planner, state, functions.sweep).map(|()| route)

@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     binary::{Binary, Machine},
-    code::{arch::FlagBit, locate},
+    code::{
+        arch::{Code, FlagBit, Load},
+        locate,
+    },
     probe::{PauseFlag, RaisedIf, Value, argument},
 };
 
@@ -38,9 +41,20 @@ const FULL_MARK_BEFORE_FLAGS: i32 = 4;
 /// The releases whose first fields are known, on x86-64.
 const WITH_KNOWN_START: RangeInclusive<(u32, u32)> = (2, 7)..=(4, 0);
 
+const DURING_GC_GETTER: &str = "rb_during_gc";
+
+fn last_load(binary: &Binary, accessor: &str) -> Result<Load> {
+    let load = locate::symbol(binary, accessor)?.decode()?.loads().pop();
+    load.with_context(|| format!("{accessor} reads no field"))
+}
+
 pub struct Objspace<'a> {
     binary: &'a Binary,
+    /// `None` if its layout must be confirmed by the code.
     release: Option<(u32, u32)>,
+    /// The accessor of `during_gc`, and the function that has `latest_gc_info` put into words.
+    getter: &'static str,
+    describer: &'static str,
     pointer: Value,
     flags: i32,
     count: i32,
@@ -48,28 +62,45 @@ pub struct Objspace<'a> {
 
 impl<'a> Objspace<'a> {
     pub fn locate(binary: &'a Binary, release: Option<(u32, u32)>) -> Result<Self> {
-        let last_load = |name| {
-            let load = locate::symbol(binary, name)?.decode()?.loads().pop();
-            load.with_context(|| format!("{name} reads no field"))
-        };
-        let (flags, count) = (last_load("rb_during_gc")?, last_load("rb_gc_count")?);
+        let (flags, count) =
+            (last_load(binary, DURING_GC_GETTER)?, last_load(binary, "rb_gc_count")?);
         let pointer =
             flags.structure.context("rb_during_gc does not read the collector's state itself")?;
         ensure!(
             count.structure.is_none_or(|other| other == pointer),
             "rb_gc_count reads another structure"
         );
+        let (getter, describer) = (DURING_GC_GETTER, "rb_gc_latest_gc_info");
+        let (flags, count) = (flags.offset, count.offset);
+        Self { binary, release, getter, describer, pointer, flags, count }.checked()
+    }
+
+    /// The state of a modular collector, which `pointer` leads to. Its accessors take that as their
+    /// argument. It may have been compiled apart from Ruby, so no release says how it is laid out.
+    pub fn modular(binary: &'a Binary, pointer: Value) -> Result<Self> {
+        let (getter, describer) = ("rb_gc_impl_during_gc_p", "rb_gc_impl_latest_gc_info");
+        let (flags, count) =
+            (last_load(binary, getter)?, last_load(binary, "rb_gc_impl_gc_count")?);
         ensure!(
-            (0..count.offset.saturating_sub(INFO_BEFORE_COUNT)).contains(&flags.offset),
+            [&flags, &count].iter().all(|load| load.structure == Some(argument(0))),
+            "it is not Ruby's default collector"
+        );
+        let (flags, count) = (flags.offset, count.offset);
+        Self { binary, release: None, getter, describer, pointer, flags, count }.checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        ensure!(
+            (0..self.count.saturating_sub(INFO_BEFORE_COUNT)).contains(&self.flags),
             "the collector's state has an unknown layout"
         );
         // Every probe reads this state. A chain of pointers that is too long for a probe must fail
         // here, where that loses only the facts, and not later, where it would fail the whole plan.
         ensure!(
-            pointer.loads.len() < MAX_LOADS,
+            self.pointer.loads.len() < MAX_LOADS,
             "the collector's state is behind too many pointers"
         );
-        Ok(Self { binary, release, pointer, flags: flags.offset, count: count.offset })
+        Ok(self)
     }
 
     fn is_known(&self) -> bool {
@@ -87,6 +118,12 @@ impl<'a> Objspace<'a> {
 
     pub fn flags(&self) -> Value {
         self.field(self.flags).byte()
+    }
+
+    /// Whether `function` is known to have the state where a probe at its entry would read it.
+    pub fn is_known_in(&self, function: &locate::Found) -> bool {
+        let reads_flags = |code: Code| code.loaded_values().contains(&self.field(self.flags));
+        self.pointer != argument(0) || function.decode().is_ok_and(reads_flags)
     }
 
     /// The release, if its first fields are known.
@@ -122,9 +159,9 @@ impl<'a> Objspace<'a> {
 
     pub fn during_gc(&self) -> Result<FlagBit> {
         let is_confirmed = self.is_known()
-            || locate::symbol(self.binary, "rb_during_gc")?.decode()?.extracted_bit()
+            || locate::symbol(self.binary, self.getter)?.decode()?.extracted_bit()
                 == Some(DURING_GC);
-        ensure!(is_confirmed, "rb_during_gc reads another flag than ugc expects");
+        ensure!(is_confirmed, "{} reads another flag than ugc expects", self.getter);
         Ok(FlagBit { offset: self.flags.try_into()?, mask: DURING_GC })
     }
 
@@ -159,7 +196,7 @@ impl<'a> Objspace<'a> {
                 .chain(&TRIGGERED_BY)
                 .all(|(_, word)| strings.iter().any(|it| it == word))
         };
-        let callees = locate::symbol(self.binary, "rb_gc_latest_gc_info")?.callees();
+        let callees = locate::symbol(self.binary, self.describer)?.callees();
         let decoder = callees.that("names the known reasons", has_the_words).one()?;
         let loads = decoder.named("gc_info_decode").decode()?.loads();
         let first = loads.iter().find(|load| load.structure == Some(argument(0)));

@@ -8,6 +8,9 @@ use crate::{
     record::Kind,
 };
 
+/// The name of a pause that marks.
+pub const MARK: &str = "mark";
+
 /// The stage that the cycle is in at a hit; `None` between cycles.
 fn stage_at(hit: &Hit) -> Option<Stage> {
     match hit.get(FLAGS)? & STAGE_BITS {
@@ -26,7 +29,7 @@ impl Stage {
     }
 
     fn pause(self, begin: &Mark, end: &Hit) -> Span {
-        let name = if self == Self::Mark { "mark" } else { "sweep" };
+        let name = if self == Self::Mark { MARK } else { "sweep" };
         with_facts(begin.pause_until(&end.mark, name, self.description()), end)
     }
 }
@@ -101,6 +104,10 @@ impl Pairing for Pauses {
             Role::OutOfMemory if is_open(Stage::Mark) || is_open(Stage::Sweep) => {
                 self.call = None;
                 self.close(role, hit, spans);
+            }
+            // An incremental cycle marks them again at its end.
+            Role::Roots => {
+                self.cause.backtrace = self.cause.backtrace.take().or(hit.backtrace.clone())
             }
             Role::End(_) | Role::Sweep | Role::OutOfMemory => {}
             Role::Enter => {

@@ -38,12 +38,14 @@ pub enum Role {
     /// Inside such a function, marking is over and sweeping starts.
     Sweep,
     Return,
+    /// A modular collector asks Ruby to mark the roots. This probe only takes the cycle's stack.
+    Roots,
     /// Ruby is out of memory, and raises an error. That leaves any pause by a `longjmp`.
     OutOfMemory,
 }
 
 impl Role {
-    /// Only these probes take a stack, which all the cycle's pauses then share.
+    /// These probes take a stack, which all the cycle's pauses then share.
     pub fn may_start_cycle(self) -> bool {
         matches!(self, Self::Begin(Stage::Mark) | Self::Enter)
     }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, ensure};
 
 use super::{
+    modular,
     objspace::{DONT_GC, Objspace},
     size_pools::POOLS,
 };
@@ -44,14 +45,12 @@ pub fn reader(
 ) -> Result<impl Fn(&Memory) -> Option<Config> + use<>> {
     ensure!(binary.machine() != Machine::I386, "its sizes have 32 bits");
     let variables = variables(binary)?;
-    // Ruby sets up its load path just after it has read the variables.
-    let mut paths = locate::symbol(binary, "ruby_init_loadpath")?.decode()?.stored_globals();
-    paths.retain(|&(at, bytes)| bytes == 8 && binary.section_around(at) == Some(".bss"));
-    let path = Value::global(paths.first().context("nothing shows that it has started")?.0);
+    // A library cannot tell, but Ruby loads it only just before it reads the variables.
+    let started = if modular::is_library(binary) { Value::constant(1) } else { load_path(binary)? };
     let (flags, allows_majors) = (objspace.known_flags(), objspace.allows_majors());
 
-    Ok(move |memory: &Memory| {
-        memory.get(&path).filter(|&path| path != 0)?;
+    modular::while_built_in(binary, move |memory: &Memory| {
+        memory.get(&started).filter(|&word| word != 0)?;
         let mut config = Config::default();
         for (name, &address) in &variables {
             config.set(name.clone(), setting(name, memory.get(&Value::global(address))?));
@@ -61,6 +60,13 @@ pub fn reader(
         config.set(ALLOW_FULL_MARK, get(&allows_majors).map(|byte| byte != 0));
         Some(config)
     })
+}
+
+/// Ruby sets this up just after it has read the variables.
+fn load_path(binary: &Binary) -> Result<Value> {
+    let mut paths = locate::symbol(binary, "ruby_init_loadpath")?.decode()?.stored_globals();
+    paths.retain(|&(at, bytes)| bytes == 8 && binary.section_around(at) == Some(".bss"));
+    Ok(Value::global(paths.first().context("nothing shows that it has started")?.0))
 }
 
 /// A value is a `size_t` or a `double`. JSON has no infinity, which Ruby accepts.
@@ -87,10 +93,7 @@ fn variables(binary: &Binary) -> Result<BTreeMap<String, u64>> {
 }
 
 fn named_arguments(binary: &Binary, function: &Found) -> Result<BTreeMap<String, u64>> {
-    let address = |argument: Option<Value>| {
-        let address = argument.as_ref()?.displacement as u64;
-        (argument? == Value::address(address)).then_some(address)
-    };
+    let address = |argument: Option<Value>| argument?.as_address();
     let variable = |(name, value)| {
         let name = binary.literal_at(address(name)?).filter(|it| it.starts_with("RUBY_GC_"))?;
         Some((name, address(value).filter(|&at| binary.section_around(at) == Some(".data"))?))

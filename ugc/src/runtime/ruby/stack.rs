@@ -14,8 +14,8 @@ use crate::{
     probe::{
         Value,
         stack::{
-            Author, Expr, Label, Part, Parts, Symbolizer, Var, View, Walk, Walker, glibc,
-            is_launcher,
+            Author, Expr, Label, Part, Parts, Symbolizer, Var, View, Walk, Walker, is_launcher,
+            thread,
         },
     },
     record::Frame,
@@ -57,9 +57,7 @@ pub fn walker(
     }
     let context = match binary.symbol("ruby_current_execution_context_ptr") {
         Ok(global) => walk.global(global.address),
-        Err(_) => {
-            glibc::thread_local(&mut walk, binary, |walk, it| offsets.check_context(walk, it))?
-        }
+        Err(_) => thread::local(&mut walk, binary, |walk, it| offsets.check_context(walk, it))?,
     };
     let context = walk.read_fields(context, &[context::CFP]);
     // The outermost frame is a dummy.

@@ -54,6 +54,10 @@ impl Runtime for SpiderMonkey {
         binary.defines(EXPLAIN_REASON)
     }
 
+    fn libraries(&self) -> &'static [&'static str] {
+        &["libmozjs"]
+    }
+
     fn workers(&self) -> Option<Workers> {
         Some(Workers::named(&["JS Helper"]).with(Concurrency::Shared))
     }
@@ -63,7 +67,7 @@ impl Runtime for SpiderMonkey {
     }
 
     fn meanings(&self) -> &'static Meanings {
-        &Meanings { explicit_reasons: &["API"], ..Meanings::NONE }
+        &Meanings { explicit_reasons: &["API"], stalls_are_work: true, ..Meanings::NONE }
     }
 
     fn plan(&self, binary: &Binary, wants: Wants) -> Result<Plan> {

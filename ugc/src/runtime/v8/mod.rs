@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub use self::{
-    pairing::{Pauses, weak_callbacks_type},
+    pairing::{Pauses, incremental_marking_type, weak_callbacks_type},
     probes::*,
     reasons::{EXTERNAL_MEMORY, FULL_SPACE, MARKING_DONE, reasons},
 };
@@ -27,6 +27,7 @@ pub const MEANINGS: Meanings = Meanings {
     // V8 gives this reason to a collection that the program asks for with `gc()`.
     explicit_reasons: &["testing"],
     auxiliary_pauses: &[MARKING_PAUSE, "weak callbacks"],
+    stalls_are_work: true,
     ..Meanings::NONE
 };
 

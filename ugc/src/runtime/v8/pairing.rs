@@ -66,6 +66,11 @@ impl GcType {
     }
 }
 
+/// The `v8::GCType` of incremental marking, which is the last but one.
+pub fn incremental_marking_type(v8_major: Option<u32>) -> u64 {
+    weak_callbacks_type(v8_major) >> 1
+}
+
 /// The `v8::GCType` of weak callbacks, which is the last.
 pub fn weak_callbacks_type(v8_major: Option<u32>) -> u64 {
     1 << (GcType::in_v8(v8_major).len() - 1)

@@ -1,9 +1,6 @@
 //! Registers, and the calling convention that uses them.
 
-use crate::code::{
-    arch::{Abi, GlibcThread},
-    value::Register,
-};
+use crate::code::{arch::Abi, value::Register};
 
 /// In the order of `struct pt_regs`, which is also that of an unwind table.
 const NAMES: [&str; 33] = [
@@ -29,11 +26,6 @@ pub static ABI: Abi = Abi {
     keeps_got_loads: true,
     // `brk #5`
     breakpoint: &0xd420_00a0_u32.to_le_bytes(),
-    glibc_thread: GlibcThread {
-        starts_at_thread_pointer: false,
-        first_keys: 0x110,
-        module_vector: 0,
-    },
 };
 
 const fn at(position: usize) -> Register {

@@ -65,7 +65,10 @@ fn a_call_that_never_returns_does_not_hide_an_address() {
 fn a_global_may_be_reached_from_a_neighbour() {
     // `add x19, x19, #0x100`, and then `ldr`, `add` and `str` of `[x19, #8]`.
     let words = [PAGE_IN_X19, 0x9104_0273, 0xb940_0a61, 0x1100_0421, 0xb900_0a61];
-    assert_eq!(ask(&words, |code| code.additions()), [(16, Addition::OneTo(0x1108))]);
+    assert_eq!(
+        ask(&words, |code| code.additions()),
+        [(16, Addition::OneTo(Value::address(0x1108)))]
+    );
 }
 
 #[test]

@@ -7,7 +7,10 @@ use super::{
     Code,
     step::{Held, Step},
 };
-use crate::code::arch::instruction::{Effect, Flow, Instruction, Operator, Place};
+use crate::code::{
+    arch::instruction::{Effect, Flow, Instruction, Operand, Operator, Part, Place},
+    value::Value,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Statement {
@@ -25,13 +28,14 @@ pub enum Statement {
     AtomicAddToField { offset: u64 },
 }
 
-/// An addition to a 32-bit global counter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// An addition to a 32-bit counter, which is a global or a field. Its address is given as a probe
+/// would read it at the instruction that writes the sum.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Addition {
     /// `counter += 1`
-    OneTo(u64),
+    OneTo(Value),
     /// `total += n`
-    SomeTo(u64),
+    SomeTo(Value),
 }
 
 impl Code<'_> {
@@ -63,7 +67,7 @@ impl Code<'_> {
                 let (to, stored) = (step.global()?, step.inputs[1]);
                 let constant =
                     stored.number().map(|it| Statement::Constant { value: it as u64, to });
-                constant.or_else(|| Some(Statement::Copy { from: self.global_in(stored, 8)?, to }))
+                constant.or_else(|| Some(Statement::Copy { from: self.global_in(stored)?, to }))
             }
             Effect::AtomicAdd(place) if place.bytes == 8 && place.index.is_none() => {
                 Some(match step.global() {
@@ -78,9 +82,17 @@ impl Code<'_> {
     /// The additions, each with the address of the instruction that writes its result.
     pub fn additions(&self) -> Vec<(u64, Addition)> {
         let addition = |step: Step| {
-            let Effect::Store(Place { bytes: 4, .. }, _) = step.effect else { return None };
-            let (counter, sum) = (step.global()?, step.inputs[1]);
-            let is_counter = |held| self.global_in(Held { offset: 0, ..held }, 4) == Some(counter);
+            let Effect::Store(place @ Place { bytes: 4, .. }, _) = step.effect else { return None };
+            let counter =
+                step.global().map(Value::address).or_else(|| self.field_address(&step))?;
+            let sum = step.inputs[1];
+            let is_counter = |held| {
+                self.certain().load_of(Held { offset: 0, ..held }).is_some_and(|load| {
+                    let shape = |place: Place| (place.index, place.bytes);
+                    (load.location(), load.effect.place().map(shape))
+                        == (step.location(), Some(shape(place)))
+                })
+            };
             let adds_to_it = |definition: Step| {
                 matches!(definition.effect, Effect::Compute(_, Operator::Add, _))
                     && definition.inputs.into_iter().any(is_counter)
@@ -98,9 +110,23 @@ impl Code<'_> {
         self.certain().steps().filter_map(addition).collect()
     }
 
-    /// The global of `bytes` whose contents are `held`.
-    fn global_in(&self, held: Held, bytes: u8) -> Option<u64> {
+    /// The address that `step` accesses, by the registers that it uses, unless that is on the stack.
+    fn field_address(&self, step: &Step) -> Option<Value> {
+        let place = step.effect.place().filter(|_| !self.is_on_stack(step))?;
+        let register = |part: Part| {
+            self.abi.by_dwarf_number.iter().copied().find(|&it| part.slot == it.into())
+        };
+        let Operand::Register(base) = place.base else { return None };
+        let index = match place.index {
+            Some((index, shift)) => Some((register(index)?, 1 << shift)),
+            None => None,
+        };
+        Some(Value { index, displacement: place.offset, ..register(base)?.into() })
+    }
+
+    /// The global word whose contents are `held`.
+    fn global_in(&self, held: Held) -> Option<u64> {
         let load = self.certain().load_of(held)?;
-        load.global().filter(|_| load.effect.place().is_some_and(|place| place.bytes == bytes))
+        load.global().filter(|_| load.effect.place().is_some_and(|place| place.bytes == 8))
     }
 }

@@ -1,9 +1,6 @@
 //! Registers, and the calling conventions that use them.
 
-use crate::code::{
-    arch::{Abi, GlibcThread},
-    value::Register,
-};
+use crate::code::{arch::Abi, value::Register};
 
 /// The names of each register's low 8, 4, 2 and 1 bytes, in the order of `struct pt_regs`.
 const NAMES: [[&str; 4]; 20] = [
@@ -51,11 +48,6 @@ pub static ABI_64: Abi = Abi {
     keeps_got_loads: false,
     // `int3`
     breakpoint: &[0xcc],
-    glibc_thread: GlibcThread {
-        starts_at_thread_pointer: true,
-        first_keys: 0x310,
-        module_vector: 8,
-    },
 };
 
 /// The ABI of 32-bit programs. The kernel saves their registers in the same `struct pt_regs`.

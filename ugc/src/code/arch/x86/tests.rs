@@ -33,15 +33,25 @@ fn a_register_counts_only_if_it_holds_the_address_on_every_path() {
     // `addl $1, 8(%rbx)`
     let increment = &[0x83, 0x43, 8, 1][..];
     let (call, skip_next) = (&[0xe8, 0, 9, 0, 0][..], &[0x74, 2][..]);
-    assert_eq!(additions(&[TAKE_ADDRESS, call, increment]), [Addition::OneTo(0x10f)]);
-    assert_eq!(additions(&[TAKE_ADDRESS, skip_next, CLEAR_RBX, increment]), []);
+    assert_eq!(
+        additions(&[TAKE_ADDRESS, call, increment]),
+        [Addition::OneTo(Value::address(0x10f))]
+    );
+    let [Addition::OneTo(field)] = &additions(&[TAKE_ADDRESS, skip_next, CLEAR_RBX, increment])[..]
+    else {
+        panic!("not one increment")
+    };
+    assert_eq!(field.to_string(), "rbx+0x8:u64");
 }
 
 #[test]
 fn a_counter_may_be_raised_in_a_register() {
     let (load, inc) = (&[0x8b, 0x43, 8][..], &[0xff, 0xc0][..]);
     let (store, store_elsewhere) = (&[0x89, 0x43, 8][..], &[0x89, 0x43, 12][..]);
-    assert_eq!(additions(&[TAKE_ADDRESS, load, inc, store]), [Addition::OneTo(0x10f)]);
+    assert_eq!(
+        additions(&[TAKE_ADDRESS, load, inc, store]),
+        [Addition::OneTo(Value::address(0x10f))]
+    );
     assert_eq!(additions(&[TAKE_ADDRESS, load, store, inc, store_elsewhere]), []);
 }
 

@@ -62,6 +62,8 @@ pub struct Run {
     phase: Phase,
     traits: Traits,
     has_runtime: bool,
+    /// Whether that has yet to load its collector.
+    lacks_collector: bool,
     /// Whether it may have a runtime that ugc has missed, as when a stop got no verdict or no
     /// inspection.
     is_in_doubt: bool,
@@ -104,7 +106,8 @@ impl Run {
 
     /// Records the session's verdict and the inspection's results from one stop.
     pub fn learn(&mut self, cause: Cause, verdict: Verdict, inspection: Option<Inspection>) {
-        self.has_runtime |= verdict == Verdict::Runtime;
+        self.lacks_collector = verdict == Verdict::PartOfRuntime;
+        self.has_runtime |= verdict == Verdict::Runtime || self.lacks_collector;
         self.is_in_doubt |= verdict == Verdict::Unknown || inspection.is_none();
         let Inspection { traits, loader } = inspection.unwrap_or_default();
         self.traits.is_launcher |= traits.is_launcher;
@@ -183,7 +186,7 @@ impl Run {
             programs.note_runtime(&program);
         }
         if let Phase::Launching(allowance) = &self.phase
-            && (self.has_runtime || allowance.is_spent())
+            && (self.has_runtime && !self.lacks_collector || allowance.is_spent())
         {
             self.phase = Phase::Running;
         }
@@ -200,10 +203,10 @@ impl Run {
 
     /// How far to step the program beyond its start.
     fn allowance(&self, programs: &mut Programs) -> Option<Allowance> {
-        if self.has_runtime || self.needs_ptrace() {
+        if self.has_runtime && !self.lacks_collector || self.needs_ptrace() {
             return None;
         }
-        if self.traits.is_launcher {
+        if self.traits.is_launcher || self.lacks_collector {
             return Some(Allowance::for_launcher());
         }
         let program = self.program.as_ref().filter(|_| !self.is_in_doubt)?;

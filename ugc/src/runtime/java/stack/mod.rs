@@ -21,7 +21,7 @@ use self::{
 use super::structs::Structs;
 use crate::{
     binary::{Binary, Machine},
-    probe::stack::{Var, Walk, Walker, glibc},
+    probe::stack::{Var, Walk, Walker, thread},
 };
 
 /// The slots of a frame, in words from its frame pointer. HotSpot's tables do not list these, so
@@ -68,7 +68,7 @@ pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<W
     let wrapper_anchor = structs.offset(&["JavaCallWrapper::_anchor"])?;
 
     let cursor = Cursor { sp: walk.var(0), fp: walk.var(0), pc: walk.var(0) };
-    start_at_current_thread(&mut walk, &structs, anchor, cursor)?;
+    start_at_current_thread(&mut walk, binary, &structs, anchor, cursor)?;
     let [interpreter, interpreter_bytes] = interpreter(&mut walk, &structs)?;
     let entry = walk.global(structs.address("StubRoutines::_call_stub_return_address")?);
     let methods = Methods::new(&mut walk, &structs, release)?;
@@ -104,6 +104,7 @@ pub fn walker(mut walk: Walk, binary: &Binary, release: Option<u32>) -> Result<W
 /// that is not a Java thread has no frames.
 fn start_at_current_thread(
     walk: &mut Walk,
+    binary: &Binary,
     structs: &Structs,
     anchor: FrameAnchor,
     cursor: Cursor,
@@ -118,15 +119,15 @@ fn start_at_current_thread(
     let in_thread = structs.offset(&["JavaThread::_anchor"])?;
 
     let (own_sp, stack_end) = (walk.register(walk.abi.stack_pointer), walk.var(0));
-    let own = glibc::own_thread(walk);
-    let thread = glibc::specific(walk, own, |walk, thread| {
+    let own = thread::own(walk, binary)?;
+    let thread = thread::specific(walk, binary, own, |walk, thread| {
         const MAX_STACK_BYTES: u64 = 1 << 32;
         let stack = walk.read_fields(thread + base, &[size - base]);
         let (stack_base, stack_size) = (stack.word(0), stack.word(size - base));
         walk.require(stack_size.below(MAX_STACK_BYTES));
         walk.require((stack_base - own_sp).below(stack_size));
         walk.set(stack_end, stack_base);
-    });
+    })?;
     let state = walk.read(thread + state, 4).int(0);
     walk.finish_if((state - OUTSIDE_JAVA.start).at_least(OUTSIDE_JAVA.len() as u32));
     let last_sp = walk.word(thread + in_thread + anchor.sp);

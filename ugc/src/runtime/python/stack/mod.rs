@@ -10,8 +10,8 @@ use crate::{
     binary::Binary,
     code::locate,
     probe::stack::{
-        Author, Expr, Part, Parts, Symbolizer, Var, View, Walk, Walker, dump::field, glibc,
-        is_launcher,
+        Author, Expr, Part, Parts, Symbolizer, Var, View, Walk, Walker, dump::field, is_launcher,
+        thread,
     },
     record::Frame,
 };
@@ -27,8 +27,8 @@ const CODE_ARRAY_ENTRIES: u32 = 8;
 pub fn walker(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result<Walker> {
     let offsets = StackOffsets::of(binary, release, is_argument)?;
     let mut walk = Walk::new(locate::abi(binary));
-    let thread = thread_state(&mut walk, &offsets.thread_state)?;
-    let top = offsets.top_frame.iter().fold(thread, |outer, &offset| walk.word(outer + offset));
+    let state = thread_state(&mut walk, binary, &offsets.thread_state)?;
+    let top = offsets.top_frame.iter().fold(state, |outer, &offset| walk.word(outer + offset));
     let [next, last_code, last_file] = [top.into(), Expr::from(0), 0.into()].map(|it| walk.var(it));
     let code_start = walk.var(0);
     let copies = walk.var(0);
@@ -56,15 +56,15 @@ pub fn walker(binary: &Binary, release: (u32, u32), is_argument: bool) -> Result
     Ok(Walker::new(program, offsets))
 }
 
-fn thread_state(walk: &mut Walk, place: &ThreadState) -> Result<Var> {
+fn thread_state(walk: &mut Walk, binary: &Binary, place: &ThreadState) -> Result<Var> {
     match *place {
         ThreadState::At(ref value) => walk.pointer(value),
         ThreadState::InKey { thread_id } => {
-            let own = glibc::own_thread(walk);
-            Ok(glibc::specific(walk, own.clone(), |walk, state| {
+            let own = thread::own(walk, binary)?;
+            thread::specific(walk, binary, own.clone(), |walk, state| {
                 let id = walk.word(state + thread_id);
                 walk.require(id.equals(own.clone()));
-            }))
+            })
         }
     }
 }

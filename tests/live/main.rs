@@ -23,6 +23,7 @@ mod limits;
 mod memory;
 mod metrics;
 mod narrow;
+mod own_count;
 mod php;
 mod pools;
 mod preloading;
@@ -45,6 +46,7 @@ mod table;
 mod top;
 mod transparent;
 mod unended;
+mod waiting;
 mod why;
 
 use std::process::Command;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use ugc_tests::{
-    build, cases, command, compile, harm, matches, modes,
+    build, cases, command, compile, harm, matches, modes, own_count,
     runtimes::boehm::{MARKING, check, guile},
     scratch, trace, traced_part,
 };
@@ -19,6 +19,7 @@ cases! {
     survives => harm::survives_attach_and_detach(
         debians().env_remove("GC_PRINT_STATS").arg("forever"),
     );
+    own_count => own_count::assert_rises_with_pauses(debians().env_remove("GC_PRINT_STATS").arg("forever"), None);
     every_output => modes::assert_each_shows_every_pause(&debians(), |log| {
         traced_part(&log.stderr).matches(MARKING).count()
     });

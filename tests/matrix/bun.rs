@@ -12,13 +12,19 @@ use ugc_tests::{
 const PAUSE: &str = r"p=([\d.]+)ms \(max [\d.]+\)(\.\.\.|, cycle)";
 
 fn quiet(release: &str) -> Command {
-    let mut bun = command!(build(&format!("bun-{release}/bin/bun")), program("collect.cjs"));
-    bun.env("DO_NOT_TRACK", "1");
+    collecting(command!(build(&format!("bun-{release}/bin/bun"))))
+}
+
+fn collecting(mut bun: Command) -> Command {
+    bun.arg(program("collect.cjs")).env("DO_NOT_TRACK", "1");
     bun
 }
 
 fn bun(release: &str) -> Command {
-    let mut bun = quiet(release);
+    logging(quiet(release))
+}
+
+fn logging(mut bun: Command) -> Command {
     bun.env("BUN_JSC_logGC", "1");
     bun
 }
@@ -28,7 +34,11 @@ fn nanoseconds(milliseconds: &str) -> f64 {
 }
 
 fn check(release: &str) {
-    let (trace, log) = trace(&mut bun(release), "--concurrent");
+    check_build(bun(release), release);
+}
+
+fn check_build(mut bun: Command, release: &str) {
+    let (trace, log) = trace(&mut bun, "--concurrent");
     trace.assert_is_whole("bun");
     assert!(trace.only("process").text("version").starts_with(&format!("{release}.")));
     let (pauses, log) = (trace.pauses(), traced_part(&log.stderr));
@@ -52,6 +62,7 @@ cases! {
     v1_2 => check("1.2");
     v1_3 => check("1.3");
     v1_5 => check("1.5");
+    musl => crate::musl::with_bun(|bun| check_build(logging(collecting(bun)), "1.5"));
     survives => harm::survives_attach_and_detach(quiet("1.3").arg("forever"));
     every_output => modes::assert_each_shows_every_pause(&bun("1.3"), |log| {
         traced_part(&log.stderr).matches("p=").count()

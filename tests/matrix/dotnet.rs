@@ -4,7 +4,8 @@ use std::{collections::HashMap, process::Command};
 
 use serde_json::Value;
 use ugc_tests::{
-    Fields, Trace, assert_durations_agree, build, cases, command, durations, harm, modes, trace,
+    Fields, Trace, assert_durations_agree, build, cases, command, durations, harm, modes,
+    own_count, trace,
 };
 
 pub const SERVER: (&str, &str) = ("DOTNET_gcServer", "1");
@@ -187,6 +188,7 @@ cases! {
     v10_standalone => check_background(10, &[STANDALONE]);
     v10_standalone_server => check_background(10, &[STANDALONE, SERVER]);
     survives => harm::survives_attach_and_detach(dotnet(10, &[SERVER, STANDALONE]).arg("forever"));
+    own_count => own_count::assert_rises_with_pauses(dotnet(10, &[BLOCKING]).arg("forever"), None);
     every_output => modes::assert_each_shows_every_pause(&dotnet(8, &[]), |log| {
         Log::parse(&log.stdout).pauses().len()
     });
@@ -194,9 +196,11 @@ cases! {
 
 #[test]
 fn as_a_command_it_is_traced_from_its_first_collection() {
-    let (trace, _) = modes::trace_as_command(dotnet(10, &[]).arg("suspend"), "");
-    trace.assert_is_whole("dotnet");
-    assert_eq!(trace.pauses()[0].number("cycle"), 1);
+    for settings in [&[][..], &[STANDALONE]] {
+        let (trace, _) = modes::trace_as_command(dotnet(10, settings).arg("suspend"), "");
+        trace.assert_is_whole("dotnet");
+        assert_eq!(trace.pauses()[0].number("cycle"), 1);
+    }
 }
 
 #[test]

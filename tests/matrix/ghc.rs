@@ -117,6 +117,7 @@ fn survives() {
     let dir = scratch();
     let mut busy = command!(compiled(&dir, &["-threaded"]), "forever", "+RTS", "-N2");
     harm::survives_attach_and_detach(&mut busy);
+    ugc_tests::own_count::assert_rises_with_pauses(&mut busy, None);
 }
 
 #[test]

@@ -73,6 +73,7 @@ cases! {
     v21 => check(&java(21), &["ConcMarkSweep"]);
     v24 => check(&java(24), &["ConcMarkSweep"]);
     v25 => check(&java(25), &["ConcMarkSweep"]);
+    temurin => check(&crate::java::temurin().join("bin/java"), &["ConcMarkSweep"]);
     debians => check("/usr/bin/java".as_ref(), &["ConcMarkSweep"]);
     v8_stripped => check(&stripped(8).launcher(), &["Z", "Shenandoah"]);
     v25_stripped => check(&stripped(25).launcher(), &["ConcMarkSweep"]);

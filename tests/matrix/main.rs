@@ -15,6 +15,7 @@ mod java_settings;
 mod java_stalls;
 mod java_stripped;
 mod memory;
+mod musl;
 mod node;
 mod node_settings;
 mod obstacles;
@@ -26,6 +27,7 @@ mod python_settings;
 mod pythonmonkey;
 mod ruby;
 mod ruby_settings;
+mod shortfall;
 mod stacks;
 
 use ugc_tests::{command, matches, run};

@@ -10,9 +10,18 @@ pub fn executable(release: u32) -> PathBuf {
     build(&format!("node-{release}/bin/node"))
 }
 
+/// As its makers build it, and as the image node:24 has it.
+pub fn official() -> PathBuf {
+    build("node-official/bin/node")
+}
+
 fn check(release: u32) {
-    node::check(&format!("node {release}"), &executable(release), "symbols");
-    node_marking::check(&executable(release));
+    check_build(&format!("node {release}"), &executable(release));
+}
+
+fn check_build(label: &str, node: &Path) {
+    node::check(label, node, "symbols");
+    node_marking::check(node);
 }
 
 pub fn stripped(release: u32) -> Substitute {
@@ -45,6 +54,8 @@ cases! {
     v22 => check(22);
     v24 => check(24);
     v26 => check(26);
+    official_build => check_build("node, official", &official());
+    musl => check_build("node for musl", &crate::musl::node().launcher());
     v16_stripped => check_exports(16);
     v18_stripped => check_exports(18);
     v20_stripped => check_exports(20);

@@ -45,6 +45,8 @@ cases! {
     v18_stripped => check(&stripped(18).launcher());
     v24_stripped => check(&stripped(24).launcher());
     v26_stripped => check(&stripped(26).launcher());
+    official => check(&crate::node::official());
+    musl => check(&crate::musl::node().launcher());
     system => check("/usr/bin/node".as_ref());
     debian_13 => check(&Debian("trixie").launcher("node"));
 }

@@ -1,9 +1,9 @@
 //! Real programs that ugc cannot trace get the true cause, and no advice that cannot help.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use ugc_tests::{
-    Child, build, command,
+    Child, Fields, build, command, compile,
     namespace::{Namespace, interrupt},
     program, run,
     runtimes::go,
@@ -60,6 +60,13 @@ fn assert_declined(target: &mut Command, language: &str, cause: &str) {
     assert!(listed.contains(&format!(": {language}\n")) && listed.contains(cause), "{listed}");
     let warnings = interrupt(namespace.ugc("")).succeeded().stderr;
     assert_eq!(warnings.matches(cause).count(), 1, "{warnings}");
+
+    // The verdict on another process stands, and does not pass over this one.
+    let _python =
+        Child::ready(&mut namespace.inside(&command!("/usr/bin/python3", program("obey.py"))));
+    let verdict = run(&mut namespace.inside(&ugc("--brief -d 1")));
+    assert!(verdict.contains(&format!("Not judged: {language} in ")), "{verdict}");
+    assert!(verdict.contains("Too little was seen to judge"), "{verdict}");
 }
 
 #[test]
@@ -73,6 +80,41 @@ fn erlang_is_recognised_and_not_traced() {
 fn luajit_is_recognised_and_not_traced() {
     let mut luajit = command!("luajit", "-e", "print('ready') io.flush() io.read()");
     assert_declined(&mut luajit, "luajit", "LuaJIT, which collects so often");
+}
+
+/// Google's Closure Compiler, which says that it is waiting once it has started.
+#[test]
+fn a_native_image_of_graalvm_is_recognised_and_not_traced() {
+    let script = r#"exec "$0" 2> >(exec sed -u 's/waiting/ready/')"#;
+    let mut compiler = command!("bash", "-c", script, build("graalvm/compiler"));
+    assert_declined(&mut compiler, "graalvm", "a native image of GraalVM");
+}
+
+/// A shell that has loaded `library`.
+fn host_of(library: &Path) -> Command {
+    let preload = format!("LD_PRELOAD={}", library.display());
+    command!("env", preload, "sh", "-c", "echo ready; read line; true")
+}
+
+#[test]
+fn native_aot_is_recognised_and_not_traced() {
+    let library = build("native-aot/linux-x64/Microsoft.JavaScript.NodeApi.node");
+    assert_declined(&mut host_of(&library), "native-aot", "compiled with Native AOT");
+}
+
+#[test]
+fn mono_is_recognised_and_not_traced() {
+    let script = r#"Console.WriteLine("ready"); Console.ReadLine();"#;
+    let mut mono = command!("mono", "/usr/lib/mono/4.5/csharp.exe", "-e", script);
+    assert_declined(&mut mono, "mono", "it is Mono");
+}
+
+/// No registry has OpenJ9. This library has only the export by which its launcher starts it.
+#[test]
+fn openj9_is_recognised_and_not_traced() {
+    let dir = scratch();
+    let flags = ["-shared", "-fPIC", "-Wl,--defsym=J9_CreateJavaVM=main"];
+    assert_declined(&mut host_of(&compile(&dir, "linger.c", &flags)), "openj9", "it is OpenJ9");
 }
 
 /// Debian 12's. It is only unpacked, because nothing here is to start a sandbox.
@@ -116,6 +158,7 @@ fn luajit_inside_another_runtime_is_no_failure() {
 
     let (trace, _) = trace(&mut python(), "");
     assert!(!trace.pauses().is_empty() && trace.stderr.contains("is not traced: it is LuaJIT"));
+    assert!(trace.only("gap").text("text").contains("it is LuaJIT"));
 }
 
 /// An emulator maps such code, and only reads it.

@@ -14,5 +14,6 @@ fn check(php: &Path) {
 cases! {
     v7_4 => check(&build("php-7.4/bin/php"));
     debians_stripped => check(&PathBuf::from("php8.2"));
+    musl => check(&build("php-musl/bin/php"));
     v8_5 => check(&build("php-8.5/bin/php"));
 }

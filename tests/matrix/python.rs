@@ -24,6 +24,12 @@ fn check_static_and_shared(release: &str) {
     check_with_and_without_symbols(&format!("python {release} shared"), &embedder, &library);
 }
 
+/// Its program is linked to that library.
+fn check_official() {
+    let library = build("python-lto/lib/libpython3.13.so.1.0");
+    check_with_and_without_symbols("python with LTO", &build("python-lto/bin/python3"), &library);
+}
+
 fn check_with_and_without_symbols(label: &str, python: &Path, file: &Path) {
     let at_home = |program: &Path| {
         let home = file.ancestors().nth(2).unwrap();
@@ -105,6 +111,10 @@ cases! {
     v3_13_free_threaded => check_static_and_shared("3.13t");
     v3_14_incremental => check_static_and_shared("3.14.0");
     v3_14 => check_static_and_shared("3.14");
+    lto => check_official();
+    clang => check("clang");
+    musl => python::check("python for musl", &mut command!(build("python-musl/bin/python3")), "code", "");
+    musl_flag => check_flag("musl");
     v3_15 => check("3.15");
     v3_15_flag => check_flag("3.15");
     v3_14_free_threaded => check_static_and_shared("3.14t");

@@ -43,6 +43,9 @@ cases! {
     v3_14 => check("3.14", "generational");
     v3_14_free_threaded => check("3.14t", "free-threaded");
     v3_15 => check("3.15", "generational");
+    lto => check("lto", "generational");
+    clang => check("clang", "generational");
+    musl => check("musl", "generational");
     v3_8_stripped_library => check_stripped_library("3.8", "generational");
     v3_9_stripped_library => check_stripped_library("3.9", "generational");
     v3_14_stripped_library => check_stripped_library("3.14", "generational");

@@ -4,7 +4,7 @@ use std::{
 };
 
 use ugc_tests::{
-    Child, Fields, build, cases, command, program,
+    Child, Fields, build, cases, command, modes, program,
     runtimes::ruby,
     scratch,
     substitute::{Substitute, file_in},
@@ -55,6 +55,24 @@ fn check_unended(release: &str) {
     unended::check_flag(&mut held_ruby(&ruby, &dir));
 }
 
+pub const WITH_LIBRARY: (&str, &str) = ("RUBY_GC_LIBRARY", "default");
+
+fn stripped_collector() -> Substitute {
+    Substitute::stripped(&executable("modular"), &build("ruby-modular/gc/librubygc.default.so"))
+}
+
+fn check_modular(ruby: &Path) {
+    ruby::check("ruby's collector as a library", command!(ruby).envs([WITH_LIBRARY]), "symbols");
+
+    let script = "3.times { GC.start }; puts \"count #{GC.count} #{GC.config[:implementation]}\"";
+    let mut command = command!(ruby, "-e", script);
+    let (trace, log) = modes::trace_as_command(command.envs([WITH_LIBRARY]), "");
+    let mut cycles = Vec::from_iter(trace.pauses().into_iter().map(|it| it.number("cycle")));
+    cycles.dedup();
+    assert_eq!(log.stdout, format!("count {} default\n", cycles.len()));
+    assert_eq!((cycles[0], &*trace.stderr), (1, ""));
+}
+
 cases! {
     v3_3_unended => check_unended("3.3");
     v3_4_unended => check_unended("3.4");
@@ -65,6 +83,12 @@ cases! {
     v3_3 => check("3.3", "symbols");
     v3_4 => check("3.4", "symbols");
     v4_0 => check("4.0", "symbols");
+    musl => check("musl", "symbols");
+    musl_unended => check_unended("musl");
+    clang => ruby::check("ruby by clang", &mut command!(executable("clang")), "symbols");
+    modular_built_in => ruby::check("modular ruby", &mut command!(executable("modular")), "symbols");
+    modular_library => check_modular(&executable("modular"));
+    modular_library_stripped => check_modular(&stripped_collector().launcher());
     v3_4_with_majors_forbidden => check_forbidden_majors(&executable("3.4"));
     v4_0_with_majors_forbidden => check_forbidden_majors(&executable("4.0"));
 }

@@ -93,6 +93,8 @@ cases! {
     v3_3 => check_release("3.3");
     v3_4 => check_release("3.4");
     v4_0 => check_release("4.0");
+    musl => check(&executable("musl"));
+    clang => check(&executable("clang"));
     debian_12 => check(&PathBuf::from("/usr/bin/ruby"));
     debian_13 => check(&Debian("trixie").launcher("ruby"));
 }

@@ -87,6 +87,9 @@ cases! {
     python_3_14 => check_python("3.14");
     python_3_14t => check_python("3.14t");
     python_3_15 => check_python("3.15");
+    python_lto => stacks::check_python(&mut command!(python("lto")));
+    python_clang => check_python("clang");
+    python_musl => stacks::check_python(&mut command!(python("musl")));
     python_3_9_shared => check_shared_python("3.9");
     python_3_12_shared => check_shared_python("3.12");
     python_3_14_shared => check_shared_python("3.14");
@@ -97,6 +100,8 @@ cases! {
     java_21 => check_java(21);
     java_24 => stacks::check_java(&java(24), "G1", C2);
     java_25 => check_java(25);
+    java_temurin => stacks::check_java(&crate::java::temurin().join("bin/java"), "G1", C2);
+    java_musl => stacks::check_java(&crate::musl::java(&scratch()).launcher(), "G1", C2);
     java_8_stripped => check_stripped_java(8);
     java_11_stripped => check_stripped_java(11);
     java_25_stripped => check_stripped_java(25);
@@ -106,6 +111,11 @@ cases! {
 
     php_7_4 => stacks::check_php(&build("php-7.4/bin/php"), &["-n"]);
     php_8_5 => stacks::check_php(&build("php-8.5/bin/php"), &["-n"]);
+    php_musl => stacks::check_php(&build("php-musl/bin/php"), &["-n"]);
+    php_static => stacks::check_php(&crate::php::stripped_static("musl").launcher(), &["-n"]);
+    php_thread_safe => stacks::check_php(&build("php-zts/bin/php"), &["-n"]);
+    php_thread_safe_static => stacks::check_php(&crate::php::stripped_static("zts").launcher(), &["-n"]);
+    php_in_a_thread => stacks::check_php(&crate::php::threaded_host(&scratch()), &["1"]);
 
     ruby_2_7 => check_ruby("2.7");
     ruby_3_1 => check_ruby("3.1");
@@ -113,6 +123,10 @@ cases! {
     ruby_3_3 => check_ruby("3.3");
     ruby_3_4 => check_ruby("3.4");
     ruby_4_0 => check_ruby("4.0");
+    ruby_musl => check_ruby("musl");
+    ruby_clang => stacks::check_ruby(&ruby("clang"), &[]);
+    ruby_modular_built_in => stacks::check_ruby(&ruby("modular"), &[]);
+    ruby_modular_library => stacks::check_ruby_in(command!(ruby("modular")).envs([crate::ruby::WITH_LIBRARY]));
     ruby_4_0_yjit => stacks::check_ruby(&ruby("4.0"), &["--yjit", "--yjit-call-threshold=1"]);
 
     debian_13_go => stacks::check_go(&in_debian_13("go"), &[]);

@@ -14,8 +14,12 @@ use ugc::{
 };
 use ugc_tests::planning;
 
-/// Builds that have the same plan are listed together.
 pub fn check(language: &str, patterns: &[&str]) {
+    check_in("", language, patterns);
+}
+
+/// Builds that have the same plan are listed together, in a file in `folder`.
+pub fn check_in(folder: &str, language: &str, patterns: &[&str]) {
     let mut groups: Vec<(Vec<String>, String)> = Vec::new();
     for name in patterns.iter().flat_map(|pattern| expand_braces(pattern)) {
         let binary = planning::open(&planning::only_match(&name));
@@ -27,7 +31,7 @@ pub fn check(language: &str, patterns: &[&str]) {
         }
     }
     let sections = groups.iter().map(|(names, plan)| format!("{}\n{plan}", names.join("\n")));
-    let snapshot = format!("{}/plans/snapshots/{language}.txt", env!("CARGO_MANIFEST_DIR"));
+    let snapshot = format!("{}/plans/snapshots/{folder}{language}.txt", env!("CARGO_MANIFEST_DIR"));
     expect_file![snapshot].assert_eq(&Vec::from_iter(sections).join("\n"));
 }
 
@@ -69,6 +73,7 @@ fn describe_plan(plan: &Plan) -> BTreeSet<String> {
     ]);
     let parts = [
         ("a version", plan.version.is_some()),
+        ("a count of its own", plan.own_count.is_some()),
         ("a walker", plan.walker.is_some()),
         ("a flag for a pause at the attach", plan.pause_flag.is_some()),
         ("its pairing in the main file", plan.serves_main_file),

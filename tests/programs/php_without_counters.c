@@ -1,4 +1,4 @@
-// Stands in for a build of PHP in which ugc cannot find the counters, such as a thread-safe one.
+// Stands in for a build of PHP in which ugc cannot find the counters.
 // It makes calls that collect 0, 1 and 2 objects.
 
 #include <stdio.h>

@@ -14,6 +14,7 @@ pub mod judge;
 pub mod keeper;
 pub mod modes;
 pub mod namespace;
+pub mod own_count;
 #[cfg(feature = "plans")]
 pub mod planning;
 #[cfg(feature = "plans")]

@@ -123,8 +123,11 @@ pub fn check_php(php: &Path, flags: &[&str]) {
 }
 
 pub fn check_ruby(ruby: &Path, flags: &[&str]) {
-    let mut ruby = command!(ruby, "--disable-gems");
-    let (trace, log) = check(ruby.args(flags).arg(program("stacks/stacks.rb")), &["start"]);
+    check_ruby_in(command!(ruby, "--disable-gems").args(flags));
+}
+
+pub fn check_ruby_in(ruby: &mut Command) {
+    let (trace, log) = check(ruby.arg(program("stacks/stacks.rb")), &["start"]);
     assert_allocator_is_named(&trace, &log);
 }
 

@@ -53,6 +53,22 @@ impl Substitute {
         this
     }
 
+    pub fn replaced(program: &Path, original: &Path, replacement: &Path) -> Self {
+        let this = Self::new(program, original);
+        fs::copy(replacement, this.copy()).unwrap();
+        this
+    }
+
+    /// The copy has the symbol of `function` on `decoy`, which is called elsewhere but never runs.
+    /// Its code is unchanged, so to ugc it is as if the function had been inlined where it matters.
+    pub fn hiding(program: &Path, original: &Path, function: &str, decoy: &str) -> Self {
+        let this = Self::new(program, original);
+        let swap = [(function, decoy), (decoy, function)];
+        let swap = swap.map(|(old, new)| format!("--redefine-sym={old}={new}"));
+        run(command!("objcopy", original, this.copy()).args(swap));
+        this
+    }
+
     pub fn and_altered(self, from: &str, to: &str) -> Self {
         altered_copy(&self.copy(), &self.copy(), from, to);
         self

@@ -62,6 +62,7 @@ pub fn check_kinds_and_reasons(label: &str, node: &Path, flags: &[&str]) -> Trac
     logged.sort_by_key(|[isolate, ..]| *isolate != main_isolate);
     traced.sort_by_key(|pause| pause.number("tid") != pid);
     assert!(traced.iter().any(|pause| pause.number("tid") != pid), "no worker collected");
+    assert!(traced.iter().all(|it| (it["scope"] == "thread") == (it.number("tid") != pid)));
 
     let logged_ns = logged.iter().map(|[_, _, ms, _]| ms.parse::<f64>().unwrap() * 1e6);
     assert_durations_agree(

@@ -10,6 +10,8 @@ tests:
       - {series: 'ugc_oom_kills_total{pid="killed"}', values: 0x17 1x1 stale}
       - {series: 'ugc_heap_exhaustions_total{pid="exhausted"}', values: 0x17 1x2}
       - {series: 'ugc_lost_hits_total{instance="lossy"}', values: 0x17 9x2}
+      - {series: 'ugc_gap{instance="short", pid="1", cause="shortfall"}', values: _x17 1x3}
+      - {series: 'ugc_gap{instance="stripped", pid="1", cause="blind-spot"}', values: 1x20}
       - {series: 'ugc_lost_hits_total{instance="gone"}', values: 0x5 stale}
       - {series: 'up{instance="gone"}', values: 1x5 0x14}
       - {series: 'up{instance="another exporter"}', values: 0x20}
@@ -21,6 +23,7 @@ tests:
           - {labels: '{alertname="OomKilled", pid="killed"}', value: 1}
           - {labels: '{alertname="HeapExhausted", pid="exhausted"}', value: 1}
           - {labels: '{alertname="GcHitsLost", instance="lossy"}', value: 1}
+          - {labels: '{alertname="GcHitsLost", instance="short"}', value: 1}
           - {labels: '{alertname="GcNotTraced", instance="gone"}', value: 1}
 
   - name: a finding fires one alert for its service once it lasts, by process and by service

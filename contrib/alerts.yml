@@ -122,7 +122,7 @@ groups:
 
       # ugc itself.
       - alert: GcHitsLost
-        expr: increase(ugc_lost_hits_total[10m]) > 0
+        expr: increase(ugc_lost_hits_total[10m]) > 0 or max by (instance, job) (ugc_gap{cause="shortfall"})
         annotations:
           summary: "ugc on {{ $labels.instance }} is missing collections"
           description: *where

@@ -17,6 +17,10 @@ cases! {
     ruby => assert_rises_with_pauses(&mut command!("ruby", "-e", RUBY), Some("mark"));
     node => assert_rises_with_pauses(&mut command!("node", "--expose-gc", "-e", NODE), Some("mark-sweep-compact"));
     php => assert_rises_with_pauses(&mut command!("php", "-r", PHP), None);
-    go => assert_rises_with_pauses(&mut command!(go::compile(&scratch(), "debian", &[])), Some("mark termination"));
+    go => {
+        let (dir, go) = (scratch(), "/usr/lib/go-1.19/bin/go");
+        let program = go::compile_with(&dir, go.as_ref(), "1.19", &[]);
+        assert_rises_with_pauses(&mut command!(program), Some("mark termination"))
+    };
     java => assert_rises_with_pauses(Jvm::new("java".as_ref(), "Serial", "Collect", &["-Dendless=true"]).command(), None);
 }

@@ -12,7 +12,7 @@ use ugc_tests::{
     settings::assert_settings_agree, trace,
 };
 
-use crate::ruby::{executable, stripped};
+use crate::ruby::{WITH_LIBRARY, executable, stripped};
 
 /// Ruby ignores the last two.
 const VARIABLES: [(&str, &str); 8] = [
@@ -26,21 +26,22 @@ const VARIABLES: [(&str, &str); 8] = [
     ("RUBY_GC_HEAP_FREE_SLOTS", "0"),
 ];
 
-fn check_settings(ruby: &Path) {
+fn check_settings(ruby: &Path, library: Option<(&str, &str)>) {
     for variables in [&[][..], &VARIABLES] {
         let mut command = command!(ruby, "--disable-gems", program("settings/settings.rb"));
-        let [first, changed] = assert_settings_agree(command.envs(variables.iter().copied()));
+        let [first, changed] =
+            assert_settings_agree(command.envs(variables.iter().copied().chain(library)));
         assert_ne!(first, changed);
     }
 }
 
 /// Ruby never says `stress`, since it names `malloc` or `newobj` first.
-fn check_reasons(ruby: &Path) {
+fn check_reasons(ruby: &Path, library: Option<(&str, &str)>) {
     let dir = scratch();
     let extension = dir.path().join("unprotect.so");
     fs::rename(compile(&dir, "unprotect.c", &["-shared", "-fPIC"]), &extension).unwrap();
     let mut command = command!(ruby, "--disable-gems", "-r", extension, program("reasons.rb"));
-    let (trace, log) = trace(&mut command, "");
+    let (trace, log) = trace(command.envs(library), "");
     let (pauses, mut seen) = (trace.pauses(), BTreeSet::new());
     for [cycle, gc_by, major_by] in matches(&log.stdout, r"gc (\d+) (\S+) (\S+)") {
         let steps = pauses.iter().filter(|pause| pause.number("cycle").to_string() == cycle);
@@ -77,9 +78,14 @@ fn check_size_pools(ruby: &Path) {
 }
 
 fn check(ruby: &Path) {
-    check_settings(ruby);
-    check_reasons(ruby);
+    check_settings(ruby, None);
+    check_reasons(ruby, None);
     check_size_pools(ruby);
+}
+
+fn check_modular(library: Option<(&str, &str)>) {
+    check_settings(&executable("modular"), library);
+    check_reasons(&executable("modular"), library);
 }
 
 fn check_release(release: &str) {
@@ -95,6 +101,8 @@ cases! {
     v4_0 => check_release("4.0");
     musl => check(&executable("musl"));
     clang => check(&executable("clang"));
+    modular_built_in => check_modular(None);
+    modular_library => check_modular(Some(WITH_LIBRARY));
     debian_12 => check(&PathBuf::from("/usr/bin/ruby"));
     debian_13 => check(&Debian("trixie").launcher("ruby"));
 }

@@ -5,7 +5,9 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::{Child, Fields, Trace, attach, matches, run, stop, ugc};
+use crate::{
+    Child, Fields, Trace, address_of, attach, matches, run, servers::get, stop, ugc, wait_until,
+};
 
 const MISSED: &str = r"missed at least (\d+) collection";
 
@@ -14,8 +16,8 @@ fn listed_count(target: &Child) -> u64 {
     serde_json::from_str::<Value>(&listed).unwrap().number("collections")
 }
 
-/// The count of a program that keeps collecting, at least after the line `busy`, rises once for each pause called `name`, or
-/// for each at all. A stop may cut one collection at either end.
+/// The count of a program that keeps collecting, at least after the line `busy`, rises once for each
+/// pause called `name`, or for each at all. A stop may cut one collection at either end.
 pub fn assert_rises_with_pauses(busy: &mut Command, name: Option<&str>) {
     let mut target = Child::ready(busy);
     target.send("busy");
@@ -36,12 +38,16 @@ pub fn assert_rises_with_pauses(busy: &mut Command, name: Option<&str>) {
 /// collection print `count` and its runtime's own figure.
 pub fn assert_shortfall_is_reported(program: &mut Command) {
     let mut target = Child::ready(program);
-    let (mut plain, mut summed) = (attach(&target, ""), attach(&target, "--format json -s"));
+    let mut plain = attach(&target, "");
+    let mut summed = attach(&target, "--format json -s --listen 0");
+    let (address, gauge) = (address_of(&mut summed), r#"cause="shortfall"} 1"#);
+    assert!(!get(&address, "/metrics").unwrap().contains(gauge));
     target.send("go");
     let missed = |text: &str| matches(text, MISSED).last().map(|[n]| n.parse::<u64>().unwrap());
     for tracer in [&mut plain, &mut summed] {
         while missed(&tracer.wait_for_stderr("missed at least")) < Some(30) {}
     }
+    wait_until("the metrics show it", || get(&address, "/metrics")?.contains(gauge).then_some(()));
     let log = target.end_with(Signal::SIGKILL).stdout;
     let counts = Vec::from_iter(matches(&log, r"count (\d+)").iter().map(|[n]| n.parse().unwrap()));
     let (first, last): (u64, u64) = (counts[0], counts[counts.len() - 1]);

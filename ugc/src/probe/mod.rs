@@ -5,6 +5,7 @@
 //! and begins or ends a span in [`OpenSpans`].
 
 mod anchor;
+mod claims;
 mod exhaustion;
 mod explicit;
 mod field;

@@ -1,12 +1,7 @@
 //! The runtime's own count of its collections, which a look reads from its memory. It needs no
 //! probe, so it shows the collections that fire none.
 
-use std::fmt;
-
-use anyhow::Result;
-
-use super::{Memory, Planner, Span, Value};
-use crate::binary::Binary;
+use super::{Memory, Span, Value};
 
 pub struct OwnCount {
     /// `None` while the runtime is starting or ending. The count may start again from 0.
@@ -31,13 +26,5 @@ impl OwnCount {
 
     pub fn of_pauses(self, is_counted: fn(&Span) -> bool) -> Self {
         Self { is_counted, ..self }
-    }
-}
-
-impl<R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'_, R> {
-    pub fn own_count(&mut self, find: impl FnOnce(&Binary) -> Result<OwnCount>) {
-        let path = self.binary.path().display();
-        let unknown = |error: &_| log::info!("{path}: no count of its own: {error:#}");
-        self.own_count = find(self.binary).inspect_err(unknown).ok();
     }
 }

@@ -5,9 +5,8 @@ use std::{fmt, marker::PhantomData, ops::Range, sync::Arc};
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    ActivePairing, ConfigReader, LocatedFlag, Memory as ProcessMemory, Notes, OwnCount,
-    PAUSE_AT_ATTACH, Pairing, PauseFlag, Plan, Probe, Route, Site, pairing::Active, relocation,
-    site::AnyRole,
+    ActivePairing, ConfigReader, LocatedFlag, Notes, OwnCount, Pairing, PauseFlag, Plan, Probe,
+    Route, Site, pairing::Active, relocation, site::AnyRole,
 };
 use crate::{
     binary::{Binary, Symbol},
@@ -16,14 +15,10 @@ use crate::{
         locate::{self, Exit, Found},
     },
     probe::{Base, Value, Wants, stack::Walker},
-    record::{Config, Fact},
 };
 
 /// The most sites that one plan may have. A JVM takes about 60.
 const MAX_SITES: usize = 1024;
-const NO_STACKS: &str = "no stack: --stack reads only those of Go, Java, PHP, Python and Ruby";
-const NO_OWN_COUNT: &str =
-    "ugc cannot read its own count of collections, so any that fire no probe go unnoticed";
 
 /// The operands of one site of a USDT probe.
 pub struct Operands {
@@ -58,20 +53,20 @@ impl Probeable for Found<'_> {
 pub struct Planner<'a, R> {
     pub binary: &'a Binary,
     pub wants: Wants,
-    sites: Vec<Site>,
+    pub(super) sites: Vec<Site>,
     role: PhantomData<R>,
     serves_main_file: bool,
     takes_probes_as_given: bool,
     /// The functions that are known to be called.
     reached: Vec<u64>,
-    notes: Notes,
-    pause_flag: Option<PauseFlag>,
-    config_reader: Option<Box<ConfigReader>>,
-    heap_in_use: Option<Value>,
+    pub(super) notes: Notes,
+    pub(super) pause_flag: Option<PauseFlag>,
+    pub(super) config_reader: Option<Box<ConfigReader>>,
+    pub(super) heap_in_use: Option<Value>,
     pub(super) own_count: Option<OwnCount>,
-    walker: Option<Walker>,
+    pub(super) walker: Option<Walker>,
     /// Whether the runtime has a walker at all, even if not for this build.
-    supports_stacks: bool,
+    pub(super) supports_stacks: bool,
 }
 
 impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
@@ -281,52 +276,6 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         })
     }
 
-    /// Adds the probes for `facts`. If this build does not allow that, the trace goes on without
-    /// those facts, and warns of it.
-    pub fn optional<T>(
-        &mut self,
-        facts: &[Fact],
-        add: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Option<T> {
-        self.attempt_or_warn(&listed(facts), add, Self::warn)
-    }
-
-    /// As [`Self::optional`], but only if the output shows facts.
-    pub fn if_facts_wanted<T>(
-        &mut self,
-        facts: &[Fact],
-        add: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Option<T> {
-        if self.wants.facts { self.optional(facts, add) } else { None }
-    }
-
-    /// As [`Self::optional`], for a kind of span that the trace can do without.
-    pub fn optional_spans<T>(
-        &mut self,
-        spans: &'static str,
-        add: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Option<T> {
-        self.attempt_or_warn(&[spans], add, Self::blind_spot)
-    }
-
-    fn attempt_or_warn<T>(
-        &mut self,
-        words: &[&'static str],
-        add: impl FnOnce(&mut Self) -> Result<T>,
-        warn: fn(&mut Self, String),
-    ) -> Option<T> {
-        let added = self.attempt(add);
-        match &added {
-            Ok(_) => self.notes.facts.extend(words),
-            Err(error) => warn(self, format!("no {}: {error:#}", words.join(", "))),
-        }
-        added.ok()
-    }
-
-    pub fn provides(&mut self, facts: &[Fact]) {
-        self.notes.facts.extend(listed(facts));
-    }
-
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.notes.warnings.push(warning.into());
     }
@@ -354,79 +303,6 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         self.serves_main_file = true;
     }
 
-    /// Shows a pause that is under way at the attach by `flag`, or says that this build cannot.
-    pub fn pause_flag(&mut self, flag: Option<PauseFlag>) {
-        match &flag {
-            None => self.limit(PAUSE_AT_ATTACH),
-            Some(flag) if flag.may_be_inherited => self.limit(
-                "in a forked child, a pause under way at the attach is shown only once it ends",
-            ),
-            Some(_) => {}
-        }
-        self.pause_flag = flag;
-    }
-
-    /// If the output shows facts, `make` says how to read the collector's settings.
-    pub fn config<F>(&mut self, make: impl FnOnce(&Binary) -> Result<F>)
-    where
-        F: Fn(&ProcessMemory) -> Option<Config> + Send + Sync + 'static,
-    {
-        match self.wants.facts.then(|| make(self.binary)) {
-            Some(Ok(reader)) => {
-                self.config_reader = Some(Box::new(reader));
-                self.notes.facts.push("settings");
-            }
-            Some(Err(error)) => {
-                log::info!("{}: no settings: {error:#}", self.binary.path().display());
-                self.limit("its settings cannot be read in this build, so advice names no value");
-            }
-            None => {}
-        }
-    }
-
-    /// See [`Plan::heap_in_use`]. It is read only if the output shows facts.
-    pub fn heap_in_use(&mut self, find: impl FnOnce(&Binary) -> Result<Value>) {
-        self.heap_in_use = self.wants.facts.then(|| find(self.binary).ok()).flatten();
-        self.notes.facts.extend(self.heap_in_use.as_ref().map(|_| "heap in use"));
-    }
-
-    /// If stacks are wanted, `make` says how to take them at the probes that are [`Probe::walked`].
-    pub fn stacks(&mut self, make: impl FnOnce(&mut Self) -> Result<Walker>) {
-        self.supports_stacks = true;
-        if self.wants.stacks {
-            self.walker = self.optional(&[Fact::Stack], make);
-        }
-    }
-
-    /// Adds the probes that tell which collections were asked for, if those are wanted.
-    pub fn explicit<T: Default>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> T {
-        if !self.wants.requests() {
-            return T::default();
-        }
-        let others = self.sites.len();
-        let added = self.optional(&[Fact::Explicit], add);
-        // `--list` needs to know only whether these probes can be planned, so they are dropped
-        // again. Otherwise a PHP that has copied their code to large pages, but not the
-        // collector's, would be listed as untraceable, although a plain trace works.
-        if self.wants.only_listed {
-            self.sites.truncate(others);
-        }
-        added.unwrap_or_default()
-    }
-
-    /// Says so if the user counts on something that this runtime cannot give.
-    fn warn_of_unmet_wants(&mut self) {
-        if self.wants.stacks && !self.supports_stacks {
-            self.warn(NO_STACKS);
-        }
-        if self.wants.explicit_only && !self.notes.facts.contains(&Fact::Explicit.listed_as()) {
-            self.warn(
-                "--explicit shows nothing for this runtime: ugc cannot tell which of its \
-                 collections the program asked for",
-            );
-        }
-    }
-
     pub fn finish(
         mut self,
         route: Route,
@@ -434,10 +310,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         pairing: impl Pairing<Role = R>,
     ) -> Plan {
         if !self.serves_main_file {
-            self.warn_of_unmet_wants();
-        }
-        if self.own_count.is_none() {
-            self.limit(NO_OWN_COUNT);
+            self.note_what_is_lacking();
         }
         let walker = self.walker.map(Arc::new);
         let Self { mut sites, notes, serves_main_file, config_reader, heap_in_use, .. } = self;
@@ -467,11 +340,4 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             start_pairing,
         }
     }
-}
-
-/// The words for `facts` in `--list`.
-fn listed(facts: &[Fact]) -> Vec<&'static str> {
-    let mut words: Vec<_> = facts.iter().map(|fact| fact.listed_as()).collect();
-    words.dedup();
-    words
 }

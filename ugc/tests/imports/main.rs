@@ -14,7 +14,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("session", "attach bpf collect history launch output probe process record runtime sys"),
     ("history", "analysis output record replay sys tuning"),
     ("attach", "binary bpf code collect launch probe process record runtime sys"),
-    ("launch", "binary code process sys"),
+    ("launch", "binary code process runtime sys"),
     ("collect", "binary bpf code probe process record runtime sys"),
     ("bpf", "probe process sys"),
     ("runtime", "binary code probe record tuning"),

@@ -1,6 +1,6 @@
 //! The values of one set of labels, and the processes that add to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -14,7 +14,7 @@ use crate::{
         memory::{Forecast, Growth, Outlook, Source},
         sums::{self, add},
     },
-    record::{Bottleneck, ExitCause, Limit, Record, Span, Usage},
+    record::{Bottleneck, ExitCause, Limit, Record, Span, Text, Usage},
     sys::text::printable,
 };
 
@@ -67,6 +67,8 @@ pub struct Series {
 #[derive(Clone, Debug, Default)]
 pub struct Running {
     pub processes: u64,
+    /// The causes of the lasting gaps that any of them has had.
+    pub gaps: BTreeSet<Text>,
     /// By name: the number of collections, and the lengths of those that were pauses.
     pub kinds: BTreeMap<String, (u64, Option<Histogram>)>,
     pub promoted_bytes: Option<u64>,
@@ -145,6 +147,9 @@ impl LabelGroup {
             running.cpu_ns = sums::of_known(running.cpu_ns, Some(cpu.cpu_ns));
             running.collector_cpu_ns =
                 sums::of_known(running.collector_cpu_ns, cpu.collector_cpu_ns);
+        }
+        if let (Record::Gap(gap), Some(running)) = (record, &mut self.series.running) {
+            running.gaps.extend(gap.lasts().then(|| gap.cause.clone()));
         }
         let Record::Span(span) = record else { return };
         let Series { long_pauses, long_thread_stalls, running, .. } = &mut self.series;

@@ -166,6 +166,11 @@ impl<'a> Families<'a, '_> {
             it.alarms.iter().map(|(&name, until)| {
                 (Some(("name", name)), ConstGauge::new(u64::from(until.is_some())))
             })
+        })?;
+        let help = "1 if ugc knows that it misses something of a process, for this cause.";
+        self.labelled("gap", help, |it| {
+            let causes = it.running.iter().flat_map(|running| &running.gaps);
+            causes.map(|cause| (Some(("cause", &**cause)), ConstGauge::new(1_u64)))
         })
     }
 

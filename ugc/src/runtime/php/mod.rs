@@ -108,7 +108,10 @@ impl Runtime for Php {
         let requests = planner.explicit(requests);
         let is_thread_safe = counter.as_ref().is_ok_and(|it| it.global.is_none());
         if is_thread_safe {
-            planner.limit("a thread-safe build has its settings and its heap in each thread, where ugc does not read them");
+            planner.limit(
+                "a thread-safe build has its settings and its heap in each thread, where ugc does \
+                 not read them",
+            );
         } else {
             planner.config(settings::reader);
             planner.heap_in_use(settings::usage);

@@ -90,7 +90,7 @@ fn check_modular(library: Option<(&str, &str)>) {
 
 fn check_release(release: &str) {
     check(&executable(release));
-    check_settings(&stripped(release).launcher());
+    check_settings(&stripped(release).launcher(), None);
 }
 
 cases! {
@@ -110,7 +110,7 @@ cases! {
 /// It has no figures for each pool.
 #[test]
 fn v3_2() {
-    check_settings(&executable("3.2"));
-    check_settings(&stripped("3.2").launcher());
-    check_reasons(&executable("3.2"));
+    check_settings(&executable("3.2"), None);
+    check_settings(&stripped("3.2").launcher(), None);
+    check_reasons(&executable("3.2"), None);
 }

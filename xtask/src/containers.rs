@@ -41,11 +41,12 @@ const SOURCE_BUILDS: &[(&str, &str, &str)] = &[
     ("php-musl", "trixie", "php8.4"),
     ("php-zts", "trixie", "php8.4"),
     ("python-clang", "trixie", "python3.13"),
-    ("python-lto", "trixie", "python3.13"),
     ("python-musl", "trixie", "python3.13"),
     ("ruby-clang", "trixie", "ruby3.3"),
     ("ruby-modular", "experimental", "ruby3.4=3.4.5-1~exp1"),
     ("ruby-musl", "trixie", "ruby3.3"),
+    // This one takes as long as all the others.
+    ("python-lto", "trixie", "python3.13"),
 ];
 
 pub fn install(shell: &Shell) -> Result<()> {

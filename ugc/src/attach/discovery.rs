@@ -7,7 +7,7 @@ use anyhow::{Error, Result};
 
 use super::{
     children::{ChildReport, Notice},
-    tracer::{Occasion, Outcome, Tracer},
+    tracer::{Occasion, Tracer, outcome::Outcome},
     watch::{Change, Reach, Watch},
 };
 use crate::{

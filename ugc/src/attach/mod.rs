@@ -42,7 +42,7 @@ pub use self::{
     look::inspector::Inspector,
     pacer::Pacer,
     retry::is_short_of_descriptors,
-    tracer::{Outcome, Tracer},
+    tracer::{Tracer, outcome::Outcome},
     watch::Reach,
 };
 

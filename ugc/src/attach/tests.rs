@@ -18,7 +18,7 @@ use super::{
     Catalog, Inspector, Pacer,
     prober::{AttachRequest, Prober, Probes},
     proof::Instructions,
-    tracer::{Occasion, Outcome, Tracer},
+    tracer::{Occasion, Tracer, outcome::Outcome},
 };
 use crate::{
     bpf::Delivery,

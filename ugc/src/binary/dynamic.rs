@@ -7,7 +7,10 @@ use object::{
     pod,
 };
 
-use super::{Elf, Machine, elf::c_string};
+use super::{
+    Elf, Machine,
+    elf::{ThreadLocals, c_string},
+};
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -95,13 +98,6 @@ impl Elf {
         });
         by_distance.or(by_module)
     }
-}
-
-/// The size and the alignment of each thread's copy of a file's thread-local variables.
-#[derive(Clone, Copy)]
-pub struct ThreadLocals {
-    pub bytes: u64,
-    pub(super) alignment: u64,
 }
 
 impl ThreadLocals {

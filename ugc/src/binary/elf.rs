@@ -12,7 +12,6 @@ use object::{
 
 use super::{
     Machine,
-    dynamic::ThreadLocals,
     table::{Backing, ReadError, Table},
 };
 
@@ -53,6 +52,13 @@ impl Section {
     pub fn range(&self) -> Range<u64> {
         self.address..self.address.saturating_add(self.size)
     }
+}
+
+/// The size and the alignment of each thread's copy of a file's thread-local variables.
+#[derive(Clone, Copy)]
+pub struct ThreadLocals {
+    pub bytes: u64,
+    pub(super) alignment: u64,
 }
 
 pub struct Elf {

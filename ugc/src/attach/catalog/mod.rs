@@ -1,7 +1,7 @@
 //! Which runtime a mapped file holds, and its plan. A file is analysed once, however many
 //! processes map it, and only those processes wait for that.
 
-mod absence;
+pub mod absence;
 mod analysis;
 mod found;
 
@@ -18,10 +18,7 @@ use anyhow::{Result, ensure};
 use lru::LruCache;
 
 use self::analysis::{Analyser, Analysis};
-pub use self::{
-    absence::Absence,
-    found::{Found, Loader, PoolId, check_backing},
-};
+pub use self::found::{Found, Loader, PoolId, check_backing};
 use crate::{
     probe::Wants,
     process::{FileId, MappedFile, Process, Root},

@@ -14,7 +14,7 @@ use super::{Attachment, Identity, Look, Request, Started, snapshot::Snapshot};
 use crate::{
     attach::{
         Catalog, Found,
-        catalog::{Absence, check_backing},
+        catalog::{absence::Absence, check_backing},
         config::{ConfigReader, LoadedPlan},
         pools::{Pools, Slot},
         prober::{AttachRequest, Prober},

@@ -1,7 +1,7 @@
 //! Tracks which processes have probes, and which await a look. Nothing here blocks: looks and the
 //! removal of probes run on other threads.
 
-mod outcome;
+pub mod outcome;
 mod review;
 
 use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
@@ -9,7 +9,6 @@ use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
 use anyhow::{Result, bail};
 use tokio::time;
 
-pub use self::outcome::Outcome;
 use super::{
     look::{Attachment, Look, Request, inspector::Inspector, queue::LookQueue},
     pacer::Pacer,

@@ -44,6 +44,10 @@ functions! {
     "maybe_called" => "ret",
     "maybe_caller" => "jne maybe_called; ret",
     "caller" => "call called; add rsp, 8; je 2f; call joined; 2: nop; call empty; jmp jumped_to",
+    "user" => "call late_store; call late_call; call waiting; call filling; call looping; \
+               call reentered; call anywhere; call guarded; call late_result; call unguarded; \
+               call guard_skipped; call guard_only; ret",
+    "inlined" => "push rbx; 2: jne 2b; jmp inlined",
 }
 
 unsafe extern "C" {
@@ -141,4 +145,10 @@ fn a_call_stands_in_for_an_entry_unless_it_has_a_condition() {
     let entry = |name| sites(name, |planner, it| planner.direct_entries([it], [reading(None)]));
     assert_eq!(entry("empty"), ["caller+17 0"]);
     assert_eq!(entry("maybe_called"), ["maybe_called+0 0"]);
+}
+
+#[test]
+#[should_panic = "nothing calls inlined"]
+fn a_function_that_only_itself_leads_to_gets_no_probe() {
+    sites("inlined", |planner, it| planner.entry(it, Probe::new(())));
 }

@@ -35,9 +35,11 @@ impl History {
         self
     }
 
+    /// Without a hidden draft, which stays if ugc ends while it thins.
     fn files(&self) -> Vec<PathBuf> {
         let mut all =
             Vec::from_iter(fs::read_dir(self.folder()).unwrap().map(|it| it.unwrap().path()));
+        all.retain(|path| path.extension() != Some("tmp".as_ref()));
         all.sort();
         all
     }

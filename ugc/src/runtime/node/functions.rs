@@ -61,10 +61,14 @@ impl Callbacks<'_> {
             }
             return Ok(None);
         };
-        // By themselves they have no trace event.
-        match [&prologue, &epilogue].map(|it| it.uses(PHASE_EVENTS)) {
-            [false, false] => Ok(None),
-            [true, true] => Ok(Some([prologue, epilogue])),
+        // No compiler inlines a function that it leaves for the loader to bind.
+        let calls = |invoker: &Found, callbacks: &Found| {
+            let entry = callbacks.code.start;
+            invoker.branch_targets().contains(&entry) || binary.uses_own_export(entry)
+        };
+        match [calls(&prologue, &self.prologue), calls(&epilogue, &self.epilogue)] {
+            [true, true] => Ok(None),
+            [false, false] => Ok(Some([prologue, epilogue])),
             _ => bail!("only one of their two ends is inlined"),
         }
     }

@@ -10,15 +10,18 @@ use crate::{
     probe::{Memory, Value},
 };
 
+/// Only a modular collector exports this, whether it is built in or not.
+const NEW_COLLECTOR: &str = "rb_gc_impl_objspace_alloc";
+/// Every Ruby from 3.4 on has this.
 const IS_LOADED: &str = "rb_gc_modular_gc_loaded_p";
 
 /// Whether `binary` is a collector that Ruby can load.
 pub fn is_library(binary: &Binary) -> bool {
-    binary.exports("rb_gc_impl_objspace_alloc") && !can_load_one(binary)
+    binary.exports(NEW_COLLECTOR) && !binary.exports(IS_LOADED)
 }
 
 pub fn can_load_one(binary: &Binary) -> bool {
-    binary.exports(IS_LOADED)
+    binary.exports(NEW_COLLECTOR) && binary.exports(IS_LOADED)
 }
 
 /// Where Ruby keeps the pointer to the state of whichever collector it uses.

@@ -21,12 +21,16 @@ fn it_is_traced_once_it_has_loaded_a_jvm() {
     let mut host = host(&dir);
     let mut tracer = attach(&host, "--format json");
     assert!(tracer.wait_for_stderr(WAITING).contains("late_host can load java"));
+    let mut table = Child::spawn(ugc("--rows pause --where type=gc").arg(host.pid().to_string()));
+    table.wait_for_stderr(WAITING);
     host.send("load");
     tracer.wait_for(r#""type":"process""#);
+    table.wait_for("Tracing garbage collections in java process");
     host.send("collect\ncollect\ncollect");
     let logged = host.finish().succeeded().stderr.matches("Pause Full").count();
     let trace = Trace::from(tracer.finish());
     assert_eq!((trace.pauses().len(), logged), (3, 3));
+    assert_eq!(table.finish().succeeded().stdout.matches("MarkSweepCompact").count(), 3);
     assert_eq!(trace.stderr.lines().count(), 1, "{}", trace.stderr);
 }
 
@@ -40,7 +44,7 @@ fn it_is_an_error_if_it_never_does() {
     assert!(listed.status.code() == Some(1) && listed.stdout.contains(WAITING), "{listed:?}");
     finish("-l python").assert_failed(1, &["no known runtime"]);
 
-    let tracer = attach(&host, "");
+    let tracer = attach(&host, "--format json");
     host.finish().succeeded();
     for ended in [timed, tracer.finish()] {
         assert_eq!(ended.status.code(), Some(1), "{ended:?}");

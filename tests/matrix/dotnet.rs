@@ -212,3 +212,12 @@ fn a_suspension_that_is_not_the_collectors_is_a_stop() {
     assert!(others > 0 && stops.len() == others, "{others} in the log, and {stops:?}");
     assert!(stops.iter().all(|stop| stop["gc"] == false));
 }
+
+/// After each young collection, the runtime goes back to the index of the background one.
+#[test]
+fn an_own_count_that_goes_back_is_no_shortfall() {
+    let (trace, log) = trace(&mut running("Background", 10, &[]), "");
+    let during = ugc_tests::matches(&log.stdout, r"during (\d+)");
+    assert!(during.iter().any(|[count]| count.parse::<u64>().unwrap() > 3), "{during:?}");
+    assert!(!trace.stderr.contains("missed"), "{}", trace.stderr);
+}

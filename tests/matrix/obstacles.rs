@@ -109,12 +109,12 @@ fn mono_is_recognised_and_not_traced() {
     assert_declined(&mut mono, "mono", "it is Mono");
 }
 
-/// No registry has OpenJ9. This library has only the export by which its launcher starts it.
+/// OpenJ9 is not packaged where the tests can pin it.
 #[test]
 fn openj9_is_recognised_and_not_traced() {
     let dir = scratch();
-    let flags = ["-shared", "-fPIC", "-Wl,--defsym=J9_CreateJavaVM=main"];
-    assert_declined(&mut host_of(&compile(&dir, "linger.c", &flags)), "openj9", "it is OpenJ9");
+    let library = compile(&dir, "openj9.c", &["-shared", "-fPIC"]);
+    assert_declined(&mut host_of(&library), "openj9", "it is OpenJ9");
 }
 
 /// Debian 12's. It is only unpacked, because nothing here is to start a sandbox.

@@ -84,7 +84,8 @@ fn a_pause_that_begins_outside_the_named_functions_is_found_all_the_same() {
 fn a_function_that_nothing_calls_is_not_claimed() {
     let step = "_ZN2v88internal18IncrementalMarking4StepENS_4base9TimeDeltaEmNS0_10StepOriginE";
     let hidden = node_hiding(step, "napi_is_date");
-    let target = Child::ready(&mut command!(hidden.launcher(), program("collect.js")));
+    let target =
+        Child::ready(&mut command!(hidden.launcher(), "--expose-gc", program("collect.js")));
     let listed = run(ugc("--list").arg(target.pid().to_string()));
     let facts = listed.lines().find(|line| line.contains("facts")).unwrap();
     assert!(facts.contains("weak callback") && !facts.contains("marking steps"), "{listed}");

@@ -138,7 +138,9 @@ pub fn update(shell: &Shell, suite: &str, filters: &[String]) -> Result<()> {
 fn run_selection(shell: &Shell, selection: &str, filters: &[String]) -> Result<()> {
     install_packages(shell)?;
     install_builds(shell)?;
-    for source in ["Collect.cs", "churn/Churn.cs", "keep/Keep.cs", "settings/Settings.cs"] {
+    for source in
+        ["Background.cs", "Collect.cs", "churn/Churn.cs", "keep/Keep.cs", "settings/Settings.cs"]
+    {
         dotnet::compile(shell, &host::workspace().join("tests/programs").join(source))?;
     }
     suites::run_live(shell, selection, filters)

@@ -4,6 +4,9 @@
 //! collections that fired no probe. The count is read at no moment in particular, and pauses arrive
 //! late, so each reading gives the lead only between two bounds. Only what lies beyond those is
 //! reported, which makes the figure a minimum.
+//!
+//! It takes two readings in a row to move the lead either way. One could be garbage, from a runtime
+//! that is just changing its count, or tearing itself down.
 
 use std::{mem, ops::Range};
 
@@ -26,6 +29,8 @@ pub struct Shortfall {
     seen_until: u64,
     /// The lowest that the lead has been at most. It also follows a count that starts again.
     lead: Option<i128>,
+    /// What it was at most by the reading before.
+    latest_lead: Option<i128>,
     /// The reading that waits for the hits from before it.
     pending: Option<Counted>,
     /// What the reading before showed to be missing, beyond `missed`.
@@ -51,6 +56,7 @@ impl Shortfall {
     pub fn add_reading(&mut self, reading: Counted) {
         if reading.time.start >= self.seen_until {
             let at_most = i128::from(reading.count) - i128::from(self.seen);
+            let at_most = at_most.max(self.latest_lead.replace(at_most).unwrap_or(at_most));
             self.lead = Some(self.lead.map_or(at_most, |lead| lead.min(at_most)));
         }
         self.pending.get_or_insert(reading);
@@ -67,7 +73,6 @@ impl Shortfall {
         if beyond > 0 && is_in_doubt() {
             return;
         }
-        // One reading could be garbage, from a runtime that is tearing itself down.
         let certain = beyond.min(mem::replace(&mut self.suspected, beyond));
         self.suspected -= certain;
         self.lead = Some(lead + i128::from(certain));
@@ -110,12 +115,13 @@ mod tests {
     #[test]
     fn one_wild_reading_counts_for_nothing() {
         assert_eq!(missed(&[(50, 0), (50, 0), (u64::MAX, 0), (50, 0)], false), 0);
+        assert_eq!(missed(&[(50, 0), (7, 0), (50, 0), (50, 0)], false), 0);
     }
 
     #[test]
     fn a_count_that_starts_again_or_spare_pauses_hide_nothing_later() {
-        assert_eq!(missed(&[(50, 0), (2, 3), (8, 0), (8, 0)], false), 5);
-        assert_eq!(missed(&[(50, 0), (51, 30), (57, 0), (57, 0)], false), 5);
+        assert_eq!(missed(&[(50, 0), (2, 3), (2, 0), (8, 0), (8, 0)], false), 5);
+        assert_eq!(missed(&[(50, 0), (51, 30), (51, 0), (57, 0), (57, 0)], false), 5);
     }
 
     #[test]

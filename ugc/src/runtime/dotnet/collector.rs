@@ -12,7 +12,7 @@ use crate::{
         arch::Use,
         locate::{self, Found},
     },
-    probe::{Block, Field, Flag, Hit, Memory, Probe, Value, Word},
+    probe::{Block, Field, Flag, Hit, Memory, OwnCount, Probe, Value, Word},
     record::{Facts, Kind},
 };
 
@@ -123,9 +123,18 @@ impl<'a> Flavour<'a> {
         Ok([flavour(one)?, flavour(other)?])
     }
 
-    /// The number of its latest collection. That of the collector which is not in use stays 0.
-    pub fn index(&self) -> Value {
-        Value::address(self.settings).load(settings::GC_INDEX)
+    /// The index of the latest collection. That of the collector which is not in use stays 0. While
+    /// the settings are those of a background collection, younger ones may have run since.
+    pub fn own_count(both: &[Self; 2]) -> OwnCount {
+        let both = both.each_ref().map(|it| Value::address(it.settings));
+        OwnCount::new(move |memory| {
+            both.iter().try_fold(0, |sum: u64, of_one| {
+                let [index, is_background] = [settings::GC_INDEX, settings::CONCURRENT]
+                    .map(|field| of_one.clone().load(field));
+                let index = memory.get(&index)?;
+                sum.checked_add(index).filter(|_| memory.get(&is_background.int()) == Some(0))
+            })
+        })
     }
 
     pub fn state(&self, binary: &Binary) -> State {

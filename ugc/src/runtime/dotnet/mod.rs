@@ -25,7 +25,7 @@ use crate::{
     binary::{Binary, Machine},
     code::locate::{self, Found, strings},
     probe::{
-        Memory, OwnCount, PAUSE_AT_ATTACH, Plan, Planner, Probe, Route, Wants, Workers, argument,
+        Memory, PAUSE_AT_ATTACH, Plan, Planner, Probe, Route, Wants, Workers, argument,
         unknown_build,
     },
     record::Fact,
@@ -80,8 +80,7 @@ impl Runtime for DotNet {
                 if wants.facts || wants.requests() {
                     sees_requests = planner.optional(&[Fact::Explicit], requests).is_some();
                 }
-                planner
-                    .own_count(|_| Ok(OwnCount::sum_of(flavours.each_ref().map(Flavour::index))));
+                planner.own_count(|_| Ok(Flavour::own_count(&flavours)));
                 planner.config(|binary| {
                     let settings = Settings::find(binary, flavours.map(|it| it.state(binary)))?;
                     Ok(move |memory: &Memory| settings.read(memory))

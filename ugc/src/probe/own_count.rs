@@ -3,9 +3,11 @@
 
 use super::{Memory, Span, Value};
 
+type Reader = dyn Fn(&Memory) -> Option<u64> + Send + Sync;
+
 pub struct OwnCount {
     /// `None` while the runtime is starting or ending. The count may start again from 0.
-    pub read: Box<dyn Fn(&Memory) -> Option<u64> + Send + Sync>,
+    pub read: Box<Reader>,
     /// Whether a pause stands for one of the collections that it counts. Each must have such a
     /// pause, which does not end before the count has risen. More pauses only blunt the check.
     pub is_counted: fn(&Span) -> bool,

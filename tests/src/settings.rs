@@ -19,7 +19,10 @@ pub fn assert_settings_agree(program: &mut Command) -> [Value; 2] {
     let mut target = Child::spawn(program);
     let first = report(&mut target, "ready");
     let listed = run(ugc("--list --format json").arg(target.pid().to_string()));
-    assert_eq!(config(&serde_json::from_str(&listed).unwrap()), first, "in --list");
+    // Of a runtime in two files, only one has them.
+    let listed = listed.lines().map(|line| config(&serde_json::from_str(line).unwrap()));
+    let listed = Vec::from_iter(listed.filter(|config| *config != json!({})));
+    assert_eq!(listed, std::slice::from_ref(&first), "in --list");
 
     let mut tracer = attach(&target, "--format json");
     target.send("");

@@ -167,7 +167,9 @@ impl Runtime for Ruby {
         let release = version.as_deref().and_then(major_minor);
         let is_modular = modular::can_load_one(binary);
         let objspace = match is_modular {
-            true => modular::objspace_pointer(binary).and_then(|it| Objspace::modular(binary, it)),
+            true => modular::objspace_pointer(binary)
+                .and_then(|pointer| Objspace::modular(binary, pointer))
+                .map_err(stripped_build),
             false => Objspace::locate(binary, release),
         };
         let state = State::find(&mut planner, &objspace);
@@ -209,7 +211,7 @@ impl Runtime for Ruby {
         });
         planner.own_count(|binary| {
             let count = reuse(&objspace)?.count();
-            let count = OwnCount::new(modular::while_built_in(binary, move |it| it.get(&count))?);
+            let count = OwnCount::new(modular::while_built_in(binary, move |it| it.get(&count)));
             Ok(count.of_pauses(|pause| pause.name == pairing::MARK))
         });
         planner.config(|binary| settings::reader(binary, reuse(&objspace)?));

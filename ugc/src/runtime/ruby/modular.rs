@@ -10,18 +10,21 @@ use crate::{
     probe::{Memory, Value},
 };
 
-/// Only a modular collector exports this, whether it is built in or not.
-const NEW_COLLECTOR: &str = "rb_gc_impl_objspace_alloc";
-/// Every Ruby from 3.4 on has this.
 const IS_LOADED: &str = "rb_gc_modular_gc_loaded_p";
 
 /// Whether `binary` is a collector that Ruby can load.
 pub fn is_library(binary: &Binary) -> bool {
-    binary.exports(NEW_COLLECTOR) && !binary.exports(IS_LOADED)
+    binary.exports("rb_gc_impl_objspace_alloc") && !binary.exports(IS_LOADED)
 }
 
 pub fn can_load_one(binary: &Binary) -> bool {
-    binary.exports(NEW_COLLECTOR) && binary.exports(IS_LOADED)
+    is_loaded(binary).is_some()
+}
+
+/// Every Ruby from 3.4 on has the accessor, but in most it returns a constant.
+fn is_loaded(binary: &Binary) -> Option<Value> {
+    let accessor = binary.exports(IS_LOADED).then(|| locate::symbol(binary, IS_LOADED))?;
+    accessor.and_then(|it| it.variable()).ok().map(Value::byte)
 }
 
 /// Where Ruby keeps the pointer to the state of whichever collector it uses.
@@ -33,10 +36,7 @@ pub fn objspace_pointer(binary: &Binary) -> Result<Value> {
 pub fn while_built_in<T, F: Fn(&Memory) -> Option<T>>(
     binary: &Binary,
     read: F,
-) -> Result<impl Fn(&Memory) -> Option<T> + use<T, F>> {
-    let flag = can_load_one(binary).then(|| locate::symbol(binary, IS_LOADED)?.variable());
-    let is_loaded = flag.transpose()?.map_or(Value::constant(0), Value::byte);
-    Ok(move |memory: &Memory| {
-        memory.get(&is_loaded).filter(|&it| it == 0).and_then(|_| read(memory))
-    })
+) -> impl Fn(&Memory) -> Option<T> + use<T, F> {
+    let is_loaded = is_loaded(binary).unwrap_or(Value::constant(0));
+    move |memory: &Memory| memory.get(&is_loaded).filter(|&it| it == 0).and_then(|_| read(memory))
 }

@@ -49,7 +49,7 @@ pub fn reader(
     let started = if modular::is_library(binary) { Value::constant(1) } else { load_path(binary)? };
     let (flags, allows_majors) = (objspace.known_flags(), objspace.allows_majors());
 
-    modular::while_built_in(binary, move |memory: &Memory| {
+    Ok(modular::while_built_in(binary, move |memory: &Memory| {
         memory.get(&started).filter(|&word| word != 0)?;
         let mut config = Config::default();
         for (name, &address) in &variables {
@@ -59,7 +59,7 @@ pub fn reader(
         config.set("GC.disable", get(&flags).map(|flags| flags & DONT_GC != 0));
         config.set(ALLOW_FULL_MARK, get(&allows_majors).map(|byte| byte != 0));
         Some(config)
-    })
+    }))
 }
 
 /// Ruby sets this up just after it has read the variables.

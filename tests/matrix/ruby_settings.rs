@@ -31,7 +31,7 @@ fn check_settings(ruby: &Path, library: Option<(&str, &str)>) {
         let mut command = command!(ruby, "--disable-gems", program("settings/settings.rb"));
         let [first, changed] =
             assert_settings_agree(command.envs(variables.iter().copied().chain(library)));
-        assert_ne!(first, changed);
+        assert_eq!(first == changed, library.is_some());
     }
 }
 
@@ -55,10 +55,10 @@ fn check_reasons(ruby: &Path, library: Option<(&str, &str)>) {
     assert_eq!(Vec::from_iter(seen).join(" "), others);
 }
 
-fn check_size_pools(ruby: &Path) {
+fn check_size_pools(ruby: &Path, library: Option<(&str, &str)>) {
     let mut command = command!(ruby, "--disable-gems", program("size_pools.rb"));
     // Else a Ruby with one heap may add a page while it marks.
-    command.env("RUBY_GC_HEAP_INIT_SLOTS", "1000000");
+    command.env("RUBY_GC_HEAP_INIT_SLOTS", "1000000").envs(library);
     let (trace, log) = trace(&mut command, "");
     let numbers = |[line]: [&str; 1]| -> Vec<u64> {
         line.split(' ').map(|number| number.parse().unwrap()).collect()
@@ -78,14 +78,14 @@ fn check_size_pools(ruby: &Path) {
 }
 
 fn check(ruby: &Path) {
-    check_settings(ruby, None);
-    check_reasons(ruby, None);
-    check_size_pools(ruby);
+    check_with(ruby, None);
 }
 
-fn check_modular(library: Option<(&str, &str)>) {
-    check_settings(&executable("modular"), library);
-    check_reasons(&executable("modular"), library);
+/// `library` is the variable that names a modular collector.
+fn check_with(ruby: &Path, library: Option<(&str, &str)>) {
+    check_settings(ruby, library);
+    check_reasons(ruby, library);
+    check_size_pools(ruby, library);
 }
 
 fn check_release(release: &str) {
@@ -101,8 +101,8 @@ cases! {
     v4_0 => check_release("4.0");
     musl => check(&executable("musl"));
     clang => check(&executable("clang"));
-    modular_built_in => check_modular(None);
-    modular_library => check_modular(Some(WITH_LIBRARY));
+    modular_built_in => check(&executable("modular"));
+    modular_library => check_with(&executable("modular"), Some(WITH_LIBRARY));
     debian_12 => check(&PathBuf::from("/usr/bin/ruby"));
     debian_13 => check(&Debian("trixie").launcher("ruby"));
 }

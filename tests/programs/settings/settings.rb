@@ -21,10 +21,17 @@ def variables
   lines.to_h { |name, value, default, ignored| [name, ignored ? default : value] }
 end
 
+def switches
+  is_disabled = GC.disable
+  GC.enable unless is_disabled
+  all = { 'GC.disable' => is_disabled }
+  all['rgengc_allow_full_mark'] = GC.config[:rgengc_allow_full_mark] if GC.respond_to?(:config)
+  all
+end
+
 def report(word, settings)
-  settings['GC.disable'] = GC.disable
-  GC.enable unless settings['GC.disable']
-  settings['rgengc_allow_full_mark'] = GC.config[:rgengc_allow_full_mark] if GC.respond_to?(:config)
+  # ugc cannot reach the switches of a collector that is a library.
+  settings = settings.merge(switches) unless ENV.key?('RUBY_GC_LIBRARY')
   puts "#{word} {\"settings\": {#{settings.map { |name, value| "\"#{name}\": #{value}" }.join(', ')}}}"
   $stdin.gets
 end

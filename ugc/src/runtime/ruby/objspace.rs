@@ -40,6 +40,8 @@ const FIRST_TO_FORBID_MAJORS: (u32, u32) = (3, 4);
 const FULL_MARK_BEFORE_FLAGS: i32 = 4;
 /// The releases whose first fields are known, on x86-64.
 const WITH_KNOWN_START: RangeInclusive<(u32, u32)> = (2, 7)..=(4, 0);
+/// The offsets of `flags` and `profile.count` in 3.4, by which its modular collector is recognised.
+const OFFSETS_IN_3_4: (i32, i32) = (0x14, 0x3f0);
 
 const DURING_GC_GETTER: &str = "rb_during_gc";
 
@@ -52,6 +54,8 @@ pub struct Objspace<'a> {
     binary: &'a Binary,
     /// `None` if its layout must be confirmed by the code.
     release: Option<(u32, u32)>,
+    /// The release whose fields it has, including those that no code confirms.
+    fields_of: Option<(u32, u32)>,
     /// The accessor of `during_gc`, and the function that has `latest_gc_info` put into words.
     getter: &'static str,
     describer: &'static str,
@@ -72,7 +76,8 @@ impl<'a> Objspace<'a> {
         );
         let (getter, describer) = (DURING_GC_GETTER, "rb_gc_latest_gc_info");
         let (flags, count) = (flags.offset, count.offset);
-        Self { binary, release, getter, describer, pointer, flags, count }.checked()
+        Self { binary, release, fields_of: release, getter, describer, pointer, flags, count }
+            .checked()
     }
 
     /// The state of a modular collector, which `pointer` leads to. Its accessors take that as their
@@ -86,7 +91,9 @@ impl<'a> Objspace<'a> {
             "it is not Ruby's default collector"
         );
         let (flags, count) = (flags.offset, count.offset);
-        Self { binary, release: None, getter, describer, pointer, flags, count }.checked()
+        let fields_of = ((flags, count) == OFFSETS_IN_3_4).then_some((3, 4));
+        Self { binary, release: None, fields_of, getter, describer, pointer, flags, count }
+            .checked()
     }
 
     fn checked(self) -> Result<Self> {
@@ -129,7 +136,7 @@ impl<'a> Objspace<'a> {
     /// The release, if its first fields are known.
     fn known_start(&self) -> Option<(u32, u32)> {
         let is_x86_64 = self.binary.machine() == Machine::X86_64;
-        self.release.filter(|release| is_x86_64 && WITH_KNOWN_START.contains(release))
+        self.fields_of.filter(|release| is_x86_64 && WITH_KNOWN_START.contains(release))
     }
 
     /// The flags, where [`DONT_GC`] is known to be among them.

@@ -133,6 +133,9 @@ impl<R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'_, R> {
         if self.own_count.is_none() {
             self.limit(NO_OWN_COUNT);
         }
+        if self.serves_main_file {
+            return;
+        }
         if self.wants.stacks && !self.supports_stacks {
             self.warn(NO_STACKS);
         }

@@ -55,7 +55,7 @@ pub struct Planner<'a, R> {
     pub wants: Wants,
     pub(super) sites: Vec<Site>,
     role: PhantomData<R>,
-    serves_main_file: bool,
+    pub(super) serves_main_file: bool,
     takes_probes_as_given: bool,
     /// The functions that are known to be called.
     reached: Vec<u64>,
@@ -309,9 +309,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
         version: Option<String>,
         pairing: impl Pairing<Role = R>,
     ) -> Plan {
-        if !self.serves_main_file {
-            self.note_what_is_lacking();
-        }
+        self.note_what_is_lacking();
         let walker = self.walker.map(Arc::new);
         let Self { mut sites, notes, serves_main_file, config_reader, heap_in_use, .. } = self;
         for site in &mut sites {

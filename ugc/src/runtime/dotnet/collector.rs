@@ -128,12 +128,14 @@ impl<'a> Flavour<'a> {
     pub fn own_count(both: &[Self; 2]) -> OwnCount {
         let both = both.each_ref().map(|it| Value::address(it.settings));
         OwnCount::new(move |memory| {
-            both.iter().try_fold(0, |sum: u64, of_one| {
+            let sum = both.iter().try_fold(0, |sum: u64, of_one| {
                 let [index, is_background] = [settings::GC_INDEX, settings::CONCURRENT]
                     .map(|field| of_one.clone().load(field));
                 let index = memory.get(&index)?;
                 sum.checked_add(index).filter(|_| memory.get(&is_background.int()) == Some(0))
-            })
+            });
+            // A standalone collector leaves both at 0.
+            sum.filter(|&sum| sum > 0)
         })
     }
 

@@ -31,6 +31,10 @@ cases! {
     temurin_g1 => check_temurin("G1");
     temurin_z => check_temurin("Z");
     temurin_shenandoah => check_temurin("Shenandoah");
+    temurin_by_usdt => {
+        let java = java::by_usdt(&temurin().join("bin/java"), &temurin().join("lib/server/libjvm.so"));
+        java::check("temurin", &java.launcher(), "G1", "usdt", "")
+    };
     musl_g1 => java::check("java on musl", &crate::musl::java(&scratch()).launcher(), "G1", "symbols", "");
     v8_serial => check(8, "Serial");
     v8_parallel => check(8, "Parallel");

@@ -56,6 +56,16 @@ impl Elf {
         }
     }
 
+    /// Whether the loader writes a pointer to `address`. Unlike [`Self::pointers_to`], this keeps no
+    /// table in memory, and does not see packed relocations.
+    pub fn has_relocation_to(&self, address: u64) -> bool {
+        let (kind, mut has_one) = (self.machine().relative_relocation(), false);
+        self.for_each_relocation(|it| {
+            has_one |= it.r_addend.get(LE) as u64 == address && it.r_type(LE, false) == kind;
+        });
+        has_one
+    }
+
     /// The addresses of those of its exports that it uses itself, through the PLT or a pointer which
     /// the loader fills in. They are sorted.
     pub(super) fn exports_bound_by_name(&self) -> Vec<u64> {

@@ -142,7 +142,7 @@ impl<'a, R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'a, R> {
             return Ok(());
         }
         ensure!(
-            locate::is_reached(self.binary, &function.range())?,
+            locate::is_reached(self.binary, &function.range()),
             "nothing calls {}, as when a compiler has inlined it",
             function.readable_name()
         );

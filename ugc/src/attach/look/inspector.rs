@@ -115,7 +115,9 @@ impl Inspector {
         let (loaded, ids) = (&look.seen.loaded, snapshot.ids);
         let wanted = loaded.iter().filter(|_| self.catalog.wants().facts);
         let configs = wanted.filter_map(|(_, it)| self.configs.read(&look.process, ids, it));
-        let counts = loaded.iter().filter_map(|(id, it)| Some((*id, it.count(ids)?)));
+        // A count is of use only once the session takes the hits.
+        let live = loaded.iter().filter(|_| look.started.is_empty());
+        let counts = live.filter_map(|(id, it)| Some((*id, it.count(ids)?)));
         let (read, is_intact) = ((configs.collect(), counts.collect()), snapshot.is_intact());
         (look.configs, look.counts) = if is_intact { read } else { Default::default() };
         is_intact

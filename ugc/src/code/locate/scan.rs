@@ -132,19 +132,13 @@ fn prove_start(binary: &Binary, function: &Function, rank: usize) -> Result<()> 
 /// Whether any code seems to call `function`. The caller is not decoded, since it may have no known
 /// start itself. Bytes look like such a call by chance in one of 10,000 files of 100 MB.
 fn is_called(binary: &Binary, function: u64) -> Result<bool> {
-    in_any_piece(binary, |address, bytes| {
-        !cpu(binary).prefilter(Pattern::Call(function), bytes, address, binary).is_empty()
-    })
-}
-
-/// Whether `test` holds for any piece of the file's code.
-pub fn in_any_piece(binary: &Binary, test: impl Fn(u64, &[u8]) -> bool) -> Result<bool> {
-    let mut holds = false;
+    let mut is_called = false;
     for_each_piece(binary, |address, bytes| {
-        holds = holds || test(address, bytes);
+        let calls = || cpu(binary).prefilter(Pattern::Call(function), bytes, address, binary);
+        is_called = is_called || !calls().is_empty();
         Ok(())
     })?;
-    Ok(holds)
+    Ok(is_called)
 }
 
 /// The code that raises `flag`.

@@ -1,6 +1,7 @@
 //! HotSpot. This module chooses the probes; [`pairing`] pairs their hits.
 
 mod classes;
+mod count;
 mod diagnosis;
 mod direct_memory;
 mod flags;
@@ -37,7 +38,6 @@ use self::{
     pairing::Pauses,
     probes::*,
     stops::Stops,
-    structs::Structs,
 };
 use super::Runtime;
 use crate::probe::Concurrency;
@@ -48,7 +48,7 @@ use crate::{
         strings::{EnumNames, major_minor},
     },
     probe::{
-        Operands, OwnCount, Plan, Planner, Probe, Route, Value, Wants, Workers, argument, reuse,
+        Operands, Plan, Planner, Probe, Route, Value, Wants, Workers, argument, reuse,
         stripped_build,
     },
     record::Fact,
@@ -154,18 +154,11 @@ impl Runtime for Java {
         let sees_operations = functions.is_some() || jvm.stops.current_operation().is_some();
         requests::plan(&mut jvm.planner, release, sees_operations);
         jvm.planner.config(settings::reader);
-        jvm.planner.own_count(own_count);
+        jvm.planner.own_count(count::own_count);
         let report = || functions::out_of_memory_report(binary);
         jvm.planner.exhaustion_in("OutOfMemoryError", report, Some(argument(0)));
         Ok(jvm.planner.finish(route, version, Pauses::new(Arc::new(jvm.info), wants)))
     }
-}
-
-fn own_count(binary: &Binary) -> Result<OwnCount> {
-    let structs = Structs::read(binary)?;
-    let heap = Value::global(structs.address("Universe::_collectedHeap")?);
-    let count = structs.offset(&["CollectedHeap::_total_collections"])?;
-    Ok(OwnCount::sum_of([heap.load(count as i32).unsigned()]))
 }
 
 struct Jvm<'a> {

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// `VMStructEntry`, in `src/hotspot/share/runtime/vmStructs.hpp`. It starts with its class's name.
-mod field_entry {
+pub mod field_entry {
     pub const FIELD_NAME: u64 = 8;
     pub const TYPE_NAME: u64 = 16;
     pub const OFFSET: u64 = 32;
@@ -25,7 +25,7 @@ mod type_entry {
 }
 
 /// A JVM has under a thousand of each.
-const MAX_ENTRIES: u64 = 4096;
+pub const MAX_ENTRIES: u64 = 4096;
 const MAX_INITIALISERS: u64 = 4096;
 /// No field that ugc reads lies this far into its structure.
 const MAX_OFFSET: u64 = 1 << 14;

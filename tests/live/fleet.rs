@@ -8,7 +8,8 @@ use std::fs;
 use regex::{Captures, Regex};
 use serde_json::Value;
 use ugc_tests::{
-    Child, Fields, address_of, attach, command, namespace::Namespace, program, wait_until,
+    Child, Fields, address_of, attach, command, compile, namespace::Namespace, program, scratch,
+    wait_until,
 };
 
 use crate::{
@@ -30,9 +31,12 @@ fn each_query_of_the_dashboard_has_an_answer_from_the_daemon_sets_command() {
     let script = "setInterval(() => { Array.from({ length: 1e5 }, () => ({})); gc() }, 200)";
     let node = command!("node", "--expose-gc", "--max-semi-space-size=1", "-e", script);
     let _node = Child::spawn(&mut namespace.inside(&node));
+    let dir = scratch();
+    let with_gap = command!(compile(&dir, "php_without_counters.c", &[]));
+    let _with_gap = Child::ready(&mut namespace.inside(&with_gap));
     let mut tracer = Child::spawn(shipped::daemon_set(&namespace, &[]).arg("--listen=0"));
     let prometheus = Prometheus::scraping(&address_of(&mut tracer));
-    prometheus.wait_for_value("sum(ugc_process_traced)", "3");
+    prometheus.wait_for_value("sum(ugc_process_traced)", "4");
     stuck.send("600");
 
     let dashboard: Value = fs::read_to_string(contrib("dashboard.json")).unwrap().parse().unwrap();

@@ -44,9 +44,8 @@ fn a_ruby_with_usdt_and_unknown_code_says_once_that_it_misses_the_steps_of_marki
     const LIBRARY: &str = "libruby-3.1.so.3.1";
     let dir = scratch();
     let original = Path::new("/usr/lib/x86_64-linux-gnu").join(LIBRARY);
-    let copy = dir.path().join(LIBRARY);
-    altered_copy(&original, &copy, "3.1.2\0", "3.3.2\0");
-    altered_copy(&copy, &copy, "during_gc != 0", "during_gc != 1");
+    // Every way to find its pauses in the code starts from this accessor. Both names have the same hash.
+    altered_copy(&original, &dir.path().join(LIBRARY), "rb_during_gc\0", "rb_during_hB\0");
     let mut ruby = command!("/usr/bin/ruby", "--disable-gems", program("collect.rb"));
     ruby.env("LD_LIBRARY_PATH", dir.path());
 

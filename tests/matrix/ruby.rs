@@ -119,8 +119,9 @@ fn refusal(ruby: &Substitute) -> ugc_tests::Finished {
 
 #[test]
 fn a_refusal_names_the_step_that_failed_and_symbols_only_where_they_would_help() {
-    let new = refusal(&stripped("3.3").and_altered("during_gc != 0", "during_gc != 1"));
-    new.assert_failed(1, &["no function that uses the string \"during_gc != 0\"", "debug symbols"]);
+    // One more function seems to begin a pause, and in a way that ugc does not know.
+    let new = refusal(&stripped("3.3").and_altered("negative array", "during_gc != 0"));
+    new.assert_failed(1, &["the string \"during_gc != 0\"", "debug symbols"]);
 
     // Both names have the same hash, so the loader still finds the function.
     let old = refusal(&stripped("2.7").and_altered("rb_during_gc\0", "rb_during_hB\0"));

@@ -94,7 +94,9 @@ pub fn lengthening_flags(java: &Path, collector: &str) -> Vec<&'static str> {
             "-XX:+ZVerifyRemembered",
             "-DidleThreads=2000",
         ],
-        "Shenandoah" => &["-XX:+ShenandoahVerify", "-XX:ShenandoahVerifyLevel=2"],
+        "Shenandoah" => {
+            &["-XX:+ShenandoahVerify", "-XX:ShenandoahVerifyLevel=2", "-DidleThreads=2000"]
+        }
         // Java 11's log leaves out the time to set a full collection up and to tear it down.
         "G1" if accepts(java, ONLY_FULL) => {
             &["-XX:+VerifyBeforeGC", "-XX:+VerifyAfterGC", ONLY_FULL]

@@ -56,8 +56,13 @@ fn sigkill_at_any_moment_leaves_code_and_semaphores_as_they_were() {
         std::thread::sleep(Duration::from_micros(round * round * 25));
         tracer.end_with(Signal::SIGKILL);
         target.wait_for("semaphores");
-        assert_eq!(semaphores(&mut target), "semaphores 0 0");
-        assert!(!harm::has_breakpoints(target.pid()));
+        // The child that sets or removes probes outlives ugc by a moment, and may close its output
+        // before it closes those.
+        wait_until("the semaphores and the code are as they were", || {
+            let state = (semaphores(&mut target), harm::has_breakpoints(target.pid()));
+            println!("round {round}: {state:?}");
+            (state == ("semaphores 0 0".into(), false)).then_some(())
+        });
     }
 }
 

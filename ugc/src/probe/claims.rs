@@ -98,13 +98,14 @@ impl<R: Copy + fmt::Debug + Send + Sync + 'static> Planner<'_, R> {
         }
     }
 
-    /// See [`Plan::heap_in_use`]. It is read only if the output shows facts.
+    /// See [`super::Plan::heap_in_use`]. It is read only if the output shows facts.
     pub fn heap_in_use(&mut self, find: impl FnOnce(&Binary) -> Result<Value>) {
         self.heap_in_use = self.wants.facts.then(|| find(self.binary).ok()).flatten();
         self.notes.facts.extend(self.heap_in_use.as_ref().map(|_| "heap in use"));
     }
 
-    /// If stacks are wanted, `make` says how to take them at the probes that are [`Probe::walked`].
+    /// If stacks are wanted, `make` says how to take them at the probes that are
+    /// [`super::Probe::walked`].
     pub fn stacks(&mut self, make: impl FnOnce(&mut Self) -> Result<Walker>) {
         self.supports_stacks = true;
         if self.wants.stacks {

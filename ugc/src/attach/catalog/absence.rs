@@ -95,27 +95,22 @@ impl Catalog {
                 "process {pid} ({comm}) has no runtime yet, but {path} can load {language}"
             ));
         }
-        Absence::Other(
-            match (
-                &self.analyser.runtimes[..],
-                everything.found.first(),
-                everything.unread.into_iter().next(),
-            ) {
-                ([wanted], Some(found), _) => {
-                    let (wanted, language) = (wanted.language(), found.runtime.language());
-                    let advice = (found.plan.as_ref().err().cloned())
-                        .unwrap_or_else(|| format!("use `-l {language}`, or leave -l out"));
-                    anyhow!("process {pid} ({comm}) runs {language}, not {wanted}: {advice}")
-                }
-                (.., Some((_, unread))) => unread.context(format!("cannot trace process {pid}")),
-                _ => anyhow!(
-                    "no known runtime in process {pid} ({comm}): neither its executable nor its libraries \
-                 contain {}. \
-                 If it only starts the real program, add -f; `ugc --list` shows what can be traced",
-                    runtime::languages(),
-                ),
-            },
-        )
+        let (found, unread) = (everything.found.first(), everything.unread.into_iter().next());
+        Absence::Other(match (&runtimes[..], found, unread) {
+            ([wanted], Some(found), _) => {
+                let (wanted, language) = (wanted.language(), found.runtime.language());
+                let advice = (found.plan.as_ref().err().cloned())
+                    .unwrap_or_else(|| format!("use `-l {language}`, or leave -l out"));
+                anyhow!("process {pid} ({comm}) runs {language}, not {wanted}: {advice}")
+            }
+            (.., Some((_, unread))) => unread.context(format!("cannot trace process {pid}")),
+            _ => anyhow!(
+                "no known runtime in process {pid} ({comm}): neither its executable nor its \
+                 libraries contain {}. If it only starts the real program, add -f; `ugc --list` \
+                 shows what can be traced",
+                runtime::languages(),
+            ),
+        })
     }
 }
 
